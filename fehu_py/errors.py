@@ -1,0 +1,128 @@
+"""The exceptions, and how a place and an offending object are put into words."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self, TypeAlias, TypeVar
+
+import numpy as np
+
+Path: TypeAlias = tuple[str | int, ...]
+
+R = TypeVar("R")
+
+_LONGEST_QUOTE = 60
+
+
+class FehuError(Exception):
+    """The base of every exception that this library raises.
+
+    `reason` says what is wrong, and `path` holds the keys and indices that lead to it.
+    """
+
+    def __init__(self, reason: str, path: Path = ()) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.path = path
+
+    def __str__(self) -> str:
+        return format_problem(self.path, self.reason)
+
+    def under(self, *steps: str | int) -> Self:
+        """Put `steps` in front of the path, and return this error."""
+        self.path = steps + self.path
+        return self
+
+
+class ArgumentError(FehuError, ValueError):
+    """An argument has the right type and a wrong value."""
+
+
+class ArgumentTypeError(FehuError, TypeError):
+    """An argument has the wrong type."""
+
+
+class ElementError(FehuError, ValueError):
+    """Data does not fit the space or the format that it was given to."""
+
+
+class BoxBoundError(ElementError):
+    """A number lies past a bound of a Box, so `clip` would mend it."""
+
+
+class EmptyMaskError(ArgumentError):
+    """A mask or a set of probabilities allows no element at all."""
+
+
+class UnsupportedSpaceError(FehuError, ValueError, TypeError):
+    """The operation has no meaning for this space, or for the part of it at `path`."""
+
+
+class StateError(FehuError, RuntimeError):
+    """The call came at the wrong time, such as a step before a reset."""
+
+
+class MissingExtraError(FehuError, ModuleNotFoundError):  # type: ignore[misc]  # both have a `path`
+    """An optional dependency is not installed."""
+
+
+def located(steps: Sequence[str | int], results: Iterable[R]) -> list[R]:
+    """Collect lazy `results`. An error in one of them gains the matching step in its path."""
+    done: list[R] = []
+    try:
+        for result in results:
+            done.append(result)
+    except FehuError as error:
+        error.under(steps[len(done)])
+        raise
+    return done
+
+
+def format_path(path: Path) -> str:
+    """Spell a path as in `goal.pos[1]`. A key that is not a plain name is quoted."""
+    spelled = (
+        f".{step}" if _is_plain_name(step) else f"[{describe(step)}]"  #
+        for step in path
+    )
+    return "".join(spelled).removeprefix(".")
+
+
+def format_problem(path: Path, reason: str) -> str:
+    """Join a place and what is wrong there."""
+    return f"{format_path(path)}: {reason}" if path else reason
+
+
+def describe(x: object) -> str:
+    """Name an object in a few printable characters, without running any code of its own."""
+    if x is None or type(x) in (bool, float):
+        return repr(x)
+    if type(x) is int:
+        return repr(x) if x.bit_length() <= 128 else f"an integer of {x.bit_length()} bits"
+    if isinstance(x, str):
+        return str.__repr__(x[:_LONGEST_QUOTE]) + ("..." if len(x) > _LONGEST_QUOTE else "")
+    if isinstance(x, np.number | np.bool_):
+        return str(x)
+    if isinstance(x, np.ndarray):
+        return f"an array of {x.dtype.name} with shape {x.shape}"
+    if type(x) in (list, tuple):
+        return f"a {type(x).__name__} of length {len(x)}"  # type: ignore[arg-type]
+    if isinstance(x, type):
+        return f"the class {printable(x.__name__)}"
+    return f"an object of type {printable(type(x).__name__)}"
+
+
+def describe_exception(error: BaseException) -> str:
+    """Name an exception from someone else's code, on one short line."""
+    return printable(f"{type(error).__name__}: {error}"[:300])
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that users' text stays text on a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _is_plain_name(step: str | int) -> bool:
+    return (
+        isinstance(step, str)
+        and len(step) <= _LONGEST_QUOTE
+        and step.isidentifier()
+        and step.isprintable()
+    )

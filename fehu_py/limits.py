@@ -1,0 +1,12 @@
+"""The sizes past which input is refused."""
+
+from typing import Final
+
+MAX_SPACE_DEPTH: Final = 32
+MAX_VALUE_DEPTH: Final = 128
+
+# Also the longest Text or Sequence that a spec may ask for.
+MAX_ITEMS: Final = 2**31
+
+# NumPy arrays take 64 axes, but its flat iterator and broadcaster stop at 32.
+MAX_AXES: Final = 32

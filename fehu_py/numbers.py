@@ -1,0 +1,190 @@
+"""The one rule for turning any object into numbers of a dtype, or saying why not."""
+
+import enum
+import math
+from collections.abc import Sequence
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fehu_py.arguments import DTYPE_NAMES, DTYPES
+from fehu_py.errors import ElementError, Path, describe, describe_exception, located
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Rule(enum.Enum):
+    """How strictly an object is read. Under no rule does a number wrap or overflow."""
+
+    MEMBER = "membership, as `contains` defines it"
+    CAST = "also rounds wider floats, and takes whole floats and anything with `__array__`"
+    FIT = "as CAST, but a wider float must survive unchanged, and spaces skip their bounds"
+
+
+MEMBER: Final = Rule.MEMBER
+CAST: Final = Rule.CAST
+FIT: Final = Rule.FIT
+
+INT_RANGES: Final[dict[DType, tuple[int, int]]] = {
+    dtype: (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    for dtype in DTYPES.values()
+    if dtype.kind != "f"
+}
+LARGEST_FLOATS: Final[dict[DType, float]] = {
+    dtype: float(np.finfo(dtype).max) for dtype in DTYPES.values() if dtype.kind == "f"
+}
+# Listed by type because `np.timedelta64` is a subclass of `np.integer`.
+INTEGER_TYPES: Final = frozenset({int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
+
+_PYTHON_INTEGERS = frozenset({int, bool})
+_PYTHON_NUMBERS = frozenset({int, bool, float})
+
+
+def to_array(x: object, dtype: DType, shape: Shape, rule: Rule) -> Array:
+    """Return `x` as an array of this dtype and shape (itself, if it is one), or raise."""
+    if isinstance(x, (list, tuple)):
+        return _from_list(x, dtype, shape, rule)
+    if isinstance(x, (np.ndarray, np.generic)):
+        return _from_numpy(np.asarray(x), dtype, shape, rule)
+    if isinstance(x, (int, float)) and not shape:
+        return np.array(_from_python(x, dtype, rule), dtype)
+    if rule is not MEMBER and hasattr(x, "__array__"):
+        return _from_numpy(foreign_array(x), dtype, shape, rule)
+    raise _misshapen(x, shape)
+
+
+def to_int(x: Any, dtype: DType, rule: Rule) -> int:
+    """Return `x` as a Python int, or raise. An integer need not fit `dtype`."""
+    if type(x) in INTEGER_TYPES:
+        return int(x)
+    return int(to_array(x, dtype, (), rule))
+
+
+def foreign_array(x: object) -> Array:
+    """Ask an object, such as a tensor, for its array."""
+    try:
+        return np.asarray(x)
+    except Exception as error:
+        raise ElementError(f"{describe(x)} gave no array: {describe_exception(error)}") from error
+
+
+def shape_of(x: object) -> Shape:
+    """Return the shape that `x` would have as an array, going by its first items."""
+    sizes: list[int] = []
+    # A list may hold itself; no array has more than 64 axes.
+    while isinstance(x, (list, tuple)) and len(sizes) <= 64:
+        sizes.append(len(x))
+        x = x[0] if x else None
+    return (*sizes, *(foreign_array(x).shape if hasattr(x, "__array__") else ()))
+
+
+def first_index(flags: Array) -> tuple[int, ...]:
+    """Return the index of the first true item."""
+    return tuple(map(int, np.unravel_index(flags.argmax(), flags.shape)))
+
+
+def _misshapen(x: object, shape: Shape) -> ElementError:
+    wanted = f"an array with shape {shape}" if shape else "one number"
+    return ElementError(f"expected {wanted}, got {describe(x)}")
+
+
+def _from_list(x: Sequence[Any], dtype: DType, shape: Shape, rule: Rule) -> Array:
+    if not shape or len(x) != shape[0]:
+        raise _misshapen(x, shape)
+    # One NumPy call converts a row of plain numbers. The loop below explains any failure.
+    if len(shape) == 1:
+        types = set(map(type, x))
+        try:
+            if dtype.kind == "f":
+                if types <= _PYTHON_NUMBERS and sum(map(abs, x)) <= LARGEST_FLOATS[dtype]:
+                    return np.array(x, dtype)
+            elif types <= _PYTHON_INTEGERS and (dtype.kind != "b" or int not in types):
+                return np.array(x, dtype)
+        except OverflowError:
+            pass
+    rows = located(range(len(x)), (to_array(row, dtype, shape[1:], rule) for row in x))
+    return np.array(rows, dtype).reshape(shape)
+
+
+def _from_python(x: int | float, dtype: DType, rule: Rule) -> Any:
+    if dtype.kind == "f":
+        try:
+            with np.errstate(all="ignore"):
+                rounded = dtype.type(float(x))
+        except OverflowError:
+            raise _unfit(x, dtype) from None
+        if math.isinf(rounded) and not math.isinf(x):
+            raise _unfit(x, dtype)
+        return rounded
+    if isinstance(x, float):
+        if not x.is_integer():
+            raise _fractional(x)
+        if rule is MEMBER:
+            raise ElementError(f"expected an integer, got the float {describe(x)}")
+    low, high = INT_RANGES[dtype]
+    if not low <= int(x) <= high:
+        raise _unfit(x, dtype)
+    return int(x)
+
+
+def _from_numpy(x: Array, dtype: DType, shape: Shape, rule: Rule) -> Array:
+    if x.shape != shape:
+        raise _misshapen(x, shape)
+    source = x.dtype
+    if source == dtype:
+        return x
+    if source.kind not in "biuf":
+        raise ElementError(f"expected numbers, got {describe(x)}")
+    if source.kind != "f" and np.can_cast(source, dtype):
+        return x.astype(dtype)
+    if source.kind == "f" and rule is MEMBER:
+        if dtype.kind != "f" or source.itemsize > dtype.itemsize:
+            raise ElementError(
+                f"expected {DTYPE_NAMES[dtype]}, got {DTYPE_NAMES.get(source) or source.name}; "
+                "convert it, or check with cast=True"
+            )
+    with np.errstate(all="ignore"):
+        return _to_floats(x, dtype, rule) if dtype.kind == "f" else _to_integers(x, dtype)
+
+
+def _to_floats(x: Array, dtype: DType, rule: Rule) -> Array:
+    rounded = x.astype(dtype)
+    infinite = np.isinf(rounded)
+    if np.count_nonzero(infinite) and (overflowed := infinite & np.isfinite(x)).any():
+        index = first_index(overflowed)
+        raise _unfit(x[index], dtype, index)
+    if rule is FIT and x.dtype.kind == "f" and np.count_nonzero(changed := rounded != x):
+        if (changed := changed & ~np.isnan(x)).any():
+            index = first_index(changed)
+            raise ElementError(f"{x[index]} would change as {DTYPE_NAMES[dtype]}", index)
+    return rounded
+
+
+def _to_integers(x: Array, dtype: DType) -> Array:
+    low, high = INT_RANGES[dtype]
+    if x.dtype.kind == "f":
+        if np.count_nonzero(fractional := x != np.trunc(x)):
+            index = first_index(fractional)
+            raise _fractional(x[index], index)
+        # Unlike `high`, these two are exact as float64: each is zero or a power of two.
+        outside = (x < np.float64(low)) | (x >= np.float64(high + 1))
+    else:
+        outside = (x < low) | (x > high)
+    if np.count_nonzero(outside):
+        index = first_index(outside)
+        raise _unfit(x[index], dtype, index)
+    return x.astype(dtype)
+
+
+def _fractional(x: object, path: Path = ()) -> ElementError:
+    return ElementError(f"expected an integer, got {describe(x)}", path)
+
+
+def _unfit(x: object, dtype: DType, path: Path = ()) -> ElementError:
+    low, high = INT_RANGES.get(dtype) or (-LARGEST_FLOATS[dtype], LARGEST_FLOATS[dtype])
+    return ElementError(
+        f"{describe(x)} does not fit {DTYPE_NAMES[dtype]}, which holds {low} to {high}", path
+    )

@@ -1,0 +1,84 @@
+"""Where randomness comes from, and exact draws from a generator's raw bits."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from fehu_py.arguments import int_argument
+
+# Set by an environment while its `_reset` or `_step` runs. It outranks a space's own stream.
+env_stream: ContextVar[Generator | None] = ContextVar("env_stream", default=None)
+
+_scope_stream: ContextVar[Generator | None] = ContextVar("scope_stream", default=None)
+
+# `random_raw` gives 64 bits from these. MT19937 gives only 32.
+_WIDE_GENERATORS = frozenset(
+    {np.random.PCG64, np.random.PCG64DXSM, np.random.Philox, np.random.SFC64}
+)
+
+
+def make_rng(seed: int | np.integer[Any]) -> Generator:
+    """Return the generator that Gymnasium and `np.random.default_rng` make of this seed."""
+    return Generator(np.random.PCG64(int_argument("seed", seed, 0)))
+
+
+@contextlib.contextmanager
+def rng_scope(seed: int | np.integer[Any]) -> Iterator[Generator]:
+    """Make unseeded spaces draw from one seeded stream, inside a `with` block.
+
+    Scopes nest. Each thread and each asyncio task sees its own.
+
+    >>> from fehu_py import Discrete
+    >>> with rng_scope(7):
+    ...     first = Discrete(10**9).sample()
+    >>> with rng_scope(7):
+    ...     Discrete(10**9).sample() == first
+    True
+    """
+    rng = make_rng(seed)
+    token = _scope_stream.set(rng)
+    try:
+        yield rng
+    finally:
+        _scope_stream.reset(token)
+
+
+def ambient_rng() -> Generator:
+    """Return the innermost scope's stream, or else this process's default."""
+    return _scope_stream.get() or _default_stream()
+
+
+@functools.cache
+def _default_stream() -> Generator:
+    return np.random.default_rng()
+
+
+if hasattr(os, "register_at_fork"):  # Windows cannot fork.
+    os.register_at_fork(after_in_child=_default_stream.cache_clear)
+
+
+def random_below(rng: Generator, n: int) -> int:
+    """Draw one of `range(n)`, each exactly as likely, for `n` up to 2**64."""
+    # A raw draw costs a sixth of `rng.integers`. Every generator gives at least 32 bits.
+    if n <= 0x1_0000_0000:
+        bits = rng.bit_generator.random_raw() & 0xFFFF_FFFF
+        index = bits % n
+        # The last, incomplete run of n values would favour small numbers.
+        if bits - index + n <= 0x1_0000_0000:
+            return index
+    return int(rng.integers(n, dtype=np.uint64))
+
+
+def random_words(rng: Generator, shape: int | tuple[int, ...]) -> NDArray[np.uint64]:
+    """Draw an array of uniform 64-bit words."""
+    source = rng.bit_generator
+    if type(source) in _WIDE_GENERATORS:
+        return source.random_raw(shape)
+    return rng.integers(2**64, size=shape, dtype=np.uint64)

@@ -1,0 +1,82 @@
+"""`Box`: arrays of floats, integers or bools, between bounds."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from fehu_py.errors import ArgumentError
+from fehu_py.frozen_arrays import core_of, with_leading_axis
+from fehu_py.numbers import Array
+from fehu_py.spaces.array import ArraySpace, ScalarT
+from fehu_py.spaces.base import Draw, Space
+from fehu_py.spaces.masks import mask_name
+from fehu_py.spec import BoxSpec
+from fehu_py.spec.leaves import ShapeLike
+
+
+class Box(ArraySpace[ScalarT]):
+    """Arrays whose items lie between `low` and `high`, both included.
+
+    A bound is one number or an array of the space's shape. A float bound rounds to the dtype,
+    and on an integer Box an infinite bound means the dtype's limit.
+
+    >>> frame = Box(0, 255, (84, 84), np.uint8)
+    >>> frame.sample().shape
+    (84, 84)
+    >>> print(Box(-1, 1, (2,)).check([0.0, 5.0]))
+    [1]: 5.0 is above the upper bound 1.0
+    """
+
+    _spec: BoxSpec
+
+    @overload
+    def __init__(
+        self: Box[np.float32], low: ArrayLike, high: ArrayLike, shape: ShapeLike | None = None
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        shape: ShapeLike | None = None,
+        dtype: type[ScalarT] | np.dtype[ScalarT] = ...,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Box[Any],
+        low: ArrayLike,
+        high: ArrayLike,
+        shape: ShapeLike | None = None,
+        dtype: str | type[bool] | type[int] | type[float] = ...,
+    ) -> None: ...
+    def __init__(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__(BoxSpec(low, high, shape, dtype))
+
+    @property
+    def spec(self) -> BoxSpec:
+        """The frozen description of this space's structure."""
+        return self._spec
+
+    def is_bounded(self, manner: Literal["both", "below", "above"] = "both") -> bool:
+        """Say whether every bound on the given side is finite."""
+        low, high = self._spec.low, self._spec.high
+        sides = {"both": [low, high], "below": [low], "above": [high]}
+        if manner not in sides:
+            raise ArgumentError("manner must be 'both', 'below' or 'above'")
+        return all(np.isfinite(core_of(bound)).all() for bound in sides[manner])
+
+    def _masked(self, mask: Any, weighted: bool) -> Draw[Array]:
+        raise ArgumentError(f"a Box takes no {mask_name(weighted)}: pass None for it")
+
+    def _make_batched(self, n: int) -> Space[Any]:
+        low, high = (with_leading_axis(bound, n) for bound in (self._spec.low, self._spec.high))
+        return Box(low, high, low.shape, self._dtype)

@@ -1,0 +1,166 @@
+"""`Dict`: one element from each of several spaces, by name."""
+
+from __future__ import annotations
+
+import operator
+from collections import OrderedDict
+from collections.abc import (
+    Callable,
+    ItemsView,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    Sequence,
+    ValuesView,
+)
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from fehu_py import value
+from fehu_py.arguments import bool_argument, fields_argument
+from fehu_py.errors import ElementError, describe
+from fehu_py.spaces.base import Space, expect_variant, space_argument
+from fehu_py.spaces.product import Product
+from fehu_py.spec import DictSpec
+from fehu_py.spec.spelling import spell_fields
+from fehu_py.value import Value
+
+T = TypeVar("T")
+
+
+class Keyed(Product[T]):
+    """A product whose parts have names, and which packs to a Dict value."""
+
+    _spec: DictSpec
+    _steps: tuple[str, ...]
+
+    def __init__(self, spaces: Mapping[str, Space[Any]]) -> None:
+        for key, space in spaces.items():
+            if not isinstance(space, Space):
+                space_argument(f"the space of {describe(key)}", space)
+        spec = DictSpec({key: space._spec for key, space in spaces.items()})
+        super().__init__(spec, tuple(spec.spaces), tuple(spaces.values()))
+
+    @property
+    def spec(self) -> DictSpec:
+        """The frozen description of this space's structure."""
+        return self._spec
+
+    @property
+    def spaces(self) -> Mapping[str, Space[Any]]:
+        """The space of each key, in order and read-only."""
+        return self._by_key
+
+    @cached_property
+    def _by_key(self) -> Mapping[str, Space[Any]]:
+        return MappingProxyType(dict(zip(self._steps, self._subspaces, strict=True)))
+
+    def __getitem__(self, key: str) -> Space[Any]:
+        return self._by_key[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._steps)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    @cached_property
+    def _get_items(self) -> Callable[[Any], Sequence[Any]]:
+        return tuple_getter(operator.itemgetter, self._steps)
+
+    def _split_mapping(self, x: Any) -> Sequence[Any]:
+        if type(x) is not dict:
+            if not isinstance(x, Mapping):
+                raise ElementError(f"expected a dict, got {describe(x)}")
+            x = dict(x)  # Looking up a missing key would add it to a defaultdict.
+        if len(x) == len(self._steps):
+            try:
+                return self._get_items(x)
+            except KeyError:
+                pass
+        missing = [f"missing key {describe(key)}" for key in self._steps if key not in x]
+        unknown = [f"unexpected key {describe(key)}" for key in x if key not in self._by_key]
+        raise ElementError(", ".join(missing[:3] + unknown[:3]))
+
+    def _split_value(self, v: Value) -> Sequence[Value]:
+        return self._split_mapping(expect_variant(v, value.Dict).fields)
+
+    def _join_value(self, parts: Sequence[Value]) -> Value:
+        return value.Dict(zip(self._steps, parts, strict=True))
+
+    def _with_part(self, v: value.Dict, position: int, part: Value) -> Value:
+        return v._with_field(self._steps[position], part)
+
+    def _misshapen_values(self, v: value.Dict) -> list[Value]:
+        pairs, unknown = list(v.fields.items()), "unknown"
+        while unknown in v.fields:
+            unknown += "_"
+        longer = value.Dict([*pairs, (unknown, value.Null())])
+        return [value.Dict(pairs[1:]), longer] if pairs else [longer]
+
+    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
+        return Dict(zip(self._steps, subspaces, strict=True))
+
+
+class Dict(Keyed[dict[str, Any]]):
+    """Dicts with one element from the space of each key. For per-key types, see `record`.
+
+    Key order decides the flat and the wire layout. As in Gymnasium, a plain dict's keys are
+    sorted, while pairs, an OrderedDict and keywords keep their order. `sort_keys` overrides that.
+
+    >>> from fehu_py import Discrete
+    >>> list(Dict({"b": Discrete(2), "a": Discrete(3)})), list(Dict(b=Discrete(2), a=Discrete(3)))
+    (['a', 'b'], ['b', 'a'])
+    """
+
+    def __init__(
+        self,
+        fields: Mapping[str, Space[Any]] | Iterable[tuple[str, Space[Any]]] = (),
+        /,
+        *,
+        sort_keys: bool | None = None,
+        **spaces: Space[Any],
+    ) -> None:
+        by_key = fields_argument("spaces", fields)
+        if (
+            sort_keys is None
+            and isinstance(fields, Mapping)
+            and not isinstance(fields, OrderedDict)
+        ):
+            by_key = dict(sorted(by_key.items()))
+        if spaces:
+            by_key = fields_argument("spaces", [*by_key.items(), *spaces.items()])
+        if sort_keys is not None and bool_argument("sort_keys", sort_keys):
+            by_key = dict(sorted(by_key.items()))
+        super().__init__(by_key)
+
+    def keys(self) -> KeysView[str]:
+        """The keys, in order."""
+        return self._by_key.keys()
+
+    def values(self) -> ValuesView[Space[Any]]:
+        """The spaces, in order."""
+        return self._by_key.values()
+
+    def items(self) -> ItemsView[str, Space[Any]]:
+        """The keys with their spaces, in order."""
+        return self._by_key.items()
+
+    def __repr__(self) -> str:
+        return f"Dict({spell_fields(self._by_key)})"
+
+    _split = Keyed._split_mapping
+
+    def _join(self, parts: Iterable[Any]) -> dict[str, Any]:
+        return dict(zip(self._steps, parts))  # noqa: B905  # The keyword costs 100 ns a call.
+
+
+def tuple_getter(getter: Any, keys: Sequence[str]) -> Callable[[Any], Sequence[Any]]:
+    """Make an `itemgetter` or an `attrgetter` that gives a tuple, also for under two keys."""
+    if len(keys) < 2:
+        singles = [getter(key) for key in keys]
+        return lambda x: [get(x) for get in singles]
+    get_all: Callable[[Any], Sequence[Any]] = getter(*keys)
+    return get_all

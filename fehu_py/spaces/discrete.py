@@ -1,0 +1,148 @@
+"""`Discrete`: a run of integers."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import DTypeLike
+
+from fehu_py import value
+from fehu_py.errors import ElementError
+from fehu_py.frozen_arrays import with_leading_axis
+from fehu_py.numbers import FIT, INTEGER_TYPES, MEMBER, Array, DType, Rule, to_array, to_int
+from fehu_py.rng import random_below
+from fehu_py.spaces.array_rows import rows_length, stack_arrays
+from fehu_py.spaces.array_samplers import ArraySampler, choose_sampler
+from fehu_py.spaces.base import Draw, Space, Writes, expect_variant, out_of_bounds
+from fehu_py.spaces.clipping import saturate
+from fehu_py.spaces.masks import Categories
+from fehu_py.spaces.multi_discrete import MultiDiscrete
+from fehu_py.spec import DiscreteSpec
+from fehu_py.spec.leaves import Integer
+from fehu_py.value import Value
+
+# Below this, single draws beat the fixed cost of an array.
+_FEW_DRAWS = 6
+
+
+class Discrete(Space[int]):
+    """The `n` integers from `start` on. `dtype` is that of batches and flat vectors.
+
+    >>> Discrete(3, start=-1).sample(mask=[1, 0, 0])
+    -1
+    """
+
+    _spec: DiscreteSpec
+
+    def __init__(
+        self,
+        n: Integer,
+        *,
+        start: Integer = 0,
+        dtype: DTypeLike = np.int64,
+        labels: Iterable[str] | None = None,
+    ) -> None:
+        super().__init__(DiscreteSpec(n, start, dtype, labels))
+        self._n, self._first = self._spec.n, self._spec.start
+        self._last = self._first + self._n - 1
+
+    @property
+    def spec(self) -> DiscreteSpec:
+        """The frozen description of this space's structure."""
+        return self._spec
+
+    @property
+    def n(self) -> int:
+        """The number of members."""
+        return self._n
+
+    @property
+    def start(self) -> int:
+        """The smallest member."""
+        return self._first
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of batches and flat vectors."""
+        return self._spec.dtype
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        """A name for each member, or None."""
+        return self._spec.labels
+
+    def contains(self, x: Any) -> bool:
+        """Say whether `x` is a member. Any object may be asked about: this never raises."""
+        # An integer needs no conversion, and a miss needs no message.
+        if type(x) is int:
+            return self._first <= x <= self._last
+        if type(x) in INTEGER_TYPES:
+            return self._first <= int(x) <= self._last
+        return super().contains(x)
+
+    def _admit(self, x: Any, rule: Rule) -> int:
+        number = x if type(x) is int else to_int(x, self._spec.dtype, rule)
+        if self._first <= number <= self._last or rule is FIT:
+            return number
+        is_below = number < self._first
+        raise ElementError(out_of_bounds(number, self._first, self._last, is_below=is_below))
+
+    def _sample(self, rng: Generator) -> int:
+        return self._first + random_below(rng, self._n)
+
+    @cached_property
+    def _sampler(self) -> ArraySampler:
+        return choose_sampler(np.array(self._first, self.dtype), np.array(self._last, self.dtype))
+
+    def _sample_many(self, rng: Generator, n: int) -> Sequence[int]:
+        if n < _FEW_DRAWS:
+            return super()._sample_many(rng, n)
+        numbers: list[int] = self._sampler(rng, (n,)).tolist()
+        return numbers
+
+    def _masked(self, mask: Any, weighted: bool) -> Draw[int]:
+        return Categories(mask, self._n, weighted, self._first).draw
+
+    def _pack(self, x: int) -> Value:
+        return value.Int(x)
+
+    def _unpack(self, v: Value) -> int:
+        return self._admit(expect_variant(v, value.Int).value, MEMBER)
+
+    def _edge_values(self, thorough: bool) -> list[Value]:
+        edges = [self._first, self._last]
+        if thorough:
+            edges += [x for x in (0, self._first + 1, self._last - 1) if x in self]
+        return [value.Int(edge) for edge in edges]
+
+    def _near_miss_values(self) -> list[Value]:
+        return [value.Int(self._first - 1), value.Int(self._last + 1), value.Float(self._first)]
+
+    def _nearest(self, x: Any) -> int:
+        number = x if type(x) is int else int(saturate(x, self.dtype, ()))
+        return min(max(number, self._first), self._last)
+
+    def _count_members(self) -> int:
+        return self._n
+
+    def _member_index(self, x: int) -> int:
+        return x - self._first
+
+    def _member_at(self, i: int) -> int:
+        return self._first + i
+
+    def _make_batched(self, n: int) -> Space[Any]:
+        nvec = with_leading_axis(np.array(self._n), n)
+        return MultiDiscrete(nvec, start=self._first, dtype=self.dtype)
+
+    def _batch_length(self, batch: Any) -> int:
+        return rows_length(batch, ())
+
+    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Array:
+        return stack_arrays(rows, self._spec.dtype, (), out, writes)
+
+    def _unstack_rows(self, batch: Any, n: int) -> Iterator[int]:
+        numbers: list[int] = to_array(batch, self._spec.dtype, (n,), FIT).tolist()
+        return iter(numbers)

@@ -1,0 +1,295 @@
+"""`Graph`: a batch of nodes, and a batch of edges between them."""
+
+import contextlib
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from fehu_py import value
+from fehu_py.arguments import DTYPES, int_argument
+from fehu_py.errors import ArgumentError, ElementError, EmptyMaskError, FehuError, describe
+from fehu_py.limits import MAX_ITEMS
+from fehu_py.numbers import FIT, MEMBER, Array, Rule, first_index, to_array
+from fehu_py.result import Err
+from fehu_py.rng import random_below
+from fehu_py.spaces import stacking
+from fehu_py.spaces.base import (
+    Draw,
+    Space,
+    expect_variant,
+    mask_argument,
+    out_of_bounds,
+    rng_argument,
+    space_argument,
+)
+from fehu_py.spaces.masks import nested_masks
+from fehu_py.spaces.ragged import Ragged
+from fehu_py.spaces.tuple import sized_tuple
+from fehu_py.spec import GraphSpec
+from fehu_py.spec.leaves import Integer
+from fehu_py.value import Value
+
+_DEFAULT_NODES = 10  # As in Gymnasium.
+
+
+class GraphInstance(NamedTuple):
+    """An element of a `Graph`. Row `i` of `edge_links` holds the two nodes of edge `i`.
+
+    `nodes` and `edges` are batches. With no edges, `edges` and `edge_links` are None.
+    """
+
+    nodes: Any
+    edges: Any = None
+    edge_links: NDArray[np.int32] | None = None
+
+
+class Graph(Ragged[GraphInstance]):
+    """Graphs of any size, with nodes from `node_space` and edges from `edge_space`.
+
+    >>> from fehu_py import Box, Discrete
+    >>> graph = Graph(Box(0, 1, (3,)), Discrete(2)).sample(num_nodes=4, num_edges=5)
+    >>> graph.nodes.shape, graph.edges.shape, graph.edge_links.shape
+    ((4, 3), (5,), (5, 2))
+    """
+
+    _spec: GraphSpec
+
+    def __init__(self, node_space: Space[Any], edge_space: Space[Any] | None = None) -> None:
+        children = [space_argument("node_space", node_space)]
+        if edge_space is not None:
+            children.append(space_argument("edge_space", edge_space))
+        super().__init__(GraphSpec(*[child._spec for child in children]), children)
+        self._nodes, self._edges = node_space, edge_space
+
+    @property
+    def spec(self) -> GraphSpec:
+        """The frozen description of this space's structure."""
+        return self._spec
+
+    @property
+    def node_space(self) -> Space[Any]:
+        """The space of one node."""
+        return self._nodes
+
+    @property
+    def edge_space(self) -> Space[Any] | None:
+        """The space of one edge, or None if there are never edges."""
+        return self._edges
+
+    @property
+    def is_np_flattenable(self) -> bool:
+        """False: a graph has no fixed size."""
+        return False
+
+    def __repr__(self) -> str:
+        return f"Graph({', '.join(map(repr, self._subspaces))})"
+
+    def _admit(self, x: Any, rule: Rule) -> GraphInstance:
+        if type(x) is not GraphInstance and not isinstance(x, (tuple, list)):
+            raise ElementError(f"expected a GraphInstance, got {describe(x)}")
+        nodes, edges, links = x if type(x) is GraphInstance else sized_tuple(x, 3)
+        step = "nodes"
+        try:
+            node_count = stacking.batch_length(self._nodes, nodes)
+            nodes = stacking.admit_batch(self._nodes, nodes, node_count, rule)
+            if edges is None and links is None:
+                return GraphInstance(nodes, None, None)
+            step = "edges"
+            if self._edges is None:
+                raise ElementError("with no edge_space, edges and edge_links must be None")
+            edge_count = stacking.batch_length(self._edges, edges)
+            edges = stacking.admit_batch(self._edges, edges, edge_count, rule)
+            step = "edge_links"
+            links = _admit_links(links, node_count, edge_count, rule)
+        except FehuError as error:
+            raise ElementError(error.reason, (step, *error.path)) from None
+        return (
+            GraphInstance(nodes, edges, links) if edge_count else GraphInstance(nodes, None, None)
+        )
+
+    def sample(
+        self,
+        mask: object = None,
+        *,
+        probability: object = None,
+        rng: Generator | None = None,
+        num_nodes: Integer = _DEFAULT_NODES,
+        num_edges: Integer | None = None,
+    ) -> GraphInstance:
+        """Draw a graph. By default the number of edges is uniform below `n * (n - 1)`.
+
+        A mask is a pair, for the nodes and for the edges. Each is one mask for all of them or,
+        if their number is given, the mask of a batch.
+        """
+        rng = self.np_random if rng is None else rng_argument(rng)
+        node_count = int_argument("num_nodes", num_nodes, 0, MAX_ITEMS)
+        edge_count = None if num_edges is None else int_argument("num_edges", num_edges, 0)
+        if edge_count and (self._edges is None or not node_count):
+            raise ArgumentError("num_edges must be 0 in a graph with no edge_space or no nodes")
+        return self._sampler(*mask_argument(mask, probability), node_count, edge_count)(rng)
+
+    def _sample(self, rng: Generator) -> GraphInstance:
+        return self._masked(None, False)(rng)
+
+    def _masked(self, mask: Any, weighted: bool) -> Draw[GraphInstance]:
+        return self._sampler(mask, weighted, _DEFAULT_NODES, None)
+
+    def _sampler(
+        self, mask: object, weighted: bool, node_count: int, edge_count: int | None
+    ) -> Draw[GraphInstance]:
+        masks = (None, None) if mask is None else nested_masks(mask, 2, weighted, "nodes, edges")
+        draw_nodes = _BatchDraw(self._nodes, "nodes", masks[0], weighted, node_count)
+        draw_edges = None
+        if self._edges is not None:
+            try:
+                draw_edges = _BatchDraw(self._edges, "edges", masks[1], weighted, edge_count)
+            except EmptyMaskError:
+                if edge_count:
+                    raise
+        elif masks[1] is not None:
+            raise ArgumentError("a Graph with no edge_space takes None as the edges' mask")
+
+        def draw(rng: Generator) -> GraphInstance:
+            nodes = draw_nodes(rng, node_count)
+            count = edge_count
+            if count is None and draw_edges is not None and node_count > 1:
+                count = random_below(rng, node_count * (node_count - 1))
+            if not count or draw_edges is None:
+                return GraphInstance(nodes, None, None)
+            edges = draw_edges(rng, count)
+            return GraphInstance(nodes, edges, rng.integers(0, node_count, (count, 2), np.int32))
+
+        return draw
+
+    def _pack(self, x: GraphInstance) -> Value:
+        nodes = _pack_batch(self._nodes, x.nodes)
+        if self._edges is None or x.edge_links is None:
+            return _graph_value(nodes)
+        return _graph_value(nodes, _pack_batch(self._edges, x.edges), value.IntArray(x.edge_links))
+
+    def _unpack(self, v: Value) -> GraphInstance:
+        fields = expect_variant(v, value.Dict).fields
+        if fields.keys() != set(GraphInstance._fields):
+            raise ElementError("expected exactly the keys 'nodes', 'edges' and 'edge_links'")
+        edges = links = None
+        with _at("nodes"):
+            nodes = _unpack_batch(self._nodes, fields["nodes"])
+        with _at("edges"):
+            if self._edges is None:
+                expect_variant(fields["edges"], value.Null)
+            elif fields["edges"] != value.Null():
+                edges = _unpack_batch(self._edges, fields["edges"])
+        with _at("edge_links"):
+            if edges is None:
+                expect_variant(fields["edge_links"], value.Null)
+            else:
+                links = expect_variant(fields["edge_links"], value.IntArray).value.copy()
+        return self._admit((nodes, edges, links), MEMBER)
+
+    def _edge_values(self, thorough: bool) -> list[Value]:
+        nodes = self._nodes._some_edge_values(thorough)
+        graphs = [_graph_value(_batch_of(self._nodes, rows)) for rows in (nodes[:1], nodes, [])]
+        if self._edges is not None:
+            edges = self._edges._some_edge_values(thorough)
+            last = len(nodes) - 1
+            links = np.resize(np.array([[0, last], [last, 0], [0, 0]], np.int32), (len(edges), 2))
+            batches = _batch_of(self._nodes, nodes), _batch_of(self._edges, edges)
+            graphs.append(_graph_value(*batches, value.IntArray(links)))
+        return graphs
+
+    def _near_miss_values(self) -> list[Value]:
+        node = _batch_of(self._nodes, self._nodes._some_edge_values()[:1])
+        misses = [_graph_value(x) for x in stacking.batched(self._nodes, 1)._near_miss_values()]
+        if self._edges is not None:
+            edge = _batch_of(self._edges, self._edges._some_edge_values()[:1])
+            loop = value.IntArray([[0, 0]])
+            bad_edges = stacking.batched(self._edges, 1)._near_miss_values()
+            misses += [_graph_value(node, bad, loop) for bad in bad_edges]
+            for links in ([[-1, 0]], [[0, 1]], [[0, 0], [0, 0]]):
+                misses.append(_graph_value(node, edge, value.IntArray(links)))
+        misses += [value.Dict({"nodes": node, "edges": value.Null()}), value.Null()]
+        # One node too many for a batch of one is still a graph.
+        return [miss for miss in misses if isinstance(self.unpack(miss), Err)]
+
+    def _count_members(self) -> None:
+        return None
+
+    def _type_key(self) -> Hashable:
+        # A batch holds the built-in's elements, whatever the subspaces' own types are.
+        return super()._type_key() if self._is_partial else None
+
+    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
+        return Graph(*subspaces)
+
+    def _from_builtin(self, x: Any) -> GraphInstance:
+        return self._admit(x, MEMBER) if self._is_partial else super()._from_builtin(x)
+
+
+class _BatchDraw:
+    """Draws the nodes or the edges, under the mask of a batch or one mask for every row."""
+
+    def __init__(
+        self, space: Space[Any], step: str, mask: object, weighted: bool, count: int | None
+    ) -> None:
+        self._space = space
+        self._draw_batch: Draw[Any] | None = None
+        self._draw_row: Draw[Any] | None = None
+        if mask is None:
+            return
+        with _at(step):
+            if count is not None and not space._is_partial:
+                try:
+                    self._draw_batch = stacking.batched(space, count)._masked(mask, weighted)
+                except EmptyMaskError:
+                    raise
+                except FehuError:
+                    pass  # So it is meant for one row.
+            if self._draw_batch is None:
+                self._draw_row = space._masked(mask, weighted)
+
+    def __call__(self, rng: Generator, count: int) -> Any:
+        if self._draw_batch is not None:
+            return self._draw_batch(rng)
+        if self._draw_row is not None:
+            return stacking.stack(self._space, [self._draw_row(rng) for _ in range(count)])
+        return stacking.sample_batch(self._space, rng, count)
+
+
+@contextlib.contextmanager
+def _at(step: str) -> Iterator[None]:
+    try:
+        yield
+    except FehuError as error:
+        error.under(step)
+        raise
+
+
+def _admit_links(x: object, node_count: int, edge_count: int, rule: Rule) -> Array:
+    links = to_array(x, DTYPES["int32"], (edge_count, 2), rule)
+    if rule is FIT or not edge_count:
+        return links
+    if links.item(links.argmin()) < 0 or links.item(links.argmax()) >= node_count:
+        index = first_index((links < 0) | (links >= node_count))
+        reason = out_of_bounds(links[index], 0, node_count - 1, is_below=links[index] < 0)
+        raise ElementError(f"no such node: {reason}", index)
+    return links
+
+
+def _graph_value(nodes: Value, edges: Value | None = None, links: Value | None = None) -> Value:
+    null = value.Null()
+    return value.Dict({"nodes": nodes, "edges": edges or null, "edge_links": links or null})
+
+
+def _pack_batch(space: Space[Any], batch: Any) -> Value:
+    return stacking.batched(space, stacking.batch_length(space, batch))._pack(batch)
+
+
+def _unpack_batch(space: Space[Any], v: Value) -> Any:
+    return stacking.batched(space, stacking.batch_length(space, value.to_python(v)))._unpack(v)
+
+
+def _batch_of(space: Space[Any], rows: list[Value]) -> Value:
+    return _pack_batch(space, stacking.stack(space, [space._unpack(row) for row in rows]))

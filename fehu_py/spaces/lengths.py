@@ -1,0 +1,62 @@
+"""The allowed lengths of a Text or a Sequence."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+
+from fehu_py.arguments import int_argument
+from fehu_py.errors import ElementError
+from fehu_py.rng import random_below
+from fehu_py.spaces.base import Draw
+from fehu_py.spaces.masks import allows_nothing
+
+# Gymnasium's parameter. With no bound, a length is on average three above the shortest.
+_CHANCE_TO_STOP = 0.25
+
+
+@attrs.frozen
+class Lengths:
+    """From `shortest` to `longest`, which is None for no bound."""
+
+    shortest: int
+    longest: int | None
+
+    def allows(self, length: int) -> bool:
+        """Say whether `length` is allowed."""
+        return self.shortest <= length and (self.longest is None or length <= self.longest)
+
+    def require(self, length: int) -> None:
+        """Raise if `length` is not allowed."""
+        if self.allows(length):
+            return
+        if length < self.shortest:
+            raise ElementError(f"length {length} is below min_length {self.shortest}")
+        raise ElementError(f"length {length} is above max_length {self.longest}")
+
+    def draw(self, rng: Generator) -> int:
+        """Draw any allowed length: uniformly, or geometrically if there is no bound."""
+        if self.longest is None:
+            return self.shortest + rng.geometric(_CHANCE_TO_STOP) - 1
+        return self.shortest + random_below(rng, self.longest - self.shortest + 1)
+
+    def masked(self, mask: Any, *, has_items: bool, weighted: bool) -> Draw[int]:
+        """Return the sampler for None, one length or a list of lengths to choose from.
+
+        If the items' mask allows nothing, only the length zero is left.
+        """
+        if mask is None:
+            if has_items:
+                return self.draw
+            choices = [self.shortest]
+        else:
+            is_many = isinstance(mask, list | tuple) or (isinstance(mask, np.ndarray) and mask.ndim)
+            choices = [
+                int_argument("the mask's length", length, self.shortest, self.longest)
+                for length in (mask if is_many else [mask])
+            ]
+        choices = [length for length in choices if has_items or not length]
+        if not choices:
+            raise allows_nothing(weighted)
+        return lambda rng: choices[random_below(rng, len(choices))]

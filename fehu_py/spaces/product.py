@@ -1,0 +1,221 @@
+"""The core that Tuple, Dict and records share: one element from each of several spaces."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any, TypeVar
+
+from numpy.random import Generator
+
+from fehu_py.errors import ArgumentError, ElementError, FehuError, located
+from fehu_py.numbers import Rule
+from fehu_py.spaces import numbering
+from fehu_py.spaces.base import Draw, Space, Writes
+from fehu_py.spaces.masks import mask_name
+from fehu_py.spec import Spec
+from fehu_py.value import Null, Value
+
+T = TypeVar("T")
+
+
+class Product(Space[T]):
+    """A subclass says how elements and values come apart and go together. The rest is here."""
+
+    def __init__(
+        self, spec: Spec, steps: Sequence[str | int], subspaces: Sequence[Space[Any]]
+    ) -> None:
+        super().__init__(spec, subspaces)
+        self._steps = steps
+
+    @abstractmethod
+    def _split(self, x: Any) -> Sequence[Any]:
+        """Return the parts of an element in order, checking only the container."""
+
+    @abstractmethod
+    def _join(self, parts: Iterable[Any]) -> T:
+        """Invert `_split`."""
+
+    @abstractmethod
+    def _split_value(self, v: Value) -> Sequence[Value]:
+        """Return the parts of a value in order, checking only the container."""
+
+    @abstractmethod
+    def _join_value(self, parts: Sequence[Value]) -> Value:
+        """Invert `_split_value`."""
+
+    @abstractmethod
+    def _with_part(self, v: Any, position: int, part: Value) -> Value:
+        """Replace one part of a value."""
+
+    @abstractmethod
+    def _misshapen_values(self, v: Any) -> list[Value]:
+        """List a value with one part too few, and with one too many."""
+
+    def _split_mask(self, mask: Any) -> Sequence[Any]:
+        return self._plain._split(mask)
+
+    @property
+    def _plain(self) -> "Product[Any]":
+        """`_builtin`, which for a product is a Tuple or a Dict."""
+        return self._builtin  # type: ignore[return-value]
+
+    def _each(self, hook: str, *columns: Iterable[Any]) -> list[Any]:
+        """Call a hook of every subspace with its own arguments, and extend any error's path."""
+        rows = zip(self._subspaces, *columns, strict=False)
+        return located(
+            self._steps, (getattr(space, hook)(*arguments) for space, *arguments in rows)
+        )
+
+    def contains(self, x: object) -> bool:
+        """Say whether `x` is a member. Any object may be asked about: this never raises."""
+        # Unlike `_admit`, this builds no element and, on a bad leaf, no message.
+        try:
+            parts = self._split(x)
+        except Exception:
+            return False
+        position = 0
+        for space in self._subspaces:
+            if not space.contains(parts[position]):
+                return False
+            position += 1  # noqa: SIM113  # `zip` costs as much as a Discrete's whole check.
+        return True
+
+    def _admit(self, x: Any, rule: Rule) -> T:
+        parts = self._split(x)
+        admitted: list[Any] = []
+        try:
+            for space in self._subspaces:  # `_each`, written out for the hot path.
+                admitted.append(space._admit(parts[len(admitted)], rule))
+        except FehuError as error:
+            error.under(self._steps[len(admitted)])
+            raise
+        return self._join(admitted) if self._is_builtin else self._rejoin(x, parts, admitted)
+
+    def _rejoin(self, x: T, parts: Sequence[Any], admitted: Sequence[Any]) -> T:
+        """Return `x` with its parts replaced by the admitted ones."""
+        return self._join(admitted)
+
+    def _sample(self, rng: Generator) -> T:
+        return self._join([space._sample(rng) for space in self._subspaces])
+
+    def _sample_many(self, rng: Generator, n: int) -> Sequence[T]:
+        if n < 2 or not self._subspaces:
+            return super()._sample_many(rng, n)
+        columns = [space._sample_many(rng, n) for space in self._subspaces]
+        return list(map(self._join, zip(*columns, strict=True)))
+
+    def _masked(self, mask: Any, weighted: bool) -> Draw[T]:
+        try:
+            masks = self._split_mask(mask)
+        except ElementError as error:
+            raise ArgumentError(f"{mask_name(weighted)}: {error.reason}") from None
+        draws = self._each("_draw_for", masks, repeat(weighted))
+        return lambda rng: self._join([draw(rng) for draw in draws])
+
+    def _pack(self, x: T) -> Value:
+        return self._join_value(self._each("_pack", self._split(x)))
+
+    def _unpack(self, v: Value) -> T:
+        return self._join(self._each("_unpack", self._split_value(v)))
+
+    def _edge_values(self, thorough: bool) -> list[Value]:
+        # The children's edges go side by side, so their number adds nothing to the count.
+        columns = [space._some_edge_values(thorough) for space in self._subspaces]
+        count = max(map(len, columns), default=1)
+        rows = [[edges[min(i, len(edges) - 1)] for edges in columns] for i in range(count)]
+        if thorough:
+            for shift in (0, 1):
+                rows.append(
+                    [edges[(i + shift) % 2 % len(edges)] for i, edges in enumerate(columns)]
+                )
+        return [self._join_value(row) for row in rows]
+
+    def _near_miss_values(self) -> list[Value]:
+        member = self._some_edge_values()[0]
+        misses = [
+            self._with_part(member, position, miss)
+            for position, space in enumerate(self._subspaces)
+            for miss in space._near_miss_values()
+        ]
+        return [*misses, *self._misshapen_values(member), Null()]
+
+    def _nearest(self, x: Any) -> T:
+        return self._join(self._each("_nearest", self._split(x)))
+
+    @cached_property
+    def _radices(self) -> list[Any]:
+        return self._each("cardinality")
+
+    def _count_members(self) -> int | None:
+        return None if None in self._radices else numbering.product(self._radices)
+
+    def _member_index(self, x: T) -> int:
+        parts = zip(self._subspaces, self._split(x), strict=True)
+        return numbering.from_digits([s._member_index(part) for s, part in parts], self._radices)
+
+    def _member_at(self, i: int) -> T:
+        return self._join(self._each("_member_at", numbering.to_digits(i, self._radices)))
+
+    def _to_builtin(self, x: Any) -> Any:
+        if self._is_builtin:
+            return x
+        return self._plain._join(self._convert("_to_builtin", self._split(x)))
+
+    def _from_builtin(self, x: Any) -> T:
+        if self._is_builtin:
+            return super()._from_builtin(x)
+        return self._join(self._convert("_from_builtin", self._plain._split(x)))
+
+    @cached_property
+    def _has_builtin_parts(self) -> bool:
+        return all(space._is_builtin for space in self._subspaces)
+
+    def _convert(self, hook: str, parts: Sequence[Any]) -> Sequence[Any]:
+        return parts if self._has_builtin_parts else self._each(hook, parts)
+
+    def _make_batched(self, n: int) -> Space[Any]:
+        return self._over([space._batched(n) for space in self._subspaces])
+
+    @cached_property
+    def _evidence_by_part(self) -> list[int]:
+        return [space._length_evidence() for space in self._subspaces]
+
+    def _length_evidence(self) -> int:
+        return max(self._evidence_by_part, default=0)
+
+    @cached_property
+    def _length_witness(self) -> int:
+        # An empty array can claim any length for free, so it is believed only if all are empty.
+        return self._evidence_by_part.index(self._length_evidence())
+
+    def _batch_length(self, batch: Any) -> int:
+        position = self._length_witness
+        part = self._split(batch)[position]
+        try:
+            return self._subspaces[position]._batch_length(part)
+        except FehuError as error:
+            error.under(self._steps[position])
+            raise
+
+    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Any:
+        split = located(range(len(rows)), map(self._split, rows))
+        columns = zip(*split, strict=True) if split else repeat(())
+        try:
+            outs = repeat(None) if out is None else self._split(out)
+        except ElementError as error:
+            raise ArgumentError(f"out: {error.reason}") from None
+        try:
+            return self._join(self._each("_stack_rows", columns, outs, repeat(writes)))
+        except ElementError as error:
+            # The part's step came before the row's index, but a user looks the row up first.
+            step, row, *rest = error.path
+            error.path = (row, step, *rest)
+            raise
+
+    def _unstack_rows(self, batch: Any, n: int) -> Iterator[T]:
+        columns = self._each("_unstack_rows", self._split(batch), repeat(n))
+        return self._join_rows(zip(*columns, strict=True) if columns else repeat((), n))
+
+    def _join_rows(self, rows: Iterator[tuple[Any, ...]]) -> Iterator[T]:
+        return map(self._join, rows)

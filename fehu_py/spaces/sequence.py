@@ -1,0 +1,222 @@
+"""`Sequence`: any allowed number of elements of one space."""
+
+from __future__ import annotations
+
+import collections.abc
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Literal, TypeVar, overload
+
+from numpy.random import Generator
+
+from fehu_py import value
+from fehu_py.errors import ElementError, EmptyMaskError, describe, located
+from fehu_py.numbers import FIT, Rule
+from fehu_py.spaces import numbering, stacking
+from fehu_py.spaces.base import Draw, Space, expect_variant, space_argument
+from fehu_py.spaces.lengths import Lengths
+from fehu_py.spaces.masks import nested_masks
+from fehu_py.spaces.ragged import Ragged
+from fehu_py.spec import SequenceSpec
+from fehu_py.spec.leaves import Integer
+from fehu_py.value import Value
+
+T = TypeVar("T")
+A = TypeVar("A")
+
+
+class Sequence(Ragged[T]):
+    """Tuples of elements of `base` or, with `stack=True`, batches of them.
+
+    A mask is a pair: a length, a list of lengths or None, and a mask for every item or None.
+
+    >>> from fehu_py import Discrete
+    >>> Sequence(Discrete(3), max_length=4).sample(mask=(2, [0, 0, 1]))
+    (2, 2)
+    >>> Sequence(Discrete(3), stack=True).sample(mask=(2, [0, 0, 1]))
+    array([2, 2])
+    """
+
+    _spec: SequenceSpec
+
+    @overload
+    def __init__(
+        self: Sequence[tuple[A, ...]],
+        base: Space[A],
+        *,
+        min_length: Integer = 0,
+        max_length: Integer | None = None,
+        stack: Literal[False] = False,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Sequence[Any],
+        base: Space[Any],
+        *,
+        min_length: Integer = 0,
+        max_length: Integer | None = None,
+        stack: bool,
+    ) -> None: ...
+    def __init__(
+        self,
+        base: Space[Any],
+        *,
+        min_length: Integer = 0,
+        max_length: Integer | None = None,
+        stack: bool = False,
+    ) -> None:
+        self._base = space_argument("base", base)
+        super().__init__(SequenceSpec(base._spec, min_length, max_length, stack), [base])
+        self._is_stacked = self._spec.stack
+
+    @property
+    def spec(self) -> SequenceSpec:
+        """The frozen description of this space's structure."""
+        return self._spec
+
+    @property
+    def base(self) -> Space[Any]:
+        """The space of each item."""
+        return self._base
+
+    @property
+    def min_length(self) -> int:
+        """The fewest items in a member."""
+        return self._spec.min_length
+
+    @property
+    def max_length(self) -> int | None:
+        """The most items in a member, or None for no bound."""
+        return self._spec.max_length
+
+    @property
+    def stack(self) -> bool:
+        """Whether an element is one batch, and not a tuple."""
+        return self._is_stacked
+
+    @property
+    def is_np_flattenable(self) -> bool:
+        """False if the space holds a Graph or an unbounded Sequence."""
+        return self.max_length is not None and super().is_np_flattenable
+
+    def __repr__(self) -> str:
+        return f"Sequence({self._spec._spelled_arguments(self._base)})"
+
+    @cached_property
+    def _lengths(self) -> Lengths:
+        return Lengths(self.min_length, self.max_length)
+
+    def _length_of(self, x: Any) -> int:
+        if self._is_stacked:
+            return stacking.batch_length(self._base, x)
+        if not isinstance(x, (tuple, list)):
+            raise ElementError(f"expected a tuple of items, got {describe(x)}")
+        return len(x)
+
+    def _items(self, x: Any) -> collections.abc.Sequence[Any]:
+        """Return the items of an element that is in its declared type."""
+        return list(stacking.unstack(self._base, x)) if self._is_stacked else x
+
+    def _element(self, items: collections.abc.Sequence[Any]) -> Any:
+        return stacking.stack(self._base, items) if self._is_stacked else tuple(items)
+
+    def contains(self, x: object) -> bool:
+        """Say whether `x` is a member. Any object may be asked about: this never raises."""
+        # The items of a plain tuple go straight to their own fast path.
+        if type(x) is tuple and not self._is_stacked:
+            return self._lengths.allows(len(x)) and all(map(self._base.contains, x))
+        return super().contains(x)
+
+    def _admit(self, x: Any, rule: Rule) -> Any:
+        length = self._length_of(x)
+        if rule is not FIT:
+            self._lengths.require(length)
+        if self._is_stacked:
+            return stacking.admit_batch(self._base, x, length, rule)
+        return tuple(located(range(length), map(self._base._admit, x, repeat(rule))))
+
+    def _sample(self, rng: Generator) -> Any:
+        length = self._lengths.draw(rng)
+        if self._is_stacked:
+            return stacking.sample_batch(self._base, rng, length)
+        return tuple(self._base._sample_many(rng, length))
+
+    def _masked(self, mask: Any, weighted: bool) -> Draw[Any]:
+        length_mask, item_mask = nested_masks(mask, 2, weighted, "a length and the items'")
+        try:
+            draw_item, has_items = self._base._draw_for(item_mask, weighted), True
+        except EmptyMaskError:
+            draw_item, has_items = self._base._sample, False
+        draw_length = self._lengths.masked(length_mask, has_items=has_items, weighted=weighted)
+        return lambda rng: self._element([draw_item(rng) for _ in range(draw_length(rng))])
+
+    def _pack(self, x: Any) -> Value:
+        return value.List(map(self._base._pack, self._items(x)))
+
+    def _unpack(self, v: Value) -> Any:
+        items = expect_variant(v, value.List).items
+        self._lengths.require(len(items))
+        return self._element(_each(self._base._unpack, items))
+
+    def _edge_values(self, thorough: bool) -> list[Value]:
+        shortest, longest = self.min_length, self.max_length
+        edges = self._base._some_edge_values(thorough)
+        rows = [edges[:1] * shortest]
+        if longest != 0:
+            rows += [[edge] * max(shortest, 1) for edge in edges]
+            length = shortest + len(edges) if longest is None else longest
+            rows.append((edges * (length // len(edges) + 1))[:length])
+        return [value.List(row) for row in rows]
+
+    def _near_miss_values(self) -> list[Value]:
+        shortest, longest = self.min_length, self.max_length
+        filler = self._base._some_edge_values()[:1]
+        rows = []
+        if longest != 0:
+            rows += [[miss, *filler * (shortest - 1)] for miss in self._base._near_miss_values()]
+        if shortest:
+            rows.append(filler * (shortest - 1))
+        if longest is not None:
+            rows.append(filler * (longest + 1))
+        return [*map(value.List, rows), value.Null()]
+
+    def _count_members(self) -> int | None:
+        radix = self._base.cardinality()
+        if radix is None or self.max_length is None:
+            return None
+        return numbering.count_words(radix, self.min_length, self.max_length)
+
+    def _member_index(self, x: Any) -> int:
+        letters = [self._base._member_index(item) for item in self._items(x)]
+        return numbering.word_index(letters, self._base._finite_count(), self.min_length)
+
+    def _member_at(self, i: int) -> Any:
+        letters = numbering.word_at(i, self._base._finite_count(), self.min_length)
+        return self._element([self._base._member_at(letter) for letter in letters])
+
+    def _type_key(self) -> Hashable:
+        # A batch holds the built-in's elements, whatever the base's own type is.
+        return None if self._is_stacked and not self._is_partial else super()._type_key()
+
+    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
+        return Sequence(
+            subspaces[0], min_length=self.min_length, max_length=self.max_length, stack=self.stack
+        )
+
+    def _to_builtin(self, x: Any) -> Any:
+        if self._is_builtin or self._is_stacked:
+            return x
+        self._length_of(x)
+        return tuple(_each(self._base._to_builtin, x))
+
+    def _from_builtin(self, x: Any) -> Any:
+        if self._is_stacked:
+            stacking.require_members(self._base, x)
+        if self._is_builtin or self._is_stacked:
+            return x
+        return tuple(_each(self._base._from_builtin, x))
+
+
+def _each(hook: Callable[[Any], Any], items: collections.abc.Sequence[Any]) -> list[Any]:
+    return located(range(len(items)), map(hook, items))

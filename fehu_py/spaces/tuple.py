@@ -1,0 +1,188 @@
+"""`Tuple`: one element from each of several spaces, by position."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from fehu_py import value
+from fehu_py.arguments import ordered_argument
+from fehu_py.errors import ElementError, describe
+from fehu_py.spaces.base import Space, expect_variant, space_argument
+from fehu_py.spaces.product import Product
+from fehu_py.spec import TupleSpec
+from fehu_py.spec.spelling import spell_items
+from fehu_py.value import Value
+
+T = TypeVar("T")
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+D = TypeVar("D")
+E = TypeVar("E")
+F = TypeVar("F")
+G = TypeVar("G")
+H = TypeVar("H")
+
+
+class Tuple(Product[T]):
+    """Tuples with one element from each space. It takes the spaces, or one iterable of them.
+
+    Up to eight spaces, mypy knows the type at each position.
+
+    >>> from fehu_py import Discrete, Text
+    >>> Tuple(Discrete(2), Text()).check([1, "hi"]).unwrap()
+    (1, 'hi')
+    """
+
+    _spec: TupleSpec
+
+    @overload
+    def __init__(self: Tuple[tuple[()]], /) -> None: ...
+    @overload
+    def __init__(self: Tuple[tuple[A]], a: Space[A], /) -> None: ...
+    @overload
+    def __init__(self: Tuple[tuple[A, B]], a: Space[A], b: Space[B], /) -> None: ...
+    @overload
+    def __init__(self: Tuple[tuple[A, B, C]], a: Space[A], b: Space[B], c: Space[C], /) -> None: ...
+    @overload
+    def __init__(
+        self: Tuple[tuple[A, B, C, D]], a: Space[A], b: Space[B], c: Space[C], d: Space[D], /
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Tuple[tuple[A, B, C, D, E]],
+        a: Space[A],
+        b: Space[B],
+        c: Space[C],
+        d: Space[D],
+        e: Space[E],
+        /,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Tuple[tuple[A, B, C, D, E, F]],
+        a: Space[A],
+        b: Space[B],
+        c: Space[C],
+        d: Space[D],
+        e: Space[E],
+        f: Space[F],
+        /,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Tuple[tuple[A, B, C, D, E, F, G]],
+        a: Space[A],
+        b: Space[B],
+        c: Space[C],
+        d: Space[D],
+        e: Space[E],
+        f: Space[F],
+        g: Space[G],
+        /,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Tuple[tuple[A, B, C, D, E, F, G, H]],
+        a: Space[A],
+        b: Space[B],
+        c: Space[C],
+        d: Space[D],
+        e: Space[E],
+        f: Space[F],
+        g: Space[G],
+        h: Space[H],
+        /,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Tuple[tuple[Any, ...]],
+        a: Space[Any],
+        b: Space[Any],
+        c: Space[Any],
+        d: Space[Any],
+        e: Space[Any],
+        f: Space[Any],
+        g: Space[Any],
+        h: Space[Any],
+        i: Space[Any],
+        /,
+        *more: Space[Any],
+    ) -> None: ...
+    @overload
+    def __init__(self: Tuple[tuple[Any, ...]], spaces: Iterable[Space[Any]], /) -> None: ...
+    def __init__(self, *spaces: Any) -> None:
+        children = spaces_argument(spaces)
+        spec = TupleSpec([child._spec for child in children])
+        super().__init__(spec, range(len(children)), children)
+
+    @property
+    def spec(self) -> TupleSpec:
+        """The frozen description of this space's structure."""
+        return self._spec
+
+    @property
+    def spaces(self) -> tuple[Space[Any], ...]:
+        """The space at each position."""
+        return self._subspaces
+
+    def __getitem__(self, index: int) -> Space[Any]:
+        return self._subspaces[index]
+
+    def __len__(self) -> int:
+        return len(self._subspaces)
+
+    def __repr__(self) -> str:
+        return f"Tuple({spell_items(map(repr, self._subspaces))})"
+
+    def _split(self, x: Any) -> Sequence[Any]:
+        return sized_tuple(x, len(self._subspaces))
+
+    def _split_mask(self, mask: Any) -> Sequence[Any]:
+        # The rows of one array serve as the masks of equal spaces.
+        return self._split(list(mask) if isinstance(mask, np.ndarray) and mask.ndim else mask)
+
+    def _join(self, parts: Iterable[Any]) -> Any:
+        return tuple(parts)
+
+    def _join_rows(self, rows: Iterator[tuple[Any, ...]]) -> Iterator[Any]:
+        return rows
+
+    def _split_value(self, v: Value) -> Sequence[Value]:
+        return self._split(expect_variant(v, value.List).items)
+
+    def _join_value(self, parts: Sequence[Value]) -> Value:
+        return value.List(parts)
+
+    def _with_part(self, v: value.List, position: int, part: Value) -> Value:
+        return value.List((*v.items[:position], part, *v.items[position + 1 :]))
+
+    def _misshapen_values(self, v: value.List) -> list[Value]:
+        if not v.items:
+            return [value.List([value.Null()])]
+        return [value.List(v.items[:-1]), value.List(v.items + v.items[-1:])]
+
+    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
+        return Tuple(subspaces)
+
+
+def sized_tuple(x: Any, length: int) -> Sequence[Any]:
+    """Return `x`, which must be a tuple or a list of this length."""
+    if type(x) is not tuple and type(x) is not list and isinstance(x, (tuple, list)):
+        x = tuple(x)  # A subclass may misreport its length.
+    if (type(x) is not tuple and type(x) is not list) or len(x) != length:
+        raise ElementError(f"expected a tuple of length {length}, got {describe(x)}")
+    return x
+
+
+def spaces_argument(spaces: tuple[Any, ...]) -> tuple[Space[Any], ...]:
+    """Read arguments that are either spaces or one iterable of them."""
+    if len(spaces) == 1 and not isinstance(spaces[0], Space) and isinstance(spaces[0], Iterable):
+        spaces = ordered_argument("spaces", spaces[0])
+    for position, space in enumerate(spaces):
+        if not isinstance(space, Space):
+            space_argument(f"spaces[{position}]", space)
+    return spaces

@@ -1,0 +1,224 @@
+"""The specs of the five kinds that hold other spaces, and `Spec`, the union of all ten."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import ClassVar, TypeAlias, final
+
+import attrs
+
+from fehu_py.arguments import bool_argument, fields_argument, int_argument, ordered_argument
+from fehu_py.errors import ArgumentError, ArgumentTypeError, UnsupportedSpaceError, describe
+from fehu_py.limits import MAX_ITEMS, MAX_SPACE_DEPTH
+from fehu_py.spec.identity import Part, SpecBase
+from fehu_py.spec.leaves import (
+    BoxSpec,
+    DiscreteSpec,
+    Integer,
+    MultiBinarySpec,
+    MultiDiscreteSpec,
+    TextSpec,
+    read_min_length,
+)
+from fehu_py.spec.spelling import spell_call, spell_fields, spell_items
+
+
+class _Composite(SpecBase):
+    _depth: int
+
+    @property
+    def depth(self) -> int:
+        """How many composites enclose the deepest leaf, this one included."""
+        return self._depth
+
+    def _adopt(self, name: str, children: Iterable[Spec]) -> None:
+        """Check the children, and note how deep they go."""
+        depth = 1 + max([spec_argument(name, child).depth for child in children], default=0)
+        if depth > MAX_SPACE_DEPTH:
+            raise ArgumentError(f"spaces nest to at most {MAX_SPACE_DEPTH} levels")
+        object.__setattr__(self, "_depth", depth)
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class TupleSpec(_Composite):
+    """One element from each of `spaces`, in order."""
+
+    kind: ClassVar[str] = "Tuple"
+
+    spaces: tuple[Spec, ...]
+
+    def __init__(self, spaces: Iterable[Spec]) -> None:
+        self.__attrs_init__(ordered_argument("spaces", spaces))
+        self._adopt("each of spaces", self.spaces)
+
+    def _identity(self) -> Iterable[Part]:
+        return [child._digest for child in self.spaces]
+
+    def _spelled_arguments(self) -> str:
+        return f"[{spell_items(map(repr, self.spaces))}]"
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class DictSpec(_Composite):
+    """One element for each key of `spaces`, a read-only mapping that keeps the given order."""
+
+    kind: ClassVar[str] = "Dict"
+
+    spaces: Mapping[str, Spec]
+
+    def __init__(self, spaces: Mapping[str, Spec] | Iterable[tuple[str, Spec]]) -> None:
+        self.__attrs_init__(MappingProxyType(fields_argument("spaces", spaces)))
+        self._adopt("each of spaces", self.spaces.values())
+
+    def _identity(self) -> Iterable[Part]:
+        for key, child in self.spaces.items():
+            yield key
+            yield child._digest
+
+    def _spelled_arguments(self) -> str:
+        return spell_fields(self.spaces)
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class SequenceSpec(_Composite):
+    """Any allowed number of elements of `base`: a tuple of them, or with `stack` one batch."""
+
+    kind: ClassVar[str] = "Sequence"
+
+    base: Spec
+    min_length: int
+    max_length: int | None
+    stack: bool
+
+    def __init__(
+        self,
+        base: Spec,
+        min_length: Integer = 0,
+        max_length: Integer | None = None,
+        stack: bool = False,
+    ) -> None:
+        self._adopt("base", [base])
+        if max_length is not None:
+            max_length = int_argument("max_length", max_length, 0, MAX_ITEMS)
+        shortest = read_min_length(min_length, max_length)
+        self.__attrs_init__(base, shortest, max_length, bool_argument("stack", stack))
+        if stack:
+            require_leaves("with stack=True, base", base)
+
+    def _identity(self) -> Iterable[Part]:
+        longest = "" if self.max_length is None else self.max_length
+        return self.base._digest, self.min_length, longest, int(self.stack)
+
+    def _spelled_arguments(self, base: object = None) -> str:
+        return spell_call(
+            repr(self.base if base is None else base),
+            min_length=self.min_length or None,
+            max_length=self.max_length,
+            stack=self.stack or None,
+        )
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class OneOfSpec(_Composite):
+    """The index of one of `spaces`, and an element of that one."""
+
+    kind: ClassVar[str] = "OneOf"
+
+    spaces: tuple[Spec, ...]
+
+    def __init__(self, spaces: Iterable[Spec]) -> None:
+        self.__attrs_init__(ordered_argument("spaces", spaces))
+        if not self.spaces:
+            raise ArgumentError("spaces must hold at least one branch of the OneOf")
+        self._adopt("each of spaces", self.spaces)
+
+    def _identity(self) -> Iterable[Part]:
+        return [child._digest for child in self.spaces]
+
+    def _spelled_arguments(self) -> str:
+        return f"[{spell_items(map(repr, self.spaces))}]"
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class GraphSpec(_Composite):
+    """A batch of nodes and, if there is an `edge_space`, a batch of edges between them."""
+
+    kind: ClassVar[str] = "Graph"
+
+    node_space: Spec
+    edge_space: Spec | None
+
+    def __init__(self, node_space: Spec, edge_space: Spec | None = None) -> None:
+        self.__attrs_init__(node_space, edge_space)
+        self._adopt("each of node_space and edge_space", self._children())
+        for name, child in zip(("node_space", "edge_space"), self._children(), strict=False):
+            require_leaves(name, child)
+
+    def _children(self) -> list[Spec]:
+        return [self.node_space] if self.edge_space is None else [self.node_space, self.edge_space]
+
+    def _identity(self) -> Iterable[Part]:
+        return [child._digest for child in self._children()]
+
+    def _spelled_arguments(self) -> str:
+        return spell_call(*map(repr, self._children()))
+
+
+Spec: TypeAlias = (
+    DiscreteSpec
+    | BoxSpec
+    | MultiBinarySpec
+    | MultiDiscreteSpec
+    | TextSpec
+    | TupleSpec
+    | DictSpec
+    | SequenceSpec
+    | OneOfSpec
+    | GraphSpec
+)
+
+
+def spec_argument(name: str, x: Spec) -> Spec:
+    """Return `x`, which must be a spec."""
+    if not isinstance(x, SpecBase):
+        hint = "; pass its .spec" if hasattr(x, "spec") else ""
+        raise ArgumentTypeError(f"{name} must be a Spec, got {describe(x)}{hint}")
+    return x
+
+
+def children_of(spec: TupleSpec | DictSpec | OneOfSpec) -> list[tuple[str | int, Spec]]:
+    """List the children with the step of the path that leads to each."""
+    return list(spec.spaces.items() if isinstance(spec, DictSpec) else enumerate(spec.spaces))
+
+
+def has_leaves(spec: Spec) -> bool:
+    """Say whether a spec is more than a nest of empty Tuples and Dicts."""
+    if isinstance(spec, TupleSpec | DictSpec):
+        return any(has_leaves(child) for _, child in children_of(spec))
+    return True
+
+
+def require_leaves(name: str, spec: Spec) -> None:
+    """Refuse a spec whose batches would not show their length."""
+    if not has_leaves(spec):
+        raise UnsupportedSpaceError(f"{name} has no leaves, so a batch of it has no length")
+
+
+def equal_spec(a: Spec, b: Spec) -> bool:
+    """Say whether two specs are the same, in every dtype and order. It is `a == b`."""
+    return spec_argument("a", a) == spec_argument("b", b)
+
+
+def fingerprint(spec: Spec) -> str:
+    """Return 32 hex digits that equal specs share in every process, platform and release.
+
+    >>> fingerprint(MultiBinarySpec(3)) == fingerprint(MultiBinarySpec([3]))
+    True
+    """
+    return spec_argument("spec", spec)._digest[:16].hex()

@@ -1,0 +1,87 @@
+"""What makes two specs the same: one digest behind `==`, `hash` and the fingerprint.
+
+The bytes that are hashed are part of the wire format (docs/wire-format.md), and never change.
+"""
+
+import abc
+import hashlib
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeAlias
+
+import attrs
+import numpy as np
+
+from fehu_py.arguments import DTYPE_NAMES
+from fehu_py.frozen_arrays import PortableArray, core_of, little_endian_bytes
+from fehu_py.numbers import Array, Shape
+
+Part: TypeAlias = str | int | bytes
+
+
+class SpecBase:
+    """The behaviour that the ten spec classes share."""
+
+    kind: ClassVar[str]
+
+    @abc.abstractmethod
+    def _identity(self) -> Iterable[Part]:
+        """List everything that tells this spec from another of its kind."""
+
+    @abc.abstractmethod
+    def _spelled_arguments(self) -> str:
+        """Spell the constructor's arguments, leaving defaults out."""
+
+    @property
+    def depth(self) -> int:
+        """How many composites enclose the deepest leaf, this one included."""
+        return 0
+
+    @cached_property
+    def _digest(self) -> bytes:
+        hasher = hashlib.sha256()
+        for part in (self.kind, *self._identity()):
+            data = part if isinstance(part, bytes) else str(part).encode()
+            hasher.update(len(data).to_bytes(8, "little"))
+            hasher.update(data)
+        return hasher.digest()
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return int.from_bytes(self._digest[:7], "little")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._spelled_arguments()})"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        fields = (getattr(self, field.name) for field in attrs.fields(type(self)))
+        return type(self), tuple(map(_picklable, fields))
+
+
+def _picklable(field: object) -> object:
+    if isinstance(field, np.ndarray):
+        return PortableArray(field)
+    if isinstance(field, np.dtype):
+        return DTYPE_NAMES[field]
+    return dict(field) if isinstance(field, Mapping) else field
+
+
+def shape_part(shape: Shape) -> Part:
+    """Return the part that stands for a shape."""
+    return ",".join(map(str, shape))
+
+
+def bound_parts(bound: Array) -> tuple[Part, Part]:
+    """Return the parts that stand for a compact array: its core's shape and bytes."""
+    core = core_of(bound)
+    return shape_part(core.shape), little_endian_bytes(core)

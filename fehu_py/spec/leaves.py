@@ -1,0 +1,267 @@
+"""The specs of the five kinds that hold no other space."""
+
+import string
+from collections.abc import Iterable, Set
+from functools import cached_property
+from typing import Any, ClassVar, Final, TypeAlias, final
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from fehu_py.arguments import (
+    DTYPE_NAMES,
+    DTYPES,
+    dtype_argument,
+    int_argument,
+    ordered_argument,
+    shape_argument,
+    text_argument,
+)
+from fehu_py.errors import ArgumentError, describe
+from fehu_py.frozen_arrays import core_of, freeze
+from fehu_py.limits import MAX_ITEMS
+from fehu_py.numbers import INT_RANGES, MEMBER, Array, DType, Shape
+from fehu_py.spec.bounds import last_values, own_shape, read_box_bounds, read_numbers, read_sizes
+from fehu_py.spec.identity import Part, SpecBase, bound_parts, shape_part
+from fehu_py.spec.spelling import spell_array, spell_bound, spell_call, spell_dtype, spell_items
+
+Integer: TypeAlias = int | np.integer[Any]
+ShapeLike: TypeAlias = Integer | Iterable[Integer]
+
+DEFAULT_CHARSET: Final = string.ascii_lowercase + string.ascii_uppercase + string.digits + " "
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class DiscreteSpec(SpecBase):
+    """The `n` integers from `start` on, with one label each or none."""
+
+    kind: ClassVar[str] = "Discrete"
+
+    n: int
+    start: int
+    dtype: DType
+    labels: tuple[str, ...] | None
+
+    def __init__(
+        self,
+        n: Integer,
+        start: Integer = 0,
+        dtype: DTypeLike = np.int64,
+        labels: Iterable[str] | None = None,
+    ) -> None:
+        dtype = dtype_argument(dtype, integer=True)
+        lowest, highest = INT_RANGES[dtype]
+        n = int_argument("n", n, 1, 2**64 - 1)
+        start = int_argument("start", start)
+        if start < lowest or start + n - 1 > highest:
+            raise ArgumentError(
+                f"start {describe(start)} and n {n} do not fit dtype {DTYPE_NAMES[dtype]}, "
+                f"which holds {lowest} to {highest}"
+            )
+        self.__attrs_init__(n, start, dtype, None if labels is None else _read_labels(labels, n))
+
+    def _identity(self) -> Iterable[Part]:
+        return self.n, self.start, DTYPE_NAMES[self.dtype], *(self.labels or ())
+
+    def _spelled_arguments(self) -> str:
+        return spell_call(
+            str(self.n),
+            start=self.start or None,
+            dtype=spell_dtype(self.dtype, np.int64),
+            labels=self.labels and f"[{spell_items(map(repr, self.labels))}]",
+        )
+
+
+def _read_labels(labels: Iterable[str], n: int) -> tuple[str, ...]:
+    names = tuple(text_argument("each of labels", x) for x in ordered_argument("labels", labels))
+    if len(names) != n:
+        raise ArgumentError(f"labels has {len(names)} names for {n} values")
+    seen: set[str] = set()
+    for name in names:
+        if name in seen:
+            raise ArgumentError(f"labels has {describe(name)} twice")
+        seen.add(name)
+    return names
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class BoxSpec(SpecBase):
+    """Arrays of one shape and dtype, between inclusive bounds."""
+
+    kind: ClassVar[str] = "Box"
+
+    low: Array
+    high: Array
+    shape: Shape
+    dtype: DType
+
+    def __init__(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        dtype = dtype_argument(dtype)
+        if shape is None:
+            given = [s for s in (own_shape("low", low), own_shape("high", high)) if s is not None]
+            shape = max(given, key=len, default=(1,))
+        shape = shape_argument("shape", shape)
+        self.__attrs_init__(*read_box_bounds(low, high, dtype, shape), shape, dtype)
+
+    def _identity(self) -> Iterable[Part]:
+        return _array_identity(self)
+
+    def _spelled_arguments(self) -> str:
+        bounds = spell_bound(self.low), spell_bound(self.high)
+        return spell_call(*bounds, str(self.shape), dtype=spell_dtype(self.dtype, np.float32))
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class MultiBinarySpec(SpecBase):
+    """Int8 arrays of zeros and ones. `n` is a size for one axis, and a shape for any other."""
+
+    kind: ClassVar[str] = "MultiBinary"
+    dtype: ClassVar[DType] = DTYPES["int8"]
+
+    n: int | Shape
+
+    def __init__(self, n: ShapeLike) -> None:
+        shape = shape_argument("n", n)
+        # The other axes may be empty, as in a batch of no elements.
+        if shape and shape[-1] < 1:
+            raise ArgumentError(f"n must be at least 1 on its last axis, got {shape}")
+        self.__attrs_init__(shape[0] if len(shape) == 1 else shape)
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of an element."""
+        return (self.n,) if isinstance(self.n, int) else self.n
+
+    @cached_property
+    def low(self) -> Array:
+        """All zeros."""
+        return freeze(np.zeros((), self.dtype), self.shape)
+
+    @cached_property
+    def high(self) -> Array:
+        """All ones."""
+        return freeze(np.ones((), self.dtype), self.shape)
+
+    def _identity(self) -> Iterable[Part]:
+        return (shape_part(self.shape),)
+
+    def _spelled_arguments(self) -> str:
+        return str(self.n)
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class MultiDiscreteSpec(SpecBase):
+    """Integer arrays in which each item takes one of `nvec` values, from `start` on."""
+
+    kind: ClassVar[str] = "MultiDiscrete"
+
+    nvec: Array
+    start: Array
+    dtype: DType
+
+    def __init__(self, nvec: ArrayLike, start: ArrayLike = 0, dtype: DTypeLike = np.int64) -> None:
+        dtype = dtype_argument(dtype, integer=True)
+        sizes = read_sizes(nvec)
+        self.__attrs_init__(sizes, read_numbers("start", start, dtype, sizes.shape, MEMBER), dtype)
+        self.high  # noqa: B018  # Computing it refuses a range that leaves the dtype.
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of an element."""
+        return self.nvec.shape
+
+    @property
+    def low(self) -> Array:
+        """The smallest value of each item."""
+        return self.start
+
+    @cached_property
+    def high(self) -> Array:
+        """The largest value of each item."""
+        return last_values(self.start, self.nvec)
+
+    def _identity(self) -> Iterable[Part]:
+        return _array_identity(self)
+
+    def _spelled_arguments(self) -> str:
+        return spell_call(
+            spell_array(self.nvec),
+            start=spell_bound(self.start) if core_of(self.start).any() else None,
+            dtype=spell_dtype(self.dtype, np.int64),
+        )
+
+
+ArraySpec: TypeAlias = BoxSpec | MultiBinarySpec | MultiDiscreteSpec
+
+
+def _array_identity(spec: ArraySpec) -> Iterable[Part]:
+    bounds = *bound_parts(spec.low), *bound_parts(spec.high)
+    return DTYPE_NAMES[spec.dtype], shape_part(spec.shape), *bounds
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class TextSpec(SpecBase):
+    """Strings of `min_length` to `max_length` characters, all from `charset`."""
+
+    kind: ClassVar[str] = "Text"
+
+    max_length: int
+    min_length: int
+    charset: str
+
+    def __init__(
+        self,
+        max_length: Integer = 64,
+        min_length: Integer = 0,
+        charset: Iterable[str] = DEFAULT_CHARSET,
+    ) -> None:
+        longest = int_argument("max_length", max_length, 0, MAX_ITEMS)
+        shortest = read_min_length(min_length, longest)
+        self.__attrs_init__(longest, shortest, _read_charset(charset))
+
+    def _identity(self) -> Iterable[Part]:
+        return self.min_length, self.max_length, self.charset
+
+    def _spelled_arguments(self) -> str:
+        charset = repr(self.charset[:128]) + ("..." if len(self.charset) > 128 else "")
+        return spell_call(
+            str(self.max_length),
+            min_length=self.min_length or None,
+            charset=None if self.charset == DEFAULT_CHARSET else charset,
+        )
+
+
+def read_min_length(min_length: Integer, max_length: int | None) -> int:
+    """Check the shortest length of a Text or a Sequence against its longest."""
+    shortest = int_argument("min_length", min_length, 0, MAX_ITEMS)
+    if max_length is not None and shortest > max_length:
+        raise ArgumentError(f"min_length {shortest} is above max_length {max_length}")
+    return shortest
+
+
+def _read_charset(charset: Iterable[str]) -> str:
+    if charset is DEFAULT_CHARSET:
+        return DEFAULT_CHARSET
+    if not isinstance(charset, str):
+        given = charset if isinstance(charset, Set) else ordered_argument("charset", charset)
+        characters = [text_argument("each item of charset", item) for item in given]
+        for item in characters:
+            if len(item) != 1:
+                raise ArgumentError(f"charset holds {describe(item)}, which is not one character")
+        # A set's own order differs in each process.
+        charset = "".join(sorted(characters) if isinstance(charset, Set) else characters)
+    if not charset:
+        raise ArgumentError("charset must hold at least one character")
+    return "".join(dict.fromkeys(text_argument("charset", charset)))

@@ -1,0 +1,320 @@
+"""`Value`: one form for the elements of every space, in Fehu's ten variants.
+
+Values are frozen and hashable. Two are equal when they have the same variant, shape and
+numbers, whatever the dtype's width or the order of Dict keys. NaN equals NaN.
+
+>>> of({"lives": 3, "done": False}) == Dict({"done": Bool(False), "lives": Int(3)})
+True
+"""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, TypeAlias, assert_never, final
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fehu_py.arguments import (
+    DTYPES,
+    bool_argument,
+    dtype_argument,
+    fields_argument,
+    int_argument,
+    ordered_argument,
+    shape_argument,
+    text_argument,
+)
+from fehu_py.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
+from fehu_py.frozen_arrays import PortableArray, freeze
+from fehu_py.limits import MAX_VALUE_DEPTH
+from fehu_py.numbers import FIT, MEMBER, Array, foreign_array, shape_of, to_array
+
+__all__ = [
+    "Bool",
+    "BoolArray",
+    "Dict",
+    "Float",
+    "FloatArray",
+    "Int",
+    "IntArray",
+    "List",
+    "Null",
+    "String",
+    "Value",
+    "of",
+    "to_python",
+]
+
+
+def _to_bool(x: bool | np.bool_) -> bool:
+    return bool_argument("Bool's value", x)
+
+
+def _to_int(x: int | np.integer[Any]) -> int:
+    return int_argument("Int's value", x)
+
+
+def _to_float(x: float | np.floating[Any]) -> float:
+    return float(x if isinstance(x, float) else to_array(x, DTYPES["float64"], (), FIT))
+
+
+def _to_str(x: str) -> str:
+    return text_argument("String's value", x)
+
+
+def _frozen_array(x: object, kinds: str, default: str) -> Array:
+    """Copy `x`, in its own dtype if that is one of `kinds`."""
+    dtype = DTYPES[default]
+    if hasattr(x, "__array__"):
+        x = foreign_array(x)
+        if x.dtype.kind in kinds:
+            dtype = dtype_argument(x.dtype)
+    return freeze(to_array(x, dtype, shape_argument("the array's shape", shape_of(x)), MEMBER))
+
+
+def _to_ints(x: ArrayLike) -> NDArray[np.integer[Any]]:
+    try:
+        return _frozen_array(x, "iu", "int64")
+    except ElementError as error:
+        try:
+            return _frozen_array(x, "iu", "uint64")
+        except ElementError:
+            raise error from None
+
+
+def _to_floats(x: ArrayLike) -> NDArray[np.floating[Any]]:
+    return _frozen_array(x, "f", "float64")
+
+
+def _to_bools(x: ArrayLike) -> NDArray[np.bool_]:
+    return _frozen_array(x, "b", "bool")
+
+
+def _float_key(x: float) -> Hashable:
+    return None if math.isnan(x) else x
+
+
+def _array_key(x: Array) -> Hashable:
+    if x.dtype.kind == "f":
+        # One spelling for each NaN, and for zero.
+        return x.shape, np.add(np.where(np.isnan(x), np.nan, x), 0.0, dtype=np.float64).tobytes()
+    if x.dtype.kind == "b":
+        return x.shape, x.tobytes()
+    # The sign tells apart an int64 and a uint64 that have the same bits.
+    return x.shape, bool((x < 0).any()), x.astype(np.uint64).tobytes()
+
+
+@final
+@attrs.frozen
+class Null:
+    """No value."""
+
+
+@final
+@attrs.frozen
+class Bool:
+    """One bool."""
+
+    value: bool = attrs.field(converter=_to_bool)
+
+
+@final
+@attrs.frozen
+class Int:
+    """One integer, of any size."""
+
+    value: int = attrs.field(converter=_to_int)
+
+
+@final
+@attrs.frozen
+class Float:
+    """One float64."""
+
+    value: float = attrs.field(converter=_to_float, eq=_float_key)
+
+
+@final
+@attrs.frozen
+class String:
+    """Text that UTF-8 can carry."""
+
+    value: str = attrs.field(converter=_to_str)
+
+
+class _PicklesPortably:
+    __slots__ = ()
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        return type(self), (PortableArray(self.value),)
+
+    def __copy__(self) -> Any:
+        return self
+
+
+@final
+@attrs.frozen(cache_hash=True)
+class IntArray(_PicklesPortably):
+    """A read-only copy of an integer array. Lists become int64, or uint64 if they need it."""
+
+    value: NDArray[np.integer[Any]] = attrs.field(converter=_to_ints, eq=_array_key)
+
+
+@final
+@attrs.frozen(cache_hash=True)
+class FloatArray(_PicklesPortably):
+    """A read-only copy of a float array. Lists become float64."""
+
+    value: NDArray[np.floating[Any]] = attrs.field(converter=_to_floats, eq=_array_key)
+
+
+@final
+@attrs.frozen(cache_hash=True)
+class BoolArray(_PicklesPortably):
+    """A read-only copy of a bool array."""
+
+    value: NDArray[np.bool_] = attrs.field(converter=_to_bools, eq=_array_key)
+
+
+@final
+@attrs.frozen(init=False, slots=False, match_args=False)
+class List:
+    """Values in order."""
+
+    __match_args__ = ("items",)
+
+    items: tuple[Value, ...]
+    _depth: int = attrs.field(eq=False, repr=False)
+
+    def __init__(self, items: Iterable[Value] = ()) -> None:
+        items = ordered_argument("List's items", items)
+        self.__attrs_init__(items, _depth_over(items))
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.items)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return List, (self.items,)
+
+
+@final
+@attrs.frozen(init=False, slots=False, match_args=False, repr=False)
+class Dict:
+    """Values by name, from a mapping or pairs. `fields` is a read-only mapping."""
+
+    __match_args__ = ("fields",)
+
+    fields: Mapping[str, Value] = attrs.field(eq=dict)
+    _depth: int = attrs.field(eq=False)
+
+    def __init__(self, fields: Mapping[str, Value] | Iterable[tuple[str, Value]] = ()) -> None:
+        by_name = fields_argument("Dict's fields", fields)
+        self.__attrs_init__(MappingProxyType(by_name), _depth_over(by_name.values()))
+
+    def _with_field(self, key: str, item: Value) -> Dict:
+        """Replace one field, sharing the rest: a wide Dict has a near miss for each."""
+        changed = Dict.__new__(Dict)
+        fields = ChainMap({key: item}, self.fields)  # type: ignore[arg-type]  # never written to
+        changed.__attrs_init__(MappingProxyType(fields), max(self._depth, _depth_over([item])))
+        return changed
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(frozenset(self.fields.items()))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"Dict({dict(self.fields)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dict, (dict(self.fields),)
+
+
+Value: TypeAlias = (
+    Null | Bool | Int | Float | String | IntArray | FloatArray | BoolArray | List | Dict
+)
+
+_TOO_DEEP = f"values nest to at most {MAX_VALUE_DEPTH} levels"
+
+
+def _depth_over(children: Collection[object]) -> int:
+    depth = 1
+    for child in children:
+        if type(child) is List or type(child) is Dict:
+            depth = max(depth, child._depth + 1)
+        elif not isinstance(child, Value):
+            raise ArgumentTypeError(f"expected a Value, got {describe(child)}: see value.of")
+    if depth > MAX_VALUE_DEPTH:
+        raise ArgumentError(_TOO_DEEP)
+    return depth
+
+
+def of(obj: object) -> Value:
+    """Convert plain Python and NumPy data, such as an info dict. Tuples become Lists."""
+    return _of(obj, MAX_VALUE_DEPTH)
+
+
+def of_array(array: Array) -> IntArray | FloatArray | BoolArray:
+    """Wrap an array in the variant that its dtype calls for."""
+    if array.dtype.kind == "f":
+        return FloatArray(array)
+    return BoolArray(array) if array.dtype.kind == "b" else IntArray(array)
+
+
+def _of(obj: object, levels_left: int) -> Value:
+    match obj:
+        case None:
+            return Null()
+        case bool() | np.bool_():
+            return Bool(obj)
+        case int() | np.integer():
+            return Int(obj)
+        case float() | np.floating():
+            return Float(obj)
+        case str():
+            return String(obj)
+        case np.ndarray():
+            return of_array(obj)
+        case list() | tuple() | Mapping() if not levels_left:
+            raise ArgumentError(_TOO_DEEP)
+        case list() | tuple():
+            return List(located(range(len(obj)), (_of(item, levels_left - 1) for item in obj)))
+        case Mapping():
+            keys = [text_argument("a key", key) for key in obj]
+            items = located(keys, (_of(item, levels_left - 1) for item in obj.values()))
+            return Dict(zip(keys, items, strict=True))
+        case _ if isinstance(obj, Value):
+            return obj
+        case _:
+            raise ArgumentTypeError(f"no Value stands for {describe(obj)}")
+
+
+def to_python(v: Value) -> Any:
+    """Convert to None, numbers, strings, writable arrays, lists and dicts."""
+    if not isinstance(v, Value):
+        raise ArgumentTypeError(f"expected a Value, got {describe(v)}")
+    match v:
+        case Null():
+            return None
+        case Bool() | Int() | Float() | String():
+            return v.value
+        case IntArray() | FloatArray() | BoolArray():
+            return v.value.copy()
+        case List():
+            return [to_python(item) for item in v.items]
+        case Dict():
+            return {key: to_python(item) for key, item in v.fields.items()}
+        case _:
+            assert_never(v)
