@@ -1,0 +1,243 @@
+"""Hypothesis strategies: the members of a space, and specs of every kind."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, TypeVar, assert_never
+
+import numpy as np
+
+from fehu_py import spec as kinds
+from fehu_py.arguments import DTYPES, int_argument
+from fehu_py.errors import ElementError
+from fehu_py.extras import needs_extra
+from fehu_py.numbers import INT_RANGES, Array, DType, Shape
+from fehu_py.rng import make_rng
+from fehu_py.spaces import stacking
+from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.graph import GraphInstance
+from fehu_py.spec import Spec
+from fehu_py.spec.composites import has_leaves
+from fehu_py.spec.leaves import DEFAULT_CHARSET, ArraySpec
+
+with needs_extra("hypothesis"):
+    from hypothesis import strategies as st
+
+T = TypeVar("T")
+
+# Hypothesis gives up on an example of many choices. Anything longer is built from this many.
+_MOST_DRAWN = 16
+# A longest Text or Sequence past this is too slow to be worth reaching.
+_LONGEST_REACHED = 1000
+
+_SEEDS = st.integers(0, 2**32 - 1)
+
+
+def elements(space: Space[T]) -> st.SearchStrategy[T]:
+    """Generate members of `space` in their declared type, bounds and infinities among them.
+
+    They shrink toward zero, toward the first option, and toward the fewest parts.
+
+    >>> from hypothesis import find
+    >>> from fehu_py import Discrete, Sequence
+    >>> find(elements(Sequence(Discrete(100))), lambda items: max(items, default=0) > 41)
+    (42,)
+    """
+    builtins = _builtin_elements(space_argument("space", space).spec)
+    return builtins if space._is_builtin else _converted(space, builtins)
+
+
+@st.composite
+def _converted(draw: st.DrawFn, space: Space[T], builtins: st.SearchStrategy[Any]) -> T:
+    try:
+        return space._from_builtin(draw(builtins))
+    except ElementError:
+        # Filtering would starve on a space that accepts little of its base.
+        return space.sample(rng=make_rng(draw(_SEEDS)))
+
+
+def _builtin_elements(spec: Spec) -> st.SearchStrategy[Any]:
+    match spec:
+        case kinds.DiscreteSpec(n, start):
+            return _numbers(spec.dtype, start, start + n - 1)
+        case kinds.BoxSpec() | kinds.MultiBinarySpec() | kinds.MultiDiscreteSpec():
+            return _small_arrays(spec) if spec.low.size <= _MOST_DRAWN else _large_arrays(spec)
+        case kinds.TextSpec(longest, shortest, charset):
+            return _runs(st.sampled_from(charset), shortest, longest).map("".join)
+        case kinds.TupleSpec(children):
+            return st.tuples(*map(_builtin_elements, children))
+        case kinds.DictSpec(fields):
+            parts = st.tuples(*map(_builtin_elements, fields.values()))
+            return parts.map(lambda items: dict(zip(fields, items, strict=True)))
+        case kinds.SequenceSpec(base, shortest, longest, stack):
+            runs = _runs(_builtin_elements(base), shortest, longest)
+            return runs.map(partial(stacking.stack, from_spec(base)) if stack else tuple)
+        case kinds.OneOfSpec(branches):
+            tagged = (st.tuples(st.just(i), _builtin_elements(b)) for i, b in enumerate(branches))
+            return st.one_of(*tagged)
+        case kinds.GraphSpec():
+            return _graphs(spec)
+        case _:
+            assert_never(spec)
+
+
+def _numbers(dtype: DType, low: Any, high: Any) -> st.SearchStrategy[Any]:
+    if dtype.kind == "f":
+        width: Any = 8 * dtype.itemsize
+        return st.floats(low, high, width=width) | st.sampled_from([low, high])
+    return st.integers(int(low), int(high)) | st.sampled_from([int(low), int(high)])
+
+
+def _array(numbers: Sequence[Any], dtype: DType, shape: Shape) -> Array:
+    return np.array(numbers, dtype).reshape(shape)
+
+
+def _small_arrays(spec: ArraySpec) -> st.SearchStrategy[Array]:
+    lows, highs = spec.low.ravel().tolist(), spec.high.ravel().tolist()
+    items = st.tuples(*map(partial(_numbers, spec.dtype), lows, highs))
+    numbers = items | st.sampled_from([lows, highs])
+    return numbers.map(partial(_array, dtype=spec.dtype, shape=spec.shape))
+
+
+@st.composite
+def _large_arrays(draw: st.DrawFn, spec: ArraySpec) -> Array:
+    """Draw a background, and then a few items one by one."""
+    background = draw(st.sampled_from(["zero", "low", "high", "noise"]))
+    array: Array
+    if background == "zero":
+        array = from_spec(spec).clip(np.zeros(spec.shape, spec.dtype))
+    elif background == "noise":
+        array = from_spec(spec).sample(rng=make_rng(draw(_SEEDS)))
+    else:
+        array = (spec.low if background == "low" else spec.high).copy()
+    for i in draw(st.lists(st.integers(0, array.size - 1), max_size=_MOST_DRAWN)):
+        array.flat[i] = draw(_numbers(spec.dtype, spec.low.item(i), spec.high.item(i)))
+    return array
+
+
+def _runs(
+    items: st.SearchStrategy[T], shortest: int, longest: int | None
+) -> st.SearchStrategy[list[T]]:
+    """Generate lists of an allowed length. A long one repeats its first items."""
+    if longest is not None and longest <= _MOST_DRAWN:
+        return st.lists(items, min_size=shortest, max_size=longest)
+    lengths = st.just(shortest)
+    if longest is not None and longest <= _LONGEST_REACHED:
+        lengths |= st.integers(shortest, longest) | st.just(longest)
+    patterns = st.lists(items, min_size=min(shortest, _MOST_DRAWN), max_size=_MOST_DRAWN)
+    return st.builds(_repeated, patterns, lengths)
+
+
+def _repeated(pattern: list[T], length: int) -> list[T]:
+    return list(itertools.islice(itertools.cycle(pattern), max(length, len(pattern))))
+
+
+@st.composite
+def _graphs(draw: st.DrawFn, spec: kinds.GraphSpec) -> GraphInstance:
+    rows = draw(st.lists(_builtin_elements(spec.node_space), max_size=4))
+    nodes = stacking.stack(from_spec(spec.node_space), rows)
+    if rows and spec.edge_space is not None:
+        ends = st.integers(0, len(rows) - 1)
+        linked = st.tuples(st.tuples(ends, ends), _builtin_elements(spec.edge_space))
+        if pairs := draw(st.lists(linked, max_size=4)):
+            links, edges = zip(*pairs, strict=True)
+            batch = stacking.stack(from_spec(spec.edge_space), edges)
+            return GraphInstance(nodes, batch, np.array(links, np.int32))
+    return GraphInstance(nodes, None, None)
+
+
+def specs(*, max_depth: int = 3) -> st.SearchStrategy[Spec]:
+    """Generate specs of every kind, dtype and nesting, with bounds out to each dtype's limits.
+
+    Their elements are small. They shrink toward `DiscreteSpec(1)`. `max_depth=0` gives leaves.
+
+    >>> from hypothesis import find
+    >>> find(specs(), lambda spec: spec.kind == "Sequence")
+    SequenceSpec(DiscreteSpec(1))
+    """
+    return _specs(int_argument("max_depth", max_depth, 0, 8), True)
+
+
+_ALL_DTYPES = st.sampled_from([DTYPES["float32"], *DTYPES.values()])
+_INTEGER_DTYPES = st.sampled_from([DTYPES["int64"], *(d for d in INT_RANGES if d.kind != "b")])
+_SIZES = st.sampled_from([1, 2, 3, 1, 2, 3, 0])
+_SHAPES = st.lists(_SIZES, max_size=3).map(tuple) | st.sampled_from([(2,), (5,), (17,), (6, 6)])
+_NAMES = st.text("abc", min_size=1, max_size=2) | st.text(max_size=3)
+_CHARSETS = st.just(DEFAULT_CHARSET) | st.text('ab \0\n"é€\U0001f600', min_size=1, max_size=5)
+
+
+@st.composite
+def _specs(draw: st.DrawFn, depth: int, may_hold_graph: bool) -> Spec:
+    names = ["Discrete", "Box", "MultiBinary", "MultiDiscrete", "Text"]
+    if depth:
+        # A sample of a Graph has up to a hundred parts, so Graphs of Graphs are slow.
+        names += ["Tuple", "Dict", "Sequence", "OneOf", *["Graph"] * may_hold_graph]
+    kind = draw(st.sampled_from(names))
+    children = _specs(depth - 1, may_hold_graph and kind != "Graph")
+    match kind:
+        case "Discrete":
+            return draw(_discrete_specs())
+        case "Box":
+            dtype, shape = draw(_ALL_DTYPES), draw(_SHAPES)
+            return kinds.BoxSpec(*draw(_bounds(dtype, shape)), shape, dtype)
+        case "MultiBinary":
+            return kinds.MultiBinarySpec(draw(_SHAPES.filter(lambda shape: shape[-1:] != (0,))))
+        case "MultiDiscrete":
+            return draw(_multi_discrete_specs())
+        case "Text":
+            shortest = draw(st.integers(0, 3))
+            return kinds.TextSpec(shortest + draw(st.integers(0, 5)), shortest, draw(_CHARSETS))
+        case "Tuple":
+            return kinds.TupleSpec(draw(st.lists(children, max_size=3)))
+        case "Dict":
+            return kinds.DictSpec(draw(st.dictionaries(_NAMES, children, max_size=3)))
+        case "Sequence":
+            base, shortest = draw(children), draw(st.integers(0, 2))
+            longest = draw(st.none() | st.integers(shortest, 3) | st.just(3))
+            stack = has_leaves(base) and draw(st.booleans())
+            return kinds.SequenceSpec(base, shortest, longest, stack)
+        case "OneOf":
+            return kinds.OneOfSpec(draw(st.lists(children, min_size=1, max_size=3)))
+        case _:
+            rows = children.filter(has_leaves)
+            return kinds.GraphSpec(draw(rows), draw(st.none() | rows))
+
+
+@st.composite
+def _ranges(draw: st.DrawFn, dtype: DType) -> tuple[Any, Any]:
+    """Draw a low and a high bound: mostly a few steps apart, but also the dtype's whole range."""
+    if dtype.kind == "f":
+        ends = st.integers(-3, 3).map(float) | _numbers(dtype, -math.inf, math.inf)
+        low, high = sorted([draw(ends), draw(ends)])
+        return (-low, high) if low == math.inf else (low, -high if high == -math.inf else high)
+    lowest, highest = INT_RANGES[dtype]
+    low = draw(st.integers(max(lowest, -2), min(highest, 2)) | _numbers(dtype, lowest, highest))
+    near = st.integers(low, min(low + 4, highest))
+    return low, draw(near if draw(st.integers(0, 3)) < 3 else _numbers(dtype, low, highest))
+
+
+@st.composite
+def _bounds(draw: st.DrawFn, dtype: DType, shape: Shape) -> tuple[Array, Array]:
+    """Draw one range for all items, or a few that take turns."""
+    ranges = np.array(draw(st.lists(_ranges(dtype), min_size=1, max_size=3)), dtype)
+    return np.resize(ranges[:, 0], shape), np.resize(ranges[:, 1], shape)
+
+
+@st.composite
+def _discrete_specs(draw: st.DrawFn) -> Spec:
+    dtype = draw(_INTEGER_DTYPES)
+    low, high = draw(_ranges(dtype))
+    n = min(high - low + 1, 2**64 - 1)
+    names = st.lists(_NAMES, min_size=n, max_size=n, unique=True) if n <= 5 else st.nothing()
+    return kinds.DiscreteSpec(n, low, dtype, draw(st.none() | names))
+
+
+@st.composite
+def _multi_discrete_specs(draw: st.DrawFn) -> Spec:
+    dtype, shape = draw(_INTEGER_DTYPES), draw(_SHAPES)
+    low, high = draw(_bounds(dtype, shape))
+    pairs = zip(low.ravel().tolist(), high.ravel().tolist(), strict=True)
+    sizes = [min(last - first + 1, 2**64 - 1) for first, last in pairs]
+    return kinds.MultiDiscreteSpec(_array(sizes, DTYPES["uint64"], shape), low, dtype)

@@ -1,0 +1,197 @@
+"""Named spaces of every kind for parametrized tests, and a strict comparison of elements.
+
+`SPACES` maps a name to a space, and `every_space` runs a test once for each, as `space`.
+The spaces are shared: pass `rng=` to sample one, and never seed it.
+"""
+
+import dataclasses
+import enum
+from typing import NamedTuple, TypedDict
+
+import attrs
+import numpy as np
+import pytest
+
+import fehu_py as fh
+
+
+class Move(enum.Enum):
+    LEFT = "l"
+    RIGHT = "r"
+    JUMP = "j"
+
+
+class Gear(enum.IntEnum):
+    LOW = 1
+    HIGH = 2
+
+
+class Reading(TypedDict):
+    pos: np.ndarray
+    lives: int
+
+
+@attrs.frozen
+class Arm:
+    joints: np.ndarray
+    grip: int
+
+
+@dataclasses.dataclass
+class Order:
+    move: Move
+    note: str
+
+
+class Cell(NamedTuple):
+    row: int
+    column: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Robot:
+    cell: Cell
+    arm: Arm
+    gear: Gear
+
+
+class Switch(fh.Derived):
+    """A user's space that covers its whole base."""
+
+    def __init__(self):
+        super().__init__(fh.Discrete(2))
+
+    def _to_base(self, x):
+        return ["off", "on"].index(x)
+
+    def _from_base(self, b):
+        return ["off", "on"][b]
+
+
+class Phasor(fh.Derived):
+    """Complex numbers, on a Box."""
+
+    def __init__(self):
+        super().__init__(fh.Box(-1, 1, (2,), np.float64))
+
+    def _to_base(self, x):
+        if not isinstance(x, complex):
+            raise TypeError("not a complex number")
+        return np.array([x.real, x.imag])
+
+    def _from_base(self, b):
+        return complex(*b)
+
+
+class Even(fh.Derived):
+    """A user's space that accepts only part of its base."""
+
+    def __init__(self):
+        super().__init__(fh.Discrete(10))
+
+    def _to_base(self, x):
+        if x % 2:
+            raise ValueError("odd")
+        return x
+
+    def _from_base(self, b):
+        return b
+
+    def _sample(self, rng):
+        return 2 * int(rng.integers(5))
+
+
+READING = fh.record(Reading(pos=fh.field(fh.Box(-1, 1, (2,))), lives=fh.field(fh.Discrete(4))))
+ARM = fh.record(Arm(joints=fh.field(fh.Box(-3, 3, (3,))), grip=fh.field(fh.Discrete(2))))
+ORDER = fh.record(Order(move=fh.field(fh.Choice(Move)), note=fh.field(fh.Text(5))))
+CELL = fh.record(Cell(row=fh.field(fh.Discrete(3)), column=fh.field(fh.Discrete(4, start=1))))
+ROBOT = fh.record(Robot, cell=CELL, arm=ARM, gear=fh.Choice(Gear))
+
+BUILTIN_SPACES = {
+    "discrete": fh.Discrete(5),
+    "discrete_negative_int8": fh.Discrete(4, start=-2, dtype=np.int8),
+    "discrete_labelled": fh.Discrete(2, labels=["no", "yes"]),
+    "box": fh.Box(-1, 1, (4,)),
+    "box_varied": fh.Box([-1.2, -0.07], [0.6, 0.07]),
+    "box_open": fh.Box([-np.inf, 0, -np.inf], [np.inf, np.inf, 2], dtype=np.float64),
+    "box_float16": fh.Box(0, 1, (2, 3), np.float16),
+    "box_scalar": fh.Box(0, 10, ()),
+    "box_empty": fh.Box(0, 1, (0, 2)),
+    "box_image": fh.Box(0, 255, (6, 8, 3), np.uint8),
+    "box_int64": fh.Box(-np.inf, np.inf, (2,), np.int64),
+    "box_uint64": fh.Box(0, 2**64 - 1, (2,), np.uint64),
+    "box_bool": fh.Box(0, 1, (3,), np.bool_),
+    "multi_binary": fh.MultiBinary(5),
+    "multi_binary_grid": fh.MultiBinary([2, 3]),
+    "multi_discrete": fh.MultiDiscrete([3, 2, 4]),
+    "multi_discrete_grid": fh.MultiDiscrete([[2, 3], [4, 2]], start=-1, dtype=np.int16),
+    "text": fh.Text(6),
+    "text_unicode": fh.Text(4, min_length=1, charset="a\0é\U0001f600"),
+    "tuple": fh.Tuple(fh.Discrete(3), fh.Box(0, 1, (2,)), fh.Text(3)),
+    "tuple_empty": fh.Tuple(),
+    "dict": fh.Dict({"pos": fh.Box(-1, 1, (2,)), "lives": fh.Discrete(4)}),
+    "dict_unsorted": fh.Dict(z=fh.MultiBinary(2), a=fh.Discrete(2)),
+    "dict_empty": fh.Dict(),
+    "dict_nested": fh.Dict(
+        goal=fh.Dict(pos=fh.Box(-1, 1, (2,)), name=fh.Text(4)),
+        seen=fh.Tuple(fh.MultiDiscrete([2, 3]), fh.Dict()),
+    ),
+    "sequence": fh.Sequence(fh.Discrete(3)),
+    "sequence_bounded": fh.Sequence(fh.Box(0, 1, (2,)), min_length=1, max_length=3),
+    "sequence_stacked": fh.Sequence(fh.Box(0, 1, (2,)), stack=True),
+    "sequence_stacked_dict": fh.Sequence(
+        fh.Dict(kind=fh.Discrete(3), name=fh.Text(2)), max_length=3, stack=True
+    ),
+    "one_of": fh.OneOf(fh.Discrete(3), fh.Box(-1, 1, (2,))),
+    "one_of_composites": fh.OneOf(
+        fh.Dict(a=fh.Discrete(2)), fh.Tuple(fh.Text(2), fh.MultiBinary(2)), fh.Tuple()
+    ),
+    "graph": fh.Graph(fh.Box(0, 1, (3,)), fh.Discrete(2)),
+    "graph_without_edges": fh.Graph(fh.Discrete(4)),
+    "graph_of_dicts": fh.Graph(fh.Dict(at=fh.Box(0, 1, (2,)), tag=fh.Text(2)), fh.MultiBinary(2)),
+}
+
+TYPED_SPACES = {
+    "record_typed_dict": READING,
+    "record_attrs": ARM,
+    "record_dataclass": ORDER,
+    "record_named_tuple": CELL,
+    "record_nested": ROBOT,
+    "choice_enum": fh.Choice(Move),
+    "choice_int_enum": fh.Choice(Gear),
+    "choice_numbers": fh.Choice([1, 2, 4]),
+    "choice_tuples": fh.Choice([(0, 1), (1, 0), (-1, 0)]),
+    "choice_labelled": fh.Choice([None, "x"], labels=["nothing", "something"]),
+    "derived": Switch(),
+    "derived_on_box": Phasor(),
+    "derived_partial": Even(),
+    "tuple_of_typed": fh.Tuple(CELL, fh.Choice(Move), Switch()),
+    "dict_of_typed": fh.Dict(arm=ARM, even=Even()),
+    "sequence_of_records": fh.Sequence(ORDER, max_length=3),
+    "sequence_stacked_records": fh.Sequence(ROBOT, max_length=3, stack=True),
+    "sequence_stacked_partial": fh.Sequence(Even(), max_length=3, stack=True),
+    "one_of_typed": fh.OneOf(fh.Choice(Move), CELL, Phasor()),
+    "graph_of_typed": fh.Graph(CELL, fh.Choice(Move)),
+    "graph_of_partial": fh.Graph(Even(), Even()),
+}
+
+SPACES = BUILTIN_SPACES | TYPED_SPACES
+
+every_space = pytest.mark.parametrize("space", SPACES.values(), ids=list(SPACES))
+
+
+def same_element(a, b):
+    """Say whether two elements or batches agree in every type, dtype, shape, key order and bit."""
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, np.ndarray | np.generic):
+        return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
+    if isinstance(a, dict):
+        return list(a) == list(b) and all(map(same_element, a.values(), b.values()))
+    if isinstance(a, tuple | list):
+        return len(a) == len(b) and all(map(same_element, a, b))
+    if attrs.has(type(a)):
+        return same_element(attrs.astuple(a, recurse=False), attrs.astuple(b, recurse=False))
+    if dataclasses.is_dataclass(a):
+        return same_element(vars(a), vars(b))
+    return a == b
