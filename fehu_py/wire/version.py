@@ -1,0 +1,16 @@
+"""The version of the wire format, which every document and message carries."""
+
+from typing import Final
+
+from fehu_py.errors import ElementError, describe
+
+VERSION: Final = 1
+
+
+def unreadable_version(found: object) -> ElementError:
+    """Say why something of another version is refused."""
+    is_newer = type(found) is int and found > VERSION
+    return ElementError(
+        f"the version is {describe(found)}, but this release of fehu_py reads version {VERSION}"
+        + ("; a newer release may read it" if is_newer else "")
+    )
