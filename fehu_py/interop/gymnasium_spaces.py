@@ -1,0 +1,143 @@
+"""Gymnasium's spaces as specs, and specs as Gymnasium's spaces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, assert_never
+
+import numpy as np
+
+from fehu_py import spec as specs
+from fehu_py.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    FehuError,
+    UnsupportedSpaceError,
+    describe,
+    describe_exception,
+    located,
+)
+from fehu_py.extras import needs_extra
+from fehu_py.limits import MAX_SPACE_DEPTH
+
+with needs_extra("gymnasium"):
+    import gymnasium
+    from gymnasium import spaces
+    from gymnasium.spaces.text import alphanumeric
+
+# A string this long falls into its own set's order less than once in three million processes.
+_SHORTEST_RECOGNISED_SET = 10
+
+
+def read_space(space: spaces.Space[Any], depth: int = 0) -> specs.Spec:
+    """Describe a Gymnasium space. Raises `UnsupportedSpaceError` at a part that no spec can."""
+    if depth > MAX_SPACE_DEPTH:
+        raise UnsupportedSpaceError(f"spaces nest to at most {MAX_SPACE_DEPTH} levels")
+    try:
+        return _read(space, depth)
+    except (ArgumentError, ArgumentTypeError) as error:
+        raise UnsupportedSpaceError(error.reason, error.path) from None
+
+
+def _read(space: spaces.Space[Any], depth: int) -> specs.Spec:
+    parts = parts_of(space)
+    children = located(list(parts), (read_space(part, depth + 1) for part in parts.values()))
+    match space:
+        case spaces.Discrete():
+            return specs.DiscreteSpec(space.n, space.start, np.dtype(space.dtype))
+        case spaces.Box():
+            return specs.BoxSpec(space.low, space.high, space.shape, np.dtype(space.dtype))
+        case spaces.MultiBinary():
+            return specs.MultiBinarySpec(space.shape)
+        case spaces.MultiDiscrete():
+            return specs.MultiDiscreteSpec(space.nvec, space.start, np.dtype(space.dtype))
+        case spaces.Text():
+            return specs.TextSpec(space.max_length, space.min_length, _charset(space))
+        case spaces.Tuple():
+            return specs.TupleSpec(children)
+        case spaces.Dict():
+            return specs.DictSpec(zip(space.spaces, children, strict=True))
+        case spaces.Sequence():
+            return specs.SequenceSpec(children[0], stack=space.stack)
+        case spaces.OneOf():
+            return specs.OneOfSpec(children)
+        case spaces.Graph():
+            return specs.GraphSpec(*children)
+        case _:
+            raise UnsupportedSpaceError(
+                f"{describe(type(space))} is a custom space; for an environment, give "
+                "from_gymnasium a stand-in as observation_space= or action_space="
+            )
+
+
+def parts_of(space: spaces.Space[Any]) -> dict[str | int, spaces.Space[Any]]:
+    """Map each step of a path to the Gymnasium space that it leads to."""
+    match space:
+        case spaces.Tuple() | spaces.OneOf():
+            return dict(enumerate(space.spaces))
+        case spaces.Dict():
+            return dict(space.spaces.items())
+        case spaces.Sequence():
+            return {"base": space.feature_space}
+        case spaces.Graph() if space.edge_space is not None:
+            return {"node_space": space.node_space, "edge_space": space.edge_space}
+        case spaces.Graph():
+            return {"node_space": space.node_space}
+        case _:
+            return {}
+
+
+def _charset(space: spaces.Text) -> Iterable[str]:
+    """Keep the order of a charset that was a string, and sort one that was a set."""
+    # Gymnasium 1.2 lists a set, as its default is, in hash order, which differs in each process.
+    order = space.character_list
+    was_a_set = order in (tuple(space.character_set), tuple(alphanumeric))
+    return sorted(order) if was_a_set and len(order) >= _SHORTEST_RECOGNISED_SET else order
+
+
+def build_space(spec: specs.Spec) -> spaces.Space[Any]:
+    """Make a new Gymnasium space, which drops labels and a Sequence's length bounds."""
+    try:
+        return _build(spec)
+    except FehuError:
+        raise
+    except (AssertionError, OverflowError, TypeError, ValueError) as error:
+        raise UnsupportedSpaceError(
+            f"Gymnasium {gymnasium.__version__} cannot build {spec!r}: {describe_exception(error)}"
+        ) from error
+
+
+def _build(spec: specs.Spec) -> spaces.Space[Any]:
+    match spec:
+        case specs.DiscreteSpec(n, start, dtype):
+            if dtype == np.int64:  # Gymnasium 1.2.0 has only this one, and no argument for it.
+                return spaces.Discrete(n, start=start)
+            return spaces.Discrete(n, start=start, dtype=dtype)
+        case specs.BoxSpec(low, high, shape, dtype):
+            return spaces.Box(low.copy(), high.copy(), shape, dtype)
+        case specs.MultiBinarySpec(size):
+            return spaces.MultiBinary(size)
+        case specs.MultiDiscreteSpec(nvec, starts, dtype):
+            return spaces.MultiDiscrete(nvec, dtype, start=starts)
+        case specs.TextSpec(max_length, min_length, charset):
+            return spaces.Text(max_length, min_length=min_length, charset=charset)
+        case specs.TupleSpec(children):
+            return spaces.Tuple(_build_each(dict(enumerate(children))))
+        case specs.DictSpec(fields):
+            # Gymnasium would sort a mapping.
+            return spaces.Dict(list(zip(fields, _build_each(dict(fields)), strict=True)))
+        case specs.SequenceSpec():
+            return spaces.Sequence(_build_each({"base": spec.base})[0], stack=spec.stack)
+        case specs.OneOfSpec(branches):
+            return spaces.OneOf(_build_each(dict(enumerate(branches))))
+        case specs.GraphSpec(nodes, edges):
+            if edges is None:
+                return spaces.Graph(_build_each({"node_space": nodes})[0], None)
+            node_space, edge_space = _build_each({"node_space": nodes, "edge_space": edges})
+            return spaces.Graph(node_space, edge_space)
+        case _:
+            assert_never(spec)
+
+
+def _build_each(children: dict[Any, specs.Spec]) -> list[spaces.Space[Any]]:
+    return located(list(children), map(build_space, children.values()))

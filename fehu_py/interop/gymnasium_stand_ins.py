@@ -1,0 +1,86 @@
+"""A space of ours that stands in for a Gymnasium environment's own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from fehu_py import spec as specs
+from fehu_py.errors import ArgumentError, describe, located
+from fehu_py.extras import needs_extra
+from fehu_py.interop.gymnasium_elements import Conversion, exporter, importer, unchanged
+from fehu_py.interop.gymnasium_spaces import parts_of
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.product import Product
+from fehu_py.spec.composites import children_of
+from fehu_py.spec.leaves import ArraySpec
+
+with needs_extra("gymnasium"):
+    from gymnasium import spaces
+
+_ARRAYS = (spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete)
+_COMPOSITES = (spaces.Tuple, spaces.Dict, spaces.Sequence, spaces.OneOf, spaces.Graph)
+_STANDARD = (spaces.Discrete, spaces.Text, *_ARRAYS, *_COMPOSITES)
+
+
+class Crossing(NamedTuple):
+    """The conversions from Gymnasium's elements to ours, and back."""
+
+    inward: Conversion
+    outward: Conversion
+
+
+def require_same_form(spec: specs.Spec, theirs: spaces.Space[Any]) -> None:
+    """Refuse a stand-in of another kind, shape or set of keys. Bounds and dtypes may differ."""
+    if not isinstance(theirs, _STANDARD):
+        return
+    our_parts, their_parts = _parts_of_spec(spec), parts_of(theirs)
+    if not _has_form(spec, theirs) or our_parts.keys() != their_parts.keys():
+        raise ArgumentError(f"{spec!r} cannot stand in for Gymnasium's {describe(str(theirs))}")
+    steps = list(our_parts)
+    located(steps, (require_same_form(our_parts[step], their_parts[step]) for step in steps))
+
+
+def _has_form(spec: specs.Spec, theirs: spaces.Space[Any]) -> bool:
+    if isinstance(spec, ArraySpec):
+        return isinstance(theirs, _ARRAYS) and spec.shape == theirs.shape
+    if isinstance(spec, specs.DiscreteSpec) and isinstance(theirs, spaces.Discrete):
+        # A label must name a number that the environment knows.
+        return spec.labels is None or bool(spec.start == theirs.start and spec.n <= theirs.n)
+    if isinstance(spec, specs.SequenceSpec) and isinstance(theirs, spaces.Sequence):
+        return spec.stack == theirs.stack
+    return isinstance(theirs, getattr(spaces, spec.kind))
+
+
+def _parts_of_spec(spec: specs.Spec) -> dict[str | int, specs.Spec]:
+    if isinstance(spec, specs.TupleSpec | specs.DictSpec | specs.OneOfSpec):
+        return dict(children_of(spec))
+    names = "base", "node_space", "edge_space"
+    return {name: part for name in names if (part := getattr(spec, name, None)) is not None}
+
+
+def crossing(ours: Space[Any], theirs: spaces.Space[Any]) -> Crossing:
+    """Choose the conversions. A custom space's elements are its stand-in's, and cross unchanged."""
+    if not isinstance(theirs, _STANDARD):
+        return Crossing(unchanged, unchanged)
+    if not (isinstance(ours, Product) and _holds_custom(theirs)):
+        return Crossing(importer(ours), exporter(ours))
+    their_parts = parts_of(theirs)
+    pairs = zip(ours._steps, ours._subspaces, strict=True)
+    inward, outward = zip(*[crossing(part, their_parts[step]) for step, part in pairs], strict=True)
+    return Crossing(
+        partial(_convert_parts, ours._plain, ours, inward),
+        partial(_convert_parts, ours, ours._plain, outward),
+    )
+
+
+def _holds_custom(space: spaces.Space[Any]) -> bool:
+    return not isinstance(space, _STANDARD) or any(map(_holds_custom, parts_of(space).values()))
+
+
+def _convert_parts(
+    source: Product[Any], target: Product[Any], conversions: Sequence[Conversion], x: object
+) -> Any:
+    pairs = zip(conversions, source._split(x), strict=True)
+    return target._join(located(source._steps, (convert(part) for convert, part in pairs)))
