@@ -62,9 +62,11 @@ class FromGymnasium(Env[Obs, Act]):
             return self.gymnasium_env.get_wrapper_attr(name)
 
     def __repr__(self) -> str:
+        return f"{super().__repr__()}({self._inner_name()})"
+
+    def _inner_name(self) -> str:
         inner = self.gymnasium_env.unwrapped
-        name = type(inner).__name__ if inner.spec is None else inner.spec.id
-        return f"{super().__repr__()}({printable(name)})"
+        return printable(type(inner).__name__ if inner.spec is None else inner.spec.id)
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
         # Gymnasium gives an environment that nobody has seeded 128 bits of entropy as its seed.

@@ -38,8 +38,12 @@ def require_same_form(spec: specs.Spec, theirs: spaces.Space[Any]) -> None:
     our_parts, their_parts = _parts_of_spec(spec), parts_of(theirs)
     if not _has_form(spec, theirs) or our_parts.keys() != their_parts.keys():
         raise ArgumentError(f"{spec!r} cannot stand in for Gymnasium's {describe(str(theirs))}")
-    steps = list(our_parts)
-    located(steps, (require_same_form(our_parts[step], their_parts[step]) for step in steps))
+    for step, part in our_parts.items():
+        try:
+            require_same_form(part, their_parts[step])
+        except ArgumentError as error:
+            error.under(step)
+            raise
 
 
 def _has_form(spec: specs.Spec, theirs: spaces.Space[Any]) -> bool:

@@ -1,0 +1,24 @@
+"""A Gymnasium environment under check. Only `check_env` on one imports this, and Gymnasium."""
+
+from typing import Any
+
+from fehu_py.errors import ElementError
+from fehu_py.interop.gymnasium import FromGymnasium
+from fehu_py.result import Err
+
+
+class GymnasiumSubject(FromGymnasium[Any, Any]):
+    """The bridge, less the casts and copies that would hide a fault from Gymnasium's own users."""
+
+    def original(self, observation: object) -> object:
+        """Return the newest observation as the Gymnasium environment gave it."""
+        return self._newest
+
+    def __repr__(self) -> str:
+        return self._inner_name()
+
+    def _observation(self, x: object) -> Any:
+        self._newest = x
+        if isinstance(result := self.observation_space.check(x), Err):
+            raise ElementError(f"{result.reason} (in an observation from {self!r})", result.path)
+        return result.value
