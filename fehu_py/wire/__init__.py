@@ -1,5 +1,33 @@
-"""Specs, values and elements as JSON, MessagePack and raw bytes: see docs/wire-format.md."""
+"""Specs, values and elements as JSON, MessagePack and raw bytes: see docs/wire-format.md.
+
+The readers return a `Result`. They run no code from their input, and never raise on it.
+"""
 
 from fehu_py.wire.codec import Codec
+from fehu_py.wire.documents import (
+    configure,
+    env_specs_from_json,
+    spec_from_bytes,
+    spec_from_json,
+    to_bytes,
+    to_json,
+    value_from_bytes,
+    value_from_json,
+)
+from fehu_py.wire.plain import from_plain, to_plain
+from fehu_py.wire.writing import EnvSpecs
 
-__all__ = ["Codec"]
+__all__ = [
+    "Codec",
+    "EnvSpecs",
+    "configure",
+    "env_specs_from_json",
+    "from_plain",
+    "spec_from_bytes",
+    "spec_from_json",
+    "to_bytes",
+    "to_json",
+    "to_plain",
+    "value_from_bytes",
+    "value_from_json",
+]

@@ -2,13 +2,13 @@
 
 from typing import Any, Generic, TypeVar, final
 
-from fehu_py.errors import ElementError, FehuError, describe
+from fehu_py.errors import ElementError, FehuError
 from fehu_py.numbers import MEMBER
 from fehu_py.result import Err, Ok, Result
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spec import fingerprint
 from fehu_py.wire.layout import layout_of
-from fehu_py.wire.leaf_layouts import Buffer, cut_short
+from fehu_py.wire.leaf_layouts import as_buffer, cut_short
 from fehu_py.wire.version import VERSION, unreadable_version
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Codec(Generic[T]):
         """
         try:
             if type(data) is not bytes:
-                data = _as_bytes(data)
+                data = as_buffer(data)
             if data[:_HEADER_SIZE] != self._header:
                 raise self._wrong_header(bytes(data[:_HEADER_SIZE]))
             x, end = self._read(data, _HEADER_SIZE)
@@ -93,12 +93,3 @@ class Codec(Generic[T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Codec, (self._space,)
-
-
-def _as_bytes(data: Any) -> Buffer:
-    """View a buffer as plain bytes, copying it only if it has gaps."""
-    try:
-        view = memoryview(data)
-    except (TypeError, ValueError):  # A released memoryview raises the second.
-        raise ElementError(f"expected bytes, got {describe(data)}") from None
-    return view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()

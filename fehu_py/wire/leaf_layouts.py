@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fehu_py.errors import ElementError, located
+from fehu_py.errors import ElementError, describe, located
 from fehu_py.numbers import MEMBER, Array, DType, Shape, first_index
 from fehu_py.spaces.base import Space
 
@@ -36,6 +36,15 @@ class Layout(NamedTuple):
     # The range of an element's size in bytes. The two are equal for a fixed layout.
     fewest: int
     most: int | None
+
+
+def as_buffer(data: Any) -> Buffer:
+    """View a buffer as plain bytes, copying it only if it has gaps."""
+    try:
+        view = memoryview(data)
+    except (TypeError, ValueError):  # A released memoryview raises the second.
+        raise ElementError(f"expected bytes, got {describe(data)}") from None
+    return view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()
 
 
 def cut_short(data: Buffer, end: int) -> ElementError:
