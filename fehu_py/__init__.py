@@ -1,5 +1,8 @@
 """Typed observation and action spaces for reinforcement learning."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from fehu_py import value
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.errors import (
@@ -32,6 +35,7 @@ from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec import (
     BoxSpec,
     DictSpec,
+    Difference,
     DiscreteSpec,
     GraphSpec,
     MultiBinarySpec,
@@ -41,10 +45,40 @@ from fehu_py.spec import (
     Spec,
     TextSpec,
     TupleSpec,
+    diff_spec,
     equal_spec,
     fingerprint,
+    is_subspec,
+)
+from fehu_py.transforms import (
+    BoxToMultiDiscrete,
+    DiscreteToMultiDiscrete,
+    batch_space,
+    concatenate,
+    create_empty_array,
+    flatdim,
+    flatten,
+    flatten_batch,
+    flatten_space,
+    iterate,
+    unflatten,
+    unflatten_batch,
 )
 from fehu_py.value import Value
+
+if TYPE_CHECKING:
+    from fehu_py import testing as testing
+    from fehu_py import vector as vector
+    from fehu_py import wire as wire
+    from fehu_py import wrappers as wrappers
+else:
+
+    def __getattr__(name):
+        # `fh.wire` and the like load on first use, which keeps `import fehu_py` quick.
+        if name in ("testing", "vector", "wire", "wrappers"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __version__ = "0.1.0"
 
@@ -53,12 +87,15 @@ __all__ = [
     "ArgumentTypeError",
     "Box",
     "BoxSpec",
+    "BoxToMultiDiscrete",
     "Choice",
     "Derived",
     "Dict",
     "DictSpec",
+    "Difference",
     "Discrete",
     "DiscreteSpec",
+    "DiscreteToMultiDiscrete",
     "ElementError",
     "EmptyMaskError",
     "Env",
@@ -90,11 +127,23 @@ __all__ = [
     "UnsupportedSpaceError",
     "Value",
     "Wrapper",
+    "batch_space",
+    "concatenate",
+    "create_empty_array",
+    "diff_spec",
     "equal_spec",
     "field",
     "fingerprint",
+    "flatdim",
+    "flatten",
+    "flatten_batch",
+    "flatten_space",
     "from_spec",
+    "is_subspec",
+    "iterate",
     "record",
     "rng_scope",
+    "unflatten",
+    "unflatten_batch",
     "value",
 ]

@@ -10,11 +10,14 @@ from fehu_py.spec.composites import (
     equal_spec,
     fingerprint,
 )
+from fehu_py.spec.diff import Difference, diff_spec
 from fehu_py.spec.leaves import BoxSpec, DiscreteSpec, MultiBinarySpec, MultiDiscreteSpec, TextSpec
+from fehu_py.spec.subspec import is_subspec
 
 __all__ = [
     "BoxSpec",
     "DictSpec",
+    "Difference",
     "DiscreteSpec",
     "GraphSpec",
     "MultiBinarySpec",
@@ -24,6 +27,8 @@ __all__ = [
     "Spec",
     "TextSpec",
     "TupleSpec",
+    "diff_spec",
     "equal_spec",
     "fingerprint",
+    "is_subspec",
 ]

@@ -1,0 +1,155 @@
+"""`diff_spec`: what changed between two specs, and what that does to their members."""
+
+from collections.abc import Iterator
+from typing import Literal, TypeAlias
+
+import attrs
+import numpy as np
+
+from fehu_py.errors import Path, describe, format_path, format_problem, printable
+from fehu_py.frozen_arrays import core_of
+from fehu_py.numbers import Array, first_index
+from fehu_py.spec.composites import (
+    DictSpec,
+    GraphSpec,
+    OneOfSpec,
+    SequenceSpec,
+    Spec,
+    TupleSpec,
+    children_of,
+    spec_argument,
+)
+from fehu_py.spec.spelling import spell_items
+from fehu_py.spec.subspec import is_subspec, lengths_fit
+
+Kind: TypeAlias = Literal["narrower", "wider", "layout", "incompatible"]
+_Parent: TypeAlias = TupleSpec | DictSpec | OneOfSpec
+
+_MOST_BOUNDS_COMPARED = 2**24
+
+
+@attrs.frozen
+class Difference:
+    """One change: where it is, what it is in words, and how the new members relate to the old.
+
+    `kind` is "narrower" (fewer members), "wider" (more), "layout" (the same members, encoded
+    another way) or "incompatible". A path steps by key, by position or branch, and by "base",
+    "node_space" or "edge_space".
+    """
+
+    path: Path
+    kind: Kind
+    reason: str
+
+    def __str__(self) -> str:
+        return format_problem(self.path, f"{self.reason} ({self.kind})")
+
+
+def diff_spec(old: Spec, new: Spec) -> list[Difference]:
+    """List the changes from `old` to `new`. The list is empty exactly when they are equal.
+
+    >>> from fehu_py import Dict, Discrete
+    >>> old, new = Dict(move=Discrete(4)), Dict(move=Discrete(5))
+    >>> print(*diff_spec(old.spec, new.spec))
+    move: n changed from 4 to 5 (wider)
+    """
+    return list(_differences(spec_argument("old", old), spec_argument("new", new), ()))
+
+
+def _differences(old: Spec, new: Spec, path: Path) -> Iterator[Difference]:
+    if old == new:
+        return
+    match old, new:
+        case _ if isinstance(old, _Parent) and isinstance(new, _Parent) and old.kind == new.kind:
+            yield from _child_differences(old, new, path)
+        # Where there can be no items, the base's members decide nothing: that is one change.
+        case SequenceSpec(), SequenceSpec() if 0 not in (old.max_length, new.max_length):
+            if changes := _changes(old, new, skip="base"):
+                same = old.stack == new.stack
+                kind = _kind(same and lengths_fit(old, new), same and lengths_fit(new, old))
+                yield Difference(path, kind, changes)
+            yield from _differences(old.base, new.base, (*path, "base"))
+        case GraphSpec(), GraphSpec():
+            yield from _differences(old.node_space, new.node_space, (*path, "node_space"))
+            if old.edge_space is not None and new.edge_space is not None:
+                yield from _differences(old.edge_space, new.edge_space, (*path, "edge_space"))
+            elif old.edge_space is not None:
+                yield Difference((*path, "edge_space"), "narrower", "was removed")
+            elif new.edge_space is not None:
+                yield Difference((*path, "edge_space"), "wider", "was added")
+        case _:
+            is_same_kind = old.kind == new.kind
+            reason = _changes(old, new) if is_same_kind else f"{old.kind} became {new.kind}"
+            yield Difference(path, _kind(is_subspec(old, new), is_subspec(new, old)), reason)
+
+
+def _kind(old_fits_new: bool, new_fits_old: bool) -> Kind:
+    if old_fits_new:
+        return "layout" if new_fits_old else "wider"
+    return "narrower" if new_fits_old else "incompatible"
+
+
+def _child_differences(old: _Parent, new: _Parent, path: Path) -> Iterator[Difference]:
+    before, after = dict(children_of(old)), dict(children_of(new))
+    is_union = isinstance(old, OneOfSpec)
+    for step, child in before.items():
+        if step in after:
+            yield from _differences(child, after[step], (*path, step))
+        else:
+            yield Difference((*path, step), _kind(False, is_union), "was removed")
+    for step in after:
+        if step not in before:
+            yield Difference((*path, step), _kind(is_union, False), "was added")
+    old_order = [step for step in before if step in after]
+    new_order = [step for step in after if step in before]
+    if old_order != new_order:
+        was, now = (spell_items(map(describe, order)) for order in (old_order, new_order))
+        yield Difference(path, "layout", f"key order changed from [{was}] to [{now}]")
+
+
+def _changes(old: Spec, new: Spec, skip: str = "") -> str:
+    """Put each changed field of two specs of one kind into words."""
+    changes = []
+    for name in attrs.fields_dict(type(old)):
+        before, after = getattr(old, name), getattr(new, name)
+        if isinstance(before, np.ndarray):
+            if before.shape == after.shape:
+                changes.append(_array_change(name, before, after))
+            elif name == "nvec":
+                changes.append(_change("shape", before.shape, after.shape))
+        elif name != skip and before != after:
+            changes.append(_field_change(name, before, after))
+    return ", ".join(filter(None, changes))
+
+
+def _field_change(name: str, before: object, after: object) -> str:
+    if name == "labels" and isinstance(before, tuple) and isinstance(after, tuple):
+        for index, (was, now) in enumerate(zip(before, after, strict=False)):
+            if was != now:
+                return _change(f"labels[{index}]", was, now)
+        return ""  # Only their number changed, and so did `n`.
+    if name == "charset" and isinstance(before, str) and isinstance(after, str):
+        gained, lost = ("".join(sorted({*a} - {*b})) for a, b in ((after, before), (before, after)))
+        words = [f"{verb} {describe(x)}" for verb, x in (("gained", gained), ("lost", lost)) if x]
+        return f"charset {' and '.join(words) or 'changed its order'}"
+    return _change(name, before, after)
+
+
+def _array_change(name: str, before: Array, after: Array) -> str:
+    was, now = core_of(before), core_of(after)
+    if np.broadcast(was, now).size > max(_MOST_BOUNDS_COMPARED, was.size, now.size):
+        return f"{name} changed"
+    changed = np.asarray(was != now)
+    if not changed.any():
+        return ""
+    index = first_index(changed)
+    place = name + format_path(index) if changed.size > 1 else name
+    others = " (and so did others)" if np.count_nonzero(changed) > 1 else ""
+    return _change(place, before[index], after[index]) + others
+
+
+def _change(name: str, before: object, after: object) -> str:
+    was, now = (
+        describe(x) if isinstance(x, str) else printable(str(x)[:100]) for x in (before, after)
+    )
+    return f"{name} changed from {was} to {now}"

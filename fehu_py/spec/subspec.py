@@ -1,0 +1,133 @@
+"""`is_subspec`: whether every element of one spec is a member of another."""
+
+from collections.abc import Callable
+from typing import assert_never
+
+import numpy as np
+
+from fehu_py.frozen_arrays import core_of
+from fehu_py.numbers import Array
+from fehu_py.spec.composites import (
+    DictSpec,
+    GraphSpec,
+    OneOfSpec,
+    SequenceSpec,
+    Spec,
+    TupleSpec,
+    children_of,
+    spec_argument,
+)
+from fehu_py.spec.leaves import (
+    ArraySpec,
+    BoxSpec,
+    DiscreteSpec,
+    MultiBinarySpec,
+    MultiDiscreteSpec,
+    TextSpec,
+)
+
+
+def is_subspec(a: Spec, b: Spec) -> bool:
+    """Say whether every element of `a`, in its declared type, is a member of `b`.
+
+    It is never wrongly True, and is exact when both have the same tree of kinds. A value whose
+    label changed counts as another value.
+
+    >>> is_subspec(DiscreteSpec(3), DiscreteSpec(5)), is_subspec(DiscreteSpec(5), DiscreteSpec(3))
+    (True, False)
+    """
+    return _fits(spec_argument("a", a), spec_argument("b", b))
+
+
+def _fits(a: Spec, b: Spec) -> bool:
+    match a:
+        case DiscreteSpec() | BoxSpec() | MultiBinarySpec() | MultiDiscreteSpec():
+            return (
+                isinstance(b, DiscreteSpec | ArraySpec) and _numbers_fit(a, b) and _labels_fit(a, b)
+            )
+        case TextSpec():
+            if not isinstance(b, TextSpec) or not lengths_fit(a, b):
+                return False
+            return a.max_length == 0 or set(a.charset) <= set(b.charset)
+        case TupleSpec() | DictSpec():
+            return _parts_fit(a, b, _fits)
+        case SequenceSpec():
+            if not isinstance(b, SequenceSpec) or a.stack != b.stack or not lengths_fit(a, b):
+                return False
+            if a.max_length == 0:
+                return not a.stack or _empty_batch_fits(a.base, b.base)
+            return _fits(a.base, b.base)
+        case OneOfSpec():
+            if not isinstance(b, OneOfSpec) or len(a.spaces) > len(b.spaces):
+                return False
+            return all(map(_fits, a.spaces, b.spaces))
+        case GraphSpec():
+            if not isinstance(b, GraphSpec) or not _fits(a.node_space, b.node_space):
+                return False
+            if a.edge_space is None or b.edge_space is None:
+                return a.edge_space is None
+            return _fits(a.edge_space, b.edge_space)
+        case _:
+            assert_never(a)
+
+
+def lengths_fit(a: TextSpec | SequenceSpec, b: TextSpec | SequenceSpec) -> bool:
+    """Say whether `b` allows every length that `a` does."""
+    if a.min_length < b.min_length:
+        return False
+    return b.max_length is None or (a.max_length is not None and a.max_length <= b.max_length)
+
+
+def _parts_fit(a: TupleSpec | DictSpec, b: Spec, fits: Callable[[Spec, Spec], bool]) -> bool:
+    if not isinstance(b, TupleSpec | DictSpec) or a.kind != b.kind:
+        return False
+    ours, theirs = dict(children_of(a)), dict(children_of(b))
+    return ours.keys() == theirs.keys() and all(fits(ours[step], theirs[step]) for step in ours)
+
+
+def _empty_batch_fits(a: Spec, b: Spec) -> bool:
+    """A batch of no rows has no numbers to judge, but it still has shapes and dtypes."""
+    if isinstance(a, TupleSpec | DictSpec):
+        return _parts_fit(a, b, _empty_batch_fits)
+    if isinstance(a, DiscreteSpec | ArraySpec):
+        return isinstance(b, DiscreteSpec | ArraySpec) and _form_fits(_bounds(a)[0], _bounds(b)[0])
+    return a.kind == b.kind
+
+
+def _labels_fit(a: DiscreteSpec | ArraySpec, b: DiscreteSpec | ArraySpec) -> bool:
+    if not isinstance(a, DiscreteSpec) or not isinstance(b, DiscreteSpec):
+        return not getattr(a, "labels", None) and not getattr(b, "labels", None)
+    if a.labels is None or b.labels is None:
+        return a.labels is b.labels
+    return a.labels == b.labels[a.start - b.start :][: a.n]
+
+
+def _bounds(spec: DiscreteSpec | ArraySpec) -> tuple[Array, Array]:
+    if isinstance(spec, DiscreteSpec):
+        return np.array(spec.start, spec.dtype), np.array(spec.start + spec.n - 1, spec.dtype)
+    return spec.low, spec.high
+
+
+def _form_fits(a: Array, b: Array) -> bool:
+    takes_dtype = a.dtype.kind != "f" or (b.dtype.kind == "f" and a.itemsize <= b.itemsize)
+    return takes_dtype and a.shape == b.shape
+
+
+def _numbers_fit(a: DiscreteSpec | ArraySpec, b: DiscreteSpec | ArraySpec) -> bool:
+    (low, high), (floor, ceiling) = _bounds(a), _bounds(b)
+    if not _form_fits(low, floor):
+        return False
+    low, high, floor, ceiling = map(core_of, (low, high, floor, ceiling))
+    if low.dtype.kind != "f" and floor.dtype.kind == "f":
+        # Integers are judged after rounding, which keeps their order.
+        with np.errstate(over="ignore"):
+            low, high = low.astype(floor.dtype), high.astype(floor.dtype)
+        if not (np.isfinite(low).all() and np.isfinite(high).all()):
+            return False
+    return not low.size or (_all_at_most(floor, low) and _all_at_most(high, ceiling))
+
+
+def _all_at_most(small: Array, large: Array) -> bool:
+    """Compare two cores with no broadcast: where one repeats, the other's extreme decides."""
+    shared = [axis for axis in range(small.ndim) if 1 in (small.shape[axis], large.shape[axis])]
+    return bool(np.all(small.max(tuple(shared)) <= large.min(tuple(shared))))

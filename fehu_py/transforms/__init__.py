@@ -1,0 +1,29 @@
+"""Flat vectors, batches, shared memory and action adapters."""
+
+from fehu_py.transforms.adapters import BoxToMultiDiscrete, DiscreteToMultiDiscrete
+from fehu_py.transforms.batches import batch_space, concatenate, create_empty_array, iterate
+from fehu_py.transforms.flat_vectors import (
+    flat_offsets,
+    flatdim,
+    flatten,
+    flatten_batch,
+    flatten_space,
+    unflatten,
+    unflatten_batch,
+)
+
+__all__ = [
+    "BoxToMultiDiscrete",
+    "DiscreteToMultiDiscrete",
+    "batch_space",
+    "concatenate",
+    "create_empty_array",
+    "flat_offsets",
+    "flatdim",
+    "flatten",
+    "flatten_batch",
+    "flatten_space",
+    "iterate",
+    "unflatten",
+    "unflatten_batch",
+]
