@@ -91,7 +91,14 @@ def format_problem(path: Path, reason: str) -> str:
 
 
 def describe(x: object) -> str:
-    """Name an object in a few printable characters, without running any code of its own."""
+    """Name an object in a few printable characters, without its `repr`. This never raises."""
+    try:
+        return _describe(x)
+    except Exception:  # A mock or a proxy may claim a class that it cannot live up to.
+        return "an object that cannot be inspected"
+
+
+def _describe(x: object) -> str:
     if x is None or type(x) in (bool, float):
         return repr(x)
     if type(x) is int:
@@ -111,7 +118,10 @@ def describe(x: object) -> str:
 
 def describe_exception(error: BaseException) -> str:
     """Name an exception from someone else's code, on one short line."""
-    return printable(f"{type(error).__name__}: {error}"[:300])
+    try:
+        return printable(f"{type(error).__name__}: {error}"[:300])
+    except Exception:
+        return describe(error)
 
 
 def printable(text: str) -> str:

@@ -10,3 +10,6 @@ MAX_ITEMS: Final = 2**31
 
 # NumPy arrays take 64 axes, but its flat iterator and broadcaster stop at 32.
 MAX_AXES: Final = 32
+
+# The size of a cardinality. Python would need many minutes for a number that is larger.
+MAX_COUNT_BITS: Final = 2**27

@@ -46,9 +46,11 @@ _PYTHON_NUMBERS = frozenset({int, bool, float})
 def to_array(x: object, dtype: DType, shape: Shape, rule: Rule) -> Array:
     """Return `x` as an array of this dtype and shape (itself, if it is one), or raise."""
     if isinstance(x, (list, tuple)):
-        return _from_list(x, dtype, shape, rule)
-    if isinstance(x, (np.ndarray, np.generic)):
+        return _from_list(plain_items(x), dtype, shape, rule)
+    if type(x) is np.ndarray or isinstance(x, np.generic):
         return _from_numpy(np.asarray(x), dtype, shape, rule)
+    if isinstance(x, np.ndarray):
+        return _from_numpy(foreign_array(x), dtype, shape, rule)
     if isinstance(x, (int, float)) and not shape:
         return np.array(_from_python(x, dtype, rule), dtype)
     if rule is not MEMBER and hasattr(x, "__array__"):
@@ -65,10 +67,18 @@ def to_int(x: Any, dtype: DType, rule: Rule) -> int:
 
 def foreign_array(x: object) -> Array:
     """Ask an object, such as a tensor, for its array."""
+    # `np.asarray` would uncover whatever lies under the mask.
+    if type(x) is not np.ndarray and isinstance(x, np.ndarray) and np.ma.is_masked(x):
+        raise ElementError("a masked item is no number", first_index(np.ma.getmaskarray(x)))
     try:
         return np.asarray(x)
     except Exception as error:
         raise ElementError(f"{describe(x)} gave no array: {describe_exception(error)}") from error
+
+
+def plain_items(x: Sequence[Any]) -> Sequence[Any]:
+    """Return a tuple's or a list's items. A subclass may misreport its length, so it is copied."""
+    return x if type(x) is tuple or type(x) is list else tuple(x)
 
 
 def shape_of(x: object) -> Shape:
@@ -103,7 +113,7 @@ def _from_list(x: Sequence[Any], dtype: DType, shape: Shape, rule: Rule) -> Arra
                     return np.array(x, dtype)
             elif types <= _PYTHON_INTEGERS and (dtype.kind != "b" or int not in types):
                 return np.array(x, dtype)
-        except OverflowError:
+        except (OverflowError, FloatingPointError):
             pass
     rows = located(range(len(x)), (to_array(row, dtype, shape[1:], rule) for row in x))
     return np.array(rows, dtype).reshape(shape)

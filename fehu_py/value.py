@@ -14,7 +14,7 @@ from collections import ChainMap
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, TypeAlias, assert_never, final
+from typing import Any, Self, TypeAlias, assert_never, final
 
 import attrs
 import numpy as np
@@ -148,14 +148,21 @@ class String:
     value: str = attrs.field(converter=_to_str)
 
 
-class _PicklesPortably:
+class _NeedsNoCopy:
+    __slots__ = ()
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+class _PicklesPortably(_NeedsNoCopy):
     __slots__ = ()
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return type(self), (PortableArray(self.value),)
-
-    def __copy__(self) -> Any:
-        return self
 
 
 @final
@@ -184,7 +191,7 @@ class BoolArray(_PicklesPortably):
 
 @final
 @attrs.frozen(init=False, slots=False, match_args=False)
-class List:
+class List(_NeedsNoCopy):
     """Values in order."""
 
     __match_args__ = ("items",)
@@ -195,6 +202,13 @@ class List:
     def __init__(self, items: Iterable[Value] = ()) -> None:
         items = ordered_argument("List's items", items)
         self.__attrs_init__(items, _depth_over(items))
+
+    def _with_item(self, position: int, item: Value) -> List:
+        """Replace one item, sharing the rest: a wide Tuple has a near miss for each."""
+        changed = List.__new__(List)
+        depth = max(self._depth, _depth_over([item]))
+        vars(changed).update(_change=(self.items, position, item), _depth=depth)
+        return changed
 
     @cached_property
     def _hash(self) -> int:
@@ -207,9 +221,22 @@ class List:
         return List, (self.items,)
 
 
+class _ChangedItems:
+    """The `items` of a List from `_with_item`. Any other List's own attribute hides this."""
+
+    def __get__(self, changed: Any, owner: type[List]) -> object:
+        if changed is None:
+            return self
+        items, position, item = changed._change
+        return (*items[:position], item, *items[position + 1 :])
+
+
+List.items = _ChangedItems()  # type: ignore[assignment, misc]
+
+
 @final
 @attrs.frozen(init=False, slots=False, match_args=False, repr=False)
-class Dict:
+class Dict(_NeedsNoCopy):
     """Values by name, from a mapping or pairs. `fields` is a read-only mapping."""
 
     __match_args__ = ("fields",)

@@ -176,8 +176,8 @@ class ArraySpace(Space[NDArray[ScalarT]]):
         if self._dtype.kind == "f":
             return None
         span = spans(core_of(self._spec.low), core_of(self._spec.high))
-        count: int = numbering.product([steps + 1 for steps in span.ravel().tolist()])
-        return count ** (math.prod(self._shape) // span.size) if span.size else 1
+        count = numbering.product([steps + 1 for steps in span.ravel().tolist()])
+        return numbering.power(count, math.prod(self._shape) // span.size) if span.size else 1
 
     @cached_property
     def _lows_and_radices(self) -> tuple[list[int], list[int]]:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from fehu_py.errors import ArgumentError, ElementError, describe
-from fehu_py.numbers import FIT, Array, DType, Shape, shape_of, to_array
+from fehu_py.numbers import FIT, INTEGER_TYPES, Array, DType, Shape, shape_of, to_array
 from fehu_py.spaces.base import Writes
 
 _SMALL_BYTES = 16_384
+# NumPy reads more than we do: a range, a buffer, what lies under a mask.
+_PLAIN_ROWS = INTEGER_TYPES | {np.ndarray, float, np.float16, np.float32, np.float64}
 
 
 def rows_length(batch: object, shape: Shape) -> int:
@@ -54,9 +56,10 @@ def stack_arrays(
 def _stacked(rows: Sequence[Any], dtype: DType, full: Shape) -> Array:
     # If NumPy arrives at our dtype and shape unaided, it has changed no number on the way.
     try:
-        batch = np.array(rows)
-        if batch.dtype == dtype and batch.shape == full:
-            return batch
+        if _PLAIN_ROWS.issuperset(map(type, rows)):
+            batch = np.array(rows)
+            if batch.dtype == dtype and batch.shape == full:
+                return batch
     except Exception:  # The general rule names the row and the cause.
         pass
     return to_array(rows, dtype, full, FIT)

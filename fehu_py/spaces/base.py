@@ -16,6 +16,7 @@ from fehu_py.errors import (
     ArgumentError,
     ArgumentTypeError,
     ElementError,
+    FehuError,
     UnsupportedSpaceError,
     describe,
     describe_exception,
@@ -99,7 +100,7 @@ class Space(Generic[T]):
         """
         try:
             return Ok(self._admit(x, CAST if cast else MEMBER))
-        except ElementError as error:
+        except FehuError as error:
             return Err.of(error)
         except Exception as error:  # Reading a foreign object runs its code.
             return Err((), f"reading {describe(x)} raised {describe_exception(error)}")
@@ -133,13 +134,13 @@ class Space(Generic[T]):
 
     def pack(self, x: T) -> Value:
         """Convert a member to a `Value`. Raises `ElementError` on anything else."""
-        return self._pack(self._admit(x, MEMBER))
+        return self._pack(self.check(x).unwrap())
 
     def unpack(self, v: Value) -> Result[T]:
         """Convert a `Value` of this space's variant to a member. Floats round to the dtype."""
         try:
             return Ok(self._unpack(v))
-        except ElementError as error:
+        except FehuError as error:  # A batch that claims too many rows is an `ArgumentError`.
             return Err.of(error)
 
     def boundary_values(self, *, thorough: bool = False) -> list[Value]:
@@ -172,7 +173,7 @@ class Space(Generic[T]):
     def index_of(self, x: T) -> int:
         """Number a member of a finite space, from 0. The last part varies fastest."""
         self._finite_count()
-        return self._member_index(self._admit(x, MEMBER))
+        return self._member_index(self.check(x).unwrap())
 
     def element_at(self, i: Integer) -> T:
         """Return the member whose `index_of` is `i`."""
@@ -281,7 +282,8 @@ class Space(Generic[T]):
 
     def _type_key(self) -> Hashable:
         """Stand for the element type, which is all that a spec leaves out."""
-        return None if self._is_builtin else tuple(s._type_key() for s in self._subspaces)
+        keys = () if self._is_builtin else tuple(s._type_key() for s in self._subspaces)
+        return keys if any(keys) else None
 
     @property
     def _builtin(self) -> Space[Any]:

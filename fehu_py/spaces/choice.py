@@ -6,11 +6,14 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar, overload
 
+import attrs
 import numpy as np
+from numpy.random import Generator
 
 from fehu_py.arguments import ordered_argument
 from fehu_py.errors import ArgumentError, ElementError, describe, printable
-from fehu_py.numbers import Rule
+from fehu_py.numbers import MEMBER, Rule, foreign_array
+from fehu_py.rng import random_below
 from fehu_py.spaces.derived import Derived
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spec import DiscreteSpec
@@ -48,6 +51,7 @@ class Choice(Derived[T, int]):
                 fault = "is not equal to itself" if first is None else f"repeats options[{first}]"
                 raise ArgumentError(f"options[{index}] {fault}")
         super().__init__(Discrete(len(self._options), labels=labels))
+        self._is_partial = False  # `_sample` is overridden only to skip the conversions.
 
     @property
     def spec(self) -> DiscreteSpec:
@@ -99,17 +103,22 @@ class Choice(Derived[T, int]):
         try:
             return self._by_key.get(key)
         except TypeError:  # It cannot be hashed, as a mutable dataclass cannot.
-            return self._keys.index(key) if key in self._keys else None
+            return next((i for i, known in enumerate(self._keys) if _equal(key, known)), None)
 
-    def _to_base(self, x: T) -> int:
+    def _index(self, x: object, rule: Rule) -> int:
         # Enum members, and whatever `sample` gave, are the options themselves.
         index = self._by_identity.get(id(x))
         if index is None:
             index = self._find(x)
-            if index is None or _has_float_for_int(_key(x), self._keys[index]):
+            if index is None and rule is not MEMBER and hasattr(x, "__array__"):
+                index = self._find(foreign_array(x))
+            if index is None or (rule is MEMBER and _has_float_for_int(_key(x), self._keys[index])):
                 options = printable(spell_items(self.labels))[:200]
                 raise ElementError(f"{describe(x)} is not one of the options: {options}")
         return index
+
+    def _to_base(self, x: T) -> int:
+        return self._index(x, MEMBER)
 
     def _from_base(self, b: int) -> T:
         if not 0 <= b < len(self._options):  # A batch's bounds are not checked.
@@ -121,17 +130,34 @@ class Choice(Derived[T, int]):
         return id(x) in self._by_identity or super().contains(x)
 
     def _admit(self, x: Any, rule: Rule) -> T:
-        element: T = x if id(x) in self._by_identity else super()._admit(x, rule)
-        return element
+        return self._options[self._index(x, rule)]
+
+    def _sample(self, rng: Generator) -> T:
+        return self._options[random_below(rng, len(self._options))]
 
     def _type_key(self) -> Hashable:
         return Choice, tuple(self._keys)
 
 
+@attrs.frozen
+class _EnumKey:
+    """Stands for an Enum member, which might otherwise equal a plain int or str."""
+
+    kind: type
+    name: object
+
+
+def _equal(a: object, b: object) -> bool:
+    try:
+        return a is b or bool(a == b)
+    except Exception:  # Two dataclasses that hold arrays cannot say.
+        return False
+
+
 def _key(x: object) -> object:
     """Compare numbers by value, lists and arrays as tuples, and Enum members only as themselves."""
     if isinstance(x, enum.Enum):
-        return type(x), x.name
+        return _EnumKey(type(x), x.value if x.name is None else x.name)
     if isinstance(x, np.ndarray | np.generic):
         x = x.tolist()
     if isinstance(x, list | tuple):

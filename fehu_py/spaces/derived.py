@@ -6,22 +6,15 @@ from typing import Any, Generic, TypeVar
 
 from numpy.random import Generator
 
-from fehu_py.errors import (
-    ElementError,
-    EmptyMaskError,
-    UnsupportedSpaceError,
-    describe_exception,
-    printable,
-)
+from fehu_py.errors import ElementError, UnsupportedSpaceError, describe_exception, printable
 from fehu_py.numbers import DType, Rule, Shape
 from fehu_py.result import Ok
 from fehu_py.spaces.base import Draw, Space, space_argument
+from fehu_py.spaces.masks import accepting_sampler
 from fehu_py.value import Value
 
 T = TypeVar("T")
 B = TypeVar("B")
-
-_MOST_REJECTIONS = 10_000
 
 
 class Derived(Space[T], Generic[T, B], ABC):
@@ -104,15 +97,9 @@ class Derived(Space[T], Generic[T, B], ABC):
         draw_base = self.__base._masked(mask, weighted)
 
         def draw(rng: Generator) -> T:
-            for _ in range(_MOST_REJECTIONS):
-                try:
-                    return self.__wrap(draw_base(rng))
-                except ElementError:
-                    if not self._is_partial:
-                        raise
-            raise EmptyMaskError(f"{self!r} refused {_MOST_REJECTIONS} draws under this mask")
+            return self.__wrap(draw_base(rng))
 
-        return draw
+        return accepting_sampler(draw) if self._is_partial else draw
 
     def _pack(self, x: T) -> Value:
         return self.__base._pack(self.__in_base(x))

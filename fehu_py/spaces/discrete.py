@@ -78,7 +78,7 @@ class Discrete(Space[int]):
         # An integer needs no conversion, and a miss needs no message.
         if type(x) is int:
             return self._first <= x <= self._last
-        if type(x) in INTEGER_TYPES:
+        if type(type(x)) is type and type(x) in INTEGER_TYPES:  # A metaclass may not hash.
             return self._first <= int(x) <= self._last
         return super().contains(x)
 

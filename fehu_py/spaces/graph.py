@@ -33,6 +33,8 @@ from fehu_py.spec.leaves import Integer
 from fehu_py.value import Value
 
 _DEFAULT_NODES = 10  # As in Gymnasium.
+# Gymnasium draws up to n * (n - 1) edges, which no machine holds for a million nodes.
+_MOST_EDGES_A_NODE = 10
 
 
 class GraphInstance(NamedTuple):
@@ -119,14 +121,16 @@ class Graph(Ragged[GraphInstance]):
         num_nodes: Integer = _DEFAULT_NODES,
         num_edges: Integer | None = None,
     ) -> GraphInstance:
-        """Draw a graph. By default the number of edges is uniform below `n * (n - 1)`.
+        """Draw a graph. By default the number of edges is uniform below `n * min(n - 1, 10)`.
 
         A mask is a pair, for the nodes and for the edges. Each is one mask for all of them or,
         if their number is given, the mask of a batch.
         """
         rng = self.np_random if rng is None else rng_argument(rng)
         node_count = int_argument("num_nodes", num_nodes, 0, MAX_ITEMS)
-        edge_count = None if num_edges is None else int_argument("num_edges", num_edges, 0)
+        edge_count = None
+        if num_edges is not None:
+            edge_count = int_argument("num_edges", num_edges, 0, MAX_ITEMS // 2)
         if edge_count and (self._edges is None or not node_count):
             raise ArgumentError("num_edges must be 0 in a graph with no edge_space or no nodes")
         return self._sampler(*mask_argument(mask, probability), node_count, edge_count)(rng)
@@ -156,7 +160,7 @@ class Graph(Ragged[GraphInstance]):
             nodes = draw_nodes(rng, node_count)
             count = edge_count
             if count is None and draw_edges is not None and node_count > 1:
-                count = random_below(rng, node_count * (node_count - 1))
+                count = random_below(rng, node_count * min(node_count - 1, _MOST_EDGES_A_NODE))
             if not count or draw_edges is None:
                 return GraphInstance(nodes, None, None)
             edges = draw_edges(rng, count)

@@ -1,16 +1,28 @@
 """Reading masks and probabilities, and drawing categories under them."""
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
 from fehu_py.arguments import DTYPES
-from fehu_py.errors import ArgumentError, ElementError, EmptyMaskError, describe, format_path
+from fehu_py.errors import (
+    ArgumentError,
+    ElementError,
+    EmptyMaskError,
+    FehuError,
+    describe,
+    format_path,
+)
 from fehu_py.numbers import CAST, Array, DType, Shape, first_index, to_array
-from fehu_py.rng import random_below
+from fehu_py.rng import make_rng, random_below
 from fehu_py.spaces.base import Draw
+
+T = TypeVar("T")
+
+_MOST_REJECTIONS = 10_000
 
 _BOOL, _INT8, _FLOAT64 = DTYPES["bool"], DTYPES["int8"], DTYPES["float64"]
 
@@ -63,6 +75,42 @@ def nested_masks(mask: Any, count: int, weighted: bool, of_what: str) -> Sequenc
 def allows_nothing(weighted: bool) -> EmptyMaskError:
     """Make the error for a mask under which nothing can be drawn."""
     return EmptyMaskError(f"the {mask_name(weighted)} allows no element")
+
+
+def part_draws(
+    steps: Sequence[str | int], draw_for: Callable[..., Draw[Any]], *columns: Iterable[Any]
+) -> list[Draw[Any]]:
+    """Read the mask of every part of a product, each from one row of `columns`."""
+    draws = []
+    empty: EmptyMaskError | None = None
+    for step, *arguments in zip(steps, *columns, strict=False):
+        try:
+            draws.append(draw_for(*arguments))
+        except EmptyMaskError as error:
+            # A OneOf or a Sequence forgives this one, so it must not hide a malformed mask.
+            empty = empty or error.under(step)
+        except FehuError as error:
+            error.under(step)
+            raise
+    if empty:
+        raise empty
+    return draws
+
+
+def draw_accepted(draw: Draw[T], rng: Generator) -> T:
+    """Draw again for as long as a user's class refuses the result, within reason."""
+    for _ in range(_MOST_REJECTIONS):
+        try:
+            return draw(rng)
+        except ElementError as error:
+            refusal = error
+    raise EmptyMaskError(f"{_MOST_REJECTIONS} draws in a row were refused; the last: {refusal}")
+
+
+def accepting_sampler(draw: Draw[T]) -> Draw[T]:
+    """Return `draw_accepted` for a masked sampler, or raise now if the mask leaves nothing."""
+    draw_accepted(draw, make_rng(0))
+    return functools.partial(draw_accepted, draw)
 
 
 class Categories:

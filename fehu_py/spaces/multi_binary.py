@@ -10,6 +10,7 @@ from fehu_py.errors import ArgumentError
 from fehu_py.numbers import Array, Shape
 from fehu_py.spaces.array import ArraySpace
 from fehu_py.spaces.base import Draw, Space
+from fehu_py.spaces.box import Box
 from fehu_py.spaces.masks import read_mask_array, read_weights
 from fehu_py.spec import MultiBinarySpec
 from fehu_py.spec.leaves import ShapeLike
@@ -63,6 +64,8 @@ class MultiBinary(ArraySpace[np.int8]):
         return lambda rng: np.asarray((codes >> self._sample(rng) | codes) & _ONE)
 
     def _make_batched(self, n: int) -> Space[Any]:
+        if not n and not self._shape:
+            return Box(0, 1, (0,), np.int8)  # There is no MultiBinary(0).
         return MultiBinary((n, *self._shape))
 
 

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import repeat
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fehu_py.arguments import dtype_argument
-from fehu_py.errors import ArgumentError, located
+from fehu_py.errors import ArgumentError, FehuError
 from fehu_py.frozen_arrays import core_of, with_leading_axis
 from fehu_py.numbers import MEMBER, Array, Shape, first_index, shape_of
 from fehu_py.rng import random_below
 from fehu_py.spaces.array import ArraySpace, ScalarT
 from fehu_py.spaces.base import Draw, Space
-from fehu_py.spaces.masks import Categories, blockwise_sampler, nested_masks, read_weights
+from fehu_py.spaces.masks import (
+    Categories,
+    blockwise_sampler,
+    nested_masks,
+    part_draws,
+    read_weights,
+)
 from fehu_py.spec import MultiDiscreteSpec
 from fehu_py.spec.bounds import own_shape, read_numbers
 
@@ -91,6 +98,14 @@ class MultiDiscrete(ArraySpace[ScalarT]):
         return self._spec.nvec.ravel().tolist(), self._spec.start.ravel().tolist()
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[Array]:
+        try:
+            return self._masked_in_any_form(mask, weighted)
+        except FehuError as error:
+            if error.path:  # It counts the items in flat order.
+                error.path = tuple(map(int, np.unravel_index(int(error.path[0]), self._shape or 1)))
+            raise
+
+    def _masked_in_any_form(self, mask: Any, weighted: bool) -> Draw[Array]:
         if isinstance(mask, (tuple, list)) and mask and self._shape:
             if mask[0] is None or shape_of(mask[0]):
                 return self._masked_by_item(mask, weighted)
@@ -106,10 +121,8 @@ class MultiDiscrete(ArraySpace[ScalarT]):
         masks = [mask]
         for size in self._shape:
             masks = [x for row in masks for x in nested_masks(row, size, weighted, "one an item")]
-        draws = located(
-            range(len(masks)),
-            map(_item_draw, masks, *self._sizes_and_starts, [weighted] * len(masks)),
-        )
+        columns = masks, *self._sizes_and_starts, repeat(weighted)
+        draws = part_draws(range(len(masks)), _item_draw, *columns)
         return lambda rng: np.array([draw(rng) for draw in draws], self._dtype).reshape(self._shape)
 
     def _make_batched(self, n: int) -> Space[Any]:

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from fehu_py.errors import UnsupportedSpaceError
+from fehu_py.limits import MAX_COUNT_BITS
+
 # Past this many digits, halving the work beats one big multiplication for each digit.
 _FEW_DIGITS = 64
 
@@ -13,6 +16,14 @@ def product(radices: Sequence[int]) -> int:
         return math.prod(radices)
     middle = len(radices) // 2
     return product(radices[:middle]) * product(radices[middle:])
+
+
+def power(radix: int, exponent: int) -> int:
+    """Return `radix ** exponent`, unless that is too large to work out."""
+    if exponent * math.log2(radix) > MAX_COUNT_BITS:
+        raise UnsupportedSpaceError("the count of the members is past the limit of 2**27 bits")
+    result: int = radix**exponent
+    return result
 
 
 def from_digits(digits: Sequence[int], radices: Sequence[int]) -> int:
@@ -46,8 +57,7 @@ def count_words(radix: int, shortest: int, longest: int) -> int:
     """Count the words of these lengths over `radix` letters."""
     if radix == 1:
         return longest - shortest + 1
-    count: int = (radix ** (longest + 1) - radix**shortest) // (radix - 1)
-    return count
+    return (power(radix, longest + 1) - radix**shortest) // (radix - 1)
 
 
 def word_index(letters: Sequence[int], radix: int, shortest: int) -> int:

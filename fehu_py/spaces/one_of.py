@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, Literal, TypeVar, overload
 
@@ -176,6 +176,9 @@ class OneOf(Ragged[T]):
 
     def __getitem__(self, index: int) -> Space[Any]:
         return self._subspaces[index]
+
+    def __iter__(self) -> Iterator[Space[Any]]:
+        return iter(self._subspaces)
 
     def __len__(self) -> int:
         return len(self._subspaces)

@@ -12,7 +12,7 @@ from fehu_py.errors import ArgumentError, ElementError, FehuError, located
 from fehu_py.numbers import Rule
 from fehu_py.spaces import numbering
 from fehu_py.spaces.base import Draw, Space, Writes
-from fehu_py.spaces.masks import mask_name
+from fehu_py.spaces.masks import mask_name, part_draws
 from fehu_py.spec import Spec
 from fehu_py.value import Null, Value
 
@@ -110,7 +110,7 @@ class Product(Space[T]):
             masks = self._split_mask(mask)
         except ElementError as error:
             raise ArgumentError(f"{mask_name(weighted)}: {error.reason}") from None
-        draws = self._each("_draw_for", masks, repeat(weighted))
+        draws = part_draws(self._steps, Space._draw_for, self._subspaces, masks, repeat(weighted))
         return lambda rng: self._join([draw(rng) for draw in draws])
 
     def _pack(self, x: T) -> Value:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar, overload
 
 import attrs
+from numpy.random import Generator
 
 from fehu_py.errors import (
     ArgumentError,
@@ -17,9 +18,10 @@ from fehu_py.errors import (
     describe_exception,
     printable,
 )
-from fehu_py.result import Ok
-from fehu_py.spaces.base import Space, space_argument
+from fehu_py.result import Err, Ok
+from fehu_py.spaces.base import Draw, Space, space_argument
 from fehu_py.spaces.dict import Dict, Keyed, tuple_getter
+from fehu_py.spaces.masks import accepting_sampler, draw_accepted
 from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
 
@@ -69,7 +71,7 @@ def record(template: Any, /, **spaces: Space[Any]) -> Space[Any]:
         return Dict({key: _read_field(key, item) for key, item in template.items()}, sort_keys=True)
     names = _constructor_names(type(template))
     fields = {name: _read_field(name, getattr(template, name)) for name in names}
-    return Record(type(template), fields)
+    return _record_of(type(template), fields)
 
 
 def _from_class(cls: type[Any], spaces: Mapping[str, Space[Any]]) -> Space[Any]:
@@ -84,7 +86,14 @@ def _from_class(cls: type[Any], spaces: Mapping[str, Space[Any]]) -> Space[Any]:
         raise ArgumentError(f"{name} has no field {describe(unknown[0])}")
     if missing := sorted(required - spaces.keys()):
         raise ArgumentError(f"the field {describe(missing[0])} of {name} needs a space")
-    return Dict(spaces, sort_keys=True) if is_typed_dict else Record(cls, spaces)
+    return Dict(spaces, sort_keys=True) if is_typed_dict else _record_of(cls, spaces)
+
+
+def _record_of(cls: type[T], spaces: Mapping[str, Space[Any]]) -> Space[T]:
+    has_hooks = hasattr(cls, "__post_init__") or hasattr(cls, "__attrs_post_init__")
+    if attrs.has(cls):
+        has_hooks |= any(item.validator or item.converter for item in attrs.fields(cls))
+    return GuardedRecord(cls, spaces) if has_hooks else Record(cls, spaces)
 
 
 def _read_field(name: str, item: object) -> Space[Any]:
@@ -157,6 +166,33 @@ class Record(Keyed[T]):
         # An instance whose fields already have their types is kept: no converter runs twice.
         return x if all(map(operator.is_, parts, admitted)) else self._join(admitted)
 
+
+class GuardedRecord(Record[T]):
+    """The record of a class whose validators or converters may refuse or change its fields."""
+
+    def __init__(self, cls: type[T], spaces: Mapping[str, Space[Any]]) -> None:
+        super().__init__(cls, spaces)
+        self._is_partial = True
+
+    # The class has a say when `_admit` converts a field, and the product's fast path skips that.
+    contains = Space.contains
+
+    def _join(self, parts: Iterable[Any]) -> T:
+        given = list(parts)
+        x = super()._join(given)
+        for name, before, after in zip(self._steps, given, self._split(x), strict=True):
+            if after is not before and isinstance(verdict := self[name].check(after), Err):
+                reason = f"{printable(self._class.__name__)} made it a non-member: {verdict.reason}"
+                raise ElementError(reason, (name, *verdict.path))
+        return x
+
+    def _sample(self, rng: Generator) -> T:
+        return draw_accepted(super()._sample, rng)
+
+    _sample_many = Space._sample_many
+
+    def _masked(self, mask: Any, weighted: bool) -> Draw[T]:
+        return accepting_sampler(super()._masked(mask, weighted))
+
     def _edge_values(self, thorough: bool) -> list[Value]:
-        # The class's validators may refuse some.
         return [v for v in super()._edge_values(thorough) if isinstance(self.unpack(v), Ok)]

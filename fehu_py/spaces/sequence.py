@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import collections.abc
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
-from itertools import repeat
+from itertools import cycle, islice, repeat
 from typing import Any, Literal, TypeVar, overload
 
 from numpy.random import Generator
 
 from fehu_py import value
 from fehu_py.errors import ElementError, EmptyMaskError, describe, located
-from fehu_py.numbers import FIT, Rule
+from fehu_py.numbers import FIT, Rule, plain_items
 from fehu_py.spaces import numbering, stacking
 from fehu_py.spaces.base import Draw, Space, expect_variant, space_argument
 from fehu_py.spaces.lengths import Lengths
@@ -129,6 +129,7 @@ class Sequence(Ragged[T]):
         return super().contains(x)
 
     def _admit(self, x: Any, rule: Rule) -> Any:
+        x = plain_items(x) if isinstance(x, (tuple, list)) else x
         length = self._length_of(x)
         if rule is not FIT:
             self._lengths.require(length)
@@ -162,24 +163,26 @@ class Sequence(Ragged[T]):
     def _edge_values(self, thorough: bool) -> list[Value]:
         shortest, longest = self.min_length, self.max_length
         edges = self._base._some_edge_values(thorough)
-        rows = [edges[:1] * shortest]
+        rows: list[Iterable[Value]] = [edges[:1] * shortest]
         if longest != 0:
             rows += [[edge] * max(shortest, 1) for edge in edges]
-            length = shortest + len(edges) if longest is None else longest
-            rows.append((edges * (length // len(edges) + 1))[:length])
+            # Only the first edges, the smallest, fill it: nested Sequences would multiply.
+            length = shortest + 2 if longest is None else longest
+            rows.append(islice(cycle(edges[:2]), length))
         return [value.List(row) for row in rows]
 
     def _near_miss_values(self) -> list[Value]:
         shortest, longest = self.min_length, self.max_length
         filler = self._base._some_edge_values()[:1]
-        rows = []
+        misses: list[Value] = []
         if longest != 0:
-            rows += [[miss, *filler * (shortest - 1)] for miss in self._base._near_miss_values()]
+            member = value.List(filler * max(shortest, 1))
+            misses += [member._with_item(0, miss) for miss in self._base._near_miss_values()]
         if shortest:
-            rows.append(filler * (shortest - 1))
+            misses.append(value.List(filler * (shortest - 1)))
         if longest is not None:
-            rows.append(filler * (longest + 1))
-        return [*map(value.List, rows), value.Null()]
+            misses.append(value.List(filler * (longest + 1)))
+        return [*misses, value.Null()]
 
     def _count_members(self) -> int | None:
         radix = self._base.cardinality()

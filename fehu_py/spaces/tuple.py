@@ -10,6 +10,7 @@ import numpy as np
 from fehu_py import value
 from fehu_py.arguments import ordered_argument
 from fehu_py.errors import ElementError, describe
+from fehu_py.numbers import plain_items
 from fehu_py.spaces.base import Space, expect_variant, space_argument
 from fehu_py.spaces.product import Product
 from fehu_py.spec import TupleSpec
@@ -132,6 +133,9 @@ class Tuple(Product[T]):
     def __getitem__(self, index: int) -> Space[Any]:
         return self._subspaces[index]
 
+    def __iter__(self) -> Iterator[Space[Any]]:
+        return iter(self._subspaces)
+
     def __len__(self) -> int:
         return len(self._subspaces)
 
@@ -158,7 +162,7 @@ class Tuple(Product[T]):
         return value.List(parts)
 
     def _with_part(self, v: value.List, position: int, part: Value) -> Value:
-        return value.List((*v.items[:position], part, *v.items[position + 1 :]))
+        return v._with_item(position, part)
 
     def _misshapen_values(self, v: value.List) -> list[Value]:
         if not v.items:
@@ -171,8 +175,8 @@ class Tuple(Product[T]):
 
 def sized_tuple(x: Any, length: int) -> Sequence[Any]:
     """Return `x`, which must be a tuple or a list of this length."""
-    if type(x) is not tuple and type(x) is not list and isinstance(x, (tuple, list)):
-        x = tuple(x)  # A subclass may misreport its length.
+    if type(x) is not tuple and isinstance(x, (tuple, list)):
+        x = plain_items(x)
     if (type(x) is not tuple and type(x) is not list) or len(x) != length:
         raise ElementError(f"expected a tuple of length {length}, got {describe(x)}")
     return x

@@ -151,11 +151,11 @@ def _graphs(draw: st.DrawFn, spec: kinds.GraphSpec) -> GraphInstance:
 def specs(*, max_depth: int = 3) -> st.SearchStrategy[Spec]:
     """Generate specs of every kind, dtype and nesting, with bounds out to each dtype's limits.
 
-    Their elements are small. They shrink toward `DiscreteSpec(1)`. `max_depth=0` gives leaves.
+    Their elements are small. They shrink toward the fewest parts. `max_depth=0` gives leaves.
 
     >>> from hypothesis import find
-    >>> find(specs(), lambda spec: spec.kind == "Sequence")
-    SequenceSpec(DiscreteSpec(1))
+    >>> find(specs(max_depth=0), lambda spec: spec.kind == "Discrete")
+    DiscreteSpec(1)
     """
     return _specs(int_argument("max_depth", max_depth, 0, 8), True)
 
