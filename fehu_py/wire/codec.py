@@ -51,13 +51,19 @@ class Codec(Generic[T]):
 
     def encode(self, x: T) -> bytes:
         """Return the message for a member. Raises `ElementError` on anything else."""
-        if not self._is_builtin:
-            space = self._space
-            # The layout checks all that the spec says, and a partial space asks for more.
-            x = space._to_builtin(space._admit(x, MEMBER) if space._is_partial else x)
         pieces = [self._header]
-        self._write(x, pieces)
+        try:
+            self._write(x if self._is_builtin else self._to_builtin(x), pieces)
+        except Exception:
+            if isinstance(verdict := self._space.check(x), Err):
+                raise ElementError(verdict.reason, verdict.path) from None
+            raise
         return b"".join(pieces)
+
+    def _to_builtin(self, x: T) -> Any:
+        space = self._space
+        # The layout checks all that the spec says, and a partial space asks for more.
+        return space._to_builtin(space._admit(x, MEMBER) if space._is_partial else x)
 
     def decode(self, data: bytes | bytearray | memoryview) -> Result[T]:
         """Return the member in a message, or why there is none. This never raises.

@@ -1,27 +1,35 @@
 """The byte layout of each kind, chosen once for a space. Only trees of built-ins are asked."""
 
+import functools
 from typing import Any, assert_never
 
 from fehu_py import spec as specs
 from fehu_py.arguments import DTYPES
 from fehu_py.errors import ElementError, FehuError
-from fehu_py.numbers import MEMBER
+from fehu_py.numbers import MEMBER, plain_items
 from fehu_py.spaces import stacking
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.graph import GraphInstance
+from fehu_py.spaces.graph import GraphInstance, _admit_links
+from fehu_py.spaces.tuple import Tuple
 from fehu_py.wire.leaf_layouts import (
     COUNT,
     Buffer,
     Layout,
     array_layout,
-    array_piece,
+    array_reader,
     cut_short,
     integer_layout,
-    read_array,
     read_count,
     read_each,
+    sent_dtype,
     text_layout,
 )
+from fehu_py.wire.packed_layout import packed_layout
+
+# A Sequence of up to so many leaves is packed like a Tuple, which takes a layout for each length.
+_MOST_PACKED_LEAVES = 64
+
+_SENT_LINK = sent_dtype(DTYPES["int32"])
 
 
 def layout_of(space: Space[Any]) -> Layout:
@@ -37,11 +45,11 @@ def _choose_layout(space: Space[Any]) -> Layout:
         case specs.DiscreteSpec():
             return integer_layout(space, spec.dtype)
         case specs.BoxSpec() | specs.MultiBinarySpec() | specs.MultiDiscreteSpec():
-            return array_layout(space, spec.dtype, spec.shape)
+            return packed_layout(space, array_layout(space, spec.dtype, spec.shape))
         case specs.TextSpec():
             return text_layout(space, spec.min_length, spec.max_length, spec.charset)
         case specs.TupleSpec() | specs.DictSpec():
-            return _product_layout(space)
+            return packed_layout(space, _product_layout(space))
         case specs.SequenceSpec():
             return _sequence_layout(space, spec)
         case specs.OneOfSpec():
@@ -58,14 +66,8 @@ def _product_layout(space: Any) -> Layout:
     split, join, steps = space._split, space._join, space._steps
 
     def write(x: Any, pieces: list[Any]) -> None:
-        items, position = split(x), 0
-        try:
-            for write_part in writes:
-                write_part(items[position], pieces)
-                position += 1
-        except FehuError as error:
-            error.under(steps[position])
-            raise
+        for write_part, item in zip(writes, split(x)):  # noqa: B905  # `split` checks the length.
+            write_part(item, pieces)
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
         items: list[Any] = []
@@ -80,7 +82,9 @@ def _product_layout(space: Any) -> Layout:
 
     sizes = [part.most for part in parts if part.most is not None]
     most = sum(sizes) if len(sizes) == len(parts) else None
-    return Layout(write, read, sum(part.fewest for part in parts), most)
+    leaves = [part.number_leaves for part in parts]
+    fewest = sum(part.fewest for part in parts)
+    return Layout(write, read, fewest, most, sum(leaves) if all(leaves) else 0)
 
 
 def _one_of_layout(space: Any) -> Layout:
@@ -89,11 +93,7 @@ def _one_of_layout(space: Any) -> Layout:
     def write(x: Any, pieces: list[Any]) -> None:
         index, item = space._branch(x, MEMBER)
         pieces.append(COUNT.pack(index))
-        try:
-            branches[index].write(item, pieces)
-        except FehuError as error:
-            error.under(1)
-            raise
+        branches[index].write(item, pieces)
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
         index, at = read_count(data, at)
@@ -112,68 +112,86 @@ def _one_of_layout(space: Any) -> Layout:
 
 
 def _sequence_layout(space: Any, spec: specs.SequenceSpec) -> Layout:
-    base, lengths = space.base, space._lengths
+    base, require_length, length_of = space.base, space._lengths.require, space._length_of
     item = layout_of(base)
+    longest_packed = item.number_leaves and _MOST_PACKED_LEAVES // item.number_leaves
+
+    @functools.cache
+    def as_tuple(n: int) -> Layout:
+        return layout_of(Tuple([base] * n))
 
     def write(x: Any, pieces: list[Any]) -> None:
-        lengths.require(n := space._length_of(x))
+        x = plain_items(x) if isinstance(x, (tuple, list)) else x
+        require_length(n := length_of(x))
         pieces.append(_row_count_piece(item, n))
-        position = 0
-        try:
-            for position in range(n):
-                item.write(x[position], pieces)
-        except FehuError as error:
-            error.under(position)
-            raise
+        if spec.stack:
+            _batch_layout(base, n).write(x, pieces)
+        elif n <= longest_packed:
+            as_tuple(n).write(x, pieces)
+        else:
+            for row in x:
+                item.write(row, pieces)
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
         n, at = _read_row_count(item, data, at)
-        lengths.require(n)
+        require_length(n)
+        if spec.stack:
+            return _batch_layout(base, n).read(data, at)
+        if n <= longest_packed:
+            return as_tuple(n).read(data, at)
         return read_each(item.read, data, at, n)
 
-    def write_stacked(x: Any, pieces: list[Any]) -> None:
-        _write_batch(base, space._admit(x, MEMBER), pieces)
-
-    def read_stacked(data: Buffer, at: int) -> tuple[Any, int]:
-        batch, at = _read_batch(base, data, at)
-        return space._admit(batch, MEMBER), at
-
-    fewest, most = COUNT.size + spec.min_length * (item.fewest or 1), None
+    most = None
     if spec.max_length is not None and item.most is not None:
         most = COUNT.size + spec.max_length * (item.most or 1)
-    if spec.stack:
-        return Layout(write_stacked, read_stacked, fewest, most)
-    return Layout(write, read, fewest, most)
+    return Layout(write, read, COUNT.size + spec.min_length * (item.fewest or 1), most)
 
 
-def _graph_layout(space: Space[Any], nodes: Space[Any], edges: Space[Any] | None = None) -> Layout:
+def _graph_layout(space: Any, nodes: Space[Any], edges: Space[Any] | None = None) -> Layout:
+    def write_batch(rows: Space[Any], batch: Any, pieces: list[Any]) -> int:
+        n = rows._batch_length(batch)
+        pieces.append(_row_count_piece(layout_of(rows), n))
+        _batch_layout(rows, n).write(batch, pieces)
+        return n
+
     def write(x: Any, pieces: list[Any]) -> None:
-        graph = space._admit(x, MEMBER)
-        _write_batch(nodes, graph.nodes, pieces)
-        if edges is None or graph.edge_links is None:
+        if type(x) is not GraphInstance or edges is None or x.edges is None:
+            x = space._admit(x, MEMBER)  # Any other graph is checked as its parts are written.
+        node_count = write_batch(nodes, x.nodes, pieces)
+        if edges is None or x.edges is None:
             pieces.append(COUNT.pack(0))
         else:
-            _write_batch(edges, graph.edges, pieces)
-            pieces.append(array_piece(graph.edge_links))
+            n = write_batch(edges, x.edges, pieces)
+            links = _admit_links(x.edge_links, node_count, n, MEMBER)
+            pieces.append(links.astype(_SENT_LINK, copy=False).tobytes())
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
-        step, edge_batch, links = "nodes", None, None
+        step = "nodes"
         try:
-            node_batch, at = _read_batch(nodes, data, at)
+            node_count, at = _read_row_count(layout_of(nodes), data, at)
+            node_batch, at = _batch_layout(nodes, node_count).read(data, at)
             step = "edges"
             n, end = read_count(data, at)
-            if n:
-                if edges is None:
-                    raise ElementError(f"the Graph has no edge_space, but the edge count is {n}")
-                edge_batch, at = _read_batch(edges, data, at)
-                step = "edge_links"
-                links, end = read_array(data, at, DTYPES["int32"], (n, 2))
+            if not n:
+                return GraphInstance(node_batch, None, None), end
+            if edges is None:
+                raise ElementError(f"the Graph has no edge_space, but the edge count is {n}")
+            n, at = _read_row_count(layout_of(edges), data, at)
+            edge_batch, at = _batch_layout(edges, n).read(data, at)
+            step = "edge_links"
+            links = array_reader(DTYPES["int32"], (n, 2))(data, at)
+            _admit_links(links, node_count, n, MEMBER)
         except FehuError as error:
             error.under(step)
             raise
-        return space._admit(GraphInstance(node_batch, edge_batch, links), MEMBER), end
+        return GraphInstance(node_batch, edge_batch, links), at + links.nbytes
 
     return Layout(write, read, 2 * COUNT.size, None)
+
+
+def _batch_layout(space: Space[Any], n: int) -> Layout:
+    """Lay out a batch as what it is: an element of the batched space."""
+    return layout_of(stacking.batched(space, n))
 
 
 def _row_count_piece(row: Layout, n: int) -> bytes:
@@ -191,41 +209,3 @@ def _read_row_count(row: Layout, data: Buffer, at: int) -> tuple[int, int]:
     if data[at:end] != bytes(n):
         raise ElementError("an item of no size must be written as one zero byte")
     return n, end
-
-
-def _write_batch(space: Space[Any], batch: Any, pieces: list[Any]) -> None:
-    pieces.append(_row_count_piece(layout_of(space), stacking.batch_length(space, batch)))
-    _write_columns(space, batch, pieces)
-
-
-def _read_batch(space: Space[Any], data: Buffer, at: int) -> tuple[Any, int]:
-    n, at = _read_row_count(layout_of(space), data, at)
-    return _read_columns(space, n, data, at)
-
-
-def _write_columns(space: Any, batch: Any, pieces: list[Any]) -> None:
-    """Write a batch as it lies in memory: leaf by leaf, and in each leaf row by row."""
-    if space.dtype is not None:
-        pieces.append(array_piece(batch))
-    elif isinstance(space.spec, specs.TupleSpec | specs.DictSpec):
-        for child, column in zip(space._subspaces, space._split(batch), strict=True):
-            _write_columns(child, column, pieces)
-    else:
-        for row in batch:
-            layout_of(space).write(row, pieces)
-
-
-def _read_columns(space: Any, n: int, data: Buffer, at: int) -> tuple[Any, int]:
-    if space.dtype is not None:
-        return read_array(data, at, space.dtype, (n, *(space.shape or ())))
-    if not isinstance(space.spec, specs.TupleSpec | specs.DictSpec):
-        return read_each(layout_of(space).read, data, at, n)
-    columns = []
-    for step, child in zip(space._steps, space._subspaces, strict=True):
-        try:
-            column, at = _read_columns(child, n, data, at)
-        except FehuError as error:
-            error.under(step)
-            raise
-        columns.append(column)
-    return space._join(columns), at

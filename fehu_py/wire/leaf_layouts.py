@@ -2,7 +2,6 @@
 
 import math
 import struct
-import sys
 from collections.abc import Callable
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -29,13 +28,18 @@ _ndarray = np.ndarray
 
 
 class Layout(NamedTuple):
-    """How one space's elements lie in a message. Both calls refuse a non-member."""
+    """How one space's elements lie in a message. Both calls raise on a non-member.
+
+    Only `read` gives the path. What `write` refuses, the space's own `check` explains.
+    """
 
     write: Write
     read: Read
     # The range of an element's size in bytes. The two are equal for a fixed layout.
     fewest: int
     most: int | None
+    # If an element is nothing but Discretes and arrays at fixed offsets, how many. Otherwise 0.
+    number_leaves: int = 0
 
 
 def as_buffer(data: Any) -> Buffer:
@@ -70,52 +74,52 @@ def read_each(read: Read, data: Buffer, at: int, n: int) -> tuple[tuple[Any, ...
     return tuple(located(range(n), map(read_next, range(n)))), at
 
 
-def array_piece(x: Array) -> Array:
-    """Return the items in row-major order and little-endian, copied only if they must be."""
+def sent_dtype(dtype: DType) -> DType:
+    """Return the dtype that an array is cast to, for its bytes to be those of the wire."""
     # A bool array that views other memory may hold any byte for True; the cast makes it 1.
-    return np.ascontiguousarray(x, np.uint8 if x.dtype.kind == "b" else x.dtype.newbyteorder("<"))
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("<")
 
 
-def read_array(data: Buffer, at: int, dtype: DType, shape: Shape) -> tuple[Array, int]:
-    """Invert `array_piece`, into an array of its own. Bounds are not checked."""
-    if (end := at + math.prod(shape) * dtype.itemsize) > len(data):
-        raise cut_short(data, end)
-    x: Array = _ndarray(shape, dtype.newbyteorder("<"), data, at).astype(dtype)
-    if dtype.kind == "b" and np.count_nonzero(odd := x.view(np.uint8) > 1):
-        index = first_index(odd)
-        raise ElementError(f"a bool is the byte 0 or 1, got {x.view(np.uint8)[index]}", index)
-    return x, end
+def array_reader(dtype: DType, shape: Shape) -> Callable[[Buffer, int], Array]:
+    """Return what copies an array out of a message. It checks bools, and no bounds."""
+    sent, size, is_bool = sent_dtype(dtype), math.prod(shape) * dtype.itemsize, dtype.kind == "b"
+
+    def read(data: Buffer, at: int) -> Array:
+        if at + size > len(data):
+            raise cut_short(data, at + size)
+        x: Array = _ndarray(shape, sent, data, at)
+        if is_bool and np.count_nonzero(odd := x > 1):
+            index = first_index(odd)
+            raise ElementError(f"a bool is the byte 0 or 1, got {x[index]}", index)
+        return x.astype(dtype)
+
+    return read
 
 
 def array_layout(space: Space[Any], dtype: DType, shape: Shape) -> Layout:
     """Lay out an array as its items alone."""
     admit, size = space._admit, math.prod(shape) * dtype.itemsize
+    read_numbers, sent = array_reader(dtype, shape), sent_dtype(dtype)
 
     def write(x: Any, pieces: list[Any]) -> None:
-        pieces.append(array_piece(admit(x, MEMBER)))
+        array = admit(x, MEMBER).astype(sent, "C", copy=False)
+        pieces.append(array if size > _SMALL_BYTES else array.tobytes())
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
-        x, end = read_array(data, at, dtype, shape)
-        return admit(x, MEMBER), end
+        return admit(read_numbers(data, at), MEMBER), at + size
 
-    # Where memory already is the wire's form, these two take half the time on a small array.
-    def write_native(x: Any, pieces: list[Any]) -> None:
-        pieces.append(admit(x, MEMBER).tobytes())
+    return Layout(write, read, size, size, 1)
 
-    def read_native(data: Buffer, at: int) -> tuple[Any, int]:
-        if (end := at + size) > len(data):
-            raise cut_short(data, end)
-        return admit(_ndarray(shape, dtype, data, at).copy(), MEMBER), end
 
-    if sys.byteorder == "little" and dtype.kind != "b" and size <= _SMALL_BYTES:
-        return Layout(write_native, read_native, size, size)
-    return Layout(write, read, size, size)
+def integer_form(dtype: DType) -> struct.Struct:
+    """Return the packer of one little-endian integer."""
+    code = _STRUCT_CODES[dtype.itemsize]
+    return struct.Struct("<" + (code.upper() if dtype.kind == "u" else code))
 
 
 def integer_layout(space: Space[int], dtype: DType) -> Layout:
     """Lay out a Discrete as one integer of its dtype."""
-    code = _STRUCT_CODES[dtype.itemsize]
-    form = struct.Struct("<" + (code.upper() if dtype.kind == "u" else code))
+    form = integer_form(dtype)
     admit, pack, unpack_from, size = space._admit, form.pack, form.unpack_from, form.size
 
     def write(x: Any, pieces: list[Any]) -> None:
@@ -126,7 +130,7 @@ def integer_layout(space: Space[int], dtype: DType) -> Layout:
             raise cut_short(data, end)
         return admit(unpack_from(data, at)[0], MEMBER), end
 
-    return Layout(write, read, size, size)
+    return Layout(write, read, size, size, 1)
 
 
 def text_layout(space: Space[str], min_length: int, max_length: int, charset: str) -> Layout:

@@ -9,7 +9,7 @@ import numpy as np
 from fehu_py.arguments import DTYPE_NAMES, DTYPES
 from fehu_py.errors import ElementError, describe, located
 from fehu_py.numbers import MEMBER, Array, DType, Shape, to_array
-from fehu_py.wire.leaf_layouts import array_piece, read_array
+from fehu_py.wire.leaf_layouts import array_reader, sent_dtype
 
 INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 
@@ -66,9 +66,9 @@ def shortened(array: Array) -> Array:
 
 def write_items(array: Array, *, binary: bool) -> bytes | list[Any]:
     """Spell the items of an array in row-major order."""
-    items: bytes | list[Any] = (
-        array_piece(array).tobytes() if binary else write_lists(array.ravel())
-    )
+    if binary:
+        return array.astype(sent_dtype(array.dtype), copy=False).tobytes()
+    items: list[Any] = write_lists(array.ravel())
     return items
 
 
@@ -79,7 +79,7 @@ def read_items(data: object, dtype: DType, shape: Shape) -> Array:
         if len(data) != count * dtype.itemsize:
             wanted = f"{count * dtype.itemsize} bytes for {DTYPE_NAMES[dtype]} with shape {shape}"
             raise ElementError(f"expected {wanted}, got {len(data)}")
-        return read_array(data, 0, dtype, shape)[0]
+        return array_reader(dtype, shape)(data, 0)
     if type(data) is not list or len(data) != count:
         raise ElementError(f"expected {count} numbers for the shape {shape}, got {describe(data)}")
     if set(map(type, data)) <= _number_types(dtype):
@@ -94,7 +94,7 @@ def read_item(data: object, dtype: DType) -> Array:
         if data == "nan":
             return np.array(math.nan, dtype)
         if (match := _NAN_WITH_BITS.fullmatch(data)) and len(match[1]) == 2 * dtype.itemsize:
-            number = read_array(bytes.fromhex(match[1])[::-1], 0, dtype, ())[0]
+            number = array_reader(dtype, ())(bytes.fromhex(match[1])[::-1], 0)
             if np.isnan(number):
                 return number
     return to_array(read_number(data, dtype), dtype, (), MEMBER)

@@ -4,6 +4,8 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from fehu_py.arguments import DTYPES, shape_argument
 from fehu_py.errors import ElementError, describe, located
 from fehu_py.numbers import DType, Shape
@@ -35,7 +37,8 @@ def read_document(document: object, wanted: Any) -> Any:
         raise missing_key("version", body, f'; add "version": {VERSION}')
     if type(version := body.pop("version")) is not int or version != VERSION:
         raise unreadable_version(version)
-    x = _CONVERTER.structure(body, _content_of(body, wanted))
+    with np.errstate(invalid="ignore"):  # A signalling NaN would warn before it is refused.
+        x = _CONVERTER.structure(body, _content_of(body, wanted))
     if not isinstance(x, wanted):
         names = " or ".join(cls.__name__ for cls in typing.get_args(wanted) or [wanted])
         raise ElementError(f"expected {names}, got {type(x).__name__}")

@@ -19,7 +19,8 @@ from fehu_py.limits import MAX_AXES, MAX_SPACE_DEPTH, MAX_VALUE_DEPTH
 Hook: TypeAlias = Callable[[Any, Any], Any]
 
 # A level of a value takes an object and a list, and a level of a Dict spec one list more.
-MAX_DOCUMENT_DEPTH: Final = max(2 * MAX_VALUE_DEPTH, 3 * MAX_SPACE_DEPTH + 1 + MAX_AXES) + 1
+# Beneath them lies a leaf's object, with its own lists.
+MAX_DOCUMENT_DEPTH: Final = max(2 * MAX_VALUE_DEPTH + 2, 3 * MAX_SPACE_DEPTH + 2 + MAX_AXES)
 TOO_DEEP: Final = (
     f"the document nests too deeply: spaces nest to at most {MAX_SPACE_DEPTH} levels, "
     f"and values to {MAX_VALUE_DEPTH}"

@@ -88,6 +88,18 @@ def test_a_well_addressed_message_is_still_checked(space, layout, fields, reason
     assert str(wire.Codec(space).decode(message(space, layout, *fields))).startswith(reason)
 
 
+@pytest.mark.parametrize("size", [1, 16, 200, 40_000])
+@pytest.mark.parametrize("dtype", ["<f2", "<f4", "<f8"])
+def test_a_signalling_nan_is_refused_without_a_warning(dtype, size):
+    numbers = np.zeros(size, dtype)
+    numbers[-1] = np.inf
+    numbers.view(dtype.replace("f", "u"))[-1] += 1
+    for high in (np.inf, 1, np.arange(size) % 7):
+        space = fh.Box(0, high, (size,), dtype)
+        result = wire.Codec(space).decode(message(space, "") + numbers.tobytes())
+        assert result == fh.Err((size - 1,), "NaN is never a member")
+
+
 @pytest.mark.parametrize(
     "space",
     [

@@ -1,0 +1,57 @@
+"""The check on packed bytes agrees with the definition of being in bounds."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fehu_py as fh
+from fehu_py.arguments import DTYPES
+from fehu_py.spaces.bounds_tests import inside
+from fehu_py.testing.strategies import elements, specs
+from fehu_py.wire import Codec, layout
+from fehu_py.wire.packed_bounds import lanes_of, packed_bounds_test
+
+
+def bit_patterns(dtype):
+    """Zero, the ends of both signs, infinity and NaN, each with its neighbours, and some noise."""
+    unsigned, top = np.dtype(f"u{dtype.itemsize}"), 1 << (8 * dtype.itemsize - 1)
+    marks = [0, top, top // 2, 37]
+    if dtype.kind == "f":
+        marks += np.array([np.inf, -np.inf, 1, -1], dtype).view(unsigned).tolist()
+    patterns = [(mark + step) % (2 * top) for mark in marks for step in (-1, 0, 1)]
+    noise = np.random.default_rng(0).integers(0, 2 * top, 4, unsigned)
+    return np.concatenate([np.array(patterns, unsigned), noise]).view(dtype)
+
+
+@pytest.mark.parametrize("dtype", [d for d in DTYPES.values() if d.kind != "b"], ids=str)
+def test_every_edge_against_every_pair_of_edges(dtype):
+    numbers = bit_patterns(dtype)
+    # The neighbours would show a carry or a borrow that leaves its lane.
+    beside = lanes_of(np.array([255], np.uint8), np.array([255], np.uint8))
+    with np.errstate(invalid="ignore"):
+        for low in numbers:
+            for high in numbers[numbers >= low]:
+                test = packed_bounds_test(beside + lanes_of(np.array(low), np.array(high)) + beside)
+                verdicts = [test(b"\xff" + number.tobytes() + b"\xff") for number in numbers]
+                assert verdicts == inside(numbers, low, high).tolist(), (low, high)
+
+
+@given(st.data())
+def test_the_packed_and_the_general_layout_agree(data):
+    spec = data.draw(specs(max_depth=2))
+    packed = Codec(fh.from_spec(spec))
+    x = data.draw(elements(packed.space))
+    message = bytearray(packed.encode(x))
+    changed = message.copy()
+    changed[data.draw(st.integers(0, len(message) - 1))] ^= data.draw(st.integers(1, 255))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "packed_layout", lambda _, general: general)
+        general = Codec(fh.from_spec(spec))
+        assert general.encode(x) == message
+        expected = general.decode(changed)
+    result = packed.decode(changed)
+    if isinstance(expected, fh.Err):
+        assert result == expected
+    else:
+        assert packed.encode(result.unwrap()) == changed
