@@ -1,7 +1,8 @@
 PYTHON ?= python3
+PYTHONS ?= python3.11 python3.12 python3.13
 BIN := .venv/bin
 
-.PHONY: demo test lint bench test-clients test-versions
+.PHONY: demo test lint bench test-clients test-packaging test-versions
 
 demo: .venv/.required
 	$(BIN)/python examples/robot_link.py
@@ -21,6 +22,23 @@ bench: .venv/.dev
 # Stable-Baselines3 and Ray are heavy, so they get an environment of their own.
 test-clients: .venv-clients/.installed
 	.venv-clients/bin/pytest -q -rs tests/clients/test_*.py
+
+# Installs a wheel, an sdist and a git URL of the last commit, each outside the checkout.
+test-packaging: .venv/.dev
+	$(BIN)/pytest -q tests/packaging/test_*.py
+
+# Runs the tests on each of PYTHONS, then on the first with every `>=` of pyproject.toml as `==`.
+test-versions:
+	for python in $(PYTHONS); do $(call test_with,$$python,) || exit 1; done
+	mkdir -p build
+	sed -nE '/^\[project\]/,/^\[project.scripts\]/p' pyproject.toml \
+		| grep -oE '"[a-z_-]+(\[[a-z,-]+\])?>=[0-9.]+"' \
+		| sed -E 's/"//g; s/\[.*\]//; s/>=/==/' > build/lowest.txt
+	$(call test_with,$(firstword $(PYTHONS)),-c build/lowest.txt)
+
+test_with = $(1) -m venv --clear .venv-versions \
+	&& .venv-versions/bin/pip install -q -e ".[test]" $(2) \
+	&& .venv-versions/bin/pytest -q
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,8 @@ import timeit
 from collections.abc import Callable
 
 ROUNDS = 7
+# Seeds the randomly drawn spaces. Change it after tuning, so that they stay unseen.
+UNSEEN_SEED = 1
 SECONDS_A_ROUND = 0.02
 
 
@@ -35,6 +37,7 @@ class Timing:
     peer_name: str
     ours: float
     peer: float
+    unit: str = "us"
 
     @property
     def speedup(self) -> float:

@@ -53,6 +53,7 @@ from fehu_py.spec import (
 from fehu_py.transforms import (
     BoxToMultiDiscrete,
     DiscreteToMultiDiscrete,
+    SharedBatch,
     batch_space,
     concatenate,
     create_empty_array,
@@ -116,6 +117,7 @@ __all__ = [
     "Result",
     "Sequence",
     "SequenceSpec",
+    "SharedBatch",
     "Space",
     "Spec",
     "StateError",

@@ -11,10 +11,12 @@ from fehu_py.transforms.flat_vectors import (
     unflatten,
     unflatten_batch,
 )
+from fehu_py.transforms.shared_batch import SharedBatch
 
 __all__ = [
     "BoxToMultiDiscrete",
     "DiscreteToMultiDiscrete",
+    "SharedBatch",
     "batch_space",
     "concatenate",
     "create_empty_array",

@@ -72,6 +72,9 @@ class ProductLayout(Layout):
         super().__init__(space, size, _common_dtype(parts))
         self.parts = list(zip(parts, offsets, strict=True))
 
+    def box_dtypes(self) -> set[DType]:
+        return {dtype for part, _ in self.parts for dtype in part.box_dtypes()}
+
     def largest_code(self) -> int:
         return max((part.largest_code() for part, _ in self.parts), default=1)
 

@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,15 @@ class Layout:
     def write_bounds(self, low: Array, high: Array) -> None:
         """Fill in the bounds of this layout's own numbers."""
 
+    def box_dtypes(self) -> set[DType]:
+        """Return the dtypes of the arrays that lie in the vector as they are."""
+        return set()
+
+    @cached_property
+    def prefers_float32(self) -> bool:
+        """Whether reading is faster from a float32 vector, which its float Boxes can view."""
+        return {dtype.itemsize for dtype in self.box_dtypes() if dtype.kind == "f"} == {4}
+
     def largest_code(self) -> int:
         """Return the largest length, index or character code that the vector must hold."""
         return 1
@@ -56,7 +67,7 @@ class Layout:
     def write_batch(self, batch: Any, out: Array, at: int) -> None:
         """Write a batch into the rows of a matrix. Kinds of fixed size do it with no loop."""
         rows = sized_tuple(batch, len(out))
-        located(range(len(out)), (self.write(x, row, at) for x, row in zip(rows, out, strict=True)))  # type: ignore[func-returns-value]
+        located(range(len(out)), map(self.write, rows, out, repeat(at)))
 
     def read_batch(self, flat: Array, at: int, argmax: bool) -> Any:
         """Read a batch from the rows of a matrix."""

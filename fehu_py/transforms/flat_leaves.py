@@ -33,6 +33,9 @@ class NumbersLayout(Layout):
         self._rule = FIT if isinstance(space, Box) else CAST
         self._conversions: dict[DType, Callable[[Array], Array] | None] = {}
 
+    def box_dtypes(self) -> set[DType]:
+        return {self.space.dtype}
+
     def _converted(self, x: Array, dtype: DType) -> Array:
         if dtype not in self._conversions:
             self._conversions[dtype] = choose_conversion(x.dtype, dtype)

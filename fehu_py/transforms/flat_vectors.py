@@ -21,6 +21,7 @@ from fehu_py.transforms.flat_layout import Layout, require_codes_fit
 T = TypeVar("T")
 
 _ndarray = np.ndarray
+_FLOAT64 = DTYPES["float64"]
 
 
 def flatdim(space: Space[Any]) -> int:
@@ -59,6 +60,8 @@ def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False) -> T:
     layout, dtype = _plan(space, None)
     if type(flat) is not _ndarray or flat.dtype is not dtype or flat.shape != (layout.size,):
         flat = _read_numbers(flat, (layout.size,), dtype)
+    if flat.dtype is _FLOAT64 and layout.prefers_float32:
+        flat = _narrowed_if_exact(flat)
     element: T = layout.read(flat, 0, argmax)
     return element if space._is_builtin else space._from_builtin(element)
 
@@ -143,6 +146,13 @@ def _plan(space: Space[Any], dtype: Any) -> tuple[Layout, DType]:
     require_codes_fit(*plan)
     space._plans[flatten if dtype is None else (flatten, dtype)] = plan
     return plan
+
+
+def _narrowed_if_exact(flat: Array) -> Array:
+    """Hold the same numbers as float32, if that can: one conversion then serves every Box."""
+    with np.errstate(all="ignore"):
+        narrow = flat.astype(np.float32)
+    return flat if 0 in (narrow == flat).tobytes() else narrow
 
 
 def _read_numbers(flat: object, shape: Shape, default: DType) -> Array:

@@ -65,6 +65,7 @@ def composites(children):
 spaces = st.recursive(leaves, composites, max_leaves=6)
 
 
+@pytest.mark.filterwarnings("ignore:.*precision lowered")  # Gymnasium's own flatten_space warns.
 @settings(max_examples=300)
 @given(spaces, st.integers(0, 99))
 def test_flat_vectors_dtypes_and_bounds(space, seed):
@@ -89,5 +90,6 @@ def test_batches(space, n, seed):
     assert same_element(list(fh.iterate(space, batch)), rows)
     their_space = from_gymnasium(their_batches.batch_space(theirs, n))
     differences = fh.diff_spec(their_space.spec, fh.batch_space(space, n).spec)
-    assert {d.reason for d in differences} <= {"Box became MultiBinary", "Box became MultiDiscrete"}
+    # Gymnasium makes a Box of a MultiBinary or a MultiDiscrete, and may sort a Dict's keys.
+    assert all(d.reason.startswith(("Box became Multi", "key order")) for d in differences)
     assert {d.kind for d in differences} <= {"layout"}

@@ -1,0 +1,93 @@
+"""Flat vectors and batches, beside Gymnasium's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from gymnasium import spaces as gym
+from gymnasium.vector import utils as vector
+
+import fehu_py as fh
+from benchmarks.subjects import SUBJECTS, Subject, unseen
+from benchmarks.timing import UNSEEN_SEED, Case
+
+_IMAGES = ("Atari frame", "float image")
+_LEAVES = ("Discrete", "Box 4, uniform", *_IMAGES, "MultiBinary", "MultiDiscrete", "Text")
+_COMPOSITES = ("Tuple", "nested Dict", "record", "OneOf", "Sequence", "Graph", "Dict of 200")
+_RAGGED = ("Text", "OneOf", "Sequence", "Graph")
+_MODULES = {"fh": fh, "gym": gym, "vector": vector, "np": np}
+
+
+def cases() -> Iterator[Case]:
+    for name in (*_LEAVES, *_COMPOSITES):
+        subject = SUBJECTS[name]
+        group = f"transforms, {'composites' if subject.is_composite else 'leaves'}"
+        yield from _flat_cases(group, subject)
+        if name in _RAGGED:
+            group = "transforms, batches of ragged kinds"
+        # A thousand images would time the allocator and nothing else.
+        for n in (8,) if name in _IMAGES else (8, 1024):
+            yield from _batch_cases(group, subject, n)
+    for subject in unseen(UNSEEN_SEED, 6):
+        yield from _flat_cases("unseen transforms", subject)
+        yield from _batch_cases("unseen transforms", subject, 32)
+    for name in (*_LEAVES, "Tuple", "nested Dict", "OneOf"):
+        yield from _loop_cases(SUBJECTS[name])
+    for name in ("Box 4, uniform", "Atari frame", "nested Dict"):
+        yield from _derived_space_cases(SUBJECTS[name])
+
+
+def _flat_cases(group: str, subject: Subject) -> Iterator[Case]:
+    if not subject.ours.is_np_flattenable:
+        return
+    [x], [y] = subject.elements(1)
+    names = {**_MODULES, "ours": subject.ours, "theirs": subject.theirs, "x": x, "y": y}
+    names["flat"] = fh.flatten(subject.ours, x)
+    calls = "fh.flatten(ours, x)", "gym.flatten(theirs, y)"
+    yield Case(group, f"flatten {subject.name}", *calls, names=names)
+    # Gymnasium cannot unflatten a Text from a vector of floats.
+    if "Text" not in repr(subject.ours) or names["flat"].dtype.kind != "f":
+        calls = "fh.unflatten(ours, flat)", "gym.unflatten(theirs, flat)"
+        yield Case(group, f"unflatten {subject.name}", *calls, names=names)
+
+
+def _batch_cases(group: str, subject: Subject, n: int) -> Iterator[Case]:
+    ours, theirs = subject.ours, subject.theirs
+    xs, ys = subject.elements(n)
+    names = {**_MODULES, "ours": ours, "theirs": theirs, "xs": xs, "ys": ys}
+    names |= {"our_out": fh.create_empty_array(ours, n), "batch": fh.concatenate(ours, xs)}
+    names |= {"out": vector.create_empty_array(theirs, n), "batched": vector.batch_space(theirs, n)}
+    calls = "fh.concatenate(ours, xs, our_out)", "vector.concatenate(theirs, ys, out)"
+    yield Case(group, f"concatenate {n} x {subject.name}", *calls, names=names)
+    calls = "list(fh.iterate(ours, batch))", "list(vector.iterate(batched, batch))"
+    yield Case(group, f"iterate {n} x {subject.name}", *calls, names=names)
+
+
+def _loop_cases(subject: Subject) -> Iterator[Case]:
+    is_image = subject.name in _IMAGES
+    group = f"batched, {'images' if is_image else 'small elements'}"
+    n = 64 if is_image else 1024
+    ours = subject.ours
+    xs, ys = subject.elements(n)
+    names = {**_MODULES, "ours": ours, "theirs": subject.theirs, "ys": ys}
+    names |= {"batch": fh.concatenate(ours, xs), "batched": fh.batch_space(ours, n)}
+    for call, our_call, their_call in [
+        ("flatten_batch", "fh.flatten_batch(ours, batch)", "gym.flatten(theirs, y)"),
+        ("sample", "batched.sample()", "theirs.sample()"),
+    ]:
+        loop = f"[{their_call} for y in ys]"
+        if call == "flatten_batch":
+            loop = f"np.stack({loop})"
+        name = f"{call} {n} x {subject.name}"
+        yield Case(group, name, our_call, loop, "a loop over Gymnasium's", names=names)
+
+
+def _derived_space_cases(subject: Subject) -> Iterator[Case]:
+    names = {**_MODULES, "ours": subject.ours, "theirs": subject.theirs}
+    for module, call, arguments in [
+        ("gym", "flatdim", ""),
+        ("gym", "flatten_space", ""),
+        ("vector", "batch_space", ", 8"),
+        ("vector", "create_empty_array", ", 8"),
+    ]:
+        calls = f"fh.{call}(ours{arguments})", f"{module}.{call}(theirs{arguments})"
+        yield Case("derived spaces, repeated call", f"{call} {subject.name}", *calls, names=names)
