@@ -57,6 +57,8 @@ def format_json(data: object, indent: str = "") -> str:
     if isinstance(data, dict):
         items = [f"{json.dumps(key)}: {format_json(item, inner)}" for key, item in data.items()]
         return _bracketed("{}", items, indent)
+    if isinstance(data, list) and list(map(type, data[:3])) == [str, dict]:  # A Dict's field.
+        return f"[{json.dumps(data[0])}, {format_json(data[1], indent)}]"
     if isinstance(data, list) and _has_containers(data):
         return _bracketed("[]", [format_json(item, inner) for item in data], indent)
     return json.dumps(data, allow_nan=False)

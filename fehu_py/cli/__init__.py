@@ -1,0 +1,106 @@
+"""The `fehu` command: see docs/command-line.md."""
+
+import argparse
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from fehu_py import __version__
+from fehu_py.cli import commands
+from fehu_py.errors import FehuError, describe_exception, printable
+
+__all__ = ["main"]
+
+_BAD_CALL = 2
+_INTERRUPTED = 130
+
+_EPILOG = """\
+A source is one of:
+  spec.json        a spec file, or - for standard input
+  module:name      a space, an environment, or a function or class that makes one
+  gym:CartPole-v1  an environment that Gymnasium registers
+
+Exit status: 0 if all is well, 1 for a difference or a finding, 2 for a bad call or file.
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, or else the process's. Return its exit status."""
+    arguments = _parser().parse_args(argv)
+    try:
+        # What a user's module prints must not end up in the JSON that a script reads.
+        with contextlib.redirect_stdout(sys.stderr):
+            outcome: commands.Outcome = arguments.run(arguments)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except (Exception, SystemExit) as error:  # Left alone, these would exit with 1, or even 0.
+        cause = str(error) if isinstance(error, FehuError) else describe_exception(error)
+        print(f"fehu: {printable(cause)}", file=sys.stderr)
+        return _BAD_CALL
+    return _print(outcome)
+
+
+def _print(outcome: commands.Outcome) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        print(outcome.text, flush=True)
+    except OSError as error:
+        # Python flushes once more on its way out, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # That one is a reader such as `head`.
+            print(f"fehu: cannot write the output: {error.strerror}", file=sys.stderr)
+            return _BAD_CALL
+    return 0 if outcome.is_well else 1
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(_BAD_CALL, f"fehu: {printable(message)} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="fehu",
+        description="Show and compare spaces, and check environments.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"fehu {__version__}")
+    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(run: commands.Command, summary: str, *sources: str) -> argparse.ArgumentParser:
+        command = subparsers.add_parser(
+            run.__name__,
+            help=summary,
+            description=f"{summary.capitalize()}.",
+            epilog=_EPILOG,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        for source in sources:
+            command.add_argument(source, metavar=source.upper(), help="a source, as listed below")
+        # With no default of its own, it keeps a --json that came before the command.
+        command.add_argument(
+            "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON, for scripts"
+        )
+        command.set_defaults(run=run)
+        return command
+
+    add(commands.show, "print a space, or both of an environment, as a tree", "source")
+    add(commands.diff, "list the differences between two sources", "old", "new")
+    check = add(commands.check, "drive an environment, and list its faults", "source")
+    for option, meaning in [
+        ("--seed", "the seed of the first episode"),
+        ("--episodes", "how many random episodes follow those of the edge actions"),
+        ("--max-steps", "the step at which an episode is cut off"),
+    ]:
+        default = commands.CHECK_DEFAULTS[option.removeprefix("--").replace("-", "_")]
+        check.add_argument(
+            option, type=int, default=default, metavar="N", help=f"{meaning} (default: {default})"
+        )
+    check.add_argument("--traceback", action="store_true", help="print where each crash happened")
+    return parser

@@ -1,0 +1,119 @@
+"""What `show`, `diff` and `check` do."""
+
+import contextlib
+import inspect
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Any, Final, NamedTuple, TypeAlias
+
+import attrs
+
+from fehu_py.cli.sources import load_specs, open_env, space_of
+from fehu_py.cli.tree import format_tree
+from fehu_py.errors import ArgumentError, printable
+from fehu_py.spaces.base import Space
+from fehu_py.spec import diff_spec
+from fehu_py.testing import Finding, check_env
+from fehu_py.wire import EnvSpecs, to_json, to_plain
+from fehu_py.wire.json_text import format_json
+
+CHECK_DEFAULTS: Final = {
+    name: parameter.default for name, parameter in inspect.signature(check_env).parameters.items()
+}
+
+_BAR_WIDTH = 30
+
+
+class Outcome(NamedTuple):
+    """What a command prints, and whether it found all well."""
+
+    text: str
+    is_well: bool = True
+
+
+Command: TypeAlias = Callable[[Namespace], Outcome]
+
+
+def show(arguments: Namespace) -> Outcome:
+    """Describe a source's specs."""
+    specs = load_specs(arguments.source)
+    if arguments.json:
+        return Outcome(to_json(specs))
+    named = specs._asdict() if isinstance(specs, EnvSpecs) else {"space": specs}
+    return Outcome("\n\n".join(format_tree(name, spec) for name, spec in named.items()))
+
+
+def diff(arguments: Namespace) -> Outcome:
+    """Compare two spaces, or two environments."""
+    old, new = load_specs(arguments.old), load_specs(arguments.new)
+    if isinstance(old, EnvSpecs) and isinstance(new, EnvSpecs):
+        differences = [
+            attrs.evolve(difference, path=(name, *difference.path))
+            for name, before, after in zip(EnvSpecs._fields, old, new, strict=True)
+            for difference in diff_spec(before, after)
+        ]
+    elif isinstance(old, EnvSpecs) or isinstance(new, EnvSpecs):
+        env, space = arguments.old, arguments.new
+        if isinstance(new, EnvSpecs):
+            env, space = space, env
+        raise ArgumentError(f"{env} has an environment's two spaces, but {space} is one space")
+    else:
+        differences = diff_spec(old, new)
+    if arguments.json:
+        listed = [{"path": list(d.path), "kind": d.kind, "reason": d.reason} for d in differences]
+        text = format_json({"equal": not differences, "differences": listed})
+    else:
+        text = "\n".join(printable(str(d)) for d in differences) or "no differences"
+    return Outcome(text, not differences)
+
+
+def check(arguments: Namespace) -> Outcome:
+    """Run `check_env`."""
+    with open_env(arguments.source) as env, _progress_bar() as on_progress:
+        report = check_env(
+            env,
+            seed=arguments.seed,
+            episodes=arguments.episodes,
+            max_steps=arguments.max_steps,
+            on_progress=on_progress,
+        )
+        actions = space_of(env.action_space)
+    if arguments.json:
+        findings = [_plain_finding(finding, actions) for finding in report.findings]
+        played = {"episodes": report.episodes, "steps": report.steps}
+        return Outcome(format_json({"ok": report.ok, **played, "findings": findings}), report.ok)
+    tracebacks = [finding.traceback for finding in report.findings if arguments.traceback]
+    lines = "".join(f"{text.rstrip()}\n\n" for text in tracebacks if text) + str(report)
+    return Outcome("\n".join(map(printable, lines.split("\n"))), report.ok)
+
+
+def _plain_finding(finding: Finding, action_space: Space[Any]) -> dict[str, Any]:
+    return {
+        "kind": finding.kind,
+        "path": list(finding.path),
+        "reason": finding.reason,
+        "seed": finding.seed,
+        "actions": [to_plain(action_space, action) for action in finding.actions],
+        "traceback": finding.traceback,
+    }
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    """Give `check_env`'s callback on a terminal, and wipe the bar at the end."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    line = ""
+
+    def draw(done: int, total: int) -> None:
+        nonlocal line
+        filled = "#" * (_BAR_WIDTH * done // max(total, 1))
+        line = f"[{filled:<{_BAR_WIDTH}}] {done}/{total} episodes"
+        print(f"\r{line}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield draw
+    finally:
+        print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,55 @@
+"""Version 1 is what its page says, and never changes.
+
+If a test of version_1.json fails, files that users have saved would break: mend the code.
+"""
+
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fehu_py as fh
+from fehu_py import wire
+from fehu_py.testing.strategies import elements, specs
+from tests.wire import page_reader
+
+GOLDEN = json.loads(Path(__file__).with_name("version_1.json").read_text("utf-8"))
+
+
+def every(section):
+    return pytest.mark.parametrize("entry", GOLDEN[section].values(), ids=GOLDEN[section])
+
+
+@given(st.data())
+def test_a_reader_written_from_the_page_agrees(data):
+    spec = data.draw(specs())
+    space = fh.from_spec(spec)
+    x = data.draw(elements(space))
+    for node in (json.loads(wire.to_json(spec)), msgspec.msgpack.decode(wire.to_bytes(spec))):
+        assert page_reader.digest(node)[:16].hex() == fh.fingerprint(spec)
+        assert page_reader.decode(node, wire.Codec(space).encode(x)) == wire.to_plain(space, x)
+
+
+@every("specs")
+def test_golden_specs_and_elements(entry):
+    spec = wire.spec_from_json(json.dumps(entry["json"])).unwrap()
+    assert wire.spec_from_bytes(bytes.fromhex(entry["messagepack"])).unwrap() == spec
+    assert json.loads(wire.to_json(spec)) == entry["json"]
+    assert wire.to_bytes(spec).hex() == entry["messagepack"]
+    assert fh.fingerprint(spec) == entry["fingerprint"]
+    space, message = fh.from_spec(spec), bytes.fromhex(entry["message"])
+    codec = wire.Codec(space)
+    assert codec.encode(wire.from_plain(space, entry["plain"]).unwrap()) == message
+    assert wire.to_plain(space, codec.decode(message).unwrap()) == entry["plain"]
+    assert page_reader.decode(entry["json"], message) == entry["plain"]
+
+
+@every("values")
+def test_golden_values(entry):
+    from_json = wire.value_from_json(json.dumps(entry["json"])).unwrap()
+    assert wire.to_bytes(from_json).hex() == entry["messagepack"]
+    from_bytes = wire.value_from_bytes(bytes.fromhex(entry["messagepack"])).unwrap()
+    assert wire.to_json(from_bytes) == json.dumps(entry["json"])
