@@ -1,0 +1,15 @@
+"""Many environments stepped as one: in this process, on workers or on Ray. See docs/vector.md."""
+
+from fehu_py.vector.base import BaseVectorEnv
+from fehu_py.vector.errors import EnvError, WorkerError, WorkerTimeoutError
+from fehu_py.vector.ray_env import RayVectorEnv
+from fehu_py.vector.vector_env import VectorEnv
+
+__all__ = [
+    "BaseVectorEnv",
+    "EnvError",
+    "RayVectorEnv",
+    "VectorEnv",
+    "WorkerError",
+    "WorkerTimeoutError",
+]

@@ -1,0 +1,74 @@
+"""Checks on what a vector environment is given."""
+
+import math
+import numbers
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from fehu_py.arguments import int_argument, ordered_argument
+from fehu_py.errors import ArgumentError, ArgumentTypeError, describe
+from fehu_py.spec import diff_spec
+from fehu_py.vector.group import Description, Factory
+
+_MOST_DIFFERENCES = 10
+
+
+def factories_argument(x: object) -> tuple[Factory, ...]:
+    """Return one or more things that can be called."""
+    factories = ordered_argument("factories", x)
+    if not factories:
+        raise ArgumentError("factories must hold at least one factory")
+    for index, factory in enumerate(factories):
+        if not callable(factory):
+            raise ArgumentTypeError(
+                f"factories[{index}] must be a function that makes an Env, got {describe(factory)}"
+            )
+    return factories
+
+
+def timeout_argument(x: object) -> float | None:
+    """Return a positive number of seconds, or None for no limit."""
+    if x is None or x == math.inf:
+        return None
+    if isinstance(x, bool) or not isinstance(x, numbers.Real):
+        raise ArgumentTypeError(f"timeout must be a number of seconds or None, got {describe(x)}")
+    if not float(x) > 0:
+        raise ArgumentError(f"timeout must be above 0, got {describe(x)}")
+    return float(x)
+
+
+def seeds_argument(x: object, n: int) -> Sequence[int | None]:
+    """Return a seed, or None, for each of `n` environments."""
+    if x is None:
+        return [None] * n
+    if not isinstance(x, list | tuple | range) and not (isinstance(x, np.ndarray) and x.ndim):
+        first = int_argument("seed", x, 0)
+        return range(first, first + n)
+    if len(x) != n:
+        raise ArgumentError(f"seed must have one item for each of {n} environments, got {len(x)}")
+    return [
+        None if seed is None else int_argument(f"seed[{index}]", seed, 0)
+        for index, seed in enumerate(x)
+    ]
+
+
+def shares_of(n: int, workers: int) -> list[range]:
+    """Split `n` environments into runs whose lengths differ by at most one. None is empty."""
+    count = min(max(workers, 1), n)
+    return [range(*ends) for ends in pairwise(-(-n * i // count) for i in range(count + 1))]
+
+
+def require_same_specs(model: Description, others: Iterable[Description]) -> None:
+    """Refuse an environment whose spaces differ from the first one's."""
+    for other in others:
+        for name in ("observation_space", "action_space"):
+            if differences := diff_spec(getattr(model, name).spec, getattr(other, name).spec):
+                lines = list(map(str, differences[:_MOST_DIFFERENCES]))
+                if len(differences) > len(lines):
+                    lines.append(f"and {len(differences) - len(lines)} more")
+                heading = (
+                    f"the {name} of environment {other.env_index} differs from environment 0's:"
+                )
+                raise ArgumentError("\n  ".join([heading, *lines]))

@@ -1,0 +1,204 @@
+"""The stepping core: a run of environments that one process steps in turn."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from fehu_py.env import Env, Info, env_argument
+from fehu_py.errors import ArgumentError, ElementError, describe
+from fehu_py.numbers import CAST
+from fehu_py.rng import env_stream, make_rng
+from fehu_py.spaces.base import Space
+from fehu_py.transforms.columns import Columns, Packed, RowError
+from fehu_py.vector.errors import EnvError, env_error
+from fehu_py.vector.observations import SharedColumns
+from fehu_py.vector.snapshots import snapshot
+from fehu_py.wire.codec import Codec
+
+Factory: TypeAlias = Callable[[], Env[Any, Any]]
+
+# An episode's end: the environment's index, terminated, truncated, and under same-step autoreset
+# the final observation as a `Codec` message.
+End: TypeAlias = tuple[int, bool, bool, bytes | None]
+
+
+class Description(NamedTuple):
+    """What the caller needs to know of one environment."""
+
+    env_index: int
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    render_mode: str | None
+
+
+class Group:
+    """Each public method is a request. It returns what it has for each environment, and the rest.
+
+    The first part is a list that holds the user's objects, and the second is plain data. A
+    failure is an `EnvError`.
+    """
+
+    def __init__(self) -> None:
+        self.first = 0
+        self._envs: list[Env[Any, Any]] = []
+        self._shared: SharedColumns | None = None
+        self._due_for_reset: set[int] = set()
+
+    def build(
+        self, first: int, factories: Sequence[Factory], streams: Sequence[int], is_same_step: bool
+    ) -> tuple[list[Description | None], None]:
+        """Make the environments. Describe the first, and the first whose specs differ from it."""
+        self.first, self._is_same_step = first, is_same_step
+        owners: dict[int, int] = {}
+        for index, (factory, stream) in enumerate(zip(factories, streams, strict=True), first):
+            with _blaming(index, "its factory"), _drawing_from(stream):
+                env = env_argument("what a factory returns", factory())
+                if (owner := owners.setdefault(id(env.unwrapped), index)) != index:
+                    raise ArgumentError(f"it is the same object as environment {owner}")
+                self._envs.append(env)
+        model = self._envs[0]
+        self._observations = Columns(model.observation_space)
+        self._codec = Codec(model.observation_space._builtin)
+        self._actions = Columns(model.action_space)
+        self._action_rows = model.action_space._builtin._unstack_rows
+        specs = [(env.observation_space.spec, env.action_space.spec) for env in self._envs]
+        odd = next((position for position, pair in enumerate(specs) if pair != specs[0]), 0)
+        return [
+            Description(first + position, env.observation_space, env.action_space, env.render_mode)
+            if position in (0, odd)
+            else None
+            for position, env in enumerate(self._envs)
+        ], None
+
+    def share(self, shared: SharedColumns) -> tuple[list[None], None]:
+        """From now on, put observations into shared memory."""
+        self._shared = shared
+        return [], None
+
+    def reset(
+        self, seeds: Sequence[int | None], streams: Sequence[int | None], options: Info | None
+    ) -> tuple[list[Info], list[Packed]]:
+        """Reset every environment."""
+        self._due_for_reset.clear()
+        rows, infos = [], []
+        for position, env in enumerate(self._envs):
+            with _blaming(self.first + position, "reset"), _drawing_from(streams[position]):
+                observation, info = env.reset(seed=seeds[position], options=snapshot(options))
+                rows.append(self._cells(env, observation))
+                infos.append(snapshot(info))
+        return infos, self._published(rows, "reset")
+
+    def step(
+        self, packed_actions: Sequence[Packed]
+    ) -> tuple[list[Info], tuple[list[Packed], list[float], list[End]]]:
+        """Step every environment. The caller has checked the actions, and made them ours."""
+        n, due, cells = len(self._envs), self._due_for_reset, self._cells
+        actions = self._action_rows(self._actions.unpack(packed_actions, n), n)
+        rows, rewards, infos = [], [], []
+        ends: list[End] = []
+        index, doing = self.first, "step"
+        try:
+            for env, action in zip(self._envs, actions, strict=True):
+                if index in due:
+                    due.remove(index)
+                    doing = "reset"
+                    (observation, info), reward = env.reset(), 0.0
+                    doing = "step"
+                else:
+                    if not env.action_space._is_builtin:
+                        action = env.action_space._from_builtin(action)
+                    observation, reward, terminated, truncated, info = env._advance(action)
+                    if terminated or truncated:
+                        final = None
+                        if self._is_same_step:
+                            final = self._final_message(env, observation)
+                            final_info, doing = snapshot(info), "reset"
+                            observation, info = env.reset()
+                            info["final_info"], doing = final_info, "step"
+                        else:
+                            due.add(index)
+                        ends.append((index, terminated, truncated, final))
+                rows.append(cells(env, observation))
+                rewards.append(reward)
+                infos.append(snapshot(info) if info else {})
+                index += 1
+        except Exception as error:
+            raise env_error(index, doing, error) from error
+        return infos, (self._published(rows, "step"), rewards, ends)
+
+    def call(
+        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[list[Any], None]:
+        """Call a method of every environment, or read an attribute."""
+        results = []
+        for index, env in enumerate(self._envs, self.first):
+            with _blaming(index, f"call({describe(name)})"):
+                found = env.get_wrapper_attr(name)
+                if callable(found) or args or kwargs:
+                    found = found(*snapshot(args), **snapshot(kwargs))
+                results.append(snapshot(found))
+        return results, None
+
+    def close(self) -> tuple[list[None], None]:
+        """Close every environment, even if one raises."""
+        envs, self._envs = self._envs, []
+        failures: list[EnvError] = []
+        for index, env in enumerate(envs, self.first):
+            try:
+                with _blaming(index, "close"):
+                    env.close()
+            except EnvError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+        return [], None
+
+    def abandon(self) -> None:
+        """Close, when there is an earlier error to report or nobody to report to."""
+        with contextlib.suppress(EnvError):
+            self.close()
+
+    def _cells(self, env: Env[Any, Any], observation: object) -> list[bytes]:
+        """Copy an observation at once, since the environment may reuse its buffer."""
+        space = env.observation_space
+        try:
+            if not space._is_builtin:
+                observation = space._to_builtin(space._admit(observation, CAST))
+            return self._observations.cells(observation)
+        except ElementError as error:
+            raise _in_observation(error.reason, error.path) from None
+
+    def _final_message(self, env: Env[Any, Any], observation: object) -> bytes:
+        member = env.observation_space._to_builtin(env._checked_observation(observation))
+        return self._codec.encode(self._codec.space._admit(member, CAST))
+
+    def _published(self, rows: Sequence[Sequence[bytes]], doing: str) -> list[Packed]:
+        try:
+            packed = self._observations.pack(rows)
+        except RowError as error:
+            row, *path = error.path
+            cause = _in_observation(error.reason, tuple(path))
+            raise env_error(self.first + int(row), doing, cause) from cause
+        return packed if self._shared is None else self._shared.put(self.first, packed)
+
+
+def _in_observation(reason: str, path: tuple[str | int, ...]) -> ElementError:
+    return ElementError(f"{reason} (in an observation)", path)
+
+
+@contextlib.contextmanager
+def _blaming(index: int, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise env_error(index, doing, error) from error
+
+
+@contextlib.contextmanager
+def _drawing_from(stream: int | None) -> Iterator[None]:
+    """Stand in for the caller's `rng_scope`, which does not reach into another process."""
+    token = env_stream.set(env_stream.get() if stream is None else make_rng(stream))
+    try:
+        yield
+    finally:
+        env_stream.reset(token)

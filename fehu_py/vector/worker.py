@@ -1,0 +1,54 @@
+"""The life of a worker process."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+
+from fehu_py.vector.channel import Channel
+from fehu_py.vector.remote import GRACE_SECONDS, Server
+
+
+def serve(connection: socket.socket) -> None:
+    """Answer requests until the caller hangs up, and then close the environments."""
+    # Ctrl-C reaches the whole process group, and it is for the caller to act on. `SIG_IGN` would
+    # be inherited by any program that an environment starts.
+    signal.signal(signal.SIGINT, _carry_on)
+    signal.signal(signal.SIGTERM, _leave)
+    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    connection.setblocking(True)
+    connection.set_inheritable(False)
+    channel, server = Channel(connection), Server()
+    with connection:
+        try:
+            with contextlib.suppress(ConnectionError):
+                while request := channel.receive():
+                    channel.send(server.answer(request))
+            signal.signal(signal.SIGTERM, _carry_on)
+        finally:
+            server.end()
+
+
+def _leave(number: int, frame: object) -> None:
+    """Break out of a stuck environment, once. A later signal must not cut the closing short."""
+    signal.signal(number, _carry_on)
+    sys.exit(128 + number)
+
+
+def _carry_on(number: int, frame: object) -> None:
+    pass
+
+
+def _end_with_parent(parent_id: int) -> None:
+    """End this process if its parent dies while an environment is stuck."""
+    parent = multiprocessing.parent_process()
+    # A fork of the parent keeps the pipe behind `is_alive` open, but it is not our parent.
+    while parent is not None and parent.is_alive() and os.getppid() == parent_id:
+        parent.join(1.0)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
