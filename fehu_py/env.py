@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import abc
 import enum
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeAlias, TypeVar, final
 
 import numpy as np
@@ -15,7 +16,6 @@ from fehu_py.errors import (
     ArgumentTypeError,
     BoxBoundError,
     ElementError,
-    FehuError,
     StateError,
     describe,
     printable,
@@ -23,6 +23,7 @@ from fehu_py.errors import (
 from fehu_py.numbers import CAST, to_array
 from fehu_py.rng import ambient_rng, env_stream, make_rng
 from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.box import Box
 
 Info: TypeAlias = dict[str, Any]
 
@@ -65,9 +66,7 @@ class Step(tuple[Obs_co, float, bool, bool, Info], Generic[Obs_co]):
     ) -> Self:
         """Convert the fields. Raises `ElementError` on one that is not of its kind."""
         if type(reward) is not float:
-            reward = (
-                float(reward) if type(reward) in _NUMBERS else _scalar("reward", reward, "float64")
-            )
+            reward = _reward(reward)
         if type(terminated) is not bool:
             terminated = _flag("terminated", terminated)
         if type(truncated) is not bool:
@@ -108,7 +107,11 @@ class Step(tuple[Obs_co, float, bool, bool, Info], Generic[Obs_co]):
         return f"Step({', '.join(f'{name}={item!r}' for name, item in fields)})"
 
 
-_NUMBERS = frozenset({int, np.float32, np.float64, np.int32, np.int64})
+# Makes a Step, in a third of the time, of five fields that are in their types already.
+step_of: Callable[[tuple[Any, float, bool, bool, Info]], Step[Any]]
+step_of = functools.partial(_new_tuple, Step)
+
+_NUMPY_NUMBERS = frozenset({np.float32, np.float64, np.int32, np.int64})
 
 
 def _scalar(name: str, x: object, dtype: str) -> Any:
@@ -116,6 +119,13 @@ def _scalar(name: str, x: object, dtype: str) -> Any:
         return to_array(x, DTYPES[dtype], (), CAST).item()
     except ElementError as error:
         raise error.under(name) from None
+
+
+def _reward(x: Any) -> float:
+    # These need no array, unless an int is too large for a float.
+    if type(x) in _NUMPY_NUMBERS or (type(x) is int and x.bit_length() <= 64):
+        return float(x)
+    return float(_scalar("reward", x, "float64"))
 
 
 def _flag(name: str, x: object) -> bool:
@@ -227,6 +237,8 @@ class Env(abc.ABC, Generic[Obs, Act]):
     ) -> tuple[Obs, Info]:
         """Start an episode. With no seed, the first one draws it from the `rng_scope` in force."""
         self.__require_open()
+        if options is not None and not isinstance(options, Mapping):
+            raise ArgumentTypeError(f"options must be a dict or None, got {describe(options)}")
         if seed is not None:
             seed = int_argument("seed", seed, 0)
             self.__rng = self._seeded_stream(seed)
@@ -255,15 +267,11 @@ class Env(abc.ABC, Generic[Obs, Act]):
             running = False
         if not running:
             self.__refuse_step()
-        try:
-            action = self.action_space._admit(action, CAST)
-        except ElementError as error:
-            raise self.__action_error(error) from None
-        step = self._advance(action)
+        step = self._advance(self._checked_action(action))
         observation = self._checked_observation(step[0])
         if observation is step[0]:
             return step
-        return _new_tuple(Step, (observation, *step[1:]))
+        return step_of((observation, *step[1:]))
 
     @final
     def render(self) -> Any:
@@ -289,7 +297,7 @@ class Env(abc.ABC, Generic[Obs, Act]):
 
     @final
     def _advance(self, action: Act) -> Step[Obs]:
-        """Step without the two space guards, for a caller that checks a whole batch at once."""
+        """Step without the two space guards, for a wrapper or a batch that makes those checks."""
         if self.__phase is not _RUNNING:
             self.__refuse_step()
         token = env_stream.set(self.__rng)
@@ -303,11 +311,27 @@ class Env(abc.ABC, Generic[Obs, Act]):
                 raise ArgumentTypeError(
                     f"_step of {self!r} must return a Step, got {describe(step)}"
                 )
-            step = Step(*step)
+            try:
+                step = Step(*step)
+            except ElementError as error:
+                raise ElementError(
+                    f"{error.reason} (in a step from {self!r})", error.path
+                ) from None
             self.__phase = _RUNNING
         if step[2] or step[3]:
             self.__phase = _Phase.ENDED
         return step
+
+    @final
+    def _checked_action(self, action: object) -> Act:
+        try:
+            return self.action_space._admit(action, CAST)
+        except ElementError as error:
+            can_clip = isinstance(error, BoxBoundError) and isinstance(self.action_space, Box)
+            advice = "; the ClipAction wrapper clips such actions" if can_clip else ""
+            raise ElementError(
+                f"{error.reason} (in an action for {self!r}{advice})", error.path
+            ) from None
 
     @final
     def _checked_observation(self, observation: object) -> Obs:
@@ -339,11 +363,6 @@ class Env(abc.ABC, Generic[Obs, Act]):
     def __refuse_step(self) -> NoReturn:
         phase = self.__current_phase()
         raise StateError(f"{self!r} {phase.value}")
-
-    def __action_error(self, error: ElementError) -> FehuError:
-        can_clip = isinstance(error, BoxBoundError)
-        advice = "; the ClipAction wrapper clips such actions" if can_clip else ""
-        return ElementError(f"{error.reason} (in an action for {self!r}{advice})", error.path)
 
 
 class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
@@ -399,6 +418,17 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
     def _step(self, action: Act) -> Step[Obs]:
         inner: Env[Any, Any] = self.env
         return inner.step(action)
+
+    @final
+    def _relay(self, action: InnerAct) -> Step[InnerObs]:
+        """Step `env` with the very action that `_step` got, and do not check it twice.
+
+        As with `_advance`, the observation is unchecked: it must go on to this layer's guard
+        untouched, or else through `env._checked_observation`.
+        """
+        env = self.env
+        is_checked = env.action_space is self.action_space
+        return env._advance(action if is_checked else env._checked_action(action))
 
     def _render(self) -> Any:
         return self.env.render()
