@@ -24,13 +24,21 @@ def parse_json(text: object) -> object:
     except ElementError:
         raise
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        cause = "the text is cut short" if error.pos >= len(error.doc.rstrip()) else error.msg
-        raise ElementError(f"not valid JSON at {place}: {cause}") from None
+        raise ElementError(_explain(error)) from None
     except UnicodeDecodeError as error:
         raise ElementError(f"not valid JSON: byte {error.start} is not {error.encoding}") from None
     except ValueError:
         raise ElementError('an integer has too many digits: write it as "0x..."') from None
+
+
+def _explain(error: json.JSONDecodeError) -> str:
+    if not error.doc.strip():
+        return "not valid JSON: the text is empty"
+    if found := error.doc[error.pos :].strip().partition("\n")[0].rstrip():
+        cause = f"{error.msg.removesuffix(' at')}, at {describe(found)}"
+    else:
+        cause = "the text is cut short"
+    return f"not valid JSON at line {error.lineno}, column {error.colno}: {cause}"
 
 
 def distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

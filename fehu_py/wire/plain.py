@@ -26,7 +26,7 @@ def to_plain(space: Space[T], x: T) -> Any:
     >>> to_plain(space, {"gear": np.int64(2), "range": [0.5, np.inf]})
     {'gear': 2, 'range': [0.5, 'inf']}
     """
-    member = space_argument("space", space)._admit(x, MEMBER)
+    member = space_argument("space", space).check(x).unwrap()
     if not space._is_builtin:
         member = space._builtin._admit(space._to_builtin(member), MEMBER)
     return _plain(member)

@@ -9,8 +9,9 @@ VERSION: Final = 1
 
 def unreadable_version(found: object) -> ElementError:
     """Say why something of another version is refused."""
-    is_newer = type(found) is int and found > VERSION
+    if type(found) is not int:
+        return ElementError(f"expected the integer {VERSION}, got {describe(found)}", ("version",))
     return ElementError(
         f"the version is {describe(found)}, but this release of fehu_py reads version {VERSION}"
-        + ("; a newer release may read it" if is_newer else "")
+        + ("; a newer release may read it" if found > VERSION else "")
     )
