@@ -374,7 +374,7 @@ def mask_argument(mask: object, probability: object) -> tuple[object, bool]:
 def expect_variant(v: object, variant: type[V]) -> V:
     """Return `v`, which must be this variant of `Value`."""
     if type(v) is not variant:
-        got = type(v).__name__ if isinstance(v, Value) else describe(v)
+        got = type(v).__name__ if issubclass(type(v), Value) else describe(v)
         raise ElementError(f"expected the Value variant {variant.__name__}, got {got}")
     return v
 

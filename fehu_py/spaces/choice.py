@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar, overload
@@ -96,8 +97,12 @@ class Choice(Derived[T, int]):
                 indices.setdefault(key, index)
         return indices
 
+    @cached_property
+    def _largest_option(self) -> int:
+        return max(map(_size, self._keys))
+
     def _find(self, x: object) -> int | None:
-        key = _key(x)
+        key = _key(x, self._largest_option)
         if isinstance(key, float) and key != key:
             return None
         try:
@@ -154,17 +159,24 @@ def _equal(a: object, b: object) -> bool:
         return False
 
 
-def _key(x: object) -> object:
+def _key(x: object, largest: float = math.inf) -> object:
     """Compare numbers by value, lists and arrays as tuples, and Enum members only as themselves."""
     if isinstance(x, enum.Enum):
         return _EnumKey(type(x), x.value if x.name is None else x.name)
     if isinstance(x, np.ndarray | np.generic):
+        if x.size > largest:
+            return object()  # It is no option, and listing a frame's pixels would be slow.
         x = x.tolist()
     if isinstance(x, list | tuple):
-        return tuple(map(_key, x))
+        return tuple([_key(item, largest) for item in x])
     if isinstance(x, Mapping):
-        return {key: _key(item) for key, item in x.items()}
+        return {key: _key(item, largest) for key, item in x.items()}
     return x
+
+
+def _size(key: object) -> int:
+    parts = key.values() if isinstance(key, dict) else key if isinstance(key, tuple) else ()
+    return 1 + sum(map(_size, parts))
 
 
 def _has_float_for_int(key: object, option: object) -> bool:

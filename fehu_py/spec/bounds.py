@@ -6,7 +6,7 @@ import numpy as np
 
 from fehu_py.arguments import DTYPE_NAMES, DTYPES, shape_argument
 from fehu_py.errors import ArgumentError, ElementError, format_path
-from fehu_py.frozen_arrays import compact, core_of
+from fehu_py.frozen_arrays import compact, core_of, stretch
 from fehu_py.numbers import (
     CAST,
     INT_RANGES,
@@ -34,10 +34,10 @@ def read_numbers(name: str, x: object, dtype: DType, shape: Shape, rule: Rule) -
     given = own_shape(name, x) or ()
     if given and given != shape:
         raise ArgumentError(f"{name} has shape {given}, but the space's shape is {shape}")
-    if hasattr(x, "__array__"):
-        x = core_of(foreign_array(x))
-        given = x.shape
     try:
+        if hasattr(x, "__array__"):
+            x = core_of(foreign_array(x))
+            given = x.shape
         return compact(to_array(x, dtype, given, rule), shape)
     except ElementError as error:
         raise ArgumentError(f"{format_path((name, *error.path))}: {error.reason}") from None
@@ -103,7 +103,12 @@ def spans(low: Array, high: Array) -> Array:
 def _read_bound(name: str, x: object, open_end: float, dtype: DType, shape: Shape) -> Array:
     if dtype.kind != "f":
         limit = INT_RANGES[dtype][open_end > 0]
-        return read_numbers(name, _close_open_ends(name, x, open_end, limit), dtype, shape, CAST)
+        given = shape
+        if isinstance(x, np.ndarray) and x.shape == shape:
+            x = core_of(x)  # Closing its open ends lists every item.
+            given = x.shape
+        bound = read_numbers(name, _close_open_ends(name, x, open_end, limit), dtype, given, CAST)
+        return stretch(core_of(bound), shape)
     bound = read_numbers(name, x, dtype, shape, CAST)
     core = core_of(bound)
     if np.count_nonzero(unusable := np.isnan(core) | (core == -open_end)):

@@ -1,0 +1,146 @@
+"""Each fast path gives the answer of the plain definition."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fehu_py as fh
+from fehu_py.arguments import DTYPES
+from fehu_py.numbers import FIT, INT_RANGES, Rule, to_array
+from fehu_py.spaces import numbering
+from fehu_py.spaces.array_rows import stack_arrays
+from fehu_py.spaces.bounds_tests import choose_bounds_test, inside
+from fehu_py.testing.strategies import elements, specs
+from tests.sample_spaces import TYPED_SPACES, same_element
+
+ANY_DTYPE = st.sampled_from(list(DTYPES.values()))
+EDGES = [0, 1, 2, -1, 127, 128, 255, 256, 65504, 65520, 2**24 + 1, 2**53 + 1, 2**63, 2**64, 10**400]
+NUMBERS = st.sampled_from(EDGES) | st.booleans() | st.floats() | st.floats(-3, 3) | st.integers()
+# On both sides of each size at which the bounds test changes its method.
+SHAPES = [(), (1,), (16,), (4, 4), (17,), (1024,), (5, 205), (32_768,), (3, 10_923), (2, 2**17 + 1)]
+
+
+def outcome(function, *arguments):
+    try:
+        return function(*arguments)
+    except fh.ElementError:
+        return "refused"
+
+
+def items_of(dtype):
+    if dtype.kind == "f":
+        return st.floats(width=8 * dtype.itemsize)
+    return st.integers(*INT_RANGES[dtype]) | st.sampled_from(INT_RANGES[dtype])
+
+
+@st.composite
+def boxes(draw):
+    dtype, shape = draw(ANY_DTYPE), draw(st.sampled_from(SHAPES))
+    finite = items_of(dtype).filter(np.isfinite)
+    ends = np.sort(np.array(draw(st.lists(finite, min_size=4, max_size=4)), dtype))
+    lows, highs = (
+        np.resize(draw(st.sampled_from([pair[:1], pair, np.array([limit])])), shape[-1:])
+        for pair, limit in zip(
+            (ends[:2], ends[2:]), INT_RANGES.get(dtype, (-np.inf, np.inf)), strict=True
+        )
+    )
+    return fh.Box(np.broadcast_to(lows, shape), np.broadcast_to(highs, shape), shape, dtype)
+
+
+@settings(max_examples=300)
+@given(boxes(), st.data())
+def test_bounds_tests_and_samplers(box, data):
+    test = choose_bounds_test(box.low, box.high)
+    x = box.sample(rng=np.random.default_rng(0))
+    assert (x.dtype, x.shape) == (box.dtype, box.shape)
+    assert inside(x, box.low, box.high).all()
+    place = data.draw(st.integers(0, x.size - 1))
+    low, high = box.low.item(place), box.high.item(place)
+    if box.dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            past = np.nextafter(*np.array([[low, high], [-np.inf, np.inf]], box.dtype))
+        numbers = [*past, np.nan]
+    else:
+        numbers = [max(low - 1, INT_RANGES[box.dtype][0]), min(high + 1, INT_RANGES[box.dtype][1])]
+    for number in (low, high, *numbers, data.draw(items_of(box.dtype))):
+        x.flat[place] = number
+        expected = bool(inside(x, box.low, box.high).all())
+        assert test(x) is test(x.T.copy().T) is box.contains(x) is expected
+
+
+def spoiled(draw, x):
+    """Change one part of an element, at any depth."""
+    if isinstance(x, dict) and x and draw(st.integers(0, 5)):
+        key = draw(st.sampled_from(list(x)))
+        return x | {key: spoiled(draw, x[key])}
+    if isinstance(x, tuple) and x and draw(st.integers(0, 5)):
+        i = draw(st.integers(0, len(x) - 1))
+        return (*x[:i], spoiled(draw, x[i]), *x[i + 1 :])
+    if isinstance(x, np.ndarray):
+        return draw(st.sampled_from([x.tolist(), x[None], x.ravel()[1:], x == 0, np.ones_like(x)]))
+    if isinstance(x, str):
+        return draw(st.sampled_from([x[1:], x + "a", x * 2, x[1:] + "é", x[1:] + "\0"]))
+    if isinstance(x, tuple):
+        return draw(st.sampled_from([x[1:], x + x[:1], list(x)]))
+    if type(x) is int:
+        return draw(st.sampled_from([x - 1, x + 1, float(x), np.int8(x % 5), x == 1]))
+    return draw(NUMBERS)
+
+
+@settings(max_examples=300)
+@given(specs().map(fh.from_spec) | st.sampled_from(list(TYPED_SPACES.values())), st.data())
+def test_every_contains_agrees_with_admit(space, data):
+    x = spoiled(data.draw, data.draw(elements(space)))
+    assert space.contains(x) is fh.Space.contains(space, x)
+
+
+@settings(max_examples=500)
+@given(st.lists(NUMBERS, max_size=3), ANY_DTYPE, st.sampled_from(Rule))
+def test_a_list_converts_as_its_items_do(numbers, dtype, rule):
+    def one_by_one():
+        return np.array([to_array(x, dtype, (), rule) for x in numbers], dtype)
+
+    at_once = outcome(to_array, numbers, dtype, (len(numbers),), rule)
+    assert same_element(at_once, outcome(one_by_one))
+
+
+@st.composite
+def rows_of(draw, dtype, shape):
+    source = draw(st.just(dtype) | ANY_DTYPE)
+    row = np.full(shape, draw(items_of(source) | st.sampled_from([0, 1])), source)
+    odd = [row.tolist(), row[()], row[None], range(2), np.ma.array(row, mask=True)]
+    return draw(st.just(row) | st.sampled_from(odd) | NUMBERS)
+
+
+@settings(max_examples=400)
+@given(ANY_DTYPE, st.sampled_from([(), (2,), (), (2,), (2100,)]), st.booleans(), st.data())
+def test_rows_stack_as_they_convert(dtype, shape, into_out, data):
+    rows = data.draw(st.lists(rows_of(dtype, shape), max_size=3))
+    full = (len(rows), *shape)
+
+    def stack():
+        writes = []
+        batch = stack_arrays(
+            rows, dtype, shape, np.zeros(full, dtype) if into_out else None, writes
+        )
+        for target, source in writes:
+            target[...] = source
+        return batch
+
+    fast, plain = outcome(stack), outcome(to_array, rows, dtype, full, FIT)
+    np.testing.assert_array_equal(fast, plain, strict=True)
+
+
+@given(
+    st.lists(st.integers(1, 2**70), min_size=1, max_size=4),
+    st.integers(0, 200),
+    st.randoms(use_true_random=True),
+)
+def test_long_numbers_split_into_the_digits_of_the_schoolbook(pattern, length, random):
+    radices = (pattern * length)[:length]
+    digits = [random.randrange(radix) for radix in radices]
+    number = 0
+    for digit, radix in zip(digits, radices, strict=True):
+        number = number * radix + digit
+    assert numbering.from_digits(digits, radices) == number
+    assert numbering.to_digits(number, radices) == digits
