@@ -9,6 +9,7 @@ from fehu_py.errors import ArgumentTypeError, describe
 from fehu_py.extras import needs_extra
 from fehu_py.interop.gymnasium_envs import FromGymnasium, ToGymnasium
 from fehu_py.interop.gymnasium_spaces import build_space, read_space
+from fehu_py.interop.gymnasium_vector import GymnasiumVectorEnv
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
@@ -17,12 +18,13 @@ from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.multi_binary import MultiBinary
 from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spaces.text import Text
+from fehu_py.vector import BaseVectorEnv
 
 with needs_extra("gymnasium"):
     import gymnasium
     from gymnasium import spaces
 
-__all__ = ["FromGymnasium", "ToGymnasium", "from_gymnasium", "to_gymnasium"]
+__all__ = ["FromGymnasium", "GymnasiumVectorEnv", "ToGymnasium", "from_gymnasium", "to_gymnasium"]
 
 Obs = TypeVar("Obs")
 Act = TypeVar("Act")
@@ -103,8 +105,10 @@ def to_gymnasium(x: Dict) -> spaces.Dict[Any]: ...
 def to_gymnasium(x: Space[Any]) -> spaces.Space[Any]: ...
 @overload
 def to_gymnasium(x: Env[Any, Any]) -> ToGymnasium: ...
+@overload
+def to_gymnasium(x: BaseVectorEnv[Any, Any]) -> GymnasiumVectorEnv: ...
 def to_gymnasium(x: object) -> object:
-    """Convert a space or an environment to Gymnasium's.
+    """Convert a space, an environment or a vector environment to Gymnasium's.
 
     A record becomes a Dict, a Choice a Discrete, and a user's space its base. Labels and a
     Sequence's length bounds are dropped, though an environment's guards still hold. Raises
@@ -118,4 +122,6 @@ def to_gymnasium(x: object) -> object:
         return build_space(x.spec)
     if isinstance(x, Env):
         return ToGymnasium(x)
+    if isinstance(x, BaseVectorEnv):
+        return GymnasiumVectorEnv(x)
     raise ArgumentTypeError(f"to_gymnasium takes a fehu_py space or environment, got {describe(x)}")

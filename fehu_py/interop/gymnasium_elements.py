@@ -35,9 +35,12 @@ def _import(space: Space[Any], x: object) -> Any:
     return space._from_builtin(space._builtin._admit(x, CAST))
 
 
-def exporter(space: Space[Any]) -> Conversion:
-    """Return the conversion from members of `space` to those of its Gymnasium space."""
-    export = _element_exporter(space.spec)
+def exporter(space: Space[Any], target: specs.Spec | None = None) -> Conversion:
+    """Return the conversion from members of `space` to those of its Gymnasium space.
+
+    `target` describes that Gymnasium space, if `space` only stands in for it.
+    """
+    export = _element_exporter(space.spec if target is None else target)
     return export if space._is_builtin else partial(_export, space, export)
 
 

@@ -89,7 +89,7 @@ def parts_of(space: spaces.Space[Any]) -> dict[str | int, spaces.Space[Any]]:
 
 def _charset(space: spaces.Text) -> Iterable[str]:
     """Keep the order of a charset that was a string, and sort one that was a set."""
-    # Gymnasium 1.2 lists a set, as its default is, in hash order, which differs in each process.
+    # Before 1.4 a set, as the default is, is listed in hash order, which differs in each process.
     order = space.character_list
     was_a_set = order in (tuple(space.character_set), tuple(alphanumeric))
     return sorted(order) if was_a_set and len(order) >= _SHORTEST_RECOGNISED_SET else order

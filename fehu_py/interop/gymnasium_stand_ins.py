@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from fehu_py import spec as specs
-from fehu_py.errors import ArgumentError, describe, located
+from fehu_py.errors import ArgumentError, UnsupportedSpaceError, describe, located
 from fehu_py.extras import needs_extra
 from fehu_py.interop.gymnasium_elements import Conversion, exporter, importer, unchanged
-from fehu_py.interop.gymnasium_spaces import parts_of
+from fehu_py.interop.gymnasium_spaces import parts_of, read_space
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.product import Product
 from fehu_py.spec.composites import children_of
@@ -68,7 +69,10 @@ def crossing(ours: Space[Any], theirs: spaces.Space[Any]) -> Crossing:
     """Choose the conversions. A custom space's elements are its stand-in's, and cross unchanged."""
     if not isinstance(theirs, _STANDARD):
         return Crossing(unchanged, unchanged)
-    if not (isinstance(ours, Product) and _holds_custom(theirs)):
+    with contextlib.suppress(UnsupportedSpaceError):  # Raised if it holds a custom space.
+        # Their dtypes, not ours: Gymnasium's Discrete refuses an integer that is too wide.
+        return Crossing(importer(ours), exporter(ours, read_space(theirs)))
+    if not isinstance(ours, Product):
         return Crossing(importer(ours), exporter(ours))
     their_parts = parts_of(theirs)
     pairs = zip(ours._steps, ours._subspaces, strict=True)
@@ -77,10 +81,6 @@ def crossing(ours: Space[Any], theirs: spaces.Space[Any]) -> Crossing:
         partial(_convert_parts, ours._plain, ours, inward),
         partial(_convert_parts, ours, ours._plain, outward),
     )
-
-
-def _holds_custom(space: spaces.Space[Any]) -> bool:
-    return not isinstance(space, _STANDARD) or any(map(_holds_custom, parts_of(space).values()))
 
 
 def _convert_parts(

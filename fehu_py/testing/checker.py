@@ -68,11 +68,11 @@ def check_env(
     checker = _Checker(env, int_argument("max_steps", max_steps, 1), mask)
     edges = edge_actions(checker.env.action_space)
     total = len(edges) + episodes
-    for done in range(total + 1):
-        if on_progress is not None:
-            on_progress(done, total)
-        if done < total:
-            checker.check(seed + done, edges[done] if done < len(edges) else None)
+    report_progress = on_progress or (lambda done, total: None)
+    report_progress(0, total)
+    for index in range(total):
+        checker.check(seed + index, edges[index] if index < len(edges) else None)
+        report_progress(index + 1, total)
     return checker.report()
 
 

@@ -97,6 +97,7 @@ class Episode:
         return self._env.action_space.unpack(action).unwrap()
 
     def _note_error(self, error: Exception, when: str) -> None:
+        # The guard of any layer may have raised it. Its wording tells it from a refused action.
         if isinstance(error, ElementError) and "(in an observation from " in error.reason:
             self.note("observation", when + error.reason, error.path)
         elif isinstance(error, ElementError) and error.path == ("reward",):
