@@ -80,6 +80,7 @@ def make_atari(
     ((4, 84, 84), 5)
     """
     from fehu_py.wrappers.emulator import Emulator
+    from fehu_py.wrappers.screen_resize import SCREEN, ScreenResize
 
     if render_mode not in (None, "human", "rgb_array"):
         raise ArgumentError(
@@ -99,7 +100,9 @@ def make_atari(
         env = FireReset(env)
     if bool_argument("clip_reward", clip_reward):
         env = ClipReward(env)
-    return AtariFrames(Resize(env, width=84, height=84), 4, axis=0)
+    # A few games have a taller screen.
+    small = ScreenResize(env) if env.observation_space == SCREEN else Resize(env, 84, 84)
+    return AtariFrames(small, 4, axis=0)
 
 
 def _chance_argument(name: str, x: Any) -> float:

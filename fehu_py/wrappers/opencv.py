@@ -24,15 +24,18 @@ def luma(frame: Array) -> Array:
     return np.asarray(np.clip(0.299 * red + 0.587 * green + 0.114 * blue, darkest, brightest))
 
 
+def by_area(frame: Array, width: int, height: int) -> Array:
+    """Resize a frame by pixel area. An axis of one channel is dropped."""
+    return cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA)
+
+
 def resample(space: Box, frame: Array) -> Array:
     """Resize a frame by pixel area, to a member of `space`."""
-    size = space.shape[1], space.shape[0]
-    resized: Array
+    height, width = space.shape[:2]
     if frame.ndim == 3 and frame.shape[2] > _MOST_CHANNELS:
         groups = np.split(frame, range(_MOST_CHANNELS, frame.shape[2], _MOST_CHANNELS), axis=2)
-        resized = np.dstack([cv2.resize(g, size, interpolation=cv2.INTER_AREA) for g in groups])
+        resized = np.dstack([by_area(group, width, height) for group in groups])
     else:
-        # OpenCV drops an axis of one channel.
-        resized = cv2.resize(frame, size, interpolation=cv2.INTER_AREA).reshape(space.shape)
+        resized = by_area(frame, width, height).reshape(space.shape)
     # Rounding can leave a mean just past the pixels that it is the mean of.
     return resized if space.contains(resized) else space.clip(resized)

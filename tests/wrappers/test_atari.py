@@ -43,6 +43,7 @@ def play(env, rng):
     [
         ("Breakout", {"noop_max": 0}, 2),
         ("Pong", {"noop_max": 0}, 0),
+        ("AirRaid", {"noop_max": 0}, 0),
         ("SpaceInvaders", {"noop_max": 0, "sticky_actions": 0}, 0),
         ("MsPacman", {"noop_max": 0, "frame_skip": 1}, 0),
         ("Breakout", {"noop_max": 30, "frame_skip": 3}, 1),
@@ -202,7 +203,7 @@ def test_atari_env_refuses_what_its_types_would_misname():
     with pytest.raises(fh.UnsupportedSpaceError, match="AtariEnv needs a Box of uint8"):
         w.AtariEnv(gymnasium.make("CartPole-v1"))
     with pytest.raises(fh.UnsupportedSpaceError, match="AtariEnv needs a Discrete"):
-        w.AtariEnv(gymnasium.make("ALE/Pong-v5", continuous=True))
+        w.AtariEnv(gymnasium.make("ALE/Pong-v5", continuous=True, full_action_space=True))
 
 
 def test_the_example_saves_a_picture_of_a_game_in_motion(tmp_path):

@@ -4,8 +4,9 @@ import pytest
 
 import fehu_py as fh
 from fehu_py.wrappers import Grayscale, Resize
+from fehu_py.wrappers.screen_resize import SCREEN, ScreenResize
 from tests.sample_spaces import same_element
-from tests.wrappers.sample_envs import still
+from tests.wrappers.sample_envs import OneBufferFilm, episode, still
 
 every_dtype = pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32, np.float64])
 
@@ -65,3 +66,17 @@ def test_frames_may_be_views_in_any_order():
     for view in (np.asfortranarray(frame), frame[::-1, :, ::-1].copy()[::-1, :, ::-1]):
         assert same_element(shown(Resize(Grayscale(still(space, view)), 4, 5)), expected)
         assert same_element(shown(Resize(still(space, view), 4, 5)), by_area(frame, 4, 5))
+
+
+def test_resampling_only_what_changed_gives_what_resize_gives():
+    rng = np.random.default_rng(0)
+    screens = [np.zeros(SCREEN.shape, np.uint8)]
+    for n_rows in rng.permutation([0, 1, 1, 210, *range(200)]):
+        screen, rows = screens[-1].copy(), rng.choice(210, n_rows, replace=False)
+        columns = slice(rng.integers(160), None) if n_rows > 1 else slice(1)
+        screen[rows, columns] = SCREEN.sample(rng=rng)[rows, columns]
+        screens.append(screen)
+    env = ScreenResize(OneBufferFilm(SCREEN, screens))
+    for _ in range(2):
+        frames = [env.reset()[0], *(step.observation for step in episode(env))]
+        assert same_element(frames, [by_area(screen, 84, 84) for screen in screens])
