@@ -8,7 +8,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fehu_py.arguments import DTYPE_NAMES, DTYPES
+from fehu_py.arguments import DTYPE_NAMES, DTYPES, shape_argument
 from fehu_py.errors import ElementError, Path, describe, describe_exception, located
 
 Array: TypeAlias = NDArray[Any]
@@ -38,6 +38,8 @@ LARGEST_FLOATS: Final[dict[DType, float]] = {
 }
 # Listed by type because `np.timedelta64` is a subclass of `np.integer`.
 INTEGER_TYPES: Final = frozenset({int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
+
+CAST_HINT: Final = "; convert it, or check with cast=True"
 
 _PYTHON_INTEGERS = frozenset({int, bool})
 _PYTHON_NUMBERS = frozenset({int, bool, float})
@@ -79,6 +81,14 @@ def foreign_array(x: object) -> Array:
 def plain_items(x: Sequence[Any]) -> Sequence[Any]:
     """Return a tuple's or a list's items. A subclass may misreport its length, so it is copied."""
     return x if type(x) is tuple or type(x) is list else tuple(x)
+
+
+def array_argument(name: str, x: object) -> object:
+    """List a range, a deque or the like. Arguments may be one, though elements may not."""
+    if isinstance(x, Sequence) and not isinstance(x, str | bytes | list | tuple):
+        shape_argument(f"the shape of {name}", len(x))
+        return list(x)
+    return x
 
 
 def shape_of(x: object) -> Shape:
@@ -153,8 +163,8 @@ def _from_numpy(x: Array, dtype: DType, shape: Shape, rule: Rule) -> Array:
     if source.kind == "f" and rule is MEMBER:
         if dtype.kind != "f" or source.itemsize > dtype.itemsize:
             raise ElementError(
-                f"expected {DTYPE_NAMES[dtype]}, got {DTYPE_NAMES.get(source) or source.name}; "
-                "convert it, or check with cast=True"
+                f"expected {DTYPE_NAMES[dtype]}, got {DTYPE_NAMES.get(source) or source.name}"
+                + CAST_HINT
             )
     with np.errstate(all="ignore"):
         return _to_floats(x, dtype, rule) if dtype.kind == "f" else _to_integers(x, dtype)

@@ -33,7 +33,7 @@ from fehu_py.arguments import (
 from fehu_py.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
 from fehu_py.frozen_arrays import PortableArray, freeze
 from fehu_py.limits import MAX_VALUE_DEPTH
-from fehu_py.numbers import FIT, MEMBER, Array, foreign_array, shape_of, to_array
+from fehu_py.numbers import FIT, MEMBER, Array, array_argument, foreign_array, shape_of, to_array
 
 __all__ = [
     "Bool",
@@ -75,6 +75,8 @@ def _frozen_array(x: object, kinds: str, default: str) -> Array:
         x = foreign_array(x)
         if x.dtype.kind in kinds:
             dtype = dtype_argument(x.dtype)
+    else:
+        x = array_argument("the array", x)
     return freeze(to_array(x, dtype, shape_argument("the array's shape", shape_of(x)), MEMBER))
 
 

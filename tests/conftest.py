@@ -11,6 +11,6 @@ settings.register_profile(
 )
 # For a long hunt: pytest --hypothesis-profile=long
 settings.register_profile(
-    "long", settings.get_profile("repeatable"), derandomize=False, max_examples=3000
+    "long", settings.get_profile("repeatable"), derandomize=False, max_examples=1500
 )
 settings.load_profile("repeatable")

@@ -29,6 +29,7 @@ def test_variant_shape_and_numbers_all_count():
         (v.Float(np.nan), v.Float(-float("nan"))),
         (v.Float(0.0), v.Float(-0.0)),
         (v.Int(np.uint8(3)), v.Int(3)),
+        (v.IntArray(range(2)), v.IntArray([0, 1])),
         (v.IntArray(np.uint8([1, 2])), v.IntArray([1, 2])),
         (v.IntArray(np.int8([-1])), v.IntArray(np.array([-1], ">i8"))),
         (v.IntArray(np.arange(4).reshape(2, 2).T), v.IntArray([[0, 2], [1, 3]])),

@@ -172,8 +172,11 @@ class ArraySpace(Space[NDArray[ScalarT]]):
         low, high = self._clamp_bounds
         return np.asarray(np.minimum(np.maximum(x, low), high))
 
+    def _is_finite(self) -> bool:
+        return self._dtype.kind != "f"
+
     def _count_members(self) -> int | None:
-        if self._dtype.kind == "f":
+        if not self._is_finite():
             return None
         span = spans(core_of(self._spec.low), core_of(self._spec.high))
         count = numbering.product([steps + 1 for steps in span.ravel().tolist()])

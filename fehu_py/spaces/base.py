@@ -53,6 +53,8 @@ class Space(Generic[T]):
     """
 
     def __init__(self, spec: Spec, subspaces: Sequence[Space[Any]] = ()) -> None:
+        if type(self)._admit is Space._admit:  # An ABC would slow every `isinstance`.
+            raise ArgumentTypeError("to define a space of your own, subclass Derived, not Space")
         self._spec = spec
         self._subspaces = tuple(subspaces)
         self._own_stream: Generator | None = None
@@ -199,10 +201,12 @@ class Space(Generic[T]):
         return f"{self._spec.kind}({self._spec._spelled_arguments()})"
 
     def __getstate__(self) -> dict[str, Any]:
+        found: Any = super().__getstate__()
+        attributes, slots = found if isinstance(found, tuple) else (found, {})
         # What a cached property holds can be rebuilt, and is often a closure.
         state = {
             name: item
-            for name, item in vars(self).copy().items()
+            for name, item in (attributes | slots).items()
             if not isinstance(getattr(type(self), name, None), cached_property)
         }
         state["_own_stream"] = self._own_stream and self._own_stream.bit_generator.state
@@ -263,6 +267,10 @@ class Space(Generic[T]):
         raise UnsupportedSpaceError(
             f"clip needs numeric spaces or products of them, and got {self._spec.kind}"
         )
+
+    def _is_finite(self) -> bool:
+        """Say whether there is a count, which for a sibling of a float Box is wasted work."""
+        return all(space._is_finite() for space in self._subspaces)
 
     @cached_property
     def _member_count(self) -> int | None:

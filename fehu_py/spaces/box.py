@@ -70,7 +70,7 @@ class Box(ArraySpace[ScalarT]):
         """Say whether every bound on the given side is finite."""
         low, high = self._spec.low, self._spec.high
         sides = {"both": [low, high], "below": [low], "above": [high]}
-        if manner not in sides:
+        if not isinstance(manner, str) or manner not in sides:
             raise ArgumentError("manner must be 'both', 'below' or 'above'")
         return all(np.isfinite(core_of(bound)).all() for bound in sides[manner])
 

@@ -141,7 +141,7 @@ class Choice(Derived[T, int]):
         return self._options[random_below(rng, len(self._options))]
 
     def _type_key(self) -> Hashable:
-        return Choice, tuple(self._keys)
+        return _OptionsKey(self._keys)
 
 
 @attrs.frozen
@@ -157,6 +157,13 @@ def _equal(a: object, b: object) -> bool:
         return a is b or bool(a == b)
     except Exception:  # Two dataclasses that hold arrays cannot say.
         return False
+
+
+@attrs.frozen
+class _OptionsKey:
+    """Stands for the element type of a Choice."""
+
+    keys: list[object] = attrs.field(eq=attrs.cmp_using(eq=_equal), hash=False)
 
 
 def _key(x: object, largest: float = math.inf) -> object:

@@ -28,7 +28,8 @@ from fehu_py.spaces.base import (
 from fehu_py.spaces.masks import nested_masks
 from fehu_py.spaces.ragged import Ragged
 from fehu_py.spaces.tuple import sized_tuple
-from fehu_py.spec import GraphSpec
+from fehu_py.spec import DictSpec, GraphSpec, Spec, TupleSpec
+from fehu_py.spec.composites import children_of
 from fehu_py.spec.leaves import Integer
 from fehu_py.value import Value
 
@@ -207,6 +208,9 @@ class Graph(Ragged[GraphInstance]):
     def _near_miss_values(self) -> list[Value]:
         node = _batch_of(self._nodes, self._nodes._some_edge_values()[:1])
         misses = [_graph_value(x) for x in stacking.batched(self._nodes, 1)._near_miss_values()]
+        if _count_leaves(self._nodes._spec) == 1:
+            # With no other leaf to disagree with, one row more or fewer is still a graph.
+            misses = [miss for miss in misses if isinstance(self.unpack(miss), Err)]
         if self._edges is not None:
             edge = _batch_of(self._edges, self._edges._some_edge_values()[:1])
             loop = value.IntArray([[0, 0]])
@@ -214,9 +218,10 @@ class Graph(Ragged[GraphInstance]):
             misses += [_graph_value(node, bad, loop) for bad in bad_edges]
             for links in ([[-1, 0]], [[0, 1]], [[0, 0], [0, 0]]):
                 misses.append(_graph_value(node, edge, value.IntArray(links)))
-        misses += [value.Dict({"nodes": node, "edges": value.Null()}), value.Null()]
-        # One node too many for a batch of one is still a graph.
-        return [miss for miss in misses if isinstance(self.unpack(miss), Err)]
+        return [*misses, value.Dict({"nodes": node, "edges": value.Null()}), value.Null()]
+
+    def _is_finite(self) -> bool:
+        return False
 
     def _count_members(self) -> None:
         return None
@@ -280,6 +285,12 @@ def _admit_links(x: object, node_count: int, edge_count: int, rule: Rule) -> Arr
         reason = out_of_bounds(links[index], 0, node_count - 1, is_below=links[index] < 0)
         raise ElementError(f"no such node: {reason}", index)
     return links
+
+
+def _count_leaves(spec: Spec) -> int:
+    if isinstance(spec, TupleSpec | DictSpec):
+        return sum(_count_leaves(child) for _, child in children_of(spec))
+    return 1
 
 
 def _graph_value(nodes: Value, edges: Value | None = None, links: Value | None = None) -> Value:

@@ -261,12 +261,11 @@ class OneOf(Ragged[T]):
 
     @cached_property
     def _first_indices(self) -> list[int]:
-        counts = (branch._finite_count() for branch in self._subspaces)
+        counts = located(range(len(self)), (branch._finite_count() for branch in self._subspaces))
         return list(itertools.accumulate(counts, initial=0))
 
     def _count_members(self) -> int | None:
-        counts = located(range(len(self)), (branch.cardinality() for branch in self._subspaces))
-        return None if None in counts else self._first_indices[-1]
+        return self._first_indices[-1] if self._is_finite() else None
 
     def _member_index(self, x: Any) -> int:
         index: int = x[0]

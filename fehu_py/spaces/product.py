@@ -148,7 +148,7 @@ class Product(Space[T]):
         return self._each("cardinality")
 
     def _count_members(self) -> int | None:
-        return None if None in self._radices else numbering.product(self._radices)
+        return numbering.product(self._radices) if self._is_finite() else None
 
     def _member_index(self, x: T) -> int:
         parts = zip(self._subspaces, self._split(x), strict=True)

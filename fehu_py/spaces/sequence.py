@@ -184,11 +184,13 @@ class Sequence(Ragged[T]):
             misses.append(value.List(filler * (longest + 1)))
         return [*misses, value.Null()]
 
+    def _is_finite(self) -> bool:
+        return self.max_length is not None and super()._is_finite()
+
     def _count_members(self) -> int | None:
-        radix = self._base.cardinality()
-        if radix is None or self.max_length is None:
+        if self.max_length is None or not self._base._is_finite():
             return None
-        return numbering.count_words(radix, self.min_length, self.max_length)
+        return numbering.count_words(self._base._finite_count(), self.min_length, self.max_length)
 
     def _member_index(self, x: Any) -> int:
         letters = [self._base._member_index(item) for item in self._items(x)]

@@ -9,6 +9,7 @@ from fehu_py.errors import ArgumentError, ElementError, format_path
 from fehu_py.frozen_arrays import compact, core_of, stretch
 from fehu_py.numbers import (
     CAST,
+    CAST_HINT,
     INT_RANGES,
     MEMBER,
     Array,
@@ -40,7 +41,8 @@ def read_numbers(name: str, x: object, dtype: DType, shape: Shape, rule: Rule) -
             given = x.shape
         return compact(to_array(x, dtype, given, rule), shape)
     except ElementError as error:
-        raise ArgumentError(f"{format_path((name, *error.path))}: {error.reason}") from None
+        reason = error.reason.removesuffix(CAST_HINT)
+        raise ArgumentError(f"{format_path((name, *error.path))}: {reason}") from None
 
 
 def read_box_bounds(low: object, high: object, dtype: DType, shape: Shape) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from fehu_py.arguments import (
 from fehu_py.errors import ArgumentError, describe
 from fehu_py.frozen_arrays import core_of, freeze
 from fehu_py.limits import MAX_ITEMS
-from fehu_py.numbers import INT_RANGES, MEMBER, Array, DType, Shape
+from fehu_py.numbers import INT_RANGES, MEMBER, Array, DType, Shape, array_argument
 from fehu_py.spec.bounds import last_values, own_shape, read_box_bounds, read_numbers, read_sizes
 from fehu_py.spec.identity import Part, SpecBase, bound_parts, shape_part
 from fehu_py.spec.spelling import spell_array, spell_bound, spell_call, spell_dtype, spell_items
@@ -106,11 +106,12 @@ class BoxSpec(SpecBase):
         dtype: DTypeLike = np.float32,
     ) -> None:
         dtype = dtype_argument(dtype)
+        lows, highs = array_argument("low", low), array_argument("high", high)
         if shape is None:
-            given = [s for s in (own_shape("low", low), own_shape("high", high)) if s is not None]
+            given = [s for s in (own_shape("low", lows), own_shape("high", highs)) if s is not None]
             shape = max(given, key=len, default=(1,))
         shape = shape_argument("shape", shape)
-        self.__attrs_init__(*read_box_bounds(low, high, dtype, shape), shape, dtype)
+        self.__attrs_init__(*read_box_bounds(lows, highs, dtype, shape), shape, dtype)
 
     def _identity(self) -> Iterable[Part]:
         return _array_identity(self)
@@ -172,8 +173,9 @@ class MultiDiscreteSpec(SpecBase):
 
     def __init__(self, nvec: ArrayLike, start: ArrayLike = 0, dtype: DTypeLike = np.int64) -> None:
         dtype = dtype_argument(dtype, integer=True)
-        sizes = read_sizes(nvec)
-        self.__attrs_init__(sizes, read_numbers("start", start, dtype, sizes.shape, MEMBER), dtype)
+        sizes = read_sizes(array_argument("nvec", nvec))
+        starts = read_numbers("start", array_argument("start", start), dtype, sizes.shape, MEMBER)
+        self.__attrs_init__(sizes, starts, dtype)
         self.high  # noqa: B018  # Computing it refuses a range that leaves the dtype.
 
     @property

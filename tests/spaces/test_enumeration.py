@@ -75,6 +75,12 @@ def test_floats_and_unbounded_spaces_are_not_finite(space):
             call()
 
 
+def test_a_huge_part_is_not_counted_beside_one_that_is_not_finite():
+    huge, floats = fh.Text(2**31), fh.Box(0, 1)
+    for space in (fh.Tuple(huge, floats), fh.OneOf(huge, floats), fh.Sequence(huge)):
+        assert space.cardinality() is None
+
+
 def test_a_partial_space_is_refused_with_its_path():
     with pytest.raises(fh.UnsupportedSpaceError, match=r"^a\[1\]: Even"):
         fh.Dict(a=fh.Tuple(TWO, Even())).cardinality()

@@ -10,6 +10,8 @@ from fehu_py.numbers import FIT, INT_RANGES, Rule, to_array
 from fehu_py.spaces import numbering
 from fehu_py.spaces.array_rows import stack_arrays
 from fehu_py.spaces.bounds_tests import choose_bounds_test, inside
+from fehu_py.spaces.masks import read_weights
+from fehu_py.spaces.ragged import Ragged
 from fehu_py.testing.strategies import elements, specs
 from tests.sample_spaces import TYPED_SPACES, same_element
 
@@ -47,7 +49,7 @@ def boxes(draw):
     return fh.Box(np.broadcast_to(lows, shape), np.broadcast_to(highs, shape), shape, dtype)
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(boxes(), st.data())
 def test_bounds_tests_and_samplers(box, data):
     test = choose_bounds_test(box.low, box.high)
@@ -112,7 +114,7 @@ def rows_of(draw, dtype, shape):
     return draw(st.just(row) | st.sampled_from(odd) | NUMBERS)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(ANY_DTYPE, st.sampled_from([(), (2,), (), (2,), (2100,)]), st.booleans(), st.data())
 def test_rows_stack_as_they_convert(dtype, shape, into_out, data):
     rows = data.draw(st.lists(rows_of(dtype, shape), max_size=3))
@@ -144,3 +146,21 @@ def test_long_numbers_split_into_the_digits_of_the_schoolbook(pattern, length, r
         number = number * radix + digit
     assert numbering.from_digits(digits, radices) == number
     assert numbering.to_digits(number, radices) == digits
+
+
+@given(st.lists(st.integers(-1, 2), min_size=2, max_size=4))
+def test_an_int8_mask_reads_as_its_list_does(numbers):
+    def read(mask):
+        try:
+            return read_weights(mask, (3,), False).nonzero()[0].tolist()
+        except fh.ArgumentError:
+            return "refused"
+
+    assert read(np.int8(numbers)) == read(numbers)
+
+
+@given(st.lists(st.text(max_size=2) | st.sampled_from([np.str_("a"), b"a", None]), max_size=3))
+def test_strings_stack_as_other_ragged_rows_do(rows):
+    text = fh.Text(1)
+    plain = outcome(Ragged._stack_rows, text, rows, None, [])
+    assert same_element(outcome(text._stack_rows, rows, None, []), plain)

@@ -67,8 +67,8 @@ def test_specs_reach_every_kind_dtype_and_depth():
 
 
 def test_specs_shrink_to_the_fewest_parts():
-    found = find(specs(), lambda spec: spec.kind == "Tuple" and len(spec.spaces) > 1)
-    assert [child.depth <= 1 for child in found.spaces] == [True, True]
+    assert find(specs(max_depth=0), lambda spec: spec.kind == "Text").max_length == 0
+    assert find(specs(max_depth=1), lambda spec: spec.kind == "Dict") == fh.DictSpec({})
 
 
 def test_elements_wants_a_space():

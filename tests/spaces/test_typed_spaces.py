@@ -1,5 +1,6 @@
 """Records, `Choice` and users' own spaces."""
 
+import copy
 import dataclasses
 import enum
 import pickle
@@ -173,6 +174,8 @@ def test_options_need_be_neither_hashable_nor_comparable():
     options = [Arm(np.zeros(3), 0), Arm(np.ones(3), 0), {"lr": 1}]
     space = fh.Choice(options, labels=["rest", "reach", "slow"])
     assert [space.index_of(x) for x in (*options[:2], {"lr": 1})] == [0, 1, 2]
+    assert space == fh.Choice(options, labels=space.labels)
+    assert space != fh.Choice([*options[1::-1], options[2]], labels=space.labels)
 
 
 def test_a_reordered_enum_is_another_spec():
@@ -188,6 +191,15 @@ def test_a_users_space_shows_its_base_and_says_why_it_refuses():
     assert Switch().pack("on") == value.Int(1)
     assert Phasor().check(1).reason == "Phasor refused it: TypeError: not a complex number"
     assert str(Phasor().check(2j)) == "[1]: 2.0 is above the upper bound 1.0"
+
+
+def test_a_users_space_keeps_its_slots_through_a_copy():
+    class Sized(Switch):
+        __slots__ = ("size",)
+
+    space = Sized()
+    space.size = 3
+    assert copy.deepcopy(space).size == 3
 
 
 def test_a_partial_space_holds_its_rule_inside_batches():
