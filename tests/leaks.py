@@ -50,6 +50,13 @@ def members(session):
     return found
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
 def segments(pid="self"):
     """List the shared-memory segments that a process has mapped, by the paths they were given."""
     lines = Path(f"/proc/{pid}/maps").read_text().splitlines()

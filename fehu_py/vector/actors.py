@@ -26,11 +26,13 @@ class Actors(Remote):
 
         super().__init__(shares)
         _require_cluster()
+        leaves_placement_to_us = options.keys() <= {"runtime_env"}
+        placements = _placements(len(shares)) if leaves_placement_to_us else [{}] * len(shares)
         # An actor that Ray restarted would have lost its environments.
-        options = {"scheduling_strategy": "SPREAD", **options, "max_restarts": 0}
+        options = {**options, "max_restarts": 0}
+        actor_class = ray.remote(_ActorServer)
         try:
-            actor_class = ray.remote(_ActorServer).options(**options)
-            self._actors = [actor_class.remote() for _ in shares]
+            self._actors = [actor_class.options(**own, **options).remote() for own in placements]
         except (TypeError, ValueError) as error:
             raise ArgumentError(f"actor_options: {describe_exception(error)}") from error
 
@@ -73,6 +75,25 @@ class Actors(Remote):
         if late:
             raise timeout_error(late[0], self._shares[late[0]], timeout)
         return answers
+
+
+def _placements(count: int) -> list[dict[str, Any]]:
+    """Deal actors out to the nodes, in proportion to their CPUs.
+
+    Ray may put actors that reserve nothing all on one node, even if told to spread them. If each
+    reserved a CPU, those past the cluster's number would never start.
+    """
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    turns = sorted(
+        ((turn + 0.5) / cpus, node["NodeID"])
+        for node in ray.nodes()
+        if node["Alive"] and (cpus := node["Resources"].get("CPU"))
+        for turn in range(count)
+    )
+    strategies = [NodeAffinitySchedulingStrategy(node, soft=True) for _, node in turns[:count]]
+    return [{"scheduling_strategy": strategy} for strategy in strategies] or [{}] * count
 
 
 def _require_cluster() -> None:

@@ -14,7 +14,7 @@ from multiprocessing.util import Finalize
 from fehu_py.vector.channel import Channel
 from fehu_py.vector.errors import WorkerError, timeout_error
 from fehu_py.vector.remote import GRACE_SECONDS, Remote
-from fehu_py.vector.worker import serve
+from fehu_py.vector.worker import SECONDS_BETWEEN_SIGNALS, serve
 
 # A dead worker's socket stays open if a process that it forked lives on, so we also look.
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -121,11 +121,12 @@ class _Crew:
                 # Unlike `close`, this is heard even if a fork of this process holds the socket.
                 with channel.socket, contextlib.suppress(OSError):
                     channel.socket.shutdown(socket.SHUT_RDWR)
-            for worker in self.busy:
-                self.processes[worker].terminate()
             deadline = time.monotonic() + GRACE_SECONDS
             for process in self.processes:
-                process.join(max(deadline - time.monotonic(), 0))
+                while process.is_alive() and time.monotonic() < deadline:
+                    for worker in self.busy:
+                        self.processes[worker].terminate()
+                    process.join(SECONDS_BETWEEN_SIGNALS)
         finally:  # Also on a second Ctrl-C.
             for process in self.processes:
                 process.kill()

@@ -13,8 +13,9 @@ from fehu_py.vector.base import DEFAULT_TIMEOUT, Autoreset, BaseVectorEnv
 class RayVectorEnv(BaseVectorEnv[Obs, Act]):
     """One environment from each factory, spread over `workers` Ray actors.
 
-    It joins the cluster of the caller's `ray.init`, and never starts one. `actor_options` go to
-    each actor's `options`, as in `{"num_gpus": 0.25}`. All else is as in `VectorEnv`.
+    It joins the cluster of the caller's `ray.init`, and never starts one. The actors are dealt
+    out to the nodes and reserve nothing, unless `actor_options` such as `{"num_gpus": 0.25}` have
+    Ray place them. All else is as in `VectorEnv`.
     """
 
     def __init__(

@@ -12,6 +12,9 @@ import time
 from fehu_py.vector.channel import Channel
 from fehu_py.vector.remote import GRACE_SECONDS, Server
 
+# A signal that lands on another thread does not wake a stuck main thread, so we repeat it.
+SECONDS_BETWEEN_SIGNALS = 0.1
+
 
 def serve(connection: socket.socket) -> None:
     """Answer requests until the caller hangs up, and then close the environments."""
@@ -49,6 +52,8 @@ def _end_with_parent(parent_id: int) -> None:
     # A fork of the parent keeps the pipe behind `is_alive` open, but it is not our parent.
     while parent is not None and parent.is_alive() and os.getppid() == parent_id:
         parent.join(1.0)
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(GRACE_SECONDS)
+    deadline = time.monotonic() + GRACE_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(SECONDS_BETWEEN_SIGNALS)
+        os.kill(os.getpid(), signal.SIGTERM)
     os._exit(1)
