@@ -42,7 +42,7 @@ def graph_calls(n: int) -> Calls:
     return calls(lambda: fh.Graph(fh.Box(0, 1, (4,)), fh.Discrete(3)), num_nodes=n, num_edges=n)
 
 
-# The other calls on these two spaces do the same work at any size.
+# Calls that do the same work at any size, such as building a Graph, are left out.
 ON_ELEMENTS = ["sample", "contains", "check", "pack", "unpack"]
 SUBJECTS = [
     ("Dict of 10,000 leaves", dict_calls, 10_000, None),
@@ -56,19 +56,19 @@ SUBJECTS = [
 ]
 
 
-def ten_runs(call: Callable[[], object]) -> list[object]:
-    # Keeping the results gives both sides the same memory to fill.
-    return [call() for _ in range(10)]
+def run_each(name: str, subjects: list[Calls]) -> list[object]:
+    # With ten inputs, and all results kept, both sides read and fill as much memory.
+    return [subject[name]() for subject in subjects]
 
 
 def cases() -> Iterator[Case]:
     for subject, make_calls, size, names in SUBJECTS:
-        large, usual = make_calls(size), make_calls(size // 10)
+        large, usual = make_calls(size), [make_calls(size // 10) for _ in range(10)]
         for name in names or large:
             yield Case(
                 "scaling",
                 f"{name}, {subject}",
                 ours=large[name],
-                peer=partial(ten_runs, usual[name]),
+                peer=partial(run_each, name, usual),
                 peer_name="10 runs at a tenth the size",
             )

@@ -175,7 +175,7 @@ class Space(Generic[T]):
     def index_of(self, x: T) -> int:
         """Number a member of a finite space, from 0. The last part varies fastest."""
         self._finite_count()
-        return self._member_index(self.check(x).unwrap())
+        return self._member_index(self._admit(x, MEMBER))
 
     def element_at(self, i: Integer) -> T:
         """Return the member whose `index_of` is `i`."""

@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from fehu_py.arguments import ordered_argument
 from fehu_py.errors import ArgumentError, ElementError, describe, printable
-from fehu_py.numbers import MEMBER, Rule, foreign_array
+from fehu_py.numbers import INTEGER_TYPES, MEMBER, Rule, foreign_array
 from fehu_py.rng import random_below
 from fehu_py.spaces.derived import Derived
 from fehu_py.spaces.discrete import Discrete
@@ -168,6 +168,8 @@ class _OptionsKey:
 
 def _key(x: object, largest: float = math.inf) -> object:
     """Compare numbers by value, lists and arrays as tuples, and Enum members only as themselves."""
+    if type(x) in INTEGER_TYPES:  # The usual action needs none of the slower tests below.
+        return x.item() if isinstance(x, np.generic) else x
     if isinstance(x, enum.Enum):
         return _EnumKey(type(x), x.value if x.name is None else x.name)
     if isinstance(x, np.ndarray | np.generic):

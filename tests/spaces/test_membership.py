@@ -83,7 +83,7 @@ def test_integer_arrays(space, x, expected):
             for expected, xs in [
                 (MEMBER, [np.argmax([0, 1]), np.array(1), True, np.True_, Gear.HIGH]),
                 (WITH_CAST, [1.0, np.float32(1), Tensor(1)]),
-                (NEVER, [3, -1, 1.5, "1", [1], np.array([1]), 2**32 + 1, np.timedelta64(1)]),
+                (NEVER, [3, -1, 1.5, "1", [1], np.array([1]), 2**32 + 1, np.timedelta64(1, "s")]),
             ]
             for x in xs
         ],
@@ -209,7 +209,7 @@ def misfits():
         deep = [deep]
     plain = [None, "", {}, 10**400, -(10**5000), np.nan, 1j, b"", object(), type, np.ndarray]
     plain += [[[1], [1, 2]], loop, deep, range(10**12), fractions.Fraction(1, 3), np.ma.masked]
-    plain += [np.array(0.5), np.array([None, 1]), np.zeros(2, "i4,i4"), np.datetime64("NaT")]
+    plain += [np.array(0.5), np.array([None, 1]), np.zeros(2, "i4,i4"), np.datetime64("NaT", "s")]
     plain += [np.ones((99, 99), np.float16), np.array([1e308] * 4)]
     bombs = [exploding(object), exploding(list, [1]), exploding(dict), exploding(tuple, (1, 2))]
     bombs += [exploding(str, "a" * 99), exploding(int, 99), exploding(float, 0.5)]
