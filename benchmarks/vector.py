@@ -1,11 +1,13 @@
 """A step of many environments, beside Gymnasium's vector environments, for each environment.
 
 Both sides use next-step autoreset and the same actions. A bridged environment is the very one
-that the peer steps, behind `from_gymnasium`. A native one is a `fehu_py.Env`.
+that the peer steps, behind `from_gymnasium`. A native one is a `fehu_py.Env`, and the
+peer steps the same code as a `gymnasium.Env` with no wrappers.
 """
 
 import contextlib
 import itertools
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -52,6 +54,48 @@ class GymnasiumRobot(gymnasium.Env):
         return READING, 1.0, False, False, {}
 
 
+CART_LIMITS = np.array([4.8, np.inf, 0.42, np.inf], np.float32)
+CART = fh.Box(-CART_LIMITS, CART_LIMITS)
+
+
+def pushed(state, action):
+    """Advance a cart and pole by 20 ms. Return the state, and whether the episode is over."""
+    x, speed, angle, spin = state
+    sin, cos = math.sin(angle), math.cos(angle)
+    push = ((10.0 if action else -10.0) + 0.05 * spin**2 * sin) / 1.1
+    turn = (9.8 * sin - cos * push) / (0.5 * (4 / 3 - 0.1 * cos**2 / 1.1))
+    push -= 0.05 * turn * cos / 1.1
+    state = x + 0.02 * speed, speed + 0.02 * push, angle + 0.02 * spin, spin + 0.02 * turn
+    return state, abs(state[0]) > 2.4 or abs(state[2]) > 0.21
+
+
+class Cart(fh.Env):
+    def __init__(self):
+        super().__init__(observation_space=CART, action_space=fh.Discrete(2))
+
+    def _reset(self, seed, options):
+        self.state = self.rng.uniform(-0.05, 0.05, 4).tolist()
+        return np.array(self.state, np.float32), {}
+
+    def _step(self, action):
+        self.state, is_over = pushed(self.state, action)
+        return fh.Step(np.array(self.state, np.float32), 1.0, is_over)
+
+
+class GymnasiumCart(gymnasium.Env):
+    def __init__(self):
+        self.observation_space, self.action_space = to_gymnasium(CART), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = self.np_random.uniform(-0.05, 0.05, 4).tolist()
+        return np.array(self.state, np.float32), {}
+
+    def step(self, action):
+        self.state, is_over = pushed(self.state, action)
+        return np.array(self.state, np.float32), 1.0, is_over, False, {}
+
+
 def cartpole():
     return gymnasium.make("CartPole-v1")
 
@@ -65,6 +109,7 @@ def bridged(make):
 
 
 SUBJECTS = [
+    ("16 CartPoles, native", 16, Cart, GymnasiumCart),
     ("16 CartPoles, bridged", 16, partial(bridged, cartpole), cartpole),
     ("16 Dict observations, native", 16, Robot, GymnasiumRobot),
     ("8 Atari games, bridged", 8, partial(bridged, pong), pong),

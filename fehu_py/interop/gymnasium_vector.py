@@ -86,6 +86,9 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         """Close `fehu_env`."""
         self.fehu_env.close()
 
+    def __del__(self) -> None:
+        """Leave `fehu_env` open. Gymnasium 1.2 would close it, though the caller may hold it."""
+
 
 def _own_metadata(env: BaseVectorEnv[Any, Any]) -> dict[str, Any]:
     try:

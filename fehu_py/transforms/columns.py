@@ -7,7 +7,7 @@ the element afterwards can reach the batch.
 import math
 import operator
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -56,11 +56,15 @@ class ArrayColumn:
 
     def merge(self, pieces: Sequence[Packed]) -> Packed:
         """Join runs of rows."""
-        return pieces[0] if len(pieces) == 1 else bytearray().join(pieces)
+        return bytearray().join(pieces)
 
     def unpack(self, packed: Packed, n: int) -> Array:
         """Return the batch, which takes over the memory of `packed`."""
         return np.ndarray((n, *self._shape), self._dtype, packed)
+
+    def elements(self, packed: Packed, n: int) -> Iterator[Any]:
+        """Iterate over the rows, in their declared type."""
+        return self.leaf._unstack_rows(self.unpack(packed, n), n)
 
 
 class DiscreteColumn(ArrayColumn):
@@ -68,7 +72,8 @@ class DiscreteColumn(ArrayColumn):
 
     def __init__(self, leaf: Space[Any], path: Path) -> None:
         super().__init__(leaf, path)
-        self._to_bytes = struct.Struct(self._dtype.char).pack
+        self._code: Any = self._dtype.char
+        self._to_bytes = struct.Struct(self._code).pack
 
     def cell(self, x: Any) -> bytes:
         """Check and convert, as `check(cast=True)` does."""
@@ -77,6 +82,10 @@ class DiscreteColumn(ArrayColumn):
     def pack(self, cells: Sequence[bytes]) -> Packed:
         """Join cells."""
         return bytearray().join(cells)
+
+    def elements(self, packed: Packed, n: int) -> Iterator[Any]:
+        """Iterate over the ints. A memoryview gives them with no array in between."""
+        return iter(memoryview(packed).cast(self._code))
 
 
 class MessageColumn:
@@ -106,6 +115,10 @@ class MessageColumn:
         """Return the batch."""
         return tuple([self.codec.decode(cell).unwrap() for cell in packed])
 
+    def elements(self, packed: Packed, n: int) -> Iterator[Any]:
+        """Iterate over the rows."""
+        return iter(self.unpack(packed, n))
+
 
 Column: TypeAlias = ArrayColumn | MessageColumn
 
@@ -118,43 +131,49 @@ class Columns:
         self._is_leaf = not isinstance(self._space, Product)
         self.split = _splitter(self._space)
         self.columns = list(_columns_of(self._space, ()))
+        self._cell_makers = [column.cell for column in self.columns]
+        # What `pack` takes for each element. A lone cell needs no list, and so no call around it.
+        self.row: Callable[[Any], Any] = self._cell_makers[0] if self._is_leaf else self.cells
 
     def cells(self, x: Any) -> list[bytes]:
         """Take an element apart."""
-        if self._is_leaf:
-            return [self.columns[0].cell(x)]
-        parts, cells = self.split(x), []
-        for column, part in zip(self.columns, parts):  # noqa: B905  # The keyword costs 100 ns.
-            try:
-                cells.append(column.cell(part))
-            except ElementError as error:
-                raise error.under(*column.path) from None
+        parts = self.split(x)
+        cells: list[bytes] = []
+        try:
+            for make in self._cell_makers:  # `located`, written out for the hot path.
+                cells.append(make(parts[len(cells)]))
+        except ElementError as error:
+            raise error.under(*self.columns[len(cells)].path) from None
         return cells
 
-    def pack(self, rows: Sequence[Sequence[bytes]]) -> list[Packed]:
-        """Finish checking what `cells` gave. Raises `RowError`."""
-        packed = []
-        for column, cells in zip(self.columns, zip(*rows, strict=True), strict=True):
-            try:
-                packed.append(column.pack(cells))
-            except ElementError as error:
-                raise _in_row(error, column) from None
+    def pack(self, rows: Sequence[Any]) -> list[Packed]:
+        """Join what `row` gave, and finish checking it. Raises `RowError`."""
+        packed: list[Packed] = []
+        try:
+            for cells in [rows] if self._is_leaf else zip(*rows, strict=True):
+                packed.append(self.columns[len(packed)].pack(cells))
+        except ElementError as error:
+            raise _in_row(error, self.columns[len(packed)]) from None
         return packed
 
-    def cut(self, batch: Any, n: int, shares: Iterable[range]) -> list[list[Packed]]:
-        """Check a batch of `n` as `check(cast=True)` does, and copy out each share of its rows.
+    def cut(self, batch: Any, shares: Sequence[range]) -> list[list[Packed]]:
+        """Check a batch as `check(cast=True)` does, and copy out each share of its rows.
 
         Raises `RowError` if one row is at fault, and else `ElementError`.
         """
-        checked: list[tuple[Column, Any]] = []
-        for column, part in zip(self.columns, self.split(batch), strict=True):
+        n = shares[-1].stop
+        pieces: list[list[Packed]] = [[] for _ in shares]
+        for position, part in enumerate(self.split(batch)):
+            column = self.columns[position]
             try:
-                checked.append((column, column.leaf._batched(n)._admit(part, CAST)))
+                part = column.leaf._batched(n)._admit(part, CAST)
             except ElementError as error:
-                if not error.path:
-                    raise error.under(*column.path) from None
-                raise _in_row(error, column) from None
-        return [[column.cut(part, rows) for column, part in checked] for rows in shares]
+                raise (
+                    _in_row(error, column) if error.path else error.under(*column.path)
+                ) from None
+            for worker, rows in enumerate(shares):
+                pieces[worker].append(column.cut(part, rows))
+        return pieces
 
     def unpack(self, packed: Sequence[Packed], n: int) -> Any:
         """Put a batch together."""
@@ -162,6 +181,12 @@ class Columns:
             return self.columns[0].unpack(packed[0], n)
         pairs = zip(self.columns, packed, strict=True)
         return _join(self._space, iter([column.unpack(part, n) for column, part in pairs]))
+
+    def elements(self, packed: Sequence[Packed], n: int) -> Iterator[Any]:
+        """Iterate over the rows of a batch."""
+        if self._is_leaf:
+            return self.columns[0].elements(packed[0], n)
+        return self._space._unstack_rows(self.unpack(packed, n), n)
 
 
 def _in_row(error: ElementError, column: Column) -> RowError:

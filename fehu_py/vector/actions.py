@@ -21,7 +21,7 @@ class ActionCutter:
     def requests(self, actions: Any) -> list[Arguments]:
         """Return the arguments of each `Group.step`. They share no memory with `actions`."""
         try:
-            pieces = self._columns.cut(actions, self._n, self._shares)
+            pieces = self._columns.cut(actions, self._shares)
         except RowError as error:
             raise _in_action(error.reason, error.path) from None
         except ElementError as error:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from fehu_py.env import Env, Info, env_argument
+from fehu_py.env import Env, Info, Step, env_argument
 from fehu_py.errors import ArgumentError, ElementError, describe
 from fehu_py.numbers import CAST
 from fehu_py.rng import env_stream, make_rng
@@ -20,6 +20,10 @@ Factory: TypeAlias = Callable[[], Env[Any, Any]]
 # An episode's end: the environment's index, terminated, truncated, and under same-step autoreset
 # the final observation as a `Codec` message.
 End: TypeAlias = tuple[int, bool, bool, bytes | None]
+
+# An environment's index, itself, its unguarded step, and what copies an observation. That must be
+# done at once, since the environment may reuse its buffer.
+_Station: TypeAlias = tuple[int, Env[Any, Any], Callable[[Any], Step[Any]], Callable[[Any], Any]]
 
 
 class Description(NamedTuple):
@@ -41,6 +45,7 @@ class Group:
     def __init__(self) -> None:
         self.first = 0
         self._envs: list[Env[Any, Any]] = []
+        self._stations: list[_Station] = []
         self._shared: SharedColumns | None = None
         self._due_for_reset: set[int] = set()
 
@@ -60,7 +65,7 @@ class Group:
         self._observations = Columns(model.observation_space)
         self._codec = Codec(model.observation_space._builtin)
         self._actions = Columns(model.action_space)
-        self._action_rows = model.action_space._builtin._unstack_rows
+        self._stations = [self._station(*pair) for pair in enumerate(self._envs, first)]
         specs = [(env.observation_space.spec, env.action_space.spec) for env in self._envs]
         odd = next((position for position, pair in enumerate(specs) if pair != specs[0]), 0)
         return [
@@ -81,10 +86,12 @@ class Group:
         """Reset every environment."""
         self._due_for_reset.clear()
         rows, infos = [], []
-        for position, env in enumerate(self._envs):
-            with _blaming(self.first + position, "reset"), _drawing_from(streams[position]):
-                observation, info = env.reset(seed=seeds[position], options=snapshot(options))
-                rows.append(self._cells(env, observation))
+        for (index, env, _, row_of), seed, stream in zip(
+            self._stations, seeds, streams, strict=True
+        ):
+            with _blaming(index, "reset"), _drawing_from(stream):
+                observation, info = env.reset(seed=seed, options=snapshot(options))
+                rows.append(row_of(observation))
                 infos.append(snapshot(info))
         return infos, self._published(rows, "reset")
 
@@ -92,36 +99,36 @@ class Group:
         self, packed_actions: Sequence[Packed]
     ) -> tuple[list[Info], tuple[list[Packed], list[float], list[End]]]:
         """Step every environment. The caller has checked the actions, and made them ours."""
-        n, due, cells = len(self._envs), self._due_for_reset, self._cells
-        actions = self._action_rows(self._actions.unpack(packed_actions, n), n)
+        actions, due = self._actions.elements(packed_actions, len(self._envs)), self._due_for_reset
         rows, rewards, infos = [], [], []
         ends: list[End] = []
-        index, doing = self.first, "step"
+        doing = "step"
         try:
-            for env, action in zip(self._envs, actions, strict=True):
+            for index, env, advance, row_of in self._stations:
+                action = next(actions)
                 if index in due:
                     due.remove(index)
                     doing = "reset"
                     (observation, info), reward = env.reset(), 0.0
-                    doing = "step"
                 else:
-                    if not env.action_space._is_builtin:
-                        action = env.action_space._from_builtin(action)
-                    observation, reward, terminated, truncated, info = env._advance(action)
+                    observation, reward, terminated, truncated, info = advance(action)
                     if terminated or truncated:
                         final = None
                         if self._is_same_step:
                             final = self._final_message(env, observation)
                             final_info, doing = snapshot(info), "reset"
                             observation, info = env.reset()
-                            info["final_info"], doing = final_info, "step"
+                            info["final_info"] = final_info
                         else:
                             due.add(index)
                         ends.append((index, terminated, truncated, final))
-                rows.append(cells(env, observation))
+                doing = "step"
+                try:
+                    rows.append(row_of(observation))
+                except ElementError as error:
+                    raise _in_observation(error.reason, error.path) from None
                 rewards.append(reward)
                 infos.append(snapshot(info) if info else {})
-                index += 1
         except Exception as error:
             raise env_error(index, doing, error) from error
         return infos, (self._published(rows, "step"), rewards, ends)
@@ -141,7 +148,7 @@ class Group:
 
     def close(self) -> tuple[list[None], None]:
         """Close every environment, even if one raises."""
-        envs, self._envs = self._envs, []
+        envs, self._envs, self._stations = self._envs, [], []
         failures: list[EnvError] = []
         for index, env in enumerate(envs, self.first):
             try:
@@ -158,21 +165,24 @@ class Group:
         with contextlib.suppress(EnvError):
             self.close()
 
-    def _cells(self, env: Env[Any, Any], observation: object) -> list[bytes]:
-        """Copy an observation at once, since the environment may reuse its buffer."""
-        space = env.observation_space
-        try:
-            if not space._is_builtin:
-                observation = space._to_builtin(space._admit(observation, CAST))
-            return self._observations.cells(observation)
-        except ElementError as error:
-            raise _in_observation(error.reason, error.path) from None
+    def _station(self, index: int, env: Env[Any, Any]) -> _Station:
+        """Decide once which conversions an environment needs. Its types may be its own."""
+        actions, observations, row = env.action_space, env.observation_space, self._observations.row
+
+        def advance_typed(action: Any) -> Step[Any]:
+            return env._advance(actions._from_builtin(action))
+
+        def typed_row(observation: Any) -> Any:
+            return row(observations._to_builtin(observations._admit(observation, CAST)))
+
+        advance = env._advance if actions._is_builtin else advance_typed
+        return index, env, advance, row if observations._is_builtin else typed_row
 
     def _final_message(self, env: Env[Any, Any], observation: object) -> bytes:
         member = env.observation_space._to_builtin(env._checked_observation(observation))
         return self._codec.encode(self._codec.space._admit(member, CAST))
 
-    def _published(self, rows: Sequence[Sequence[bytes]], doing: str) -> list[Packed]:
+    def _published(self, rows: Sequence[Any], doing: str) -> list[Packed]:
         try:
             packed = self._observations.pack(rows)
         except RowError as error:

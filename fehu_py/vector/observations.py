@@ -42,10 +42,13 @@ def gathered(
     columns: Columns, replies: Sequence[list[Packed]], shared: SharedColumns | None
 ) -> list[Packed]:
     """Join each worker's columns into those of the whole batch."""
-    packed = [
-        None if pieces[0] is None else column.merge(pieces)
-        for column, pieces in zip(columns.columns, zip(*replies, strict=True), strict=True)
-    ]
+    packed = replies[0]
+    if len(replies) > 1:
+        for position, piece in enumerate(packed):
+            if piece is not None:
+                packed[position] = columns.columns[position].merge(
+                    [own[position] for own in replies]
+                )
     if shared is not None:
         shared.fill(packed)
     return packed

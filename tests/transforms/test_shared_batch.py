@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.testing.strategies import elements, specs
-from fehu_py.transforms import batch_space, concatenate
-from fehu_py.transforms.shared_batch import SharedBatch
+from fehu_py.transforms import SharedBatch, batch_space, concatenate
 from tests.leaks import comes_true, linux_only, members, script, segments
 from tests.sample_spaces import SPACES, Even, same_element
 
@@ -153,7 +152,7 @@ def test_garbage_collection_removes_the_memory():
 PROGRAM = """
     import multiprocessing, os, pickle, signal, subprocess, sys
     import fehu_py as fh
-    from fehu_py.transforms.shared_batch import SharedBatch
+    from fehu_py import SharedBatch
 
     def write(shared, is_killed):
         shared.write(0, 2)

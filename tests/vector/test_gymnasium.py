@@ -7,7 +7,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import DictInfoToList, NormalizeObservation, RecordEpisodeStatistics
 
 import fehu_py as fh
-from fehu_py.interop.gymnasium import from_gymnasium
+from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.interop.gymnasium_vector import GymnasiumVectorEnv
 from fehu_py.vector import VectorEnv
 from tests.sample_spaces import SPACES, same_element
@@ -18,7 +18,7 @@ MODES = {"same_step": AutoresetMode.SAME_STEP, "next_step": AutoresetMode.NEXT_S
 
 def pair(name, autoreset, workers=0):
     factories = [lambda: from_gymnasium(gymnasium.make(name))] * 3
-    ours = GymnasiumVectorEnv(VectorEnv(factories, autoreset=autoreset, workers=workers))
+    ours = to_gymnasium(VectorEnv(factories, autoreset=autoreset, workers=workers))
     return ours, SyncVectorEnv([lambda: gymnasium.make(name)] * 3, autoreset_mode=MODES[autoreset])
 
 
@@ -78,7 +78,7 @@ def test_no_number_in_an_info_is_changed_to_fit_another():
         {"score": 0, "id": 2**60 + 1, "path": np.ones(2), "deep": {"a": 1}},
         {"score": 0.5, "id": 0.5, "path": np.ones(3), "name": "b"},
     ]
-    envs = GymnasiumVectorEnv(VectorEnv([lambda info=info: Reporting(info) for info in infos]))
+    envs = to_gymnasium(VectorEnv([lambda info=info: Reporting(info) for info in infos]))
     _, info = envs.reset()
     assert same_element(info["score"], np.array([0, 0.5]))
     assert info["id"].tolist() == [2**60 + 1, 0.5]
@@ -90,7 +90,7 @@ def test_no_number_in_an_info_is_changed_to_fit_another():
     "name", ["record_nested", "choice_enum", "multi_discrete", "tuple", "one_of_typed", "graph"]
 )
 def test_elements_are_members_of_the_gymnasium_spaces(name):
-    envs = GymnasiumVectorEnv(VectorEnv([lambda: Sampler(SPACES[name])] * 2))
+    envs = to_gymnasium(VectorEnv([lambda: Sampler(SPACES[name])] * 2))
     envs.action_space.seed(0)
     assert envs.reset(seed=0)[0] in envs.observation_space
     finals = []
@@ -103,7 +103,7 @@ def test_elements_are_members_of_the_gymnasium_spaces(name):
 
 
 def test_call_render_and_refusals():
-    envs = GymnasiumVectorEnv(VectorEnv([Counter] * 2))
+    envs = to_gymnasium(VectorEnv([Counter] * 2))
     envs.reset(seed=[3, 4])
     assert envs.call("scaled", 2, plus=1) == (11, 11)
     assert envs.get_attr("goal") == (5, 5)
@@ -113,3 +113,9 @@ def test_call_render_and_refusals():
         envs.reset(options={"reset_mask": np.array([True, False])})
     with pytest.raises(fh.ArgumentTypeError, match="vector environment"):
         GymnasiumVectorEnv(Counter())
+
+
+def test_dropping_the_bridge_leaves_our_environment_open():
+    with VectorEnv([Counter]) as envs:
+        to_gymnasium(envs)
+        assert envs.call("goal") == [5]
