@@ -1,7 +1,13 @@
-"""Messages over a socket. Unlike a multiprocessing pipe, it can give up halfway through one."""
+"""Messages over a socket, which unlike a multiprocessing pipe can be given up halfway.
+
+The two ends take turns, so at most one message is ever on its way. Both calls block, and raise
+`ConnectionError` if the other end has gone. Each time that the socket's timeout passes they call
+`on_silence`, which may raise to give up.
+"""
 
 import socket
 import struct
+from collections.abc import Callable
 
 _LENGTH = struct.Struct("Q")
 
@@ -9,43 +15,29 @@ _LENGTH = struct.Struct("Q")
 _CHUNK = 1 << 16
 
 
-class Channel:
-    """One end. The two ends take turns, so at most one message is ever on its way to this one.
-
-    On a blocking socket `send` and `receive` wait. On another, call them when it is ready.
-    """
-
-    def __init__(self, connection: socket.socket) -> None:
-        self.socket = connection
-        self._unsent: bytes | memoryview = b""
-        self._received = bytearray()
-
-    def send(self, message: bytes) -> bool:
-        """Start on a message, and say whether all of it has gone."""
-        self._unsent = _LENGTH.pack(len(message)) + message
-        return self.send_more()
-
-    def send_more(self) -> bool:
-        """Go on with the message, and say whether all of it has gone."""
+def send(connection: socket.socket, message: bytes, on_silence: Callable[[], object]) -> None:
+    """Send one message."""
+    unsent = memoryview(_LENGTH.pack(len(message)) + message)
+    while unsent:
         try:
-            while (count := self.socket.send(self._unsent)) < len(self._unsent):
-                self._unsent = memoryview(self._unsent)[count:]
-        except BlockingIOError:
-            return False
-        self._unsent = b""
-        return True
+            unsent = unsent[connection.send(unsent) :]
+        except TimeoutError:
+            on_silence()
 
-    def receive(self) -> bytearray | None:
-        """Return the next message, or None if part is yet to come. Raises `ConnectionError`."""
-        received = self._received
+
+def receive(connection: socket.socket, on_silence: Callable[[], object]) -> bytearray:
+    """Return the next message."""
+    received = bytearray()
+    while True:
         try:
-            while chunk := self.socket.recv(_CHUNK):
-                received += chunk
-                size = len(received) - _LENGTH.size
-                if size >= 0 and size >= _LENGTH.unpack_from(received)[0]:
-                    self._received = bytearray()
-                    del received[: _LENGTH.size]
-                    return received
-        except BlockingIOError:
-            return None
-        raise ConnectionError("the other end has closed")
+            chunk = connection.recv(_CHUNK)
+        except TimeoutError:
+            on_silence()
+            continue
+        if not chunk:
+            raise ConnectionError("the other end has closed")
+        received += chunk
+        size = len(received) - _LENGTH.size
+        if size >= 0 and size >= _LENGTH.unpack_from(received)[0]:
+            del received[: _LENGTH.size]
+            return received

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from fehu_py.env import Env, Info, Step, env_argument
@@ -167,16 +168,13 @@ class Group:
 
     def _station(self, index: int, env: Env[Any, Any]) -> _Station:
         """Decide once which conversions an environment needs. Its types may be its own."""
-        actions, observations, row = env.action_space, env.observation_space, self._observations.row
-
-        def advance_typed(action: Any) -> Step[Any]:
-            return env._advance(actions._from_builtin(action))
-
-        def typed_row(observation: Any) -> Any:
-            return row(observations._to_builtin(observations._admit(observation, CAST)))
-
-        advance = env._advance if actions._is_builtin else advance_typed
-        return index, env, advance, row if observations._is_builtin else typed_row
+        advance: Callable[[Any], Step[Any]] = env._advance
+        row = self._observations.row
+        if not env.action_space._is_builtin:
+            advance = partial(_advance_typed, env)
+        if not env.observation_space._is_builtin:
+            row = partial(_typed_row, env.observation_space, row)
+        return index, env, advance, row
 
     def _final_message(self, env: Env[Any, Any], observation: object) -> bytes:
         member = env.observation_space._to_builtin(env._checked_observation(observation))
@@ -190,6 +188,14 @@ class Group:
             cause = _in_observation(error.reason, tuple(path))
             raise env_error(self.first + int(row), doing, cause) from cause
         return packed if self._shared is None else self._shared.put(self.first, packed)
+
+
+def _advance_typed(env: Env[Any, Any], action: Any) -> Step[Any]:
+    return env._advance(env.action_space._from_builtin(action))
+
+
+def _typed_row(space: Space[Any], row: Callable[[Any], Any], observation: Any) -> Any:
+    return row(space._to_builtin(space._admit(observation, CAST)))
 
 
 def _in_observation(reason: str, path: tuple[str | int, ...]) -> ElementError:

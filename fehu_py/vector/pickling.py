@@ -11,6 +11,9 @@ from typing import Any
 
 import cloudpickle
 
+# No pickle starts with this.
+_USES_TABLE = b"\0"
+
 
 class Pickling:
     """One end of a conversation. The other end must load all that this one dumps, in order."""
@@ -22,6 +25,7 @@ class Pickling:
     def dumps(self, x: object) -> bytes:
         """Pickle anything that cloudpickle can."""
         file = io.BytesIO()
+        file.write(_USES_TABLE)
         pickler = _Pickler(file)
         pickler.numbers, pickler.by_value = self._numbers, []
         pickler.dump(x)
@@ -30,9 +34,19 @@ class Pickling:
             self._learn(pickler.by_value)
         return file.getvalue()
 
+    def dumps_data(self, x: object) -> bytes:
+        """Pickle what is most likely plain data, which `pickle` does in a third of the time."""
+        try:
+            return pickle.dumps(x, pickle.HIGHEST_PROTOCOL)
+        except Exception:  # It refuses any class that came by value.
+            return self.dumps(x)
+
     def loads(self, data: bytes | bytearray) -> Any:
-        """Invert the other end's `dumps`."""
+        """Invert the other end's `dumps` or `dumps_data`."""
+        if not data.startswith(_USES_TABLE):
+            return pickle.loads(data)
         file = io.BytesIO(data)
+        file.seek(len(_USES_TABLE))
         unpickler = _Unpickler(file)
         unpickler.classes = self._classes
         x = unpickler.load()

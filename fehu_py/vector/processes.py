@@ -3,7 +3,6 @@
 import contextlib
 import math
 import multiprocessing
-import selectors
 import signal
 import socket
 import time
@@ -11,13 +10,13 @@ from collections.abc import Sequence
 from multiprocessing.process import BaseProcess
 from multiprocessing.util import Finalize
 
-from fehu_py.vector.channel import Channel
+from fehu_py.vector import channel
 from fehu_py.vector.errors import WorkerError, timeout_error
 from fehu_py.vector.remote import GRACE_SECONDS, Remote
 from fehu_py.vector.worker import SECONDS_BETWEEN_SIGNALS, serve
 
-# A dead worker's socket stays open if a process that it forked lives on, so we also look.
-_SECONDS_BETWEEN_LOOKS = 0.5
+# While we wait for one worker, how often we look at the clock and at whether all still live.
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class Processes(Remote):
@@ -29,6 +28,7 @@ class Processes(Remote):
         super().__init__(shares)
         self._crew = _Crew()
         self._has_answered = False
+        self._limit: float | None = None
         # This runs on garbage collection, at exit before multiprocessing waits for its children,
         # and never in a forked copy of this process.
         self._dismiss = Finalize(self, self._crew.dismiss, exitpriority=0)
@@ -38,42 +38,34 @@ class Processes(Remote):
         self._dismiss()
 
     def _exchange(self, requests: list[bytes], timeout: float | None) -> list[bytearray]:
-        crew = self._crew
-        while len(crew.channels) < len(requests):
+        crew, limit = self._crew, math.inf if timeout is None else timeout
+        while len(crew.connections) < len(requests):
             crew.hire()
-        channels, selector, busy = crew.channels, crew.selector, crew.busy
-        deadline = math.inf if timeout is None else time.monotonic() + timeout
-        answers = [bytearray()] * len(requests)
-        worker = 0
+        if limit != self._limit:
+            self._limit = limit
+            for connection in crew.connections:
+                connection.settimeout(min(_SECONDS_BETWEEN_LOOKS, limit / 10))
+        deadline, worker, answers = time.monotonic() + limit, 0, []
+
+        def look() -> None:
+            for other, process in enumerate(crew.processes):
+                if not process.is_alive():
+                    raise self._died(other) from None
+            if time.monotonic() >= deadline:
+                raise timeout_error(worker, self._shares[worker], timeout) from None
+
+        crew.is_busy = True
         try:
-            for worker, channel in enumerate(channels):
-                busy.add(worker)
-                if not channel.send(requests[worker]):
-                    selector.modify(channel.socket, selectors.EVENT_WRITE, worker)
-            while busy:
-                ready = selector.select(min(deadline - time.monotonic(), _SECONDS_BETWEEN_LOOKS))
-                for key, events in ready:
-                    worker, channel = key.data, channels[key.data]
-                    if events & selectors.EVENT_WRITE:
-                        if channel.send_more():
-                            selector.modify(channel.socket, selectors.EVENT_READ, worker)
-                    elif (answer := channel.receive()) is not None:
-                        answers[worker] = answer
-                        busy.remove(worker)
-                if not ready:
-                    self._require_hope(deadline, timeout)
+            for worker, connection in enumerate(crew.connections):
+                channel.send(connection, requests[worker], look)
+            # The last to start is likely the last to finish. Waking for an earlier one would
+            # take a core from those still at work.
+            for worker in reversed(range(len(requests))):
+                answers.append(channel.receive(crew.connections[worker], look))
         except ConnectionError:
             raise self._died(worker) from None
-        self._has_answered = True
-        return answers
-
-    def _require_hope(self, deadline: float, timeout: float | None) -> None:
-        for worker, process in enumerate(self._crew.processes):
-            if not process.is_alive():
-                raise self._died(worker)
-        if time.monotonic() >= deadline:
-            worker = min(self._crew.busy)
-            raise timeout_error(worker, self._shares[worker], timeout)
+        crew.is_busy, self._has_answered = False, True
+        return answers[::-1]
 
     def _died(self, worker: int) -> WorkerError:
         process = self._crew.processes[worker]
@@ -96,17 +88,14 @@ class _Crew:
 
     def __init__(self) -> None:
         self.processes: list[BaseProcess] = []
-        self.channels: list[Channel] = []
-        self.busy: set[int] = set()
-        self.selector = selectors.DefaultSelector()
+        self.connections: list[socket.socket] = []
+        self.is_busy = False
 
     def hire(self) -> None:
-        worker = len(self.channels)
+        worker = len(self.connections)
         ours, theirs = socket.socketpair()
-        self.channels.append(Channel(ours))
+        self.connections.append(ours)
         with theirs:
-            ours.setblocking(False)
-            self.selector.register(ours, selectors.EVENT_READ, worker)
             # Not a daemon, since a daemon may not start processes, and an environment may need to.
             process = multiprocessing.get_context("spawn").Process(
                 target=serve, args=(theirs,), name=f"fehu_py worker {worker}", daemon=False
@@ -116,16 +105,15 @@ class _Crew:
 
     def dismiss(self) -> None:
         try:
-            self.selector.close()
-            for channel in self.channels:
+            for connection in self.connections:
                 # Unlike `close`, this is heard even if a fork of this process holds the socket.
-                with channel.socket, contextlib.suppress(OSError):
-                    channel.socket.shutdown(socket.SHUT_RDWR)
+                with connection, contextlib.suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
             deadline = time.monotonic() + GRACE_SECONDS
             for process in self.processes:
                 while process.is_alive() and time.monotonic() < deadline:
-                    for worker in self.busy:
-                        self.processes[worker].terminate()
+                    for stuck in self.processes if self.is_busy else ():
+                        stuck.terminate()
                     process.join(SECONDS_BETWEEN_SIGNALS)
         finally:  # Also on a second Ctrl-C.
             for process in self.processes:

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fehu_py.errors import ArgumentTypeError, StateError, describe_exception, printable
 from fehu_py.vector.errors import EnvError, WorkerError, env_error, worker_name
@@ -37,7 +37,7 @@ class Server:
 
     def _dumped(self, reply: Reply, method: str) -> bytes:
         try:
-            return self._pickling.dumps(reply)
+            return _dumper(method)(self._pickling, reply)
         except Exception:
             for index, item in enumerate(reply[0], self._group.first):
                 try:
@@ -64,9 +64,9 @@ class Remote(abc.ABC):
         self, method: str, arguments: Sequence[Arguments], timeout: float | None
     ) -> list[Reply]:
         """Call a method of every group, each with its own arguments, and wait for them all."""
-        pairs = zip(self._picklings, arguments, strict=True)
         try:
-            requests = [pickling.dumps((method, own)) for pickling, own in pairs]
+            messages = [(method, own) for own in arguments]
+            requests = list(map(_dumper(method), self._picklings, messages))
         except Exception as error:
             what = "factories" if method == "build" else f"arguments of {method}"
             raise ArgumentTypeError(
@@ -100,3 +100,7 @@ class Remote(abc.ABC):
     def _lost(self, worker: int, problem: str, exit_code: int | None = None) -> WorkerError:
         name = worker_name(worker, self._shares[worker])
         return WorkerError(f"{name} {problem}", worker, exit_code)
+
+
+def _dumper(method: str) -> Callable[[Pickling, object], bytes]:
+    return Pickling.dumps_data if method == "step" else Pickling.dumps

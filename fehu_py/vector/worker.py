@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 
-from fehu_py.vector.channel import Channel
+from fehu_py.vector import channel
 from fehu_py.vector.remote import GRACE_SECONDS, Server
 
 # A signal that lands on another thread does not wake a stuck main thread, so we repeat it.
@@ -23,17 +23,24 @@ def serve(connection: socket.socket) -> None:
     signal.signal(signal.SIGINT, _carry_on)
     signal.signal(signal.SIGTERM, _leave)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
-    connection.setblocking(True)
+    # With a timeout Python waits in `poll`. A plain `recv` would also be woken, on Linux, each time
+    # that the caller reads an answer.
+    connection.settimeout(3600)
     connection.set_inheritable(False)
-    channel, server = Channel(connection), Server()
+    server = Server()
     with connection:
         try:
             with contextlib.suppress(ConnectionError):
-                while request := channel.receive():
-                    channel.send(server.answer(request))
+                while True:
+                    request = channel.receive(connection, _wait_on)
+                    channel.send(connection, server.answer(request), _wait_on)
             signal.signal(signal.SIGTERM, _carry_on)
         finally:
             server.end()
+
+
+def _wait_on() -> None:
+    pass
 
 
 def _leave(number: int, frame: object) -> None:

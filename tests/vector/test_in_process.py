@@ -1,3 +1,4 @@
+import copy
 import sys
 import threading
 from functools import partial
@@ -139,6 +140,14 @@ def test_a_call_during_another_is_refused(make):
     envs = make([partial(Scripted, fh.Discrete(2), fh.Discrete(2), meddle)])
     envs.reset()
     assert envs.step([0])[0].tolist() == [1]
+
+
+def test_a_deep_copy_steps_its_own_environments(make):
+    envs = make([partial(Scripted, fh.Discrete(2), fh.Choice(["a", "b"]))])
+    envs.reset()
+    twin = copy.deepcopy(envs)
+    twin.step([1])
+    assert (envs.call("actions"), twin.call("actions")) == ([[]], [["b"]])
 
 
 def test_shares_are_even_and_cover_every_environment():

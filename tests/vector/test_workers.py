@@ -73,8 +73,14 @@ def test_a_class_that_travels_by_value_comes_back_as_itself_and_untouched(make):
         def note(self, kind):
             return kind(), kind is Note
 
+        def _step(self, action):
+            return fh.Step(self.total, info={"note": Note()})
+
     method = Note.log
-    (note, is_same), _ = make([Noting] * 2).call("note", Note)
+    envs = make([Noting] * 2)
+    envs.reset()
+    assert type(envs.step([0, 0])[-1][1]["note"]) is Note
+    (note, is_same), _ = envs.call("note", Note)
     note.log()
     assert (type(note), is_same, Note.log, calls) == (Note, True, method, [note])
 
