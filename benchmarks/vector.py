@@ -6,6 +6,7 @@ peer steps the same code as a `gymnasium.Env` with no wrappers.
 """
 
 import contextlib
+import copy
 import itertools
 import math
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from functools import partial
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, utils
 
 import fehu_py as fh
 from benchmarks.timing import Case
@@ -118,6 +119,33 @@ PEERS = [("vector, in process", 0, SyncVectorEnv), ("vector, 2 workers", 2, Asyn
 
 
 def cases() -> Iterator[Case]:
+    yield from step_cases()
+    yield from shared_batch_cases()
+
+
+def shared_batch_cases() -> Iterator[Case]:
+    """Our write checks membership, and Gymnasium's does not. Both reads give a copy."""
+    frame = fh.Box(0, 255, (210, 160, 3), np.uint8)
+    subjects = {"Box of 4": CART, "Dict": SENSORS, "Atari frame": frame, "Text": fh.Text(32)}
+    for name, space in subjects.items():
+        theirs, x = to_gymnasium(space), space.sample(rng=np.random.default_rng(0))
+        memory = utils.create_shared_memory(theirs, 16)
+        with fh.SharedBatch(space, 16) as shared:
+            for i in range(16):
+                shared.write(i, x)
+                utils.write_to_shared_memory(theirs, i, x, memory)
+            write = partial(utils.write_to_shared_memory, theirs, 3, x, memory)
+            yield Case("SharedBatch", f"write {name}", partial(shared.write, 3, x), write)
+            yield Case("SharedBatch", f"read 16 x {name}", shared.read, reader(theirs, memory))
+
+
+def reader(space, memory):
+    view = partial(utils.read_from_shared_memory, space, memory, 16)
+    # As in AsyncVectorEnv, a view of arrays is made once. Text has none, and is read each time.
+    return view if isinstance(space, gymnasium.spaces.Text) else partial(copy.deepcopy, view())
+
+
+def step_cases() -> Iterator[Case]:
     for (group, workers, peer_class), (name, n, make, make_peer) in itertools.product(
         PEERS, SUBJECTS
     ):

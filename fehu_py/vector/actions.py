@@ -21,6 +21,8 @@ class ActionCutter:
     def requests(self, actions: Any) -> list[Arguments]:
         """Return the arguments of each `Group.step`. They share no memory with `actions`."""
         try:
+            if not self._space._is_builtin:
+                self._refuse_enums(actions)
             pieces = self._columns.cut(actions, self._shares)
         except RowError as error:
             raise _in_action(error.reason, error.path) from None
@@ -29,17 +31,20 @@ class ActionCutter:
                 f"{error.reason} (in a batch of actions for {self._n} environments)", error.path
             ) from None
         if not self._space._is_builtin:
-            self._require_own_members(actions, pieces)
+            self._require_own_members(pieces)
         return [(piece,) for piece in pieces]
 
-    def _require_own_members(self, actions: Any, pieces: Sequence[Any]) -> None:
-        """Refuse what a record's validator or a user's space would refuse in a worker."""
+    def _refuse_enums(self, actions: Any) -> None:
+        """Refuse a Choice's options in place of indices: an IntEnum would pass as the wrong one."""
         for column, part in zip(self._columns.columns, self._columns.split(actions), strict=True):
-            if column.leaf.spec.kind == "Discrete" and isinstance(part, list | tuple):
+            if getattr(column.leaf, "labels", None) and isinstance(part, list | tuple):
                 for index, item in enumerate(part):
-                    if isinstance(item, enum.Enum):  # An IntEnum would pass as the wrong index.
+                    if isinstance(item, enum.Enum):
                         reason = "a batch holds the indices of a Choice: make it with concatenate"
-                        raise _in_action(reason, (index, *column.path))
+                        raise RowError(reason, (index, *column.path))
+
+    def _require_own_members(self, pieces: Sequence[Any]) -> None:
+        """Refuse what a record's validator or a user's space would refuse in a worker."""
         for share, piece in zip(self._shares, pieces, strict=True):
             try:
                 unstack(self._space, self._columns.unpack(piece, len(share)))

@@ -6,7 +6,9 @@ globals. So both ends number the classes that have crossed, and later pickles ho
 """
 
 import io
+import marshal
 import pickle
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -72,6 +74,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if (number := self.numbers.get(id(obj))) is not None:
             return _known_class, (number,)
+        if type(obj) is CodeType:  # cloudpickle may drop the file's name, which tracebacks need.
+            return marshal.loads, (marshal.dumps(obj),)
         reduced = super().reducer_override(obj)
         if reduced is not NotImplemented and isinstance(obj, type):
             self.by_value.append(obj)

@@ -10,7 +10,7 @@ import fehu_py as fh
 from fehu_py.vector import EnvError, RayVectorEnv, VectorEnv
 from fehu_py.vector.arguments import shares_of
 from fehu_py.vector.snapshots import snapshot
-from tests.sample_spaces import Cell, every_space
+from tests.sample_spaces import Cell, every_space, same_element
 from tests.vector.conformance import Conformance, assert_follows_the_definition, assert_has_failed
 from tests.vector.envs import Counter, Faulty, Scripted, Unpicklable
 from tests.vector.making import maker
@@ -109,6 +109,13 @@ def test_observations_get_the_verdict_of_the_single_guard(make, goal):
                 envs.step([0])
             assert caught.value.__cause__.path == path
             assert reason in caught.value.__cause__.reason
+
+
+def test_an_observation_of_varying_size_is_cast(make):
+    space = fh.Sequence(fh.Box(0, 1, (1,)))
+    envs = make([partial(Scripted, space, fh.Discrete(2), lambda _: [np.array([0.1])])])
+    envs.reset()
+    assert same_element(envs.step([0])[0], ((np.array([0.1], np.float32),),))
 
 
 def test_the_exception_itself_is_the_cause(make):

@@ -85,6 +85,13 @@ def test_a_class_that_travels_by_value_comes_back_as_itself_and_untouched(make):
     assert (type(note), is_same, Note.log, calls) == (Note, True, method, [note])
 
 
+def test_the_traceback_of_code_that_travels_by_value_shows_its_source(make):
+    with pytest.raises(EnvError) as caught:
+        make([lambda: {}["the missing key"]])
+    assert __file__ in caught.value.remote_traceback
+    assert '{}["the missing key"]' in caught.value.remote_traceback
+
+
 def test_an_environment_may_have_workers_of_its_own(make):
     class Nesting(Counter):
         def inner_goals(self):
