@@ -12,6 +12,7 @@ from fehu_py.errors import (
     EmptyMaskError,
     FehuError,
     MissingExtraError,
+    ObservationError,
     StateError,
     UnsupportedSpaceError,
 )
@@ -111,6 +112,7 @@ __all__ = [
     "MultiBinarySpec",
     "MultiDiscrete",
     "MultiDiscreteSpec",
+    "ObservationError",
     "Ok",
     "OneOf",
     "OneOfSpec",

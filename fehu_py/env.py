@@ -16,6 +16,7 @@ from fehu_py.errors import (
     ArgumentTypeError,
     BoxBoundError,
     ElementError,
+    ObservationError,
     StateError,
     describe,
     printable,
@@ -339,9 +340,7 @@ class Env(abc.ABC, Generic[Obs, Act]):
             return self.observation_space._admit(observation, CAST)
         except ElementError as error:
             self.__phase = _Phase.BROKEN
-            raise ElementError(
-                f"{error.reason} (in an observation from {self!r})", error.path
-            ) from None
+            raise ObservationError.of(error.reason, error.path, self) from None
 
     def _seeded_stream(self, seed: int) -> Generator:
         return make_rng(seed)

@@ -50,7 +50,7 @@ def compact(array: Array, shape: Shape) -> Array:
             if not np.count_nonzero(core != first):
                 core = first
     if core.dtype.kind == "f":
-        core = np.asarray(core + core.dtype.type(0))  # -0.0 becomes 0.0
+        core = np.where(core == 0, 0, core)  # -0.0 becomes 0.0
     return freeze(core, shape)
 
 

@@ -233,7 +233,7 @@ class _ChangedItems:
         return (*items[:position], item, *items[position + 1 :])
 
 
-List.items = _ChangedItems()  # type: ignore[assignment, misc]
+setattr(List, "items", _ChangedItems())  # noqa: B010  # To mypy it stays a tuple.
 
 
 @final

@@ -8,7 +8,14 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py.env import Env, Info, Step, Wrapper, env_argument
-from fehu_py.errors import ArgumentTypeError, ElementError, describe, located, printable
+from fehu_py.errors import (
+    ArgumentTypeError,
+    ElementError,
+    ObservationError,
+    describe,
+    located,
+    printable,
+)
 from fehu_py.extras import needs_extra
 from fehu_py.interop.gymnasium_elements import exporter, importer
 from fehu_py.interop.gymnasium_spaces import build_space, read_space
@@ -103,9 +110,7 @@ class FromGymnasium(Env[Obs, Act]):
         try:
             observation: Obs = self._import_observation(x)
         except ElementError as error:
-            raise ElementError(
-                f"{error.reason} (in an observation from {self!r})", error.path
-            ) from None
+            raise ObservationError.of(error.reason, error.path, self) from None
         return observation
 
 

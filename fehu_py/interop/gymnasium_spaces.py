@@ -125,7 +125,9 @@ def _build(spec: specs.Spec) -> spaces.Space[Any]:
             return spaces.Tuple(_build_each(dict(enumerate(children))))
         case specs.DictSpec(fields):
             # Gymnasium would sort a mapping.
-            return spaces.Dict(list(zip(fields, _build_each(dict(fields)), strict=True)))
+            built = spaces.Dict(list(zip(fields, _build_each(dict(fields)), strict=True)))
+            built.sort_keys = False  # Or its `batch_space` would. Not every version takes it.
+            return built
         case specs.SequenceSpec():
             return spaces.Sequence(_build_each({"base": spec.base})[0], stack=spec.stack)
         case specs.OneOfSpec(branches):

@@ -106,7 +106,7 @@ class Graph(Ragged[GraphInstance]):
             edge_count = stacking.batch_length(self._edges, edges)
             edges = stacking.admit_batch(self._edges, edges, edge_count, rule)
             step = "edge_links"
-            links = _admit_links(links, node_count, edge_count, rule)
+            links = admit_links(links, node_count, edge_count, rule)
         except FehuError as error:
             raise ElementError(error.reason, (step, *error.path)) from None
         return (
@@ -276,7 +276,8 @@ def _at(step: str) -> Iterator[None]:
         raise
 
 
-def _admit_links(x: object, node_count: int, edge_count: int, rule: Rule) -> Array:
+def admit_links(x: object, node_count: int, edge_count: int, rule: Rule) -> Array:
+    """Return `edge_count` pairs of node indices as int32, or raise."""
     links = to_array(x, DTYPES["int32"], (edge_count, 2), rule)
     if rule is FIT or not edge_count:
         return links

@@ -57,7 +57,7 @@ def count_words(radix: int, shortest: int, longest: int) -> int:
     """Count the words of these lengths over `radix` letters."""
     if radix == 1:
         return longest - shortest + 1
-    return (power(radix, longest + 1) - radix**shortest) // (radix - 1)
+    return (power(radix, longest + 1) - power(radix, shortest)) // (radix - 1)
 
 
 def word_index(letters: Sequence[int], radix: int, shortest: int) -> int:

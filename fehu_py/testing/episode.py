@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from fehu_py.env import Env, Info
-from fehu_py.errors import ElementError, Path, describe_exception
+from fehu_py.errors import ElementError, ObservationError, Path, describe_exception
 from fehu_py.testing.report import Finding, Kind
 from fehu_py.value import Value
 from fehu_py.wire import Codec
@@ -97,8 +97,7 @@ class Episode:
         return self._env.action_space.unpack(action).unwrap()
 
     def _note_error(self, error: Exception, when: str) -> None:
-        # The guard of any layer may have raised it. Its wording tells it from a refused action.
-        if isinstance(error, ElementError) and "(in an observation from " in error.reason:
+        if isinstance(error, ObservationError):
             self.note("observation", when + error.reason, error.path)
         elif isinstance(error, ElementError) and error.path == ("reward",):
             self.note("reward", error.reason)

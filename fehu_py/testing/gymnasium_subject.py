@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fehu_py.errors import ElementError
+from fehu_py.errors import ObservationError
 from fehu_py.interop.gymnasium import FromGymnasium
 from fehu_py.result import Err
 
@@ -20,5 +20,5 @@ class GymnasiumSubject(FromGymnasium[Any, Any]):
     def _observation(self, x: object) -> Any:
         self._newest = x
         if isinstance(result := self.observation_space.check(x), Err):
-            raise ElementError(f"{result.reason} (in an observation from {self!r})", result.path)
+            raise ObservationError.of(result.reason, result.path, self)
         return result.value

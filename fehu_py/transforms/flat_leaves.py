@@ -141,7 +141,7 @@ class _OneHotLayout(Layout):
         if not np.count_nonzero(wrong := counts != 1):
             rows, positions = np.divmod(is_set.ravel().nonzero()[0], self.size)
             if not np.count_nonzero(wrong := blocks[rows, positions] != 1):
-                return positions.reshape(counts.shape)
+                return np.asarray(positions).reshape(counts.shape)
         raise ElementError(
             "the block is not one-hot; pass argmax=True to take its largest number",
             first_index(wrong.reshape(shape)),

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from fehu_py.env import Env, Info, Step, env_argument
-from fehu_py.errors import ArgumentError, ElementError, describe
+from fehu_py.errors import ArgumentError, ElementError, ObservationError, describe
 from fehu_py.numbers import CAST
 from fehu_py.rng import env_stream, make_rng
 from fehu_py.spaces.base import Space
@@ -127,7 +127,7 @@ class Group:
                 try:
                     rows.append(row_of(observation))
                 except ElementError as error:
-                    raise _in_observation(error.reason, error.path) from None
+                    raise ObservationError.of(error.reason, error.path) from None
                 rewards.append(reward)
                 infos.append(snapshot(info) if info else {})
         except Exception as error:
@@ -185,7 +185,7 @@ class Group:
             packed = self._observations.pack(rows)
         except RowError as error:
             row, *path = error.path
-            cause = _in_observation(error.reason, tuple(path))
+            cause = ObservationError.of(error.reason, tuple(path))
             raise env_error(self.first + int(row), doing, cause) from cause
         return packed if self._shared is None else self._shared.put(self.first, packed)
 
@@ -196,10 +196,6 @@ def _advance_typed(env: Env[Any, Any], action: Any) -> Step[Any]:
 
 def _typed_row(space: Space[Any], row: Callable[[Any], Any], observation: Any) -> Any:
     return row(space._to_builtin(space._admit(observation, CAST)))
-
-
-def _in_observation(reason: str, path: tuple[str | int, ...]) -> ElementError:
-    return ElementError(f"{reason} (in an observation)", path)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from fehu_py.errors import ElementError, FehuError
 from fehu_py.numbers import MEMBER, plain_items
 from fehu_py.spaces import stacking
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.graph import GraphInstance, _admit_links
+from fehu_py.spaces.graph import GraphInstance, admit_links
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.wire.leaf_layouts import (
     COUNT,
@@ -162,7 +162,7 @@ def _graph_layout(space: Any, nodes: Space[Any], edges: Space[Any] | None = None
             pieces.append(COUNT.pack(0))
         else:
             n = write_batch(edges, x.edges, pieces)
-            links = _admit_links(x.edge_links, node_count, n, MEMBER)
+            links = admit_links(x.edge_links, node_count, n, MEMBER)
             pieces.append(links.astype(_SENT_LINK, copy=False).tobytes())
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
@@ -180,7 +180,7 @@ def _graph_layout(space: Any, nodes: Space[Any], edges: Space[Any] | None = None
             edge_batch, at = _batch_layout(edges, n).read(data, at)
             step = "edge_links"
             links = array_reader(DTYPES["int32"], (n, 2))(data, at)
-            _admit_links(links, node_count, n, MEMBER)
+            admit_links(links, node_count, n, MEMBER)
         except FehuError as error:
             error.under(step)
             raise

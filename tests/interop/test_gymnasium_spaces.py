@@ -211,3 +211,11 @@ def test_the_default_text_has_the_same_spec_in_every_process(hash_seed):
 def test_a_charset_given_as_a_set_is_sorted():
     theirs = spaces.Text(3, charset=frozenset(string.ascii_lowercase))
     assert from_gymnasium(theirs).charset == string.ascii_lowercase
+
+
+@pytest.mark.skipif(
+    "sort_keys" not in inspect.signature(spaces.Dict).parameters, reason="it always sorts"
+)
+def test_key_order_survives_gymnasiums_own_batching():
+    theirs = to_gymnasium(fh.Dict(b=fh.Discrete(2), a=fh.Discrete(3)))
+    assert list(gymnasium.vector.utils.batch_space(theirs, 2).keys()) == ["b", "a"]

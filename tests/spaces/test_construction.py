@@ -55,6 +55,7 @@ def test_accepted(source, spelled):
         ("Box(0, 80000, dtype=np.float16)", "high"),
         ("Box(0, 1e300)", "high"),
         ("Box(np.nan, 1)", "low"),
+        ("Box(np.array([0x7F800001], np.uint32).view(np.float32), 1)", "low"),  # A signalling NaN.
         ("Box(0, [1, np.nan])", r"high\[1\]"),
         ("Box(0, np.nan, dtype=np.int8)", "high"),
         ("Box(0, [INF, 300], dtype=np.int8)", r"high\[1\]"),

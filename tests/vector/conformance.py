@@ -187,8 +187,8 @@ class Conformance:
         ("fault", "reason", "line"),
         [
             ("raising", "Unpicklable: cannot travel", "raise Unpicklable(1, 2)"),
-            ("out_of_bounds", r"\[0\]: 101.0 is above the upper bound 100.0", "ElementError"),
-            ("out_of_bounds_at_the_end", "NaN", "ElementError"),
+            ("out_of_bounds", r"\[0\]: 101.0 is above the upper bound 100.0", "ObservationError"),
+            ("out_of_bounds_at_the_end", "NaN", "ObservationError"),
         ],
     )
     def test_a_failure_names_its_environment_and_is_final(
