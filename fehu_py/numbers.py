@@ -3,6 +3,7 @@
 import enum
 import math
 from collections.abc import Sequence
+from itertools import chain, repeat
 from typing import Any, Final, TypeAlias
 
 import numpy as np
@@ -41,15 +42,26 @@ INTEGER_TYPES: Final = frozenset({int, bool, *(np.dtype(code).type for code in "
 
 CAST_HINT: Final = "; convert it, or check with cast=True"
 
-_PYTHON_INTEGERS = frozenset({int, bool})
-_PYTHON_NUMBERS = frozenset({int, bool, float})
+_ndarray = np.ndarray
+_PLAIN_SEQUENCES = frozenset({list, tuple})
+# By a dtype's kind, the Python types that NumPy converts to it faithfully or not at all.
+_PLAIN_NUMBERS: dict[str, set[type]] = {
+    "b": {bool},
+    "i": {bool, int},
+    "u": {bool, int},
+    "f": {bool, int, float},
+}
 
 
 def to_array(x: object, dtype: DType, shape: Shape, rule: Rule) -> Array:
     """Return `x` as an array of this dtype and shape (itself, if it is one), or raise."""
+    if type(x) is _ndarray:
+        return x if x.dtype is dtype and x.shape == shape else _from_numpy(x, dtype, shape, rule)
+    if type(x) is list:
+        return _from_list(x, dtype, shape, rule)
     if isinstance(x, (list, tuple)):
         return _from_list(plain_items(x), dtype, shape, rule)
-    if type(x) is np.ndarray or isinstance(x, np.generic):
+    if isinstance(x, np.generic):
         return _from_numpy(np.asarray(x), dtype, shape, rule)
     if isinstance(x, np.ndarray):
         return _from_numpy(foreign_array(x), dtype, shape, rule)
@@ -65,6 +77,22 @@ def to_int(x: Any, dtype: DType, rule: Rule) -> int:
     if type(x) in INTEGER_TYPES:
         return int(x)
     return int(to_array(x, dtype, (), rule))
+
+
+def needs_cast(source: DType, dtype: DType) -> bool:
+    """Say whether `source` is a float that only a cast may turn into `dtype`."""
+    return source.kind == "f" and (dtype.kind != "f" or source.itemsize > dtype.itemsize)
+
+
+def innermost_items(x: Sequence[Any], shape: Shape) -> Sequence[Any] | None:
+    """List the items of plain, nested lists in row-major order. None if `shape` is not theirs."""
+    if len(x) != shape[0]:
+        return None
+    for size in shape[1:]:
+        if not (_PLAIN_SEQUENCES.issuperset(map(type, x)) and {size}.issuperset(map(len, x))):
+            return None
+        x = list(chain.from_iterable(x))
+    return x
 
 
 def foreign_array(x: object) -> Array:
@@ -93,6 +121,8 @@ def array_argument(name: str, x: object) -> object:
 
 def shape_of(x: object) -> Shape:
     """Return the shape that `x` would have as an array, going by its first items."""
+    if type(x) is np.ndarray:
+        return tuple(x.shape)
     sizes: list[int] = []
     # A list may hold itself; no array has more than 64 axes.
     while isinstance(x, (list, tuple)) and len(sizes) <= 64:
@@ -114,19 +144,27 @@ def _misshapen(x: object, shape: Shape) -> ElementError:
 def _from_list(x: Sequence[Any], dtype: DType, shape: Shape, rule: Rule) -> Array:
     if not shape or len(x) != shape[0]:
         raise _misshapen(x, shape)
-    # One NumPy call converts a row of plain numbers. The loop below explains any failure.
+    # One NumPy call converts plain numbers. Row by row, any failure gets its path.
     if len(shape) == 1:
-        types = set(map(type, x))
+        if (array := _from_plain_numbers(x, dtype)) is not None:
+            return array
+    elif (items := innermost_items(x, shape)) is not None:
+        if (array := _from_plain_numbers(items, dtype)) is not None:
+            return array.reshape(shape)
+    rows = located(range(len(x)), map(to_array, x, repeat(dtype), repeat(shape[1:]), repeat(rule)))
+    return np.array(rows, dtype).reshape(shape)
+
+
+def _from_plain_numbers(items: Sequence[Any], dtype: DType) -> Array | None:
+    kind = dtype.kind
+    if _PLAIN_NUMBERS[kind].issuperset(map(type, items)):
         try:
-            if dtype.kind == "f":
-                if types <= _PYTHON_NUMBERS and sum(map(abs, x)) <= LARGEST_FLOATS[dtype]:
-                    return np.array(x, dtype)
-            elif types <= _PYTHON_INTEGERS and (dtype.kind != "b" or int not in types):
-                return np.array(x, dtype)
+            # No item is longer than the vector, so none will round to infinity.
+            if kind != "f" or math.hypot(*items) <= LARGEST_FLOATS[dtype]:
+                return np.array(items, dtype)
         except (OverflowError, FloatingPointError):
             pass
-    rows = located(range(len(x)), (to_array(row, dtype, shape[1:], rule) for row in x))
-    return np.array(rows, dtype).reshape(shape)
+    return None
 
 
 def _from_python(x: int | float, dtype: DType, rule: Rule) -> Any:
@@ -160,20 +198,17 @@ def _from_numpy(x: Array, dtype: DType, shape: Shape, rule: Rule) -> Array:
         raise ElementError(f"expected numbers, got {describe(x)}")
     if source.kind != "f" and np.can_cast(source, dtype):
         return x.astype(dtype)
-    if source.kind == "f" and rule is MEMBER:
-        if dtype.kind != "f" or source.itemsize > dtype.itemsize:
-            raise ElementError(
-                f"expected {DTYPE_NAMES[dtype]}, got {DTYPE_NAMES.get(source) or source.name}"
-                + CAST_HINT
-            )
-    with np.errstate(all="ignore"):
-        return _to_floats(x, dtype, rule) if dtype.kind == "f" else _to_integers(x, dtype)
+    if rule is MEMBER and needs_cast(source, dtype):
+        got = DTYPE_NAMES.get(source) or source.name
+        raise ElementError(f"expected {DTYPE_NAMES[dtype]}, got {got}{CAST_HINT}")
+    return _to_floats(x, dtype, rule) if dtype.kind == "f" else _to_integers(x, dtype)
 
 
+@np.errstate(all="ignore")
 def _to_floats(x: Array, dtype: DType, rule: Rule) -> Array:
     rounded = x.astype(dtype)
     infinite = np.isinf(rounded)
-    if np.count_nonzero(infinite) and (overflowed := infinite & np.isfinite(x)).any():
+    if 1 in infinite.tobytes() and (overflowed := infinite & np.isfinite(x)).any():
         index = first_index(overflowed)
         raise _unfit(x[index], dtype, index)
     if rule is FIT and x.dtype.kind == "f" and np.count_nonzero(changed := rounded != x):
@@ -183,6 +218,7 @@ def _to_floats(x: Array, dtype: DType, rule: Rule) -> Array:
     return rounded
 
 
+@np.errstate(all="ignore")
 def _to_integers(x: Array, dtype: DType) -> Array:
     low, high = INT_RANGES[dtype]
     if x.dtype.kind == "f":

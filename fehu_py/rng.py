@@ -23,6 +23,11 @@ _WIDE_GENERATORS = frozenset(
     {np.random.PCG64, np.random.PCG64DXSM, np.random.Philox, np.random.SFC64}
 )
 
+_INT64 = np.dtype(np.int64)
+_WORD_MAX = np.uint64(2**64 - 1)
+_LAST_SURELY_FAIR_WORD = 2**64 - 2**32
+_EVERY_BYTE = bytes(range(256))
+
 
 def make_rng(seed: int | np.integer[Any]) -> Generator:
     """Return the generator that Gymnasium and `np.random.default_rng` make of this seed."""
@@ -74,6 +79,29 @@ def random_below(rng: Generator, n: int) -> int:
         if bits - index + n <= 0x1_0000_0000:
             return index
     return int(rng.integers(n, dtype=np.uint64))
+
+
+def random_remainders(rng: Generator, counts: Any, shape: tuple[int, ...]) -> NDArray[np.int64]:
+    """Draw an array that is exactly uniform below `counts`, which are uint64 and at most 2**32."""
+    # A word's remainder costs a quarter of `rng.integers` on small arrays.
+    words = random_words(rng, shape)
+    if words.size and words.item(words.argmax()) > _LAST_SURELY_FAIR_WORD:
+        # A word in the last, incomplete run of `counts` would favour small numbers.
+        unfair = words - words % counts > _WORD_MAX - counts + np.uint64(1)
+        words = np.where(unfair, rng.integers(0, counts, shape, np.uint64), words)
+    np.remainder(words, counts, words)
+    return words.view(_INT64)
+
+
+def random_letters(rng: Generator, alphabet: bytes, length: int) -> bytes:
+    """Draw `length` bytes, each exactly uniform over the 1 to 256 of `alphabet`."""
+    # Raw bytes map to whole runs of the alphabet. Those in the last, incomplete run are dropped.
+    runs = 256 // len(alphabet)
+    table, unfair = (alphabet * runs).ljust(256), _EVERY_BYTE[runs * len(alphabet) :]
+    letters = b""
+    while (missing := length - len(letters)) > 0:
+        letters += random_words(rng, missing // 6 + 1).tobytes().translate(table, unfair)
+    return letters[:length]
 
 
 def random_words(rng: Generator, shape: int | tuple[int, ...]) -> NDArray[np.uint64]:

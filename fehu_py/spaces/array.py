@@ -16,15 +16,17 @@ from fehu_py.numbers import (
     CAST,
     FIT,
     LARGEST_FLOATS,
+    MEMBER,
     Array,
     Rule,
     Shape,
     first_index,
+    needs_cast,
     to_array,
 )
 from fehu_py.spaces import numbering
 from fehu_py.spaces.array_rows import rows_length, stack_arrays
-from fehu_py.spaces.array_samplers import ArraySampler, choose_sampler
+from fehu_py.spaces.array_samplers import ArraySampler, choose_sampler, table_sampler
 from fehu_py.spaces.base import Space, Writes, expect_variant, out_of_bounds
 from fehu_py.spaces.bounds_tests import BoundsTest, choose_bounds_test, inside
 from fehu_py.spaces.clipping import refuse_nan, saturate
@@ -47,10 +49,11 @@ class ArraySpace(Space[NDArray[ScalarT]]):
     """Arrays of one shape and dtype, with each item between its inclusive bounds."""
 
     _spec: ArraySpec
+    _dtype: np.dtype[Any]
 
     def __init__(self, spec: ArraySpec) -> None:
         super().__init__(spec)
-        self._shape = spec.shape
+        self._shape, self._dtype = spec.shape, spec.dtype
 
     @classmethod
     def _of(cls, spec: ArraySpec) -> Self:
@@ -79,9 +82,14 @@ class ArraySpace(Space[NDArray[ScalarT]]):
         """The largest value of each item, read-only."""
         return self._spec.high.view()
 
-    @cached_property
-    def _dtype(self) -> np.dtype[Any]:
-        return self._spec.dtype
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        del state["_dtype"]  # A copy of a dtype would fail the fast paths' test by `is`.
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._dtype = self._spec.dtype
 
     @cached_property
     def _within(self) -> BoundsTest:
@@ -91,12 +99,24 @@ class ArraySpace(Space[NDArray[ScalarT]]):
     def _sampler(self) -> ArraySampler:
         return choose_sampler(self._spec.low, self._spec.high)
 
+    @cached_property
+    def _single_sampler(self) -> ArraySampler:
+        if not self._shape:
+            return lambda rng, shape: self._sampler(rng, (1,)).reshape(())
+        return table_sampler(self._spec) or self._sampler
+
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
         # An array of the declared type needs no conversion, and a miss needs no message.
-        if type(x) is _ndarray and x.dtype is self._dtype:
-            return x.shape == self._shape and self._within(x)
-        return super().contains(x)
+        if type(x) is _ndarray:
+            if x.dtype is self._dtype:
+                return x.shape == self._shape and self._within(x)
+            if needs_cast(x.dtype, self._dtype):
+                return False
+        try:
+            return self._within(to_array(x, self._dtype, self._shape, MEMBER))
+        except Exception:
+            return False
 
     def _admit(self, x: Any, rule: Rule) -> Array:
         if type(x) is not _ndarray or x.dtype is not self._dtype or x.shape != self._shape:
@@ -112,9 +132,7 @@ class ArraySpace(Space[NDArray[ScalarT]]):
         raise (BoxBoundError if self._spec.kind == "Box" else ElementError)(reason, index)
 
     def _sample(self, rng: Generator) -> Array:
-        if self._shape:
-            return self._sampler(rng, self._shape)
-        return self._sampler(rng, (1,)).reshape(())
+        return self._single_sampler(rng, self._shape)
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[Array]:
         return list(self._rows(self._sampler(rng, (n, *self._shape))))
@@ -201,6 +219,7 @@ class ArraySpace(Space[NDArray[ScalarT]]):
     def _batch_length(self, batch: Any) -> int:
         return rows_length(batch, self._shape)
 
+    @cached_property
     def _length_evidence(self) -> int:
         return 1 if 0 in self._shape else 2
 

@@ -1,5 +1,6 @@
 """Drawing arrays between bounds: exact on integers, and always finite on floats."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -10,13 +11,19 @@ from numpy.random import Generator
 from fehu_py.arguments import DTYPES
 from fehu_py.frozen_arrays import core_of, operand
 from fehu_py.numbers import LARGEST_FLOATS, Array, DType, Shape
-from fehu_py.rng import random_words
+from fehu_py.rng import random_below, random_remainders, random_words
 from fehu_py.spec.bounds import spans
+from fehu_py.spec.leaves import ArraySpec
 
 # Takes the bounds' shape, or that shape after one leading axis. It must not be `()`.
 ArraySampler: TypeAlias = Callable[[Generator, Shape], Array]
 
-_WORD_MAX = np.uint64(2**64 - 1)
+# Enough for the 4,096 states of a gamepad with twelve buttons.
+_MOST_TABLE_BYTES = 2**16
+
+# With `out` by position, these take three quarters of the time of `+=` on small arrays.
+_add: Callable[[Array, Array, Array], Array] = np.add
+_multiply: Callable[[Array, Array, Array], Array] = np.multiply
 
 
 def choose_sampler(low: Array, high: Array) -> ArraySampler:
@@ -33,6 +40,24 @@ def choose_sampler(low: Array, high: Array) -> ArraySampler:
         as_bytes = _integers(lows.view(np.uint8), highs.view(np.uint8), shape)
         return lambda rng, shape: as_bytes(rng, shape).view(dtype)
     return _integers(lows, highs, shape)
+
+
+def table_sampler(spec: ArraySpec) -> ArraySampler | None:
+    """Return a sampler of one element at a time that copies it from a list, if they are few."""
+    if spec.dtype.kind == "f" or not 0 < spec.low.size <= 16:
+        return None
+    counts = [steps + 1 for steps in spans(spec.low, spec.high).ravel().tolist()]
+    if (count := math.prod(counts)) * spec.low.nbytes > _MOST_TABLE_BYTES:
+        return None
+    members = _every_member(spec, tuple(counts))
+    return lambda rng, shape: members[random_below(rng, count)].copy()
+
+
+@functools.lru_cache(maxsize=64)  # Equal leaves share one table.
+def _every_member(spec: ArraySpec, counts: tuple[int, ...]) -> Array:
+    steps = np.indices(counts).reshape(len(counts), -1).T.astype(spec.dtype, order="C")
+    members: Array = steps.reshape(-1, *spec.shape) + spec.low
+    return members
 
 
 def _integers(low: Array, high: Array, shape: Shape) -> ArraySampler:
@@ -56,28 +81,17 @@ def _power_of_two_ranges(span: Array, offset: Array | None, dtype: DType) -> Arr
         out: Array = np.ndarray(shape, dtype, words)
         if not keeps_all_bits:
             out &= span
-        if offset is not None:
-            out += offset
-        return out
+        return out if offset is None else _add(out, offset, out)
 
     return draw
 
 
 def _narrow_ranges(count: Array, offset: Array | None, dtype: DType) -> ArraySampler:
-    """Take a word's remainder, which costs a quarter of `rng.integers` on small arrays."""
-    last_surely_fair = 2**64 - 2**32
-
     def draw(rng: Generator, shape: Shape) -> Array:
-        words = random_words(rng, shape)
-        if words.size and words.item(words.argmax()) > last_surely_fair:
-            # A word in the last, incomplete run of `count` would favour small numbers.
-            unfair = words - words % count > _WORD_MAX - count + np.uint64(1)
-            words = np.where(unfair, rng.integers(0, count, shape, np.uint64), words)
-        words %= count
-        out: Array = words.astype(dtype)
-        if offset is not None:
-            out += offset
-        return out
+        out: Array = random_remainders(rng, count, shape)
+        if out.dtype is not dtype:
+            out = out.astype(dtype)
+        return out if offset is None else _add(out, offset, out)
 
     return draw
 
@@ -114,11 +128,11 @@ def _floats(low: Array, high: Array, shape: Shape) -> ArraySampler:
     def draw(rng: Generator, shape: Shape) -> Array:
         out: Array = first_source(rng, shape, dtype)
         if first_weight is not None:
-            out *= first_weight
+            _multiply(out, first_weight, out)
         for source, weight in other_terms:
-            out += source(rng, shape, dtype) * weight
+            _add(out, source(rng, shape, dtype) * weight, out)
         if offset is not None:
-            out += offset
+            _add(out, offset, out)
         if factor is not None:
             out *= factor
         return out

@@ -20,6 +20,7 @@ from fehu_py.errors import (
     UnsupportedSpaceError,
     describe,
     describe_exception,
+    located,
 )
 from fehu_py.numbers import CAST, MEMBER, Array, DType, Rule, Shape
 from fehu_py.result import Err, Ok, Result
@@ -320,7 +321,7 @@ class Space(Generic[T]):
         """What an operation, such as flatten, has worked out once for this space."""
         return {}
 
-    # The batched form. Only trees of built-ins are asked: `stacking` converts the rest.
+    # The batched form. Any space stacks and unstacks; the rest is asked only of built-ins.
 
     @cached_property
     def _batch_spaces(self) -> dict[int, Space[Any]]:
@@ -344,17 +345,23 @@ class Space(Generic[T]):
         """Read the length of a batch from one leaf, and check no more than that takes."""
         raise NotImplementedError
 
+    @cached_property
     def _length_evidence(self) -> int:
         """Rank `_batch_length`: 0 has no leaves, 1 only empty arrays, 2 data in every row."""
         return 2
 
     def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Any:
-        """Make a batch of `rows`, read by the FIT rule. Into `out`, it only plans `writes`."""
-        raise NotImplementedError
+        """Make a batch of `rows`, read by the FIT rule. Into `out`, it only plans `writes`.
+
+        This and the next convert row by row, for a space that is no built-in.
+        """
+        converted = located(range(len(rows)), map(self._to_builtin, rows))
+        return self._builtin_twin._stack_rows(converted, out, writes)
 
     def _unstack_rows(self, batch: Any, n: int) -> Iterator[Any]:
         """Check a batch of `n` by the FIT rule at once, and iterate over its rows."""
-        raise NotImplementedError
+        rows = self._builtin_twin._unstack_rows(batch, n)
+        return iter(located(range(n), map(self._from_builtin, rows)))
 
 
 def space_argument(name: str, x: Space[T]) -> Space[T]:

@@ -5,15 +5,18 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fehu_py.arguments import DTYPES
 from fehu_py.frozen_arrays import core_of, operand
 from fehu_py.numbers import INT_RANGES, Array
 
 BoundsTest: TypeAlias = Callable[[Array], bool]
 
 # Up to here a loop over Python numbers beats NumPy's cost per call.
-_TINY = 16
+_TINY = 20
 # Up to here scanning bytes beats two reductions.
 _FEW_BYTES = 1024
+# Past here a pass over the array costs more than the call that makes it.
+_MANY = 16_384
 # Up to here `argmin` beats `min`, which starts slowly but never copies.
 _MID_SIZED = 32_768
 
@@ -35,8 +38,16 @@ def choose_bounds_test(low: Array, high: Array) -> BoundsTest:
         return _always
     if low.dtype.itemsize == 1 and low.size <= _FEW_BYTES:
         return _few_bytes(np.arange(lowest, highest + 1).astype(low.dtype).tobytes())
-    if low.size <= _TINY and low.ndim == 1:
+    # With no upper bound, NumPy has half the work.
+    if low.size <= (_TINY if highest < np.inf else _TINY // 2) and low.ndim == 1:
         return _tiny_uniform(lowest, highest)
+    test = _by_extremes(low, lowest, highest)
+    if low.size > _MANY and low.dtype.kind == "f" and lowest == 0 and highest < np.inf:
+        return _from_zero(highs, test)
+    return test
+
+
+def _by_extremes(low: Array, lowest: float, highest: float) -> BoundsTest:
     floor, ceiling = INT_RANGES.get(low.dtype, (-np.inf, np.inf))
     # Either extreme is NaN if any item is, so an open side needs no pass of its own.
     if low.size > _MID_SIZED:
@@ -44,10 +55,22 @@ def choose_bounds_test(low: Array, high: Array) -> BoundsTest:
             return lambda x: bool(x.min() >= lowest)
         return lambda x: bool((lowest == floor or x.min() >= lowest) and x.max() <= highest)
     if highest == ceiling:
-        return lambda x: bool(x.item(x.argmin()) >= lowest)
-    return lambda x: bool(
-        (lowest == floor or x.item(x.argmin()) >= lowest) and x.item(x.argmax()) <= highest
-    )
+        return lambda x: x.item(x.argmin()) >= lowest
+    if lowest == floor:
+        return lambda x: x.item(x.argmax()) <= highest
+    return lambda x: x.item(x.argmin()) >= lowest and x.item(x.argmax()) <= highest
+
+
+def _from_zero(high: Array, general: BoundsTest) -> BoundsTest:
+    """Make one pass, not two: with no sign, floats are in the order of their bits, NaN last."""
+    unsigned = DTYPES[f"uint{8 * high.itemsize}"]
+    high_bits, sign_bit = high.view(unsigned).item(), 2 ** (8 * high.itemsize - 1)
+
+    def test(x: Array) -> bool:
+        top = int(x.view(unsigned).max())
+        return top <= high_bits or (top == sign_bit and general(x))  # That is -0.0.
+
+    return test
 
 
 def _always(x: Array) -> bool:

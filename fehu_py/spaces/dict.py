@@ -15,6 +15,7 @@ from collections.abc import (
     ValuesView,
 )
 from functools import cached_property
+from itertools import repeat
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -153,11 +154,33 @@ class Dict(Keyed[dict[str, Any]]):
 
     _split = Keyed._split_mapping
 
-    def _join(self, parts: Iterable[Any]) -> dict[str, Any]:
+    def _join(self, parts: Sequence[Any]) -> dict[str, Any]:
         return dict(zip(self._steps, parts))  # noqa: B905  # The keyword costs 100 ns a call.
 
+    def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[dict[str, Any]]:
+        return map(dict, map(zip, repeat(self._steps), zip(*columns, strict=True)))
 
-def tuple_getter(getter: Any, keys: Sequence[str]) -> Callable[[Any], Sequence[Any]]:
+    @cached_property
+    def _fields(self) -> tuple[tuple[str, Space[Any]], ...]:
+        return tuple(self._by_key.items())
+
+    def contains(self, x: object) -> bool:
+        """Say whether `x` is a member. Any object may be asked about: this never raises."""
+        # A plain dict need not be taken apart, and a wrong key needs no message.
+        if type(x) is not dict:
+            return super().contains(x)
+        if len(x) != len(self._steps):
+            return False
+        try:
+            for key, space in self._fields:  # `all` takes twice as long.
+                if not space.contains(x[key]):
+                    return False
+        except Exception:
+            return False
+        return True
+
+
+def tuple_getter(getter: Any, keys: Sequence[object]) -> Callable[[Any], Sequence[Any]]:
     """Make an `itemgetter` or an `attrgetter` that gives a tuple, also for under two keys."""
     if len(keys) < 2:
         singles = [getter(key) for key in keys]

@@ -14,7 +14,7 @@ from fehu_py.errors import ArgumentError, ElementError, EmptyMaskError, FehuErro
 from fehu_py.limits import MAX_ITEMS
 from fehu_py.numbers import FIT, MEMBER, Array, Rule, first_index, to_array
 from fehu_py.result import Err
-from fehu_py.rng import random_below
+from fehu_py.rng import random_below, random_remainders
 from fehu_py.spaces import stacking
 from fehu_py.spaces.base import (
     Draw,
@@ -165,7 +165,8 @@ class Graph(Ragged[GraphInstance]):
             if not count or draw_edges is None:
                 return GraphInstance(nodes, None, None)
             edges = draw_edges(rng, count)
-            return GraphInstance(nodes, edges, rng.integers(0, node_count, (count, 2), np.int32))
+            links = random_remainders(rng, node_count, (count, 2)).astype(np.int32)
+            return GraphInstance(nodes, edges, links)
 
         return draw
 

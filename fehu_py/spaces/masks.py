@@ -1,7 +1,7 @@
 """Reading masks and probabilities, and drawing categories under them."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from fehu_py.errors import (
     format_path,
 )
 from fehu_py.numbers import CAST, Array, DType, Shape, first_index, to_array
-from fehu_py.rng import make_rng, random_below
+from fehu_py.rng import make_rng, random_below, random_remainders
 from fehu_py.spaces.base import Draw
 
 T = TypeVar("T")
@@ -77,15 +77,13 @@ def allows_nothing(weighted: bool) -> EmptyMaskError:
     return EmptyMaskError(f"the {mask_name(weighted)} allows no element")
 
 
-def part_draws(
-    steps: Sequence[str | int], draw_for: Callable[..., Draw[Any]], *columns: Iterable[Any]
-) -> list[Draw[Any]]:
-    """Read the mask of every part of a product, each from one row of `columns`."""
+def part_draws(steps: Sequence[str | int], results: Iterator[Draw[Any]]) -> list[Draw[Any]]:
+    """Collect the sampler of every part of a product from a `map`, which outlives an error."""
     draws = []
     empty: EmptyMaskError | None = None
-    for step, *arguments in zip(steps, *columns, strict=False):
+    for step in steps:
         try:
-            draws.append(draw_for(*arguments))
+            draws.append(next(results))
         except EmptyMaskError as error:
             # A OneOf or a Sequence forgives this one, so it must not hide a malformed mask.
             empty = empty or error.under(step)
@@ -142,7 +140,7 @@ class Categories:
     def draw_indices(self, rng: Generator, count: int) -> Array:
         """Draw `count` indices into the mask."""
         if self._totals is None:
-            return self._allowed[rng.integers(len(self._allowed), size=count)]
+            return self._allowed[random_remainders(rng, len(self._allowed), (count,))]
         positions: Array = self._totals.searchsorted(rng.random(count) * self._totals[-1])
         return self._allowed[positions]
 
@@ -156,7 +154,8 @@ def blockwise_sampler(weights: Array, sizes: Array, weighted: bool) -> Draw[Arra
     if np.count_nonzero(counts) != len(counts):
         raise allows_nothing(weighted).under(int(counts.argmin()))
     if not weighted or not len(sizes):
-        return lambda rng: allowed[first + rng.integers(counts)] - offsets
+        limits = counts.astype(np.uint64)
+        return lambda rng: allowed[first + random_remainders(rng, limits, limits.shape)] - offsets
     # Scaling each block by its largest weight keeps a faint block from vanishing in the sum.
     kept = weights[allowed]
     totals = np.add.accumulate(kept / np.maximum.reduceat(kept, first).repeat(counts))

@@ -121,8 +121,10 @@ class MultiDiscrete(ArraySpace[ScalarT]):
         masks = [mask]
         for size in self._shape:
             masks = [x for row in masks for x in nested_masks(row, size, weighted, "one an item")]
-        columns = masks, *self._sizes_and_starts, repeat(weighted)
-        draws = part_draws(range(len(masks)), _item_draw, *columns)
+        sizes, starts = self._sizes_and_starts
+        draws = part_draws(
+            range(len(masks)), map(_item_draw, masks, sizes, starts, repeat(weighted))
+        )
         return lambda rng: np.array([draw(rng) for draw in draws], self._dtype).reshape(self._shape)
 
     def _make_batched(self, n: int) -> Space[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, Literal, TypeVar, overload
@@ -212,6 +213,14 @@ class OneOf(Ragged[T]):
     def _sample(self, rng: Generator) -> Any:
         index = random_below(rng, len(self._subspaces))
         return index, self._subspaces[index]._sample(rng)
+
+    def _sample_many(self, rng: Generator, n: int) -> list[Any]:
+        indices = self._indices._sample_many(rng, n)
+        items = {
+            index: iter(self._subspaces[index]._sample_many(rng, count))
+            for index, count in Counter(indices).items()
+        }
+        return [(index, next(items[index])) for index in indices]
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[Any]:
         masks = nested_masks(mask, len(self._subspaces), weighted, "one for each branch")

@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import repeat
+from itertools import chain, repeat
+from operator import attrgetter, call, itemgetter
 from typing import Any, TypeVar
 
 from numpy.random import Generator
@@ -17,6 +18,8 @@ from fehu_py.spec import Spec
 from fehu_py.value import Null, Value
 
 T = TypeVar("T")
+
+_FEW_EQUAL_PARTS = 4
 
 
 class Product(Space[T]):
@@ -33,7 +36,7 @@ class Product(Space[T]):
         """Return the parts of an element in order, checking only the container."""
 
     @abstractmethod
-    def _join(self, parts: Iterable[Any]) -> T:
+    def _join(self, parts: Sequence[Any]) -> T:
         """Invert `_split`."""
 
     @abstractmethod
@@ -58,14 +61,11 @@ class Product(Space[T]):
     @property
     def _plain(self) -> "Product[Any]":
         """`_builtin`, which for a product is a Tuple or a Dict."""
-        return self._builtin  # type: ignore[return-value]
+        return self if self._is_builtin else self._builtin_twin  # type: ignore[return-value]
 
     def _each(self, hook: str, *columns: Iterable[Any]) -> list[Any]:
         """Call a hook of every subspace with its own arguments, and extend any error's path."""
-        rows = zip(self._subspaces, *columns, strict=False)
-        return located(
-            self._steps, (getattr(space, hook)(*arguments) for space, *arguments in rows)
-        )
+        return located(self._steps, map(call, map(attrgetter(hook), self._subspaces), *columns))
 
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
@@ -97,20 +97,39 @@ class Product(Space[T]):
         return self._join(admitted)
 
     def _sample(self, rng: Generator) -> T:
-        return self._join([space._sample(rng) for space in self._subspaces])
+        if (draw_together := self._draw_together) is not None:
+            return self._join(draw_together(rng))
+        parts = []
+        for space in self._subspaces:  # A comprehension is one more call in Python 3.11.
+            parts.append(space._sample(rng))
+        return self._join(parts)
+
+    @cached_property
+    def _draw_together(self) -> Draw[Sequence[Any]] | None:
+        """Draw equal parts in one go, if they are many: one for each agent, or a batch of Text."""
+        groups: dict[object, list[int]] = {}
+        for position, space in enumerate(self._subspaces):
+            groups.setdefault(space._spec if space._is_builtin else position, []).append(position)
+        if len(self._subspaces) <= _FEW_EQUAL_PARTS * len(groups):
+            return None
+        runs = [(self._subspaces[group[0]], len(group)) for group in groups.values()]
+        drawn_positions = list(chain.from_iterable(groups.values()))
+        in_order = itemgetter(*sorted(range(len(drawn_positions)), key=drawn_positions.__getitem__))
+        return lambda rng: in_order([x for space, n in runs for x in space._sample_many(rng, n)])
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[T]:
         if n < 2 or not self._subspaces:
             return super()._sample_many(rng, n)
-        columns = [space._sample_many(rng, n) for space in self._subspaces]
-        return list(map(self._join, zip(*columns, strict=True)))
+        return list(self._join_columns([space._sample_many(rng, n) for space in self._subspaces]))
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[T]:
         try:
             masks = self._split_mask(mask)
         except ElementError as error:
             raise ArgumentError(f"{mask_name(weighted)}: {error.reason}") from None
-        draws = part_draws(self._steps, Space._draw_for, self._subspaces, masks, repeat(weighted))
+        draws = part_draws(
+            self._steps, map(Space._draw_for, self._subspaces, masks, repeat(weighted))
+        )
         return lambda rng: self._join([draw(rng) for draw in draws])
 
     def _pack(self, x: T) -> Value:
@@ -178,16 +197,13 @@ class Product(Space[T]):
         return self._over([space._batched(n) for space in self._subspaces])
 
     @cached_property
-    def _evidence_by_part(self) -> list[int]:
-        return [space._length_evidence() for space in self._subspaces]
-
     def _length_evidence(self) -> int:
-        return max(self._evidence_by_part, default=0)
+        return max([space._length_evidence for space in self._subspaces], default=0)
 
     @cached_property
     def _length_witness(self) -> int:
         # An empty array can claim any length for free, so it is believed only if all are empty.
-        return self._evidence_by_part.index(self._length_evidence())
+        return [space._length_evidence for space in self._subspaces].index(self._length_evidence)
 
     def _batch_length(self, batch: Any) -> int:
         position = self._length_witness
@@ -201,12 +217,13 @@ class Product(Space[T]):
     def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Any:
         split = located(range(len(rows)), map(self._split, rows))
         columns = zip(*split, strict=True) if split else repeat(())
+        plain = self._plain
         try:
-            outs = repeat(None) if out is None else self._split(out)
+            outs = repeat(None) if out is None else plain._split(out)
         except ElementError as error:
             raise ArgumentError(f"out: {error.reason}") from None
         try:
-            return self._join(self._each("_stack_rows", columns, outs, repeat(writes)))
+            return plain._join(self._each("_stack_rows", columns, outs, repeat(writes)))
         except ElementError as error:
             # The part's step came before the row's index, but a user looks the row up first.
             step, row, *rest = error.path
@@ -214,8 +231,11 @@ class Product(Space[T]):
             raise
 
     def _unstack_rows(self, batch: Any, n: int) -> Iterator[T]:
-        columns = self._each("_unstack_rows", self._split(batch), repeat(n))
-        return self._join_rows(zip(*columns, strict=True) if columns else repeat((), n))
+        columns = self._each("_unstack_rows", self._plain._split(batch), repeat(n))
+        if not columns:
+            return iter(located(range(n), map(self._join, repeat((), n))))
+        return self._join_columns(columns)
 
-    def _join_rows(self, rows: Iterator[tuple[Any, ...]]) -> Iterator[T]:
-        return map(self._join, rows)
+    @abstractmethod
+    def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[T]:
+        """Join each row of one or more columns. If a row can be refused, join them all now."""

@@ -23,8 +23,13 @@ class Ragged(Space[T]):
             raise ElementError(f"expected a batch, as a tuple of elements, got {describe(batch)}")
         return len(batch)
 
-    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> tuple[T, ...]:
+    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Any:
+        if not self._is_builtin:
+            return super()._stack_rows(rows, out, writes)
         return tuple(located(range(len(rows)), map(self._admit, rows, repeat(FIT))))
 
     def _unstack_rows(self, batch: Any, n: int) -> Iterator[T]:
-        return iter(self._stack_rows(sized_tuple(batch, n), None, []))
+        if not self._is_builtin:
+            return super()._unstack_rows(batch, n)
+        rows: tuple[T, ...] = self._stack_rows(sized_tuple(batch, n), None, [])
+        return iter(rows)

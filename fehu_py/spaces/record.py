@@ -1,9 +1,10 @@
 """`record`: a Dict whose elements are instances of the user's class, so mypy knows each field."""
 
 import dataclasses
+import inspect
 import operator
 import typing
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar, overload
 
@@ -16,6 +17,7 @@ from fehu_py.errors import (
     ElementError,
     describe,
     describe_exception,
+    located,
     printable,
 )
 from fehu_py.result import Err, Ok
@@ -155,12 +157,32 @@ class Record(Keyed[T]):
         except AttributeError as error:
             raise ElementError(f"missing field {describe(error.name)}") from None
 
-    def _join(self, parts: Iterable[Any]) -> T:
+    @cached_property
+    def _by_position(self) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
+        """Put parts in the constructor's order, if it takes them so: that halves its time."""
         try:
+            parameters = inspect.signature(self._class).parameters.values()
+        except (NameError, ValueError):  # From Python 3.14, it evaluates the annotations.
+            return None
+        names = [item.name for item in parameters if item.kind is item.POSITIONAL_OR_KEYWORD]
+        positions = {keyword: position for position, keyword in enumerate(self._keywords)}
+        if len(names) != len(parameters) or set(names) != positions.keys():
+            return None
+        return tuple_getter(operator.itemgetter, [positions[name] for name in names])
+
+    def _join(self, parts: Sequence[Any]) -> T:
+        in_order = self._by_position
+        try:
+            if in_order is not None:
+                return self._class(*in_order(parts))
             return self._class(**dict(zip(self._keywords, parts)))  # noqa: B905
         except Exception as error:
             name = printable(self._class.__name__)
             raise ElementError(f"{name} refused its fields: {describe_exception(error)}") from error
+
+    def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[T]:
+        rows = list(zip(*columns, strict=True))
+        return iter(located(range(len(rows)), map(self._join, rows)))
 
     def _rejoin(self, x: T, parts: Sequence[Any], admitted: Sequence[Any]) -> T:
         # An instance whose fields already have their types is kept: no converter runs twice.
@@ -177,10 +199,9 @@ class GuardedRecord(Record[T]):
     # The class has a say when `_admit` converts a field, and the product's fast path skips that.
     contains = Space.contains
 
-    def _join(self, parts: Iterable[Any]) -> T:
-        given = list(parts)
-        x = super()._join(given)
-        for name, before, after in zip(self._steps, given, self._split(x), strict=True):
+    def _join(self, parts: Sequence[Any]) -> T:
+        x = super()._join(parts)
+        for name, before, after in zip(self._steps, parts, self._split(x), strict=True):
             if after is not before and isinstance(verdict := self[name].check(after), Err):
                 reason = f"{printable(self._class.__name__)} made it a non-member: {verdict.reason}"
                 raise ElementError(reason, (name, *verdict.path))

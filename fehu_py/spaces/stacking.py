@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 from numpy.random import Generator
 
-from fehu_py.errors import located
 from fehu_py.numbers import FIT, Rule
 from fehu_py.spaces.base import Space, Writes
 
@@ -14,10 +13,8 @@ T = TypeVar("T")
 
 def stack(space: Space[T], elements: Sequence[T], out: Any = None) -> Any:
     """Make a batch of elements. If one is refused, `out` stays as it was."""
-    if not space._is_builtin:
-        elements = located(range(len(elements)), map(space._to_builtin, elements))
     writes: Writes = []
-    batch = space._builtin._stack_rows(elements, out, writes)
+    batch = space._stack_rows(elements, out, writes)
     for target, source in writes:
         target[...] = source
     return batch
@@ -25,12 +22,7 @@ def stack(space: Space[T], elements: Sequence[T], out: Any = None) -> Any:
 
 def unstack(space: Space[T], batch: Any) -> Iterator[T]:
     """Check the whole batch's form, and iterate over its elements."""
-    builtin = space._builtin
-    n = builtin._batch_length(batch)
-    rows = builtin._unstack_rows(batch, n)
-    if space._is_builtin:
-        return rows
-    return iter(located(range(n), map(space._from_builtin, rows)))
+    return space._unstack_rows(batch, space._builtin._batch_length(batch))
 
 
 def batch_length(space: Space[Any], batch: Any) -> int:

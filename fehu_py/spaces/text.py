@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.random import Generator
 from fehu_py import value
 from fehu_py.errors import ElementError, EmptyMaskError, describe
 from fehu_py.numbers import FIT, MEMBER, Array, Rule
+from fehu_py.rng import random_letters, random_remainders
 from fehu_py.spaces import numbering
-from fehu_py.spaces.array_samplers import ArraySampler, choose_sampler
 from fehu_py.spaces.base import Draw, Writes, expect_variant
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.masks import Categories, nested_masks
@@ -74,11 +75,11 @@ class Text(Ragged[str]):
     @cached_property
     def _spells(self) -> Callable[[str], bool]:
         """Say whether every character of a string is in the charset."""
-        if not self.charset.isascii():
+        if (allowed := self._ascii) is None:
             return frozenset(self.charset).issuperset
-        allowed = self.charset.encode()
-        # Deleting bytes takes a nanosecond each; a lookup in a set takes fifteen.
-        return lambda x: x.isascii() and not x.encode().translate(None, allowed)
+        # A table that marks foreign bytes with 1. `translate` would build one on every call.
+        marks = bytes([byte not in allowed for byte in range(256)])
+        return lambda x: x.isascii() and 1 not in x.encode().translate(marks)
 
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
@@ -104,15 +105,26 @@ class Text(Ragged[str]):
         return np.frombuffer(self.charset.encode("utf-32-le"), "<u4")
 
     @cached_property
-    def _sampler(self) -> ArraySampler:
-        return choose_sampler(np.array(0), np.array(len(self.charset) - 1))
+    def _ascii(self) -> bytes | None:
+        """The charset as bytes, which are checked and drawn several times faster, if it has any."""
+        return self.charset.encode() if self.charset.isascii() else None
 
     def _spell(self, positions: Array) -> str:
         """Return the string of the characters at these positions in the charset."""
         return self._code_points[positions].tobytes().decode("utf-32-le")
 
     def _sample(self, rng: Generator) -> str:
-        return self._spell(self._sampler(rng, (self._lengths.draw(rng),)))
+        return self._any_text(rng, self._lengths.draw(rng))
+
+    def _any_text(self, rng: Generator, length: int) -> str:
+        if self._ascii is not None:
+            return random_letters(rng, self._ascii, length).decode()
+        return self._spell(random_remainders(rng, len(self.charset), (length,)))
+
+    def _sample_many(self, rng: Generator, n: int) -> Sequence[str]:
+        ends = list(accumulate(self._lengths.draw_many(rng, n), initial=0))
+        text = self._any_text(rng, ends[-1])
+        return [text[start:end] for start, end in pairwise(ends)]
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[str]:
         length_mask, char_mask = nested_masks(mask, 2, weighted, "a length and the characters'")
@@ -125,7 +137,7 @@ class Text(Ragged[str]):
             has_items = False
         draw_length = self._lengths.masked(length_mask, has_items=has_items, weighted=weighted)
         if characters is None:
-            return lambda rng: self._spell(self._sampler(rng, (draw_length(rng),)))
+            return lambda rng: self._any_text(rng, draw_length(rng))
         return lambda rng: self._spell(characters.draw_indices(rng, draw_length(rng)))
 
     def _pack(self, x: str) -> Value:
@@ -164,7 +176,7 @@ class Text(Ragged[str]):
         letters = numbering.word_at(i, len(self.charset), self._shortest)
         return "".join([self.charset[letter] for letter in letters])
 
-    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> tuple[str, ...]:
+    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Any:
         # Plain strings need no conversion.
         if set(map(type, rows)) == {str}:
             return tuple(rows)

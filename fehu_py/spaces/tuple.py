@@ -143,17 +143,18 @@ class Tuple(Product[T]):
         return f"Tuple({spell_items(map(repr, self._subspaces))})"
 
     def _split(self, x: Any) -> Sequence[Any]:
-        return sized_tuple(x, len(self._subspaces))
+        length = len(self._subspaces)
+        return x if type(x) is tuple and len(x) == length else sized_tuple(x, length)
 
     def _split_mask(self, mask: Any) -> Sequence[Any]:
         # The rows of one array serve as the masks of equal spaces.
         return self._split(list(mask) if isinstance(mask, np.ndarray) and mask.ndim else mask)
 
-    def _join(self, parts: Iterable[Any]) -> Any:
+    def _join(self, parts: Sequence[Any]) -> Any:
         return tuple(parts)
 
-    def _join_rows(self, rows: Iterator[tuple[Any, ...]]) -> Iterator[Any]:
-        return rows
+    def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[Any]:
+        return zip(*columns, strict=True)
 
     def _split_value(self, v: Value) -> Sequence[Value]:
         return self._split(expect_variant(v, value.List).items)

@@ -60,7 +60,7 @@ def iterate(space: Space[T], batch: Any) -> Iterator[T]:
     >>> list(iterate(Dict(move=Discrete(4)), {"move": [1, 3]}))
     [{'move': 1}, {'move': 3}]
     """
-    if not space_argument("space", space)._builtin._length_evidence():
+    if not space_argument("space", space)._builtin._length_evidence:
         require_leaves("space", space.spec)
     try:
         return stacking.unstack(space, batch)

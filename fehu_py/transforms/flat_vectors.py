@@ -148,10 +148,10 @@ def _plan(space: Space[Any], dtype: Any) -> tuple[Layout, DType]:
     return plan
 
 
+@np.errstate(all="ignore")
 def _narrowed_if_exact(flat: Array) -> Array:
     """Hold the same numbers as float32, if that can: one conversion then serves every Box."""
-    with np.errstate(all="ignore"):
-        narrow = flat.astype(np.float32)
+    narrow = flat.astype(np.float32)
     return flat if 0 in (narrow == flat).tobytes() else narrow
 
 

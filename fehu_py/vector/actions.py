@@ -4,9 +4,8 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
-from fehu_py.errors import ElementError, Path
+from fehu_py.errors import ElementError, Path, located
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.stacking import unstack
 from fehu_py.transforms.columns import Columns, RowError
 from fehu_py.vector.transport import Arguments
 
@@ -46,11 +45,11 @@ class ActionCutter:
     def _require_own_members(self, pieces: Sequence[Any]) -> None:
         """Refuse what a record's validator or a user's space would refuse in a worker."""
         for share, piece in zip(self._shares, pieces, strict=True):
+            rows = self._columns.elements(piece, len(share))
             try:
-                unstack(self._space, self._columns.unpack(piece, len(share)))
+                located(share, map(self._space._from_builtin, rows))
             except ElementError as error:
-                row, *path = error.path
-                raise _in_action(error.reason, (share[int(row)], *path)) from None
+                raise _in_action(error.reason, error.path) from None
 
 
 def _in_action(reason: str, path: Path) -> ElementError:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fehu_py import spec as specs
 from fehu_py.errors import ElementError, FehuError, describe, located
-from fehu_py.numbers import MEMBER
+from fehu_py.numbers import MEMBER, innermost_items
 from fehu_py.result import Err, Ok, Result
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.graph import GraphInstance
@@ -93,6 +93,8 @@ def _restored(spec: Spec, data: Any, is_batch: bool) -> object:
 def _restored_rows(spec: Spec, data: object) -> object:
     if not isinstance(data, list | tuple):
         return data
+    if isinstance(spec, specs.BoxSpec) and spec.dtype.kind == "f":  # All its rows at once.
+        return _with_infinities(data, (len(data), *spec.shape))
     return located(range(len(data)), (_restored(spec, row, False) for row in data))
 
 
@@ -115,6 +117,7 @@ def _with_infinities(data: object, shape: tuple[int, ...]) -> object:
         return INFINITIES.get(data, data) if type(data) is str else data
     if not isinstance(data, list | tuple) or len(data) != shape[0]:
         return data
-    if len(shape) == 1 and str not in set(map(type, data)):
+    items = innermost_items(data, shape)
+    if items is not None and str not in map(type, items):
         return data
     return [_with_infinities(row, shape[1:]) for row in data]

@@ -19,7 +19,7 @@ ANY_DTYPE = st.sampled_from(list(DTYPES.values()))
 EDGES = [0, 1, 2, -1, 127, 128, 255, 256, 65504, 65520, 2**24 + 1, 2**53 + 1, 2**63, 2**64, 10**400]
 NUMBERS = st.sampled_from(EDGES) | st.booleans() | st.floats() | st.floats(-3, 3) | st.integers()
 # On both sides of each size at which the bounds test changes its method.
-SHAPES = [(), (1,), (16,), (4, 4), (17,), (1024,), (5, 205), (32_768,), (3, 10_923), (2, 2**17 + 1)]
+SHAPES = [(), (1,), (20,), (4, 5), (21,), (1024,), (5, 205), (32_768,), (3, 10_923), (2, 2**17 + 1)]
 
 
 def outcome(function, *arguments):
@@ -70,6 +70,16 @@ def test_bounds_tests_and_samplers(box, data):
         assert test(x) is test(x.T.copy().T) is box.contains(x) is expected
 
 
+@given(st.sampled_from(["float16", "float32", "float64"]).map(np.dtype), st.data())
+def test_an_image_from_zero_is_judged_by_its_bits(dtype, data):
+    high = data.draw(items_of(dtype).filter(np.isfinite).map(abs))
+    box = fh.Box(0, high, (3, 80, 80), dtype)
+    x = np.zeros(box.shape, dtype)
+    numbers = items_of(dtype) | st.sampled_from([-0.0, high, np.nan, -np.nan])
+    x[1, 2, :2] = data.draw(numbers), data.draw(numbers)
+    assert box.contains(x) is box.contains(x.T.copy().T) is bool(inside(x, box.low, box.high).all())
+
+
 def spoiled(draw, x):
     """Change one part of an element, at any depth."""
     if isinstance(x, dict) and x and draw(st.integers(0, 5)):
@@ -79,7 +89,11 @@ def spoiled(draw, x):
         i = draw(st.integers(0, len(x) - 1))
         return (*x[:i], spoiled(draw, x[i]), *x[i + 1 :])
     if isinstance(x, np.ndarray):
-        return draw(st.sampled_from([x.tolist(), x[None], x.ravel()[1:], x == 0, np.ones_like(x)]))
+        others = [x.tolist(), x[None], x.ravel()[1:], x == 0, np.ones_like(x), np.ones(x.shape)]
+        return draw(st.sampled_from(others))
+    if isinstance(x, dict):
+        rest = dict(list(x.items())[1:])
+        return draw(st.sampled_from([rest, rest | {"other": 0}, x | {"other": 0}]))
     if isinstance(x, str):
         return draw(st.sampled_from([x[1:], x + "a", x * 2, x[1:] + "é", x[1:] + "\0"]))
     if isinstance(x, tuple):
@@ -104,6 +118,19 @@ def test_a_list_converts_as_its_items_do(numbers, dtype, rule):
 
     at_once = outcome(to_array, numbers, dtype, (len(numbers),), rule)
     assert same_element(at_once, outcome(one_by_one))
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.lists(st.sampled_from([0, 1]) | NUMBERS, min_size=1, max_size=3), max_size=3),
+    ANY_DTYPE,
+    st.sampled_from(Rule),
+)
+def test_nested_lists_convert_as_their_rows_do(rows, dtype, rule):
+    def one_by_one():
+        return np.array([to_array(row, dtype, (2,), rule) for row in rows], dtype).reshape(-1, 2)
+
+    assert same_element(outcome(to_array, rows, dtype, (len(rows), 2), rule), outcome(one_by_one))
 
 
 @st.composite

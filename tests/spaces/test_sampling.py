@@ -54,6 +54,34 @@ def test_every_member_is_as_likely(space, rng):
     assert_uniform(indices, range(space.cardinality()))
 
 
+@pytest.mark.parametrize(
+    "space",
+    [
+        fh.Text(1, charset="abc"),
+        fh.Text(2, min_length=2, charset="aé\U0001f600"),
+        fh.OneOf(fh.Discrete(2), fh.MultiBinary(1)),
+        fh.MultiDiscrete([3, 2], start=[-128, 126], dtype=np.int8),
+    ],
+    ids=repr,
+)
+def test_parts_that_are_drawn_together_are_uniform_and_independent(space, rng):
+    many, count = fh.Tuple([space, fh.Discrete(1, start=7)] * 10), space.cardinality()
+    samples = [many.sample(rng=rng) for _ in range(3000)]
+    assert all(map(many.contains, samples))
+    pairs = collections.Counter((space.index_of(x[0]), space.index_of(x[18])) for x in samples)
+    alone = collections.Counter(space.index_of(space.sample(rng=rng)) for _ in range(20_000))
+    chances = {(a, b): alone[a] * alone[b] for a in range(count) for b in range(count)}
+    assert_frequencies(list(pairs.elements()), chances)
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("size", [1, 3, 63, 86, 128, 300])
+def test_every_character_is_as_likely(size, generator):
+    charset = "".join(map(chr, range(size)))
+    text = fh.Text(N, min_length=N, charset=charset).sample(rng=np.random.Generator(generator(0)))
+    assert_uniform(text, charset)
+
+
 @pytest.mark.parametrize("generator", GENERATORS)
 @pytest.mark.parametrize(
     ("low", "high", "dtype"),

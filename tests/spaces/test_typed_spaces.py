@@ -207,3 +207,31 @@ def test_a_partial_space_holds_its_rule_inside_batches():
     assert isinstance(Even().unpack(value.Int(3)), fh.Err)
     assert fh.Sequence(Even(), stack=True).check([2, 3]).path == (1,)
     assert fh.Graph(Even()).check(([2, 3], None, None)).path == ("nodes", 1)
+
+
+@dataclasses.dataclass
+class InOrder:
+    b: int
+    a: int
+
+
+@dataclasses.dataclass(kw_only=True)
+class ByKeyword:
+    b: int
+    a: int
+
+
+@dataclasses.dataclass(init=False)
+class OwnConstructor:
+    b: int
+    a: int
+
+    def __init__(self, a, verbose=False, b=0):
+        self.a, self.b = a, b
+
+
+@pytest.mark.parametrize("cls", [InOrder, ByKeyword, OwnConstructor])
+def test_each_field_reaches_its_own_parameter(cls):
+    space = fh.record(cls, a=fh.Discrete(1, start=1), b=fh.Discrete(1, start=2))
+    assert space.sample() == cls(a=1, b=2)
+    assert list(fh.iterate(space, {"a": [1], "b": [2]})) == [cls(a=1, b=2)]
