@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from fehu_py import value
+from fehu_py import value, wire
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.errors import (
     ArgumentError,
@@ -71,13 +71,12 @@ from fehu_py.value import Value
 if TYPE_CHECKING:
     from fehu_py import testing as testing
     from fehu_py import vector as vector
-    from fehu_py import wire as wire
     from fehu_py import wrappers as wrappers
 else:
 
     def __getattr__(name):
-        # `fh.wire` and the like load on first use, which keeps `import fehu_py` quick.
-        if name in ("testing", "vector", "wire", "wrappers"):
+        # `fh.vector` and the like load on first use, which keeps `import fehu_py` quick.
+        if name in ("testing", "vector", "wrappers"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -150,4 +149,5 @@ __all__ = [
     "unflatten",
     "unflatten_batch",
     "value",
+    "wire",
 ]

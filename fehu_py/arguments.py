@@ -1,14 +1,19 @@
 """Checks on the arguments of constructors and calls. Each error names its argument."""
 
 import math
+import numbers
 import operator
 from collections.abc import Iterable, Mapping, Set
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from fehu_py.errors import ArgumentError, ArgumentTypeError, describe
 from fehu_py.limits import MAX_AXES, MAX_ITEMS
+
+T = TypeVar("T")
+
+Integer: TypeAlias = int | np.integer[Any]
 
 # The dtypes that mean the same on every platform, by their names on the wire.
 DTYPES: dict[str, np.dtype[Any]] = {
@@ -42,6 +47,26 @@ def bool_argument(name: str, x: object) -> bool:
     if not isinstance(x, bool | np.bool_):
         raise ArgumentTypeError(f"{name} must be True or False, got {describe(x)}")
     return bool(x)
+
+
+def real_argument(name: str, x: object, wanted: str) -> float:
+    """Return `x` as a Python float. A bool is no number here. `wanted` says what it stands for."""
+    if isinstance(x, bool) or not isinstance(x, numbers.Real):
+        raise ArgumentTypeError(f"{name} must be {wanted}, got {describe(x)}")
+    return float(x)
+
+
+def function_argument(name: str, x: T, wanted: str = "a function") -> T:
+    """Return `x`, which must be callable."""
+    if not callable(x):
+        raise ArgumentTypeError(f"{name} must be {wanted}, got {describe(x)}")
+    return x
+
+
+def options_argument(x: object) -> None:
+    """Refuse options for `reset` that are no mapping."""
+    if x is not None and not isinstance(x, Mapping):
+        raise ArgumentTypeError(f"options must be a dict or None, got {describe(x)}")
 
 
 def text_argument(name: str, x: object) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeAlias, TypeV
 import numpy as np
 from numpy.random import Generator
 
-from fehu_py.arguments import DTYPES, int_argument, text_argument
+from fehu_py.arguments import DTYPES, Integer, int_argument, options_argument, text_argument
 from fehu_py.errors import (
     ArgumentTypeError,
     BoxBoundError,
@@ -23,7 +23,7 @@ from fehu_py.errors import (
 )
 from fehu_py.numbers import CAST, to_array
 from fehu_py.rng import ambient_rng, env_stream, make_rng
-from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.base import Space, rng_argument, space_argument
 from fehu_py.spaces.box import Box
 
 Info: TypeAlias = dict[str, Any]
@@ -130,7 +130,10 @@ def _reward(x: Any) -> float:
 
 
 def _flag(name: str, x: object) -> bool:
-    return bool(x if type(x) is np.bool_ else _scalar(name, x, "bool"))
+    try:
+        return bool(x if type(x) is np.bool_ else _scalar(name, x, "bool"))
+    except ElementError:
+        raise ElementError(f"expected True or False, got {describe(x)}", (name,)) from None
 
 
 def _own_info(info: object) -> Info:
@@ -145,7 +148,7 @@ class _Phase(enum.Enum):
     NEW = "has not been reset: call reset() before step()"
     RUNNING = ""
     ENDED = "has ended its episode: call reset() before step()"
-    BROKEN = "failed in its last reset or step: call reset() before step()"
+    BROKEN = "failed in its last reset, or gave a bad step: call reset() before step()"
     CLOSED = "is closed"
 
 
@@ -177,6 +180,8 @@ class Env(abc.ABC, Generic[Obs, Act]):
     action_space: Space[Act]
     render_mode: str | None
 
+    __was_given_rng = False
+
     def __init__(
         self,
         *,
@@ -190,7 +195,8 @@ class Env(abc.ABC, Generic[Obs, Act]):
             None if render_mode is None else text_argument("render_mode", render_mode)
         )
         self.__phase = _Phase.NEW
-        self.__rng: Generator | None = None
+        if not self.__was_given_rng:
+            self.__rng: Generator | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -223,6 +229,10 @@ class Env(abc.ABC, Generic[Obs, Act]):
             self.__rng = self.__unseeded_stream()
         return self.__rng
 
+    @rng.setter
+    def rng(self, rng: Generator) -> None:
+        self.__rng, self.__was_given_rng = rng_argument(rng), True
+
     @property
     def unwrapped(self) -> Env[Any, Any]:
         """The environment beneath all wrappers."""
@@ -234,26 +244,30 @@ class Env(abc.ABC, Generic[Obs, Act]):
 
     @final
     def reset(
-        self, *, seed: int | np.integer[Any] | None = None, options: Info | None = None
+        self, *, seed: Integer | None = None, options: Info | None = None
     ) -> tuple[Obs, Info]:
         """Start an episode. With no seed, the first one draws it from the `rng_scope` in force."""
         self.__require_open()
-        if options is not None and not isinstance(options, Mapping):
-            raise ArgumentTypeError(f"options must be a dict or None, got {describe(options)}")
+        options_argument(options)
         if seed is not None:
             seed = int_argument("seed", seed, 0)
             self.__rng = self._seeded_stream(seed)
-        elif self.__phase is _Phase.NEW:
+        elif self.__phase is _Phase.NEW and not self.__was_given_rng:
             self.__rng = self.__unseeded_stream()
         self.__phase = _Phase.BROKEN
         token = env_stream.set(self.__rng)
         try:
             result = self._reset(seed, options)
+        except RecursionError as error:
+            error.__notes__ = ["reset calls _reset, so _reset must not call super().reset"]
+            raise
         finally:
             env_stream.reset(token)
-        if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[1], Mapping):
+        is_pair = isinstance(result, tuple) and len(result) == 2
+        if not is_pair or not isinstance(result[1], Mapping):
+            got = f"{describe(result[1])} as the info" if is_pair else describe(result)
             raise ArgumentTypeError(
-                f"_reset of {self!r} must return (observation, info), got {describe(result)}"
+                f"_reset of {self!r} must return (observation, info), got {got}"
             )
         observation = self._checked_observation(result[0])
         self.__phase = _RUNNING
@@ -330,9 +344,7 @@ class Env(abc.ABC, Generic[Obs, Act]):
         except ElementError as error:
             can_clip = isinstance(error, BoxBoundError) and isinstance(self.action_space, Box)
             advice = "; the ClipAction wrapper clips such actions" if can_clip else ""
-            raise ElementError(
-                f"{error.reason} (in an action for {self!r}{advice})", error.path
-            ) from None
+            raise in_action(error, self, advice) from None
 
     @final
     def _checked_observation(self, observation: object) -> Obs:
@@ -344,6 +356,10 @@ class Env(abc.ABC, Generic[Obs, Act]):
 
     def _seeded_stream(self, seed: int) -> Generator:
         return make_rng(seed)
+
+    def _simulator(self) -> Any:
+        """Return the object that holds the state, beneath all wrappers of either library."""
+        return self
 
     def __unseeded_stream(self) -> Generator:
         # Inside another environment's reset, that one's seed must reproduce this one too.
@@ -435,12 +451,20 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
     def _close(self) -> None:
         self.env.close()
 
+    def _simulator(self) -> Any:
+        return self.env._simulator()
+
     def _seeded_stream(self, seed: int) -> Generator:
         # The inner layers get the same seed, and must not draw the same numbers as this one.
         depth, inner = 1, self.env
         while isinstance(inner, Wrapper):
             depth, inner = depth + 1, inner.env
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(depth,)))
+
+
+def in_action(error: ElementError, env: Env[Any, Any], advice: str = "") -> ElementError:
+    """Say in an error whose action it is about."""
+    return ElementError(f"{error.reason} (in an action for {env!r}{advice})", error.path)
 
 
 def env_argument(name: str, x: Env[Obs, Act]) -> Env[Obs, Act]:

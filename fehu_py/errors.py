@@ -1,6 +1,7 @@
 """The exceptions, and how a place and an offending object are put into words."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -86,12 +87,19 @@ def located(steps: Sequence[str | int], results: Iterable[R]) -> list[R]:
     return done
 
 
+@contextlib.contextmanager
+def under(*steps: str | int) -> Iterator[None]:
+    """Put `steps` in front of the path of an error. Hot paths spell this out, to save 1 µs."""
+    try:
+        yield
+    except FehuError as error:
+        error.under(*steps)
+        raise
+
+
 def format_path(path: Path) -> str:
     """Spell a path as in `goal.pos[1]`. A key that is not a plain name is quoted."""
-    spelled = (
-        f".{step}" if _is_plain_name(step) else f"[{describe(step)}]"  #
-        for step in path
-    )
+    spelled = (f".{step}" if _is_plain_name(step) else f"[{describe(step)}]" for step in path)
     return "".join(spelled).removeprefix(".")
 
 

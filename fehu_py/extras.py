@@ -1,9 +1,17 @@
 """Optional dependencies: a missing one names the command that installs it."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 
 from fehu_py.errors import MissingExtraError
+
+
+def is_gymnasiums(x: object, class_name: str) -> bool:
+    """Say whether `x` is an instance of one of Gymnasium's classes, without importing it."""
+    # Whoever made a Gymnasium object has imported Gymnasium.
+    gymnasium = sys.modules.get("gymnasium")
+    return gymnasium is not None and isinstance(x, getattr(gymnasium, class_name))
 
 
 @contextlib.contextmanager

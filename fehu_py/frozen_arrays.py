@@ -65,7 +65,7 @@ def operand(array: Array, shape: Shape | None = None) -> Array:
 
 
 def little_endian_bytes(array: Array) -> bytes:
-    """Return the items in row-major order, as the wire and pickles hold them."""
+    """Return the items in row-major order, as fingerprints and pickles hold them."""
     return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fehu_py.arguments import int_argument
+from fehu_py.arguments import Integer, int_argument
 
 # Set by an environment while its `_reset` or `_step` runs. It outranks a space's own stream.
 env_stream: ContextVar[Generator | None] = ContextVar("env_stream", default=None)
@@ -29,13 +29,13 @@ _LAST_SURELY_FAIR_WORD = 2**64 - 2**32
 _EVERY_BYTE = bytes(range(256))
 
 
-def make_rng(seed: int | np.integer[Any]) -> Generator:
+def make_rng(seed: Integer) -> Generator:
     """Return the generator that Gymnasium and `np.random.default_rng` make of this seed."""
     return Generator(np.random.PCG64(int_argument("seed", seed, 0)))
 
 
 @contextlib.contextmanager
-def rng_scope(seed: int | np.integer[Any]) -> Iterator[Generator]:
+def rng_scope(seed: Integer) -> Iterator[Generator]:
     """Make unseeded spaces draw from one seeded stream, inside a `with` block.
 
     Scopes nest. Each thread and each asyncio task sees its own.

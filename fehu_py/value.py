@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fehu_py.arguments import (
     DTYPES,
+    Integer,
     bool_argument,
     dtype_argument,
     fields_argument,
@@ -56,7 +57,7 @@ def _to_bool(x: bool | np.bool_) -> bool:
     return bool_argument("Bool's value", x)
 
 
-def _to_int(x: int | np.integer[Any]) -> int:
+def _to_int(x: Integer) -> int:
     return int_argument("Int's value", x)
 
 

@@ -165,7 +165,7 @@ def test_a_bad_observation_has_its_path_and_ends_the_episode():
     env.start = (0,), {}
     with pytest.raises(fh.ElementError, match=r"^\[0\]: -1 is below .* observation from Scripted"):
         started(env).step(0)
-    with pytest.raises(fh.StateError, match="failed in its last reset or step"):
+    with pytest.raises(fh.StateError, match="gave a bad step"):
         env.step(0)
 
 
@@ -334,3 +334,22 @@ def test_what_a_users_wrapper_changes_in_place_is_checked():
         env.step(np.ones(1, np.float32))
     with pytest.raises(fh.ElementError, match=r"observation from Doubling\(Scripted\)"):
         env.step(np.zeros(1, np.float32))
+
+
+def test_an_assigned_generator_is_kept_until_a_seed_is_given():
+    env = Dice()
+    env.rng = np.random.default_rng(3)
+    assert env.reset() == Dice().reset(seed=3)
+    assert env.reset(seed=4) == Dice().reset(seed=4)
+    with pytest.raises(fh.ArgumentTypeError, match="Generator"):
+        env.rng = np.random.RandomState(0)
+
+
+def test_a_leftover_call_of_super_reset_is_named():
+    class Ported(Scripted):
+        def _reset(self, seed, options):
+            super().reset(seed=seed)
+
+    with pytest.raises(RecursionError) as caught:
+        Ported().reset()
+    assert caught.value.__notes__ == ["reset calls _reset, so _reset must not call super().reset"]

@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from fehu_py.env import Env
-from fehu_py.errors import ArgumentError, FehuError, describe, describe_exception
-from fehu_py.extras import needs_extra
+from fehu_py.errors import ArgumentError, FehuError, describe, describe_exception, under
+from fehu_py.extras import is_gymnasiums, needs_extra
 from fehu_py.spaces.base import Space
 from fehu_py.spec import Spec
-from fehu_py.wire import EnvSpecs, spec_from_bytes
+from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents import read_as
 from fehu_py.wire.json_text import parse_json
+from fehu_py.wire.messagepack import parse_messagepack
 
 _GYM = "gym:"
+_GYM_ID = re.compile(r"-v\d+$")
 _MODULE_AND_NAME = re.compile(r"[\w.]+:[\w.]+")
 
 
@@ -47,7 +49,7 @@ def space_of(x: Any) -> Space[Any]:
     """Return our space, or convert Gymnasium's."""
     if isinstance(x, Space):
         return x
-    if not _is_gymnasiums(x, "Space"):
+    if not is_gymnasiums(x, "Space"):
         raise ArgumentError(f"expected a space or an environment, got {describe(x)}")
     from fehu_py.interop.gymnasium import from_gymnasium
 
@@ -56,11 +58,8 @@ def space_of(x: Any) -> Space[Any]:
 
 
 def _spec_at(env: object, name: str) -> Spec:
-    try:
+    with under(name):
         return space_of(getattr(env, name)).spec
-    except FehuError as error:
-        error.under(name)
-        raise
 
 
 def _is_file(source: str) -> bool:
@@ -73,10 +72,11 @@ def _read_file(source: str) -> Spec | EnvSpecs:
         data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
     except OSError as error:
         hint = "; name a module as in package.module:name" if ".py" in source else ""
+        if _GYM_ID.search(source):
+            hint = f"; name a Gymnasium environment as in {_GYM}CartPole-v1"
         raise ArgumentError(f"cannot read the file: {error.strerror}{hint}") from None
-    if source.endswith(".msgpack"):
-        return spec_from_bytes(data).unwrap()
-    specs: Spec | EnvSpecs = read_as(Spec | EnvSpecs, parse_json, data).unwrap()
+    parse = parse_messagepack if source.endswith(".msgpack") else parse_json
+    specs: Spec | EnvSpecs = read_as(Spec | EnvSpecs, parse, data).unwrap()
     return specs
 
 
@@ -100,13 +100,7 @@ def _make_registered(name: str) -> object:
 
 
 def _is_env(x: object) -> bool:
-    return isinstance(x, Env) or _is_gymnasiums(x, "Env")
-
-
-def _is_gymnasiums(x: object, class_name: str) -> bool:
-    # Whoever made a Gymnasium object has imported Gymnasium.
-    gymnasium = sys.modules.get("gymnasium")
-    return gymnasium is not None and isinstance(x, getattr(gymnasium, class_name))
+    return isinstance(x, Env) or is_gymnasiums(x, "Env")
 
 
 @contextlib.contextmanager

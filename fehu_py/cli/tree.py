@@ -19,7 +19,6 @@ class _Part(NamedTuple):
     values: str = ""
     shape: str = ""
     dtype: str = ""
-    children: tuple[tuple[str | int, Spec], ...] = ()
 
 
 def format_tree(name: str, spec: Spec) -> str:
@@ -43,7 +42,7 @@ def _rows(
     part, span = _part(spec), offsets.get(path)
     flat = "" if span is None else f"{span.start}:{span.stop}"
     yield "  " * len(path) + name, spec.kind, part.shape, part.dtype, flat, part.values
-    for step, child in part.children:
+    for step, child in children_of(spec):
         yield from _rows(format_path((step,)), child, (*path, step), offsets)
 
 
@@ -59,16 +58,12 @@ def _part(spec: Spec) -> _Part:
             letters = "a-z, A-Z, 0-9 and space" if charset == DEFAULT_CHARSET else describe(charset)
             return _Part(f"{shortest} to {longest} characters of {letters}")
         case specs.TupleSpec() | specs.DictSpec() | specs.OneOfSpec():
-            return _Part(children=tuple(children_of(spec)))
-        case specs.SequenceSpec(base, shortest, most, stack):
+            return _Part()
+        case specs.SequenceSpec(_, shortest, most, stack):
             lengths = f"{shortest} or more" if most is None else f"{shortest} to {most}"
-            return _Part(
-                f"{lengths} items{', stacked' if stack else ''}", children=(("base", base),)
-            )
-        case specs.GraphSpec(nodes, edges):
-            if edges is None:
-                return _Part("no edges", children=(("node_space", nodes),))
-            return _Part(children=(("node_space", nodes), ("edge_space", edges)))
+            return _Part(f"{lengths} items{', stacked' if stack else ''}")
+        case specs.GraphSpec():
+            return _Part("no edges" if spec.edge_space is None else "")
         case _:
             assert_never(spec)
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, assert_never
 
 from fehu_py import spec as specs
 from fehu_py.extras import needs_extra
-from fehu_py.numbers import CAST
+from fehu_py.numbers import CAST, Array, DType, to_array
 from fehu_py.spaces.base import Space
 
 with needs_extra("gymnasium"):
@@ -54,7 +54,7 @@ def _element_exporter(spec: specs.Spec) -> Conversion:
         case specs.DiscreteSpec():
             return spec.dtype.type
         case specs.BoxSpec() | specs.MultiBinarySpec() | specs.MultiDiscreteSpec():
-            return unchanged
+            return partial(_export_array, spec.dtype)
         case specs.TextSpec():
             return unchanged
         case specs.TupleSpec() | specs.DictSpec():
@@ -74,9 +74,9 @@ def batch_exporter(spec: specs.Spec) -> Conversion:
     """Return the conversion from a batch of this single spec to Gymnasium's batch."""
     match spec:
         case specs.DiscreteSpec():
-            return unchanged
+            return partial(_export_array, spec.dtype)
         case specs.BoxSpec() | specs.MultiBinarySpec() | specs.MultiDiscreteSpec():
-            return unchanged
+            return partial(_export_array, spec.dtype)
         case specs.TupleSpec() | specs.DictSpec():
             return _product_exporter(spec, batch_exporter)
         case specs.TextSpec() | specs.SequenceSpec() | specs.OneOfSpec() | specs.GraphSpec():
@@ -95,6 +95,10 @@ def _product_exporter(
 
 def _rows_exporter(spec: specs.Spec) -> Conversion:
     return partial(_export_rows, _element_exporter(spec))
+
+
+def _export_array(dtype: DType, x: Array) -> Array:
+    return x if x.dtype is dtype else to_array(x, dtype, x.shape, CAST)
 
 
 def _export_tuple(exports: Sequence[Conversion], x: Sequence[Any]) -> tuple[Any, ...]:

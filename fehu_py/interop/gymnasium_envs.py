@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
-from fehu_py.env import Env, Info, Step, Wrapper, env_argument
+from fehu_py.env import Env, Info, Step, Wrapper, env_argument, in_action
 from fehu_py.errors import (
     ArgumentTypeError,
     ElementError,
@@ -30,6 +31,7 @@ Obs = TypeVar("Obs")
 Act = TypeVar("Act")
 
 _SPACE_NAMES = ("observation_space", "action_space")
+_UNKNOWN_SEED = -1  # As Gymnasium marks it.
 
 
 class FromGymnasium(Env[Obs, Act]):
@@ -99,6 +101,10 @@ class FromGymnasium(Env[Obs, Act]):
         # The inner environment gets the same seed, and must not draw the same numbers as this one.
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0,)))
 
+    def _simulator(self) -> Any:
+        inner = self.gymnasium_env.unwrapped
+        return inner.fehu_env._simulator() if isinstance(inner, ToGymnasium) else inner
+
     def _values(self, call: str, count: int, result: object) -> tuple[Any, ...]:
         if not isinstance(result, tuple) or len(result) != count:
             raise ArgumentTypeError(
@@ -119,7 +125,7 @@ def _our_space(theirs: object, stand_in: Space[Any] | None) -> Space[Any]:
         raise ArgumentTypeError(f"expected a Gymnasium space, got {describe(theirs)}")
     if stand_in is None:
         return from_spec(read_space(theirs))
-    require_same_form(space_argument("a stand-in", stand_in).spec, theirs)
+    require_same_form(space_argument("a stand-in", stand_in), theirs)
     return stand_in
 
 
@@ -135,9 +141,29 @@ class ToGymnasium(gymnasium.Env[Any, Any]):
             _SPACE_NAMES, map(build_space, (env.observation_space.spec, env.action_space.spec))
         )
         self.render_mode = env.render_mode
-        self.metadata = gymnasium_metadata(env)
+        try:
+            metadata = env.get_wrapper_attr("metadata")
+        except AttributeError:
+            metadata = {}
+        self.metadata = gymnasium_metadata(metadata, env.render_mode)
         self._export_observation = exporter(env.observation_space)
         self._import_action = importer(env.action_space)
+
+    @property
+    def np_random(self) -> Generator:
+        """The environment's `rng`. As in Gymnasium, assigning one reaches every inner layer."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, rng: Generator) -> None:
+        layer = self.fehu_env
+        layer.rng = rng
+        while isinstance(layer, Wrapper):
+            layer = layer.env
+            layer.rng = rng
+        if isinstance(layer, FromGymnasium):
+            layer.gymnasium_env.np_random = rng
+        self._np_random, self._np_random_seed = rng, _UNKNOWN_SEED
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start an episode."""
@@ -147,7 +173,7 @@ class ToGymnasium(gymnasium.Env[Any, Any]):
         if seed is not None:
             self._np_random_seed = int(seed)
         elif self._np_random_seed is None:
-            self._np_random_seed = -1  # Gymnasium's mark for a seed that is not known.
+            self._np_random_seed = _UNKNOWN_SEED
         return self._export_observation(observation), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
@@ -155,9 +181,7 @@ class ToGymnasium(gymnasium.Env[Any, Any]):
         try:
             action = self._import_action(action)
         except ElementError as error:
-            raise ElementError(
-                f"{error.reason} (in an action for {self.fehu_env!r})", error.path
-            ) from None
+            raise in_action(error, self.fehu_env) from None
         observation, reward, terminated, truncated, info = self.fehu_env.step(action)
         return self._export_observation(observation), reward, terminated, truncated, info
 
@@ -200,13 +224,9 @@ class ToGymnasium(gymnasium.Env[Any, Any]):
         return f"<{type(self).__name__}({self.fehu_env!r})>"
 
 
-def gymnasium_metadata(env: Env[Any, Any]) -> dict[str, Any]:
-    """Copy the environment's `metadata`, if it has any, and list its render mode there."""
-    try:
-        metadata = dict(env.get_wrapper_attr("metadata"))
-    except AttributeError:
-        metadata = {}
+def gymnasium_metadata(metadata: Mapping[str, Any], render_mode: str | None) -> dict[str, Any]:
+    """Copy an environment's `metadata`, and list its render mode there."""
     modes = list(metadata.get("render_modes", ()))
-    if env.render_mode is not None and env.render_mode not in modes:
-        modes.append(env.render_mode)
+    if render_mode is not None and render_mode not in modes:
+        modes.append(render_mode)
     return {**metadata, "render_modes": modes}

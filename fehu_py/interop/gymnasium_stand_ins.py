@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from fehu_py import spec as specs
-from fehu_py.errors import ArgumentError, UnsupportedSpaceError, describe, located
+from fehu_py.errors import ArgumentError, UnsupportedSpaceError, describe, located, under
 from fehu_py.extras import needs_extra
 from fehu_py.interop.gymnasium_elements import Conversion, exporter, importer, unchanged
 from fehu_py.interop.gymnasium_spaces import parts_of, read_space
 from fehu_py.spaces.base import Space
+from fehu_py.spaces.choice import Choice
+from fehu_py.spaces.derived import Derived
+from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.product import Product
 from fehu_py.spec.composites import children_of
 from fehu_py.spec.leaves import ArraySpec
@@ -32,19 +36,33 @@ class Crossing(NamedTuple):
     outward: Conversion
 
 
-def require_same_form(spec: specs.Spec, theirs: spaces.Space[Any]) -> None:
+def require_same_form(ours: Space[Any], theirs: spaces.Space[Any]) -> None:
     """Refuse a stand-in of another kind, shape or set of keys. Bounds and dtypes may differ."""
     if not isinstance(theirs, _STANDARD):
         return
-    our_parts, their_parts = _parts_of_spec(spec), parts_of(theirs)
-    if not _has_form(spec, theirs) or our_parts.keys() != their_parts.keys():
-        raise ArgumentError(f"{spec!r} cannot stand in for Gymnasium's {describe(str(theirs))}")
-    for step, part in our_parts.items():
-        try:
+    if isinstance(ours, Choice) and isinstance(theirs, spaces.Discrete):
+        _require_plain_numbering(ours, theirs)
+    if isinstance(ours, Derived):
+        return require_same_form(ours.base, theirs)
+    steps, their_parts = [step for step, _ in children_of(ours.spec)], parts_of(theirs)
+    if not _has_form(ours.spec, theirs) or set(steps) != their_parts.keys():
+        raise ArgumentError(f"{ours!r} cannot stand in for Gymnasium's {describe(str(theirs))}")
+    for step, part in zip(steps, ours._subspaces, strict=True):
+        with under(step):
             require_same_form(part, their_parts[step])
-        except ArgumentError as error:
-            error.under(step)
-            raise
+
+
+def _require_plain_numbering(ours: Choice[Any], theirs: spaces.Discrete[Any]) -> None:
+    """Refuse options that look like the environment's own numbers, but would cross as others."""
+    numbers = [x.value if isinstance(x, enum.Enum) else x for x in ours.options]
+    their_numbers = Discrete(theirs.n, start=theirs.start)
+    is_misleading = all(map(their_numbers.contains, numbers)) and numbers != list(range(ours.n))
+    if is_misleading or theirs.start:
+        raise ArgumentError(
+            f"{ours!r} cannot stand in for Gymnasium's {theirs}: each option would cross as its "
+            "position, counted from 0. List the options in the order of those numbers, or use "
+            "MapAction or MapObservation"
+        )
 
 
 def _has_form(spec: specs.Spec, theirs: spaces.Space[Any]) -> bool:
@@ -58,19 +76,12 @@ def _has_form(spec: specs.Spec, theirs: spaces.Space[Any]) -> bool:
     return isinstance(theirs, getattr(spaces, spec.kind))
 
 
-def _parts_of_spec(spec: specs.Spec) -> dict[str | int, specs.Spec]:
-    if isinstance(spec, specs.TupleSpec | specs.DictSpec | specs.OneOfSpec):
-        return dict(children_of(spec))
-    names = "base", "node_space", "edge_space"
-    return {name: part for name in names if (part := getattr(spec, name, None)) is not None}
-
-
 def crossing(ours: Space[Any], theirs: spaces.Space[Any]) -> Crossing:
     """Choose the conversions. A custom space's elements are its stand-in's, and cross unchanged."""
     if not isinstance(theirs, _STANDARD):
         return Crossing(unchanged, unchanged)
     with contextlib.suppress(UnsupportedSpaceError):  # Raised if it holds a custom space.
-        # Their dtypes, not ours: Gymnasium's Discrete refuses an integer that is too wide.
+        # Their dtypes, not ours: Gymnasium's spaces refuse a dtype that is too wide.
         return Crossing(importer(ours), exporter(ours, read_space(theirs)))
     if not isinstance(ours, Product):
         return Crossing(importer(ours), exporter(ours))

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from fehu_py.env import Info
-from fehu_py.errors import ArgumentError, ArgumentTypeError, describe, located
+from fehu_py.errors import ArgumentTypeError, describe, located
 from fehu_py.extras import needs_extra
 from fehu_py.interop.gymnasium_elements import batch_exporter, exporter
+from fehu_py.interop.gymnasium_envs import gymnasium_metadata
 from fehu_py.interop.gymnasium_spaces import build_space
 from fehu_py.numbers import Array
 from fehu_py.vector import BaseVectorEnv, EnvError
@@ -50,8 +51,6 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
     ) -> tuple[Any, Info]:
         """Start every episode afresh."""
-        if isinstance(options, Mapping) and "reset_mask" in options:
-            raise ArgumentError("reset_mask is not supported: episodes that end reset themselves")
         observations, infos = self.fehu_env.reset(seed=seed, options=options)
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
@@ -92,9 +91,10 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
 
 def _own_metadata(env: BaseVectorEnv[Any, Any]) -> dict[str, Any]:
     try:
-        return dict(env.call("metadata")[0])
+        metadata = env.call("metadata")[0]
     except EnvError:  # Our own environments need have none.
-        return {"render_modes": [] if env.render_mode is None else [env.render_mode]}
+        metadata = {}
+    return gymnasium_metadata(metadata, env.render_mode)
 
 
 def _by_key(infos: Mapping[int, Info], n: int) -> Info:

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from fehu_py.arguments import int_argument
+from fehu_py.arguments import Integer, int_argument
 from fehu_py.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -26,7 +26,6 @@ from fehu_py.numbers import CAST, MEMBER, Array, DType, Rule, Shape
 from fehu_py.result import Err, Ok, Result
 from fehu_py.rng import ambient_rng, env_stream, make_rng
 from fehu_py.spec import Spec
-from fehu_py.spec.leaves import Integer
 from fehu_py.value import Value
 
 T = TypeVar("T")

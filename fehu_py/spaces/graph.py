@@ -1,7 +1,6 @@
 """`Graph`: a batch of nodes, and a batch of edges between them."""
 
-import contextlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from fehu_py import value
-from fehu_py.arguments import DTYPES, int_argument
-from fehu_py.errors import ArgumentError, ElementError, EmptyMaskError, FehuError, describe
+from fehu_py.arguments import DTYPES, Integer, int_argument
+from fehu_py.errors import ArgumentError, ElementError, EmptyMaskError, FehuError, describe, under
 from fehu_py.limits import MAX_ITEMS
 from fehu_py.numbers import FIT, MEMBER, Array, Rule, first_index, to_array
 from fehu_py.result import Err
@@ -28,9 +27,8 @@ from fehu_py.spaces.base import (
 from fehu_py.spaces.masks import nested_masks
 from fehu_py.spaces.ragged import Ragged
 from fehu_py.spaces.tuple import sized_tuple
-from fehu_py.spec import DictSpec, GraphSpec, Spec, TupleSpec
-from fehu_py.spec.composites import children_of
-from fehu_py.spec.leaves import Integer
+from fehu_py.spec import GraphSpec
+from fehu_py.spec.composites import count_leaves
 from fehu_py.value import Value
 
 _DEFAULT_NODES = 10  # As in Gymnasium.
@@ -181,14 +179,14 @@ class Graph(Ragged[GraphInstance]):
         if fields.keys() != set(GraphInstance._fields):
             raise ElementError("expected exactly the keys 'nodes', 'edges' and 'edge_links'")
         edges = links = None
-        with _at("nodes"):
+        with under("nodes"):
             nodes = _unpack_batch(self._nodes, fields["nodes"])
-        with _at("edges"):
+        with under("edges"):
             if self._edges is None:
                 expect_variant(fields["edges"], value.Null)
             elif fields["edges"] != value.Null():
                 edges = _unpack_batch(self._edges, fields["edges"])
-        with _at("edge_links"):
+        with under("edge_links"):
             if edges is None:
                 expect_variant(fields["edge_links"], value.Null)
             else:
@@ -209,7 +207,7 @@ class Graph(Ragged[GraphInstance]):
     def _near_miss_values(self) -> list[Value]:
         node = _batch_of(self._nodes, self._nodes._some_edge_values()[:1])
         misses = [_graph_value(x) for x in stacking.batched(self._nodes, 1)._near_miss_values()]
-        if _count_leaves(self._nodes._spec) == 1:
+        if count_leaves(self._nodes._spec) == 1:
             # With no other leaf to disagree with, one row more or fewer is still a graph.
             misses = [miss for miss in misses if isinstance(self.unpack(miss), Err)]
         if self._edges is not None:
@@ -249,7 +247,7 @@ class _BatchDraw:
         self._draw_row: Draw[Any] | None = None
         if mask is None:
             return
-        with _at(step):
+        with under(step):
             if count is not None and not space._is_partial:
                 try:
                     self._draw_batch = stacking.batched(space, count)._masked(mask, weighted)
@@ -268,15 +266,6 @@ class _BatchDraw:
         return stacking.sample_batch(self._space, rng, count)
 
 
-@contextlib.contextmanager
-def _at(step: str) -> Iterator[None]:
-    try:
-        yield
-    except FehuError as error:
-        error.under(step)
-        raise
-
-
 def admit_links(x: object, node_count: int, edge_count: int, rule: Rule) -> Array:
     """Return `edge_count` pairs of node indices as int32, or raise."""
     links = to_array(x, DTYPES["int32"], (edge_count, 2), rule)
@@ -287,12 +276,6 @@ def admit_links(x: object, node_count: int, edge_count: int, rule: Rule) -> Arra
         reason = out_of_bounds(links[index], 0, node_count - 1, is_below=links[index] < 0)
         raise ElementError(f"no such node: {reason}", index)
     return links
-
-
-def _count_leaves(spec: Spec) -> int:
-    if isinstance(spec, TupleSpec | DictSpec):
-        return sum(_count_leaves(child) for _, child in children_of(spec))
-    return 1
 
 
 def _graph_value(nodes: Value, edges: Value | None = None, links: Value | None = None) -> Value:

@@ -9,17 +9,20 @@ from functools import cached_property
 from typing import Any, TypeVar, overload
 
 import attrs
+import numpy as np
 from numpy.random import Generator
 
 from fehu_py.errors import (
     ArgumentError,
     ArgumentTypeError,
     ElementError,
+    UnsupportedSpaceError,
     describe,
     describe_exception,
     located,
     printable,
 )
+from fehu_py.numbers import FIT
 from fehu_py.result import Err, Ok
 from fehu_py.spaces.base import Draw, Space, space_argument
 from fehu_py.spaces.dict import Dict, Keyed, tuple_getter
@@ -201,11 +204,31 @@ class GuardedRecord(Record[T]):
 
     def _join(self, parts: Sequence[Any]) -> T:
         x = super()._join(parts)
-        for name, before, after in zip(self._steps, parts, self._split(x), strict=True):
-            if after is not before and isinstance(verdict := self[name].check(after), Err):
+        fields = self._split(x)
+        # An element is rebuilt from its fields whenever it travels, which must not change it.
+        if self._first_changed(parts, fields) is not None:
+            again = self._split(super()._join(fields))
+            if (name := self._first_changed(fields, again)) is not None:
+                raise UnsupportedSpaceError(
+                    f"{printable(self._class.__name__)} changes this field each time that it is "
+                    "built, so no copy would equal its original: convert it outside the class",
+                    (name,),
+                )
+        return x
+
+    def _first_changed(self, given: Sequence[Any], kept: Sequence[Any]) -> str | None:
+        """Name a field that the class has changed. Raises if it made one a non-member."""
+        changed = None
+        for name, before, after in zip(self._steps, given, kept, strict=True):
+            if after is before:
+                continue
+            space = self[name]
+            if isinstance(verdict := space.check(after), Err):
                 reason = f"{printable(self._class.__name__)} made it a non-member: {verdict.reason}"
                 raise ElementError(reason, (name, *verdict.path))
-        return x
+            if changed is None and not _is_same(space, space._admit(before, FIT), verdict.value):
+                changed = name
+        return changed
 
     def _sample(self, rng: Generator) -> T:
         return draw_accepted(super()._sample, rng)
@@ -217,3 +240,10 @@ class GuardedRecord(Record[T]):
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         return [v for v in super()._edge_values(thorough) if isinstance(self.unpack(v), Ok)]
+
+
+def _is_same(space: Space[Any], a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) and a.dtype.kind == "f":
+        # Scaling a unit vector to length one again may move its last bits.
+        return np.allclose(a, b, rtol=8 * float(np.finfo(a.dtype).eps), atol=0)
+    return space._pack(a) == space._pack(b)

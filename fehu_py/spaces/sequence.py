@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar, overload
 from numpy.random import Generator
 
 from fehu_py import value
+from fehu_py.arguments import Integer
 from fehu_py.errors import ElementError, EmptyMaskError, describe, located
 from fehu_py.numbers import FIT, Rule, plain_items
 from fehu_py.spaces import numbering, stacking
@@ -19,7 +20,6 @@ from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.masks import nested_masks
 from fehu_py.spaces.ragged import Ragged
 from fehu_py.spec import SequenceSpec
-from fehu_py.spec.leaves import Integer
 from fehu_py.value import Value
 
 T = TypeVar("T")

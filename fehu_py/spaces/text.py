@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py import value
+from fehu_py.arguments import Integer
 from fehu_py.errors import ElementError, EmptyMaskError, describe
 from fehu_py.numbers import FIT, MEMBER, Array, Rule
 from fehu_py.rng import random_letters, random_remainders
@@ -18,7 +19,7 @@ from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.masks import Categories, nested_masks
 from fehu_py.spaces.ragged import Ragged
 from fehu_py.spec import TextSpec
-from fehu_py.spec.leaves import DEFAULT_CHARSET, Integer
+from fehu_py.spec.leaves import DEFAULT_CHARSET
 from fehu_py.value import Value
 
 

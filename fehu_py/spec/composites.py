@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import ClassVar, TypeAlias, final
+from typing import ClassVar, TypeAlias, assert_never, final
 
 import attrs
 
-from fehu_py.arguments import bool_argument, fields_argument, int_argument, ordered_argument
+from fehu_py.arguments import (
+    Integer,
+    bool_argument,
+    fields_argument,
+    int_argument,
+    ordered_argument,
+)
 from fehu_py.errors import ArgumentError, ArgumentTypeError, UnsupportedSpaceError, describe
 from fehu_py.limits import MAX_ITEMS, MAX_SPACE_DEPTH
 from fehu_py.spec.identity import Part, SpecBase
 from fehu_py.spec.leaves import (
     BoxSpec,
     DiscreteSpec,
-    Integer,
     MultiBinarySpec,
     MultiDiscreteSpec,
     TextSpec,
@@ -157,8 +162,8 @@ class GraphSpec(_Composite):
     def __init__(self, node_space: Spec, edge_space: Spec | None = None) -> None:
         self.__attrs_init__(node_space, edge_space)
         self._adopt("each of node_space and edge_space", self._children())
-        for name, child in zip(("node_space", "edge_space"), self._children(), strict=False):
-            require_leaves(name, child)
+        for name, child in children_of(self):
+            require_leaves(str(name), child)
 
     def _children(self) -> list[Spec]:
         return [self.node_space] if self.edge_space is None else [self.node_space, self.edge_space]
@@ -192,21 +197,33 @@ def spec_argument(name: str, x: Spec) -> Spec:
     return x
 
 
-def children_of(spec: TupleSpec | DictSpec | OneOfSpec) -> list[tuple[str | int, Spec]]:
+def children_of(spec: Spec) -> list[tuple[str | int, Spec]]:
     """List the children with the step of the path that leads to each."""
-    return list(spec.spaces.items() if isinstance(spec, DictSpec) else enumerate(spec.spaces))
+    match spec:
+        case DiscreteSpec() | BoxSpec() | MultiBinarySpec() | MultiDiscreteSpec() | TextSpec():
+            return []
+        case TupleSpec() | OneOfSpec():
+            return list(enumerate(spec.spaces))
+        case DictSpec():
+            return list(spec.spaces.items())
+        case SequenceSpec():
+            return [("base", spec.base)]
+        case GraphSpec():
+            return list(zip(("node_space", "edge_space"), spec._children(), strict=False))
+        case _:
+            assert_never(spec)
 
 
-def has_leaves(spec: Spec) -> bool:
-    """Say whether a spec is more than a nest of empty Tuples and Dicts."""
+def count_leaves(spec: Spec) -> int:
+    """Count the parts that are left when every Tuple and Dict has been opened."""
     if isinstance(spec, TupleSpec | DictSpec):
-        return any(has_leaves(child) for _, child in children_of(spec))
-    return True
+        return sum(count_leaves(child) for _, child in children_of(spec))
+    return 1
 
 
 def require_leaves(name: str, spec: Spec) -> None:
     """Refuse a spec whose batches would not show their length."""
-    if not has_leaves(spec):
+    if not count_leaves(spec):
         raise UnsupportedSpaceError(f"{name} has no leaves, so a batch of it has no length")
 
 

@@ -3,7 +3,7 @@
 import string
 from collections.abc import Iterable, Set
 from functools import cached_property
-from typing import Any, ClassVar, Final, TypeAlias, final
+from typing import ClassVar, Final, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from fehu_py.arguments import (
     DTYPE_NAMES,
     DTYPES,
+    Integer,
     dtype_argument,
     int_argument,
     ordered_argument,
@@ -26,7 +27,6 @@ from fehu_py.spec.bounds import last_values, own_shape, read_box_bounds, read_nu
 from fehu_py.spec.identity import Part, SpecBase, bound_parts, shape_part
 from fehu_py.spec.spelling import spell_array, spell_bound, spell_call, spell_dtype, spell_items
 
-Integer: TypeAlias = int | np.integer[Any]
 ShapeLike: TypeAlias = Integer | Iterable[Integer]
 
 DEFAULT_CHARSET: Final = string.ascii_lowercase + string.ascii_uppercase + string.digits + " "

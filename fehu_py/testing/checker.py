@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.random import Generator
 
-from fehu_py.arguments import int_argument
+from fehu_py.arguments import Integer, function_argument, int_argument
 from fehu_py.env import Env, Info
-from fehu_py.errors import ArgumentTypeError, describe
-from fehu_py.spec.leaves import Integer
-from fehu_py.testing.actions import choose_action, edge_actions, published_mask
+from fehu_py.errors import ArgumentTypeError, EmptyMaskError, FehuError, describe
+from fehu_py.extras import is_gymnasiums
+from fehu_py.testing.actions import choose_action, edge_actions, mask_must_fit, published_mask
 from fehu_py.testing.episode import CannotContinue, Episode, Outcome
 from fehu_py.testing.report import Finding, Report
 from fehu_py.value import Value
@@ -36,7 +36,7 @@ def check_env(
     mask: Callable[[Obs, Info], object] | None = None,
     on_progress: Callable[[int, int], object] | None = None,
 ) -> Report:
-    """Look for crashes, bad observations and rewards, a seed that fails, and reused buffers.
+    """Look for crashes, bad observations, rewards and masks, a seed that fails, and reused buffers.
 
     It plays an episode for each edge action, which it holds throughout, and then `episodes`
     random ones. Each is cut off after `max_steps`, and played twice. The environment, ours or
@@ -63,8 +63,8 @@ def check_env(
     seed = int_argument("seed", seed, 0)
     episodes = int_argument("episodes", episodes, 0)
     for name, function in (("mask", mask), ("on_progress", on_progress)):
-        if function is not None and not callable(function):
-            raise ArgumentTypeError(f"{name} must be a function, got {describe(function)}")
+        if function is not None:
+            function_argument(name, function)
     checker = _Checker(env, int_argument("max_steps", max_steps, 1), mask)
     edges = edge_actions(checker.env.action_space)
     total = len(edges) + episodes
@@ -104,11 +104,22 @@ class _Checker:
 
     def _play(self, episode: Episode, edge: Value | None) -> None:
         rng = np.random.default_rng(np.random.SeedSequence(episode.seed, spawn_key=_ACTION_STREAM))
-        space, is_given = self.env.action_space, self._mask is not None
         episode.reset()
         while not episode.has_ended and len(episode.actions) < self._max_steps:
-            episode.step(choose_action(space, edge, self._legal(episode), rng, trusted=is_given))
+            episode.step(self._next_action(episode, edge, rng))
         episode.finish()
+
+    def _next_action(self, episode: Episode, edge: Value | None, rng: Generator) -> Value:
+        space, mask, is_given = self.env.action_space, self._legal(episode), self._mask is not None
+        try:
+            return choose_action(space, edge, mask, rng)
+        except FehuError as error:
+            if mask is None or (is_given and not isinstance(error, EmptyMaskError)):
+                raise
+            if not is_given and not mask_must_fit(self.env):
+                return choose_action(space, edge, None, rng)
+            episode.note("mask", str(error), cause=isinstance(error, EmptyMaskError))
+            raise CannotContinue from error
 
     def _legal(self, episode: Episode) -> object:
         observation, info = episode.observation, episode.info
@@ -140,12 +151,11 @@ def _replay(first: Episode, second: Episode) -> None:
                 return
 
 
-def _subject(env: object) -> tuple[Env[Any, Any], Callable[[Any], Any]]:
+def _subject(env: Any) -> tuple[Env[Any, Any], Callable[[Any], Any]]:
     """Return the environment to drive, and the way to its own copy of the newest observation."""
     if isinstance(env, Env):
         return env, lambda observation: observation
-    # Whoever holds a Gymnasium environment has imported Gymnasium.
-    if "gymnasium" not in sys.modules or not isinstance(env, sys.modules["gymnasium"].Env):
+    if not is_gymnasiums(env, "Env"):
         raise ArgumentTypeError(
             f"env must be a fehu_py or Gymnasium environment, got {describe(env)}"
         )

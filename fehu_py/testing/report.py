@@ -8,7 +8,7 @@ import attrs
 from fehu_py.errors import ArgumentTypeError, Path, format_problem, printable
 from fehu_py.spec.spelling import spell_items
 
-Kind: TypeAlias = Literal["crash", "observation", "reward", "seed", "buffer"]
+Kind: TypeAlias = Literal["crash", "observation", "reward", "mask", "seed", "buffer"]
 
 _LONGEST_ACTION = 120
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, assert_never
 import numpy as np
 
 from fehu_py import spec as specs
-from fehu_py.arguments import int_argument
+from fehu_py.arguments import Integer, int_argument
 from fehu_py.errors import ArgumentTypeError, ElementError, describe
 from fehu_py.limits import MAX_ITEMS
 from fehu_py.spaces import stacking
@@ -18,7 +18,6 @@ from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.graph import GraphInstance
 from fehu_py.spec.composites import require_leaves
-from fehu_py.spec.leaves import Integer
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""The flat layouts of the composites, and `layout_of`, which picks the layout for any space."""
+"""The flat layouts of the composites, and the choice of a layout for any space."""
 
 from collections.abc import Sequence as Items
 from itertools import accumulate, count, repeat
@@ -14,7 +14,7 @@ from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.one_of import OneOf
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence
-from fehu_py.transforms.flat_layout import Layout, widened_for
+from fehu_py.transforms.flat_layout import FlatLayout, widened_for
 from fehu_py.transforms.flat_leaves import (
     DiscreteLayout,
     MultiDiscreteLayout,
@@ -23,7 +23,7 @@ from fehu_py.transforms.flat_leaves import (
 )
 
 
-def layout_of(builtin: Space[Any]) -> Layout:
+def flat_layout_of(builtin: Space[Any]) -> FlatLayout:
     """Lay a tree of built-ins out. Raises `UnsupportedSpaceError` if its size has no bound."""
     spec = builtin.spec
     space: Any = builtin  # Its class follows from its spec's.
@@ -37,16 +37,18 @@ def layout_of(builtin: Space[Any]) -> Layout:
         case specs.TextSpec():
             return TextLayout(space)
         case specs.TupleSpec() | specs.DictSpec():
-            return ProductLayout(space, located(space._steps, map(layout_of, space._subspaces)))
+            return ProductLayout(
+                space, located(space._steps, map(flat_layout_of, space._subspaces))
+            )
         case specs.OneOfSpec():
-            return OneOfLayout(space, located(range(len(space)), map(layout_of, space.spaces)))
+            return OneOfLayout(space, located(range(len(space)), map(flat_layout_of, space.spaces)))
         case specs.SequenceSpec():
             if spec.max_length is None:
                 raise UnsupportedSpaceError(
                     "a Sequence with no max_length has no flat vector: "
                     "give it a max_length, or flatten its items one by one"
                 )
-            [item] = located(["base"], map(layout_of, [space.base]))
+            [item] = located(["base"], map(flat_layout_of, [space.base]))
             return SequenceLayout(space, item, spec.max_length)
         case specs.GraphSpec():
             raise UnsupportedSpaceError(
@@ -57,17 +59,17 @@ def layout_of(builtin: Space[Any]) -> Layout:
             assert_never(spec)
 
 
-def _common_dtype(parts: Items[Layout]) -> DType | None:
+def _common_dtype(parts: Items[FlatLayout]) -> DType | None:
     dtypes = {part.dtype for part in parts if part.dtype is not None}
     return np.result_type(*dtypes) if dtypes else None
 
 
-class ProductLayout(Layout):
+class ProductLayout(FlatLayout):
     """The parts, one after another."""
 
     space: Product[Any]
 
-    def __init__(self, space: Product[Any], parts: list[Layout]) -> None:
+    def __init__(self, space: Product[Any], parts: list[FlatLayout]) -> None:
         *offsets, size = accumulate((part.size for part in parts), initial=0)
         super().__init__(space, size, _common_dtype(parts))
         self.parts = list(zip(parts, offsets, strict=True))
@@ -112,12 +114,12 @@ class ProductLayout(Layout):
         return self.space._join(located(self.space._steps, columns))
 
 
-class OneOfLayout(Layout):
+class OneOfLayout(FlatLayout):
     """The branch's index, then its vector, padded with that vector's first number."""
 
     space: OneOf[Any]
 
-    def __init__(self, space: OneOf[Any], branches: list[Layout]) -> None:
+    def __init__(self, space: OneOf[Any], branches: list[FlatLayout]) -> None:
         dtype = widened_for(len(branches) - 1, _common_dtype(branches))
         super().__init__(space, 1 + max(branch.size for branch in branches), dtype)
         self._branches = branches
@@ -157,12 +159,12 @@ class OneOfLayout(Layout):
         low[1:], high[1:] = min(lows), max(highs)
 
 
-class SequenceLayout(Layout):
+class SequenceLayout(FlatLayout):
     """The length, then each item's vector, then zeros."""
 
     space: Sequence[Any]
 
-    def __init__(self, space: Sequence[Any], item: Layout, longest: int) -> None:
+    def __init__(self, space: Sequence[Any], item: FlatLayout, longest: int) -> None:
         super().__init__(space, 1 + longest * item.size, widened_for(longest, item.dtype))
         self._item, self._longest = item, longest
         self._length_space = Discrete(longest + 1 - space.min_length, start=space.min_length)

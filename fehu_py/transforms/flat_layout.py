@@ -15,7 +15,7 @@ from fehu_py.spaces.base import Space
 from fehu_py.spaces.tuple import sized_tuple
 
 
-class Layout:
+class FlatLayout:
     """How one built-in space lies in `size` numbers. Making one allocates nothing of that size.
 
     `dtype` is the default for the vector, and None if the space has no leaves. Writes go into
@@ -88,7 +88,7 @@ def widened_for(code: int, dtype: DType | None) -> DType:
     return dtype if code <= largest_exact_integer(dtype) else np.result_type(dtype, smallest)
 
 
-def require_codes_fit(layout: Layout, dtype: DType) -> None:
+def require_codes_fit(layout: FlatLayout, dtype: DType) -> None:
     """Refuse a dtype that would change a length, an index or a character code."""
     if (code := layout.largest_code()) > largest_exact_integer(dtype):
         raise ArgumentError(

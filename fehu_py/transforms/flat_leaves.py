@@ -18,10 +18,10 @@ from fehu_py.spaces.clipping import saturate
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spaces.text import Text
-from fehu_py.transforms.flat_layout import Layout, choose_conversion
+from fehu_py.transforms.flat_layout import FlatLayout, choose_conversion
 
 
-class NumbersLayout(Layout):
+class NumbersLayout(FlatLayout):
     """A Box or a MultiBinary: its numbers, in row-major order."""
 
     space: ArraySpace[Any]
@@ -89,7 +89,7 @@ class NumbersLayout(Layout):
         return to_array(block, self.space.dtype, block.shape, CAST if argmax else FIT)
 
 
-class _OneHotLayout(Layout):
+class _OneHotLayout(FlatLayout):
     """A block for each category, all zeros but for one 1."""
 
     def write_bounds(self, low: Array, high: Array) -> None:
@@ -199,7 +199,7 @@ class MultiDiscreteLayout(_OneHotLayout):
         return element
 
 
-class TextLayout(Layout):
+class TextLayout(FlatLayout):
     """Each character's position in the charset, padded with the charset's length."""
 
     space: Text

@@ -15,8 +15,8 @@ from fehu_py.spaces.box import Box
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spec import Spec
 from fehu_py.spec.composites import require_leaves
-from fehu_py.transforms.flat_composites import ProductLayout, layout_of
-from fehu_py.transforms.flat_layout import Layout, require_codes_fit
+from fehu_py.transforms.flat_composites import ProductLayout, flat_layout_of
+from fehu_py.transforms.flat_layout import FlatLayout, require_codes_fit
 
 T = TypeVar("T")
 
@@ -112,28 +112,30 @@ def flat_offsets(spec: Spec) -> dict[Path, range]:
     """
     spans: dict[Path, range] = {}
 
-    def visit(layout: Layout, path: Path, at: int) -> None:
+    def visit(layout: FlatLayout, path: Path, at: int) -> None:
         spans[path] = range(at, at + layout.size)
         if isinstance(layout, ProductLayout):
             for step, (part, offset) in zip(layout.space._steps, layout.parts, strict=True):
                 visit(part, (*path, step), at + offset)
 
-    visit(layout_of(from_spec(spec)), (), 0)
+    visit(flat_layout_of(from_spec(spec)), (), 0)
     return spans
 
 
-def _layout(space: Space[Any]) -> Layout:
+def _layout(space: Space[Any]) -> FlatLayout:
     plans = space_argument("space", space)._plans
-    if Layout not in plans:
-        plans[Layout] = layout_of(space._builtin)
-    layout: Layout = plans[Layout]
+    if FlatLayout not in plans:
+        plans[FlatLayout] = flat_layout_of(space._builtin)
+    layout: FlatLayout = plans[FlatLayout]
     return layout
 
 
-def _plan(space: Space[Any], dtype: Any) -> tuple[Layout, DType]:
+def _plan(space: Space[Any], dtype: Any) -> tuple[FlatLayout, DType]:
     """Return the layout and the vector's dtype, worked out once for each `dtype` argument."""
     try:
-        plan: tuple[Layout, DType] = space._plans[flatten if dtype is None else (flatten, dtype)]
+        plan: tuple[FlatLayout, DType] = space._plans[
+            flatten if dtype is None else (flatten, dtype)
+        ]
         return plan
     except (AttributeError, KeyError, TypeError):
         layout = _layout(space)

@@ -6,10 +6,12 @@ from mmap import mmap
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, final
 
 from fehu_py.arguments import int_argument
-from fehu_py.errors import FehuError, StateError, UnsupportedSpaceError
+from fehu_py.errors import StateError, UnsupportedSpaceError, under
 from fehu_py.limits import MAX_ITEMS
 from fehu_py.numbers import MEMBER
 from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spec import GraphSpec, SequenceSpec, Spec
+from fehu_py.spec.composites import children_of
 from fehu_py.transforms.columns import ArrayColumn, Columns, MessageColumn, Packed
 
 if TYPE_CHECKING:
@@ -137,9 +139,10 @@ class _Messages:
     """Where a column's messages lie: each slot is a length, and room for the longest."""
 
     def __init__(self, column: MessageColumn, offset: int) -> None:
-        if (most := column.codec.max_size) is None:
-            raise _unbounded(column.leaf).under(*column.path)
-        self._column, self._offset, self.stride = column, offset, _LENGTH.size + most
+        with under(*column.path):
+            _require_bounded(column.leaf.spec)
+        self._column, self._offset = column, offset
+        self.stride = _LENGTH.size + (column.codec.max_size or 0)
         self._blank = b""
 
     def put(self, memory: mmap, i: int, message: bytes) -> None:
@@ -165,15 +168,13 @@ class _Messages:
         return self._blank
 
 
-def _unbounded(space: Space[Any]) -> FehuError:
-    """Name the outermost part of `space` that has no bound of its own."""
-    if space.spec.kind == "Graph" or getattr(space, "max_length", 0) is None:
-        return UnsupportedSpaceError(
-            f"this {space.spec.kind} has no largest element, so shared memory cannot hold it: "
+def _require_bounded(spec: Spec) -> None:
+    """Raise at the outermost part that has no largest element."""
+    if isinstance(spec, GraphSpec) or (isinstance(spec, SequenceSpec) and spec.max_length is None):
+        raise UnsupportedSpaceError(
+            f"this {spec.kind} has no largest element, so shared memory cannot hold it: "
             "use a Sequence with a max_length, or send elements with fehu_py.wire.Codec"
         )
-    position = [subspace.is_np_flattenable for subspace in space._subspaces].index(False)
-    error = _unbounded(space._subspaces[position])
-    if space.spec.kind == "Sequence":
-        return error
-    return error.under(getattr(space, "_steps", range(position + 1))[position])
+    for step, child in children_of(spec):
+        with under(step):
+            _require_bounded(child)

@@ -1,6 +1,5 @@
 """The guard on a batch of actions, which also deals them out to the workers."""
 
-import enum
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,8 +19,6 @@ class ActionCutter:
     def requests(self, actions: Any) -> list[Arguments]:
         """Return the arguments of each `Group.step`. They share no memory with `actions`."""
         try:
-            if not self._space._is_builtin:
-                self._refuse_enums(actions)
             pieces = self._columns.cut(actions, self._shares)
         except RowError as error:
             raise _in_action(error.reason, error.path) from None
@@ -32,15 +29,6 @@ class ActionCutter:
         if not self._space._is_builtin:
             self._require_own_members(pieces)
         return [(piece,) for piece in pieces]
-
-    def _refuse_enums(self, actions: Any) -> None:
-        """Refuse a Choice's options in place of indices: an IntEnum would pass as the wrong one."""
-        for column, part in zip(self._columns.columns, self._columns.split(actions), strict=True):
-            if getattr(column.leaf, "labels", None) and isinstance(part, list | tuple):
-                for index, item in enumerate(part):
-                    if isinstance(item, enum.Enum):
-                        reason = "a batch holds the indices of a Choice: make it with concatenate"
-                        raise RowError(reason, (index, *column.path))
 
     def _require_own_members(self, pieces: Sequence[Any]) -> None:
         """Refuse what a record's validator or a user's space would refuse in a worker."""

@@ -1,14 +1,13 @@
 """Checks on what a vector environment is given."""
 
 import math
-import numbers
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from fehu_py.arguments import int_argument, ordered_argument
-from fehu_py.errors import ArgumentError, ArgumentTypeError, describe
+from fehu_py.arguments import function_argument, int_argument, ordered_argument, real_argument
+from fehu_py.errors import ArgumentError, describe
 from fehu_py.spec import diff_spec
 from fehu_py.vector.group import Description, Factory
 
@@ -21,22 +20,16 @@ def factories_argument(x: object) -> tuple[Factory, ...]:
     if not factories:
         raise ArgumentError("factories must hold at least one factory")
     for index, factory in enumerate(factories):
-        if not callable(factory):
-            raise ArgumentTypeError(
-                f"factories[{index}] must be a function that makes an Env, got {describe(factory)}"
-            )
+        function_argument(f"factories[{index}]", factory, "a function that makes an Env")
     return factories
 
 
 def timeout_argument(x: object) -> float | None:
     """Return a positive number of seconds, or None for no limit."""
-    if x is None or x == math.inf:
-        return None
-    if isinstance(x, bool) or not isinstance(x, numbers.Real):
-        raise ArgumentTypeError(f"timeout must be a number of seconds or None, got {describe(x)}")
-    if not float(x) > 0:
+    seconds = math.inf if x is None else real_argument("timeout", x, "a number of seconds or None")
+    if not seconds > 0:
         raise ArgumentError(f"timeout must be above 0, got {describe(x)}")
-    return float(x)
+    return None if seconds == math.inf else seconds
 
 
 def seeds_argument(x: object, n: int) -> Sequence[int | None]:

@@ -1,12 +1,12 @@
 """`BaseVectorEnv`: all that a vector environment does, whatever carries its requests."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Final, Generic, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fehu_py.arguments import text_argument
+from fehu_py.arguments import Integer, options_argument, text_argument
 from fehu_py.env import Act, Env, Info, Obs
 from fehu_py.errors import ArgumentError, ArgumentTypeError, StateError, describe
 from fehu_py.rng import ambient_rng, env_stream
@@ -102,7 +102,7 @@ class BaseVectorEnv(Generic[Obs, Act]):
     def reset(
         self,
         *,
-        seed: int | np.integer[Any] | Sequence[int | None] | None = None,
+        seed: Integer | Sequence[int | None] | None = None,
         options: Info | None = None,
     ) -> tuple[Any, list[Info]]:
         """Start every episode afresh. Return the observations, and an info for each environment.
@@ -112,8 +112,9 @@ class BaseVectorEnv(Generic[Obs, Act]):
         self._require_usable()
         n = self.num_envs
         seeds = check.seeds_argument(seed, n)
-        if options is not None and not isinstance(options, Mapping):
-            raise ArgumentTypeError(f"options must be a dict or None, got {describe(options)}")
+        options_argument(options)
+        if options is not None and "reset_mask" in options:  # Gymnasium's way to reset only some.
+            raise ArgumentError("reset_mask is not supported: episodes that end reset themselves")
         streams = _streams(n) if None in seeds and not self._has_been_reset else [None] * n
         requests = [(*own, options) for own in self._dealt(seeds, streams)]
         result = self._ask("reset", requests, self._reset_result)
@@ -151,7 +152,7 @@ class BaseVectorEnv(Generic[Obs, Act]):
         If an environment's own `close` raises, the rest is still done before the `EnvError`.
         """
         if self._refusal is _BUSY:
-            self._require_usable()
+            raise StateError(f"{self!r} {_BUSY}")
         is_healthy, self._refusal = self._refusal is None, _CLOSED
         try:
             if is_healthy:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from fehu_py.env import Env, Info, Step, env_argument
 from fehu_py.errors import ArgumentError, ElementError, ObservationError, describe
 from fehu_py.numbers import CAST
-from fehu_py.rng import env_stream, make_rng
+from fehu_py.rng import env_stream, rng_scope
 from fehu_py.spaces.base import Space
 from fehu_py.transforms.columns import Columns, Packed, RowError
 from fehu_py.vector.errors import EnvError, env_error
@@ -59,7 +59,7 @@ class Group:
         for index, (factory, stream) in enumerate(zip(factories, streams, strict=True), first):
             with _blaming(index, "its factory"), _drawing_from(stream):
                 env = env_argument("what a factory returns", factory())
-                if (owner := owners.setdefault(id(env.unwrapped), index)) != index:
+                if (owner := owners.setdefault(id(env._simulator()), index)) != index:
                     raise ArgumentError(f"it is the same object as environment {owner}")
                 self._envs.append(env)
         model = self._envs[0]
@@ -142,7 +142,8 @@ class Group:
         for index, env in enumerate(self._envs, self.first):
             with _blaming(index, f"call({describe(name)})"):
                 found = env.get_wrapper_attr(name)
-                if callable(found) or args or kwargs:
+                # An action adapter is a space that can also be called.
+                if args or kwargs or (callable(found) and not isinstance(found, Space)):
                     found = found(*snapshot(args), **snapshot(kwargs))
                 results.append(snapshot(found))
         return results, None
@@ -209,8 +210,12 @@ def _blaming(index: int, doing: str) -> Iterator[None]:
 @contextlib.contextmanager
 def _drawing_from(stream: int | None) -> Iterator[None]:
     """Stand in for the caller's `rng_scope`, which does not reach into another process."""
-    token = env_stream.set(env_stream.get() if stream is None else make_rng(stream))
-    try:
+    if stream is None:
         yield
+        return
+    token = env_stream.set(None)  # An enclosing environment's stream would outrank the scope.
+    try:
+        with rng_scope(stream):
+            yield
     finally:
         env_stream.reset(token)

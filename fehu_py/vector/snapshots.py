@@ -1,6 +1,6 @@
 """Copies of infos and results, so that an environment may go on using its own arrays."""
 
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ _IMMUTABLE = frozenset({int, float, bool, str, type(None), np.float32, np.float6
 
 
 def snapshot(x: Any) -> Any:
-    """Copy the arrays, dicts, lists, sets and tuples in `x`. Other objects are kept.
+    """Copy the arrays, dicts, lists, deques, sets and tuples in `x`. Other objects are kept.
 
     `copy.deepcopy` would fail on a lock or a file, and would copy a whole simulator.
     """
@@ -32,9 +32,9 @@ def _copy(x: Any, copies: dict[int, Any]) -> Any:
             if type(item) not in _IMMUTABLE:
                 mapping[key] = _copy(item, copies)
         return mapping
-    if type(x) is list:
-        items = copies[id(x)] = list[Any]()
-        items += [_copy(item, copies) for item in x]
+    if type(x) in (list, deque):
+        items = copies[id(x)] = [] if type(x) is list else deque[Any](maxlen=x.maxlen)
+        items.extend([_copy(item, copies) for item in x])
         return items
     if type(x) is tuple:
         return tuple([_copy(item, copies) for item in x])

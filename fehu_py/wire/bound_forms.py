@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from fehu_py.arguments import shape_argument
-from fehu_py.errors import ElementError, FehuError, located
+from fehu_py.errors import ElementError, located, under
 from fehu_py.frozen_arrays import core_of, stretch
 from fehu_py.numbers import Array, DType, Shape
 from fehu_py.wire.number_forms import read_items, read_number, shortened, write_items, write_lists
@@ -47,13 +47,10 @@ def _write_core(core: Array, shape: Shape, binary: bool) -> Any:
 
 def read_bound(name: str, data: object, dtype: DType, shape: Shape | None) -> Any:
     """Return a number, nested lists or a compact array, for a spec's constructor to check."""
-    try:
+    with under(name):
         if isinstance(data, Block):
             return _read_block(data, dtype, shape)
         return _read_lists(data, dtype)
-    except FehuError as error:
-        error.under(name)
-        raise
 
 
 def _read_block(block: Block, dtype: DType, shape: Shape | None) -> Array:

@@ -7,7 +7,7 @@ import attrs
 from fehu_py import spec as specs
 from fehu_py import value
 from fehu_py.arguments import DTYPE_NAMES, DTYPES
-from fehu_py.errors import ElementError, FehuError
+from fehu_py.errors import ElementError, under
 from fehu_py.numbers import MEMBER, DType
 from fehu_py.spec import Spec
 from fehu_py.spec.bounds import read_numbers
@@ -163,11 +163,8 @@ class _Array:
     def _build(self, kinds: str) -> Value:
         if self.dtype.kind not in kinds:
             raise ElementError(f"this variant cannot hold {DTYPE_NAMES[self.dtype]}", ("dtype",))
-        try:
+        with under("data"):
             return value.of_array(read_items(self.data, self.dtype, self.shape))
-        except FehuError as error:
-            error.under("data")
-            raise
 
 
 class _IntArray(_Array):

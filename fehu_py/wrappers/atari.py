@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import numbers
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fehu_py.arguments import bool_argument, int_argument, text_argument
+from fehu_py.arguments import bool_argument, int_argument, real_argument, text_argument
 from fehu_py.env import Env, Step, Wrapper
-from fehu_py.errors import ArgumentError, ArgumentTypeError, describe
+from fehu_py.errors import ArgumentError, describe
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.wrappers.arcade import EpisodicLife, FireReset, noop_max_argument
@@ -106,9 +105,6 @@ def make_atari(
 
 
 def _chance_argument(name: str, x: Any) -> float:
-    # True would read as "on", and mean that no action is ever taken.
-    if isinstance(x, bool) or not isinstance(x, numbers.Real):
-        raise ArgumentTypeError(f"{name} must be a probability, got {describe(x)}")
-    if x < 0 or not x <= 1:
+    if not 0 <= (chance := real_argument(name, x, "a probability")) <= 1:
         raise ArgumentError(f"{name} must be between 0 and 1, got {describe(x)}")
-    return float(x)
+    return chance

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fehu_py.arguments import int_argument, shape_argument
 from fehu_py.env import Act, Env, Info, Step, Wrapper, step_of
 from fehu_py.spaces.box import Box
+from fehu_py.spec import DiscreteSpec
 from fehu_py.wrappers.maps import Scalar
 from fehu_py.wrappers.needs import box_of
 
@@ -31,16 +32,22 @@ class MaxAndSkip(Wrapper[NDArray[Scalar], Act], Generic[Scalar, Act]):
         self._skip = int_argument("skip", skip, 1)
 
     def _step(self, action: Act) -> Step[NDArray[Scalar]]:
-        frame, total, terminated, truncated, info = self.env.step(action)
+        frame, total, terminated, truncated, info = self._repeat(action)
         previous = None
         for _ in range(self._skip - 1):
             if terminated or truncated:
                 break
             previous = frame.copy()
-            frame, reward, terminated, truncated, info = self.env.step(action)
+            frame, reward, terminated, truncated, info = self._repeat(action)
             total += reward
         pooled = frame.copy() if previous is None else np.maximum(previous, frame, out=previous)
         return step_of((pooled, total, terminated, truncated, info))
+
+    def _repeat(self, action: Act) -> Step[NDArray[Scalar]]:
+        """Step with a copy of the action, since an environment may change its argument."""
+        space = self.action_space
+        is_immutable = type(space.spec) is DiscreteSpec
+        return self.env.step(action if is_immutable else space._unpack(space._pack(action)))
 
 
 class StackFrames(Wrapper[NDArray[Scalar], Act], Generic[Scalar, Act]):

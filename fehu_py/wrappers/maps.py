@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fehu_py.arguments import function_argument
 from fehu_py.env import Act, Env, Info, Obs, Step, Wrapper, env_argument, step_of
-from fehu_py.errors import ArgumentTypeError, describe
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.box import Box
 from fehu_py.transforms import flatten, flatten_space
@@ -17,7 +17,6 @@ from fehu_py.wrappers.needs import box_of, unsuitable
 
 Inner = TypeVar("Inner")
 Scalar = TypeVar("Scalar", bound=np.generic)
-Function = TypeVar("Function", bound=Callable[..., object])
 
 
 class MapObservation(Wrapper[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
@@ -25,7 +24,7 @@ class MapObservation(Wrapper[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
 
     def __init__(self, env: Env[Inner, Act], space: Space[Obs], f: Callable[[Inner], Obs]) -> None:
         super().__init__(env, observation_space=space_argument("space", space))
-        self._f = _function_argument(f)
+        self._f = function_argument("f", f)
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -42,7 +41,7 @@ class MapAction(Wrapper[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
 
     def __init__(self, env: Env[Obs, Inner], space: Space[Act], f: Callable[[Act], Inner]) -> None:
         super().__init__(env, action_space=space_argument("space", space))
-        self._f = _function_argument(f)
+        self._f = function_argument("f", f)
 
     def _step(self, action: Act) -> Step[Obs]:
         return self.env._advance(self.env._checked_action(self._f(action)))
@@ -55,7 +54,7 @@ class MapReward(Wrapper[Obs, Act]):
         self, env: Env[Obs, Act], f: Callable[[float], float | np.floating[Any] | np.integer[Any]]
     ) -> None:
         super().__init__(env)
-        self._f = _function_argument(f)
+        self._f = function_argument("f", f)
 
     def _step(self, action: Act) -> Step[Obs]:
         observation, reward, terminated, truncated, info = self._relay(action)
@@ -121,9 +120,3 @@ class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, 
 def _sign(reward: float) -> float:
     # NaN stays NaN, so that a fault in the environment is not passed off as no reward.
     return 1.0 if reward > 0 else -1.0 if reward < 0 else 0.0 if reward == 0 else math.nan
-
-
-def _function_argument(f: Function) -> Function:
-    if not callable(f):
-        raise ArgumentTypeError(f"f must be a function, got {describe(f)}")
-    return f

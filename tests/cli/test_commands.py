@@ -202,3 +202,7 @@ def test_the_pages_transcripts():
             Path(file).write_text(printed)
         else:
             assert printed == expected
+
+
+def test_a_bare_gymnasium_id_gets_a_hint():
+    assert "gym:CartPole-v1" in fehu("show Taxi-v4", status=2).stderr

@@ -1,6 +1,7 @@
 """Environments across the bridge: conversions, stand-ins, seeds and what passes through."""
 
 import copy
+import enum
 import pickle
 import subprocess
 import sys
@@ -299,3 +300,48 @@ def test_without_gymnasium_the_error_names_the_extra():
     program = "import sys; sys.modules['gymnasium'] = None; import fehu_py.interop.gymnasium"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert 'pip install ".[gymnasium]"' in done.stderr
+
+
+def test_options_that_would_cross_as_other_numbers_are_refused():
+    def bridge(options, theirs):
+        return from_gymnasium(
+            GymEcho(spaces.Tuple([theirs]), (1,)), action_space=fh.Tuple(fh.Choice(options))
+        )
+
+    shuffled = {"DOWN": 1, "LEFT": 0, "RIGHT": 2}
+    for options in (enum.IntEnum("Act", shuffled), enum.Enum("Act", shuffled), [1, 2]):
+        with pytest.raises(fh.ArgumentError, match=r"action_space\[0\]: .* cross as its position"):
+            bridge(options, spaces.Discrete(3))
+    with pytest.raises(fh.ArgumentError, match="counted from 0"):
+        bridge(["back", "stay", "ahead"], spaces.Discrete(3, start=-1))
+    automatic = enum.Enum("Act", ["LEFT", "DOWN", "RIGHT"])
+    env = bridge(automatic, spaces.Discrete(3))
+    env.reset()
+    assert env.step((automatic.DOWN,)).observation == (1,)
+
+
+def test_an_option_is_not_taken_for_its_index_from_gymnasium():
+    moves = enum.IntEnum("Moves", ["LEFT", "RIGHT"])
+    env = to_gymnasium(Echo(fh.Choice(moves)))
+    env.reset()
+    with pytest.raises(fh.ElementError, match="expected an index"):
+        env.step(moves.LEFT)
+
+
+def test_a_stand_ins_arrays_reach_gymnasium_in_its_own_dtype():
+    inner = GymEcho(spaces.Dict(push=spaces.Box(-1, 1, (1,))), {"push": np.float32([0])})
+    env = from_gymnasium(inner, action_space=fh.Dict(push=fh.Box(-1, 1, (1,), np.float64)))
+    env.reset()
+    env.step({"push": np.array([0.1])})
+    assert inner.received in inner.action_space
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: Echo(fh.Box(0, 1)), lambda: from_gymnasium(gymnasium.make("CartPole-v1"))]
+)
+def test_an_assigned_np_random_drives_the_next_episode(make):
+    env, firsts = to_gymnasium(TimeLimit(make(), 9)), []
+    for seed in (5, 5, 6):
+        env.np_random = np.random.default_rng(seed)
+        firsts.append(env.reset()[0].tolist())
+    assert firsts[0] == firsts[1] != firsts[2]

@@ -98,11 +98,88 @@ def test_validators_have_a_say_in_unpack_and_under_masks():
 def test_a_converter_cannot_turn_a_member_into_a_non_member():
     @attrs.frozen
     class Shifted:
-        n: int = attrs.field(converter=lambda n: n + 1)
+        n: int = attrs.field(converter=lambda n: 5 if n else 0)
 
     space = fh.record(Shifted, n=TWO)
-    assert {space.sample().n for _ in range(30)} == {1}
+    assert {space.sample().n for _ in range(30)} == {0}
     assert space.unpack(value.of({"n": 1})).path == ("n",)
+
+
+def test_a_class_that_changes_a_field_on_every_rebuild_is_refused():
+    @attrs.frozen
+    class Scaled:
+        at: np.ndarray = attrs.field(converter=lambda at: at / 10)
+
+    space, x = fh.record(Scaled, at=fh.Box(0, 10, (1,))), Scaled(np.float32([5]))
+    codec = fh.wire.Codec(space)
+    for result in (
+        space.unpack(space.pack(x)),
+        codec.decode(codec.encode(x)),
+        space.check(Scaled(np.float64([5])), cast=True),
+        fh.wire.from_plain(space, {"at": [0.5]}),
+    ):
+        assert str(result).startswith("at: Scaled changes this field each time")
+    for rebuild in (
+        space.sample,
+        lambda: fh.unflatten(space, fh.flatten(space, x)),
+        lambda: fh.iterate(space, fh.concatenate(space, [x])),
+    ):
+        with pytest.raises(fh.UnsupportedSpaceError, match="each time"):
+            rebuild()
+
+
+def test_a_class_may_bring_a_field_into_a_form_that_it_then_keeps():
+    @attrs.frozen
+    class Heading:
+        unit: np.ndarray = attrs.field(converter=lambda v: v / np.linalg.norm(v))
+        speed: int = attrs.field(converter=lambda speed: min(speed, 2))
+
+    space = fh.record(Heading, unit=fh.Box(-1, 1, (4,)), speed=fh.Discrete(9))
+    space.seed(0)
+    for _ in range(300):
+        x = space.sample()
+        copy = space.unpack(space.pack(x)).unwrap()
+        assert copy.speed == x.speed <= 2
+        np.testing.assert_allclose(copy.unit, x.unit, rtol=1e-6)
+
+
+class FromOne(enum.IntEnum):
+    LEFT = 1
+    RIGHT = 2
+    STAY = 3
+
+
+class FromZero(enum.IntEnum):
+    LEFT = 0
+    RIGHT = 1
+    STAY = 2
+
+
+INDEX_READERS = {
+    "iterate": lambda space, x: next(fh.iterate(space, [x])),
+    "flatten_batch": lambda space, x: fh.unflatten(space, fh.flatten_batch(space, [x])[0]),
+    "from_plain": lambda space, x: fh.wire.from_plain(space, x).unwrap(),
+    "stacked": lambda space, x: space.options[
+        fh.Sequence(space, stack=True).check([x]).unwrap()[0]
+    ],
+    "graph": lambda space, x: space.options[
+        fh.Graph(space).check(([x], None, None)).unwrap()[0][0]
+    ],
+    "ragged": lambda space, x: next(fh.iterate(fh.OneOf(space), [(0, x)]))[1],
+    "twin": lambda space, x: space.options[fh.concatenate(fh.from_spec(space.spec), [x])[0]],
+}
+
+
+@pytest.mark.parametrize("labels", [None, "abc"])
+@pytest.mark.parametrize("read", INDEX_READERS.values(), ids=INDEX_READERS)
+def test_an_option_in_place_of_its_index_is_never_misread(read, labels):
+    labels = labels and list(labels)
+    with pytest.raises(fh.ElementError, match="expected an index, got the option 'LEFT'"):
+        read(fh.Choice(FromOne, labels=labels), FromOne.LEFT)
+    with pytest.raises(fh.ElementError, match="expected an index"):
+        read(fh.Choice(list(reversed(FromZero))), FromZero.LEFT)
+    assert read(fh.Choice(FromZero, labels=labels), FromZero.RIGHT) is FromZero.RIGHT
+    assert FromOne.LEFT in fh.Discrete(3)
 
 
 def test_contains_and_check_agree_on_a_class_that_refuses_the_declared_type():

@@ -478,3 +478,37 @@ fh.testing.elements
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "True\n"
     assert 'pip install ".[hypothesis]"' in done.stderr
+
+
+class Masked(fh.Env):
+    def __init__(self, actions, mask=None):
+        super().__init__(observation_space=fh.Discrete(1), action_space=actions)
+        self.action_masks, self.played = lambda: mask, []
+
+    def _reset(self, seed, options):
+        return 0, {}
+
+    def _step(self, action):
+        self.played.append(np.asarray(action).tolist())
+        return fh.Step(0, terminated=True)
+
+
+def test_none_frees_one_item_of_a_multi_discrete():
+    env = Masked(fh.MultiDiscrete([3, 2]), (None, [1, 0]))
+    assert check_env(env).findings == ()
+    assert {tuple(action) for action in env.played} == {(0, 0), (1, 0), (2, 0)}
+
+
+@pytest.mark.parametrize(("mask", "reason"), [([1, 0, 0], "shape"), ([0, 0], "allows no element")])
+@pytest.mark.parametrize("bridge", [lambda env: env, to_gymnasium], ids=["ours", "Gymnasium's"])
+def test_a_broken_mask_is_a_finding(mask, reason, bridge):
+    env = Masked(fh.Discrete(2), mask)
+    finding = only_finding(bridge(env))
+    assert (finding.kind, env.played) == ("mask", [])
+    assert reason in finding.reason
+
+
+def test_a_large_action_is_played_past_a_distant_bound():
+    env = Masked(fh.Box(200, np.inf))
+    check_env(env, episodes=0)
+    assert [10_000] in env.played

@@ -205,3 +205,9 @@ def test_no_segment_outlives_a_killed_maker(tmp_path):
         (segment,) = segments(process.pid)
         os.kill(process.pid, signal.SIGKILL)
         assert comes_true(lambda: not segment.exists())
+
+
+def test_the_part_with_no_bound_is_named():
+    space = fh.Dict(a=fh.Sequence(fh.Sequence(fh.Discrete(2)), max_length=2))
+    with pytest.raises(fh.UnsupportedSpaceError, match=r"^a\.base: this Sequence"):
+        fh.SharedBatch(space, 1)

@@ -1,18 +1,21 @@
+import collections
 import copy
 import sys
 import threading
 from functools import partial
 
+import gymnasium
 import numpy as np
 import pytest
 
 import fehu_py as fh
+from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.vector import EnvError, RayVectorEnv, VectorEnv
 from fehu_py.vector.arguments import shares_of
 from fehu_py.vector.snapshots import snapshot
 from tests.sample_spaces import Cell, every_space, same_element
 from tests.vector.conformance import Conformance, assert_follows_the_definition, assert_has_failed
-from tests.vector.envs import Counter, Faulty, Scripted, Unpicklable
+from tests.vector.envs import Counter, Faulty, Sampler, Scripted, Unpicklable
 from tests.vector.making import maker
 
 
@@ -182,3 +185,44 @@ def test_ray_is_an_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(fh.MissingExtraError, match=r"\[ray\]"):
         RayVectorEnv([Counter])
+
+
+def test_one_gymnasium_environment_behind_two_bridges_is_refused():
+    shared = gymnasium.make("CartPole-v1")
+    with pytest.raises(EnvError, match="the same object as environment 0"):
+        VectorEnv([lambda: from_gymnasium(shared)] * 2)
+
+
+def test_a_factorys_own_seeds_hold():
+    class Maze(Counter):
+        def __init__(self):
+            seeded, unseeded = fh.Discrete(10**9), fh.Discrete(10**9)
+            seeded.seed(42)
+            with fh.rng_scope(7):
+                super().__init__(goal=(seeded.sample(), unseeded.sample()))
+
+    with VectorEnv([Maze] * 2) as envs:
+        assert envs.call("goal") == [Maze().goal] * 2
+
+
+def test_an_action_adapter_is_read_and_not_called():
+    space = fh.DiscreteToMultiDiscrete(fh.MultiDiscrete([2, 2]))
+    with VectorEnv([partial(Sampler, space)]) as envs:
+        assert envs.call("action_space") == [space]
+
+
+def test_a_partial_reset_is_refused():
+    with VectorEnv([Counter] * 2) as envs, pytest.raises(fh.ArgumentError, match="reset_mask"):
+        envs.reset(options={"reset_mask": np.array([True, False])})
+
+
+def test_an_array_in_a_deque_is_copied():
+    frames = collections.deque([np.zeros(1)], maxlen=3)
+    copied = snapshot({"frames": frames})["frames"]
+    frames[0][0] = 1
+    assert (copied[0][0], copied.maxlen) == (0, 3)
+
+
+def test_an_array_as_the_timeout_is_refused():
+    with pytest.raises(fh.ArgumentTypeError, match="timeout"):
+        VectorEnv([Counter], timeout=np.array([1.0, 2.0]))

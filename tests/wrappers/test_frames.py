@@ -64,3 +64,20 @@ def test_writing_to_a_stack_changes_no_later_one():
     env = StackFrames(lamps(Film, 2), 2, axis=0)
     env.reset()[0][...] = 0
     assert env.step(0).observation.tolist() == [[1, 0, 0], [0, 1, 0]]
+
+
+def test_each_repeat_gets_the_action_as_it_was_given():
+    class Damping(fh.Env):
+        def __init__(self):
+            super().__init__(observation_space=fh.Box(0, 1), action_space=fh.Dict(a=fh.Box(1, 2)))
+
+        def _reset(self, seed, options):
+            return [0], {}
+
+        def _step(self, action):
+            action["a"] *= 0.5
+            return fh.Step([0], reward=action["a"][0])
+
+    env = MaxAndSkip(Damping(), 4)
+    env.reset()
+    assert env.step({"a": np.float32([2])}).reward == 4
