@@ -234,7 +234,8 @@ class TextLayout(FlatLayout):
         if type(batch) is tuple and len(batch) == len(out) and set(map(type, batch)) == {str}:
             lengths, joined = np.fromiter(map(len, batch), np.intp), "".join(batch)
             allows = self.space._lengths.allows
-            if allows(lengths.min()) and allows(lengths.max()) and self.space._spells(joined):
+            shortest, longest = int(lengths.min()), int(lengths.max())
+            if allows(shortest) and allows(longest) and self.space._spells(joined):
                 block = out[:, at : at + self.size]
                 block[...] = self._padding
                 block[np.arange(self.size) < lengths[:, None]] = self._codes(joined)

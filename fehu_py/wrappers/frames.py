@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fehu_py.arguments import int_argument, shape_argument
 from fehu_py.env import Act, Env, Info, Step, Wrapper, step_of
+from fehu_py.numbers import Array
 from fehu_py.spaces.box import Box
 from fehu_py.spec import DiscreteSpec
 from fehu_py.wrappers.maps import Scalar
@@ -43,7 +44,7 @@ class MaxAndSkip(Wrapper[NDArray[Scalar], Act], Generic[Scalar, Act]):
         pooled = frame.copy() if previous is None else np.maximum(previous, frame, out=previous)
         return step_of((pooled, total, terminated, truncated, info))
 
-    def _repeat(self, action: Act) -> Step[NDArray[Scalar]]:
+    def _repeat(self, action: Act) -> Step[Array]:
         """Step with a copy of the action, since an environment may change its argument."""
         space = self.action_space
         is_immutable = type(space.spec) is DiscreteSpec

@@ -28,7 +28,8 @@ GAMES = [
     ("ALE/Seaquest-v5", {"obs_type": "grayscale", "continuous": True}),
 ]
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*is out of date")
+# Gymnasium's own warnings: old versions of an environment, and Acrobot on NumPy 2.6.
+pytestmark = pytest.mark.filterwarnings("ignore:.*is out of date", "ignore:np.append converted")
 
 
 def trajectory(env, actions):
