@@ -61,14 +61,14 @@ OTHERS: dict[str, fh.Space[Any]] = {
 
 
 def cases() -> Iterator[Case]:
-    for group, spaces, peer in [
-        ("Codec, small arrays", SMALL_ARRAYS, PICKLE),
-        ("Codec, large arrays", LARGE_ARRAYS, PICKLE_AND_CHECKS),
-        ("Codec, other", OTHERS, PICKLE),
+    for group, spaces, peer, peer_name in [
+        ("Codec, small arrays", SMALL_ARRAYS, PICKLE, "pickle"),
+        ("Codec, large arrays", LARGE_ARRAYS, PICKLE_AND_CHECKS, "pickle and two contains"),
+        ("Codec, no arrays", OTHERS, PICKLE, "pickle"),
     ]:
         for name, space in spaces.items():
             codec, x = Codec(space), space.sample(rng=np.random.default_rng(0))
             codec.decode(codec.encode(x)).unwrap()  # A refusal would be timed as a fast success.
             names = {"x": x, "encode": codec.encode, "decode": codec.decode}
             names |= {"dumps": pickle.dumps, "loads": pickle.loads, "contains": space.contains}
-            yield Case(group, name, OURS, peer, peer_name="pickle", names=names)
+            yield Case(group, name, OURS, peer, peer_name=peer_name, names=names)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,13 +17,18 @@ from benchmarks.timing import Case, Timing
 
 
 def cases() -> Iterator[Case | Timing]:
-    yield Case("import", "a new process", _importing("fehu_py"), _importing("gymnasium"))
+    with tempfile.TemporaryDirectory() as cache:
+        yield Case(
+            "import", "a new process", _importing("fehu_py", cache), _importing("gymnasium", cache)
+        )
     for name in ("Atari frame", "float image"):
         yield from _memory(SUBJECTS[name])
 
 
-def _importing(module: str) -> Callable[[], object]:
-    return partial(subprocess.run, [sys.executable, "-c", f"import {module}"], check=True)
+def _importing(module: str, cache: str) -> Callable[[], object]:
+    # Both get cached bytecode, as after an install, whatever the environment's settings are.
+    command = [sys.executable, "-E", "-X", f"pycache_prefix={cache}", "-c", f"import {module}"]
+    return partial(subprocess.run, command, check=True)
 
 
 def _memory(subject: Subject) -> Iterator[Timing]:

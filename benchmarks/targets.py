@@ -43,6 +43,7 @@ _BY_GROUP = {
     "transforms, leaves": _CLOSE,
     "transforms, batches of ragged kinds": _CLOSE,
     "unseen transforms": _CLOSE,
+    "SharedBatch": _CLOSE,
     "batched, small elements": _at_least(30),
     "batched, images": _at_least(5),
     "Codec, small arrays": Target("mean 3x", 3),

@@ -30,7 +30,7 @@ class Case:
 
 @dataclasses.dataclass(frozen=True)
 class Timing:
-    """Microseconds an operation, as the median of the rounds."""
+    """What one operation costs each side, in `unit`. A time is the median of the rounds."""
 
     group: str
     name: str

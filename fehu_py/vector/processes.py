@@ -40,7 +40,7 @@ class Processes(Remote):
     def _exchange(self, requests: list[bytes], timeout: float | None) -> list[bytearray]:
         crew, limit = self._crew, math.inf if timeout is None else timeout
         while len(crew.connections) < len(requests):
-            crew.hire()
+            crew.hire(len(requests))
         if limit != self._limit:
             self._limit = limit
             for connection in crew.connections:
@@ -91,14 +91,17 @@ class _Crew:
         self.connections: list[socket.socket] = []
         self.is_busy = False
 
-    def hire(self) -> None:
+    def hire(self, workers: int) -> None:
         worker = len(self.connections)
         ours, theirs = socket.socketpair()
         self.connections.append(ours)
         with theirs:
             # Not a daemon, since a daemon may not start processes, and an environment may need to.
             process = multiprocessing.get_context("spawn").Process(
-                target=serve, args=(theirs,), name=f"fehu_py worker {worker}", daemon=False
+                target=serve,
+                args=(theirs, worker, workers),
+                name=f"fehu_py worker {worker}",
+                daemon=False,
             )
             process.start()
             self.processes.append(process)

@@ -16,7 +16,7 @@ from fehu_py.vector.remote import GRACE_SECONDS, Server
 SECONDS_BETWEEN_SIGNALS = 0.1
 
 
-def serve(connection: socket.socket) -> None:
+def serve(connection: socket.socket, worker: int, workers: int) -> None:
     """Answer requests until the caller hangs up, and then close the environments."""
     # Ctrl-C reaches the whole process group, and it is for the caller to act on. `SIG_IGN` would
     # be inherited by any program that an environment starts.
@@ -32,11 +32,34 @@ def serve(connection: socket.socket) -> None:
         try:
             with contextlib.suppress(ConnectionError):
                 while True:
-                    request = channel.receive(connection, _wait_on)
+                    request = _next_request(connection, worker, workers)
                     channel.send(connection, server.answer(request), _wait_on)
             signal.signal(signal.SIGTERM, _carry_on)
         finally:
             server.end()
+
+
+def _next_request(connection: socket.socket, worker: int, workers: int) -> bytearray:
+    """Wait on a core of this worker's own, if there are none to spare.
+
+    Linux wakes a worker while the caller still runs, and would queue it behind another worker,
+    which doubles the time of a short step. The environments keep the use of every core.
+    """
+    if sys.platform == "linux" and 1 < len(cores := os.sched_getaffinity(0)) <= workers:
+        _keep_to({sorted(cores)[worker % len(cores)]})
+        try:
+            return channel.receive(connection, _wait_on)
+        finally:
+            _keep_to(cores)
+    return channel.receive(connection, _wait_on)
+
+
+def _keep_to(cores: set[int]) -> None:
+    if sys.platform == "linux":
+        try:  # noqa: SIM105  # `suppress` would add a microsecond to each step.
+            os.sched_setaffinity(0, cores)
+        except OSError:  # A sandbox may forbid it, and a core may have been taken away.
+            pass
 
 
 def _wait_on() -> None:

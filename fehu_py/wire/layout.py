@@ -21,8 +21,10 @@ from fehu_py.wire.leaf_layouts import (
     integer_layout,
     read_count,
     read_each,
+    read_integers,
     sent_dtype,
     text_layout,
+    write_integers,
 )
 from fehu_py.wire.packed_layout import packed_layout
 
@@ -113,7 +115,7 @@ def _one_of_layout(space: Any) -> Layout:
 
 def _sequence_layout(space: Any, spec: specs.SequenceSpec) -> Layout:
     base, require_length, length_of = space.base, space._lengths.require, space._length_of
-    item = layout_of(base)
+    item, is_integers = layout_of(base), isinstance(spec.base, specs.DiscreteSpec)
     longest_packed = item.number_leaves and _MOST_PACKED_LEAVES // item.number_leaves
 
     @functools.cache
@@ -126,6 +128,8 @@ def _sequence_layout(space: Any, spec: specs.SequenceSpec) -> Layout:
         pieces.append(_row_count_piece(item, n))
         if spec.stack:
             _batch_layout(base, n).write(x, pieces)
+        elif is_integers and (piece := write_integers(base, base.dtype, x)):
+            pieces.append(piece)
         elif n <= longest_packed:
             as_tuple(n).write(x, pieces)
         else:
@@ -137,6 +141,8 @@ def _sequence_layout(space: Any, spec: specs.SequenceSpec) -> Layout:
         require_length(n)
         if spec.stack:
             return _batch_layout(base, n).read(data, at)
+        if is_integers and (items := read_integers(base, base.dtype, data, at, n)):
+            return items, at + n * item.fewest
         if n <= longest_packed:
             return as_tuple(n).read(data, at)
         return read_each(item.read, data, at, n)

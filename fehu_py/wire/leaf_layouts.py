@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
@@ -113,8 +113,12 @@ def array_layout(space: Space[Any], dtype: DType, shape: Shape) -> Layout:
 
 def integer_form(dtype: DType) -> struct.Struct:
     """Return the packer of one little-endian integer."""
+    return struct.Struct("<" + _struct_code(dtype))
+
+
+def _struct_code(dtype: DType) -> str:
     code = _STRUCT_CODES[dtype.itemsize]
-    return struct.Struct("<" + (code.upper() if dtype.kind == "u" else code))
+    return code.upper() if dtype.kind == "u" else code
 
 
 def integer_layout(space: Space[int], dtype: DType) -> Layout:
@@ -131,6 +135,21 @@ def integer_layout(space: Space[int], dtype: DType) -> Layout:
         return admit(unpack_from(data, at)[0], MEMBER), end
 
     return Layout(write, read, size, size, 1)
+
+
+def write_integers(space: Space[int], dtype: DType, items: Sequence[Any]) -> bytes | None:
+    """Write the items of a Sequence of a Discrete in one go, if they are plainly members."""
+    if set(map(type, items)) == {int} and min(items) in space and max(items) in space:
+        return struct.pack(f"<{len(items)}{_struct_code(dtype)}", *items)
+    return None
+
+
+def read_integers(
+    space: Space[int], dtype: DType, data: Buffer, at: int, n: int
+) -> tuple[int, ...] | None:
+    """Invert `write_integers`, in a message that has room for `n` of them."""
+    items = struct.unpack_from(f"<{n}{_struct_code(dtype)}", data, at)
+    return items if items and min(items) in space and max(items) in space else None
 
 
 def text_layout(space: Space[str], min_length: int, max_length: int, charset: str) -> Layout:

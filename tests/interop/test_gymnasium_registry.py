@@ -25,7 +25,7 @@ REGISTERED = [
 GAMES = [
     ("ALE/Pong-v5", {}),
     ("ALE/Breakout-v5", {"obs_type": "ram"}),
-    ("ALE/Seaquest-v5", {"obs_type": "grayscale", "continuous": True}),
+    ("ALE/Seaquest-v5", {"obs_type": "grayscale", "continuous": True, "full_action_space": True}),
 ]
 
 # Gymnasium's own warnings: old versions of an environment, and Acrobot on NumPy 2.6.

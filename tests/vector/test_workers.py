@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 from functools import partial
 
@@ -180,3 +181,19 @@ def test_the_timeout_covers_sending_to_a_worker_that_does_not_listen(make, monke
     os.kill(envs.call("pid")[0], signal.SIGSTOP)
     with pytest.raises(WorkerTimeoutError):
         envs.step(np.zeros((1, 2**21), np.float32))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux moves a waiting worker")
+def test_environments_may_use_every_core(make):
+    class Wide(Counter):
+        def cores(self):
+            return os.sched_getaffinity(0)
+
+    cores = os.sched_getaffinity(0)
+    two = set(sorted(cores)[:2])
+    os.sched_setaffinity(0, two)  # The workers inherit this, so they have no core to spare.
+    try:
+        envs = make([Wide] * 2)
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert envs.call("cores") == [two, two]

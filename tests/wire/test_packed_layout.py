@@ -55,3 +55,17 @@ def test_the_packed_and_the_general_layout_agree(data):
         assert result == expected
     else:
         assert packed.encode(result.unwrap()) == changed
+
+
+@given(st.lists(st.integers(-3, 4) | st.booleans(), max_size=5), st.sampled_from(["i1", "i8"]))
+def test_integers_travel_together_as_they_would_one_by_one(numbers, dtype):
+    base = fh.Discrete(6, start=-2, dtype=dtype)
+    codec = fh.wire.Codec(fh.Sequence(base))
+    message = codec.encode(())[:8] + len(numbers).to_bytes(8, "little")
+    message += np.array(numbers, f"<{dtype}").tobytes()
+    assert codec.decode(message) == codec.space.check(list(map(int, numbers)))
+    if numbers in codec.space:
+        assert codec.encode(numbers) == message
+    else:
+        with pytest.raises(fh.ElementError):
+            codec.encode(numbers)

@@ -54,7 +54,7 @@ def a_users_mistakes(env: Corridor) -> None:
     print(env.step(Move.LEFT).observation["cel"])  # error: typeddict-item
     print(env.step(Move.LEFT).done)  # error: attr-defined
     _, _, _, _ = env.step(Move.LEFT)  # error: misc
-    env.reset(0)  # error: call-arg
+    env.reset(sead=0)  # error: call-arg
 
 
 class BadObservations(Corridor):
