@@ -249,6 +249,7 @@ class Env(abc.ABC, Generic[Obs, Act]):
         """Start an episode. With no seed, the first one draws it from the `rng_scope` in force."""
         self.__require_open()
         options_argument(options)
+        is_reentered = self.__phase is _Phase.BROKEN and env_stream.get() is self.__rng
         if seed is not None:
             seed = int_argument("seed", seed, 0)
             self.__rng = self._seeded_stream(seed)
@@ -259,7 +260,8 @@ class Env(abc.ABC, Generic[Obs, Act]):
         try:
             result = self._reset(seed, options)
         except RecursionError as error:
-            error.__notes__ = ["reset calls _reset, so _reset must not call super().reset"]
+            if is_reentered and not hasattr(error, "__notes__"):
+                error.add_note("reset calls _reset, so _reset must not call super().reset")
             raise
         finally:
             env_stream.reset(token)
@@ -282,7 +284,7 @@ class Env(abc.ABC, Generic[Obs, Act]):
             running = False
         if not running:
             self.__refuse_step()
-        step = self._advance(self._checked_action(action))
+        step = self._unguarded_step(self._checked_action(action))
         observation = self._checked_observation(step[0])
         if observation is step[0]:
             return step
@@ -311,7 +313,7 @@ class Env(abc.ABC, Generic[Obs, Act]):
         return printable(type(self).__name__)
 
     @final
-    def _advance(self, action: Act) -> Step[Obs]:
+    def _unguarded_step(self, action: Act) -> Step[Obs]:
         """Step without the two space guards, for a wrapper or a batch that makes those checks."""
         if self.__phase is not _RUNNING:
             self.__refuse_step()
@@ -357,7 +359,7 @@ class Env(abc.ABC, Generic[Obs, Act]):
     def _seeded_stream(self, seed: int) -> Generator:
         return make_rng(seed)
 
-    def _simulator(self) -> Any:
+    def _innermost_of_any_library(self) -> Any:
         """Return the object that holds the state, beneath all wrappers of either library."""
         return self
 
@@ -435,15 +437,15 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
         return inner.step(action)
 
     @final
-    def _relay(self, action: InnerAct) -> Step[InnerObs]:
+    def _unguarded_inner_step(self, action: InnerAct) -> Step[InnerObs]:
         """Step `env` with the very action that `_step` got, and do not check it twice.
 
-        As with `_advance`, the observation is unchecked: it must go on to this layer's guard
+        As with `_unguarded_step`, the observation is unchecked: it must go on to this layer's guard
         untouched, or else through `env._checked_observation`.
         """
         env = self.env
         is_checked = env.action_space is self.action_space
-        return env._advance(action if is_checked else env._checked_action(action))
+        return env._unguarded_step(action if is_checked else env._checked_action(action))
 
     def _render(self) -> Any:
         return self.env.render()
@@ -451,8 +453,8 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
     def _close(self) -> None:
         self.env.close()
 
-    def _simulator(self) -> Any:
-        return self.env._simulator()
+    def _innermost_of_any_library(self) -> Any:
+        return self.env._innermost_of_any_library()
 
     def _seeded_stream(self, seed: int) -> Generator:
         # The inner layers get the same seed, and must not draw the same numbers as this one.

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import call
 from typing import Any, TypeAlias, assert_never
 
 from fehu_py import spec as specs
+from fehu_py.errors import ElementError, located
 from fehu_py.extras import needs_extra
 from fehu_py.numbers import CAST, Array, DType, to_array
 from fehu_py.spaces.base import Space
@@ -102,11 +104,17 @@ def _export_array(dtype: DType, x: Array) -> Array:
 
 
 def _export_tuple(exports: Sequence[Conversion], x: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple([export(part) for export, part in zip(exports, x, strict=True)])
+    return tuple(located(range(len(exports)), map(call, exports, x)))
 
 
 def _export_dict(exports: dict[str, Conversion], x: dict[str, Any]) -> dict[str, Any]:
-    return {key: export(x[key]) for key, export in exports.items()}
+    exported = {}
+    try:
+        for key, export in exports.items():
+            exported[key] = export(x[key])
+    except ElementError as error:
+        raise error.under(key) from None
+    return exported
 
 
 def _export_rows(export: Conversion, rows: Sequence[Any]) -> tuple[Any, ...]:

@@ -87,7 +87,11 @@ class FromGymnasium(Env[Obs, Act]):
         return self._observation(observation), info
 
     def _step(self, action: Act) -> Step[Obs]:
-        result = self.gymnasium_env.step(self._export_action(action))
+        try:
+            theirs = self._export_action(action)
+        except ElementError as error:
+            raise in_action(error, self) from None
+        result = self.gymnasium_env.step(theirs)
         observation, reward, terminated, truncated, info = self._values("step", 5, result)
         return Step(self._observation(observation), reward, terminated, truncated, info)
 
@@ -101,9 +105,11 @@ class FromGymnasium(Env[Obs, Act]):
         # The inner environment gets the same seed, and must not draw the same numbers as this one.
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0,)))
 
-    def _simulator(self) -> Any:
+    def _innermost_of_any_library(self) -> Any:
         inner = self.gymnasium_env.unwrapped
-        return inner.fehu_env._simulator() if isinstance(inner, ToGymnasium) else inner
+        return (
+            inner.fehu_env._innermost_of_any_library() if isinstance(inner, ToGymnasium) else inner
+        )
 
     def _values(self, call: str, count: int, result: object) -> tuple[Any, ...]:
         if not isinstance(result, tuple) or len(result) != count:

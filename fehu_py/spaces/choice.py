@@ -17,6 +17,7 @@ from fehu_py.numbers import INTEGER_TYPES, MEMBER, Rule, foreign_array
 from fehu_py.rng import random_below
 from fehu_py.spaces.derived import Derived
 from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.option_indices import OptionIndices
 from fehu_py.spec import DiscreteSpec
 from fehu_py.spec.spelling import spell_call, spell_items
 
@@ -51,7 +52,10 @@ class Choice(Derived[T, int]):
             if (first := self._find(option)) != index:
                 fault = "is not equal to itself" if first is None else f"repeats options[{first}]"
                 raise ArgumentError(f"options[{index}] {fault}")
-        super().__init__(Discrete(len(self._options), labels=labels))
+        if any(isinstance(option, enum.Enum) for option in self._options):
+            super().__init__(OptionIndices(self._options, labels))
+        else:
+            super().__init__(Discrete(len(self._options), labels=labels))
         self._is_partial = False  # `_sample` is overridden only to skip the conversions.
 
     @property

@@ -1,9 +1,7 @@
 """`Discrete`: a run of integers."""
 
-import enum
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from fehu_py import value
 from fehu_py.arguments import Integer
-from fehu_py.errors import ElementError, describe, located
+from fehu_py.errors import ElementError
 from fehu_py.frozen_arrays import with_leading_axis
 from fehu_py.numbers import FIT, INTEGER_TYPES, MEMBER, Array, DType, Rule, to_array, to_int
 from fehu_py.rng import random_below
@@ -85,12 +83,7 @@ class Discrete(Space[int]):
         return super().contains(x)
 
     def _admit(self, x: Any, rule: Rule) -> int:
-        if type(x) is int:
-            number = x
-        else:
-            if self._spec.labels is not None:
-                _refuse_option(self._spec, x)
-            number = to_int(x, self._spec.dtype, rule)
+        number = x if type(x) is int else to_int(x, self._spec.dtype, rule)
         if self._first <= number <= self._last or rule is FIT:
             return number
         is_below = number < self._first
@@ -142,50 +135,14 @@ class Discrete(Space[int]):
 
     def _make_batched(self, n: int) -> Space[Any]:
         nvec = with_leading_axis(np.array(self._n), n)
-        if self.labels is None:
-            return MultiDiscrete(nvec, start=self._first, dtype=self.dtype)
-        return _LabelledBatch(nvec, self._spec)
+        return MultiDiscrete(nvec, start=self._first, dtype=self.dtype)
 
     def _batch_length(self, batch: Any) -> int:
         return rows_length(batch, ())
 
     def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Array:
-        _refuse_options(self._spec, rows)
         return stack_arrays(rows, self._spec.dtype, (), out, writes)
 
     def _unstack_rows(self, batch: Any, n: int) -> Iterator[int]:
-        _refuse_options(self._spec, batch)
         numbers: list[int] = to_array(batch, self._spec.dtype, (n,), FIT).tolist()
         return iter(numbers)
-
-
-class _LabelledBatch(MultiDiscrete[Any]):
-    """The batch of a Discrete with labels, such as the one beneath a Choice."""
-
-    def __init__(self, nvec: Array, row: DiscreteSpec) -> None:
-        super().__init__(nvec, start=row.start, dtype=row.dtype)
-        self._row = row
-
-    contains = Space.contains
-
-    def _admit(self, x: Any, rule: Rule) -> Array:
-        _refuse_options(self._row, x)
-        return super()._admit(x, rule)
-
-
-def _refuse_option(spec: DiscreteSpec, x: object) -> None:
-    """Refuse an Enum member in place of its index, unless it equals that: it would be misread."""
-    if isinstance(x, enum.Enum):
-        names = spec.labels if spec.labels and x.name in spec.labels else [m.name for m in type(x)]
-        is_number = isinstance(x, int) and x.name in names
-        if not is_number or x.value != spec.start + names.index(x.name):
-            raise ElementError(
-                f"expected an index, got the option {describe(x.name)}: batches, plain data and "
-                "Gymnasium hold the indices of a Choice; concatenate and index_of give them"
-            )
-
-
-def _refuse_options(spec: DiscreteSpec, batch: object) -> None:
-    if spec.labels is not None and isinstance(batch, (list, tuple)):
-        if not INTEGER_TYPES.issuperset(map(type, batch)):
-            located(range(len(batch)), map(_refuse_option, repeat(spec), batch))

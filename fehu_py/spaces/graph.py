@@ -28,7 +28,7 @@ from fehu_py.spaces.masks import nested_masks
 from fehu_py.spaces.ragged import Ragged
 from fehu_py.spaces.tuple import sized_tuple
 from fehu_py.spec import GraphSpec
-from fehu_py.spec.composites import count_leaves
+from fehu_py.spec.composites import leaves_of
 from fehu_py.value import Value
 
 _DEFAULT_NODES = 10  # As in Gymnasium.
@@ -207,7 +207,7 @@ class Graph(Ragged[GraphInstance]):
     def _near_miss_values(self) -> list[Value]:
         node = _batch_of(self._nodes, self._nodes._some_edge_values()[:1])
         misses = [_graph_value(x) for x in stacking.batched(self._nodes, 1)._near_miss_values()]
-        if count_leaves(self._nodes._spec) == 1:
+        if len(list(leaves_of(self._nodes._spec))) == 1:
             # With no other leaf to disagree with, one row more or fewer is still a graph.
             misses = [miss for miss in misses if isinstance(self.unpack(miss), Err)]
         if self._edges is not None:

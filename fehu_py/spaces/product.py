@@ -233,7 +233,7 @@ class Product(Space[T]):
     def _unstack_rows(self, batch: Any, n: int) -> Iterator[T]:
         columns = self._each("_unstack_rows", self._plain._split(batch), repeat(n))
         if not columns:
-            return iter(located(range(n), map(self._join, repeat((), n))))
+            return map(self._join, repeat((), n))
         return self._join_columns(columns)
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import ClassVar, TypeAlias, assert_never, final
 
@@ -214,16 +214,23 @@ def children_of(spec: Spec) -> list[tuple[str | int, Spec]]:
             assert_never(spec)
 
 
-def count_leaves(spec: Spec) -> int:
-    """Count the parts that are left when every Tuple and Dict has been opened."""
+def leaves_of(spec: Spec) -> Iterator[Spec]:
+    """Give the parts that are left when every Tuple and Dict has been opened, lazily."""
     if isinstance(spec, TupleSpec | DictSpec):
-        return sum(count_leaves(child) for _, child in children_of(spec))
-    return 1
+        for _, child in children_of(spec):
+            yield from leaves_of(child)
+    else:
+        yield spec
+
+
+def has_leaves(spec: Spec) -> bool:
+    """Say whether a spec is more than a nest of empty Tuples and Dicts."""
+    return any(leaves_of(spec))
 
 
 def require_leaves(name: str, spec: Spec) -> None:
     """Refuse a spec whose batches would not show their length."""
-    if not count_leaves(spec):
+    if not has_leaves(spec):
         raise UnsupportedSpaceError(f"{name} has no leaves, so a batch of it has no length")
 
 

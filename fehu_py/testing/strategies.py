@@ -19,7 +19,7 @@ from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.graph import GraphInstance
 from fehu_py.spec import Spec
-from fehu_py.spec.composites import count_leaves
+from fehu_py.spec.composites import has_leaves
 from fehu_py.spec.leaves import DEFAULT_CHARSET, ArraySpec
 
 with needs_extra("hypothesis"):
@@ -196,12 +196,12 @@ def _specs(draw: st.DrawFn, depth: int, may_hold_graph: bool) -> Spec:
         case "Sequence":
             base, shortest = draw(children), draw(st.integers(0, 2))
             longest = draw(st.none() | st.integers(shortest, 3) | st.just(3))
-            stack = count_leaves(base) > 0 and draw(st.booleans())
+            stack = has_leaves(base) and draw(st.booleans())
             return kinds.SequenceSpec(base, shortest, longest, stack)
         case "OneOf":
             return kinds.OneOfSpec(draw(st.lists(children, min_size=1, max_size=3)))
         case _:
-            rows = children.filter(count_leaves)
+            rows = children.filter(has_leaves)
             return kinds.GraphSpec(draw(rows), draw(st.none() | rows))
 
 

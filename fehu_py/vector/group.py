@@ -59,7 +59,9 @@ class Group:
         for index, (factory, stream) in enumerate(zip(factories, streams, strict=True), first):
             with _blaming(index, "its factory"), _drawing_from(stream):
                 env = env_argument("what a factory returns", factory())
-                if (owner := owners.setdefault(id(env._simulator()), index)) != index:
+                if (
+                    owner := owners.setdefault(id(env._innermost_of_any_library()), index)
+                ) != index:
                     raise ArgumentError(f"it is the same object as environment {owner}")
                 self._envs.append(env)
         model = self._envs[0]
@@ -169,7 +171,7 @@ class Group:
 
     def _station(self, index: int, env: Env[Any, Any]) -> _Station:
         """Decide once which conversions an environment needs. Its types may be its own."""
-        advance: Callable[[Any], Step[Any]] = env._advance
+        advance: Callable[[Any], Step[Any]] = env._unguarded_step
         row = self._observations.row
         if not env.action_space._is_builtin:
             advance = partial(_advance_typed, env)
@@ -192,7 +194,7 @@ class Group:
 
 
 def _advance_typed(env: Env[Any, Any], action: Any) -> Step[Any]:
-    return env._advance(env.action_space._from_builtin(action))
+    return env._unguarded_step(env.action_space._from_builtin(action))
 
 
 def _typed_row(space: Space[Any], row: Callable[[Any], Any], observation: Any) -> Any:

@@ -37,7 +37,7 @@ class Noop(Wrapper[Obs, int]):
         return observation, info
 
     def _step(self, action: int) -> Step[Obs]:
-        return self._relay(action)
+        return self._unguarded_inner_step(action)
 
 
 class FireReset(Wrapper[Obs, int]):
@@ -61,7 +61,7 @@ class FireReset(Wrapper[Obs, int]):
         return observation, info
 
     def _step(self, action: int) -> Step[Obs]:
-        return self._relay(action)
+        return self._unguarded_inner_step(action)
 
 
 class EpisodicLife(Wrapper[Obs, Act]):

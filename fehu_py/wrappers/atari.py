@@ -47,7 +47,7 @@ class AtariEnv(Wrapper[NDArray[np.uint8], int]):
         super().__init__(game)
 
     def _step(self, action: int) -> Step[NDArray[np.uint8]]:
-        return self._relay(action)
+        return self._unguarded_inner_step(action)
 
 
 class AtariFrames(StackFrames[np.uint8, int]):

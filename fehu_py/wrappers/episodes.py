@@ -20,7 +20,7 @@ class TimeLimit(Wrapper[Obs, Act]):
         return self.env.reset(seed=seed, options=options)
 
     def _step(self, action: Act) -> Step[Obs]:
-        step = self._relay(action)
+        step = self._unguarded_inner_step(action)
         self._steps += 1
         if self._steps < self.max_episode_steps or step.terminated:
             return step
@@ -52,7 +52,7 @@ class RecordEpisodeStatistics(Wrapper[Obs, Act]):
         return start
 
     def _step(self, action: Act) -> Step[Obs]:
-        step = self._relay(action)
+        step = self._unguarded_inner_step(action)
         observation, reward, terminated, truncated, info = step
         self._return += reward
         self._steps += 1

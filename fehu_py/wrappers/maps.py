@@ -31,7 +31,7 @@ class MapObservation(Wrapper[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
         return self._f(observation), info
 
     def _step(self, action: Act) -> Step[Obs]:
-        observation, reward, terminated, truncated, info = self._relay(action)
+        observation, reward, terminated, truncated, info = self._unguarded_inner_step(action)
         mapped = self._f(self.env._checked_observation(observation))
         return step_of((mapped, reward, terminated, truncated, info))
 
@@ -44,7 +44,7 @@ class MapAction(Wrapper[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
         self._f = function_argument("f", f)
 
     def _step(self, action: Act) -> Step[Obs]:
-        return self.env._advance(self.env._checked_action(self._f(action)))
+        return self.env._unguarded_step(self.env._checked_action(self._f(action)))
 
 
 class MapReward(Wrapper[Obs, Act]):
@@ -57,7 +57,7 @@ class MapReward(Wrapper[Obs, Act]):
         self._f = function_argument("f", f)
 
     def _step(self, action: Act) -> Step[Obs]:
-        observation, reward, terminated, truncated, info = self._relay(action)
+        observation, reward, terminated, truncated, info = self._unguarded_inner_step(action)
         mapped = self._f(reward)
         if type(mapped) is float:
             return step_of((observation, mapped, terminated, truncated, info))
@@ -79,7 +79,7 @@ class ClipAction(Wrapper[Obs, NDArray[Scalar]], Generic[Obs, Scalar]):
     def _step(self, action: NDArray[Scalar]) -> Step[Obs]:
         # The guard has refused NaN, so what the inner Box clamps needs no second check.
         box: Any = self.env.action_space
-        return self.env._advance(box._clamp(action))
+        return self.env._unguarded_step(box._clamp(action))
 
 
 class ClipObservation(MapObservation[NDArray[Scalar], Act, NDArray[Scalar]], Generic[Scalar, Act]):

@@ -334,6 +334,10 @@ def test_a_stand_ins_arrays_reach_gymnasium_in_its_own_dtype():
     env.reset()
     env.step({"push": np.array([0.1])})
     assert inner.received in inner.action_space
+    env = from_gymnasium(inner, action_space=fh.Dict(push=fh.Box(0, 1e300, (1,), np.float64)))
+    env.reset()
+    with pytest.raises(fh.ElementError, match=r"^push\[0\]: .* does not fit float32.*in an action"):
+        env.step({"push": np.array([1e300])})
 
 
 @pytest.mark.parametrize(

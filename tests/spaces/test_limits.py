@@ -132,3 +132,10 @@ def test_near_misses_take_memory_in_proportion(make):
             tracemalloc.stop()
 
     assert peak(make(1000)) < 20 * peak(make(100))
+
+
+def test_a_tree_that_shares_its_parts_is_not_walked_to_build_a_graph():
+    space = fh.Discrete(2)
+    for _ in range(30):
+        space = fh.Tuple(space, space)
+    assert fh.Graph(space).spec.depth == fh.Sequence(space, stack=True).spec.depth == 31

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import enum
+import functools
 import pickle
 from typing import NotRequired, TypedDict
 
@@ -166,7 +167,6 @@ INDEX_READERS = {
         fh.Graph(space).check(([x], None, None)).unwrap()[0][0]
     ],
     "ragged": lambda space, x: next(fh.iterate(fh.OneOf(space), [(0, x)]))[1],
-    "twin": lambda space, x: space.options[fh.concatenate(fh.from_spec(space.spec), [x])[0]],
 }
 
 
@@ -179,7 +179,42 @@ def test_an_option_in_place_of_its_index_is_never_misread(read, labels):
     with pytest.raises(fh.ElementError, match="expected an index"):
         read(fh.Choice(list(reversed(FromZero))), FromZero.LEFT)
     assert read(fh.Choice(FromZero, labels=labels), FromZero.RIGHT) is FromZero.RIGHT
-    assert FromOne.LEFT in fh.Discrete(3)
+    with pytest.raises(fh.ElementError, match="expected an index"):
+        read(fh.Choice([FromZero.RIGHT, FromZero.STAY], labels=["r", "s"]), FromZero.RIGHT)
+    assert FromOne.LEFT in fh.Discrete(3, labels=labels)
+
+
+def unit(v):
+    return v / (np.linalg.norm(v) + 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("space", "converter"),
+    [
+        (fh.Box(-1, 1), unit),
+        (fh.Box(-1, 1, (3,), np.float64), unit),
+        (fh.Box(-1, 1, (3,), np.float16), lambda v: v / np.linalg.norm(v)),
+        (fh.Box(-2, 2, (8,)), lambda v: v - v.mean()),
+        (fh.Sequence(fh.Box(-1, 1, (3,)), max_length=3), lambda vs: tuple(map(unit, vs))),
+    ],
+)
+def test_normalising_is_never_taken_for_rescaling(space, converter):
+    cls = attrs.make_class("Normal", {"v": attrs.field(converter=converter)})
+    records, rng = fh.record(cls, v=space), np.random.default_rng(0)
+    for _ in range(200):
+        assert records.unpack(records.pack(records.sample(rng=rng))).unwrap() in records
+
+
+def test_rescaling_in_place_is_refused_too():
+    @dataclasses.dataclass
+    class Halved:
+        v: np.ndarray
+
+        def __post_init__(self):
+            self.v *= 0.5
+
+    space = fh.record(Halved, v=fh.Box(0, 1, (2,)))
+    assert "each time" in space.unpack(space.pack(Halved(np.ones(2, np.float32)))).reason
 
 
 def test_contains_and_check_agree_on_a_class_that_refuses_the_declared_type():
@@ -307,7 +342,13 @@ class OwnConstructor:
         self.a, self.b = a, b
 
 
-@pytest.mark.parametrize("cls", [InOrder, ByKeyword, OwnConstructor])
+class Decorated(InOrder):
+    @functools.wraps(InOrder.__init__)
+    def __init__(self, **fields):
+        super().__init__(**fields)
+
+
+@pytest.mark.parametrize("cls", [InOrder, ByKeyword, OwnConstructor, Decorated])
 def test_each_field_reaches_its_own_parameter(cls):
     space = fh.record(cls, a=fh.Discrete(1, start=1), b=fh.Discrete(1, start=2))
     assert space.sample() == cls(a=1, b=2)

@@ -6,7 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import fehu_py as fh
-from fehu_py.spec.composites import count_leaves
+from fehu_py.spec.composites import has_leaves
 from fehu_py.testing.strategies import elements, specs
 from fehu_py.transforms import flat_offsets
 from tests.sample_spaces import every_space, same_element
@@ -41,7 +41,7 @@ def check_flat_laws(space, rows):
     matrix = np.array([flat for _, flat in pairs], box.dtype).reshape(len(pairs), *box.shape)
     assert same_element(fh.unflatten_batch(space, matrix), batch)
     assert same_element(fh.unflatten_batch(space, matrix, argmax=True), batch)
-    if count_leaves(space.spec):
+    if has_leaves(space.spec):
         assert same_element(fh.flatten_batch(space, batch), matrix)
 
 
@@ -50,7 +50,7 @@ def check_batch_laws(space, rows):
     batched = fh.batch_space(space, len(rows))
     assert same_element(batched.check(batch).unwrap(), batch)
     assert same_element(fh.concatenate(space, rows, fh.create_empty_array(space, len(rows))), batch)
-    if count_leaves(space.spec):
+    if has_leaves(space.spec):
         assert same_element(list(fh.iterate(space, batch)), rows)
     else:
         with pytest.raises(fh.UnsupportedSpaceError, match="no leaves"):
@@ -86,7 +86,7 @@ def test_laws_over_named_spaces(space, n):
 
 @given(specs(), st.integers(0, 3))
 def test_the_rows_of_a_batched_sample_are_members(spec, n):
-    assume(count_leaves(spec))
+    assume(has_leaves(spec))
     space = fh.from_spec(spec)
     rows = list(fh.iterate(space, fh.batch_space(space, n).sample(rng=np.random.default_rng(0))))
     assert len(rows) == n
