@@ -49,11 +49,17 @@ class ArraySpace(Space[NDArray[ScalarT]]):
     """Arrays of one shape and dtype, with each item between its inclusive bounds."""
 
     _spec: ArraySpec
-    _dtype: np.dtype[Any]
 
     def __init__(self, spec: ArraySpec) -> None:
         super().__init__(spec)
-        self._shape, self._dtype = spec.shape, spec.dtype
+        self._shape = spec.shape
+        self._start_plans()
+
+    def _start_plans(self) -> None:
+        self._dtype: np.dtype[Any] = self._spec.dtype
+        # Chosen on first use. As cached properties they would add a fifth to a small `contains`.
+        self._within: BoundsTest | None = None
+        self._draw_one: ArraySampler | None = None
 
     @classmethod
     def _of(cls, spec: ArraySpec) -> Self:
@@ -84,44 +90,47 @@ class ArraySpace(Space[NDArray[ScalarT]]):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        del state["_dtype"]  # A copy of a dtype would fail the fast paths' test by `is`.
+        # A copy of a dtype would fail the fast paths' test by `is`.
+        del state["_dtype"], state["_within"], state["_draw_one"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._dtype = self._spec.dtype
+        self._start_plans()
 
-    @cached_property
-    def _within(self) -> BoundsTest:
-        return choose_bounds_test(self._spec.low, self._spec.high)
+    def _choose_within(self) -> BoundsTest:
+        self._within = choose_bounds_test(self._spec.low, self._spec.high)
+        return self._within
 
     @cached_property
     def _sampler(self) -> ArraySampler:
         return choose_sampler(self._spec.low, self._spec.high)
 
-    @cached_property
-    def _single_sampler(self) -> ArraySampler:
-        if not self._shape:
-            return lambda rng, shape: self._sampler(rng, (1,)).reshape(())
-        return table_sampler(self._spec) or self._sampler
+    def _choose_draw_one(self) -> ArraySampler:
+        if self._shape:
+            self._draw_one = table_sampler(self._spec) or self._sampler
+        else:
+            self._draw_one = lambda rng, shape: self._sampler(rng, (1,)).reshape(())
+        return self._draw_one
 
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
         # An array of the declared type needs no conversion, and a miss needs no message.
         if type(x) is _ndarray:
             if x.dtype is self._dtype:
-                return x.shape == self._shape and self._within(x)
+                return x.shape == self._shape and (self._within or self._choose_within())(x)
             if needs_cast(x.dtype, self._dtype):
                 return False
         try:
-            return self._within(to_array(x, self._dtype, self._shape, MEMBER))
+            array = to_array(x, self._dtype, self._shape, MEMBER)
         except Exception:
             return False
+        return (self._within or self._choose_within())(array)
 
     def _admit(self, x: Any, rule: Rule) -> Array:
         if type(x) is not _ndarray or x.dtype is not self._dtype or x.shape != self._shape:
             x = to_array(x, self._dtype, self._shape, rule)
-        if rule is FIT or self._within(x):
+        if rule is FIT or (self._within or self._choose_within())(x):
             return x  # type: ignore[no-any-return]
         low, high = self._spec.low, self._spec.high
         index = first_index(~inside(x, low, high))
@@ -132,7 +141,7 @@ class ArraySpace(Space[NDArray[ScalarT]]):
         raise (BoxBoundError if self._spec.kind == "Box" else ElementError)(reason, index)
 
     def _sample(self, rng: Generator) -> Array:
-        return self._single_sampler(rng, self._shape)
+        return (self._draw_one or self._choose_draw_one())(rng, self._shape)
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[Array]:
         return list(self._rows(self._sampler(rng, (n, *self._shape))))
