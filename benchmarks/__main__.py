@@ -29,6 +29,8 @@ def main() -> None:
                 print(f"{report.ratio(timing.speedup):>8}  {label}: {report.amounts(timing)}")
                 timings.append(timing)
     groups = report.grouped(timings)
+    if any(group.startswith("vector") for group, _ in groups):
+        print(f"\n{report.steps(groups)}")
     print(f"\n{report.table(groups)}\n\nMisses:\n{report.misses(groups)}\n\n{report.machine()}")
     if options.write:
         report.write_docs(groups)

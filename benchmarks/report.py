@@ -60,6 +60,20 @@ def misses(groups: Groups) -> str:
     return "\n".join(lines) or "None."
 
 
+def steps(groups: Groups) -> str:
+    """List each case that steps an environment, since a mean hides how they differ."""
+    lines = [
+        "| Work | Case | Peer | Our µs | Its µs | Our steps a second | Speed-up |",
+        "|---|---|---|--:|--:|--:|--:|",
+    ]
+    for (group, peer), timings in groups.items():
+        for t in timings if group.startswith(("guards", "wrappers", "vector")) else ():
+            rate = f"{round(1e6 / t.ours, -2):,.0f}"
+            cells = group, t.name, peer, f"{t.ours:.3g}", f"{t.peer:.3g}", rate, ratio(t.speedup)
+            lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
 def machine() -> str:
     cpu_info = Path("/proc/cpuinfo")
     models = re.findall(r"model name\s*: (.*)", cpu_info.read_text()) if cpu_info.exists() else []
@@ -107,6 +121,7 @@ def write_docs(groups: Groups) -> None:
     text = page.read_text("utf-8")
     for name, body in {
         "table": f"{table(groups)}\n\n{machine()}",
+        "steps": steps(groups),
         "misses": misses(groups),
     }.items():
         before, start, rest = text.partition(f"<!-- {name} -->\n")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 ROUNDS = 7
 # Seeds the randomly drawn spaces. Change it after tuning, so that they stay unseen.
-UNSEEN_SEED = 2
+UNSEEN_SEED = 3
 SECONDS_A_ROUND = 0.02
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
@@ -29,6 +28,7 @@ from fehu_py.spaces.array_rows import rows_length, stack_arrays
 from fehu_py.spaces.array_samplers import ArraySampler, choose_sampler, table_sampler
 from fehu_py.spaces.base import Space, Writes, expect_variant, out_of_bounds
 from fehu_py.spaces.bounds_tests import BoundsTest, choose_bounds_test, inside
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.clipping import refuse_nan, saturate
 from fehu_py.spec.bounds import spans
 from fehu_py.spec.leaves import ArraySpec
@@ -57,7 +57,7 @@ class ArraySpace(Space[NDArray[ScalarT]]):
 
     def _start_plans(self) -> None:
         self._dtype: np.dtype[Any] = self._spec.dtype
-        # Chosen on first use. As cached properties they would add a fifth to a small `contains`.
+        # Chosen on first use. A cached property would be slower to read, on every call.
         self._within: BoundsTest | None = None
         self._draw_one: ArraySampler | None = None
 

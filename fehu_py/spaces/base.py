@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import secrets
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -25,6 +25,7 @@ from fehu_py.errors import (
 from fehu_py.numbers import CAST, MEMBER, Array, DType, Rule, Shape
 from fehu_py.result import Err, Ok, Result
 from fehu_py.rng import ambient_rng, env_stream, make_rng
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spec import Spec
 from fehu_py.value import Value
 
@@ -207,7 +208,7 @@ class Space(Generic[T]):
         state = {
             name: item
             for name, item in (attributes | slots).items()
-            if not isinstance(getattr(type(self), name, None), cached_property)
+            if not isinstance(getattr(type(self), name, None), functools.cached_property)
         }
         state["_own_stream"] = self._own_stream and self._own_stream.bit_generator.state
         return state

@@ -4,7 +4,6 @@ import contextlib
 import enum
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
 from typing import Any, TypeVar, overload
 
 import attrs
@@ -15,6 +14,7 @@ from fehu_py.arguments import ordered_argument
 from fehu_py.errors import ArgumentError, ElementError, describe, printable
 from fehu_py.numbers import INTEGER_TYPES, MEMBER, Rule, foreign_array
 from fehu_py.rng import random_below
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.derived import Derived
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.option_indices import OptionIndices

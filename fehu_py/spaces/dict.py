@@ -14,7 +14,6 @@ from collections.abc import (
     Sequence,
     ValuesView,
 )
-from functools import cached_property
 from itertools import repeat
 from types import MappingProxyType
 from typing import Any, TypeVar
@@ -23,6 +22,7 @@ from fehu_py import value
 from fehu_py.arguments import bool_argument, fields_argument
 from fehu_py.errors import ElementError, describe
 from fehu_py.spaces.base import Space, expect_variant, space_argument
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.product import Product
 from fehu_py.spec import DictSpec
 from fehu_py.spec.spelling import spell_fields

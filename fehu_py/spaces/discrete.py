@@ -1,7 +1,6 @@
 """`Discrete`: a run of integers."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from fehu_py.rng import random_below
 from fehu_py.spaces.array_rows import rows_length, stack_arrays
 from fehu_py.spaces.array_samplers import ArraySampler, choose_sampler
 from fehu_py.spaces.base import Draw, Space, Writes, expect_variant, out_of_bounds
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.clipping import saturate
 from fehu_py.spaces.masks import Categories
 from fehu_py.spaces.multi_discrete import MultiDiscrete

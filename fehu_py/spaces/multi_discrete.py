@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from itertools import repeat
 from typing import Any, overload
 
@@ -16,6 +15,7 @@ from fehu_py.numbers import MEMBER, Array, Shape, first_index, shape_of
 from fehu_py.rng import random_below
 from fehu_py.spaces.array import ArraySpace, ScalarT
 from fehu_py.spaces.base import Draw, Space
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.masks import (
     Categories,
     blockwise_sampler,

@@ -6,7 +6,6 @@ import bisect
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from typing import Any, Literal, TypeVar, overload
 
 from numpy.random import Generator
@@ -16,6 +15,7 @@ from fehu_py.errors import ElementError, EmptyMaskError, FehuError, located
 from fehu_py.numbers import CAST, FIT, MEMBER, Rule
 from fehu_py.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.masks import allows_nothing, nested_masks
 from fehu_py.spaces.ragged import Ragged

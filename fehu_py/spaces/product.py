@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import chain, repeat
 from operator import attrgetter, call, itemgetter
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from fehu_py.errors import ArgumentError, ElementError, FehuError, located
 from fehu_py.numbers import Rule
 from fehu_py.spaces import numbering
 from fehu_py.spaces.base import Draw, Space, Writes
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.masks import mask_name, part_draws
 from fehu_py.spec import Spec
 from fehu_py.value import Null, Value

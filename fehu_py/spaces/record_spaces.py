@@ -3,7 +3,6 @@
 import inspect
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +20,7 @@ from fehu_py.errors import (
 from fehu_py.numbers import FIT
 from fehu_py.result import Err, Ok
 from fehu_py.spaces.base import Draw, Space
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.dict import Keyed, tuple_getter
 from fehu_py.spaces.masks import accepting_sampler, draw_accepted
 from fehu_py.spec.spelling import spell_items

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections.abc
 from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
 from itertools import cycle, islice, repeat
 from typing import Any, Literal, TypeVar, overload
 
@@ -16,6 +15,7 @@ from fehu_py.errors import ElementError, EmptyMaskError, describe, located
 from fehu_py.numbers import FIT, Rule, plain_items
 from fehu_py.spaces import numbering, stacking
 from fehu_py.spaces.base import Draw, Space, expect_variant, space_argument
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.masks import nested_masks
 from fehu_py.spaces.ragged import Ragged

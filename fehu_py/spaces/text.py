@@ -1,7 +1,6 @@
 """`Text`: strings over a set of characters."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -15,6 +14,7 @@ from fehu_py.numbers import FIT, MEMBER, Array, Rule
 from fehu_py.rng import random_letters, random_remainders
 from fehu_py.spaces import numbering
 from fehu_py.spaces.base import Draw, Writes, expect_variant
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.masks import Categories, nested_masks
 from fehu_py.spaces.ragged import Ragged

@@ -74,12 +74,12 @@ def flatten_space(space: Space[Any], *, dtype: DTypeLike | None = None) -> Box[A
     Box(0.0, 1.0, (3,))
     """
     layout, flat_dtype = _plan(space, dtype)
-    key = flatten_space, flat_dtype
-    if key not in space._plans:
+    plans, key = space._plans, (flatten_space, flat_dtype)
+    if key not in plans:
         low, high = np.zeros((2, layout.size), flat_dtype)
         layout.write_bounds(low, high)
-        space._plans[key] = Box(low, high, dtype=flat_dtype).spec
-    return Box._of(space._plans[key])
+        plans[key] = Box(low, high, dtype=flat_dtype).spec
+    return Box._of(plans[key])
 
 
 def flatten_batch(space: Space[Any], batch: Any, *, dtype: DTypeLike | None = None) -> NDArray[Any]:

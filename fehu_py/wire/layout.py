@@ -7,7 +7,6 @@ from fehu_py import spec as specs
 from fehu_py.arguments import DTYPES
 from fehu_py.errors import ElementError, FehuError
 from fehu_py.numbers import MEMBER, plain_items
-from fehu_py.spaces import stacking
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import GraphInstance, admit_links
 from fehu_py.spaces.tuple import Tuple
@@ -197,7 +196,7 @@ def _graph_layout(space: Any, nodes: Space[Any], edges: Space[Any] | None = None
 
 def _batch_layout(space: Space[Any], n: int) -> Layout:
     """Lay out a batch as what it is: an element of the batched space."""
-    return layout_of(stacking.batched(space, n))
+    return layout_of(space._batched(n))
 
 
 def _row_count_piece(row: Layout, n: int) -> bytes:
