@@ -22,7 +22,7 @@ from fehu_py.errors import (
     printable,
 )
 from fehu_py.numbers import CAST, to_array
-from fehu_py.rng import ambient_rng, env_stream, make_rng
+from fehu_py.rng import draw_seeds, env_stream, make_rng, side_rng
 from fehu_py.spaces.base import Space, rng_argument, space_argument
 from fehu_py.spaces.box import Box
 
@@ -364,8 +364,7 @@ class Env(abc.ABC, Generic[Obs, Act]):
         return self
 
     def __unseeded_stream(self) -> Generator:
-        # Inside another environment's reset, that one's seed must reproduce this one too.
-        return make_rng((env_stream.get() or ambient_rng()).integers(2**63))
+        return make_rng(*draw_seeds(1))
 
     def __current_phase(self) -> _Phase:
         try:
@@ -461,7 +460,7 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
         depth, inner = 1, self.env
         while isinstance(inner, Wrapper):
             depth, inner = depth + 1, inner.env
-        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(depth,)))
+        return side_rng(seed, (depth,))
 
 
 def in_action(error: ElementError, env: Env[Any, Any], advice: str = "") -> ElementError:

@@ -34,6 +34,18 @@ def make_rng(seed: Integer) -> Generator:
     return Generator(np.random.PCG64(int_argument("seed", seed, 0)))
 
 
+def side_rng(seed: int, key: tuple[int, ...]) -> Generator:
+    """Return a stream of this seed that is apart from `make_rng`'s, and from every other key's."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def draw_seeds(n: int) -> list[int]:
+    """Draw seeds for environments that were given none, from the scope in force."""
+    # Inside another environment's reset, that one's seed must reproduce these too.
+    seeds: list[int] = (env_stream.get() or ambient_rng()).integers(2**63, size=n).tolist()
+    return seeds
+
+
 @contextlib.contextmanager
 def rng_scope(seed: Integer) -> Iterator[Generator]:
     """Make unseeded spaces draw from one seeded stream, inside a `with` block.

@@ -18,7 +18,6 @@ from fehu_py.spec import Spec
 from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents import read_as
 from fehu_py.wire.json_text import parse_json
-from fehu_py.wire.messagepack import parse_messagepack
 
 _GYM = "gym:"
 _GYM_ID = re.compile(r"-v\d+$")
@@ -68,6 +67,8 @@ def _is_file(source: str) -> bool:
 
 
 def _read_file(source: str) -> Spec | EnvSpecs:
+    from fehu_py.wire.messagepack import parse_messagepack  # Only a file needs msgspec and cattrs.
+
     try:
         data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
     except OSError as error:

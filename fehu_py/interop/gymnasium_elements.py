@@ -75,9 +75,12 @@ def _element_exporter(spec: specs.Spec) -> Conversion:
 def batch_exporter(spec: specs.Spec) -> Conversion:
     """Return the conversion from a batch of this single spec to Gymnasium's batch."""
     match spec:
-        case specs.DiscreteSpec():
-            return partial(_export_array, spec.dtype)
-        case specs.BoxSpec() | specs.MultiBinarySpec() | specs.MultiDiscreteSpec():
+        case (
+            specs.DiscreteSpec()
+            | specs.BoxSpec()
+            | specs.MultiBinarySpec()
+            | specs.MultiDiscreteSpec()
+        ):
             return partial(_export_array, spec.dtype)
         case specs.TupleSpec() | specs.DictSpec():
             return _product_exporter(spec, batch_exporter)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.random import Generator
 
 from fehu_py.env import Env, Info, Step, Wrapper, env_argument, in_action
@@ -21,6 +20,7 @@ from fehu_py.extras import needs_extra
 from fehu_py.interop.gymnasium_elements import exporter, importer
 from fehu_py.interop.gymnasium_spaces import build_space, read_space
 from fehu_py.interop.gymnasium_stand_ins import crossing, require_same_form
+from fehu_py.rng import side_rng
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.from_spec import from_spec
 
@@ -103,7 +103,7 @@ class FromGymnasium(Env[Obs, Act]):
 
     def _seeded_stream(self, seed: int) -> Generator:
         # The inner environment gets the same seed, and must not draw the same numbers as this one.
-        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0,)))
+        return side_rng(seed, (0,))
 
     def _innermost_of_any_library(self) -> Any:
         inner = self.gymnasium_env.unwrapped

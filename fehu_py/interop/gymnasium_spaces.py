@@ -19,6 +19,7 @@ from fehu_py.errors import (
 )
 from fehu_py.extras import needs_extra
 from fehu_py.limits import MAX_SPACE_DEPTH
+from fehu_py.spec.composites import children_of
 
 with needs_extra("gymnasium"):
     import gymnasium
@@ -108,6 +109,8 @@ def build_space(spec: specs.Spec) -> spaces.Space[Any]:
 
 
 def _build(spec: specs.Spec) -> spaces.Space[Any]:
+    parts = dict(children_of(spec))
+    children = located(list(parts), map(build_space, parts.values()))
     match spec:
         case specs.DiscreteSpec(n, start, dtype):
             if dtype == np.int64:  # Gymnasium 1.2.0 has only this one, and no argument for it.
@@ -121,25 +124,18 @@ def _build(spec: specs.Spec) -> spaces.Space[Any]:
             return spaces.MultiDiscrete(nvec, dtype, start=starts)
         case specs.TextSpec(max_length, min_length, charset):
             return spaces.Text(max_length, min_length=min_length, charset=charset)
-        case specs.TupleSpec(children):
-            return spaces.Tuple(_build_each(dict(enumerate(children))))
+        case specs.TupleSpec():
+            return spaces.Tuple(children)
         case specs.DictSpec(fields):
             # Gymnasium would sort a mapping.
-            built = spaces.Dict(list(zip(fields, _build_each(dict(fields)), strict=True)))
+            built = spaces.Dict(list(zip(fields, children, strict=True)))
             built.sort_keys = False  # Or its `batch_space` would. Not every version takes it.
             return built
         case specs.SequenceSpec():
-            return spaces.Sequence(_build_each({"base": spec.base})[0], stack=spec.stack)
-        case specs.OneOfSpec(branches):
-            return spaces.OneOf(_build_each(dict(enumerate(branches))))
-        case specs.GraphSpec(nodes, edges):
-            if edges is None:
-                return spaces.Graph(_build_each({"node_space": nodes})[0], None)
-            node_space, edge_space = _build_each({"node_space": nodes, "edge_space": edges})
-            return spaces.Graph(node_space, edge_space)
+            return spaces.Sequence(children[0], stack=spec.stack)
+        case specs.OneOfSpec():
+            return spaces.OneOf(children)
+        case specs.GraphSpec():
+            return spaces.Graph(children[0], None if spec.edge_space is None else children[1])
         case _:
             assert_never(spec)
-
-
-def _build_each(children: dict[Any, specs.Spec]) -> list[spaces.Space[Any]]:
-    return located(list(children), map(build_space, children.values()))

@@ -21,6 +21,7 @@ from fehu_py.spaces.clipping import saturate
 from fehu_py.spaces.masks import Categories
 from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spec import DiscreteSpec
+from fehu_py.spec.leaves import bounds_of
 from fehu_py.value import Value
 
 # Below this, single draws beat the fixed cost of an array.
@@ -94,7 +95,7 @@ class Discrete(Space[int]):
 
     @cached_property
     def _sampler(self) -> ArraySampler:
-        return choose_sampler(np.array(self._first, self.dtype), np.array(self._last, self.dtype))
+        return choose_sampler(*bounds_of(self._spec))
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[int]:
         if n < _FEW_DRAWS:

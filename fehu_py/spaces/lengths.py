@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from fehu_py.arguments import int_argument
 from fehu_py.errors import ElementError
-from fehu_py.rng import random_below, random_remainders
+from fehu_py.rng import random_below
 from fehu_py.spaces.base import Draw
 from fehu_py.spaces.masks import allows_nothing
 
@@ -40,14 +40,6 @@ class Lengths:
         if self.longest is None:
             return self.shortest + rng.geometric(_CHANCE_TO_STOP) - 1
         return self.shortest + random_below(rng, self.longest - self.shortest + 1)
-
-    def draw_many(self, rng: Generator, n: int) -> list[int]:
-        """Draw `n` lengths."""
-        if self.longest is None:
-            return [self.draw(rng) for _ in range(n)]
-        extra = random_remainders(rng, self.longest - self.shortest + 1, (n,))
-        lengths: list[int] = (extra + self.shortest).tolist()
-        return lengths
 
     def masked(self, mask: Any, *, has_items: bool, weighted: bool) -> Draw[int]:
         """Return the sampler for None, one length or a list of lengths to choose from.

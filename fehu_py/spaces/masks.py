@@ -37,8 +37,7 @@ def read_mask_array(mask: object, dtype: DType, shape: Shape, weighted: bool) ->
     try:
         return to_array(mask, dtype, shape, CAST)
     except ElementError as error:
-        place = format_path((mask_name(weighted), *error.path))
-        raise ArgumentError(f"{place}: {error.reason}") from None
+        raise ArgumentError(str(error.under(mask_name(weighted)))) from None
 
 
 def read_weights(mask: object, shape: Shape, weighted: bool) -> Array:

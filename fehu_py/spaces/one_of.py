@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar, overload
 from numpy.random import Generator
 
 from fehu_py import value
-from fehu_py.errors import ElementError, EmptyMaskError, FehuError, located
+from fehu_py.errors import ElementError, EmptyMaskError, FehuError, located, under
 from fehu_py.numbers import CAST, FIT, MEMBER, Rule
 from fehu_py.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
@@ -247,7 +247,8 @@ class OneOf(Ragged[T]):
 
     def _unpack(self, v: Value) -> Any:
         tag, item = sized_tuple(expect_variant(v, value.List).items, 2)
-        [number] = located([0], map(expect_variant, [tag], [value.Int]))
+        with under(0):
+            number = expect_variant(tag, value.Int)
         index, item = self._branch((number.value, item), MEMBER)
         return index, _second(self._subspaces[index]._unpack, item)
 

@@ -123,7 +123,8 @@ class Text(Ragged[str]):
         return self._spell(random_remainders(rng, len(self.charset), (length,)))
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[str]:
-        ends = list(accumulate(self._lengths.draw_many(rng, n), initial=0))
+        lengths = self._shortest + random_remainders(rng, self._longest - self._shortest + 1, (n,))
+        ends = list(accumulate(lengths.tolist(), initial=0))
         text = self._any_text(rng, ends[-1])
         return [text[start:end] for start, end in pairwise(ends)]
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fehu_py.arguments import DTYPE_NAMES, DTYPES, shape_argument
-from fehu_py.errors import ArgumentError, ElementError, format_path
+from fehu_py.errors import ArgumentError, ElementError, format_path, format_problem
 from fehu_py.frozen_arrays import compact, core_of, stretch
 from fehu_py.numbers import (
     CAST,
@@ -42,7 +42,7 @@ def read_numbers(name: str, x: object, dtype: DType, shape: Shape, rule: Rule) -
         return compact(to_array(x, dtype, given, rule), shape)
     except ElementError as error:
         reason = error.reason.removesuffix(CAST_HINT)
-        raise ArgumentError(f"{format_path((name, *error.path))}: {reason}") from None
+        raise ArgumentError(format_problem((name, *error.path), reason)) from None
 
 
 def read_box_bounds(low: object, high: object, dtype: DType, shape: Shape) -> tuple[Array, Array]:

@@ -207,6 +207,13 @@ class MultiDiscreteSpec(SpecBase):
 ArraySpec: TypeAlias = BoxSpec | MultiBinarySpec | MultiDiscreteSpec
 
 
+def bounds_of(spec: DiscreteSpec | ArraySpec) -> tuple[Array, Array]:
+    """Return the inclusive bounds in the spec's dtype. Those of a Discrete have no axes."""
+    if isinstance(spec, DiscreteSpec):
+        return np.array(spec.start, spec.dtype), np.array(spec.start + spec.n - 1, spec.dtype)
+    return spec.low, spec.high
+
+
 def _array_identity(spec: ArraySpec) -> Iterable[Part]:
     bounds = *bound_parts(spec.low), *bound_parts(spec.high)
     return DTYPE_NAMES[spec.dtype], shape_part(spec.shape), *bounds

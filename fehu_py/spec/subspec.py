@@ -6,7 +6,7 @@ from typing import assert_never
 import numpy as np
 
 from fehu_py.frozen_arrays import core_of
-from fehu_py.numbers import Array
+from fehu_py.numbers import Array, needs_cast
 from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,
@@ -24,6 +24,7 @@ from fehu_py.spec.leaves import (
     MultiBinarySpec,
     MultiDiscreteSpec,
     TextSpec,
+    bounds_of,
 )
 
 
@@ -90,7 +91,9 @@ def _empty_batch_fits(a: Spec, b: Spec) -> bool:
     if isinstance(a, TupleSpec | DictSpec):
         return _parts_fit(a, b, _empty_batch_fits)
     if isinstance(a, DiscreteSpec | ArraySpec):
-        return isinstance(b, DiscreteSpec | ArraySpec) and _form_fits(_bounds(a)[0], _bounds(b)[0])
+        return isinstance(b, DiscreteSpec | ArraySpec) and _form_fits(
+            bounds_of(a)[0], bounds_of(b)[0]
+        )
     return a.kind == b.kind
 
 
@@ -102,19 +105,12 @@ def _labels_fit(a: DiscreteSpec | ArraySpec, b: DiscreteSpec | ArraySpec) -> boo
     return a.labels == b.labels[a.start - b.start :][: a.n]
 
 
-def _bounds(spec: DiscreteSpec | ArraySpec) -> tuple[Array, Array]:
-    if isinstance(spec, DiscreteSpec):
-        return np.array(spec.start, spec.dtype), np.array(spec.start + spec.n - 1, spec.dtype)
-    return spec.low, spec.high
-
-
 def _form_fits(a: Array, b: Array) -> bool:
-    takes_dtype = a.dtype.kind != "f" or (b.dtype.kind == "f" and a.itemsize <= b.itemsize)
-    return takes_dtype and a.shape == b.shape
+    return a.shape == b.shape and not needs_cast(a.dtype, b.dtype)
 
 
 def _numbers_fit(a: DiscreteSpec | ArraySpec, b: DiscreteSpec | ArraySpec) -> bool:
-    (low, high), (floor, ceiling) = _bounds(a), _bounds(b)
+    (low, high), (floor, ceiling) = bounds_of(a), bounds_of(b)
     if not _form_fits(low, floor):
         return False
     low, high, floor, ceiling = map(core_of, (low, high, floor, ceiling))

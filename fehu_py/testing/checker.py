@@ -6,13 +6,13 @@ import contextlib
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
 from numpy.random import Generator
 
 from fehu_py.arguments import Integer, function_argument, int_argument
 from fehu_py.env import Env, Info
 from fehu_py.errors import ArgumentTypeError, EmptyMaskError, FehuError, describe
 from fehu_py.extras import is_gymnasiums
+from fehu_py.rng import side_rng
 from fehu_py.testing.actions import choose_action, edge_actions, mask_must_fit, published_mask
 from fehu_py.testing.episode import CannotContinue, Episode, Outcome
 from fehu_py.testing.report import Finding, Report
@@ -103,7 +103,7 @@ class _Checker:
         return Report(tuple(self._findings.values()), self._episodes, self._steps)
 
     def _play(self, episode: Episode, edge: Value | None) -> None:
-        rng = np.random.default_rng(np.random.SeedSequence(episode.seed, spawn_key=_ACTION_STREAM))
+        rng = side_rng(episode.seed, _ACTION_STREAM)
         episode.reset()
         while not episode.has_ended and len(episode.actions) < self._max_steps:
             episode.step(self._next_action(episode, edge, rng))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fehu_py.arguments import Integer, int_argument, ordered_argument
-from fehu_py.errors import ArgumentError, ArgumentTypeError, ElementError, describe, format_path
+from fehu_py.errors import ArgumentError, ArgumentTypeError, ElementError, describe
 from fehu_py.numbers import CAST, MEMBER
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
@@ -140,6 +140,5 @@ def _read_table(target: MultiDiscrete[Any], options: Mapping[Any, object]) -> di
         try:
             table[index] = target._admit(row, MEMBER).tolist()
         except ElementError as error:
-            place = format_path(("options", index, *error.path))
-            raise ArgumentError(f"{place}: {error.reason}") from None
+            raise ArgumentError(str(error.under("options", index))) from None
     return table

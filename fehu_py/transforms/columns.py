@@ -132,7 +132,7 @@ class Columns:
     def __init__(self, space: Space[Any]) -> None:
         self._space = space._builtin
         self._is_leaf = not isinstance(self._space, Product)
-        self.split = _splitter(self._space)
+        self._split = _splitter(self._space)
         self.columns = list(_columns_of(self._space, ()))
         self._cell_makers = [column.cell for column in self.columns]
         # What `pack` takes for each element. A lone cell needs no list, and so no call around it.
@@ -140,7 +140,7 @@ class Columns:
 
     def cells(self, x: Any) -> list[bytes]:
         """Take an element apart."""
-        parts = self.split(x)
+        parts = self._split(x)
         cells: list[bytes] = []
         try:
             for make in self._cell_makers:  # `located`, written out for the hot path.
@@ -166,7 +166,7 @@ class Columns:
         """
         n = shares[-1].stop
         pieces: list[list[Packed]] = [[] for _ in shares]
-        for position, part in enumerate(self.split(batch)):
+        for position, part in enumerate(self._split(batch)):
             column = self.columns[position]
             try:
                 part = column.leaf._batched(n)._admit(part, CAST)

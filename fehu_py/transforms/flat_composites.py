@@ -7,7 +7,7 @@ from typing import Any, assert_never
 import numpy as np
 
 from fehu_py import spec as specs
-from fehu_py.errors import ElementError, FehuError, UnsupportedSpaceError, located
+from fehu_py.errors import ElementError, FehuError, UnsupportedSpaceError, located, under
 from fehu_py.numbers import CAST, FIT, Array, DType
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.discrete import Discrete
@@ -48,7 +48,8 @@ def flat_layout_of(builtin: Space[Any]) -> FlatLayout:
                     "a Sequence with no max_length has no flat vector: "
                     "give it a max_length, or flatten its items one by one"
                 )
-            [item] = located(["base"], map(flat_layout_of, [space.base]))
+            with under("base"):
+                item = flat_layout_of(space.base)
             return SequenceLayout(space, item, spec.max_length)
         case specs.GraphSpec():
             raise UnsupportedSpaceError(

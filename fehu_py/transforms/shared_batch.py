@@ -139,10 +139,11 @@ class _Messages:
     """Where a column's messages lie: each slot is a length, and room for the longest."""
 
     def __init__(self, column: MessageColumn, offset: int) -> None:
-        with under(*column.path):
-            _require_bounded(column.leaf.spec)
+        if (most := column.codec.max_size) is None:
+            with under(*column.path):
+                _require_bounded(column.leaf.spec)
         self._column, self._offset = column, offset
-        self.stride = _LENGTH.size + (column.codec.max_size or 0)
+        self.stride = _LENGTH.size + (most or 0)
         self._blank = b""
 
     def put(self, memory: mmap, i: int, message: bytes) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fehu_py.arguments import Integer, options_argument, text_argument
 from fehu_py.env import Act, Env, Info, Obs
 from fehu_py.errors import ArgumentError, ArgumentTypeError, StateError, describe
-from fehu_py.rng import ambient_rng, env_stream
+from fehu_py.rng import draw_seeds
 from fehu_py.spaces.base import Space
 from fehu_py.transforms import batch_space
 from fehu_py.transforms.columns import Columns, Packed
@@ -82,7 +82,7 @@ class BaseVectorEnv(Generic[Obs, Act]):
         requests = [
             (share.start, own, streams, self.autoreset == "same_step")
             for share, (own, streams) in zip(
-                self._shares, self._dealt(factories, _streams(n)), strict=True
+                self._shares, self._dealt(factories, draw_seeds(n)), strict=True
             )
         ]
         replies = self._transport.ask("build", requests, timeout)
@@ -115,7 +115,7 @@ class BaseVectorEnv(Generic[Obs, Act]):
         options_argument(options)
         if options is not None and "reset_mask" in options:  # Gymnasium's way to reset only some.
             raise ArgumentError("reset_mask is not supported: episodes that end reset themselves")
-        streams = _streams(n) if None in seeds and not self._has_been_reset else [None] * n
+        streams = draw_seeds(n) if None in seeds and not self._has_been_reset else [None] * n
         requests = [(*own, options) for own in self._dealt(seeds, streams)]
         result = self._ask("reset", requests, self._reset_result)
         self._has_been_reset = True
@@ -226,9 +226,3 @@ class BaseVectorEnv(Generic[Obs, Act]):
         finally:
             if self._shared is not None:
                 self._shared.close()
-
-
-def _streams(n: int) -> list[int]:
-    """Draw a number for each environment's unseeded stream, from the scope in force."""
-    numbers: list[int] = (env_stream.get() or ambient_rng()).integers(2**63, size=n).tolist()
-    return numbers

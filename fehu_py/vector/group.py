@@ -59,9 +59,8 @@ class Group:
         for index, (factory, stream) in enumerate(zip(factories, streams, strict=True), first):
             with _blaming(index, "its factory"), _drawing_from(stream):
                 env = env_argument("what a factory returns", factory())
-                if (
-                    owner := owners.setdefault(id(env._innermost_of_any_library()), index)
-                ) != index:
+                owner = owners.setdefault(id(env._innermost_of_any_library()), index)
+                if owner != index:
                     raise ArgumentError(f"it is the same object as environment {owner}")
                 self._envs.append(env)
         model = self._envs[0]

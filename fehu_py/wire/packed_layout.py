@@ -13,6 +13,7 @@ import numpy as np
 from fehu_py.numbers import MEMBER, DType, Shape
 from fehu_py.spaces.base import Space
 from fehu_py.spec import DictSpec, DiscreteSpec, TupleSpec
+from fehu_py.spec.leaves import bounds_of
 from fehu_py.wire.leaf_layouts import Buffer, Layout, integer_form
 from fehu_py.wire.packed_bounds import Lane, lanes_of, packed_bounds_test
 
@@ -61,11 +62,10 @@ class _Plan:
         if isinstance(spec, TupleSpec | DictSpec):
             return _product(space, [self.add(child) for child in space._subspaces])
         if isinstance(spec, DiscreteSpec):
-            low, high = np.array([[spec.start], [spec.start + spec.n - 1]], spec.dtype)
             calls = _integer(space, spec.dtype, offset)
         else:
-            low, high = spec.low, spec.high
             calls = _array(space, spec.dtype, spec.shape, offset)
+        low, high = bounds_of(spec)
         self.lanes += lanes_of(low, high)
         self._size += low.nbytes
         return calls

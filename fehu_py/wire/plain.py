@@ -7,7 +7,7 @@ from typing import Any, TypeVar, assert_never
 import numpy as np
 
 from fehu_py import spec as specs
-from fehu_py.errors import ElementError, FehuError, describe, located
+from fehu_py.errors import ElementError, FehuError, describe, located, under
 from fehu_py.numbers import MEMBER, innermost_items
 from fehu_py.result import Err, Ok, Result
 from fehu_py.spaces.base import Space, space_argument
@@ -79,7 +79,8 @@ def _restored(spec: Spec, data: Any, is_batch: bool) -> object:
             index, item = data if is_list and len(data) == 2 else (None, None)
             if not isinstance(index, int) or not 0 <= index < len(branches):
                 return data
-            return index, *located([1], map(_restored, [branches[index]], [item], [False]))
+            with under(1):
+                return index, _restored(branches[index], item, False)
         case specs.GraphSpec():
             return _restored_graph(spec, data)
         case specs.DiscreteSpec() | specs.MultiBinarySpec() | specs.MultiDiscreteSpec():

@@ -1,6 +1,5 @@
 """Wrappers that decide where the episodes of an arcade game start and end."""
 
-import copy
 from typing import Any
 
 from fehu_py.arguments import int_argument
@@ -8,6 +7,7 @@ from fehu_py.env import Act, Env, Info, Obs, Step, Wrapper, env_argument
 from fehu_py.errors import ElementError, UnsupportedSpaceError, describe
 from fehu_py.numbers import INTEGER_TYPES
 from fehu_py.spaces.discrete import Discrete
+from fehu_py.wrappers.copies import copy_of
 from fehu_py.wrappers.needs import require_action
 
 # A game that ends at every press of FIRE must not keep `reset` from returning.
@@ -91,13 +91,8 @@ class EpisodicLife(Wrapper[Obs, Act]):
             return step
         observation, reward, terminated, truncated, info = step
         if not (terminated or truncated):
-            self._next_start = self._copy_of(observation), info
+            self._next_start = copy_of(self.env.observation_space, observation), info
         return Step(observation, reward, True, truncated, info)
-
-    def _copy_of(self, observation: Obs) -> Obs:
-        # By way of the built-in, since a copy of a Choice's option may be no member.
-        space = self.env.observation_space
-        return space._from_builtin(copy.deepcopy(space._to_builtin(observation)))
 
     def _lives_in(self, info: Info) -> int:
         lives: Any = info.get("lives")

@@ -13,7 +13,7 @@ from fehu_py.arguments import int_argument, shape_argument
 from fehu_py.env import Act, Env, Info, Step, Wrapper, step_of
 from fehu_py.numbers import Array
 from fehu_py.spaces.box import Box
-from fehu_py.spec import DiscreteSpec
+from fehu_py.wrappers.copies import copy_of
 from fehu_py.wrappers.maps import Scalar
 from fehu_py.wrappers.needs import box_of
 
@@ -46,9 +46,7 @@ class MaxAndSkip(Wrapper[NDArray[Scalar], Act], Generic[Scalar, Act]):
 
     def _repeat(self, action: Act) -> Step[Array]:
         """Step with a copy of the action, since an environment may change its argument."""
-        space = self.action_space
-        is_immutable = type(space.spec) is DiscreteSpec
-        return self.env.step(action if is_immutable else space._unpack(space._pack(action)))
+        return self.env.step(copy_of(self.action_space, action))
 
 
 class StackFrames(Wrapper[NDArray[Scalar], Act], Generic[Scalar, Act]):
