@@ -53,7 +53,10 @@ def real_argument(name: str, x: object, wanted: str) -> float:
     """Return `x` as a Python float. A bool is no number here. `wanted` says what it stands for."""
     if isinstance(x, bool) or not isinstance(x, numbers.Real):
         raise ArgumentTypeError(f"{name} must be {wanted}, got {describe(x)}")
-    return float(x)
+    try:
+        return float(x)
+    except OverflowError:
+        raise ArgumentError(f"{name} must be {wanted}, got {describe(x)}") from None
 
 
 def function_argument(name: str, x: T, wanted: str = "a function") -> T:

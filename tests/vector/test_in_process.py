@@ -43,6 +43,7 @@ def test_each_kind_alone_gives_the_trajectory_of_single_environments(make, space
         ({"workers": True}, fh.ArgumentTypeError, "workers"),
         ({"timeout": 0}, fh.ArgumentError, "timeout"),
         ({"timeout": float("nan")}, fh.ArgumentError, "timeout"),
+        ({"timeout": 10**400}, fh.ArgumentError, "timeout"),
         ({"timeout": "1"}, fh.ArgumentTypeError, "timeout"),
         ({"autoreset": "never"}, fh.ArgumentError, "autoreset"),
     ],

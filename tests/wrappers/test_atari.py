@@ -170,6 +170,7 @@ def test_a_game_has_several_spellings_and_renders(name):
         ({"sticky_actions": 1.5}, "sticky_actions"),
         ({"sticky_actions": float("nan")}, "sticky_actions"),
         ({"sticky_actions": True}, "sticky_actions"),
+        ({"sticky_actions": 10**400}, "sticky_actions"),
         ({"clip_reward": "no"}, "clip_reward"),
         ({"render_mode": "ansi"}, "render_mode"),
     ],
