@@ -7,7 +7,10 @@ import warnings
 from benchmarks import report
 from benchmarks.timing import Case, measure
 
-SUITES = "spaces", "transforms", "codec", "envs", "vector", "footprint", "scaling"
+SUITES = (
+    *("spaces", "transforms", "codec", "envs", "vector", "batched", "remote", "episodes"),
+    *("footprint", "scaling"),
+)
 
 
 def main() -> None:

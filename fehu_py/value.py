@@ -20,7 +20,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fehu_py.arguments import (
+from fehu_py._core.arguments import (
     DTYPES,
     Integer,
     bool_argument,
@@ -31,10 +31,18 @@ from fehu_py.arguments import (
     shape_argument,
     text_argument,
 )
-from fehu_py.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
-from fehu_py.frozen_arrays import PortableArray, freeze
-from fehu_py.limits import MAX_VALUE_DEPTH
-from fehu_py.numbers import FIT, MEMBER, Array, array_argument, foreign_array, shape_of, to_array
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
+from fehu_py._core.frozen_arrays import PortableArray, freeze
+from fehu_py._core.limits import MAX_VALUE_DEPTH
+from fehu_py._core.numbers import (
+    FIT,
+    MEMBER,
+    Array,
+    array_argument,
+    foreign_array,
+    shape_of,
+    to_array,
+)
 
 __all__ = [
     "Bool",

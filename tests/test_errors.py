@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import fehu_py as fh
-from fehu_py.extras import needs_extra
+from fehu_py._core.extras import needs_extra
 
 BUILTIN_OF = {
     fh.ArgumentError: ValueError,

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from fehu_py import __version__
+from fehu_py._core.errors import FehuError, describe_exception, printable
 from fehu_py.cli import commands
-from fehu_py.errors import FehuError, describe_exception, printable
 
 __all__ = ["main"]
 

@@ -9,14 +9,14 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import attrs
 
+from fehu_py._core.errors import ArgumentError, printable
 from fehu_py.cli.sources import load_specs, open_env, space_of
 from fehu_py.cli.tree import format_tree
-from fehu_py.errors import ArgumentError, printable
 from fehu_py.spaces.base import Space
 from fehu_py.spec import diff_spec
 from fehu_py.testing import Finding, check_env
 from fehu_py.wire import EnvSpecs, to_json, to_plain
-from fehu_py.wire.json_text import format_json
+from fehu_py.wire.documents.json_text import format_json
 
 CHECK_DEFAULTS: Final = {
     name: parameter.default for name, parameter in inspect.signature(check_env).parameters.items()

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fehu_py.env import Env
-from fehu_py.errors import ArgumentError, FehuError, describe, describe_exception, under
-from fehu_py.extras import is_gymnasiums, needs_extra
+from fehu_py._core.errors import ArgumentError, FehuError, describe, describe_exception, under
+from fehu_py._core.extras import is_gymnasiums, needs_extra
+from fehu_py.env.base import Env
 from fehu_py.spaces.base import Space
 from fehu_py.spec import Spec
 from fehu_py.wire import EnvSpecs
-from fehu_py.wire.documents import read_as
-from fehu_py.wire.json_text import parse_json
+from fehu_py.wire.documents.api import read_as
+from fehu_py.wire.documents.json_text import parse_json
 
 _GYM = "gym:"
 _GYM_ID = re.compile(r"-v\d+$")
@@ -67,7 +67,9 @@ def _is_file(source: str) -> bool:
 
 
 def _read_file(source: str) -> Spec | EnvSpecs:
-    from fehu_py.wire.messagepack import parse_messagepack  # Only a file needs msgspec and cattrs.
+    from fehu_py.wire.documents.messagepack import (
+        parse_messagepack,  # Only a file needs msgspec and cattrs.
+    )
 
     try:
         data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()

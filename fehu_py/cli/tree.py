@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, assert_never
 
 from fehu_py import spec as specs
-from fehu_py.arguments import DTYPE_NAMES
-from fehu_py.errors import FehuError, Path, describe, format_path, printable
-from fehu_py.frozen_arrays import core_of
-from fehu_py.numbers import Array
+from fehu_py._core.arguments import DTYPE_NAMES
+from fehu_py._core.errors import FehuError, Path, describe, format_path, printable
+from fehu_py._core.frozen_arrays import core_of
+from fehu_py._core.numbers import Array
 from fehu_py.spec import Spec, fingerprint
 from fehu_py.spec.composites import children_of
 from fehu_py.spec.leaves import DEFAULT_CHARSET

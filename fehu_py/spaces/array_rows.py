@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fehu_py.errors import ArgumentError, ElementError, describe
-from fehu_py.numbers import FIT, INTEGER_TYPES, Array, DType, Shape, shape_of, to_array
+from fehu_py._core.errors import ArgumentError, ElementError, describe
+from fehu_py._core.numbers import FIT, INTEGER_TYPES, Array, DType, Shape, shape_of, to_array
 from fehu_py.spaces.base import Writes
 
 _SMALL_BYTES = 16_384

@@ -11,8 +11,8 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from fehu_py.arguments import Integer, int_argument
-from fehu_py.errors import (
+from fehu_py._core.arguments import Integer, int_argument
+from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
     ElementError,
@@ -22,9 +22,9 @@ from fehu_py.errors import (
     describe_exception,
     located,
 )
-from fehu_py.numbers import CAST, MEMBER, Array, DType, Rule, Shape
-from fehu_py.result import Err, Ok, Result
-from fehu_py.rng import ambient_rng, env_stream, make_rng
+from fehu_py._core.numbers import CAST, MEMBER, Array, DType, Rule, Shape
+from fehu_py._core.result import Err, Ok, Result
+from fehu_py._core.rng import ambient_rng, env_stream, make_rng
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spec import Spec
 from fehu_py.value import Value

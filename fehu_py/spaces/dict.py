@@ -19,8 +19,8 @@ from types import MappingProxyType
 from typing import Any, TypeVar
 
 from fehu_py import value
-from fehu_py.arguments import bool_argument, fields_argument
-from fehu_py.errors import ElementError, describe
+from fehu_py._core.arguments import bool_argument, fields_argument
+from fehu_py._core.errors import ElementError, describe
 from fehu_py.spaces.base import Space, expect_variant, space_argument
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.product import Product

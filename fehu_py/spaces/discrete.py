@@ -8,18 +8,18 @@ from numpy.random import Generator
 from numpy.typing import DTypeLike
 
 from fehu_py import value
-from fehu_py.arguments import Integer
-from fehu_py.errors import ElementError
-from fehu_py.frozen_arrays import with_leading_axis
-from fehu_py.numbers import FIT, INTEGER_TYPES, MEMBER, Array, DType, Rule, to_array, to_int
-from fehu_py.rng import random_below
+from fehu_py._core.arguments import Integer
+from fehu_py._core.errors import ElementError
+from fehu_py._core.frozen_arrays import with_leading_axis
+from fehu_py._core.numbers import FIT, INTEGER_TYPES, MEMBER, Array, DType, Rule, to_array, to_int
+from fehu_py._core.rng import random_below
 from fehu_py.spaces.array_rows import rows_length, stack_arrays
-from fehu_py.spaces.array_samplers import ArraySampler, choose_sampler
 from fehu_py.spaces.base import Draw, Space, Writes, expect_variant, out_of_bounds
 from fehu_py.spaces.caching import cached_property
-from fehu_py.spaces.clipping import saturate
-from fehu_py.spaces.masks import Categories
 from fehu_py.spaces.multi_discrete import MultiDiscrete
+from fehu_py.spaces.numeric.clipping import saturate
+from fehu_py.spaces.numeric.masks import Categories
+from fehu_py.spaces.numeric.samplers import ArraySampler, choose_sampler
 from fehu_py.spec import DiscreteSpec
 from fehu_py.spec.leaves import bounds_of
 from fehu_py.value import Value

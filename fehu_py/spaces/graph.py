@@ -8,12 +8,19 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from fehu_py import value
-from fehu_py.arguments import DTYPES, Integer, int_argument
-from fehu_py.errors import ArgumentError, ElementError, EmptyMaskError, FehuError, describe, under
-from fehu_py.limits import MAX_ITEMS
-from fehu_py.numbers import FIT, MEMBER, Array, Rule, first_index, to_array
-from fehu_py.result import Err
-from fehu_py.rng import random_below, random_remainders
+from fehu_py._core.arguments import DTYPES, Integer, int_argument
+from fehu_py._core.errors import (
+    ArgumentError,
+    ElementError,
+    EmptyMaskError,
+    FehuError,
+    describe,
+    under,
+)
+from fehu_py._core.limits import MAX_ITEMS
+from fehu_py._core.numbers import FIT, MEMBER, Array, Rule, first_index, to_array
+from fehu_py._core.result import Err
+from fehu_py._core.rng import random_below, random_remainders
 from fehu_py.spaces import stacking
 from fehu_py.spaces.base import (
     Draw,
@@ -24,7 +31,7 @@ from fehu_py.spaces.base import (
     rng_argument,
     space_argument,
 )
-from fehu_py.spaces.masks import nested_masks
+from fehu_py.spaces.numeric.masks import nested_masks
 from fehu_py.spaces.ragged import Ragged
 from fehu_py.spaces.tuple import sized_tuple
 from fehu_py.spec import GraphSpec

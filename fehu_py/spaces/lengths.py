@@ -6,11 +6,11 @@ import attrs
 import numpy as np
 from numpy.random import Generator
 
-from fehu_py.arguments import int_argument
-from fehu_py.errors import ElementError
-from fehu_py.rng import random_below
+from fehu_py._core.arguments import int_argument
+from fehu_py._core.errors import ElementError
+from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw
-from fehu_py.spaces.masks import allows_nothing
+from fehu_py.spaces.numeric.masks import allows_nothing
 
 # Gymnasium's parameter. With no bound, a length is on average three above the shortest.
 _CHANCE_TO_STOP = 0.25

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from fehu_py import value
-from fehu_py.arguments import DTYPES
-from fehu_py.errors import ArgumentError
-from fehu_py.numbers import Array, Shape
-from fehu_py.spaces.array import ArraySpace
+from fehu_py._core.arguments import DTYPES
+from fehu_py._core.errors import ArgumentError
+from fehu_py._core.numbers import Array, Shape
 from fehu_py.spaces.base import Draw, Space
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.masks import read_mask_array, read_weights
+from fehu_py.spaces.numeric.array import ArraySpace
+from fehu_py.spaces.numeric.masks import read_mask_array, read_weights
 from fehu_py.spec import MultiBinarySpec
 from fehu_py.spec.leaves import ShapeLike
 from fehu_py.value import Value

@@ -11,13 +11,13 @@ from typing import Any, Literal, TypeVar, overload
 from numpy.random import Generator
 
 from fehu_py import value
-from fehu_py.errors import ElementError, EmptyMaskError, FehuError, located, under
-from fehu_py.numbers import CAST, FIT, MEMBER, Rule
-from fehu_py.rng import random_below
+from fehu_py._core.errors import ElementError, EmptyMaskError, FehuError, located, under
+from fehu_py._core.numbers import CAST, FIT, MEMBER, Rule
+from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.masks import allows_nothing, nested_masks
+from fehu_py.spaces.numeric.masks import allows_nothing, nested_masks
 from fehu_py.spaces.ragged import Ragged
 from fehu_py.spaces.tuple import A, B, C, D, E, F, G, H, sized_tuple, spaces_argument
 from fehu_py.spec import OneOfSpec

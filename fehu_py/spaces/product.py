@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from numpy.random import Generator
 
-from fehu_py.errors import ArgumentError, ElementError, FehuError, located
-from fehu_py.numbers import Rule
+from fehu_py._core.errors import ArgumentError, ElementError, FehuError, located
+from fehu_py._core.numbers import Rule
 from fehu_py.spaces import numbering
 from fehu_py.spaces.base import Draw, Space, Writes
 from fehu_py.spaces.caching import cached_property
-from fehu_py.spaces.masks import mask_name, part_draws
+from fehu_py.spaces.numeric.masks import mask_name, part_draws
 from fehu_py.spec import Spec
 from fehu_py.value import Null, Value
 

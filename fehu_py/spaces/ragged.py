@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any, TypeVar
 
-from fehu_py.errors import ElementError, describe, located
-from fehu_py.numbers import FIT
+from fehu_py._core.errors import ElementError, describe, located
+from fehu_py._core.numbers import FIT
 from fehu_py.spaces.base import Space, Writes
 from fehu_py.spaces.tuple import Tuple, sized_tuple
 

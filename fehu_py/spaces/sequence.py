@@ -10,14 +10,14 @@ from typing import Any, Literal, TypeVar, overload
 from numpy.random import Generator
 
 from fehu_py import value
-from fehu_py.arguments import Integer
-from fehu_py.errors import ElementError, EmptyMaskError, describe, located
-from fehu_py.numbers import FIT, Rule, plain_items
+from fehu_py._core.arguments import Integer
+from fehu_py._core.errors import ElementError, EmptyMaskError, describe, located
+from fehu_py._core.numbers import FIT, Rule, plain_items
 from fehu_py.spaces import numbering, stacking
 from fehu_py.spaces.base import Draw, Space, expect_variant, space_argument
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.lengths import Lengths
-from fehu_py.spaces.masks import nested_masks
+from fehu_py.spaces.numeric.masks import nested_masks
 from fehu_py.spaces.ragged import Ragged
 from fehu_py.spec import SequenceSpec
 from fehu_py.value import Value

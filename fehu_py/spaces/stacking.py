@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from numpy.random import Generator
 
-from fehu_py.numbers import FIT, Rule
+from fehu_py._core.numbers import FIT, Rule
 from fehu_py.spaces.base import Space, Writes
 
 T = TypeVar("T")

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py import value
-from fehu_py.arguments import Integer
-from fehu_py.errors import ElementError, EmptyMaskError, describe
-from fehu_py.numbers import FIT, MEMBER, Array, Rule
-from fehu_py.rng import random_letters, random_remainders
+from fehu_py._core.arguments import Integer
+from fehu_py._core.errors import ElementError, EmptyMaskError, describe
+from fehu_py._core.numbers import FIT, MEMBER, Array, Rule
+from fehu_py._core.rng import random_letters, random_remainders
 from fehu_py.spaces import numbering
 from fehu_py.spaces.base import Draw, Writes, expect_variant
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.lengths import Lengths
-from fehu_py.spaces.masks import Categories, nested_masks
+from fehu_py.spaces.numeric.masks import Categories, nested_masks
 from fehu_py.spaces.ragged import Ragged
 from fehu_py.spec import TextSpec
 from fehu_py.spec.leaves import DEFAULT_CHARSET

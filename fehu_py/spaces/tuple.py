@@ -8,9 +8,9 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from fehu_py import value
-from fehu_py.arguments import ordered_argument
-from fehu_py.errors import ElementError, describe
-from fehu_py.numbers import plain_items
+from fehu_py._core.arguments import ordered_argument
+from fehu_py._core.errors import ElementError, describe
+from fehu_py._core.numbers import plain_items
 from fehu_py.spaces.base import Space, expect_variant, space_argument
 from fehu_py.spaces.product import Product
 from fehu_py.spec import TupleSpec

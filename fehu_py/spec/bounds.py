@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fehu_py.arguments import DTYPE_NAMES, DTYPES, shape_argument
-from fehu_py.errors import ArgumentError, ElementError, format_path, format_problem
-from fehu_py.frozen_arrays import compact, core_of, stretch
-from fehu_py.numbers import (
+from fehu_py._core.arguments import DTYPE_NAMES, DTYPES, shape_argument
+from fehu_py._core.errors import ArgumentError, ElementError, format_path, format_problem
+from fehu_py._core.frozen_arrays import compact, core_of, stretch
+from fehu_py._core.numbers import (
     CAST,
     CAST_HINT,
     INT_RANGES,

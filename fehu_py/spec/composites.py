@@ -8,15 +8,15 @@ from typing import ClassVar, TypeAlias, assert_never, final
 
 import attrs
 
-from fehu_py.arguments import (
+from fehu_py._core.arguments import (
     Integer,
     bool_argument,
     fields_argument,
     int_argument,
     ordered_argument,
 )
-from fehu_py.errors import ArgumentError, ArgumentTypeError, UnsupportedSpaceError, describe
-from fehu_py.limits import MAX_ITEMS, MAX_SPACE_DEPTH
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, UnsupportedSpaceError, describe
+from fehu_py._core.limits import MAX_ITEMS, MAX_SPACE_DEPTH
 from fehu_py.spec.identity import Part, SpecBase
 from fehu_py.spec.leaves import (
     BoxSpec,

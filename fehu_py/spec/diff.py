@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias
 import attrs
 import numpy as np
 
-from fehu_py.errors import Path, describe, format_path, format_problem, printable
-from fehu_py.frozen_arrays import core_of
-from fehu_py.numbers import Array, first_index
+from fehu_py._core.errors import Path, describe, format_path, format_problem, printable
+from fehu_py._core.frozen_arrays import core_of
+from fehu_py._core.numbers import Array, first_index
 from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,

@@ -12,9 +12,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 import attrs
 import numpy as np
 
-from fehu_py.arguments import DTYPE_NAMES
-from fehu_py.frozen_arrays import PortableArray, core_of, little_endian_bytes
-from fehu_py.numbers import Array, Shape
+from fehu_py._core.arguments import DTYPE_NAMES
+from fehu_py._core.frozen_arrays import PortableArray, core_of, little_endian_bytes
+from fehu_py._core.numbers import Array, Shape
 
 Part: TypeAlias = str | int | bytes
 

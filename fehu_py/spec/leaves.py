@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fehu_py.arguments import (
+from fehu_py._core.arguments import (
     DTYPE_NAMES,
     DTYPES,
     Integer,
@@ -19,10 +19,10 @@ from fehu_py.arguments import (
     shape_argument,
     text_argument,
 )
-from fehu_py.errors import ArgumentError, describe
-from fehu_py.frozen_arrays import core_of, freeze
-from fehu_py.limits import MAX_ITEMS
-from fehu_py.numbers import INT_RANGES, MEMBER, Array, DType, Shape, array_argument
+from fehu_py._core.errors import ArgumentError, describe
+from fehu_py._core.frozen_arrays import core_of, freeze
+from fehu_py._core.limits import MAX_ITEMS
+from fehu_py._core.numbers import INT_RANGES, MEMBER, Array, DType, Shape, array_argument
 from fehu_py.spec.bounds import last_values, own_shape, read_box_bounds, read_numbers, read_sizes
 from fehu_py.spec.identity import Part, SpecBase, bound_parts, shape_part
 from fehu_py.spec.spelling import spell_array, spell_bound, spell_call, spell_dtype, spell_items

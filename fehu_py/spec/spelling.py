@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fehu_py.arguments import DTYPE_NAMES
-from fehu_py.frozen_arrays import core_of
-from fehu_py.numbers import Array, DType
+from fehu_py._core.arguments import DTYPE_NAMES
+from fehu_py._core.frozen_arrays import core_of
+from fehu_py._core.numbers import Array, DType
 
 _MOST_ITEMS = 16
 _LONGEST_LIST = 1000

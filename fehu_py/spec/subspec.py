@@ -5,8 +5,8 @@ from typing import assert_never
 
 import numpy as np
 
-from fehu_py.frozen_arrays import core_of
-from fehu_py.numbers import Array, needs_cast
+from fehu_py._core.frozen_arrays import core_of
+from fehu_py._core.numbers import Array, needs_cast
 from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,

@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from fehu_py import spec as specs
 from fehu_py import value
-from fehu_py.env import Env, Info
-from fehu_py.result import Ok
+from fehu_py._core.result import Ok
+from fehu_py.env.base import Env, Info
 from fehu_py.spaces.base import Space
 from fehu_py.spec.composites import children_of
 from fehu_py.value import Value

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.random import Generator
 
-from fehu_py.arguments import Integer, function_argument, int_argument
-from fehu_py.env import Env, Info
-from fehu_py.errors import ArgumentTypeError, EmptyMaskError, FehuError, describe
-from fehu_py.extras import is_gymnasiums
-from fehu_py.rng import side_rng
+from fehu_py._core.arguments import Integer, function_argument, int_argument
+from fehu_py._core.errors import ArgumentTypeError, EmptyMaskError, FehuError, describe
+from fehu_py._core.extras import is_gymnasiums
+from fehu_py._core.rng import side_rng
+from fehu_py.env.base import Env, Info
 from fehu_py.testing.actions import choose_action, edge_actions, mask_must_fit, published_mask
 from fehu_py.testing.episode import CannotContinue, Episode, Outcome
 from fehu_py.testing.report import Finding, Report

@@ -10,8 +10,8 @@ import traceback
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
-from fehu_py.env import Env, Info
-from fehu_py.errors import ElementError, ObservationError, Path, describe_exception
+from fehu_py._core.errors import ElementError, ObservationError, Path, describe_exception
+from fehu_py.env.base import Env, Info
 from fehu_py.testing.report import Finding, Kind
 from fehu_py.value import Value
 from fehu_py.wire import Codec

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fehu_py.errors import ObservationError
+from fehu_py._core.errors import ObservationError
+from fehu_py._core.result import Err
 from fehu_py.interop.gymnasium import FromGymnasium
-from fehu_py.result import Err
 
 
 class GymnasiumSubject(FromGymnasium[Any, Any]):

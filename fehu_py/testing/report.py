@@ -5,7 +5,7 @@ from typing import Any, Literal, NoReturn, TypeAlias, final
 
 import attrs
 
-from fehu_py.errors import ArgumentTypeError, Path, format_problem, printable
+from fehu_py._core.errors import ArgumentTypeError, Path, format_problem, printable
 from fehu_py.spec.spelling import spell_items
 
 Kind: TypeAlias = Literal["crash", "observation", "reward", "mask", "seed", "buffer"]

@@ -9,11 +9,11 @@ from typing import Any, TypeVar, assert_never
 import numpy as np
 
 from fehu_py import spec as kinds
-from fehu_py.arguments import DTYPES, int_argument
-from fehu_py.errors import ElementError
-from fehu_py.extras import needs_extra
-from fehu_py.numbers import INT_RANGES, Array, DType, Shape
-from fehu_py.rng import make_rng
+from fehu_py._core.arguments import DTYPES, int_argument
+from fehu_py._core.errors import ElementError
+from fehu_py._core.extras import needs_extra
+from fehu_py._core.numbers import INT_RANGES, Array, DType, Shape
+from fehu_py._core.rng import make_rng
 from fehu_py.spaces import stacking
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.from_spec import from_spec

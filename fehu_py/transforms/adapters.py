@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fehu_py.arguments import Integer, int_argument, ordered_argument
-from fehu_py.errors import ArgumentError, ArgumentTypeError, ElementError, describe
-from fehu_py.numbers import CAST, MEMBER
+from fehu_py._core.arguments import Integer, int_argument, ordered_argument
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe
+from fehu_py._core.numbers import CAST, MEMBER
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.multi_discrete import MultiDiscrete

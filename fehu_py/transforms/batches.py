@@ -10,9 +10,9 @@ from typing import Any, TypeVar, assert_never
 import numpy as np
 
 from fehu_py import spec as specs
-from fehu_py.arguments import Integer, int_argument
-from fehu_py.errors import ArgumentTypeError, ElementError, describe
-from fehu_py.limits import MAX_ITEMS
+from fehu_py._core.arguments import Integer, int_argument
+from fehu_py._core.errors import ArgumentTypeError, ElementError, describe
+from fehu_py._core.limits import MAX_ITEMS
 from fehu_py.spaces import stacking
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.from_spec import from_spec

@@ -2,8 +2,8 @@
 
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.errors import EnvError, WorkerError, WorkerTimeoutError
-from fehu_py.vector.ray_env import RayVectorEnv
-from fehu_py.vector.vector_env import VectorEnv
+from fehu_py.vector.pool.ray_env import RayVectorEnv
+from fehu_py.vector.pool.vector_env import VectorEnv
 
 __all__ = [
     "BaseVectorEnv",

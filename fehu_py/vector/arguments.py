@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from fehu_py.arguments import function_argument, int_argument, ordered_argument, real_argument
-from fehu_py.errors import ArgumentError, describe
+from fehu_py._core.arguments import function_argument, int_argument, ordered_argument, real_argument
+from fehu_py._core.errors import ArgumentError, describe
 from fehu_py.spec import diff_spec
-from fehu_py.vector.group import Description, Factory
+from fehu_py.vector.pool.group import Description, Factory
 
 _MOST_DIFFERENCES = 10
 

@@ -6,19 +6,19 @@ from typing import Any, Final, Generic, Literal, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fehu_py.arguments import Integer, options_argument, text_argument
-from fehu_py.env import Act, Env, Info, Obs
-from fehu_py.errors import ArgumentError, ArgumentTypeError, StateError, describe
-from fehu_py.rng import draw_seeds
+from fehu_py._core.arguments import Integer, options_argument, text_argument
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError, describe
+from fehu_py._core.rng import draw_seeds
+from fehu_py.env.base import Act, Env, Info, Obs
 from fehu_py.spaces.base import Space
 from fehu_py.transforms import batch_space
-from fehu_py.transforms.columns import Columns, Packed
+from fehu_py.transforms.shared.columns import Columns, Packed
 from fehu_py.vector import arguments as check
-from fehu_py.vector.actions import ActionCutter
 from fehu_py.vector.errors import EnvError
-from fehu_py.vector.observations import SharedColumns, gathered
-from fehu_py.vector.transport import Arguments, Transport
-from fehu_py.wire.codec import Codec
+from fehu_py.vector.pool.actions import ActionCutter
+from fehu_py.vector.pool.observations import SharedColumns, gathered
+from fehu_py.vector.pool.transport import Arguments, Transport
+from fehu_py.wire.codec.codec import Codec
 
 R = TypeVar("R")
 

@@ -2,7 +2,7 @@
 
 import traceback
 
-from fehu_py.errors import FehuError, describe_exception, printable
+from fehu_py._core.errors import FehuError, describe_exception, printable
 
 
 class EnvError(FehuError, RuntimeError):

@@ -3,8 +3,8 @@
 The readers return a `Result`. They run no code from their input, and never raise on it.
 """
 
-from fehu_py.wire.codec import Codec
-from fehu_py.wire.documents import (
+from fehu_py.wire.codec.codec import Codec
+from fehu_py.wire.documents.api import (
     configure,
     env_specs_from_json,
     spec_from_bytes,
@@ -14,8 +14,8 @@ from fehu_py.wire.documents import (
     value_from_bytes,
     value_from_json,
 )
+from fehu_py.wire.documents.writing import EnvSpecs
 from fehu_py.wire.plain import from_plain, to_plain
-from fehu_py.wire.writing import EnvSpecs
 
 __all__ = [
     "Codec",

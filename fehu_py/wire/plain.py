@@ -7,13 +7,13 @@ from typing import Any, TypeVar, assert_never
 import numpy as np
 
 from fehu_py import spec as specs
-from fehu_py.errors import ElementError, FehuError, describe, located, under
-from fehu_py.numbers import MEMBER, innermost_items
-from fehu_py.result import Err, Ok, Result
+from fehu_py._core.errors import ElementError, FehuError, describe, located, under
+from fehu_py._core.numbers import MEMBER, innermost_items
+from fehu_py._core.result import Err, Ok, Result
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.graph import GraphInstance
 from fehu_py.spec import Spec
-from fehu_py.wire.number_forms import INFINITIES, write_lists
+from fehu_py.wire.documents.number_forms import INFINITIES, write_lists
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from fehu_py.errors import ElementError, describe
+from fehu_py._core.errors import ElementError, describe
 
 VERSION: Final = 1
 

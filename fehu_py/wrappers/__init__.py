@@ -11,11 +11,11 @@ package loads no extra: `Grayscale`, `Resize`, `AtariEnv` and `make_atari` do wh
 ((3, 2), True)
 """
 
-from fehu_py.wrappers.arcade import EpisodicLife, FireReset, Noop
-from fehu_py.wrappers.atari import AtariEnv, AtariFrames, make_atari
+from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, Noop
+from fehu_py.wrappers.atari.chain import AtariEnv, AtariFrames, make_atari
+from fehu_py.wrappers.atari.images import Grayscale, Resize
 from fehu_py.wrappers.episodes import RecordEpisodeStatistics, TimeLimit
 from fehu_py.wrappers.frames import MaxAndSkip, StackFrames
-from fehu_py.wrappers.images import Grayscale, Resize
 from fehu_py.wrappers.maps import (
     ClipAction,
     ClipObservation,

@@ -3,8 +3,8 @@
 import time
 from collections import deque
 
-from fehu_py.arguments import int_argument, text_argument
-from fehu_py.env import Act, Env, Info, Obs, Step, Wrapper
+from fehu_py._core.arguments import int_argument, text_argument
+from fehu_py.env.base import Act, Env, Info, Obs, Step, Wrapper
 
 
 class TimeLimit(Wrapper[Obs, Act]):

@@ -9,9 +9,9 @@ from typing import Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from fehu_py.arguments import int_argument, shape_argument
-from fehu_py.env import Act, Env, Info, Step, Wrapper, step_of
-from fehu_py.numbers import Array
+from fehu_py._core.arguments import int_argument, shape_argument
+from fehu_py._core.numbers import Array
+from fehu_py.env.base import Act, Env, Info, Step, Wrapper, step_of
 from fehu_py.spaces.box import Box
 from fehu_py.wrappers.copies import copy_of
 from fehu_py.wrappers.maps import Scalar

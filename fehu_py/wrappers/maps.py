@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fehu_py.arguments import function_argument
-from fehu_py.env import Act, Env, Info, Obs, Step, Wrapper, env_argument, step_of
+from fehu_py._core.arguments import function_argument
+from fehu_py.env.base import Act, Env, Info, Obs, Step, Wrapper, env_argument, step_of
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.box import Box
 from fehu_py.transforms import flatten, flatten_space

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from fehu_py.env import Env, env_argument
-from fehu_py.errors import UnsupportedSpaceError
+from fehu_py._core.errors import UnsupportedSpaceError
+from fehu_py.env.base import Env, env_argument
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 

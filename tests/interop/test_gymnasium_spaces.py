@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
-from fehu_py.interop.gymnasium_elements import exporter, importer
+from fehu_py.interop.gymnasium.elements import exporter, importer
 from fehu_py.testing import elements, specs
 from tests.sample_spaces import SPACES, Move, same_element
 

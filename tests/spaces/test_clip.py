@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fehu_py as fh
-from fehu_py.arguments import DTYPES
+from fehu_py._core.arguments import DTYPES
 from fehu_py.testing.strategies import elements, specs
 from tests.sample_spaces import ARM, Arm, Even, Phasor, same_element
 

@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fehu_py as fh
-from fehu_py.arguments import DTYPES
-from fehu_py.numbers import FIT, INT_RANGES, Rule, to_array
+from fehu_py._core.arguments import DTYPES
+from fehu_py._core.numbers import FIT, INT_RANGES, Rule, to_array
 from fehu_py.spaces import numbering
 from fehu_py.spaces.array_rows import stack_arrays
-from fehu_py.spaces.bounds_tests import choose_bounds_test, inside
-from fehu_py.spaces.masks import read_weights
+from fehu_py.spaces.numeric.bounds_checks import choose_bounds_test, inside
+from fehu_py.spaces.numeric.masks import read_weights
 from fehu_py.spaces.ragged import Ragged
 from fehu_py.testing.strategies import elements, specs
 from tests.sample_spaces import TYPED_SPACES, same_element

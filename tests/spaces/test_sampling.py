@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fehu_py as fh
-from fehu_py.rng import random_below
+from fehu_py._core.rng import random_below
 from tests.sample_spaces import CELL, Move
 from tests.spaces.frequencies import assert_follows, assert_frequencies, assert_uniform
 

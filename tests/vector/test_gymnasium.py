@@ -8,7 +8,7 @@ from gymnasium.wrappers.vector import DictInfoToList, NormalizeObservation, Reco
 
 import fehu_py as fh
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
-from fehu_py.interop.gymnasium_vector import GymnasiumVectorEnv
+from fehu_py.interop.gymnasium.vector import GymnasiumVectorEnv
 from fehu_py.vector import VectorEnv
 from tests.sample_spaces import SPACES, same_element
 from tests.vector.envs import Counter, Sampler

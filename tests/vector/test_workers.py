@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import fehu_py as fh
-from fehu_py.vector import EnvError, VectorEnv, WorkerError, WorkerTimeoutError, processes
+from fehu_py.vector import EnvError, VectorEnv, WorkerError, WorkerTimeoutError
+from fehu_py.vector.pool import processes
 from tests.sample_spaces import SPACES, same_element
 from tests.vector.conformance import (
     EVERY_KIND,

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fehu_py as fh
-from fehu_py.arguments import DTYPES
-from fehu_py.spaces.bounds_tests import inside
+from fehu_py._core.arguments import DTYPES
+from fehu_py.spaces.numeric.bounds_checks import inside
 from fehu_py.testing.strategies import elements, specs
-from fehu_py.wire import Codec, layout
-from fehu_py.wire.packed_bounds import lanes_of, packed_bounds_test
+from fehu_py.wire import Codec
+from fehu_py.wire.codec import layout
+from fehu_py.wire.codec.packed_bounds import lanes_of, packed_bounds_test
 
 
 def bit_patterns(dtype):

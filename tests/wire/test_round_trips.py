@@ -11,8 +11,8 @@ from hypothesis.extra import numpy as arrays
 
 import fehu_py as fh
 from fehu_py import value, wire
-from fehu_py.arguments import DTYPES
-from fehu_py.frozen_arrays import core_of
+from fehu_py._core.arguments import DTYPES
+from fehu_py._core.frozen_arrays import core_of
 from fehu_py.testing.strategies import elements, specs
 from tests.sample_spaces import every_space, same_element
 

@@ -1,0 +1,1 @@
+"""Rules that every layer shares: errors, results, arguments, numbers, streams, limits."""

@@ -1,0 +1,246 @@
+"""The one rule for turning any object into numbers of a dtype, or saying why not."""
+
+import enum
+import math
+from collections.abc import Sequence
+from itertools import chain, repeat
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fehu_py._core.arguments import DTYPE_NAMES, DTYPES, shape_argument
+from fehu_py._core.errors import ElementError, Path, describe, describe_exception, located
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Rule(enum.Enum):
+    """How strictly an object is read. Under no rule does a number wrap or overflow."""
+
+    MEMBER = "membership, as `contains` defines it"
+    CAST = "also rounds wider floats, and takes whole floats and anything with `__array__`"
+    FIT = "as CAST, but a wider float must survive unchanged, and spaces skip their bounds"
+
+
+MEMBER: Final = Rule.MEMBER
+CAST: Final = Rule.CAST
+FIT: Final = Rule.FIT
+
+INT_RANGES: Final[dict[DType, tuple[int, int]]] = {
+    dtype: (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    for dtype in DTYPES.values()
+    if dtype.kind != "f"
+}
+LARGEST_FLOATS: Final[dict[DType, float]] = {
+    dtype: float(np.finfo(dtype).max) for dtype in DTYPES.values() if dtype.kind == "f"
+}
+# Listed by type because `np.timedelta64` is a subclass of `np.integer`.
+INTEGER_TYPES: Final = frozenset({int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
+
+CAST_HINT: Final = "; convert it, or check with cast=True"
+
+_ndarray = np.ndarray
+_PLAIN_SEQUENCES = frozenset({list, tuple})
+# By a dtype's kind, the Python types that NumPy converts to it faithfully or not at all.
+_PLAIN_NUMBERS: dict[str, set[type]] = {
+    "b": {bool},
+    "i": {bool, int},
+    "u": {bool, int},
+    "f": {bool, int, float},
+}
+
+
+def to_array(x: object, dtype: DType, shape: Shape, rule: Rule) -> Array:
+    """Return `x` as an array of this dtype and shape (itself, if it is one), or raise."""
+    if type(x) is _ndarray:
+        return x if x.dtype is dtype and x.shape == shape else _from_numpy(x, dtype, shape, rule)
+    if type(x) is list:
+        return _from_list(x, dtype, shape, rule)
+    if isinstance(x, (list, tuple)):
+        return _from_list(plain_items(x), dtype, shape, rule)
+    if isinstance(x, np.generic):
+        return _from_numpy(np.asarray(x), dtype, shape, rule)
+    if isinstance(x, np.ndarray):
+        return _from_numpy(foreign_array(x), dtype, shape, rule)
+    if isinstance(x, (int, float)) and not shape:
+        return np.array(_from_python(x, dtype, rule), dtype)
+    if rule is not MEMBER and hasattr(x, "__array__"):
+        return _from_numpy(foreign_array(x), dtype, shape, rule)
+    raise _misshapen(x, shape)
+
+
+def to_int(x: Any, dtype: DType, rule: Rule) -> int:
+    """Return `x` as a Python int, or raise. An integer need not fit `dtype`."""
+    if type(x) in INTEGER_TYPES:
+        return int(x)
+    return int(to_array(x, dtype, (), rule))
+
+
+def needs_cast(source: DType, dtype: DType) -> bool:
+    """Say whether `source` is a float that only a cast may turn into `dtype`."""
+    return source.kind == "f" and (dtype.kind != "f" or source.itemsize > dtype.itemsize)
+
+
+def innermost_items(x: Sequence[Any], shape: Shape) -> Sequence[Any] | None:
+    """List the items of plain, nested lists in row-major order. None if `shape` is not theirs."""
+    if len(x) != shape[0]:
+        return None
+    for size in shape[1:]:
+        if not (_PLAIN_SEQUENCES.issuperset(map(type, x)) and {size}.issuperset(map(len, x))):
+            return None
+        x = list(chain.from_iterable(x))
+    return x
+
+
+def foreign_array(x: object) -> Array:
+    """Ask an object, such as a tensor, for its array."""
+    # `np.asarray` would uncover whatever lies under the mask.
+    if type(x) is not np.ndarray and isinstance(x, np.ndarray) and np.ma.is_masked(x):
+        raise ElementError("a masked item is no number", first_index(np.ma.getmaskarray(x)))
+    try:
+        return np.asarray(x)
+    except Exception as error:
+        raise ElementError(f"{describe(x)} gave no array: {describe_exception(error)}") from error
+
+
+def plain_items(x: Sequence[Any]) -> Sequence[Any]:
+    """Return a tuple's or a list's items. A subclass may misreport its length, so it is copied."""
+    return x if type(x) is tuple or type(x) is list else tuple(x)
+
+
+def array_argument(name: str, x: object) -> object:
+    """List a range, a deque or the like. Arguments may be one, though elements may not."""
+    if isinstance(x, Sequence) and not isinstance(x, str | bytes | list | tuple):
+        shape_argument(f"the shape of {name}", len(x))
+        return list(x)
+    return x
+
+
+def shape_of(x: object) -> Shape:
+    """Return the shape that `x` would have as an array, going by its first items."""
+    if type(x) is np.ndarray:
+        return tuple(x.shape)
+    sizes: list[int] = []
+    # A list may hold itself; no array has more than 64 axes.
+    while isinstance(x, (list, tuple)) and len(sizes) <= 64:
+        sizes.append(len(x))
+        x = x[0] if x else None
+    return (*sizes, *(foreign_array(x).shape if hasattr(x, "__array__") else ()))
+
+
+def first_index(flags: Array) -> tuple[int, ...]:
+    """Return the index of the first true item."""
+    return tuple(map(int, np.unravel_index(flags.argmax(), flags.shape)))
+
+
+def _misshapen(x: object, shape: Shape) -> ElementError:
+    wanted = f"an array with shape {shape}" if shape else "one number"
+    return ElementError(f"expected {wanted}, got {describe(x)}")
+
+
+def _from_list(x: Sequence[Any], dtype: DType, shape: Shape, rule: Rule) -> Array:
+    if not shape or len(x) != shape[0]:
+        raise _misshapen(x, shape)
+    # One NumPy call converts plain numbers. Row by row, any failure gets its path.
+    if len(shape) == 1:
+        if (array := _from_plain_numbers(x, dtype)) is not None:
+            return array
+    elif (items := innermost_items(x, shape)) is not None:
+        if (array := _from_plain_numbers(items, dtype)) is not None:
+            return array.reshape(shape)
+    rows = located(range(len(x)), map(to_array, x, repeat(dtype), repeat(shape[1:]), repeat(rule)))
+    return np.array(rows, dtype).reshape(shape)
+
+
+def _from_plain_numbers(items: Sequence[Any], dtype: DType) -> Array | None:
+    kind = dtype.kind
+    if _PLAIN_NUMBERS[kind].issuperset(map(type, items)):
+        try:
+            # No item is longer than the vector, so none will round to infinity.
+            if kind != "f" or math.hypot(*items) <= LARGEST_FLOATS[dtype]:
+                return np.array(items, dtype)
+        except (OverflowError, FloatingPointError):
+            pass
+    return None
+
+
+def _from_python(x: int | float, dtype: DType, rule: Rule) -> Any:
+    if dtype.kind == "f":
+        try:
+            with np.errstate(all="ignore"):
+                rounded = dtype.type(float(x))
+        except OverflowError:
+            raise _unfit(x, dtype) from None
+        if math.isinf(rounded) and not math.isinf(x):
+            raise _unfit(x, dtype)
+        return rounded
+    if isinstance(x, float):
+        if not x.is_integer():
+            raise _fractional(x)
+        if rule is MEMBER:
+            raise ElementError(f"expected an integer, got the float {describe(x)}")
+    low, high = INT_RANGES[dtype]
+    if not low <= int(x) <= high:
+        raise _unfit(x, dtype)
+    return int(x)
+
+
+def _from_numpy(x: Array, dtype: DType, shape: Shape, rule: Rule) -> Array:
+    if x.shape != shape:
+        raise _misshapen(x, shape)
+    source = x.dtype
+    if source == dtype:
+        return x
+    if source.kind not in "biuf":
+        raise ElementError(f"expected numbers, got {describe(x)}")
+    if source.kind != "f" and np.can_cast(source, dtype):
+        return x.astype(dtype)
+    if rule is MEMBER and needs_cast(source, dtype):
+        got = DTYPE_NAMES.get(source) or source.name
+        raise ElementError(f"expected {DTYPE_NAMES[dtype]}, got {got}{CAST_HINT}")
+    return _to_floats(x, dtype, rule) if dtype.kind == "f" else _to_integers(x, dtype)
+
+
+@np.errstate(all="ignore")
+def _to_floats(x: Array, dtype: DType, rule: Rule) -> Array:
+    rounded = x.astype(dtype)
+    infinite = np.isinf(rounded)
+    if 1 in infinite.tobytes() and (overflowed := infinite & np.isfinite(x)).any():
+        index = first_index(overflowed)
+        raise _unfit(x[index], dtype, index)
+    if rule is FIT and x.dtype.kind == "f" and np.count_nonzero(changed := rounded != x):
+        if (changed := changed & ~np.isnan(x)).any():
+            index = first_index(changed)
+            raise ElementError(f"{x[index]} would change as {DTYPE_NAMES[dtype]}", index)
+    return rounded
+
+
+@np.errstate(all="ignore")
+def _to_integers(x: Array, dtype: DType) -> Array:
+    low, high = INT_RANGES[dtype]
+    if x.dtype.kind == "f":
+        if np.count_nonzero(fractional := x != np.trunc(x)):
+            index = first_index(fractional)
+            raise _fractional(x[index], index)
+        # Unlike `high`, these two are exact as float64: each is zero or a power of two.
+        outside = (x < np.float64(low)) | (x >= np.float64(high + 1))
+    else:
+        outside = (x < low) | (x > high)
+    if np.count_nonzero(outside):
+        index = first_index(outside)
+        raise _unfit(x[index], dtype, index)
+    return x.astype(dtype)
+
+
+def _fractional(x: object, path: Path = ()) -> ElementError:
+    return ElementError(f"expected an integer, got {describe(x)}", path)
+
+
+def _unfit(x: object, dtype: DType, path: Path = ()) -> ElementError:
+    low, high = INT_RANGES.get(dtype) or (-LARGEST_FLOATS[dtype], LARGEST_FLOATS[dtype])
+    return ElementError(
+        f"{describe(x)} does not fit {DTYPE_NAMES[dtype]}, which holds {low} to {high}", path
+    )

@@ -1,0 +1,141 @@
+"""Gymnasium's spaces as specs, and specs as Gymnasium's spaces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, assert_never
+
+import numpy as np
+
+from fehu_py import spec as specs
+from fehu_py._core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    FehuError,
+    UnsupportedSpaceError,
+    describe,
+    describe_exception,
+    located,
+)
+from fehu_py._core.extras import needs_extra
+from fehu_py._core.limits import MAX_SPACE_DEPTH
+from fehu_py.spec.composites import children_of
+
+with needs_extra("gymnasium"):
+    import gymnasium
+    from gymnasium import spaces
+    from gymnasium.spaces.text import alphanumeric
+
+# A string this long falls into its own set's order less than once in three million processes.
+_SHORTEST_RECOGNISED_SET = 10
+
+
+def read_space(space: spaces.Space[Any], depth: int = 0) -> specs.Spec:
+    """Describe a Gymnasium space. Raises `UnsupportedSpaceError` at a part that no spec can."""
+    if depth > MAX_SPACE_DEPTH:
+        raise UnsupportedSpaceError(f"spaces nest to at most {MAX_SPACE_DEPTH} levels")
+    try:
+        return _read(space, depth)
+    except (ArgumentError, ArgumentTypeError) as error:
+        raise UnsupportedSpaceError(error.reason, error.path) from None
+
+
+def _read(space: spaces.Space[Any], depth: int) -> specs.Spec:
+    parts = parts_of(space)
+    children = located(list(parts), (read_space(part, depth + 1) for part in parts.values()))
+    match space:
+        case spaces.Discrete():
+            return specs.DiscreteSpec(space.n, space.start, np.dtype(space.dtype))
+        case spaces.Box():
+            return specs.BoxSpec(space.low, space.high, space.shape, np.dtype(space.dtype))
+        case spaces.MultiBinary():
+            return specs.MultiBinarySpec(space.shape)
+        case spaces.MultiDiscrete():
+            return specs.MultiDiscreteSpec(space.nvec, space.start, np.dtype(space.dtype))
+        case spaces.Text():
+            return specs.TextSpec(space.max_length, space.min_length, _charset(space))
+        case spaces.Tuple():
+            return specs.TupleSpec(children)
+        case spaces.Dict():
+            return specs.DictSpec(zip(space.spaces, children, strict=True))
+        case spaces.Sequence():
+            return specs.SequenceSpec(children[0], stack=space.stack)
+        case spaces.OneOf():
+            return specs.OneOfSpec(children)
+        case spaces.Graph():
+            return specs.GraphSpec(*children)
+        case _:
+            raise UnsupportedSpaceError(
+                f"{describe(type(space))} is a custom space; for an environment, give "
+                "from_gymnasium a stand-in as observation_space= or action_space="
+            )
+
+
+def parts_of(space: spaces.Space[Any]) -> dict[str | int, spaces.Space[Any]]:
+    """Map each step of a path to the Gymnasium space that it leads to."""
+    match space:
+        case spaces.Tuple() | spaces.OneOf():
+            return dict(enumerate(space.spaces))
+        case spaces.Dict():
+            return dict(space.spaces.items())
+        case spaces.Sequence():
+            return {"base": space.feature_space}
+        case spaces.Graph() if space.edge_space is not None:
+            return {"node_space": space.node_space, "edge_space": space.edge_space}
+        case spaces.Graph():
+            return {"node_space": space.node_space}
+        case _:
+            return {}
+
+
+def _charset(space: spaces.Text) -> Iterable[str]:
+    """Keep the order of a charset that was a string, and sort one that was a set."""
+    # Before 1.4 a set, as the default is, is listed in hash order, which differs in each process.
+    order = space.character_list
+    was_a_set = order in (tuple(space.character_set), tuple(alphanumeric))
+    return sorted(order) if was_a_set and len(order) >= _SHORTEST_RECOGNISED_SET else order
+
+
+def build_space(spec: specs.Spec) -> spaces.Space[Any]:
+    """Make a new Gymnasium space, which drops labels and a Sequence's length bounds."""
+    try:
+        return _build(spec)
+    except FehuError:
+        raise
+    except (AssertionError, OverflowError, TypeError, ValueError) as error:
+        raise UnsupportedSpaceError(
+            f"Gymnasium {gymnasium.__version__} cannot build {spec!r}: {describe_exception(error)}"
+        ) from error
+
+
+def _build(spec: specs.Spec) -> spaces.Space[Any]:
+    parts = dict(children_of(spec))
+    children = located(list(parts), map(build_space, parts.values()))
+    match spec:
+        case specs.DiscreteSpec(n, start, dtype):
+            if dtype == np.int64:  # Gymnasium 1.2.0 has only this one, and no argument for it.
+                return spaces.Discrete(n, start=start)
+            return spaces.Discrete(n, start=start, dtype=dtype)
+        case specs.BoxSpec(low, high, shape, dtype):
+            return spaces.Box(low.copy(), high.copy(), shape, dtype)
+        case specs.MultiBinarySpec(size):
+            return spaces.MultiBinary(size)
+        case specs.MultiDiscreteSpec(nvec, starts, dtype):
+            return spaces.MultiDiscrete(nvec, dtype, start=starts)
+        case specs.TextSpec(max_length, min_length, charset):
+            return spaces.Text(max_length, min_length=min_length, charset=charset)
+        case specs.TupleSpec():
+            return spaces.Tuple(children)
+        case specs.DictSpec(fields):
+            # Gymnasium would sort a mapping.
+            built = spaces.Dict(list(zip(fields, children, strict=True)))
+            built.sort_keys = False  # Or its `batch_space` would. Not every version takes it.
+            return built
+        case specs.SequenceSpec():
+            return spaces.Sequence(children[0], stack=spec.stack)
+        case specs.OneOfSpec():
+            return spaces.OneOf(children)
+        case specs.GraphSpec():
+            return spaces.Graph(children[0], None if spec.edge_space is None else children[1])
+        case _:
+            assert_never(spec)

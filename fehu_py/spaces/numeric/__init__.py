@@ -1,0 +1,1 @@
+"""What the numeric kinds share: bounds, samplers, masks and clipping."""

@@ -1,0 +1,281 @@
+"""The core that Box, MultiBinary and MultiDiscrete share: arrays between bounds."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from fehu_py import value
+from fehu_py._core.errors import BoxBoundError, ElementError
+from fehu_py._core.frozen_arrays import core_of, operand
+from fehu_py._core.numbers import (
+    CAST,
+    FIT,
+    LARGEST_FLOATS,
+    MEMBER,
+    Array,
+    Rule,
+    Shape,
+    first_index,
+    needs_cast,
+    to_array,
+)
+from fehu_py.spaces import numbering
+from fehu_py.spaces.array_rows import rows_length, stack_arrays
+from fehu_py.spaces.base import Space, Writes, expect_variant, out_of_bounds
+from fehu_py.spaces.caching import cached_property
+from fehu_py.spaces.numeric.bounds_checks import BoundsTest, choose_bounds_test, inside
+from fehu_py.spaces.numeric.clipping import refuse_nan, saturate
+from fehu_py.spaces.numeric.samplers import ArraySampler, choose_sampler, table_sampler
+from fehu_py.spec.bounds import spans
+from fehu_py.spec.leaves import ArraySpec
+from fehu_py.value import Value
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    # The default lets users write a bare `Box`. At run time it would need Python 3.13.
+    ScalarT = typing_extensions.TypeVar("ScalarT", bound=np.generic, default=Any)
+else:
+    ScalarT = TypeVar("ScalarT", bound=np.generic)
+
+_ndarray = np.ndarray
+
+
+class ArraySpace(Space[NDArray[ScalarT]]):
+    """Arrays of one shape and dtype, with each item between its inclusive bounds."""
+
+    _spec: ArraySpec
+
+    def __init__(self, spec: ArraySpec) -> None:
+        super().__init__(spec)
+        self._shape = spec.shape
+        self._start_plans()
+
+    def _start_plans(self) -> None:
+        self._dtype: np.dtype[Any] = self._spec.dtype
+        # Chosen on first use. A cached property would be slower to read, on every call.
+        self._within: BoundsTest | None = None
+        self._draw_one: ArraySampler | None = None
+
+    @classmethod
+    def _of(cls, spec: ArraySpec) -> Self:
+        """Make the space of a spec that has already been checked."""
+        space = cls.__new__(cls)
+        ArraySpace.__init__(space, spec)
+        return space
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of an element."""
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[ScalarT]:
+        """The dtype of an element."""
+        return self._dtype
+
+    @property
+    def low(self) -> NDArray[ScalarT]:
+        """The smallest value of each item, read-only."""
+        return self._spec.low.view()
+
+    @property
+    def high(self) -> NDArray[ScalarT]:
+        """The largest value of each item, read-only."""
+        return self._spec.high.view()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        # A copy of a dtype would fail the fast paths' test by `is`.
+        del state["_dtype"], state["_within"], state["_draw_one"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._start_plans()
+
+    def _choose_within(self) -> BoundsTest:
+        self._within = choose_bounds_test(self._spec.low, self._spec.high)
+        return self._within
+
+    @cached_property
+    def _sampler(self) -> ArraySampler:
+        return choose_sampler(self._spec.low, self._spec.high)
+
+    def _choose_draw_one(self) -> ArraySampler:
+        if self._shape:
+            self._draw_one = table_sampler(self._spec) or self._sampler
+        else:
+            self._draw_one = lambda rng, shape: self._sampler(rng, (1,)).reshape(())
+        return self._draw_one
+
+    def contains(self, x: object) -> bool:
+        """Say whether `x` is a member. Any object may be asked about: this never raises."""
+        # An array of the declared type needs no conversion, and a miss needs no message.
+        if type(x) is _ndarray:
+            if x.dtype is self._dtype:
+                return x.shape == self._shape and (self._within or self._choose_within())(x)
+            if needs_cast(x.dtype, self._dtype):
+                return False
+        try:
+            array = to_array(x, self._dtype, self._shape, MEMBER)
+        except Exception:
+            return False
+        return (self._within or self._choose_within())(array)
+
+    def _admit(self, x: Any, rule: Rule) -> Array:
+        if type(x) is not _ndarray or x.dtype is not self._dtype or x.shape != self._shape:
+            x = to_array(x, self._dtype, self._shape, rule)
+        if rule is FIT or (self._within or self._choose_within())(x):
+            return x  # type: ignore[no-any-return]
+        low, high = self._spec.low, self._spec.high
+        index = first_index(~inside(x, low, high))
+        number = x[index]
+        if number != number:
+            raise ElementError("NaN is never a member", index)
+        reason = out_of_bounds(number, low[index], high[index], is_below=number < low[index])
+        raise (BoxBoundError if self._spec.kind == "Box" else ElementError)(reason, index)
+
+    def _sample(self, rng: Generator) -> Array:
+        return (self._draw_one or self._choose_draw_one())(rng, self._shape)
+
+    def _sample_many(self, rng: Generator, n: int) -> Sequence[Array]:
+        return list(self._rows(self._sampler(rng, (n, *self._shape))))
+
+    def _pack(self, x: Array) -> Value:
+        return value.of_array(x)
+
+    def _variant(self) -> type[value.IntArray | value.FloatArray | value.BoolArray]:
+        kind = self._dtype.kind
+        return (
+            value.FloatArray if kind == "f" else value.BoolArray if kind == "b" else value.IntArray
+        )
+
+    def _unpack(self, v: Value) -> Array:
+        array = expect_variant(v, self._variant()).value
+        x = self._admit(array, CAST)
+        return x if x.flags.writeable else x.copy()
+
+    def _edge_values(self, thorough: bool) -> list[Value]:
+        low, high = self._spec.low, self._spec.high
+        edges = [low, high]
+        if thorough:
+            alternate = np.resize([True, False], self._shape)
+            edges += [np.where(alternate, low, high), np.where(alternate, high, low)]
+            edges.append(self._clamp(np.zeros(self._shape, self._dtype)))
+            edges += [_step(low, high), _step(high, low)]
+        return [self._pack(edge) for edge in edges]
+
+    def _near_miss_values(self) -> list[Value]:
+        low, high, variant = self._spec.low, self._spec.high, self._variant()
+        misses: list[Array | None] = []
+        if low.size:
+            if variant is value.BoolArray:
+                low, high = low.astype(bool), high.astype(bool)
+            misses += [_one_past(low, -1), _one_past(high, 1)]
+            if variant is value.FloatArray:
+                misses.append(_replaced(low, (0,) * low.ndim, np.nan))
+        rows = np.atleast_1d(low)
+        extra = rows[:1] if len(rows) else np.zeros((1, *rows.shape[1:]), low.dtype)
+        misses.append(np.concatenate([rows, extra]))
+        other_variant = value.FloatArray if variant is value.IntArray else value.IntArray
+        wrong_variant = other_variant(np.zeros(self._shape, np.int8))
+        return [*(variant(miss) for miss in misses if miss is not None), wrong_variant]
+
+    def _nearest(self, x: Any) -> Array:
+        array = saturate(x, self._dtype, self._shape)
+        refuse_nan(array)
+        return self._clamp(array)
+
+    @cached_property
+    def _clamp_bounds(self) -> tuple[Array, Array]:
+        return operand(self._spec.low), operand(self._spec.high)
+
+    def _clamp(self, x: Array) -> Array:
+        low, high = self._clamp_bounds
+        return np.asarray(np.minimum(np.maximum(x, low), high))
+
+    def _is_finite(self) -> bool:
+        return self._dtype.kind != "f"
+
+    def _count_members(self) -> int | None:
+        if not self._is_finite():
+            return None
+        span = spans(core_of(self._spec.low), core_of(self._spec.high))
+        count = numbering.product([steps + 1 for steps in span.ravel().tolist()])
+        return numbering.power(count, math.prod(self._shape) // span.size) if span.size else 1
+
+    @cached_property
+    def _lows_and_radices(self) -> tuple[list[int], list[int]]:
+        low, high = self._spec.low.ravel(), self._spec.high.ravel()
+        return low.tolist(), [steps + 1 for steps in spans(low, high).tolist()]
+
+    def _member_index(self, x: Array) -> int:
+        lows, radices = self._lows_and_radices
+        digits = [number - low for number, low in zip(x.ravel().tolist(), lows, strict=True)]
+        return numbering.from_digits(digits, radices)
+
+    def _member_at(self, i: int) -> Array:
+        lows, radices = self._lows_and_radices
+        digits = numbering.to_digits(i, radices)
+        numbers = [low + digit for low, digit in zip(lows, digits, strict=True)]
+        return np.array(numbers, self._dtype).reshape(self._shape)
+
+    def _batch_length(self, batch: Any) -> int:
+        return rows_length(batch, self._shape)
+
+    @cached_property
+    def _length_evidence(self) -> int:
+        return 1 if 0 in self._shape else 2
+
+    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Array:
+        return stack_arrays(rows, self._dtype, self._shape, out, writes)
+
+    def _unstack_rows(self, batch: Any, n: int) -> Iterator[Array]:
+        return self._rows(to_array(batch, self._dtype, (n, *self._shape), FIT))
+
+    def _rows(self, batch: Array) -> Iterator[Array]:
+        # Iterating over one axis would give NumPy scalars, where the elements are 0-d arrays.
+        return iter(batch) if self._shape else (batch[i, ...] for i in range(len(batch)))
+
+
+def _step(start: Array, toward: Array) -> Array:
+    """Move each item to the next number of its dtype, unless it has arrived."""
+    if start.dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            return np.asarray(np.nextafter(start, toward))
+    if start.dtype.kind == "b":
+        return toward
+    return np.asarray(np.subtract(np.add(start, start < toward), start > toward))
+
+
+def _one_past(bound: Array, direction: int) -> Array | None:
+    """Move one item one step out, in a wider dtype if need be. None if no array holds that."""
+    if bound.dtype.kind == "f":
+        finite = np.isfinite(bound)
+        index = first_index(finite)
+        if not finite[index]:
+            return None
+        is_last = bound[index] * direction == LARGEST_FLOATS[bound.dtype]
+        toward = bound.dtype.type(direction * np.inf)
+        return _replaced(bound, index, toward if is_last else _step(bound[index], toward))
+    innermost = bound.argmax() if direction < 0 else bound.argmin()
+    index = tuple(map(int, np.unravel_index(innermost, bound.shape)))
+    past = int(bound[index]) + direction
+    if bound.dtype.kind == "b":
+        return _replaced(bound, index, past) if past in (0, 1) else None
+    for dtype in (bound.dtype, np.dtype(np.int64), np.dtype(np.uint64)):
+        limits = np.iinfo(dtype)
+        if limits.min <= min(past, int(bound.min())) and max(past, int(bound.max())) <= limits.max:
+            return _replaced(bound.astype(dtype), index, past)
+    return None
+
+
+def _replaced(array: Array, index: tuple[Any, ...], number: object) -> Array:
+    changed = array.copy()
+    changed[index] = number
+    return changed

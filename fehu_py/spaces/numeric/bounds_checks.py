@@ -1,0 +1,111 @@
+"""Whether an array lies between bounds: the definition, and the fastest way for each case."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from fehu_py._core.arguments import DTYPES
+from fehu_py._core.frozen_arrays import core_of, operand
+from fehu_py._core.numbers import INT_RANGES, Array
+
+BoundsTest: TypeAlias = Callable[[Array], bool]
+
+# Up to here a loop over Python numbers beats NumPy's cost per call.
+_TINY = 20
+# Up to here scanning bytes beats two reductions.
+_FEW_BYTES = 1024
+# Past here a pass over the array costs more than the call that makes it.
+_MANY = 16_384
+# Up to here `argmin` beats `min`, which starts slowly but never copies.
+_MID_SIZED = 32_768
+
+
+def inside(x: Array, low: Array, high: Array) -> Array:
+    """Define being in bounds, item by item. NaN fails both comparisons."""
+    return np.asarray((x >= low) & (x <= high))
+
+
+def choose_bounds_test(low: Array, high: Array) -> BoundsTest:
+    """Return `inside(x, low, high).all()`, for arrays with the bounds' shape and dtype."""
+    lows, highs = core_of(low), core_of(high)
+    if not low.size:
+        return _always
+    if lows.size > 1 or highs.size > 1:
+        return _tiny_varied(low, high) if low.size <= _TINY else _varied(low, high)
+    lowest, highest = lows.item(), highs.item()
+    if (lowest, highest) == INT_RANGES.get(low.dtype):
+        return _always
+    if low.dtype.itemsize == 1 and low.size <= _FEW_BYTES:
+        return _few_bytes(np.arange(lowest, highest + 1).astype(low.dtype).tobytes())
+    # With no upper bound, NumPy has half the work.
+    if low.size <= (_TINY if highest < np.inf else _TINY // 2) and low.ndim == 1:
+        return _tiny_uniform(lowest, highest)
+    test = _by_extremes(low, lowest, highest)
+    if low.size > _MANY and low.dtype.kind == "f" and lowest == 0 and highest < np.inf:
+        return _from_zero(highs, test)
+    return test
+
+
+def _by_extremes(low: Array, lowest: float, highest: float) -> BoundsTest:
+    floor, ceiling = INT_RANGES.get(low.dtype, (-np.inf, np.inf))
+    # Either extreme is NaN if any item is, so an open side needs no pass of its own.
+    if low.size > _MID_SIZED:
+        if highest == ceiling:
+            return lambda x: bool(x.min() >= lowest)
+        return lambda x: bool((lowest == floor or x.min() >= lowest) and x.max() <= highest)
+    if highest == ceiling:
+        return lambda x: x.item(x.argmin()) >= lowest
+    if lowest == floor:
+        return lambda x: x.item(x.argmax()) <= highest
+    return lambda x: x.item(x.argmin()) >= lowest and x.item(x.argmax()) <= highest
+
+
+def _from_zero(high: Array, general: BoundsTest) -> BoundsTest:
+    """Make one pass, not two: with no sign, floats are in the order of their bits, NaN last."""
+    unsigned = DTYPES[f"uint{8 * high.itemsize}"]
+    high_bits, sign_bit = high.view(unsigned).item(), 2 ** (8 * high.itemsize - 1)
+
+    def test(x: Array) -> bool:
+        top = int(x.view(unsigned).max())
+        return top <= high_bits or (top == sign_bit and general(x))  # That is -0.0.
+
+    return test
+
+
+def _always(x: Array) -> bool:
+    return True
+
+
+def _few_bytes(allowed: bytes) -> BoundsTest:
+    return lambda x: not x.tobytes().translate(None, allowed)
+
+
+def _tiny_uniform(lowest: float, highest: float) -> BoundsTest:
+    def test(x: Array) -> bool:
+        for number in x.tolist():  # noqa: SIM110  # `all` over a generator takes twice as long.
+            if not lowest <= number <= highest:
+                return False
+        return True
+
+    return test
+
+
+def _tiny_varied(low: Array, high: Array) -> BoundsTest:
+    lows, highs, is_flat = low.ravel().tolist(), high.ravel().tolist(), low.ndim == 1
+
+    def test(x: Array) -> bool:
+        i = 0  # A counter is cheaper than `zip` or `enumerate` at this size.
+        for number in (x if is_flat else x.ravel()).tolist():
+            if not lows[i] <= number <= highs[i]:
+                return False
+            i += 1  # noqa: SIM113
+        return True
+
+    return test
+
+
+def _varied(low: Array, high: Array) -> BoundsTest:
+    lows, highs = operand(low), operand(high)
+    # Searching the bytes for a False costs a tenth of `.all()` on small arrays.
+    return lambda x: 0 not in (x >= lows).tobytes() and 0 not in (x <= highs).tobytes()

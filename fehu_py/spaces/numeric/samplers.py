@@ -1,0 +1,147 @@
+"""Drawing arrays between bounds: exact on integers, and always finite on floats."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from fehu_py._core.arguments import DTYPES
+from fehu_py._core.frozen_arrays import core_of, operand
+from fehu_py._core.numbers import LARGEST_FLOATS, Array, DType, Shape
+from fehu_py._core.rng import random_below, random_remainders, random_words
+from fehu_py.spec.bounds import spans
+from fehu_py.spec.leaves import ArraySpec
+
+# Takes the bounds' shape, or that shape after one leading axis. It must not be `()`.
+ArraySampler: TypeAlias = Callable[[Generator, Shape], Array]
+
+# Enough for the 4,096 states of a gamepad with twelve buttons.
+_MOST_TABLE_BYTES = 2**16
+
+# With `out` by position, these take three quarters of the time of `+=` on small arrays.
+_add: Callable[[Array, Array, Array], Array] = np.add
+_multiply: Callable[[Array, Array, Array], Array] = np.multiply
+
+
+def choose_sampler(low: Array, high: Array) -> ArraySampler:
+    """Return the fastest sampler for these compact bounds."""
+    dtype, shape = low.dtype, low.shape
+    if not low.size:
+        return lambda rng, shape: np.empty(shape, dtype)
+    lows, highs = core_of(low), core_of(high)
+    if dtype.kind == "f":
+        return (
+            _half_floats(lows, highs, shape) if dtype.itemsize == 2 else _floats(lows, highs, shape)
+        )
+    if dtype.kind == "b":
+        as_bytes = _integers(lows.view(np.uint8), highs.view(np.uint8), shape)
+        return lambda rng, shape: as_bytes(rng, shape).view(dtype)
+    return _integers(lows, highs, shape)
+
+
+def table_sampler(spec: ArraySpec) -> ArraySampler | None:
+    """Return a sampler of one element at a time that copies it from a list, if they are few."""
+    if spec.dtype.kind == "f" or not 0 < spec.low.size <= 16:
+        return None
+    counts = [steps + 1 for steps in spans(spec.low, spec.high).ravel().tolist()]
+    if (count := math.prod(counts)) * spec.low.nbytes > _MOST_TABLE_BYTES:
+        return None
+    members = _every_member(spec, tuple(counts))
+    return lambda rng, shape: members[random_below(rng, count)].copy()
+
+
+@functools.lru_cache(maxsize=64)  # Equal leaves share one table.
+def _every_member(spec: ArraySpec, counts: tuple[int, ...]) -> Array:
+    steps = np.indices(counts).reshape(len(counts), -1).T.astype(spec.dtype, order="C")
+    members: Array = steps.reshape(-1, *spec.shape) + spec.low
+    return members
+
+
+def _integers(low: Array, high: Array, shape: Shape) -> ArraySampler:
+    span, dtype = spans(low, high), low.dtype
+    offset = operand(low, shape) if np.count_nonzero(low) else None
+    if not np.count_nonzero(span & np.add(span, 1)):
+        return _power_of_two_ranges(operand(span.astype(dtype), shape), offset, dtype)
+    if span.max() < 2**32:
+        return _narrow_ranges(operand(np.asarray(np.add(span, 1)), shape), offset, dtype)
+    lows, highs = operand(low, shape), operand(high, shape)
+    return lambda rng, shape: rng.integers(lows, highs, shape, dtype, endpoint=True)
+
+
+def _power_of_two_ranges(span: Array, offset: Array | None, dtype: DType) -> ArraySampler:
+    """Keep the low bits of raw words, eight bytes of samples from each."""
+    itemsize = dtype.itemsize
+    keeps_all_bits = not np.count_nonzero(~span)
+
+    def draw(rng: Generator, shape: Shape) -> Array:
+        words = random_words(rng, (math.prod(shape) * itemsize + 7) // 8)
+        out: Array = np.ndarray(shape, dtype, words)
+        if not keeps_all_bits:
+            out &= span
+        return out if offset is None else _add(out, offset, out)
+
+    return draw
+
+
+def _narrow_ranges(count: Array, offset: Array | None, dtype: DType) -> ArraySampler:
+    def draw(rng: Generator, shape: Shape) -> Array:
+        out: Array = random_remainders(rng, count, shape)
+        if out.dtype is not dtype:
+            out = out.astype(dtype)
+        return out if offset is None else _add(out, offset, out)
+
+    return draw
+
+
+def _floats(low: Array, high: Array, shape: Shape) -> ArraySampler:
+    """Sum a uniform, a normal and an exponential term, each weighted zero where it has no say.
+
+    No clamp is needed: the largest uniform draw times the rounded width is never above the
+    true width, and rounding keeps order.
+    """
+    dtype = low.dtype
+    has_low, has_high = np.isfinite(low), np.isfinite(high)
+    bounded = has_low & has_high
+    start = np.where(has_low, low, np.where(has_high, high, 0))
+    end = np.where(bounded, high, start)
+    # A width past the dtype's range is drawn at half scale, which is exact, and then doubled.
+    with np.errstate(over="ignore"):
+        scale = np.where(np.isinf(end - start), 2, 1).astype(dtype)
+    start, end = start / scale, end / scale
+
+    def prepared(x: Any, neutral: int) -> Array | None:
+        array = np.asarray(x, dtype)
+        return operand(array, shape) if np.count_nonzero(array != neutral) else None
+
+    weights: list[tuple[Callable[..., Any], Any, Any]] = [
+        (Generator.random, bounded, end - start),
+        (Generator.standard_normal, ~has_low & ~has_high, ~has_low & ~has_high),
+        (Generator.standard_exponential, has_low != has_high, has_low * 1 - has_high),
+    ]
+    terms = [(source, prepared(weight, 1)) for source, used, weight in weights if used.any()]
+    (first_source, first_weight), other_terms = terms[0], terms[1:]
+    offset, factor = prepared(start, 0), prepared(scale, 1)
+
+    def draw(rng: Generator, shape: Shape) -> Array:
+        out: Array = first_source(rng, shape, dtype)
+        if first_weight is not None:
+            _multiply(out, first_weight, out)
+        for source, weight in other_terms:
+            _add(out, source(rng, shape, dtype) * weight, out)
+        if offset is not None:
+            _add(out, offset, out)
+        if factor is not None:
+            out *= factor
+        return out
+
+    return draw
+
+
+def _half_floats(low: Array, high: Array, shape: Shape) -> ArraySampler:
+    """Draw float32 and round, since NumPy's generators make no float16."""
+    wide = _floats(low.astype(np.float32), high.astype(np.float32), shape)
+    largest = LARGEST_FLOATS[DTYPES["float16"]]
+    return lambda rng, shape: wide(rng, shape).clip(-largest, largest).astype(np.float16)

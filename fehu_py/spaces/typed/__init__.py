@@ -1,0 +1,1 @@
+"""Spaces whose elements are the user's own types."""

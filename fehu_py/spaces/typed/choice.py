@@ -1,0 +1,213 @@
+"""`Choice`: one of an Enum's members, or of a list of options."""
+
+import contextlib
+import enum
+import math
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, TypeVar, overload
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+
+from fehu_py._core.arguments import ordered_argument
+from fehu_py._core.errors import ArgumentError, ElementError, describe, printable
+from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, Rule, foreign_array
+from fehu_py._core.rng import random_below
+from fehu_py.spaces.caching import cached_property
+from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.typed.derived import Derived
+from fehu_py.spaces.typed.option_indices import OptionIndices
+from fehu_py.spec import DiscreteSpec
+from fehu_py.spec.spelling import spell_call, spell_items
+
+T = TypeVar("T")
+
+
+class Choice(Derived[T, int]):
+    """One of the options. The spec is a Discrete with their labels, so order is part of it.
+
+    Labels are Enum names, or the `str` of strings, numbers and tuples of them. Other options
+    need `labels`. Batches, masks, flat vectors and the Gymnasium bridge use indices.
+
+    >>> speed = Choice([1, 2, 4])
+    >>> 4 in speed, 0 in speed, speed.sample(mask=[0, 1, 0])
+    (True, False, 2)
+    """
+
+    _spec: DiscreteSpec
+
+    @overload
+    def __init__(self, options: type[T], *, labels: Iterable[str] | None = None) -> None: ...
+    @overload
+    def __init__(self, options: Iterable[T], *, labels: Iterable[str] | None = None) -> None: ...
+    def __init__(self, options: Any, *, labels: Iterable[str] | None = None) -> None:
+        self._options: tuple[T, ...] = ordered_argument("options", options)
+        if not self._options:
+            raise ArgumentError("options must hold at least one option")
+        self._has_own_labels = labels is not None
+        if labels is None:
+            labels = [_label(option) for option in self._options]
+        for index, option in enumerate(self._options):
+            if (first := self._find(option)) != index:
+                fault = "is not equal to itself" if first is None else f"repeats options[{first}]"
+                raise ArgumentError(f"options[{index}] {fault}")
+        if any(isinstance(option, enum.Enum) for option in self._options):
+            super().__init__(OptionIndices(self._options, labels))
+        else:
+            super().__init__(Discrete(len(self._options), labels=labels))
+        self._is_partial = False  # `_sample` is overridden only to skip the conversions.
+
+    @property
+    def spec(self) -> DiscreteSpec:
+        """The frozen description of this space's structure."""
+        return self._spec
+
+    @property
+    def options(self) -> tuple[T, ...]:
+        """The members, in the order of their indices."""
+        return self._options
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The name of each option."""
+        return self._spec.labels or ()
+
+    @property
+    def n(self) -> int:
+        """The number of options."""
+        return len(self._options)
+
+    def __repr__(self) -> str:
+        kind = type(self._options[0])
+        is_enum = issubclass(kind, enum.Enum) and self._options == tuple(kind)
+        options = kind.__name__ if is_enum else f"[{spell_items(map(repr, self._options))}]"
+        labels = f"[{spell_items(map(repr, self.labels))}]" if self._has_own_labels else None
+        return f"Choice({printable(spell_call(options, labels=labels))})"
+
+    @cached_property
+    def _by_identity(self) -> dict[int, int]:
+        return {id(option): index for index, option in enumerate(self._options)}
+
+    @cached_property
+    def _keys(self) -> list[object]:
+        return [_key(option) for option in self._options]
+
+    @cached_property
+    def _by_key(self) -> dict[object, int]:
+        indices: dict[object, int] = {}
+        for index, key in enumerate(self._keys):
+            with contextlib.suppress(TypeError):
+                indices.setdefault(key, index)
+        return indices
+
+    @cached_property
+    def _largest_option(self) -> int:
+        return max(map(_size, self._keys))
+
+    def _find(self, x: object) -> int | None:
+        key = _key(x, self._largest_option)
+        if isinstance(key, float) and key != key:
+            return None
+        try:
+            return self._by_key.get(key)
+        except TypeError:  # It cannot be hashed, as a mutable dataclass cannot.
+            return next((i for i, known in enumerate(self._keys) if _equal(key, known)), None)
+
+    def _index(self, x: object, rule: Rule) -> int:
+        # Enum members, and whatever `sample` gave, are the options themselves.
+        index = self._by_identity.get(id(x))
+        if index is None:
+            index = self._find(x)
+            if index is None and rule is not MEMBER and hasattr(x, "__array__"):
+                index = self._find(foreign_array(x))
+            if index is None or (rule is MEMBER and _has_float_for_int(_key(x), self._keys[index])):
+                options = printable(spell_items(self.labels))[:200]
+                raise ElementError(f"{describe(x)} is not one of the options: {options}")
+        return index
+
+    def _to_base(self, x: T) -> int:
+        return self._index(x, MEMBER)
+
+    def _from_base(self, b: int) -> T:
+        if not 0 <= b < len(self._options):  # A batch's bounds are not checked.
+            raise ElementError(f"{b} is not the index of one of {len(self._options)} options")
+        return self._options[b]
+
+    def contains(self, x: object) -> bool:
+        """Say whether `x` is a member. Any object may be asked about: this never raises."""
+        return id(x) in self._by_identity or super().contains(x)
+
+    def _admit(self, x: Any, rule: Rule) -> T:
+        return self._options[self._index(x, rule)]
+
+    def _sample(self, rng: Generator) -> T:
+        return self._options[random_below(rng, len(self._options))]
+
+    def _type_key(self) -> Hashable:
+        return _OptionsKey(self._keys)
+
+
+@attrs.frozen
+class _EnumKey:
+    """Stands for an Enum member, which might otherwise equal a plain int or str."""
+
+    kind: type
+    name: object
+
+
+def _equal(a: object, b: object) -> bool:
+    try:
+        return a is b or bool(a == b)
+    except Exception:  # Two dataclasses that hold arrays cannot say.
+        return False
+
+
+@attrs.frozen
+class _OptionsKey:
+    """Stands for the element type of a Choice."""
+
+    keys: list[object] = attrs.field(eq=attrs.cmp_using(eq=_equal), hash=False)
+
+
+def _key(x: object, largest: float = math.inf) -> object:
+    """Compare numbers by value, lists and arrays as tuples, and Enum members only as themselves."""
+    if type(x) in INTEGER_TYPES:  # The usual action needs none of the slower tests below.
+        return x.item() if isinstance(x, np.generic) else x
+    if isinstance(x, enum.Enum):
+        return _EnumKey(type(x), x.value if x.name is None else x.name)
+    if isinstance(x, np.ndarray | np.generic):
+        if x.size > largest:
+            return object()  # It is no option, and listing a frame's pixels would be slow.
+        x = x.tolist()
+    if isinstance(x, list | tuple):
+        return tuple([_key(item, largest) for item in x])
+    if isinstance(x, Mapping):
+        return {key: _key(item, largest) for key, item in x.items()}
+    return x
+
+
+def _size(key: object) -> int:
+    parts = key.values() if isinstance(key, dict) else key if isinstance(key, tuple) else ()
+    return 1 + sum(map(_size, parts))
+
+
+def _has_float_for_int(key: object, option: object) -> bool:
+    if isinstance(key, tuple) and isinstance(option, tuple):
+        return any(map(_has_float_for_int, key, option))
+    return isinstance(option, int) and not isinstance(key, int)
+
+
+def _label(option: object) -> str:
+    if isinstance(option, enum.Enum):
+        return str(option.name)
+    if not _spells_itself(option):
+        raise ArgumentError(f"{describe(option)} has no stable name: pass labels= for the options")
+    return str(_key(option))
+
+
+def _spells_itself(option: object) -> bool:
+    if isinstance(option, tuple):
+        return all(map(_spells_itself, option))
+    is_plain = isinstance(option, str | int | float | np.integer | np.floating | np.bool_)
+    return is_plain and not isinstance(option, enum.Enum)

@@ -1,0 +1,1 @@
+"""Flat vectors, for networks."""

@@ -1,0 +1,124 @@
+"""What each part of a flat vector's layout can do, and how numbers enter the vector."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from fehu_py._core.arguments import DTYPE_NAMES
+from fehu_py._core.errors import ArgumentError, ElementError, located
+from fehu_py._core.numbers import CAST, INT_RANGES, Array, DType, first_index, to_array
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.tuple import sized_tuple
+
+
+class FlatLayout:
+    """How one built-in space lies in `size` numbers. Making one allocates nothing of that size.
+
+    `dtype` is the default for the vector, and None if the space has no leaves. Writes go into
+    zeros, from the offset `at`.
+    """
+
+    def __init__(self, space: Space[Any], size: int, dtype: DType | None) -> None:
+        self.space = space
+        self.size = size
+        self.dtype = dtype
+
+    def encode(self, x: Any, dtype: DType) -> Array:
+        """Return a new vector that holds one element."""
+        out = np.zeros(self.size, dtype)
+        self.write(x, out, 0)
+        return out
+
+    @abstractmethod
+    def write(self, x: Any, out: Array, at: int) -> None:
+        """Write one element into a vector."""
+
+    @abstractmethod
+    def read(self, flat: Array, at: int, argmax: bool) -> Any:
+        """Read one element from a vector."""
+
+    @abstractmethod
+    def write_bounds(self, low: Array, high: Array) -> None:
+        """Fill in the bounds of this layout's own numbers."""
+
+    def box_dtypes(self) -> set[DType]:
+        """Return the dtypes of the arrays that lie in the vector as they are."""
+        return set()
+
+    @cached_property
+    def prefers_float32(self) -> bool:
+        """Whether reading is faster from a float32 vector, which its float Boxes can view."""
+        return {dtype.itemsize for dtype in self.box_dtypes() if dtype.kind == "f"} == {4}
+
+    def largest_code(self) -> int:
+        """Return the largest length, index or character code that the vector must hold."""
+        return 1
+
+    def encode_batch(self, batch: Any, n: int, dtype: DType) -> Array:
+        """Return a new matrix that holds `n` elements."""
+        out = np.zeros((n, self.size), dtype)
+        self.write_batch(batch, out, 0)
+        return out
+
+    def write_batch(self, batch: Any, out: Array, at: int) -> None:
+        """Write a batch into the rows of a matrix. Kinds of fixed size do it with no loop."""
+        rows = sized_tuple(batch, len(out))
+        located(range(len(out)), map(self.write, rows, out, repeat(at)))
+
+    def read_batch(self, flat: Array, at: int, argmax: bool) -> Any:
+        """Read a batch from the rows of a matrix."""
+        rows = located(range(len(flat)), (self.read(row, at, argmax) for row in flat))
+        return tuple(rows)
+
+
+def largest_exact_integer(dtype: DType) -> int:
+    """Return how far the integers from zero all fit a dtype."""
+    return 2 ** (int(np.finfo(dtype).nmant) + 1) if dtype.kind == "f" else INT_RANGES[dtype][1]
+
+
+def widened_for(code: int, dtype: DType | None) -> DType:
+    """Return `dtype`, or a wider one if a length or an index up to `code` needs that."""
+    smallest = np.min_scalar_type(code)
+    if dtype is None:
+        return smallest
+    return dtype if code <= largest_exact_integer(dtype) else np.result_type(dtype, smallest)
+
+
+def require_codes_fit(layout: FlatLayout, dtype: DType) -> None:
+    """Refuse a dtype that would change a length, an index or a character code."""
+    if (code := layout.largest_code()) > largest_exact_integer(dtype):
+        raise ArgumentError(
+            f"dtype {DTYPE_NAMES[dtype]} cannot hold this space's lengths, branch indices or "
+            f"character codes, which reach {code}"
+        )
+
+
+def choose_conversion(source: DType, target: DType) -> Callable[[Array], Array] | None:
+    """Return what makes a Box's numbers safe to assign to the vector. None if they always are."""
+    rounds_integers = (
+        source.kind != "f"
+        and target.kind == "f"
+        and INT_RANGES[source][1] > largest_exact_integer(target)
+    )
+    if rounds_integers:
+        return lambda x: _exactly_as_floats(x, target)
+    if np.can_cast(source, target):
+        return None
+    return lambda x: to_array(x, target, x.shape, CAST)
+
+
+def _exactly_as_floats(x: Array, dtype: DType) -> Array:
+    limit = largest_exact_integer(dtype)
+    if not x.size or (-limit <= x.item(x.argmin()) and x.item(x.argmax()) <= limit):
+        return x
+    rounded = to_array(x, dtype, x.shape, CAST)
+    # Python compares an int with a float exactly, where NumPy would round the int first.
+    changed = np.asarray(rounded.astype(object) != x.astype(object))
+    if changed.any():
+        index = first_index(changed)
+        raise ElementError(f"the integer {x[index]} would round as {DTYPE_NAMES[dtype]}", index)
+    return rounded

@@ -1,0 +1,170 @@
+"""Flat vectors, for networks: Gymnasium's layout and dtype, with every step checked."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from fehu_py._core.arguments import DTYPES, dtype_argument
+from fehu_py._core.errors import ElementError, Path, UnsupportedSpaceError, describe
+from fehu_py._core.limits import MAX_ITEMS
+from fehu_py._core.numbers import CAST, Array, DType, Shape, foreign_array, shape_of, to_array
+from fehu_py.spaces import stacking
+from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.box import Box
+from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spec import Spec
+from fehu_py.spec.composites import require_leaves
+from fehu_py.transforms.flat.composites import ProductLayout, flat_layout_of
+from fehu_py.transforms.flat.layout import FlatLayout, require_codes_fit
+
+T = TypeVar("T")
+
+_ndarray = np.ndarray
+_FLOAT64 = DTYPES["float64"]
+
+
+def flatdim(space: Space[Any]) -> int:
+    """Return the length of the flat vector.
+
+    Like every call here, it raises `UnsupportedSpaceError` on a Graph or an unbounded Sequence.
+    """
+    return _layout(space).size
+
+
+def flatten(space: Space[T], x: T, *, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Encode an element as a new vector. Categories become one-hot blocks.
+
+    Raises `ElementError` on a wrong shape, an unknown category, or an integer that the vector's
+    dtype would change. Floats round only to a `dtype` that you ask for. Box bounds are not checked.
+
+    >>> from fehu_py import Box, Discrete, Tuple
+    >>> flatten(Tuple(Discrete(3), Box(0, 1, (1,))), (1, np.array([0.5], np.float32)))
+    array([0. , 1. , 0. , 0.5])
+    """
+    layout, flat_dtype = _plan(space, dtype)
+    return layout.encode(x if space._is_builtin else space._to_builtin(x), flat_dtype)
+
+
+def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False) -> T:
+    """Invert `flatten`. The element's arrays may be views of `flat`.
+
+    Raises `ElementError` on a block that is not one-hot, or a number that a Box's dtype would
+    change. For a network's output, `argmax=True` takes each block's largest number, and rounds
+    floats to their Box's dtype.
+
+    >>> from fehu_py import Discrete
+    >>> unflatten(Discrete(3), [0.1, 0.1, 0.8], argmax=True)
+    2
+    """
+    layout, dtype = _plan(space, None)
+    if type(flat) is not _ndarray or flat.dtype is not dtype or flat.shape != (layout.size,):
+        flat = _read_numbers(flat, (layout.size,), dtype)
+    if flat.dtype is _FLOAT64 and layout.prefers_float32:
+        flat = _narrowed_if_exact(flat)
+    element: T = layout.read(flat, 0, argmax)
+    return element if space._is_builtin else space._from_builtin(element)
+
+
+def flatten_space(space: Space[Any], *, dtype: DTypeLike | None = None) -> Box[Any]:
+    """Return the Box that holds the flat vector of every member.
+
+    >>> from fehu_py import Discrete
+    >>> flatten_space(Discrete(3), dtype=np.float32)
+    Box(0.0, 1.0, (3,))
+    """
+    layout, flat_dtype = _plan(space, dtype)
+    plans, key = space._plans, (flatten_space, flat_dtype)
+    if key not in plans:
+        low, high = np.zeros((2, layout.size), flat_dtype)
+        layout.write_bounds(low, high)
+        plans[key] = Box(low, high, dtype=flat_dtype).spec
+    return Box._of(plans[key])
+
+
+def flatten_batch(space: Space[Any], batch: Any, *, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Flatten each row of a batch of the single `space`, into a new `(n, flatdim)` matrix.
+
+    >>> from fehu_py import Discrete
+    >>> flatten_batch(Discrete(3), [2, 0])
+    array([[0, 0, 1],
+           [1, 0, 0]])
+    """
+    layout, flat_dtype = _plan(space, dtype)
+    if layout.dtype is None:
+        require_leaves("space", space.spec)
+    return layout.encode_batch(batch, stacking.batch_length(space, batch), flat_dtype)
+
+
+def unflatten_batch(space: Space[Any], flat: ArrayLike, *, argmax: bool = False) -> Any:
+    """Invert `flatten_batch`, by the rules of `unflatten`."""
+    layout, dtype = _plan(space, None)
+    shape = (*(shape_of(flat)[:1] or (1,)), layout.size)
+    return layout.read_batch(_read_numbers(flat, shape, dtype), 0, argmax)
+
+
+def flat_offsets(spec: Spec) -> dict[Path, range]:
+    """Say where the whole, and each part of its Tuples and Dicts, lies in the flat vector.
+
+    >>> from fehu_py import Dict, Discrete
+    >>> flat_offsets(Dict(a=Discrete(2), b=Discrete(3)).spec)
+    {(): range(0, 5), ('a',): range(0, 2), ('b',): range(2, 5)}
+    """
+    spans: dict[Path, range] = {}
+
+    def visit(layout: FlatLayout, path: Path, at: int) -> None:
+        spans[path] = range(at, at + layout.size)
+        if isinstance(layout, ProductLayout):
+            for step, (part, offset) in zip(layout.space._steps, layout.parts, strict=True):
+                visit(part, (*path, step), at + offset)
+
+    visit(flat_layout_of(from_spec(spec)), (), 0)
+    return spans
+
+
+def _layout(space: Space[Any]) -> FlatLayout:
+    plans = space_argument("space", space)._plans
+    if FlatLayout not in plans:
+        plans[FlatLayout] = flat_layout_of(space._builtin)
+    layout: FlatLayout = plans[FlatLayout]
+    return layout
+
+
+def _plan(space: Space[Any], dtype: Any) -> tuple[FlatLayout, DType]:
+    """Return the layout and the vector's dtype, worked out once for each `dtype` argument."""
+    try:
+        plan: tuple[FlatLayout, DType] = space._plans[
+            flatten if dtype is None else (flatten, dtype)
+        ]
+        return plan
+    except (AttributeError, KeyError, TypeError):
+        layout = _layout(space)
+    if layout.size > MAX_ITEMS:
+        raise UnsupportedSpaceError(
+            f"the flat vector would hold {describe(layout.size)} numbers, past the limit of 2**31"
+        )
+    default = DTYPES["float32"] if layout.dtype is None else layout.dtype
+    plan = layout, dtype_argument(default if dtype is None else dtype)
+    require_codes_fit(*plan)
+    space._plans[flatten if dtype is None else (flatten, dtype)] = plan
+    return plan
+
+
+@np.errstate(all="ignore")
+def _narrowed_if_exact(flat: Array) -> Array:
+    """Hold the same numbers as float32, if that can: one conversion then serves every Box."""
+    narrow = flat.astype(np.float32)
+    return flat if 0 in (narrow == flat).tobytes() else narrow
+
+
+def _read_numbers(flat: object, shape: Shape, default: DType) -> Array:
+    """Return `flat` as an array of this shape, in a dtype that loses none of its numbers."""
+    if hasattr(flat, "__array__"):
+        array = foreign_array(flat)
+        if array.shape != shape or array.dtype.kind not in "biuf":
+            raise ElementError(f"expected numbers with shape {shape}, got {describe(array)}")
+        return array
+    try:
+        return to_array(flat, default, shape, CAST)
+    except ElementError:  # Scores for `argmax` are floats, whatever the default is.
+        return to_array(flat, DTYPES["float64"], shape, CAST)

@@ -1,0 +1,1 @@
+"""Single environments stepped as a batch: here, in worker processes or on Ray."""

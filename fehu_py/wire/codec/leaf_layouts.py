@@ -1,0 +1,174 @@
+"""What a layout is, and the layouts of numbers, arrays and text."""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, Final, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fehu_py._core.errors import ElementError, describe, located
+from fehu_py._core.numbers import MEMBER, Array, DType, Shape, first_index
+from fehu_py.spaces.base import Space
+
+Buffer: TypeAlias = bytes | bytearray | memoryview
+# Appends the pieces of an element to a list, for one `join` at the end.
+Write: TypeAlias = Callable[[Any, list[Any]], None]
+# Takes a message and a position, and returns the element there and the position after it.
+Read: TypeAlias = Callable[[Buffer, int], tuple[Any, int]]
+
+# Every length, count and branch index.
+COUNT: Final = struct.Struct("<Q")
+
+# Up to here `tobytes` costs less than handing `join` the array's own memory.
+_SMALL_BYTES = 4096
+_STRUCT_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+
+_ndarray = np.ndarray
+
+
+class Layout(NamedTuple):
+    """How one space's elements lie in a message. Both calls raise on a non-member.
+
+    Only `read` gives the path. What `write` refuses, the space's own `check` explains.
+    """
+
+    write: Write
+    read: Read
+    # The range of an element's size in bytes. The two are equal for a fixed layout.
+    fewest: int
+    most: int | None
+    # If an element is nothing but Discretes and arrays at fixed offsets, how many. Otherwise 0.
+    number_leaves: int = 0
+
+
+def as_buffer(data: Any) -> Buffer:
+    """View a buffer as plain bytes, copying it only if it has gaps."""
+    try:
+        view = memoryview(data)
+    except (TypeError, ValueError):  # A released memoryview raises the second.
+        raise ElementError(f"expected bytes, got {describe(data)}") from None
+    return view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()
+
+
+def cut_short(data: Buffer, end: int) -> ElementError:
+    """Say that a message ends too soon."""
+    return ElementError(f"the message is cut short: it has {len(data)} bytes, and needs {end}")
+
+
+def read_count(data: Buffer, at: int) -> tuple[int, int]:
+    """Read a length or an index."""
+    if (end := at + COUNT.size) > len(data):
+        raise cut_short(data, end)
+    return COUNT.unpack_from(data, at)[0], end
+
+
+def read_each(read: Read, data: Buffer, at: int, n: int) -> tuple[tuple[Any, ...], int]:
+    """Read `n` elements, one after the other."""
+
+    def read_next(_: int) -> Any:
+        nonlocal at
+        item, at = read(data, at)
+        return item
+
+    return tuple(located(range(n), map(read_next, range(n)))), at
+
+
+def sent_dtype(dtype: DType) -> DType:
+    """Return the dtype that an array is cast to, for its bytes to be those of the wire."""
+    # A bool array that views other memory may hold any byte for True; the cast makes it 1.
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("<")
+
+
+def array_reader(dtype: DType, shape: Shape) -> Callable[[Buffer, int], Array]:
+    """Return what copies an array out of a message. It checks bools, and no bounds."""
+    sent, size, is_bool = sent_dtype(dtype), math.prod(shape) * dtype.itemsize, dtype.kind == "b"
+
+    def read(data: Buffer, at: int) -> Array:
+        if at + size > len(data):
+            raise cut_short(data, at + size)
+        x: Array = _ndarray(shape, sent, data, at)
+        if is_bool and np.count_nonzero(odd := x > 1):
+            index = first_index(odd)
+            raise ElementError(f"a bool is the byte 0 or 1, got {x[index]}", index)
+        return x.astype(dtype)
+
+    return read
+
+
+def array_layout(space: Space[Any], dtype: DType, shape: Shape) -> Layout:
+    """Lay out an array as its items alone."""
+    admit, size = space._admit, math.prod(shape) * dtype.itemsize
+    read_numbers, sent = array_reader(dtype, shape), sent_dtype(dtype)
+
+    def write(x: Any, pieces: list[Any]) -> None:
+        array = admit(x, MEMBER).astype(sent, "C", copy=False)
+        pieces.append(array if size > _SMALL_BYTES else array.tobytes())
+
+    def read(data: Buffer, at: int) -> tuple[Any, int]:
+        return admit(read_numbers(data, at), MEMBER), at + size
+
+    return Layout(write, read, size, size, 1)
+
+
+def integer_form(dtype: DType) -> struct.Struct:
+    """Return the packer of one little-endian integer."""
+    return struct.Struct("<" + _struct_code(dtype))
+
+
+def _struct_code(dtype: DType) -> str:
+    code = _STRUCT_CODES[dtype.itemsize]
+    return code.upper() if dtype.kind == "u" else code
+
+
+def integer_layout(space: Space[int], dtype: DType) -> Layout:
+    """Lay out a Discrete as one integer of its dtype."""
+    form = integer_form(dtype)
+    admit, pack, unpack_from, size = space._admit, form.pack, form.unpack_from, form.size
+
+    def write(x: Any, pieces: list[Any]) -> None:
+        pieces.append(pack(admit(x, MEMBER)))
+
+    def read(data: Buffer, at: int) -> tuple[Any, int]:
+        if (end := at + size) > len(data):
+            raise cut_short(data, end)
+        return admit(unpack_from(data, at)[0], MEMBER), end
+
+    return Layout(write, read, size, size, 1)
+
+
+def write_integers(space: Space[int], dtype: DType, items: Sequence[Any]) -> bytes | None:
+    """Write the items of a Sequence of a Discrete in one go, if they are plainly members."""
+    if set(map(type, items)) == {int} and min(items) in space and max(items) in space:
+        return struct.pack(f"<{len(items)}{_struct_code(dtype)}", *items)
+    return None
+
+
+def read_integers(
+    space: Space[int], dtype: DType, data: Buffer, at: int, n: int
+) -> tuple[int, ...] | None:
+    """Invert `write_integers`, in a message that has room for `n` of them."""
+    items = struct.unpack_from(f"<{n}{_struct_code(dtype)}", data, at)
+    return items if items and min(items) in space and max(items) in space else None
+
+
+def text_layout(space: Space[str], min_length: int, max_length: int, charset: str) -> Layout:
+    """Lay out a string as the number of its UTF-8 bytes, and those bytes."""
+    admit = space._admit
+
+    def write(x: Any, pieces: list[Any]) -> None:
+        encoded = admit(x, MEMBER).encode()
+        pieces += COUNT.pack(len(encoded)), encoded
+
+    def read(data: Buffer, at: int) -> tuple[Any, int]:
+        size, at = read_count(data, at)
+        if (end := at + size) > len(data):
+            raise cut_short(data, end)
+        try:
+            text = str(data[at:end], "utf-8")
+        except UnicodeDecodeError as error:
+            raise ElementError(f"the text is not UTF-8, at its byte {error.start}") from None
+        return admit(text, MEMBER), end
+
+    widest = len(max(charset).encode())
+    return Layout(write, read, COUNT.size + min_length, COUNT.size + max_length * widest)

@@ -1,0 +1,114 @@
+"""How a document spells numbers and arrays, exactly, and how they are read back."""
+
+import math
+import re
+from typing import Any, Final
+
+import numpy as np
+
+from fehu_py._core.arguments import DTYPE_NAMES, DTYPES
+from fehu_py._core.errors import ElementError, describe, located
+from fehu_py._core.numbers import MEMBER, Array, DType, Shape, to_array
+from fehu_py.wire.codec.leaf_layouts import array_reader, sent_dtype
+
+INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
+
+_HEX_INTEGER = re.compile("-?0x[0-9a-f]+")
+_NAN_WITH_BITS = re.compile("nan:0x([0-9a-f]+)")
+
+
+def write_integer(number: int) -> int | str:
+    """Spell an integer of any size. MessagePack, and most JSON parsers, stop at 64 bits."""
+    return number if -(2**63) <= number < 2**64 else hex(number)
+
+
+def read_integer(data: object) -> int:
+    """Invert `write_integer`."""
+    if type(data) is str and _HEX_INTEGER.fullmatch(data):
+        return int(data, 16)
+    if type(data) is not int:
+        raise ElementError(f"expected an integer, got {describe(data)}")
+    return data
+
+
+def write_lists(array: Array) -> Any:
+    """Return `array.tolist()`, with a string for each float that JSON has no number for."""
+    if array.dtype.kind != "f" or (is_finite := np.isfinite(array)).all():
+        return array.tolist()
+    items = np.zeros(array.shape, object)
+    items[is_finite] = array[is_finite].tolist()
+    # Bits, not floats: widening a signalling NaN would change it.
+    patterns, which = np.unique(_bits(array)[~is_finite], return_inverse=True)
+    words = [_word(pattern) for pattern in patterns.view(array.dtype)]
+    items[~is_finite] = np.array(words, object)[which]
+    return items.tolist()
+
+
+def _word(number: np.floating[Any]) -> str:
+    bits = _bits(np.asarray(number))
+    if not np.isnan(number):
+        return "inf" if number > 0 else "-inf"
+    return "nan" if bits == _bits(np.array(math.nan, number.dtype)) else f"nan:{int(bits):#x}"
+
+
+def _bits(array: Array) -> Array:
+    return array.view(DTYPES[f"uint{8 * array.itemsize}"])
+
+
+def shortened(array: Array) -> Array:
+    """Swap narrow floats for the float64s of fewest digits that round to them, such as 0.6."""
+    if array.dtype.kind != "f" or array.itemsize == 8:
+        return array
+    short = array.astype(str).astype(np.float64)
+    # Rounding twice, from digits to float64 to float32, can miss by one step.
+    return np.where(short.astype(array.dtype) == array, short, array)
+
+
+def write_items(array: Array, *, binary: bool) -> bytes | list[Any]:
+    """Spell the items of an array in row-major order."""
+    if binary:
+        return array.astype(sent_dtype(array.dtype), copy=False).tobytes()
+    items: list[Any] = write_lists(array.ravel())
+    return items
+
+
+def read_items(data: object, dtype: DType, shape: Shape) -> Array:
+    """Invert `write_items`."""
+    count = math.prod(shape)
+    if type(data) is bytes:
+        if len(data) != count * dtype.itemsize:
+            wanted = f"{count * dtype.itemsize} bytes for {DTYPE_NAMES[dtype]} with shape {shape}"
+            raise ElementError(f"expected {wanted}, got {len(data)}")
+        return array_reader(dtype, shape)(data, 0)
+    if type(data) is not list or len(data) != count:
+        raise ElementError(f"expected {count} numbers for the shape {shape}, got {describe(data)}")
+    if set(map(type, data)) <= _number_types(dtype):
+        return to_array(data, dtype, (count,), MEMBER).reshape(shape)
+    items = located(range(count), (read_item(item, dtype) for item in data))
+    return np.array(items, dtype).reshape(shape)
+
+
+def read_item(data: object, dtype: DType) -> Array:
+    """Read one item of an array, as an array of no axes."""
+    if dtype.kind == "f" and type(data) is str:
+        if data == "nan":
+            return np.array(math.nan, dtype)
+        if (match := _NAN_WITH_BITS.fullmatch(data)) and len(match[1]) == 2 * dtype.itemsize:
+            number = array_reader(dtype, ())(bytes.fromhex(match[1])[::-1], 0)
+            if np.isnan(number):
+                return number
+    return to_array(read_number(data, dtype), dtype, (), MEMBER)
+
+
+def read_number(data: object, dtype: DType) -> Any:
+    """Read a number or an infinity. Only a bool dtype takes true and false."""
+    if type(data) is str and data in INFINITIES:
+        return INFINITIES[data]
+    if type(data) not in _number_types(dtype):
+        hint = ', "inf" or "-inf"' if dtype.kind == "f" else ""
+        raise ElementError(f"expected a number{hint}, got {describe(data)}")
+    return data
+
+
+def _number_types(dtype: DType) -> set[type]:
+    return {int, float, bool} if dtype.kind == "b" else {int, float}

@@ -1,0 +1,1 @@
+"""The Atari chain, and the image wrappers."""

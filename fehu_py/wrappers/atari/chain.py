@@ -1,0 +1,110 @@
+"""Atari games: the standard chain, and a typed way in for a chain of your own."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fehu_py._core.arguments import bool_argument, int_argument, real_argument, text_argument
+from fehu_py._core.errors import ArgumentError, describe
+from fehu_py.env.base import Env, Step, Wrapper
+from fehu_py.spaces.box import Box
+from fehu_py.spaces.discrete import Discrete
+from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, noop_max_argument
+from fehu_py.wrappers.atari.images import Resize
+from fehu_py.wrappers.episodes import RecordEpisodeStatistics
+from fehu_py.wrappers.frames import StackFrames
+from fehu_py.wrappers.maps import ClipReward
+from fehu_py.wrappers.needs import box_of, require_action, unsuitable
+
+if TYPE_CHECKING:
+    import gymnasium
+
+
+class AtariEnv(Wrapper[NDArray[np.uint8], int]):
+    """A Gymnasium game as an environment of uint8 arrays and numbered actions.
+
+    A lazy frame, which is anything with `__array__`, becomes an array.
+
+    >>> import ale_py, gymnasium
+    >>> with AtariEnv(gymnasium.make("ALE/Pong-v5")) as env:
+    ...     env.observation_space.shape, env.action_space.n
+    ((210, 160, 3), 6)
+    """
+
+    observation_space: Box[np.uint8]
+    action_space: Discrete
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        from fehu_py.interop.gymnasium import from_gymnasium
+
+        game = from_gymnasium(env)
+        if box_of(self, game).dtype != np.uint8:
+            raise unsuitable(self, "a Box of uint8", game, "observation_space")
+        require_action(self, game, 0)
+        super().__init__(game)
+
+    def _step(self, action: int) -> Step[NDArray[np.uint8]]:
+        return self._unguarded_inner_step(action)
+
+
+class AtariFrames(StackFrames[np.uint8, int]):
+    """The outermost layer of `make_atari`, which lets mypy see `action_space.n`."""
+
+    action_space: Discrete
+
+
+def make_atari(
+    game: str,
+    *,
+    noop_max: int = 30,
+    frame_skip: int = 4,
+    sticky_actions: float = 0.25,
+    episodic_life: bool = False,
+    fire_reset: bool = False,
+    clip_reward: bool = False,
+    render_mode: Literal["human", "rgb_array"] | None = None,
+) -> AtariFrames:
+    """Make a game whose observations are its last four greyscale frames, `(4, 84, 84)`.
+
+    `game` is spelled as "ms_pacman", "MsPacman" or "ALE/MsPacman-v5". `sticky_actions` is the
+    chance that a frame repeats the action before it. `fire_reset` does nothing in a game with no
+    FIRE. `info["episode"]` comes when the whole game is over, and holds its unclipped score.
+
+    >>> with make_atari("breakout") as env:
+    ...     frames, info = env.reset(seed=0)
+    ...     frames.shape, info["lives"]
+    ((4, 84, 84), 5)
+    """
+    from fehu_py.wrappers.atari.emulator import Emulator
+    from fehu_py.wrappers.atari.screen_resize import SCREEN, ScreenResize
+
+    if render_mode not in (None, "human", "rgb_array"):
+        raise ArgumentError(
+            f"render_mode must be 'human', 'rgb_array' or None, got {describe(render_mode)}"
+        )
+    emulator = Emulator(
+        text_argument("game", game),
+        noop_max=noop_max_argument(noop_max),
+        frame_skip=int_argument("frame_skip", frame_skip, 1),
+        sticky_actions=_chance_argument("sticky_actions", sticky_actions),
+        render_mode=render_mode,
+    )
+    env: Env[NDArray[np.uint8], int] = RecordEpisodeStatistics(emulator)
+    if bool_argument("episodic_life", episodic_life):
+        env = EpisodicLife(env)
+    if bool_argument("fire_reset", fire_reset) and "FIRE" in emulator.get_action_meanings():
+        env = FireReset(env)
+    if bool_argument("clip_reward", clip_reward):
+        env = ClipReward(env)
+    # A few games have a taller screen.
+    small = ScreenResize(env) if env.observation_space == SCREEN else Resize(env, 84, 84)
+    return AtariFrames(small, 4, axis=0)
+
+
+def _chance_argument(name: str, x: Any) -> float:
+    if not 0 <= (chance := real_argument(name, x, "a probability")) <= 1:
+        raise ArgumentError(f"{name} must be between 0 and 1, got {describe(x)}")
+    return chance
