@@ -4,6 +4,7 @@ from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,
     OneOfSpec,
+    OptionalSpec,
     SequenceSpec,
     Spec,
     TupleSpec,
@@ -11,7 +12,14 @@ from fehu_py.spec.composites import (
     fingerprint,
 )
 from fehu_py.spec.diff import Difference, diff_spec
-from fehu_py.spec.leaves import BoxSpec, DiscreteSpec, MultiBinarySpec, MultiDiscreteSpec, TextSpec
+from fehu_py.spec.leaves import (
+    BoxSpec,
+    DiscreteSpec,
+    MultiBinarySpec,
+    MultiDiscreteSpec,
+    ScalarSpec,
+    TextSpec,
+)
 from fehu_py.spec.subspec import is_subspec
 
 __all__ = [
@@ -23,6 +31,8 @@ __all__ = [
     "MultiBinarySpec",
     "MultiDiscreteSpec",
     "OneOfSpec",
+    "OptionalSpec",
+    "ScalarSpec",
     "SequenceSpec",
     "Spec",
     "TextSpec",

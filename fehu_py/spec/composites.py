@@ -1,4 +1,4 @@
-"""The specs of the five kinds that hold other spaces, and `Spec`, the union of all ten."""
+"""The specs of the kinds that hold other spaces, and `Spec`, the union of every kind."""
 
 from __future__ import annotations
 
@@ -12,19 +12,20 @@ from fehu_py._core.arguments import (
     Integer,
     bool_argument,
     fields_argument,
-    int_argument,
     ordered_argument,
 )
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, UnsupportedSpaceError, describe
-from fehu_py._core.limits import MAX_ITEMS, MAX_SPACE_DEPTH
+from fehu_py._core.limits import MAX_SPACE_DEPTH
 from fehu_py.spec.identity import Part, SpecBase
 from fehu_py.spec.leaves import (
     BoxSpec,
     DiscreteSpec,
     MultiBinarySpec,
     MultiDiscreteSpec,
+    ScalarSpec,
     TextSpec,
-    read_min_length,
+    read_labels,
+    read_lengths,
 )
 from fehu_py.spec.spelling import spell_call, spell_fields, spell_items
 
@@ -59,9 +60,9 @@ class TupleSpec(_Composite):
         self._adopt("each of spaces", self.spaces)
 
     def _identity(self) -> Iterable[Part]:
-        return [child._digest for child in self.spaces]
+        return [child.digest for child in self.spaces]
 
-    def _spelled_arguments(self) -> str:
+    def spelled_arguments(self) -> str:
         return f"[{spell_items(map(repr, self.spaces))}]"
 
 
@@ -81,9 +82,9 @@ class DictSpec(_Composite):
     def _identity(self) -> Iterable[Part]:
         for key, child in self.spaces.items():
             yield key
-            yield child._digest
+            yield child.digest
 
-    def _spelled_arguments(self) -> str:
+    def spelled_arguments(self) -> str:
         return spell_fields(self.spaces)
 
 
@@ -107,18 +108,16 @@ class SequenceSpec(_Composite):
         stack: bool = False,
     ) -> None:
         self._adopt("base", [base])
-        if max_length is not None:
-            max_length = int_argument("max_length", max_length, 0, MAX_ITEMS)
-        shortest = read_min_length(min_length, max_length)
-        self.__attrs_init__(base, shortest, max_length, bool_argument("stack", stack))
+        shortest, longest = read_lengths(min_length, max_length)
+        self.__attrs_init__(base, shortest, longest, bool_argument("stack", stack))
         if stack:
             require_leaves("with stack=True, base", base)
 
     def _identity(self) -> Iterable[Part]:
         longest = "" if self.max_length is None else self.max_length
-        return self.base._digest, self.min_length, longest, int(self.stack)
+        return self.base.digest, self.min_length, longest, int(self.stack)
 
-    def _spelled_arguments(self, base: object = None) -> str:
+    def spelled_arguments(self, base: object = None) -> str:
         return spell_call(
             repr(self.base if base is None else base),
             min_length=self.min_length or None,
@@ -130,23 +129,51 @@ class SequenceSpec(_Composite):
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class OneOfSpec(_Composite):
-    """The index of one of `spaces`, and an element of that one."""
+    """The index of one of `spaces`, and an element of that one. `labels` names the branches."""
 
     kind: ClassVar[str] = "OneOf"
 
     spaces: tuple[Spec, ...]
+    labels: tuple[str, ...] | None
 
-    def __init__(self, spaces: Iterable[Spec]) -> None:
-        self.__attrs_init__(ordered_argument("spaces", spaces))
-        if not self.spaces:
+    def __init__(self, spaces: Iterable[Spec], labels: Iterable[str] | None = None) -> None:
+        branches = ordered_argument("spaces", spaces)
+        if not branches:
             raise ArgumentError("spaces must hold at least one branch of the OneOf")
-        self._adopt("each of spaces", self.spaces)
+        self._adopt("each of spaces", branches)
+        self.__attrs_init__(branches, read_labels(labels, len(branches), "branches"))
 
     def _identity(self) -> Iterable[Part]:
-        return [child._digest for child in self.spaces]
+        labels = () if self.labels is None else ("labels", *self.labels)
+        return *(child.digest for child in self.spaces), *labels
 
-    def _spelled_arguments(self) -> str:
-        return f"[{spell_items(map(repr, self.spaces))}]"
+    def spelled_arguments(self) -> str:
+        return spell_call(
+            f"[{spell_items(map(repr, self.spaces))}]",
+            labels=self.labels and f"[{spell_items(map(repr, self.labels))}]",
+        )
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class OptionalSpec(_Composite):
+    """None, or an element of `base`."""
+
+    kind: ClassVar[str] = "Optional"
+
+    base: Spec
+
+    def __init__(self, base: Spec) -> None:
+        self._adopt("base", [base])
+        if isinstance(base, OptionalSpec):
+            raise ArgumentError("base holds None already, so use it as it is")
+        self.__attrs_init__(base)
+
+    def _identity(self) -> Iterable[Part]:
+        return (self.base.digest,)
+
+    def spelled_arguments(self) -> str:
+        return repr(self.base)
 
 
 @final
@@ -169,9 +196,9 @@ class GraphSpec(_Composite):
         return [self.node_space] if self.edge_space is None else [self.node_space, self.edge_space]
 
     def _identity(self) -> Iterable[Part]:
-        return [child._digest for child in self._children()]
+        return [child.digest for child in self._children()]
 
-    def _spelled_arguments(self) -> str:
+    def spelled_arguments(self) -> str:
         return spell_call(*map(repr, self._children()))
 
 
@@ -180,11 +207,13 @@ Spec: TypeAlias = (
     | BoxSpec
     | MultiBinarySpec
     | MultiDiscreteSpec
+    | ScalarSpec
     | TextSpec
     | TupleSpec
     | DictSpec
     | SequenceSpec
     | OneOfSpec
+    | OptionalSpec
     | GraphSpec
 )
 
@@ -200,13 +229,17 @@ def spec_argument(name: str, x: Spec) -> Spec:
 def children_of(spec: Spec) -> list[tuple[str | int, Spec]]:
     """List the children with the step of the path that leads to each."""
     match spec:
-        case DiscreteSpec() | BoxSpec() | MultiBinarySpec() | MultiDiscreteSpec() | TextSpec():
+        case DiscreteSpec() | BoxSpec() | MultiBinarySpec() | MultiDiscreteSpec():
             return []
-        case TupleSpec() | OneOfSpec():
+        case ScalarSpec() | TextSpec():
+            return []
+        case TupleSpec():
             return list(enumerate(spec.spaces))
+        case OneOfSpec():
+            return list(zip(spec.labels or range(len(spec.spaces)), spec.spaces, strict=True))
         case DictSpec():
             return list(spec.spaces.items())
-        case SequenceSpec():
+        case SequenceSpec() | OptionalSpec():
             return [("base", spec.base)]
         case GraphSpec():
             return list(zip(("node_space", "edge_space"), spec._children(), strict=False))
@@ -245,4 +278,4 @@ def fingerprint(spec: Spec) -> str:
     >>> fingerprint(MultiBinarySpec(3)) == fingerprint(MultiBinarySpec([3]))
     True
     """
-    return spec_argument("spec", spec)._digest[:16].hex()
+    return spec_argument("spec", spec).digest[:16].hex()

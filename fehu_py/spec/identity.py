@@ -20,7 +20,7 @@ Part: TypeAlias = str | int | bytes
 
 
 class SpecBase:
-    """The behaviour that the ten spec classes share."""
+    """The behaviour that all spec classes share."""
 
     kind: ClassVar[str]
 
@@ -29,7 +29,7 @@ class SpecBase:
         """List everything that tells this spec from another of its kind."""
 
     @abc.abstractmethod
-    def _spelled_arguments(self) -> str:
+    def spelled_arguments(self) -> str:
         """Spell the constructor's arguments, leaving defaults out."""
 
     @property
@@ -38,7 +38,8 @@ class SpecBase:
         return 0
 
     @cached_property
-    def _digest(self) -> bytes:
+    def digest(self) -> bytes:
+        """The SHA-256 of everything that tells this spec from another."""
         hasher = hashlib.sha256()
         for part in (self.kind, *self._identity()):
             data = part if isinstance(part, bytes) else str(part).encode()
@@ -46,16 +47,23 @@ class SpecBase:
             hasher.update(data)
         return hasher.digest()
 
+    @property
+    def _digest(self) -> bytes:
+        return self.digest
+
+    def _spelled_arguments(self: Any, *base: object) -> str:
+        return str(self.spelled_arguments(*base))
+
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return NotImplemented
-        return self._digest == other._digest
+        return self.digest == other.digest
 
     def __hash__(self) -> int:
-        return int.from_bytes(self._digest[:7], "little")
+        return int.from_bytes(self.digest[:7], "little")
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._spelled_arguments()})"
+        return f"{type(self).__name__}({self.spelled_arguments()})"
 
     def __copy__(self) -> Self:
         return self

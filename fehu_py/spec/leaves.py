@@ -1,4 +1,4 @@
-"""The specs of the five kinds that hold no other space."""
+"""The specs of the kinds that hold no other space."""
 
 import string
 from collections.abc import Iterable, Set
@@ -20,7 +20,7 @@ from fehu_py._core.arguments import (
     text_argument,
 )
 from fehu_py._core.errors import ArgumentError, describe
-from fehu_py._core.frozen_arrays import core_of, freeze
+from fehu_py._core.frozen_arrays import core_of, freeze, little_endian_bytes
 from fehu_py._core.limits import MAX_ITEMS
 from fehu_py._core.numbers import INT_RANGES, MEMBER, Array, DType, Shape, array_argument
 from fehu_py.spec.bounds import last_values, own_shape, read_box_bounds, read_numbers, read_sizes
@@ -60,12 +60,12 @@ class DiscreteSpec(SpecBase):
                 f"start {describe(start)} and n {n} do not fit dtype {DTYPE_NAMES[dtype]}, "
                 f"which holds {lowest} to {highest}"
             )
-        self.__attrs_init__(n, start, dtype, None if labels is None else _read_labels(labels, n))
+        self.__attrs_init__(n, start, dtype, read_labels(labels, n, "values"))
 
     def _identity(self) -> Iterable[Part]:
         return self.n, self.start, DTYPE_NAMES[self.dtype], *(self.labels or ())
 
-    def _spelled_arguments(self) -> str:
+    def spelled_arguments(self) -> str:
         return spell_call(
             str(self.n),
             start=self.start or None,
@@ -74,10 +74,13 @@ class DiscreteSpec(SpecBase):
         )
 
 
-def _read_labels(labels: Iterable[str], n: int) -> tuple[str, ...]:
+def read_labels(labels: Iterable[str] | None, n: int, noun: str) -> tuple[str, ...] | None:
+    """Check that `labels` is None, or `n` distinct strings. `noun` says what they name."""
+    if labels is None:
+        return None
     names = tuple(text_argument("each of labels", x) for x in ordered_argument("labels", labels))
     if len(names) != n:
-        raise ArgumentError(f"labels has {len(names)} names for {n} values")
+        raise ArgumentError(f"labels has {len(names)} names for {n} {noun}")
     seen: set[str] = set()
     for name in names:
         if name in seen:
@@ -116,7 +119,7 @@ class BoxSpec(SpecBase):
     def _identity(self) -> Iterable[Part]:
         return _array_identity(self)
 
-    def _spelled_arguments(self) -> str:
+    def spelled_arguments(self) -> str:
         bounds = spell_bound(self.low), spell_bound(self.high)
         return spell_call(*bounds, str(self.shape), dtype=spell_dtype(self.dtype, np.float32))
 
@@ -156,7 +159,7 @@ class MultiBinarySpec(SpecBase):
     def _identity(self) -> Iterable[Part]:
         return (shape_part(self.shape),)
 
-    def _spelled_arguments(self) -> str:
+    def spelled_arguments(self) -> str:
         return str(self.n)
 
 
@@ -196,7 +199,7 @@ class MultiDiscreteSpec(SpecBase):
     def _identity(self) -> Iterable[Part]:
         return _array_identity(self)
 
-    def _spelled_arguments(self) -> str:
+    def spelled_arguments(self) -> str:
         return spell_call(
             spell_array(self.nvec),
             start=spell_bound(self.start) if core_of(self.start).any() else None,
@@ -204,11 +207,53 @@ class MultiDiscreteSpec(SpecBase):
         )
 
 
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class ScalarSpec(SpecBase):
+    """One Python float, int or bool between inclusive bounds: the spec of Float, Int and Bool.
+
+    Args:
+        low: The smallest number. None is minus infinity, or an integer dtype's own limit.
+        high: The largest number, likewise. A bool takes no bounds.
+        dtype: The type that holds the number in arrays and messages. Float bounds round to it.
+
+    >>> ScalarSpec(0, None, np.uint8).high
+    255
+    """
+
+    kind: ClassVar[str] = "Scalar"
+    shape: ClassVar[Shape] = ()
+
+    low: float
+    high: float
+    dtype: DType
+
+    def __init__(
+        self, low: ArrayLike | None = None, high: ArrayLike | None = None, dtype: DTypeLike = float
+    ) -> None:
+        dtype = dtype_argument(dtype)
+        ends = -np.inf if low is None else low, np.inf if high is None else high
+        lowest, highest = (bound.item() for bound in read_box_bounds(*ends, dtype, ()))
+        if dtype.kind == "b" and lowest == highest:
+            raise ArgumentError("a bool takes no bounds, so leave low and high out")
+        self.__attrs_init__(lowest, highest, dtype)
+
+    def _identity(self) -> Iterable[Part]:
+        return DTYPE_NAMES[self.dtype], *map(little_endian_bytes, bounds_of(self))
+
+    def spelled_arguments(self) -> str:
+        bounds = map(spell_bound, bounds_of(self))
+        return spell_call(*bounds, dtype=spell_dtype(self.dtype, np.float64))
+
+
 ArraySpec: TypeAlias = BoxSpec | MultiBinarySpec | MultiDiscreteSpec
+NumbersSpec: TypeAlias = DiscreteSpec | ScalarSpec | ArraySpec
 
 
-def bounds_of(spec: DiscreteSpec | ArraySpec) -> tuple[Array, Array]:
-    """Return the inclusive bounds in the spec's dtype. Those of a Discrete have no axes."""
+def bounds_of(spec: NumbersSpec) -> tuple[Array, Array]:
+    """Return the inclusive bounds in the spec's dtype, as arrays of an element's shape."""
+    if isinstance(spec, ScalarSpec):
+        return np.array(spec.low, spec.dtype), np.array(spec.high, spec.dtype)
     if isinstance(spec, DiscreteSpec):
         return np.array(spec.start, spec.dtype), np.array(spec.start + spec.n - 1, spec.dtype)
     return spec.low, spec.high
@@ -226,25 +271,26 @@ class TextSpec(SpecBase):
 
     kind: ClassVar[str] = "Text"
 
-    max_length: int
+    max_length: int | None
     min_length: int
-    charset: str
+    charset: str | None
 
     def __init__(
         self,
-        max_length: Integer = 64,
+        max_length: Integer | None = 64,
         min_length: Integer = 0,
-        charset: Iterable[str] = DEFAULT_CHARSET,
+        charset: Iterable[str] | None = DEFAULT_CHARSET,
     ) -> None:
-        longest = int_argument("max_length", max_length, 0, MAX_ITEMS)
-        shortest = read_min_length(min_length, longest)
-        self.__attrs_init__(longest, shortest, _read_charset(charset))
+        shortest, longest = read_lengths(min_length, max_length)
+        self.__attrs_init__(longest, shortest, None if charset is None else _read_charset(charset))
 
     def _identity(self) -> Iterable[Part]:
-        return self.min_length, self.max_length, self.charset
+        longest = "" if self.max_length is None else self.max_length
+        return self.min_length, longest, self.charset or ""
 
-    def _spelled_arguments(self) -> str:
-        charset = repr(self.charset[:128]) + ("..." if len(self.charset) > 128 else "")
+    def spelled_arguments(self) -> str:
+        charset = repr(self.charset and self.charset[:128])
+        charset += "..." if len(self.charset or "") > 128 else ""
         return spell_call(
             str(self.max_length),
             min_length=self.min_length or None,
@@ -252,12 +298,13 @@ class TextSpec(SpecBase):
         )
 
 
-def read_min_length(min_length: Integer, max_length: int | None) -> int:
-    """Check the shortest length of a Text or a Sequence against its longest."""
+def read_lengths(min_length: Integer, max_length: Integer | None) -> tuple[int, int | None]:
+    """Check the shortest and the longest length of a Text or a Sequence."""
+    longest = None if max_length is None else int_argument("max_length", max_length, 0, MAX_ITEMS)
     shortest = int_argument("min_length", min_length, 0, MAX_ITEMS)
-    if max_length is not None and shortest > max_length:
-        raise ArgumentError(f"min_length {shortest} is above max_length {max_length}")
-    return shortest
+    if longest is not None and shortest > longest:
+        raise ArgumentError(f"min_length {shortest} is above max_length {longest}")
+    return shortest, longest
 
 
 def _read_charset(charset: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,
     OneOfSpec,
+    OptionalSpec,
     SequenceSpec,
     Spec,
     TupleSpec,
@@ -18,11 +19,12 @@ from fehu_py.spec.composites import (
     spec_argument,
 )
 from fehu_py.spec.leaves import (
-    ArraySpec,
     BoxSpec,
     DiscreteSpec,
     MultiBinarySpec,
     MultiDiscreteSpec,
+    NumbersSpec,
+    ScalarSpec,
     TextSpec,
     bounds_of,
 )
@@ -41,15 +43,19 @@ def is_subspec(a: Spec, b: Spec) -> bool:
 
 
 def _fits(a: Spec, b: Spec) -> bool:
+    if isinstance(b, OptionalSpec) and not isinstance(a, OptionalSpec):
+        return _fits(a, b.base)
     match a:
-        case DiscreteSpec() | BoxSpec() | MultiBinarySpec() | MultiDiscreteSpec():
-            return (
-                isinstance(b, DiscreteSpec | ArraySpec) and _numbers_fit(a, b) and _labels_fit(a, b)
-            )
+        case DiscreteSpec() | BoxSpec() | MultiBinarySpec() | MultiDiscreteSpec() | ScalarSpec():
+            if not isinstance(b, NumbersSpec) or not _types_fit(a, b):
+                return False
+            return _numbers_fit(a, b) and _labels_fit(a, b)
         case TextSpec():
             if not isinstance(b, TextSpec) or not lengths_fit(a, b):
                 return False
-            return a.max_length == 0 or set(a.charset) <= set(b.charset)
+            if a.max_length == 0 or b.charset is None:
+                return True
+            return a.charset is not None and set(a.charset) <= set(b.charset)
         case TupleSpec() | DictSpec():
             return _parts_fit(a, b, _fits)
         case SequenceSpec():
@@ -61,7 +67,10 @@ def _fits(a: Spec, b: Spec) -> bool:
         case OneOfSpec():
             if not isinstance(b, OneOfSpec) or len(a.spaces) > len(b.spaces):
                 return False
-            return all(map(_fits, a.spaces, b.spaces))
+            same_labels = a.labels == (b.labels and b.labels[: len(a.spaces)])
+            return same_labels and all(map(_fits, a.spaces, b.spaces))
+        case OptionalSpec():
+            return isinstance(b, OptionalSpec) and _fits(a.base, b.base)
         case GraphSpec():
             if not isinstance(b, GraphSpec) or not _fits(a.node_space, b.node_space):
                 return False
@@ -90,14 +99,17 @@ def _empty_batch_fits(a: Spec, b: Spec) -> bool:
     """A batch of no rows has no numbers to judge, but it still has shapes and dtypes."""
     if isinstance(a, TupleSpec | DictSpec):
         return _parts_fit(a, b, _empty_batch_fits)
-    if isinstance(a, DiscreteSpec | ArraySpec):
-        return isinstance(b, DiscreteSpec | ArraySpec) and _form_fits(
-            bounds_of(a)[0], bounds_of(b)[0]
-        )
+    if isinstance(a, NumbersSpec):
+        return isinstance(b, NumbersSpec) and _form_fits(bounds_of(a)[0], bounds_of(b)[0])
     return a.kind == b.kind
 
 
-def _labels_fit(a: DiscreteSpec | ArraySpec, b: DiscreteSpec | ArraySpec) -> bool:
+def _types_fit(a: NumbersSpec, b: NumbersSpec) -> bool:
+    """Bool takes only bools, and Int and Float take none."""
+    return not isinstance(b, ScalarSpec) or (a.dtype.kind == "b") == (b.dtype.kind == "b")
+
+
+def _labels_fit(a: NumbersSpec, b: NumbersSpec) -> bool:
     if not isinstance(a, DiscreteSpec) or not isinstance(b, DiscreteSpec):
         return not getattr(a, "labels", None) and not getattr(b, "labels", None)
     if a.labels is None or b.labels is None:
@@ -109,7 +121,7 @@ def _form_fits(a: Array, b: Array) -> bool:
     return a.shape == b.shape and not needs_cast(a.dtype, b.dtype)
 
 
-def _numbers_fit(a: DiscreteSpec | ArraySpec, b: DiscreteSpec | ArraySpec) -> bool:
+def _numbers_fit(a: NumbersSpec, b: NumbersSpec) -> bool:
     (low, high), (floor, ceiling) = bounds_of(a), bounds_of(b)
     if not _form_fits(low, floor):
         return False
