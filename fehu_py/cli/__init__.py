@@ -11,6 +11,7 @@ from typing import NoReturn
 from fehu_py import __version__
 from fehu_py._core.errors import FehuError, describe_exception, printable
 from fehu_py.cli import commands
+from fehu_py.cli.outcome import Outcome
 
 __all__ = ["main"]
 
@@ -33,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # What a user's module prints must not end up in the JSON that a script reads.
         with contextlib.redirect_stdout(sys.stderr):
-            outcome: commands.Outcome = arguments.run(arguments)
+            outcome: Outcome = arguments.run(arguments)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except (Exception, SystemExit) as error:  # Left alone, these would exit with 1, or even 0.
@@ -43,11 +44,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return _print(outcome)
 
 
-def _print(outcome: commands.Outcome) -> int:
+def _print(outcome: Outcome) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        print(outcome.text, flush=True)
+        print("\n".join(map(printable, outcome.text.split("\n"))), flush=True)
     except OSError as error:
         # Python flushes once more on its way out, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

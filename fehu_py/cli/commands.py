@@ -1,17 +1,17 @@
 """What `show`, `diff` and `check` do."""
 
-import contextlib
 import inspect
-import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from typing import Any, Final, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, Final, TypeAlias
 
 import attrs
 
 from fehu_py._core.errors import ArgumentError, printable
+from fehu_py.cli.outcome import Outcome
+from fehu_py.cli.progress import progress_bar
 from fehu_py.cli.sources import load_specs, open_env, space_of
-from fehu_py.cli.tree import format_tree
+from fehu_py.cli.tree import format_specs
 from fehu_py.spaces.base import Space
 from fehu_py.spec import diff_spec
 from fehu_py.testing import Finding, check_env
@@ -22,26 +22,13 @@ CHECK_DEFAULTS: Final = {
     name: parameter.default for name, parameter in inspect.signature(check_env).parameters.items()
 }
 
-_BAR_WIDTH = 30
-
-
-class Outcome(NamedTuple):
-    """What a command prints, and whether it found all well."""
-
-    text: str
-    is_well: bool = True
-
-
 Command: TypeAlias = Callable[[Namespace], Outcome]
 
 
 def show(arguments: Namespace) -> Outcome:
     """Describe a source's specs."""
     specs = load_specs(arguments.source)
-    if arguments.json:
-        return Outcome(to_json(specs))
-    named = specs._asdict() if isinstance(specs, EnvSpecs) else {"space": specs}
-    return Outcome("\n\n".join(format_tree(name, spec) for name, spec in named.items()))
+    return Outcome(to_json(specs) if arguments.json else format_specs(specs))
 
 
 def diff(arguments: Namespace) -> Outcome:
@@ -70,7 +57,7 @@ def diff(arguments: Namespace) -> Outcome:
 
 def check(arguments: Namespace) -> Outcome:
     """Run `check_env`."""
-    with open_env(arguments.source) as env, _progress_bar() as on_progress:
+    with open_env(arguments.source) as env, progress_bar() as on_progress:
         report = check_env(
             env,
             seed=arguments.seed,
@@ -85,7 +72,7 @@ def check(arguments: Namespace) -> Outcome:
         return Outcome(format_json({"ok": report.ok, **played, "findings": findings}), report.ok)
     tracebacks = [finding.traceback for finding in report.findings if arguments.traceback]
     lines = "".join(f"{text.rstrip()}\n\n" for text in tracebacks if text) + str(report)
-    return Outcome("\n".join(map(printable, lines.split("\n"))), report.ok)
+    return Outcome(lines, report.ok)
 
 
 def _plain_finding(finding: Finding, action_space: Space[Any]) -> dict[str, Any]:
@@ -97,23 +84,3 @@ def _plain_finding(finding: Finding, action_space: Space[Any]) -> dict[str, Any]
         "actions": [to_plain(action_space, action) for action in finding.actions],
         "traceback": finding.traceback,
     }
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    """Give `check_env`'s callback on a terminal, and wipe the bar at the end."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    line = ""
-
-    def draw(done: int, total: int) -> None:
-        nonlocal line
-        filled = "#" * (_BAR_WIDTH * done // max(total, 1))
-        line = f"[{filled:<{_BAR_WIDTH}}] {done}/{total} episodes"
-        print(f"\r{line}", end="", file=sys.stderr, flush=True)
-
-    try:
-        yield draw
-    finally:
-        print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)

@@ -5,14 +5,16 @@ from typing import NamedTuple, assert_never
 
 from fehu_py import spec as specs
 from fehu_py._core.arguments import DTYPE_NAMES
-from fehu_py._core.errors import FehuError, Path, describe, format_path, printable
+from fehu_py._core.errors import FehuError, Path, describe, format_path
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Array
+from fehu_py._core.tables import text_table
 from fehu_py.spec import Spec, fingerprint
 from fehu_py.spec.composites import children_of
 from fehu_py.spec.leaves import DEFAULT_CHARSET
 from fehu_py.spec.spelling import spell_array, spell_items
 from fehu_py.transforms import flat_offsets
+from fehu_py.wire import EnvSpecs
 
 
 class _Part(NamedTuple):
@@ -21,19 +23,22 @@ class _Part(NamedTuple):
     dtype: str = ""
 
 
-def format_tree(name: str, spec: Spec) -> str:
+def format_specs(specs: Spec | EnvSpecs) -> str:
+    """Return the tree of one spec, or those of an environment's two."""
+    named = specs._asdict() if isinstance(specs, EnvSpecs) else {"space": specs}
+    return "\n\n".join(_format_tree(name, spec) for name, spec in named.items())
+
+
+def _format_tree(name: str, spec: Spec) -> str:
     """Return the table of a spec's parts, with its flat size and its fingerprint beneath."""
     try:
         offsets = flat_offsets(spec)
         flat_size = str(offsets[()].stop)
     except FehuError as error:
         offsets, flat_size = {}, f"none ({error})"
-    rows = [("", "kind", "shape", "dtype", "flat", "values"), *_rows(name, spec, (), offsets)]
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns[:-1]]
-    lines = ["  ".join(map(str.ljust, row, [*widths, 0])) for row in zip(*columns, strict=True)]
-    lines += [f"flat size: {flat_size}", f"fingerprint: {fingerprint(spec)}"]
-    return "\n".join(printable(line.rstrip()) for line in lines)
+    header = "", "kind", "shape", "dtype", "flat", "values"
+    table = text_table(header, _rows(name, spec, (), offsets))
+    return f"{table}\nflat size: {flat_size}\nfingerprint: {fingerprint(spec)}"
 
 
 def _rows(
