@@ -4,12 +4,14 @@ from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.errors import EnvError, WorkerError, WorkerTimeoutError
 from fehu_py.vector.pool.ray_env import RayVectorEnv
 from fehu_py.vector.pool.vector_env import VectorEnv
+from fehu_py.vector.step import VectorStep
 
 __all__ = [
     "BaseVectorEnv",
     "EnvError",
     "RayVectorEnv",
     "VectorEnv",
+    "VectorStep",
     "WorkerError",
     "WorkerTimeoutError",
 ]

@@ -1,67 +1,95 @@
-"""Checks on what a vector environment is given."""
+"""Checks on what the methods of any vector environment are given."""
 
-import math
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fehu_py._core.arguments import function_argument, int_argument, ordered_argument, real_argument
-from fehu_py._core.errors import ArgumentError, describe
-from fehu_py.spec import diff_spec
-from fehu_py.vector.pool.group import Description, Factory
+from fehu_py._core.arguments import int_argument, options_argument, ordered_argument, text_argument
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe
+from fehu_py.env.base import Info
 
-_MOST_DIFFERENCES = 10
+Autoreset: TypeAlias = Literal["same_step", "next_step", "disabled"]
 
-
-def factories_argument(x: object) -> tuple[Factory, ...]:
-    """Return one or more things that can be called."""
-    factories = ordered_argument("factories", x)
-    if not factories:
-        raise ArgumentError("factories must hold at least one factory")
-    for index, factory in enumerate(factories):
-        function_argument(f"factories[{index}]", factory, "a function that makes an Env")
-    return factories
+# What `reset` hands to its hook: nothing, one for all environments, or a list with one for each.
+Seed: TypeAlias = int | list[int | None] | None
+Options: TypeAlias = Info | list[Info | None] | None
 
 
-def timeout_argument(x: object) -> float | None:
-    """Return a positive number of seconds, or None for no limit."""
-    seconds = math.inf if x is None else real_argument("timeout", x, "a number of seconds or None")
-    if not seconds > 0:
-        raise ArgumentError(f"timeout must be above 0, got {describe(x)}")
-    return None if seconds == math.inf else seconds
-
-
-def seeds_argument(x: object, n: int) -> Sequence[int | None]:
-    """Return a seed, or None, for each of `n` environments."""
+def autoreset_argument(x: Autoreset | None) -> Autoreset:
+    """Return the name of an autoreset mode. None stands for the default."""
     if x is None:
-        return [None] * n
-    if not isinstance(x, list | tuple | range) and not (isinstance(x, np.ndarray) and x.ndim):
-        first = int_argument("seed", x, 0)
-        return range(first, first + n)
+        return "same_step"
+    if text_argument("autoreset", x) not in get_args(Autoreset):
+        raise ArgumentError(
+            f"autoreset must be 'same_step', 'next_step' or 'disabled', got {describe(x)}"
+        )
+    return x
+
+
+def one_for_each(name: str, x: Any, n: int) -> list[Any]:
+    """Return the items of a list, tuple or array that has one for each of `n` environments."""
+    if not _is_list(x):
+        raise ArgumentTypeError(
+            f"{name} must be a list with one item for each of {n} environments, got {describe(x)}; "
+            f"to give all the same, write [value] * {n}"
+        )
     if len(x) != n:
-        raise ArgumentError(f"seed must have one item for each of {n} environments, got {len(x)}")
+        raise ArgumentError(f"{name} must have one item for each of {n} environments, got {len(x)}")
+    return list(x)
+
+
+def seed_argument(x: object, n: int) -> Seed:
+    """Return None, one seed, or a seed or None for each of `n` environments."""
+    if not _is_list(x):
+        return None if x is None else int_argument("seed", x, 0)
     return [
         None if seed is None else int_argument(f"seed[{index}]", seed, 0)
-        for index, seed in enumerate(x)
+        for index, seed in enumerate(one_for_each("seed", x, n))
     ]
 
 
-def shares_of(n: int, workers: int) -> list[range]:
-    """Split `n` environments into runs whose lengths differ by at most one. None is empty."""
-    count = min(max(workers, 1), n)
-    return [range(*ends) for ends in pairwise(-(-n * i // count) for i in range(count + 1))]
+def seeds_of(seed: Seed, n: int) -> Sequence[int | None]:
+    """Return the seed of each of `n` environments: `seed + i`, or `seed[i]`."""
+    if seed is None:
+        return [None] * n
+    return seed if isinstance(seed, list) else range(seed, seed + n)
 
 
-def require_same_specs(model: Description, others: Iterable[Description]) -> None:
-    """Refuse an environment whose spaces differ from the first one's."""
-    for other in others:
-        for name in ("observation_space", "action_space"):
-            if differences := diff_spec(getattr(model, name).spec, getattr(other, name).spec):
-                lines = list(map(str, differences[:_MOST_DIFFERENCES]))
-                if len(differences) > len(lines):
-                    lines.append(f"and {len(differences) - len(lines)} more")
-                heading = (
-                    f"the {name} of environment {other.env_index} differs from environment 0's:"
-                )
-                raise ArgumentError("\n  ".join([heading, *lines]))
+def vector_options_argument(x: Any, n: int) -> Options:
+    """Return None, one mapping, or a mapping or None for each of `n` environments."""
+    options: Options = one_for_each("options", x, n) if _is_list(x) else x
+    for own in options if isinstance(options, list) else [options]:
+        options_argument(own)
+        if isinstance(own, Mapping) and "reset_mask" in own:
+            raise ArgumentError("options['reset_mask'] is Gymnasium's: write reset(mask=...)")
+    return options
+
+
+def options_of(options: Options, n: int) -> list[Info | None]:
+    """Return the options of each of `n` environments."""
+    return options if isinstance(options, list) else [options] * n
+
+
+def mask_argument(x: Any, n: int) -> NDArray[np.bool_]:
+    """Return a new array of `n` bools. Integers are refused, since they may be meant as indices."""
+    try:
+        mask = np.array(x)
+    except (TypeError, ValueError):
+        mask = np.array(None)
+    if mask.dtype != bool:
+        raise ArgumentTypeError(f"mask must hold one bool for each environment, got {describe(x)}")
+    if mask.shape != (n,):
+        raise ArgumentError(f"mask must have the shape ({n},), got {mask.shape}")
+    return mask
+
+
+def indices_argument(x: object, n: int) -> list[int]:
+    """Return numbers of environments, in the order given."""
+    indices = ordered_argument("indices", x)
+    return [int_argument("each of indices", index, 0, n - 1) for index in indices]
+
+
+def _is_list(x: object) -> bool:
+    return isinstance(x, list | tuple | range) or (isinstance(x, np.ndarray) and x.ndim > 0)

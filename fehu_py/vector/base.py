@@ -1,164 +1,311 @@
-"""`BaseVectorEnv`: all that a vector environment does, whatever carries its requests."""
+"""`BaseVectorEnv`: the interface of every vector environment, with its lifecycle."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Final, Generic, Literal, Self, TypeAlias, TypeVar
+import abc
+import enum
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, NoReturn, Self, final
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fehu_py._core.arguments import Integer, options_argument, text_argument
-from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError, describe
-from fehu_py._core.rng import draw_seeds
-from fehu_py.env.base import Act, Env, Info, Obs
-from fehu_py.spaces.base import Space
+from fehu_py._core.arguments import Integer, bool_argument, int_argument, text_argument
+from fehu_py._core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    ElementError,
+    FehuError,
+    StateError,
+    describe_exception,
+)
+from fehu_py.env.base import Act, Info, Obs
+from fehu_py.spaces.base import Space, space_argument
 from fehu_py.transforms import batch_space
-from fehu_py.transforms.shared.columns import Columns, Packed
 from fehu_py.vector import arguments as check
-from fehu_py.vector.errors import EnvError
-from fehu_py.vector.pool.actions import ActionCutter
-from fehu_py.vector.pool.observations import SharedColumns, gathered
-from fehu_py.vector.pool.transport import Arguments, Transport
-from fehu_py.wire.codec.codec import Codec
+from fehu_py.vector.arguments import Autoreset as Autoreset
+from fehu_py.vector.arguments import Options as Options
+from fehu_py.vector.arguments import Seed as Seed
+from fehu_py.vector.step import VectorStep
 
-R = TypeVar("R")
+# What a hook raises to say that it has refused a call and changed nothing.
+_REFUSALS_OF_RESET = (ArgumentError, ArgumentTypeError, StateError)
+_REFUSALS_OF_SEND = (*_REFUSALS_OF_RESET, ElementError)
 
-Autoreset: TypeAlias = Literal["same_step", "next_step"]
-VectorStep: TypeAlias = tuple[
-    Any, NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], list[Info]
-]
-
-DEFAULT_TIMEOUT: Final = 600.0
-
-# A timeout that suits a step would be too short for a worker to import its modules.
-_LEAST_SECONDS_TO_START = 120.0
-
-_BUSY = "is in the middle of another call"
-_CLOSED = "is closed"
+_IN_A_CALL = "is in the middle of another call"
+_AWAITS_RECEIVE = "has been sent actions: call receive() first"
 
 
-class BaseVectorEnv(Generic[Obs, Act]):
-    """What `VectorEnv` and `RayVectorEnv` have in common. Use it in annotations.
+class Phase(enum.Enum):
+    """Each value says why a step is refused in that phase."""
 
-    `observation_space` and `action_space` hold batches, as `batch_space` lays them out. After a
-    failure in `reset` or `step`, the workers are ended and every later call raises `StateError`.
+    NEW = "has not been reset: call reset() before step()"
+    RUNNING = ""
+    FAILED = "failed"
+    CLOSED = "is closed"
+
+
+NEW, RUNNING, FAILED, CLOSED = Phase
+
+
+class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
+    """Many environments that are stepped as one. Pools, `BatchEnv` and vector wrappers share it.
+
+    It checks arguments and refuses a call at the wrong time. It never looks inside a batch, so
+    batches may be arrays of any library. A subclass fills the hooks, and does the guarding,
+    seeding and automatic resetting.
+
+    Args:
+        num_envs: How many environments there are.
+        observation_space: The space of one environment's observations.
+        action_space: The space of one environment's actions.
+        autoreset: When an ended episode restarts: "same_step" (also for None), "next_step" or
+            "disabled".
+        render_mode: What `render` draws.
+        out_of_bounds: What happens to an observation past a bound: "raise", "warn" or "clip".
+        metadata: Facts for other libraries, such as `render_fps`.
     """
 
     num_envs: int
     autoreset: Autoreset
+    autoreset_was_chosen: bool
     render_mode: str | None
+    metadata: dict[str, Any]
     single_observation_space: Space[Obs]
     single_action_space: Space[Act]
     observation_space: Space[Any]
     action_space: Space[Any]
 
+    # The array library that batches belong to, and the device that they are on.
+    xp: Any = np
+    device: Any = "cpu"
+
     def __init__(
         self,
-        factories: Iterable[Callable[[], Env[Obs, Act]]],
-        connect: Callable[[Sequence[range]], Transport],
-        workers: int,
-        timeout: float | None,
-        autoreset: Autoreset,
+        num_envs: int,
+        *,
+        observation_space: Space[Obs],
+        action_space: Space[Act],
+        autoreset: Autoreset | None = None,
+        render_mode: str | None = None,
+        out_of_bounds: Any = "raise",
+        metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        factories = check.factories_argument(factories)
-        if text_argument("autoreset", autoreset) not in ("same_step", "next_step"):
-            raise ArgumentError(
-                f"autoreset must be 'same_step' or 'next_step', got {describe(autoreset)}"
-            )
-        self.num_envs, self.autoreset = len(factories), autoreset
-        self._timeout = check.timeout_argument(timeout)
-        self._shares = check.shares_of(self.num_envs, workers)
-        self._refusal: str | None = None
-        self._has_been_reset = False
-        self._shared: SharedColumns | None = None
-        self._transport = connect(self._shares)
-        try:
-            self._start(factories)
-        except BaseException:
-            self._release()
-            raise
+        self.num_envs = int_argument("num_envs", num_envs, 1)
+        self.single_observation_space = space_argument("observation_space", observation_space)
+        self.single_action_space = space_argument("action_space", action_space)
+        self.observation_space = batch_space(observation_space, num_envs)
+        self.action_space = batch_space(action_space, num_envs)
+        self.autoreset = check.autoreset_argument(autoreset)
+        self.autoreset_was_chosen = autoreset is not None
+        self.render_mode = (
+            None if render_mode is None else text_argument("render_mode", render_mode)
+        )
+        self.out_of_bounds = out_of_bounds
+        self.metadata = dict(metadata or {})
+        self.__phase = NEW
+        # Why no new call may start just now, or None.
+        self.__busy: str | None = None
+        self.__failure, self.__is_abandoned = "", False
 
-    def _start(self, factories: Sequence[Callable[[], Env[Obs, Act]]]) -> None:
-        n, timeout = self.num_envs, self._timeout and max(self._timeout, _LEAST_SECONDS_TO_START)
-        requests = [
-            (share.start, own, streams, self.autoreset == "same_step")
-            for share, (own, streams) in zip(
-                self._shares, self._dealt(factories, draw_seeds(n)), strict=True
-            )
-        ]
-        replies = self._transport.ask("build", requests, timeout)
-        model, *others = [item for items, _ in replies for item in items if item is not None]
-        check.require_same_specs(model, others)
-        _, self.single_observation_space, self.single_action_space, self.render_mode = model
-        self.observation_space = batch_space(self.single_observation_space, n)
-        self.action_space = batch_space(self.single_action_space, n)
-        self._actions = ActionCutter(self.single_action_space, self._shares)
-        self._columns = Columns(self.single_observation_space)
-        self._codec = Codec(self.single_observation_space)
-        if self._transport.shares_memory:
-            self._shared = SharedColumns(self._columns, n)
-            self._transport.ask("share", [(self._shared,)] * len(self._shares), timeout)
-            self._shared.seal()
+    @abc.abstractmethod
+    def _reset_rows(
+        self, seed: Seed, mask: Any, options: Options, keep_options: bool
+    ) -> tuple[Any, Sequence[Info]]:
+        """Reset the rows of `mask`, or all for None. Return the whole batch, and all the infos.
 
+        `ArgumentError`, `ArgumentTypeError` and `StateError` mean that nothing has changed.
+        """
+
+    @abc.abstractmethod
+    def _send(self, actions: Any) -> None:
+        """Check and copy the actions, and start the step if it can run in the background.
+
+        `ElementError` too means that nothing has changed.
+        """
+
+    @abc.abstractmethod
+    def _receive(self) -> VectorStep:
+        """Do the step, or wait for it."""
+
+    @abc.abstractmethod
+    def _get_attr(self, name: str) -> list[Any]:
+        """Read an attribute of each environment."""
+
+    @abc.abstractmethod
+    def _set_attr(self, name: str, values: list[Any]) -> None:
+        """Give each environment its value."""
+
+    @abc.abstractmethod
+    def _call(
+        self, indices: list[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> list[Any]:
+        """Call a method of these environments, or read an attribute that is no method."""
+
+    def _render(self) -> list[Any]:
+        """Draw each environment."""
+        return [None] * self.num_envs
+
+    def _close(self) -> None:
+        """Release what is held. It is called once, and may come after a failure or a `send`."""
+        return None
+
+    def _checked_mask(self, mask: Any) -> Any:
+        """Return the mask of a reset in the form that `_reset_rows` takes."""
+        return check.mask_argument(mask, self.num_envs)
+
+    def _abandon(self) -> bool:
+        """React to a failed reset or step. Return True if not even a reset can follow it."""
+        return False
+
+    @property
+    def unwrapped(self) -> "BaseVectorEnv[Any, Any]":
+        """The vector environment beneath all vector wrappers."""
+        return self
+
+    @final
     def reset(
         self,
         *,
         seed: Integer | Sequence[int | None] | None = None,
-        options: Info | None = None,
-    ) -> tuple[Any, list[Info]]:
-        """Start every episode afresh. Return the observations, and an info for each environment.
+        mask: Any = None,
+        options: Info | Sequence[Info | None] | None = None,
+        keep_options: bool = False,
+    ) -> tuple[Any, Sequence[Info]]:
+        """Start episodes afresh. Return the whole batch of observations, and an info for each row.
 
-        Environment `i` gets the seed `seed + i`, or `seed[i]` from a list.
+        Args:
+            seed: Environment `i` gets `seed + i`, or `seed[i]` from a list.
+            mask: One bool for each environment. Where it is false the episode goes on, and the
+                info is empty. None resets all.
+            options: One dict for all environments, or a list with a dict or None for each.
+            keep_options: Whether automatic resets use these options too, until the next `reset`
+                of that environment.
         """
-        self._require_usable()
-        n = self.num_envs
-        seeds = check.seeds_argument(seed, n)
-        options_argument(options)
-        if options is not None and "reset_mask" in options:  # Gymnasium's way to reset only some.
-            raise ArgumentError("reset_mask is not supported: episodes that end reset themselves")
-        streams = draw_seeds(n) if None in seeds and not self._has_been_reset else [None] * n
-        requests = [(*own, options) for own in self._dealt(seeds, streams)]
-        result = self._ask("reset", requests, self._reset_result)
-        self._has_been_reset = True
+        self._require_idle()
+        own_seed = check.seed_argument(seed, self.num_envs)
+        own_options = check.vector_options_argument(options, self.num_envs)
+        keep_options = bool_argument("keep_options", keep_options)
+        if mask is not None:
+            mask = self._checked_mask(mask)
+            if self.__phase is not RUNNING:
+                if not all(map(bool, mask)):
+                    raise StateError(f"{self!r} has no episodes to go on: reset() with no mask")
+                mask = None
+        self.__busy = _IN_A_CALL
+        try:
+            result = self._reset_rows(own_seed, mask, own_options, keep_options)
+            self.__phase = RUNNING
+        except BaseException as error:
+            if not isinstance(error, _REFUSALS_OF_RESET):
+                self._fail("reset", error)
+            raise
+        finally:
+            self.__busy = None
         return result
 
+    @final
     def step(self, actions: Any) -> VectorStep:
-        """Apply a batch of actions. Return observations, rewards, terminated, truncated, infos.
+        """Apply a batch of actions. One that is refused raises before any environment steps.
 
-        A batch with a bad action raises `ElementError` before any environment steps.
+        Args:
+            actions: A member of `action_space`, as `fehu_py.concatenate` makes from typed actions.
         """
-        self._require_usable()
-        if not self._has_been_reset:
-            raise StateError(f"{self!r} has not been reset: call reset() before step()")
-        return self._ask("step", self._actions.requests(actions), self._step_result)
+        self.send(actions)
+        return self.receive()
 
+    @final
+    def send(self, actions: Any) -> None:
+        """Begin a step. Workers carry it out while the caller does something else.
+
+        Args:
+            actions: As for `step`. They are copied, so the caller may change them at once.
+        """
+        if self.__busy is not None or self.__phase is not RUNNING:
+            self.__refuse()
+        self.__busy = _IN_A_CALL
+        try:
+            self._send(actions)
+        except BaseException as error:
+            self.__busy = None
+            if not isinstance(error, _REFUSALS_OF_SEND):
+                self._fail("step", error)
+            raise
+        self.__busy = _AWAITS_RECEIVE
+
+    @final
+    def receive(self) -> VectorStep:
+        """Finish the step that `send` began, and return what `step` would."""
+        if self.__busy != _AWAITS_RECEIVE:
+            self._require_idle()
+            raise StateError(f"{self!r} has no step to receive: call send(actions) first")
+        self.__busy = _IN_A_CALL
+        try:
+            return self._receive()
+        except BaseException as error:
+            self._fail("step", error)
+            raise
+        finally:
+            self.__busy = None
+
+    @final
+    def get_attr(self, name: str) -> list[Any]:
+        """Return an attribute of each environment. A method is not called.
+
+        Args:
+            name: The attribute, which is looked for from the outermost wrapper inwards.
+        """
+        return self.__exclusively(self._get_attr, text_argument("name", name))
+
+    @final
+    def set_attr(self, name: str, values: Sequence[Any] | np.ndarray[Any, Any]) -> None:
+        """Set an attribute of each environment.
+
+        Args:
+            name: The attribute, which is set on the outermost wrapper that has it.
+            values: One value for each environment.
+        """
+        own = check.one_for_each("values", values, self.num_envs)
+        self.__exclusively(self._set_attr, text_argument("name", name), own)
+
+    @final
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
-        """Call a method of each environment, or read an attribute, found by `get_wrapper_attr`.
+        """Call a method of each environment, or read an attribute. Return the results.
 
-        An `EnvError` from here leaves the vector environment usable.
+        Args:
+            name: The method, which is looked for as by `get_attr`.
+            *args: Its arguments, the same for each environment.
+            **kwargs: Its keyword arguments.
         """
-        self._require_usable()
+        return self.call_at(range(self.num_envs), name, *args, **kwargs)
+
+    @final
+    def call_at(
+        self, indices: Iterable[Integer], name: str, /, *args: Any, **kwargs: Any
+    ) -> list[Any]:
+        """Do as `call` does, for some of the environments.
+
+        Args:
+            indices: Which environments. The results come in this order.
+            name: The method or attribute.
+            *args: Its arguments, the same for each environment.
+            **kwargs: Its keyword arguments.
+        """
         if text_argument("name", name) in ("reset", "step", "close"):
             raise ArgumentError(f"call cannot {name}: use the vector environment's own {name}")
-        requests = [(name, args, kwargs)] * len(self._shares)
-        return self._ask("call", requests, lambda results, _: results)
+        rows = check.indices_argument(indices, self.num_envs)
+        return self.__exclusively(self._call, rows, name, args, kwargs)
 
+    @final
     def render(self) -> list[Any]:
         """Return what each environment draws."""
-        return self.call("render")
+        return self.__exclusively(self._render)
 
+    @final
     def close(self) -> None:
-        """Close the environments and end the workers. Closing again does nothing.
-
-        If an environment's own `close` raises, the rest is still done before the `EnvError`.
-        """
-        if self._refusal is _BUSY:
-            raise StateError(f"{self!r} {_BUSY}")
-        is_healthy, self._refusal = self._refusal is None, _CLOSED
-        try:
-            if is_healthy:
-                self._transport.close(self._timeout)
-        finally:
-            self._release()
+        """Close the environments, and end any workers. Closing again does nothing."""
+        if self.__busy == _IN_A_CALL:
+            self.__refuse()
+        if self.__phase is not CLOSED:
+            self.__phase, self.__busy = CLOSED, None
+            self._close()
 
     def __enter__(self) -> Self:
         return self
@@ -169,60 +316,41 @@ class BaseVectorEnv(Generic[Obs, Act]):
     def __repr__(self) -> str:
         return f"{type(self).__name__}(num_envs={self.num_envs})"
 
-    def _require_usable(self) -> None:
-        if self._refusal is not None:
-            raise StateError(f"{self!r} {self._refusal}")
+    @final
+    def _require_idle(self) -> None:
+        """Refuse unless it is open, and no call or step is under way."""
+        if self.__busy is not None or self.__phase is CLOSED or self.__is_abandoned:
+            self.__refuse()
 
-    def _dealt(self, *lists: Sequence[Any]) -> list[Arguments]:
-        """Give each worker its share of each list."""
-        return [tuple([items[s.start : s.stop] for items in lists]) for s in self._shares]
+    @final
+    def _fail(self, doing: str, error: BaseException) -> None:
+        """Note that a call was cut short, so that the episodes cannot go on."""
+        cause = error.reason if isinstance(error, FehuError) else describe_exception(error)
+        self.__phase, self.__failure = FAILED, f"an earlier {doing} failed: {cause}"
+        self.__is_abandoned = True  # It stays so if `_abandon` is interrupted.
+        self.__is_abandoned = self._abandon()
 
-    def _ask(
-        self, method: str, requests: Sequence[Arguments], read: Callable[[list[Any], list[Any]], R]
-    ) -> R:
-        """Make one call of every group. If it is cut short, no later call may see its answers."""
-        self._require_usable()
+    def __exclusively(self, hook: Any, *arguments: Any) -> list[Any]:
+        self._require_idle()
+        self.__busy = _IN_A_CALL
         try:
-            self._refusal = _BUSY
-            each: list[Any] = []
-            rests = []
-            for items, rest in self._transport.ask(method, requests, self._timeout):
-                each += items
-                rests.append(rest)
-            result = read(each, rests)
-            self._refusal = None
-        except BaseException as error:
-            was_not_sent = isinstance(error, ArgumentTypeError)
-            if was_not_sent or (method == "call" and isinstance(error, EnvError)):
-                self._refusal = None
-            else:
-                cause = getattr(error, "reason", type(error).__name__)
-                self._refusal = f"can only be closed, since an earlier {method} failed: {cause}"
-                self._release()
-            raise
-        return result
-
-    def _observations(self, pieces: Sequence[list[Packed]]) -> Any:
-        return self._columns.unpack(gathered(self._columns, pieces, self._shared), self.num_envs)
-
-    def _reset_result(self, infos: list[Info], rests: list[Any]) -> tuple[Any, list[Info]]:
-        return self._observations(rests), infos
-
-    def _step_result(self, infos: list[Info], rests: list[Any]) -> VectorStep:
-        terminated, truncated = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
-        pieces, rewards = [], []
-        for packed, own_rewards, ends in rests:
-            pieces.append(packed)
-            rewards += own_rewards
-            for index, is_terminated, is_truncated, final in ends:
-                terminated[index], truncated[index] = is_terminated, is_truncated
-                if final is not None:
-                    infos[index]["final_observation"] = self._codec.decode(final).unwrap()
-        return self._observations(pieces), np.array(rewards), terminated, truncated, infos
-
-    def _release(self) -> None:
-        try:
-            self._transport.release()
+            results: list[Any] = hook(*arguments)
         finally:
-            if self._shared is not None:
-                self._shared.close()
+            self.__busy = None
+        return results
+
+    def __refuse(self) -> NoReturn:
+        if self.__busy is None and self.__phase is FAILED:
+            way_out = "can only be closed" if self.__is_abandoned else "needs a reset()"
+            raise StateError(f"{self!r} {way_out}, since {self.__failure}")
+        raise StateError(f"{self!r} {self.__busy or self.__phase.value}")
+
+
+def refuse_ended(envs: BaseVectorEnv[Any, Any], rows: Iterable[int]) -> NoReturn:
+    """Refuse a step under `autoreset="disabled"`, since the episodes of `rows` have ended."""
+    first, *others = sorted(rows)
+    more = f" and {len(others)} more" if others else ""
+    raise StateError(
+        f"environment {first}{more} of {envs!r} ended, and autoreset is 'disabled': "
+        "call reset(mask=terminated | truncated) before step()"
+    )

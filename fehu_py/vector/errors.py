@@ -22,6 +22,10 @@ class EnvError(FehuError, RuntimeError):
         return "\n".join([self.reason, "", *map(printable, self.remote_traceback.splitlines())])
 
 
+class EnvAttributeError(EnvError, AttributeError):
+    """An environment has no attribute of the name that was asked for."""
+
+
 class WorkerError(FehuError, RuntimeError):
     """Worker number `worker` was lost. `exit_code` is its process's, if that is known."""
 
@@ -35,11 +39,13 @@ class WorkerTimeoutError(WorkerError, TimeoutError):
     """A worker did not answer within the timeout."""
 
 
-def env_error(index: int, doing: str, error: BaseException) -> EnvError:
+def env_error(
+    index: int, doing: str, error: BaseException, kind: type[EnvError] = EnvError
+) -> EnvError:
     """Put an exception into words, since it may not survive pickling."""
     lines = traceback.format_exception(error)
     summary = describe_exception(error)
-    return EnvError(f"environment {index} failed in {doing}: {summary}", index, "".join(lines))
+    return kind(f"environment {index} failed in {doing}: {summary}", index, "".join(lines))
 
 
 def worker_name(worker: int, share: range) -> str:

@@ -14,14 +14,14 @@ from ray.cluster_utils import Cluster
 import fehu_py as fh
 from fehu_py.vector import EnvError, RayVectorEnv, WorkerError, WorkerTimeoutError
 from tests.leaks import comes_true, is_running
-from tests.vector.conformance import (
+from tests.vector.envs import Counter, Faulty
+from tests.vector.making import maker
+from tests.vector.pool_conformance import (
     EVERY_KIND,
-    Conformance,
+    PoolConformance,
     assert_follows_the_definition,
     assert_has_failed,
 )
-from tests.vector.envs import Counter, Faulty
-from tests.vector.making import maker
 
 pytestmark = [
     pytest.mark.skipif(
@@ -61,7 +61,7 @@ def have_ended(pids):
 
 
 @pytest.mark.usefixtures("one_node")
-class TestConformance(Conformance):
+class TestConformance(PoolConformance):
     @pytest.mark.parametrize("workers", [1, 3])
     def test_the_trajectory_is_the_same_for_any_number_of_actors(self, make, workers):
         assert_follows_the_definition(partial(make, workers=workers), EVERY_KIND, "same_step")

@@ -1,216 +1,286 @@
-"""What every transport must do. A subclass of `Conformance` supplies the `make` fixture."""
+"""What every vector environment must do, in each autoreset mode.
 
-import copy
-import pickle
-from functools import partial
+A subclass of `Conformance` defines `build`, which makes one whose rows behave as `Walker`. Each
+result is compared with that of single Walkers, which `Reference` steps by the manual's rules.
+"""
 
 import numpy as np
 import pytest
 
 import fehu_py as fh
-from fehu_py.transforms import batch_space, concatenate
-from fehu_py.vector import EnvError
-from tests.sample_spaces import SPACES, Even, Gear, same_element
-from tests.vector.envs import Counter, Faulty, Sampler, Scripted
+from fehu_py.vector import BaseVectorEnv, VectorStep
+from tests.vector.envs import Walker
 
-# Starting workers is slow, so one run covers every kind.
-EVERY_KIND = fh.Dict(SPACES)
+__all__ = ["Conformance", "Walker"]
+
+N = 4
+
+# Row 0 terminates after two steps and row 1 after three. The others are truncated after four.
+ACTIONS = np.array([[1.0], [0.75], [-0.5], [0.25]], np.float32)
 
 
-def by_hand(space, n, seed, actions, autoreset):
-    """Define a vector environment's trajectory, with single environments and their guards."""
-    envs = [Sampler(space) for _ in range(n)]
-    observations, infos = zip(
-        *[env.reset(seed=seed + i) for i, env in enumerate(envs)], strict=True
-    )
-    yield concatenate(space, observations), list(infos)
-    ended = [False] * n
-    for row in actions:
-        steps = []
-        for i, (env, action) in enumerate(zip(envs, row, strict=True)):
-            if ended[i] and autoreset == "next_step":
-                observation, info = env.reset()
+class Reference:
+    """The definition of a vector environment, written with single environments."""
+
+    def __init__(self, envs, autoreset):
+        self.envs, self.autoreset = envs, autoreset
+        self.observations = [None] * len(envs)
+        self.kept, self.ended = [None] * len(envs), [False] * len(envs)
+
+    def reset(self, seed=None, mask=None, options=None, keep_options=False):
+        infos = [{} for _ in self.envs]
+        for i, env in enumerate(self.envs):
+            if mask is None or mask[i]:
+                own = options[i] if isinstance(options, list) else options
+                own_seed = None if seed is None else seed + i
+                self.observations[i], infos[i] = env.reset(seed=own_seed, options=own)
+                self.kept[i], self.ended[i] = own if keep_options else None, False
+        return self._batch(self.observations), infos
+
+    def step(self, actions):
+        steps, finals = [], []
+        for i, (env, action) in enumerate(zip(self.envs, actions, strict=True)):
+            if self.ended[i] and self.autoreset == "next_step":
+                observation, info = env.reset(options=self.kept[i])
                 step = fh.Step(observation, info=info)
             else:
                 step = env.step(action)
-            ended[i] = step.terminated or step.truncated
-            if ended[i] and autoreset == "same_step":
-                observation, info = env.reset()
+            finals.append(step.observation)
+            self.ended[i] = step.terminated or step.truncated
+            if self.ended[i] and self.autoreset == "same_step":
+                observation, info = env.reset(options=self.kept[i])
                 info |= {"final_info": step.info, "final_observation": step.observation}
                 step = fh.Step(observation, *step[1:4], info)
             steps.append(step)
-        observations, *flags, infos = zip(*steps, strict=True)
-        yield concatenate(space, observations), *map(np.array, flags), list(infos)
+        observations, *arrays, infos = map(list, zip(*steps, strict=True))
+        self.observations = observations
+        return VectorStep(
+            self._batch(observations), *map(np.array, arrays), infos, self._batch(finals)
+        )
+
+    def _batch(self, observations):
+        return fh.concatenate(self.envs[0].observation_space, observations)
 
 
-def assert_follows_the_definition(make, space, autoreset, n=5, length=8):
-    rng = np.random.default_rng(0)
-    actions = [[space.sample(rng=rng) for _ in range(n)] for _ in range(length)]
-    envs = make([lambda: Sampler(space)] * n, autoreset=autoreset)
-    got = [envs.reset(seed=11), *[envs.step(concatenate(space, row)) for row in actions]]
-    expected = list(by_hand(space, n, 11, actions, autoreset))
-    assert any(step[2].any() for step in expected[1:])
-    assert any(step[3].any() for step in expected[1:])
-    for ours, theirs in zip(got, expected, strict=True):
-        assert same_element(ours, theirs)
-        assert ours[0] in envs.observation_space
-    assert envs.single_observation_space == envs.single_action_space == space
-    assert envs.observation_space == envs.action_space == batch_space(space, n)
+class Pair:
+    """Makes each call on the subject and on the reference, and compares what they give."""
+
+    def __init__(self, suite, envs):
+        self.suite, self.envs, self.autoreset = suite, envs, envs.autoreset
+        self.reference = Reference([Walker() for _ in range(N)], envs.autoreset)
+
+    def reset(self, mask=None, **arguments):
+        own_mask = None if mask is None else self.suite.from_numpy(np.array(mask))
+        observations, infos = self.envs.reset(mask=own_mask, **arguments)
+        self._same_observations(observations, self.reference.reset(mask=mask, **arguments)[0])
+        assert len(infos) == N
+        assert all("steps" not in info for info in infos)
+        return observations
+
+    def step(self):
+        return self.compare(self.envs.step(self.actions()))
+
+    def actions(self):
+        return self.suite.from_numpy(ACTIONS.copy())
+
+    def play(self, count):
+        """Step, and where nothing resets an ended episode, reset it by its mask."""
+        steps = []
+        for _ in range(count):
+            steps.append(self.step())
+            if self.autoreset == "disabled" and any(self.reference.ended):
+                self.reset(mask=list(self.reference.ended))
+        return steps
+
+    def compare(self, step):
+        to_numpy = self.suite.to_numpy
+        expected = self.reference.step(self.suite.acted(ACTIONS.copy()))
+        assert isinstance(step, VectorStep)
+        self._same_observations(step.observations, expected.observations)
+        self._same_observations(step.final_observations, expected.final_observations)
+        assert to_numpy(step.rewards).shape == (N,)
+        if (rewards := self.suite.rewarded(expected.rewards)) is not None:
+            np.testing.assert_allclose(to_numpy(step.rewards), rewards, rtol=1e-6)
+        for flags, expected_flags in zip(step[2:4], expected[2:4], strict=True):
+            assert to_numpy(flags).dtype == bool
+            assert to_numpy(flags).tolist() == expected_flags.tolist()
+        finals = to_numpy(step.final_observations)
+        for info, wanted, final in zip(step.infos, expected.infos, finals, strict=True):
+            assert _count_in(info) == _count_in(wanted)
+            assert ("final_observation" in info) == ("final_observation" in wanted)
+            if "final_observation" in wanted:
+                assert _count_in(info["final_info"]) == _count_in(wanted["final_info"])
+                np.testing.assert_array_equal(to_numpy(info["final_observation"]), final)
+        return step
+
+    def _same_observations(self, ours, walkers):
+        assert self.suite.to_numpy(ours) in self.envs.observation_space
+        if (expected := self.suite.observed(walkers)) is not None:
+            np.testing.assert_allclose(self.suite.to_numpy(ours), expected, rtol=1e-6)
 
 
-def assert_has_failed(envs, cause):
-    for call in (envs.reset, envs.render, partial(envs.step, [0] * envs.num_envs)):
-        with pytest.raises(fh.StateError, match=f"an earlier .* failed: .*{cause}"):
-            call()
-    envs.close()
-    with pytest.raises(fh.StateError, match="is closed"):
-        envs.reset()
+def _count_in(info):
+    return int(info["steps"]) if "steps" in info else None
 
 
 class Conformance:
-    @pytest.mark.parametrize("autoreset", ["same_step", "next_step"])
-    def test_every_kind_gives_the_trajectory_of_single_environments(self, make, autoreset):
-        assert_follows_the_definition(make, EVERY_KIND, autoreset)
+    modes = ("same_step", "next_step", "disabled")
+    has_row_options = True  # `options` may be a list.
+    has_attributes = True  # `stride` and `scaled` can be reached for each row.
 
-    def test_nothing_returned_is_overwritten_though_environments_reuse_a_buffer(self, make):
-        envs = make([Counter] * 3)
-        results = [envs.reset(), envs.step([1, 2, 3]), envs.render(), envs.step([1, 3, 3])]
-        before = copy.deepcopy(results)
-        envs.step([2, 2, 2])
-        assert same_element(results, before)
-        observations, rewards, terminated, truncated, infos = results[-1]
-        assert observations.tolist() == [[2], [0], [0]]
-        assert observations.flags.writeable
-        assert (rewards.tolist(), terminated.tolist()) == ([1, 3, 3], [False, True, True])
-        assert not truncated.any()
-        assert list(infos[0]) == ["deep"]
-        assert infos[2]["fresh"]
-        assert infos[2]["final_observation"] == infos[2]["final_info"]["deep"]["total"] == [6]
+    def build(self, n, autoreset):
+        raise NotImplementedError
 
-    def test_after_an_end_and_a_reset_the_next_action_is_applied(self, make):
-        envs = make([partial(Counter, goal=3)] * 2, autoreset="next_step")
-        envs.reset()
-        assert envs.step([3, 3])[2].all()
-        envs.reset()
-        assert envs.step([1, 2])[0].tolist() == [[1], [2]]
+    def to_numpy(self, array):
+        return np.asarray(array)
 
-    def test_actions_are_cast_and_belong_to_the_environment(self, make):
-        def doubled_in_place(action):
-            action *= 2
-            return action.astype(np.float64) / 3
+    def from_numpy(self, array):
+        return array
 
-        box = fh.Box(-9, 9, (2,))
-        envs = make([lambda: Scripted(box, box, doubled_in_place)] * 3)
-        envs.reset()
-        actions = np.ones((3, 2), np.float32)
-        assert same_element(envs.step(actions)[0], np.full((3, 2), 2 / 3, np.float32))
-        assert (actions == 1).all()
-        actions[:] = 4
-        envs.step(actions)
-        envs.step(np.full((2, 3), 0.1).T)
-        kept = [np.full(2, number, np.float32) * 2 for number in (1, 4, 0.1)]
-        assert same_element(envs.call("actions"), [kept] * 3)
+    def observed(self, batch):
+        """What the subject makes of the Walkers' observations, or None if that is unknown."""
+        return batch
 
-    def test_a_bad_action_is_refused_before_any_environment_steps(self, make):
-        space = fh.Dict(aim=fh.Box(0, 1, (2,)), even=Even(), gear=fh.Choice(Gear), say=fh.Text(2))
-        envs = make([lambda: Scripted(fh.Discrete(2), space)] * 3)
-        envs.reset()
-        good = {"aim": np.zeros((3, 2)), "even": [0, 2, 4], "gear": [0, 1, 1], "say": ["", "a", ""]}
-        for change, path, reason in [
-            ({"aim": [[0, 0], [0, 0], [0, 5]]}, (2, "aim", 1), "above the upper.*environment 2"),
-            ({"aim": [[0, 0], [0], [0, 0]]}, (1, "aim"), "shape.*environment 1"),
-            ({"even": [0, 2, 3]}, (2, "even"), "odd.*environment 2"),
-            ({"gear": [0, 0.5, 1]}, (1, "gear"), "integer.*environment 1"),
-            ({"gear": [0, 0, Gear.LOW]}, (2, "gear"), "indices.*environment 2"),
-            ({"say": ["", "", "abc"]}, (2, "say"), "environment 2"),
-            ({"aim": np.zeros(2)}, ("aim",), "for 3 environments"),
-            ({"say": ["", ""]}, ("say",), "for 3 environments"),
-            ({"other": 1}, (), "unexpected key"),
-        ]:
-            with pytest.raises(fh.ElementError, match=reason) as caught:
-                envs.step(good | change)
-            assert caught.value.path == path
-        assert envs.call("actions") == [[], [], []]
-        envs.step(good)
-        assert [seen["gear"] for (seen,) in envs.call("actions")] == [Gear.LOW, *[Gear.HIGH] * 2]
+    def rewarded(self, rewards):
+        """What the subject makes of the Walkers' rewards, or None if that is unknown."""
+        return rewards
 
-    def test_unseeded_environments_differ_and_a_scope_reproduces_them(self, make):
-        def first_draws():
-            envs = make([lambda: Sampler(fh.Discrete(2**62))] * 4)
-            return envs.reset()[0].tolist()
+    def acted(self, actions):
+        """What the Walkers get when the subject is given `actions`."""
+        return actions
 
-        with fh.rng_scope(3):
-            scoped = first_draws()
-        rng = np.random.default_rng(3)
-        rng.integers(2**63, size=4)  # The factories' streams.
-        expected = []
-        for stream in rng.integers(2**63, size=4):
-            with fh.rng_scope(stream):
-                expected.append(Sampler(fh.Discrete(2**62)).reset()[0])
-        assert scoped == expected
-        assert len({*scoped, *first_draws()}) == 8
+    def pytest_generate_tests(self, metafunc):
+        if "mode" in metafunc.fixturenames:
+            metafunc.parametrize("mode", self.modes, scope="class")
 
-    def test_call_render_options_and_seeds(self, make):
-        envs = make([partial(Counter, goal) for goal in (5, 6, 7)])
+    @pytest.fixture
+    def pair(self, mode):
+        with self.build(N, mode) as envs:
+            yield Pair(self, envs)
+
+    def test_it_describes_itself(self, pair, mode):
+        envs = pair.envs
+        assert isinstance(envs, BaseVectorEnv)
+        assert isinstance(envs.unwrapped, BaseVectorEnv)
+        assert (envs.num_envs, envs.autoreset, envs.autoreset_was_chosen) == (N, mode, True)
+        assert envs.observation_space == fh.batch_space(envs.single_observation_space, N)
+        assert envs.action_space == fh.batch_space(envs.single_action_space, N)
+
+    def test_it_gives_the_trajectory_of_single_environments(self, pair):
+        pair.reset(seed=0)
+        steps = pair.play(11)
+        assert any(self.to_numpy(step.terminated).any() for step in steps)
+        assert any(self.to_numpy(step.truncated).any() for step in steps)
+
+    def test_what_it_returned_never_changes(self, pair):
+        arrays = [pair.reset()]
+        copies = [self.to_numpy(arrays[0]).copy()]
+        for _ in range(6):
+            (step,) = pair.play(1)
+            arrays += [*step[:4], step.final_observations]
+            copies += [self.to_numpy(array).copy() for array in arrays[len(copies) :]]
+        for array, copy in zip(arrays, copies, strict=True):
+            np.testing.assert_array_equal(self.to_numpy(array), copy)
+
+    def test_a_masked_reset_leaves_the_other_episodes_alone(self, pair):
+        pair.reset()
+        pair.play(1)
+        pair.reset(mask=[False, True, False, True], options={"start": -3.0})
+        pair.play(2)
+        pair.reset(mask=[False] * N)
+        pair.play(4)
+
+    def test_a_reset_after_an_end_takes_the_place_of_the_automatic_one(self, pair):
+        for mask in (None, [True, False, False, False]):
+            pair.reset()
+            pair.step()
+            pair.step()
+            pair.reset(mask=mask)
+            pair.play(2)
+
+    def test_options_hold_for_automatic_resets_only_while_they_are_kept(self, pair):
+        pair.reset(options={"start": 0.5}, keep_options=True)
+        pair.play(6)
+        pair.reset(options={"start": 0.25})
+        pair.play(6)
+        if self.has_row_options:
+            pair.reset(options=[{"start": 1.0}, None, {"start": -1.0}, None], keep_options=True)
+            pair.play(3)
+            pair.reset(mask=[True, False, False, False])
+            pair.play(6)
+
+    def test_an_ended_episode_is_stepped_only_if_something_resets_it(self, pair, mode):
+        pair.reset()
+        while not any(pair.reference.ended):
+            pair.step()
+        if mode == "disabled":
+            with pytest.raises(fh.StateError, match=r"environment 0.*reset\(mask="):
+                pair.envs.step(pair.actions())
+            pair.reset(mask=list(pair.reference.ended))
+        pair.play(2)
+
+    def test_send_and_receive_are_the_halves_of_a_step(self, pair):
+        envs, actions = pair.envs, ACTIONS.copy()
+        pair.reset()
+        with pytest.raises(fh.StateError, match="send"):
+            envs.receive()
+        envs.send(self.from_numpy(actions))
+        actions[:] = 0
+        for call in (lambda: envs.send(pair.actions()), envs.reset, envs.render):
+            with pytest.raises(fh.StateError, match="receive"):
+                call()
+        pair.compare(envs.receive())
+        envs.send(pair.actions())  # It must close with a step under way.
+
+    def test_a_refused_call_changes_nothing(self, pair):
+        envs = pair.envs
         with pytest.raises(fh.StateError, match="has not been reset"):
-            envs.step([0, 0, 0])
-        assert (envs.num_envs, envs.render_mode) == (3, "rgb_array")
-        assert envs.call("goal") == [5, 6, 7]
-        assert envs.call("scaled", 2, plus=1) == [11, 13, 15]
-        with pytest.raises(EnvError, match=r"environment 0 failed in call\('absent'\): Attribute"):
-            envs.call("absent")
-        with pytest.raises(fh.ArgumentError, match="own close"):
-            envs.call("close")
-        options = {"start": 2}
-        envs.reset(seed=[4, None, np.int64(4)], options=options)
-        assert options == {"start": 2}
-        assert [frame.tolist() for frame in envs.render()] == [[2]] * 3
-        first, second, third = (rng.random() for rng in envs.call("rng"))
-        assert first == third != second
+            envs.step(pair.actions())
+        with pytest.raises(fh.StateError, match="no mask"):
+            envs.reset(mask=self.from_numpy(np.arange(N) > 0))
+        pair.reset()
+        pair.play(1)
+        spoiled = ACTIONS.copy()
+        spoiled[2] = np.nan
+        with pytest.raises(fh.ElementError) as caught:
+            envs.step(self.from_numpy(spoiled))
+        assert caught.value.path[0] == 2
+        with pytest.raises(fh.ElementError):
+            envs.step(self.from_numpy(ACTIONS[1:].copy()))
+        for arguments in (
+            {"seed": -1},
+            {"options": [{}]},
+            {"mask": self.from_numpy(np.ones(N + 1, bool))},
+            {"mask": self.from_numpy(np.arange(N, dtype=np.int32))},
+        ):
+            with pytest.raises(fh.FehuError, match=next(iter(arguments))):
+                envs.reset(**arguments)
+        pair.play(3)
 
-    @pytest.mark.parametrize("odd", [1, 3])
-    def test_a_mismatch_is_refused_with_its_difference(self, make, odd):
-        usual, other = fh.Dict(pos=fh.Box(0, 1, (2,))), fh.Dict(pos=fh.Box(0, 2, (2,)))
-        factories = [partial(Scripted, usual, other if i == odd else usual) for i in range(4)]
-        with pytest.raises(fh.ArgumentError, match=f"action_space of environment {odd}") as caught:
-            make(factories)
-        assert str(fh.spec.diff_spec(usual.spec, other.spec)[0]) in str(caught.value)
+    def test_attributes_are_read_set_and_called_by_row(self, pair):
+        if not self.has_attributes:
+            pytest.skip("its rows have no attributes of their own")
+        envs, strides = pair.envs, [1.0, 2.0, 0.5, 4.0]
+        pair.reset()
+        envs.set_attr("stride", strides)
+        for walker, stride in zip(pair.reference.envs, strides, strict=True):
+            walker.stride = stride
+        assert envs.get_attr("stride") == strides
+        assert envs.call("scaled", 2) == [2.0, 4.0, 1.0, 8.0]
+        assert envs.call_at([3, 0], "scaled", factor=3) == [12.0, 3.0]
+        with pytest.raises(AttributeError, match="absent"):
+            envs.get_attr("absent")
+        with pytest.raises(fh.ArgumentTypeError, match=r"\[value\] \* 4"):
+            envs.set_attr("stride", 1.0)
+        with pytest.raises(fh.ArgumentError, match="indices"):
+            envs.call_at([N], "scaled", 1)
+        pair.play(3)
 
-    def test_a_factory_that_fails_is_named_and_the_others_are_closed(self, make, tmp_path):
-        marks = [tmp_path / name for name in "ab"]
-        factories = [*(partial(Counter, mark=mark) for mark in marks), lambda: "no env"]
-        with pytest.raises(EnvError, match=r"environment 2 failed in its factory.*fehu_py Env"):
-            make(factories)
-        assert all(mark.exists() for mark in marks)
-
-    @pytest.mark.parametrize(
-        ("fault", "reason", "line"),
-        [
-            ("raising", "Unpicklable: cannot travel", "raise Unpicklable(1, 2)"),
-            ("out_of_bounds", r"\[0\]: 101.0 is above the upper bound 100.0", "ObservationError"),
-            ("out_of_bounds_at_the_end", "NaN", "ObservationError"),
-        ],
-    )
-    def test_a_failure_names_its_environment_and_is_final(
-        self, make, tmp_path, fault, reason, line
-    ):
-        envs = make([partial(Faulty, fault, tmp_path / str(i)) for i in range(4)])
-        envs.reset()
-        with pytest.raises(EnvError, match=f"environment 3 failed in step: .*{reason}") as caught:
-            envs.step([0, 0, 0, 3])
-        error = pickle.loads(pickle.dumps(caught.value))
-        assert error.index == 3
-        assert line in error.remote_traceback
-        assert line in str(error)
-        assert len(list(tmp_path.iterdir())) == 4
-        assert_has_failed(envs, reason)
-
-    def test_close_reaches_every_environment_and_reports_a_failure(self, make, tmp_path):
-        faults = ["raising", "closing", "raising", "raising"]
-        envs = make([partial(Faulty, fault, tmp_path / str(i)) for i, fault in enumerate(faults)])
-        with pytest.raises(EnvError, match="environment 1 failed in close: OSError"), envs:
-            pass
-        assert len(list(tmp_path.iterdir())) == 4
+    def test_once_closed_it_refuses_all_but_close(self, pair):
+        envs = pair.envs
+        pair.reset()
         envs.close()
-        with pytest.raises(fh.StateError, match="is closed"):
-            envs.call("goal")
+        envs.close()
+        for call in (envs.reset, envs.render, envs.receive, lambda: envs.step(pair.actions())):
+            with pytest.raises(fh.StateError, match="is closed"):
+                call()

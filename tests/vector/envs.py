@@ -11,6 +11,31 @@ import numpy as np
 import fehu_py as fh
 
 
+class Walker(fh.Env):
+    """The conformance suite's subject. It draws nothing, so any kind of vector can mimic it."""
+
+    def __init__(self):
+        super().__init__(
+            observation_space=fh.Box(-100, 100, (2,)), action_space=fh.Box(-1, 1, (1,))
+        )
+        self.stride = 1.0
+
+    def _reset(self, seed, options):
+        self.position, self.steps = options["start"] if options else 0, 0
+        return np.array([self.position, self.steps], np.float32), {}
+
+    def _step(self, action):
+        self.position += float(action[0]) * self.stride
+        self.steps += 1
+        observation = np.array([self.position, self.steps], np.float32)
+        return fh.Step(
+            observation, action[0], self.position >= 2, self.steps >= 4, {"steps": self.steps}
+        )
+
+    def scaled(self, factor):
+        return self.stride * factor
+
+
 class Sampler(fh.Env):
     """Observes samples of `space`, takes actions from it, and reports each action in its info."""
 

@@ -11,12 +11,16 @@ import pytest
 import fehu_py as fh
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.vector import EnvError, RayVectorEnv, VectorEnv
-from fehu_py.vector.arguments import shares_of
+from fehu_py.vector.pool.arguments import shares_of
 from fehu_py.vector.snapshots import snapshot
 from tests.sample_spaces import Cell, every_space, same_element
-from tests.vector.conformance import Conformance, assert_follows_the_definition, assert_has_failed
 from tests.vector.envs import Counter, Faulty, Sampler, Scripted, Unpicklable
 from tests.vector.making import maker
+from tests.vector.pool_conformance import (
+    PoolConformance,
+    assert_follows_the_definition,
+    assert_has_failed,
+)
 
 
 @pytest.fixture
@@ -24,7 +28,7 @@ def make():
     yield from maker(VectorEnv)
 
 
-class TestConformance(Conformance):
+class TestConformance(PoolConformance):
     pass
 
 

@@ -13,14 +13,14 @@ import fehu_py as fh
 from fehu_py.vector import EnvError, VectorEnv, WorkerError, WorkerTimeoutError
 from fehu_py.vector.pool import processes
 from tests.sample_spaces import SPACES, same_element
-from tests.vector.conformance import (
+from tests.vector.envs import Counter, Faulty, Sampler, Scripted
+from tests.vector.making import maker
+from tests.vector.pool_conformance import (
     EVERY_KIND,
-    Conformance,
+    PoolConformance,
     assert_follows_the_definition,
     assert_has_failed,
 )
-from tests.vector.envs import Counter, Faulty, Sampler, Scripted
-from tests.vector.making import maker
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="it sends signals or forks")
 
@@ -31,7 +31,7 @@ def make():
     assert multiprocessing.active_children() == []
 
 
-class TestConformance(Conformance):
+class TestConformance(PoolConformance):
     pass
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 from fehu_py._core.errors import ArgumentError, ElementError, ObservationError, describe
 from fehu_py._core.numbers import CAST
 from fehu_py._core.rng import env_stream, rng_scope
-from fehu_py.env.base import Env, Info, Step, env_argument
+from fehu_py.env.base import Env, Info, Step, Wrapper, env_argument
 from fehu_py.spaces.base import Space
 from fehu_py.transforms.shared.columns import Columns, Packed, RowError
-from fehu_py.vector.errors import EnvError, env_error
+from fehu_py.vector.errors import EnvAttributeError, EnvError, env_error
 from fehu_py.vector.pool.observations import SharedColumns
 from fehu_py.vector.snapshots import snapshot
 from fehu_py.wire.codec.codec import Codec
@@ -34,6 +34,7 @@ class Description(NamedTuple):
     observation_space: Space[Any]
     action_space: Space[Any]
     render_mode: str | None
+    metadata: Info
 
 
 class Group:
@@ -49,12 +50,13 @@ class Group:
         self._stations: list[_Station] = []
         self._shared: SharedColumns | None = None
         self._due_for_reset: set[int] = set()
+        self._kept_options: dict[int, Info | None] = {}
 
     def build(
-        self, first: int, factories: Sequence[Factory], streams: Sequence[int], is_same_step: bool
+        self, first: int, factories: Sequence[Factory], streams: Sequence[int], autoreset: str
     ) -> tuple[list[Description | None], None]:
         """Make the environments. Describe the first, and the first whose specs differ from it."""
-        self.first, self._is_same_step = first, is_same_step
+        self.first, self._autoreset = first, autoreset
         owners: dict[int, int] = {}
         for index, (factory, stream) in enumerate(zip(factories, streams, strict=True), first):
             with _blaming(index, "its factory"), _drawing_from(stream):
@@ -71,7 +73,13 @@ class Group:
         specs = [(env.observation_space.spec, env.action_space.spec) for env in self._envs]
         odd = next((position for position, pair in enumerate(specs) if pair != specs[0]), 0)
         return [
-            Description(first + position, env.observation_space, env.action_space, env.render_mode)
+            Description(
+                first + position,
+                env.observation_space,
+                env.action_space,
+                env.render_mode,
+                _metadata(env),
+            )
             if position in (0, odd)
             else None
             for position, env in enumerate(self._envs)
@@ -83,14 +91,21 @@ class Group:
         return [], None
 
     def reset(
-        self, seeds: Sequence[int | None], streams: Sequence[int | None], options: Info | None
+        self, orders: Sequence[tuple[int | None, int | None, Info | None] | None], keep: bool
     ) -> tuple[list[Info], list[Packed]]:
-        """Reset every environment."""
-        self._due_for_reset.clear()
-        rows, infos = [], []
-        for (index, env, _, row_of), seed, stream in zip(
-            self._stations, seeds, streams, strict=True
+        """Reset each environment that has an order: a seed, a stream and options."""
+        rows = []
+        infos: list[Info] = []
+        for position, ((index, env, _, row_of), order) in enumerate(
+            zip(self._stations, orders, strict=True)
         ):
+            if order is None:
+                rows.append(self._rows[position])
+                infos.append({})
+                continue
+            seed, stream, options = order
+            self._due_for_reset.discard(index)
+            self._kept_options[index] = snapshot(options) if keep else None
             with _blaming(index, "reset"), _drawing_from(stream):
                 observation, info = env.reset(seed=seed, options=snapshot(options))
                 rows.append(row_of(observation))
@@ -104,22 +119,22 @@ class Group:
         actions, due = self._actions.elements(packed_actions, len(self._envs)), self._due_for_reset
         rows, rewards, infos = [], [], []
         ends: list[End] = []
-        doing = "step"
+        doing, kept = "step", self._kept_options
         try:
             for index, env, advance, row_of in self._stations:
                 action = next(actions)
                 if index in due:
                     due.remove(index)
                     doing = "reset"
-                    (observation, info), reward = env.reset(), 0.0
+                    (observation, info), reward = env.reset(options=snapshot(kept[index])), 0.0
                 else:
                     observation, reward, terminated, truncated, info = advance(action)
                     if terminated or truncated:
                         final = None
-                        if self._is_same_step:
+                        if self._autoreset == "same_step":
                             final = self._final_message(env, observation)
                             final_info, doing = snapshot(info), "reset"
-                            observation, info = env.reset()
+                            observation, info = env.reset(options=snapshot(kept[index]))
                             info["final_info"] = final_info
                         else:
                             due.add(index)
@@ -136,18 +151,39 @@ class Group:
         return infos, (self._published(rows, "step"), rewards, ends)
 
     def call(
-        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, indices: Sequence[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[list[Any], None]:
-        """Call a method of every environment, or read an attribute."""
+        """Call a method of some environments, or read an attribute."""
         results = []
-        for index, env in enumerate(self._envs, self.first):
-            with _blaming(index, f"call({describe(name)})"):
-                found = env.get_wrapper_attr(name)
-                # An action adapter is a space that can also be called.
-                if args or kwargs or (callable(found) and not isinstance(found, Space)):
+        for index in indices:
+            found = self._attribute(index, name, "call")
+            # An action adapter is a space that can also be called.
+            if args or kwargs or (callable(found) and not isinstance(found, Space)):
+                with _blaming(index, f"call({describe(name)})"):
                     found = found(*snapshot(args), **snapshot(kwargs))
-                results.append(snapshot(found))
+            results.append(snapshot(found))
         return results, None
+
+    def get_attr(self, name: str) -> tuple[list[Any], None]:
+        """Read an attribute of every environment."""
+        indices = range(self.first, self.first + len(self._envs))
+        return [snapshot(self._attribute(index, name, "get_attr")) for index in indices], None
+
+    def set_attr(self, name: str, values: Sequence[Any]) -> tuple[list[None], None]:
+        """Set an attribute of every environment."""
+        for index, (env, value) in enumerate(zip(self._envs, values, strict=True), self.first):
+            with _blaming(index, f"set_attr({describe(name)})"):
+                while not hasattr(env, name) and isinstance(env, Wrapper):
+                    env = env.env
+                setattr(env, name, snapshot(value))
+        return [], None
+
+    def _attribute(self, index: int, name: str, method: str) -> Any:
+        try:
+            return self._envs[index - self.first].get_wrapper_attr(name)
+        except Exception as error:
+            kind = EnvAttributeError if isinstance(error, AttributeError) else EnvError
+            raise env_error(index, f"{method}({describe(name)})", error, kind) from error
 
     def close(self) -> tuple[list[None], None]:
         """Close every environment, even if one raises."""
@@ -183,6 +219,7 @@ class Group:
         return self._codec.encode(self._codec.space._admit(member, CAST))
 
     def _published(self, rows: Sequence[Any], doing: str) -> list[Packed]:
+        self._rows = rows
         try:
             packed = self._observations.pack(rows)
         except RowError as error:
@@ -190,6 +227,13 @@ class Group:
             cause = ObservationError.of(error.reason, tuple(path))
             raise env_error(self.first + int(row), doing, cause) from cause
         return packed if self._shared is None else self._shared.put(self.first, packed)
+
+
+def _metadata(env: Env[Any, Any]) -> Info:
+    try:
+        return dict(env.get_wrapper_attr("metadata"))
+    except (AttributeError, TypeError, ValueError):
+        return {}
 
 
 def _advance_typed(env: Env[Any, Any], action: Any) -> Step[Any]:

@@ -6,11 +6,12 @@ from typing import Any
 
 from fehu_py._core.arguments import fields_argument, int_argument
 from fehu_py.env.base import Act, Env, Obs
-from fehu_py.vector.base import DEFAULT_TIMEOUT, Autoreset, BaseVectorEnv
+from fehu_py.vector.base import Autoreset
 from fehu_py.vector.pool.actors import Actors
+from fehu_py.vector.pool.pool import DEFAULT_TIMEOUT, Pool
 
 
-class RayVectorEnv(BaseVectorEnv[Obs, Act]):
+class RayVectorEnv(Pool[Obs, Act]):
     """One environment from each factory, spread over `workers` Ray actors.
 
     It joins the cluster of the caller's `ray.init`, and never starts one. The actors are dealt
@@ -24,7 +25,7 @@ class RayVectorEnv(BaseVectorEnv[Obs, Act]):
         *,
         workers: int = 1,
         timeout: float | None = DEFAULT_TIMEOUT,
-        autoreset: Autoreset = "same_step",
+        autoreset: Autoreset | None = None,
         actor_options: Mapping[str, Any] | None = None,
     ) -> None:
         workers = int_argument("workers", workers, 1)

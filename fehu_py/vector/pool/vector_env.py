@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 
 from fehu_py._core.arguments import int_argument
 from fehu_py.env.base import Act, Env, Obs
-from fehu_py.vector.base import DEFAULT_TIMEOUT, Autoreset, BaseVectorEnv
+from fehu_py.vector.base import Autoreset
+from fehu_py.vector.pool.pool import DEFAULT_TIMEOUT, Pool
 from fehu_py.vector.pool.processes import Processes
 from fehu_py.vector.pool.transport import InProcess
 
 
-class VectorEnv(BaseVectorEnv[Obs, Act]):
+class VectorEnv(Pool[Obs, Act]):
     """One environment from each factory, stepped here or, with `workers=k`, in `k` processes.
 
     Workers are spawned, so a script must start them under `if __name__ == "__main__":`. They
@@ -37,7 +38,7 @@ class VectorEnv(BaseVectorEnv[Obs, Act]):
         *,
         workers: int = 0,
         timeout: float | None = DEFAULT_TIMEOUT,
-        autoreset: Autoreset = "same_step",
+        autoreset: Autoreset | None = None,
     ) -> None:
         workers = int_argument("workers", workers, 0)
         connect = Processes if workers else InProcess

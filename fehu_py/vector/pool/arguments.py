@@ -1,0 +1,50 @@
+"""Checks on what a pool is given, and on the environments that it makes."""
+
+import math
+from collections.abc import Iterable
+from itertools import pairwise
+
+from fehu_py._core.arguments import function_argument, ordered_argument, real_argument
+from fehu_py._core.errors import ArgumentError, describe
+from fehu_py.spec import diff_spec
+from fehu_py.vector.pool.group import Description, Factory
+
+_MOST_DIFFERENCES = 10
+
+
+def factories_argument(x: object) -> tuple[Factory, ...]:
+    """Return one or more things that can be called."""
+    factories = ordered_argument("factories", x)
+    if not factories:
+        raise ArgumentError("factories must hold at least one factory")
+    for index, factory in enumerate(factories):
+        function_argument(f"factories[{index}]", factory, "a function that makes an Env")
+    return factories
+
+
+def timeout_argument(x: object) -> float | None:
+    """Return a positive number of seconds, or None for no limit."""
+    seconds = math.inf if x is None else real_argument("timeout", x, "a number of seconds or None")
+    if not seconds > 0:
+        raise ArgumentError(f"timeout must be above 0, got {describe(x)}")
+    return None if seconds == math.inf else seconds
+
+
+def shares_of(n: int, workers: int) -> list[range]:
+    """Split `n` environments into runs whose lengths differ by at most one. None is empty."""
+    count = min(max(workers, 1), n)
+    return [range(*ends) for ends in pairwise(-(-n * i // count) for i in range(count + 1))]
+
+
+def require_same_specs(model: Description, others: Iterable[Description]) -> None:
+    """Refuse an environment whose spaces differ from the first one's."""
+    for other in others:
+        for name in ("observation_space", "action_space"):
+            if differences := diff_spec(getattr(model, name).spec, getattr(other, name).spec):
+                lines = list(map(str, differences[:_MOST_DIFFERENCES]))
+                if len(differences) > len(lines):
+                    lines.append(f"and {len(differences) - len(lines)} more")
+                heading = (
+                    f"the {name} of environment {other.env_index} differs from environment 0's:"
+                )
+                raise ArgumentError("\n  ".join([heading, *lines]))

@@ -1,0 +1,204 @@
+"""What a pool must do on every transport. A subclass supplies the `make` fixture."""
+
+import copy
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+
+import fehu_py as fh
+from fehu_py.transforms import batch_space, concatenate
+from fehu_py.vector import EnvError
+from tests.sample_spaces import SPACES, Even, Gear, same_element
+from tests.vector.conformance import Conformance, Reference
+from tests.vector.envs import Counter, Faulty, Sampler, Scripted, Walker
+
+# Starting workers is slow, so one run covers every kind.
+EVERY_KIND = fh.Dict(SPACES)
+
+
+def assert_follows_the_definition(make, space, autoreset, n=5, length=8):
+    rng = np.random.default_rng(0)
+    envs = make([lambda: Sampler(space)] * n, autoreset=autoreset)
+    reference = Reference([Sampler(space) for _ in range(n)], autoreset)
+    assert same_element(envs.reset(seed=11), reference.reset(seed=11))
+    steps = []
+    for _ in range(length):
+        actions = [space.sample(rng=rng) for _ in range(n)]
+        step, expected = envs.step(concatenate(space, actions)), reference.step(actions)
+        assert same_element(tuple(step), tuple(expected))
+        assert same_element(step.final_observations, expected.final_observations)
+        assert step.observations in envs.observation_space
+        if autoreset == "disabled":
+            mask = step.terminated | step.truncated
+            assert same_element(envs.reset(mask=mask), reference.reset(mask=mask))
+        steps.append(step)
+    assert any(step.terminated.any() for step in steps)
+    assert any(step.truncated.any() for step in steps)
+    assert envs.single_observation_space == envs.single_action_space == space
+    assert envs.observation_space == envs.action_space == batch_space(space, n)
+
+
+def assert_has_failed(envs, cause):
+    for call in (envs.reset, envs.render, partial(envs.step, [0] * envs.num_envs)):
+        with pytest.raises(fh.StateError, match=f"an earlier .* failed: .*{cause}"):
+            call()
+    envs.close()
+    with pytest.raises(fh.StateError, match="is closed"):
+        envs.reset()
+
+
+class PoolConformance(Conformance):
+    @pytest.fixture(autouse=True)
+    def _keep_make(self, make):
+        self.make = make
+
+    def build(self, n, autoreset):
+        return self.make([Walker] * n, autoreset=autoreset)
+
+    def test_every_kind_gives_the_trajectory_of_single_environments(self, make, mode):
+        assert_follows_the_definition(make, EVERY_KIND, mode)
+
+    def test_nothing_returned_is_overwritten_though_environments_reuse_a_buffer(self, make):
+        envs = make([Counter] * 3)
+        results = [envs.reset(), envs.step([1, 2, 3]), envs.render(), envs.step([1, 3, 3])]
+        before = copy.deepcopy(results)
+        envs.step([2, 2, 2])
+        assert same_element(results, before)
+        observations, rewards, terminated, truncated, infos = results[-1]
+        assert observations.tolist() == [[2], [0], [0]]
+        assert observations.flags.writeable
+        assert (rewards.tolist(), terminated.tolist()) == ([1, 3, 3], [False, True, True])
+        assert not truncated.any()
+        assert list(infos[0]) == ["deep"]
+        assert infos[2]["fresh"]
+        assert infos[2]["final_observation"] == infos[2]["final_info"]["deep"]["total"] == [6]
+
+    def test_after_an_end_and_a_reset_the_next_action_is_applied(self, make):
+        envs = make([partial(Counter, goal=3)] * 2, autoreset="next_step")
+        envs.reset()
+        assert envs.step([3, 3])[2].all()
+        envs.reset()
+        assert envs.step([1, 2])[0].tolist() == [[1], [2]]
+
+    def test_actions_are_cast_and_belong_to_the_environment(self, make):
+        def doubled_in_place(action):
+            action *= 2
+            return action.astype(np.float64) / 3
+
+        box = fh.Box(-9, 9, (2,))
+        envs = make([lambda: Scripted(box, box, doubled_in_place)] * 3)
+        envs.reset()
+        actions = np.ones((3, 2), np.float32)
+        assert same_element(envs.step(actions)[0], np.full((3, 2), 2 / 3, np.float32))
+        assert (actions == 1).all()
+        actions[:] = 4
+        envs.step(actions)
+        envs.step(np.full((2, 3), 0.1).T)
+        kept = [np.full(2, number, np.float32) * 2 for number in (1, 4, 0.1)]
+        assert same_element(envs.call("actions"), [kept] * 3)
+
+    def test_a_bad_action_is_refused_before_any_environment_steps(self, make):
+        space = fh.Dict(aim=fh.Box(0, 1, (2,)), even=Even(), gear=fh.Choice(Gear), say=fh.Text(2))
+        envs = make([lambda: Scripted(fh.Discrete(2), space)] * 3)
+        envs.reset()
+        good = {"aim": np.zeros((3, 2)), "even": [0, 2, 4], "gear": [0, 1, 1], "say": ["", "a", ""]}
+        for change, path, reason in [
+            ({"aim": [[0, 0], [0, 0], [0, 5]]}, (2, "aim", 1), "above the upper.*environment 2"),
+            ({"aim": [[0, 0], [0], [0, 0]]}, (1, "aim"), "shape.*environment 1"),
+            ({"even": [0, 2, 3]}, (2, "even"), "odd.*environment 2"),
+            ({"gear": [0, 0.5, 1]}, (1, "gear"), "integer.*environment 1"),
+            ({"gear": [0, 0, Gear.LOW]}, (2, "gear"), "indices.*environment 2"),
+            ({"say": ["", "", "abc"]}, (2, "say"), "environment 2"),
+            ({"aim": np.zeros(2)}, ("aim",), "for 3 environments"),
+            ({"say": ["", ""]}, ("say",), "for 3 environments"),
+            ({"other": 1}, (), "unexpected key"),
+        ]:
+            with pytest.raises(fh.ElementError, match=reason) as caught:
+                envs.step(good | change)
+            assert caught.value.path == path
+        assert envs.call("actions") == [[], [], []]
+        envs.step(good)
+        assert [seen["gear"] for (seen,) in envs.call("actions")] == [Gear.LOW, *[Gear.HIGH] * 2]
+
+    def test_unseeded_environments_differ_and_a_scope_reproduces_them(self, make):
+        def first_draws():
+            envs = make([lambda: Sampler(fh.Discrete(2**62))] * 4)
+            return envs.reset()[0].tolist()
+
+        with fh.rng_scope(3):
+            scoped = first_draws()
+        rng = np.random.default_rng(3)
+        rng.integers(2**63, size=4)  # The factories' streams.
+        expected = []
+        for stream in rng.integers(2**63, size=4):
+            with fh.rng_scope(stream):
+                expected.append(Sampler(fh.Discrete(2**62)).reset()[0])
+        assert scoped == expected
+        assert len({*scoped, *first_draws()}) == 8
+
+    def test_call_render_options_and_seeds(self, make):
+        envs = make([partial(Counter, goal) for goal in (5, 6, 7)])
+        with pytest.raises(fh.StateError, match="has not been reset"):
+            envs.step([0, 0, 0])
+        assert (envs.num_envs, envs.render_mode) == (3, "rgb_array")
+        assert envs.call("goal") == [5, 6, 7]
+        assert envs.call("scaled", 2, plus=1) == [11, 13, 15]
+        with pytest.raises(EnvError, match=r"environment 0 failed in call\('absent'\): Attribute"):
+            envs.call("absent")
+        with pytest.raises(fh.ArgumentError, match="own close"):
+            envs.call("close")
+        options = {"start": 2}
+        envs.reset(seed=[4, None, np.int64(4)], options=options)
+        assert options == {"start": 2}
+        assert [frame.tolist() for frame in envs.render()] == [[2]] * 3
+        first, second, third = (rng.random() for rng in envs.call("rng"))
+        assert first == third != second
+
+    @pytest.mark.parametrize("odd", [1, 3])
+    def test_a_mismatch_is_refused_with_its_difference(self, make, odd):
+        usual, other = fh.Dict(pos=fh.Box(0, 1, (2,))), fh.Dict(pos=fh.Box(0, 2, (2,)))
+        factories = [partial(Scripted, usual, other if i == odd else usual) for i in range(4)]
+        with pytest.raises(fh.ArgumentError, match=f"action_space of environment {odd}") as caught:
+            make(factories)
+        assert str(fh.spec.diff_spec(usual.spec, other.spec)[0]) in str(caught.value)
+
+    def test_a_factory_that_fails_is_named_and_the_others_are_closed(self, make, tmp_path):
+        marks = [tmp_path / name for name in "ab"]
+        factories = [*(partial(Counter, mark=mark) for mark in marks), lambda: "no env"]
+        with pytest.raises(EnvError, match=r"environment 2 failed in its factory.*fehu_py Env"):
+            make(factories)
+        assert all(mark.exists() for mark in marks)
+
+    @pytest.mark.parametrize(
+        ("fault", "reason", "line"),
+        [
+            ("raising", "Unpicklable: cannot travel", "raise Unpicklable(1, 2)"),
+            ("out_of_bounds", r"\[0\]: 101.0 is above the upper bound 100.0", "ObservationError"),
+            ("out_of_bounds_at_the_end", "NaN", "ObservationError"),
+        ],
+    )
+    def test_a_failure_names_its_environment_and_is_final(
+        self, make, tmp_path, fault, reason, line
+    ):
+        envs = make([partial(Faulty, fault, tmp_path / str(i)) for i in range(4)])
+        envs.reset()
+        with pytest.raises(EnvError, match=f"environment 3 failed in step: .*{reason}") as caught:
+            envs.step([0, 0, 0, 3])
+        error = pickle.loads(pickle.dumps(caught.value))
+        assert error.index == 3
+        assert line in error.remote_traceback
+        assert line in str(error)
+        assert len(list(tmp_path.iterdir())) == 4
+        assert_has_failed(envs, reason)
+
+    def test_close_reaches_every_environment_and_reports_a_failure(self, make, tmp_path):
+        faults = ["raising", "closing", "raising", "raising"]
+        envs = make([partial(Faulty, fault, tmp_path / str(i)) for i, fault in enumerate(faults)])
+        with pytest.raises(EnvError, match="environment 1 failed in close: OSError"), envs:
+            pass
+        assert len(list(tmp_path.iterdir())) == 4
+        envs.close()
+        with pytest.raises(fh.StateError, match="is closed"):
+            envs.call("goal")
