@@ -17,14 +17,19 @@ from fehu_py._core.arguments import Integer, int_argument
 env_stream: ContextVar[Generator | None] = ContextVar("env_stream", default=None)
 
 _scope_stream: ContextVar[Generator | None] = ContextVar("scope_stream", default=None)
+# What `env_stream` was at the start of each open `rng_scope`, to be put back at its end.
+_suspended: ContextVar[tuple[Generator | None, ...]] = ContextVar("suspended", default=())
 
 # `random_raw` gives 64 bits from these. MT19937 gives only 32.
 _WIDE_GENERATORS = frozenset(
     {np.random.PCG64, np.random.PCG64DXSM, np.random.Philox, np.random.SFC64}
 )
 
-# Far from the small keys that `Generator.spawn` counts through.
-_SPACE_ROLE = 2**32 - 1
+# One seed gives each role a stream of its own. Otherwise an agent that samples with the seed of
+# its environment would repeat that environment's draws. The keys are far from the small ones that
+# `Generator.spawn` counts through.
+_SPACE_ROLE, _SCOPE_ROLE, _LAYER_ROLE, _ENTROPY_ROLE = range(2**32 - 1, 2**32 - 5, -1)
+
 _INT64 = np.dtype(np.int64)
 _WORD_MAX = np.uint64(2**64 - 1)
 _LAST_SURELY_FAIR_WORD = 2**64 - 2**32
@@ -46,18 +51,45 @@ def space_rng(seed: Integer) -> Generator:
     return side_rng(int_argument("seed", seed, 0), (_SPACE_ROLE,))
 
 
+def layer_rng(seed: int, depth: int) -> Generator:
+    """Return the stream of an environment that has `depth` others beneath it."""
+    return side_rng(seed, (_LAYER_ROLE, depth)) if depth else make_rng(seed)
+
+
+def unseeded_rng() -> Generator:
+    """Return a new stream for an environment that was given no seed. It follows the scope."""
+    seeds = inherited_seeds(1)
+    return _entropy_rng() if seeds is None else make_rng(*seeds)
+
+
 def draw_seeds(n: int) -> list[int]:
-    """Draw seeds for environments that were given none, from the scope in force."""
-    # Inside another environment's reset, that one's seed must reproduce these too.
-    seeds: list[int] = (env_stream.get() or ambient_rng()).integers(2**63, size=n).tolist()
+    """Draw seeds from the stream in force: an enclosing environment's, a scope's, or entropy."""
+    seeds: list[int] = _stream_in_force().integers(2**63, size=n).tolist()
     return seeds
+
+
+def inherited_seeds(n: int) -> list[int] | None:
+    """Draw seeds as `draw_seeds` does, or return None if nobody has seeded the stream in force."""
+    origin = _stream_in_force().bit_generator.seed_seq
+    return None if getattr(origin, "spawn_key", ()) == (_ENTROPY_ROLE,) else draw_seeds(n)
+
+
+def inherited_seed() -> int | None:
+    """Return the seed that a first, unseeded `_reset` hands to its simulator, if any."""
+    seeds = inherited_seeds(1)
+    return None if seeds is None else seeds[0] >> 32  # Some simulators take only an int32.
 
 
 @contextlib.contextmanager
 def rng_scope(seed: Integer) -> Iterator[Generator]:
-    """Make unseeded spaces draw from one seeded stream, inside a `with` block.
+    """Make unseeded spaces and environments draw from one seeded stream, inside a `with` block.
 
-    Scopes nest. Each thread and each asyncio task sees its own.
+    Scopes nest, and the innermost wins, also inside an environment's `_reset` or `_step`. Each
+    thread and each asyncio task sees its own.
+
+    Args:
+        seed: An integer from 0 up. An environment or a space with the same seed draws other
+            numbers.
 
     >>> from fehu_py import Discrete
     >>> with rng_scope(7):
@@ -66,12 +98,24 @@ def rng_scope(seed: Integer) -> Iterator[Generator]:
     ...     Discrete(10**9).sample() == first
     True
     """
-    rng = make_rng(seed)
-    token = _scope_stream.set(rng)
-    try:
+    rng = side_rng(int_argument("seed", seed, 0), (_SCOPE_ROLE,))
+    with _scope(rng, None if env_stream.get() is None else rng):
         yield rng
-    finally:
-        _scope_stream.reset(token)
+
+
+def standing_in_for_scope(seed: int | None) -> contextlib.AbstractContextManager[None]:
+    """Stand in for the caller's scope, which does not reach another thread or process.
+
+    `seed` is one of the caller's `inherited_seeds`, or None if there were none.
+    """
+    return _scope(None if seed is None else side_rng(seed, (_SCOPE_ROLE,)), None)
+
+
+def replace_env_stream(old: Generator, new: Generator) -> None:
+    """Let spaces draw from `new` for the rest of a `_reset` or `_step` that began with `old`."""
+    if env_stream.get() is old:
+        env_stream.set(new)
+    _suspended.set(tuple(new if stream is old else stream for stream in _suspended.get()))
 
 
 def ambient_rng() -> Generator:
@@ -79,10 +123,30 @@ def ambient_rng() -> Generator:
     return _scope_stream.get() or _default_stream()
 
 
-@functools.cache
-def _default_stream() -> Generator:
-    return np.random.default_rng()
+@contextlib.contextmanager
+def _scope(scope_rng: Generator | None, env_rng: Generator | None) -> Iterator[None]:
+    scope_token = _scope_stream.set(scope_rng)
+    _suspended.set((*_suspended.get(), env_stream.get()))
+    env_stream.set(env_rng)
+    try:
+        yield
+    finally:
+        *outer, resumed = _suspended.get()
+        env_stream.set(resumed)
+        _suspended.set(tuple(outer))
+        _scope_stream.reset(scope_token)
 
+
+def _stream_in_force() -> Generator:
+    return env_stream.get() or ambient_rng()
+
+
+def _entropy_rng() -> Generator:
+    # The role stays on the generator, through a pickle too, and tells that nobody chose its seed.
+    return np.random.default_rng(np.random.SeedSequence(spawn_key=(_ENTROPY_ROLE,)))
+
+
+_default_stream = functools.cache(_entropy_rng)
 
 if hasattr(os, "register_at_fork"):  # Windows cannot fork.
     os.register_at_fork(after_in_child=_default_stream.cache_clear)
