@@ -1,5 +1,8 @@
 """Typed environments whose guards are always on."""
 
-from fehu_py.env.base import Env, Info, Step, Wrapper
+from fehu_py.env.environment import Env
+from fehu_py.env.guards import BoundsWarning
+from fehu_py.env.step import Info, Step
+from fehu_py.env.wrapper import Wrapper
 
-__all__ = ["Env", "Info", "Step", "Wrapper"]
+__all__ = ["BoundsWarning", "Env", "Info", "Step", "Wrapper"]

@@ -1,0 +1,304 @@
+"""`Env`: a typed environment whose guards are always on."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Mapping
+from typing import Any, Generic, Self, SupportsIndex, TypeVar, final
+
+from numpy.random import Generator
+
+from fehu_py._core.arguments import Integer, int_argument, options_argument, text_argument
+from fehu_py._core.errors import (
+    ArgumentTypeError,
+    BoxBoundError,
+    ElementError,
+    StateError,
+    describe,
+    printable,
+)
+from fehu_py._core.extras import foreign_env_advice
+from fehu_py._core.numbers import CAST
+from fehu_py._core.rng import env_stream, layer_rng, replace_env_stream, unseeded_rng
+from fehu_py.env.guards import BoundsWarner, OutOfBounds, guarded_observation, in_action, in_step
+from fehu_py.env.layers import Layer, layers_of, refuse_lossy_copy
+from fehu_py.env.lifecycle import Phase, require_open, wrong_phase
+from fehu_py.env.step import Info, Step, StepFieldError, nan_reward, step_of
+from fehu_py.spaces.base import Space, rng_argument, space_argument
+from fehu_py.spaces.box import Box
+
+Obs = TypeVar("Obs")
+Act = TypeVar("Act")
+
+
+class Env(Layer, abc.ABC, Generic[Obs, Act]):
+    """An environment. Subclasses define `_reset` and `_step`, and may define `_render`, `_close`.
+
+    `reset`, `step`, `render` and `close` are final. They refuse a call at the wrong time, and an
+    action or an observation that `check(cast=True)` refuses, so both sides get the declared type.
+
+    >>> from fehu_py import Discrete
+    >>> class Corridor(Env[int, int]):
+    ...     def __init__(self) -> None:
+    ...         super().__init__(observation_space=Discrete(3), action_space=Discrete(2))
+    ...     def _reset(self, seed: int | None, options: Info | None) -> tuple[int, Info]:
+    ...         self.position = 0
+    ...         return self.position, {}
+    ...     def _step(self, action: int) -> Step[int]:
+    ...         self.position += action
+    ...         return Step(self.position, terminated=self.position == 2)
+    >>> with Corridor() as env:
+    ...     env.reset(seed=0), env.step(1).observation
+    ((0, {}), 1)
+    """
+
+    observation_space: Space[Obs]
+    action_space: Space[Act]
+    render_mode: str | None
+    out_of_bounds: OutOfBounds = "raise"
+
+    # Two underscores keep these apart from a subclass's own attributes.
+    __phase: Phase | None = None
+    __rng: Generator | None = None
+    __was_given_rng = False
+    __warner: BoundsWarner | None = None
+
+    def __init__(
+        self,
+        *,
+        observation_space: Space[Obs],
+        action_space: Space[Act],
+        render_mode: str | None = None,
+        out_of_bounds: OutOfBounds = "raise",
+    ) -> None:
+        self.observation_space = space_argument("observation_space", observation_space)
+        self.action_space = space_argument("action_space", action_space)
+        self.render_mode = (
+            None if render_mode is None else text_argument("render_mode", render_mode)
+        )
+        self.out_of_bounds = out_of_bounds
+        self.__phase = "new"
+        self.__warner = BoundsWarner()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("reset", "step", "render", "close"):
+            if getattr(cls, name) is not getattr(Env, name):
+                raise ArgumentTypeError(
+                    f"{cls.__name__} overrides {name}, which holds the guards: define _{name}"
+                )
+
+    @abc.abstractmethod
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
+        """Start an episode. `self.rng` is seeded already; `seed` is for an inner simulator."""
+
+    @abc.abstractmethod
+    def _step(self, action: Act) -> Step[Obs]:
+        """Apply an action, which is a member in its declared type, and this method's to keep."""
+
+    def _render(self) -> Any:
+        """Draw the current state, as `render_mode` asks."""
+        return None
+
+    def _close(self) -> None:
+        """Release what the environment holds. It is called once."""
+        return None
+
+    @property
+    def rng(self) -> Generator:
+        """This environment's stream. Spaces draw from it while `_reset` and `_step` run."""
+        if self.__rng is None:
+            self.__rng = unseeded_rng()
+        return self.__rng
+
+    @rng.setter
+    def rng(self, rng: Generator) -> None:
+        rng_argument(rng)
+        if self.__rng is not None:
+            replace_env_stream(self.__rng, rng)
+        self.__rng, self.__was_given_rng = rng, True
+
+    @property
+    def unwrapped(self) -> Env[Any, Any]:
+        """The environment beneath all wrappers."""
+        return self
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """Return the attribute of the outermost layer that has it. Raises `AttributeError`.
+
+        Args:
+            name: The attribute's name.
+        """
+        return getattr(self, name)
+
+    def set_wrapper_attr(self, name: str, value: Any) -> None:
+        """Set the attribute on the outermost layer that has it.
+
+        If none has, this raises `AttributeError`: a misspelled name would else change nothing.
+
+        Args:
+            name: The attribute's name.
+            value: Its new value.
+        """
+        getattr(self, name)
+        setattr(self, name, value)
+
+    @final
+    def reset(
+        self, *, seed: Integer | None = None, options: Info | None = None
+    ) -> tuple[Obs, Info]:
+        """Start an episode, and return its first observation and an info.
+
+        Args:
+            seed: Starts `rng` afresh. With None the stream goes on. The first one then comes
+                from the `rng_scope` in force, or else from entropy.
+            options: A dict for `_reset` to read.
+        """
+        phase = self._current_phase()
+        require_open(self, phase)
+        options_argument(options)
+        is_reentered = phase == "failed" and env_stream.get() is self.__rng
+        if seed is not None:
+            seed = int_argument("seed", seed, 0)
+            self.__rng = layer_rng(seed, self._depth())
+        elif self._lasting_stream() is None:
+            self.__rng = unseeded_rng()
+        self.__phase = "failed"
+        token = env_stream.set(self.__rng)
+        try:
+            result = self._reset(seed, options.copy() if isinstance(options, dict) else options)
+        except RecursionError as error:
+            if is_reentered and not hasattr(error, "__notes__"):
+                error.add_note("reset calls _reset, so _reset must not call super().reset")
+            raise
+        finally:
+            env_stream.reset(token)
+        is_pair = isinstance(result, tuple) and len(result) == 2
+        if not is_pair or not isinstance(result[1], Mapping):
+            got = f"{describe(result[1])} as the info" if is_pair else describe(result)
+            raise ArgumentTypeError(
+                f"_reset of {self!r} must return (observation, info), got {got}"
+            )
+        observation = self._checked_observation(result[0])
+        self.__phase = "running"
+        return observation, dict(result[1])
+
+    @final
+    def step(self, action: Act) -> Step[Obs]:
+        """Apply an action.
+
+        Args:
+            action: A member of `action_space`. One that is refused raises `ElementError`, and
+                leaves the episode as it was.
+        """
+        if self.__phase != "running":
+            raise wrong_phase(self, self._current_phase())
+        step = self._unguarded_step(self._checked_action(action))
+        return step_of((self._checked_observation(step[0]), *step[1:]))
+
+    @final
+    def render(self) -> Any:
+        """Draw the current state, as `render_mode` asks."""
+        require_open(self, self._current_phase())
+        return self._render()
+
+    @final
+    def close(self) -> None:
+        """Release what the environment holds. Closing again does nothing."""
+        if self._current_phase() != "closed":
+            self.__phase = "closed"
+            self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return printable(type(self).__name__)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        reduced = super().__reduce_ex__(protocol)
+        if self.__phase not in (None, "new", "closed"):
+            # What is saved counts, since a subclass's `__getstate__` may deal with its simulator.
+            states = [state for state in reduced[2:3] if isinstance(state, dict)]
+            refuse_lossy_copy(self, [self, *(item for state in states for item in state.values())])
+        return reduced
+
+    # The parts of `step`. `fehu_py.env.driving` gives them to wrappers and vector environments.
+
+    @final
+    def _unguarded_step(self, action: Act) -> Step[Obs]:
+        """Step with every check but the two on spaces, which the caller makes, with the copies."""
+        if self.__phase != "running":
+            raise wrong_phase(self, self._current_phase())
+        token = env_stream.set(self.__rng)
+        try:
+            step = self._step(action)
+            if type(step) is not Step:
+                step = self.__as_step(step)
+            if step[1] != step[1]:
+                raise nan_reward()
+        except StepFieldError as error:
+            self.__phase = "failed"
+            raise in_step(error, self).with_traceback(error.__traceback__) from None
+        finally:
+            env_stream.reset(token)
+        if step[2] or step[3]:
+            self.__phase = "ended"
+        return step
+
+    @final
+    def _checked_action(self, action: object) -> Act:
+        """Return a checked copy of an action."""
+        try:
+            return self.action_space._admit(action, CAST)
+        except ElementError as error:
+            can_clip = isinstance(error, BoxBoundError) and isinstance(self.action_space, Box)
+            advice = "; the ClipAction wrapper clips such actions" if can_clip else ""
+            raise in_action(error, self, advice) from None
+
+    @final
+    def _checked_observation(self, observation: object) -> Obs:
+        """Return a checked copy of an observation. A refusal ends the episode."""
+        try:
+            return guarded_observation(
+                self.observation_space, observation, self.out_of_bounds, self.__warner, self
+            )
+        except BaseException:
+            self.__phase = "failed"
+            raise
+
+    @final
+    def _current_phase(self) -> Phase:
+        if self.__phase is None:
+            raise StateError(f"{type(self).__name__}.__init__ must call super().__init__")
+        return self.__phase
+
+    @final
+    def _lasting_stream(self) -> Generator | None:
+        """Return the stream that a reset with no seed would go on with, if there is one."""
+        return None if self.__phase == "new" and not self.__was_given_rng else self.__rng
+
+    @final
+    def _silence_bounds_warnings(self) -> None:
+        self.__warner = None
+
+    def _innermost_of_any_library(self) -> Any:
+        return layers_of(self)[-1]
+
+    def __as_step(self, result: object) -> Step[Obs]:
+        if not isinstance(result, tuple) or len(result) != 5:
+            self.__phase = "failed"
+            raise ArgumentTypeError(f"_step of {self!r} must return a Step, got {describe(result)}")
+        return Step(*result)
+
+
+def env_argument(name: str, x: Env[Obs, Act]) -> Env[Obs, Act]:
+    """Return `x`, which must be one of our environments."""
+    if not isinstance(x, Env):
+        is_class = isinstance(x, type) and issubclass(x, Env)
+        advice = "; call it to make one" if is_class else foreign_env_advice(x)
+        raise ArgumentTypeError(f"{name} must be a fehu_py Env, got {describe(x)}{advice}")
+    return x

@@ -1,0 +1,120 @@
+"""`Wrapper`: an environment around another."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, final
+
+from fehu_py.env.environment import Act, Env, Obs, env_argument
+from fehu_py.env.guards import OutOfBounds
+from fehu_py.env.step import Info, Step
+from fehu_py.spaces.base import Space
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    InnerObs = typing_extensions.TypeVar("InnerObs", default=Obs)
+    InnerAct = typing_extensions.TypeVar("InnerAct", default=Act)
+else:
+    InnerObs = TypeVar("InnerObs")
+    InnerAct = TypeVar("InnerAct")
+
+
+class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
+    """An environment around another, `env`. By default it passes everything through.
+
+    `Wrapper[Obs, Act]` keeps the inner types. One that changes them names all four, passes the
+    new spaces, and overrides `_reset` and `_step`.
+
+    Args:
+        env: The inner environment.
+        observation_space: The wrapper's own, if it is not the inner one.
+        action_space: The wrapper's own, if it is not the inner one.
+        out_of_bounds: As for `Env`. By default it is "warn" if the inner one is, and else "raise":
+            what an inner "clip" gives is in bounds already.
+    """
+
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, types):
+            # The defaults of the two inner types, which `TypeVar` has only from Python 3.13.
+            is_short = cls is Wrapper and isinstance(types, tuple) and len(types) == 2
+            return super().__class_getitem__(types * 2 if is_short else types)
+
+    def __init__(
+        self,
+        env: Env[InnerObs, InnerAct],
+        *,
+        observation_space: Space[Obs] | None = None,
+        action_space: Space[Act] | None = None,
+        out_of_bounds: OutOfBounds | None = None,
+    ) -> None:
+        self.env = env_argument("env", env)
+        inner: Env[Any, Any] = env
+        inherited: OutOfBounds = "warn" if inner.out_of_bounds == "warn" else "raise"
+        super().__init__(
+            observation_space=inner.observation_space
+            if observation_space is None
+            else observation_space,
+            action_space=inner.action_space if action_space is None else action_space,
+            render_mode=inner.render_mode,
+            out_of_bounds=inherited if out_of_bounds is None else out_of_bounds,
+        )
+
+    @property
+    def unwrapped(self) -> Env[Any, Any]:
+        """The environment beneath all wrappers."""
+        return self.env.unwrapped
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """Return the attribute of the outermost layer that has it. Raises `AttributeError`.
+
+        Args:
+            name: The attribute's name.
+        """
+        try:
+            return getattr(self, name)
+        except AttributeError:
+            return self.env.get_wrapper_attr(name)
+
+    def set_wrapper_attr(self, name: str, value: Any) -> None:
+        """Set the attribute on the outermost layer that has it. Raises `AttributeError`.
+
+        Args:
+            name: The attribute's name.
+            value: Its new value.
+        """
+        if hasattr(self, name):
+            setattr(self, name, value)
+        else:
+            self.env.set_wrapper_attr(name, value)
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}({self.env!r})"
+
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
+        inner: Env[Any, Any] = self.env
+        return inner.reset(seed=seed, options=options)
+
+    def _step(self, action: Act) -> Step[Obs]:
+        inner: Env[Any, Any] = self.env
+        return inner.step(action)
+
+    @final
+    def _unguarded_inner_step(self, action: InnerAct) -> Step[InnerObs]:
+        """Step `env` with the very action that `_step` got, and do not check it twice.
+
+        As with `_unguarded_step`, the observation is unchecked: it must go on to this layer's guard
+        untouched, or else through `env._checked_observation`.
+        """
+        env = self.env
+        is_checked = env.action_space is self.action_space
+        return env._unguarded_step(action if is_checked else env._checked_action(action))
+
+    def _render(self) -> Any:
+        return self.env.render()
+
+    def _close(self) -> None:
+        self.env.close()
+
+    def _beneath(self) -> object:
+        return self.env
