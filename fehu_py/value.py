@@ -214,12 +214,22 @@ class List(_NeedsNoCopy):
         items = ordered_argument("List's items", items)
         self.__attrs_init__(items, _depth_over(items))
 
-    def _with_item(self, position: int, item: Value) -> List:
-        """Replace one item, sharing the rest: a wide Tuple has a near miss for each."""
+    def with_item(self, position: int, item: Value) -> List:
+        """Return a List with one item replaced, in constant time and memory.
+
+        A Tuple of n parts has a near miss for each, and n whole copies would cost n * n.
+
+        Args:
+            position: The index of the item to replace.
+            item: What takes its place.
+        """
+        position = range(len(self.items))[position]
         changed = List.__new__(List)
         depth = max(self._depth, _depth_over([item]))
         vars(changed).update(_change=(self.items, position, item), _depth=depth)
         return changed
+
+    _with_item = with_item
 
     @cached_property
     def _hash(self) -> int:
@@ -233,7 +243,7 @@ class List(_NeedsNoCopy):
 
 
 class _ChangedItems:
-    """The `items` of a List from `_with_item`. Any other List's own attribute hides this."""
+    """The `items` of a List from `with_item`. Any other List's own attribute hides this."""
 
     def __get__(self, changed: Any, owner: type[List]) -> object:
         if changed is None:
@@ -259,12 +269,19 @@ class Dict(_NeedsNoCopy):
         by_name = fields_argument("Dict's fields", fields)
         self.__attrs_init__(MappingProxyType(by_name), _depth_over(by_name.values()))
 
-    def _with_field(self, key: str, item: Value) -> Dict:
-        """Replace one field, sharing the rest: a wide Dict has a near miss for each."""
+    def with_field(self, key: str, item: Value) -> Dict:
+        """Return a Dict with one field replaced. As in `List.with_item`, the rest is shared.
+
+        Args:
+            key: The name of the field to replace.
+            item: What takes its place.
+        """
         changed = Dict.__new__(Dict)
         fields = ChainMap({key: item}, self.fields)  # type: ignore[arg-type]  # never written to
         changed.__attrs_init__(MappingProxyType(fields), max(self._depth, _depth_over([item])))
         return changed
+
+    _with_field = with_field
 
     @cached_property
     def _hash(self) -> int:

@@ -35,8 +35,8 @@ def test_variant_shape_and_numbers_all_count():
         (v.IntArray(np.arange(4).reshape(2, 2).T), v.IntArray([[0, 2], [1, 3]])),
         (v.FloatArray(np.float16([np.nan, -0.0, 0.5])), v.FloatArray([-np.nan, 0, 0.5])),
         (v.Dict({"a": v.Int(1), "b": v.Null()}), v.Dict([("b", v.Null()), ("a", v.Int(1))])),
-        (v.List([v.Int(1), v.Int(2)])._with_item(0, v.Null()), v.List([v.Null(), v.Int(2)])),
-        (v.Dict({"a": v.Int(1)})._with_field("a", v.Null()), v.Dict({"a": v.Null()})),
+        (v.List([v.Int(1), v.Int(2)]).with_item(0, v.Null()), v.List([v.Null(), v.Int(2)])),
+        (v.Dict({"a": v.Int(1)}).with_field("a", v.Null()), v.Dict({"a": v.Null()})),
     ],
 )
 def test_width_layout_and_key_order_do_not_count(a, b):

@@ -50,7 +50,6 @@ def read_box_bounds(low: object, high: object, dtype: DType, shape: Shape) -> tu
     lows = _read_bound("low", low, -np.inf, dtype, shape)
     highs = _read_bound("high", high, np.inf, dtype, shape)
     low_core, high_core = core_of(lows), core_of(highs)
-    _require_room_to_compare(low_core, high_core)
     if np.count_nonzero(crossed := low_core > high_core):
         index = first_index(crossed)
         place = format_path(index)
@@ -82,7 +81,6 @@ def read_sizes(nvec: object) -> Array:
 def last_values(start: Array, nvec: Array) -> Array:
     """Return `start + nvec - 1`, which must fit the dtype of `start`."""
     first, sizes = core_of(start), core_of(nvec)
-    _require_room_to_compare(first, sizes)
     limit = INT_RANGES[start.dtype][1]
     steps = np.subtract(sizes.astype(np.uint64), 1)
     if np.count_nonzero(past := steps > spans(first, np.asarray(limit, start.dtype))):
@@ -131,13 +129,3 @@ def _close_open_ends(name: str, x: Any, open_end: float, limit: int) -> object:
         own_shape(name, x)  # Refuses a list that holds itself.
         return [_close_open_ends(name, item, open_end, limit) for item in x]
     return x
-
-
-def _require_room_to_compare(a: Array, b: Array) -> None:
-    """Refuse a column of n bounds against a row of n: a small file would cost n * n."""
-    joint = np.broadcast(a, b).size
-    if joint > max(2**24, 16 * (a.size + b.size)):
-        raise ArgumentError(
-            f"the two bounds vary along different axes, with {joint} combinations; "
-            "the limit for such bounds is 2**24"
-        )

@@ -27,7 +27,6 @@ from fehu_py.spec.leaves import (
     read_labels,
     read_lengths,
 )
-from fehu_py.spec.spelling import spell_call, spell_fields, spell_items
 
 
 class _Composite(SpecBase):
@@ -62,9 +61,6 @@ class TupleSpec(_Composite):
     def _identity(self) -> Iterable[Part]:
         return [child.digest for child in self.spaces]
 
-    def spelled_arguments(self) -> str:
-        return f"[{spell_items(map(repr, self.spaces))}]"
-
 
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
@@ -83,9 +79,6 @@ class DictSpec(_Composite):
         for key, child in self.spaces.items():
             yield key
             yield child.digest
-
-    def spelled_arguments(self) -> str:
-        return spell_fields(self.spaces)
 
 
 @final
@@ -117,14 +110,6 @@ class SequenceSpec(_Composite):
         longest = "" if self.max_length is None else self.max_length
         return self.base.digest, self.min_length, longest, int(self.stack)
 
-    def spelled_arguments(self, base: object = None) -> str:
-        return spell_call(
-            repr(self.base if base is None else base),
-            min_length=self.min_length or None,
-            max_length=self.max_length,
-            stack=self.stack or None,
-        )
-
 
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
@@ -147,12 +132,6 @@ class OneOfSpec(_Composite):
         labels = () if self.labels is None else ("labels", *self.labels)
         return *(child.digest for child in self.spaces), *labels
 
-    def spelled_arguments(self) -> str:
-        return spell_call(
-            f"[{spell_items(map(repr, self.spaces))}]",
-            labels=self.labels and f"[{spell_items(map(repr, self.labels))}]",
-        )
-
 
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
@@ -172,9 +151,6 @@ class OptionalSpec(_Composite):
     def _identity(self) -> Iterable[Part]:
         return (self.base.digest,)
 
-    def spelled_arguments(self) -> str:
-        return repr(self.base)
-
 
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
@@ -182,6 +158,7 @@ class GraphSpec(_Composite):
     """A batch of nodes and, if there is an `edge_space`, a batch of edges between them."""
 
     kind: ClassVar[str] = "Graph"
+    _positional: ClassVar[int] = 2
 
     node_space: Spec
     edge_space: Spec | None
@@ -197,9 +174,6 @@ class GraphSpec(_Composite):
 
     def _identity(self) -> Iterable[Part]:
         return [child.digest for child in self._children()]
-
-    def spelled_arguments(self) -> str:
-        return spell_call(*map(repr, self._children()))
 
 
 Spec: TypeAlias = (

@@ -19,13 +19,12 @@ from fehu_py.spec.composites import (
     children_of,
     spec_argument,
 )
+from fehu_py.spec.fields import fields_of
 from fehu_py.spec.spelling import spell_items
 from fehu_py.spec.subspec import is_subspec, lengths_fit
 
 Kind: TypeAlias = Literal["narrower", "wider", "layout", "incompatible"]
 _Parent: TypeAlias = TupleSpec | DictSpec | OneOfSpec
-
-_MOST_BOUNDS_COMPARED = 2**24
 
 
 @attrs.frozen
@@ -110,7 +109,7 @@ def _child_differences(old: _Parent, new: _Parent, path: Path) -> Iterator[Diffe
 def _changes(old: Spec, new: Spec, skip: str = "") -> str:
     """Put each changed field of two specs of one kind into words."""
     changes = []
-    for name in attrs.fields_dict(type(old)):
+    for name in fields_of(type(old)):
         before, after = getattr(old, name), getattr(new, name)
         if isinstance(before, np.ndarray):
             if before.shape == after.shape:
@@ -137,7 +136,8 @@ def _field_change(name: str, before: object, after: object) -> str:
 
 def _array_change(name: str, before: Array, after: Array) -> str:
     was, now = core_of(before), core_of(after)
-    if np.broadcast(was, now).size > max(_MOST_BOUNDS_COMPARED, was.size, now.size):
+    # A column of n bounds and a row of n surely differ, and finding where would cost n * n.
+    if np.broadcast(was, now).size > max(was.size, now.size):
         return f"{name} changed"
     changed = np.asarray(was != now)
     if not changed.any():

@@ -9,12 +9,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias
 
-import attrs
 import numpy as np
 
 from fehu_py._core.arguments import DTYPE_NAMES
 from fehu_py._core.frozen_arrays import PortableArray, core_of, little_endian_bytes
 from fehu_py._core.numbers import Array, Shape
+from fehu_py.spec.fields import fields_of, has_default
+from fehu_py.spec.spelling import spell_call, spell_field
 
 Part: TypeAlias = str | int | bytes
 
@@ -23,14 +24,31 @@ class SpecBase:
     """The behaviour that all spec classes share."""
 
     kind: ClassVar[str]
+    # How many of the first arguments `repr` gives by position.
+    _positional: ClassVar[int] = 1
 
     @abc.abstractmethod
     def _identity(self) -> Iterable[Part]:
         """List everything that tells this spec from another of its kind."""
 
-    @abc.abstractmethod
-    def spelled_arguments(self) -> str:
-        """Spell the constructor's arguments, leaving defaults out."""
+    def spelled_arguments(self, *stand_ins: object) -> str:
+        """Spell the constructor's arguments, leaving defaults out.
+
+        Args:
+            stand_ins: What to show in place of the first arguments, such as a typed base.
+        """
+        fields = fields_of(type(self))
+        leading = [
+            spell_field(self, name)
+            for name in list(fields)[len(stand_ins) : self._positional]
+            if getattr(self, name) is not None or fields[name] is not None
+        ]
+        named = {
+            name: spell_field(self, name)
+            for name in list(fields)[self._positional :]
+            if not has_default(self, name)
+        }
+        return spell_call(*map(repr, stand_ins), *leading, **named)
 
     @property
     def depth(self) -> int:
@@ -71,8 +89,8 @@ class SpecBase:
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
-    def __reduce__(self: Any) -> tuple[Any, ...]:
-        fields = (getattr(self, field.name) for field in attrs.fields(type(self)))
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = (getattr(self, name) for name in fields_of(type(self)))
         return type(self), tuple(map(_picklable, fields))
 
 

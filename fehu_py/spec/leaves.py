@@ -20,12 +20,11 @@ from fehu_py._core.arguments import (
     text_argument,
 )
 from fehu_py._core.errors import ArgumentError, describe
-from fehu_py._core.frozen_arrays import core_of, freeze, little_endian_bytes
+from fehu_py._core.frozen_arrays import freeze, little_endian_bytes
 from fehu_py._core.limits import MAX_ITEMS
 from fehu_py._core.numbers import INT_RANGES, MEMBER, Array, DType, Shape, array_argument
 from fehu_py.spec.bounds import last_values, own_shape, read_box_bounds, read_numbers, read_sizes
 from fehu_py.spec.identity import Part, SpecBase, bound_parts, shape_part
-from fehu_py.spec.spelling import spell_array, spell_bound, spell_call, spell_dtype, spell_items
 
 ShapeLike: TypeAlias = Integer | Iterable[Integer]
 
@@ -65,14 +64,6 @@ class DiscreteSpec(SpecBase):
     def _identity(self) -> Iterable[Part]:
         return self.n, self.start, DTYPE_NAMES[self.dtype], *(self.labels or ())
 
-    def spelled_arguments(self) -> str:
-        return spell_call(
-            str(self.n),
-            start=self.start or None,
-            dtype=spell_dtype(self.dtype, np.int64),
-            labels=self.labels and f"[{spell_items(map(repr, self.labels))}]",
-        )
-
 
 def read_labels(labels: Iterable[str] | None, n: int, noun: str) -> tuple[str, ...] | None:
     """Check that `labels` is None, or `n` distinct strings. `noun` says what they name."""
@@ -95,6 +86,7 @@ class BoxSpec(SpecBase):
     """Arrays of one shape and dtype, between inclusive bounds."""
 
     kind: ClassVar[str] = "Box"
+    _positional: ClassVar[int] = 3
 
     low: Array
     high: Array
@@ -118,10 +110,6 @@ class BoxSpec(SpecBase):
 
     def _identity(self) -> Iterable[Part]:
         return _array_identity(self)
-
-    def spelled_arguments(self) -> str:
-        bounds = spell_bound(self.low), spell_bound(self.high)
-        return spell_call(*bounds, str(self.shape), dtype=spell_dtype(self.dtype, np.float32))
 
 
 @final
@@ -158,9 +146,6 @@ class MultiBinarySpec(SpecBase):
 
     def _identity(self) -> Iterable[Part]:
         return (shape_part(self.shape),)
-
-    def spelled_arguments(self) -> str:
-        return str(self.n)
 
 
 @final
@@ -199,13 +184,6 @@ class MultiDiscreteSpec(SpecBase):
     def _identity(self) -> Iterable[Part]:
         return _array_identity(self)
 
-    def spelled_arguments(self) -> str:
-        return spell_call(
-            spell_array(self.nvec),
-            start=spell_bound(self.start) if core_of(self.start).any() else None,
-            dtype=spell_dtype(self.dtype, np.int64),
-        )
-
 
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
@@ -222,6 +200,7 @@ class ScalarSpec(SpecBase):
     """
 
     kind: ClassVar[str] = "Scalar"
+    _positional: ClassVar[int] = 2
     shape: ClassVar[Shape] = ()
 
     low: float
@@ -240,10 +219,6 @@ class ScalarSpec(SpecBase):
 
     def _identity(self) -> Iterable[Part]:
         return DTYPE_NAMES[self.dtype], *map(little_endian_bytes, bounds_of(self))
-
-    def spelled_arguments(self) -> str:
-        bounds = map(spell_bound, bounds_of(self))
-        return spell_call(*bounds, dtype=spell_dtype(self.dtype, np.float64))
 
 
 ArraySpec: TypeAlias = BoxSpec | MultiBinarySpec | MultiDiscreteSpec
@@ -287,15 +262,6 @@ class TextSpec(SpecBase):
     def _identity(self) -> Iterable[Part]:
         longest = "" if self.max_length is None else self.max_length
         return self.min_length, longest, self.charset or ""
-
-    def spelled_arguments(self) -> str:
-        charset = repr(self.charset and self.charset[:128])
-        charset += "..." if len(self.charset or "") > 128 else ""
-        return spell_call(
-            str(self.max_length),
-            min_length=self.min_length or None,
-            charset=None if self.charset == DEFAULT_CHARSET else charset,
-        )
 
 
 def read_lengths(min_length: Integer, max_length: Integer | None) -> tuple[int, int | None]:

@@ -12,12 +12,31 @@ from fehu_py._core.numbers import Array, DType
 
 _MOST_ITEMS = 16
 _LONGEST_LIST = 1000
+_LONGEST_STRING = 128
 
 
 def spell_call(*positional: str, **keywords: object) -> str:
     """Join arguments that are already spelled, leaving out keywords that are None."""
     named = (f"{name}={text}" for name, text in keywords.items() if text is not None)
     return ", ".join([*positional, *named])
+
+
+def spell_field(spec: Any, name: str) -> str:
+    """Spell one field of a spec as the argument that would give it."""
+    field = getattr(spec, name)
+    if name in ("low", "high", "start"):
+        return spell_bound(np.asarray(field, spec.dtype))
+    if isinstance(field, np.ndarray):
+        return spell_array(field)
+    if isinstance(field, np.dtype):
+        return f"np.{DTYPE_NAMES[field]}"
+    if isinstance(field, Mapping):
+        return spell_fields(field)
+    if isinstance(field, str) and len(field) > _LONGEST_STRING:
+        return f"{field[:_LONGEST_STRING]!r}..."
+    if name in ("spaces", "labels"):
+        return f"[{spell_items(map(repr, field))}]"
+    return repr(field)
 
 
 def spell_items(items: Iterable[str]) -> str:

@@ -258,10 +258,10 @@ def test_a_configured_converter_is_strict_about_ours(image, message):
 def test_data_that_holds_itself_is_refused():
     converter = cattrs.Converter()
     wire.configure(converter)
-    data = {"version": 1, "kind": "Tuple"}
+    data = {"kind": "Tuple"}
     data["spaces"] = [data, data]
     with pytest.raises(fh.ElementError, match="nests too deeply"):
-        converter.structure(data, fh.Spec)
+        converter.structure(data | {"version": 1}, fh.Spec)
 
 
 def test_elements_need_neither_cattrs_nor_msgspec():

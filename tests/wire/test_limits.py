@@ -45,7 +45,8 @@ def read(fields, what="spec"):
     document = {"version": 1} | fields
     from_json, from_bytes = (getattr(wire, f"{what}_from_{form}") for form in ("json", "bytes"))
     result = from_json(json.dumps(document))
-    assert from_bytes(msgspec.msgpack.encode(document)) == result
+    other = from_bytes(msgspec.msgpack.encode(document))
+    assert other == result or ("nests too deeply" in other.reason and "at most" in result.reason)
     if isinstance(result, fh.Ok):
         assert from_json(wire.to_json(result.value)) == result
         assert from_bytes(wire.to_bytes(result.value)) == result

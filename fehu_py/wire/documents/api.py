@@ -16,6 +16,8 @@ from fehu_py._core.result import Err, Ok, Result
 from fehu_py.spec import Spec
 from fehu_py.value import Value
 from fehu_py.wire.documents.json_text import format_json, parse_json
+from fehu_py.wire.documents.reading import read_document
+from fehu_py.wire.documents.strict import TOO_DEEP
 from fehu_py.wire.documents.writing import EnvSpecs, write_document
 
 if TYPE_CHECKING:
@@ -77,9 +79,6 @@ def value_from_bytes(data: bytes | bytearray | memoryview) -> Result[Value]:
 
 def read_as(wanted: object, parse: Callable[[Any], object], data: object) -> Result[Any]:
     """Parse a document, which must hold one of the types in `wanted`."""
-    from fehu_py.wire.documents.reading import read_document
-    from fehu_py.wire.documents.strict import TOO_DEEP
-
     try:
         return Ok(read_document(parse(data), wanted))
     except FehuError as error:
@@ -101,8 +100,6 @@ def configure(converter: cattrs.BaseConverter) -> None:
     [MultiBinarySpec(4)]
     """
     import cattrs
-
-    from fehu_py.wire.documents.reading import read_document
 
     if not isinstance(converter, cattrs.BaseConverter):
         raise ArgumentTypeError(f"converter must be a cattrs converter, got {describe(converter)}")

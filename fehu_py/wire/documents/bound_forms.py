@@ -3,11 +3,10 @@
 import math
 from typing import Any
 
-import attrs
 import numpy as np
 
 from fehu_py._core.arguments import shape_argument
-from fehu_py._core.errors import ElementError, located, under
+from fehu_py._core.errors import ElementError, located
 from fehu_py._core.frozen_arrays import core_of, stretch
 from fehu_py._core.numbers import Array, DType, Shape
 from fehu_py.wire.documents.number_forms import (
@@ -17,18 +16,11 @@ from fehu_py.wire.documents.number_forms import (
     write_items,
     write_lists,
 )
+from fehu_py.wire.documents.strict import anything, integer, list_of, read_object
 
 # A spec compares its two bounds item by item. Where one varies by row and the other by column,
 # that is the product of their sizes, which must stay in proportion to the document.
 _MOST_PAIRS_AN_ITEM = 64
-
-
-@attrs.frozen
-class Block:
-    """Items in row-major order. An axis of size 1 repeats along that axis of the space."""
-
-    shape: list[int]
-    data: object
 
 
 def write_bounds(first: Array, second: Array, *, binary: bool) -> tuple[Any, Any]:
@@ -51,20 +43,17 @@ def _write_core(core: Array, shape: Shape, binary: bool) -> Any:
     return {"shape": list(core.shape), "data": write_items(core, binary=binary)}
 
 
-def read_bound(name: str, data: object, dtype: DType, shape: Shape | None) -> Any:
+def read_bound(data: object, dtype: DType, shape: Shape | None) -> Any:
     """Return a number, nested lists or a compact array, for a spec's constructor to check."""
-    with under(name):
-        if isinstance(data, Block):
-            return _read_block(data, dtype, shape)
+    if not isinstance(data, dict):
         return _read_lists(data, dtype)
-
-
-def _read_block(block: Block, dtype: DType, shape: Shape | None) -> Array:
-    own = shape_argument("shape", block.shape)
+    # A block: items in row-major order, where an axis of size 1 repeats.
+    block = read_object(data, {"shape": list_of(integer), "data": anything})
+    own = shape_argument("shape", block["shape"])
     shape = own if shape is None else shape
     if len(own) != len(shape) or any(a not in (1, b) for a, b in zip(own, shape, strict=True)):
         raise ElementError(f"the shape {own} does not repeat to the space's shape {shape}")
-    return stretch(read_items(block.data, dtype, own), shape)
+    return stretch(read_items(block["data"], dtype, own), shape)
 
 
 def _read_lists(data: object, dtype: DType) -> Any:

@@ -5,9 +5,13 @@ from typing import Any
 import msgspec
 
 from fehu_py._core.errors import ElementError, describe
+from fehu_py._core.limits import MAX_VALUE_DEPTH
 from fehu_py.wire.codec.leaf_layouts import as_buffer
 from fehu_py.wire.documents.json_text import distinct_keys
-from fehu_py.wire.documents.strict import MAX_DOCUMENT_DEPTH, TOO_DEEP
+from fehu_py.wire.documents.strict import TOO_DEEP
+
+# A level of a value takes two objects, and beneath them lie a leaf's object and its lists.
+_MOST_LEVELS = 2 * MAX_VALUE_DEPTH + 2
 
 
 class _Key:
@@ -37,13 +41,14 @@ def format_messagepack(document: object) -> bytes:
 def parse_messagepack(data: object) -> object:
     """Parse one whole message of plain data."""
     try:
-        return _parse(_WHOLE.decode(as_buffer(data)), MAX_DOCUMENT_DEPTH)
+        return _parse(_WHOLE.decode(as_buffer(data)), _MOST_LEVELS)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         cause = str(error).removeprefix("MessagePack data is malformed: ")
         raise ElementError(f"not valid MessagePack: {cause}") from None
 
 
 def _parse(raw: msgspec.Raw, levels_left: int) -> Any:
+    """Parse node by node. Given a whole map, msgspec keeps the last of two equal keys."""
     if levels_left < 0:
         raise ElementError(TOO_DEEP)
     start = memoryview(raw)[0]

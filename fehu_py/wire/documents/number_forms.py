@@ -31,6 +31,19 @@ def read_integer(data: object) -> int:
     return data
 
 
+def write_float(number: float) -> Any:
+    """Spell a float64, with every bit."""
+    return number if math.isfinite(number) else write_lists(np.array(number))
+
+
+def read_float(data: object) -> float:
+    """Invert `write_float`."""
+    if type(data) is float:
+        return data
+    with np.errstate(invalid="ignore"):
+        return float(read_item(data, DTYPES["float64"]))
+
+
 def write_lists(array: Array) -> Any:
     """Return `array.tolist()`, with a string for each float that JSON has no number for."""
     if array.dtype.kind != "f" or (is_finite := np.isfinite(array)).all():

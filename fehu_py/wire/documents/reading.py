@@ -1,88 +1,119 @@
-"""From documents to specs and values, with cattrs doing the structuring."""
+"""From documents to specs and values. Their constructors have the last word on what is valid."""
 
+import functools
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from fehu_py._core.arguments import DTYPES, shape_argument
-from fehu_py._core.errors import ElementError, describe, located
-from fehu_py._core.numbers import DType, Shape
-from fehu_py.spec import Spec
+from fehu_py import value
+from fehu_py._core.arguments import DTYPE_NAMES, DTYPES, dtype_argument, shape_argument
+from fehu_py._core.errors import ElementError, describe, located, under
+from fehu_py._core.numbers import MEMBER, DType, Shape
+from fehu_py.spec import BoxSpec, DictSpec, MultiBinarySpec, MultiDiscreteSpec, Spec
+from fehu_py.spec.bounds import read_numbers
+from fehu_py.spec.fields import REQUIRED, fields_of
 from fehu_py.value import Value
-from fehu_py.wire.documents import forms
-from fehu_py.wire.documents.bound_forms import Block
-from fehu_py.wire.documents.number_forms import read_integer, read_item
-from fehu_py.wire.documents.strict import (
-    Hook,
-    expect,
-    missing_key,
-    one_of,
-    require_shallow,
-    strict_converter,
-)
+from fehu_py.wire.documents import strict
+from fehu_py.wire.documents.bound_forms import read_bound, require_proportion
+from fehu_py.wire.documents.number_forms import read_float, read_integer, read_items
+from fehu_py.wire.documents.strict import Reader, list_of, missing_key, one_of, or_null, read_object
 from fehu_py.wire.documents.writing import EnvSpecs
 from fehu_py.wire.version import VERSION, unreadable_version
 
-_CONVERTER = strict_converter()
-
-# What a document may hold, with the key that tells it from the others.
-_CONTENTS: list[tuple[Any, str, str]] = [
-    (Spec, "kind", "a spec"),
-    (Value, "variant", "a value"),
-    (EnvSpecs, "observation_space", "an environment's two specs"),
-]
-
 
 def read_document(document: object, wanted: Any) -> Any:
-    """Structure a document as `wanted`: a spec or value class, `EnvSpecs`, or a union of them."""
-    require_shallow(document)
-    body = dict(expect(document, dict))
+    """Read a document as `wanted`: a spec or value class, `EnvSpecs`, or a union of them."""
+    body = dict(strict.any_object(document))
     # The version comes first, since a newer document may differ in any other way.
     if "version" not in body:
         raise missing_key("version", body, f'; add "version": {VERSION}')
     if type(version := body.pop("version")) is not int or version != VERSION:
         raise unreadable_version(version)
-    with np.errstate(invalid="ignore"):  # A signalling NaN would warn before it is refused.
-        x = _CONVERTER.structure(body, _content_of(body, wanted))
+    try:
+        x = _content_of(body, wanted).read(body)
+    except RecursionError:  # Far past the depth that a constructor would have refused.
+        raise ElementError(strict.TOO_DEEP) from None
     if not isinstance(x, wanted):
         names = " or ".join(cls.__name__ for cls in typing.get_args(wanted) or [wanted])
         raise ElementError(f"expected {names}, got {type(x).__name__}")
     return x
 
 
-def _content_of(body: Mapping[str, object], wanted: Any) -> Any:
+class _Content(typing.NamedTuple):
+    """One of the three things that a document may hold. `key` tells it from the others."""
+
+    classes: Any
+    key: str
+    noun: str
+    read: Reader
+
+
+def _content_of(body: Mapping[str, object], wanted: Any) -> _Content:
+    allowed = _contents_among(wanted)
+    for content in allowed:
+        if content.key in body:
+            return content
+    for content in _CONTENTS:
+        if content.key in body:
+            nouns = " or ".join(other.noun for other in allowed)
+            raise ElementError(f"expected {nouns}, got {content.noun}")
+    return allowed[-1 if "action_space" in body else 0]  # Its reader says which key is missing.
+
+
+@functools.cache
+def _contents_among(wanted: Any) -> list[_Content]:
     classes = typing.get_args(wanted) or [wanted]
-    allowed = [row for row in _CONTENTS if any(issubclass(cls, row[0]) for cls in classes)]
-    found = next((row for row in allowed + _CONTENTS if row[1] in body), None)
-    if found is None:  # Its own hook says which key is missing or misspelt.
-        return allowed[-1 if "action_space" in body else 0][0]
-    if found not in allowed:
-        raise ElementError(f"expected {' or '.join(row[2] for row in allowed)}, got {found[2]}")
-    return found[0]
+    return [item for item in _CONTENTS if any(issubclass(cls, item.classes) for cls in classes)]
 
 
-def _tagged(tag: str, by_name: Mapping[str, type[forms.Form]]) -> Hook:
-    """Make the hook for objects whose key `tag` names their form."""
-
-    def structure(data: object, _: object) -> Any:
-        fields = dict(expect(data, dict))
-        if tag not in fields:
-            raise missing_key(tag, fields)
-        form = by_name[one_of(tag, fields.pop(tag), by_name)]
-        return _CONVERTER.get_structure_hook(form)(fields, form).build()
-
-    return structure
+def _untagged(data: object, tag: str, names: Collection[str]) -> tuple[str, dict[str, Any]]:
+    """Split an object into the name under its key `tag`, and its other fields."""
+    fields = dict(strict.any_object(data))
+    if tag not in fields:
+        raise missing_key(tag, fields)
+    return one_of(tag, fields.pop(tag), names), fields
 
 
-def _named_specs(data: object, _: object) -> list[tuple[str, Spec]]:
+def _spec(data: object) -> Spec:
+    kind, given = _untagged(data, "kind", _KINDS)
+    cls = _KINDS[kind]
+    defaults = {name: x for name, x in fields_of(cls).items() if x is not REQUIRED}
+    readers = {name: _SPEC_FIELDS[name] for name in fields_of(cls)} | _OWN_FIELDS.get(cls, {})
+    fields = defaults | read_object(given, readers, optional={*defaults, "shape"})
+    if cls is BoxSpec or cls is MultiDiscreteSpec:
+        with np.errstate(invalid="ignore"):  # A signalling NaN would warn before it is refused.
+            return _box(**fields) if cls is BoxSpec else _multi_discrete(**fields)
+    return cls(**fields)
+
+
+def _box(low: object, high: object, shape: Shape | None, dtype: Any) -> BoxSpec:
+    dtype = dtype_argument(dtype)
+    lows, highs = located(["low", "high"], (read_bound(x, dtype, shape) for x in (low, high)))
+    require_proportion(lows, highs)
+    return BoxSpec(lows, highs, shape, dtype)
+
+
+def _multi_discrete(
+    nvec: object, start: object, dtype: Any, shape: Shape | None = None
+) -> MultiDiscreteSpec:
+    with under("nvec"):
+        sizes = read_bound(nvec, DTYPES["uint64"], shape)
+    if shape is not None:
+        sizes = read_numbers("nvec", sizes, DTYPES["uint64"], shape, MEMBER)
+    with under("start"):
+        starts = read_bound(start, dtype_argument(dtype), shape)
+    require_proportion(sizes, starts)
+    return MultiDiscreteSpec(sizes, starts, dtype)
+
+
+def _named_specs(data: object) -> list[tuple[str, Spec]]:
     if isinstance(data, dict):
         # An object's order means nothing, so its keys are sorted, as those of a plain dict are.
-        return sorted(_CONVERTER.structure(data, dict[str, Spec]).items())
-    pairs = expect(data, list)
-    keys = located(range(len(pairs)), map(_key_of, pairs))
-    children = located(keys, (_spec(pair[1], Spec) for pair in pairs))
+        return sorted(strict.object_of(_spec)(data).items())
+    keys = list_of(_key_of)(data)
+    children = located(keys, (_spec(pair[1]) for pair in strict.any_list(data)))
     return list(zip(keys, children, strict=True))
 
 
@@ -92,28 +123,71 @@ def _key_of(pair: object) -> str:
     return pair[0]
 
 
-def _sizes(data: object, _: object) -> Shape:
-    sizes = data if type(data) is int else _CONVERTER.structure(data, list[int])
-    return shape_argument("the shape", sizes)
+def _shape(data: object) -> Shape:
+    return shape_argument("the shape", data if type(data) is int else list_of(strict.integer)(data))
 
 
-def _bound(data: object, _: object) -> object:
-    return _CONVERTER.structure(data, Block) if isinstance(data, dict) else data
+def _dtype(data: object) -> DType:
+    return DTYPES[one_of("dtype", data, DTYPES)]
 
 
-_spec = _tagged("kind", forms.KINDS)
+def _env_specs(data: object) -> EnvSpecs:
+    return EnvSpecs(**read_object(data, dict.fromkeys(EnvSpecs._fields, _spec)))
 
-_HOOKS: dict[object, Hook] = {
-    Spec: _spec,
-    Spec | None: lambda data, _: None if data is None else _spec(data, Spec),
-    Value: _tagged("variant", forms.VARIANTS),
-    EnvSpecs: lambda data, _: _CONVERTER.structure(data, forms.EnvForm).build(),
-    DType: lambda data, _: DTYPES[one_of("dtype", data, DTYPES)],
-    forms.AnyFloat: lambda data, _: float(read_item(data, DTYPES["float64"])),
-    forms.AnyInteger: lambda data, _: read_integer(data),
-    forms.Bound: _bound,
-    forms.NamedSpecs: _named_specs,
-    forms.Sizes: _sizes,
+
+def _value(data: object) -> Value:
+    variant, given = _untagged(data, "variant", _VARIANTS)
+    make, readers = _VARIANTS[variant]
+    made: Value = make(**read_object(given, readers))
+    return made
+
+
+def _array(kinds: str, dtype: DType, shape: Shape, data: object) -> Value:
+    if dtype.kind not in kinds:
+        raise ElementError(f"this variant cannot hold {DTYPE_NAMES[dtype]}", ("dtype",))
+    with under("data"), np.errstate(invalid="ignore"):
+        return value.of_array(read_items(data, dtype, shape))
+
+
+_KINDS: dict[str, type[Spec]] = {cls.kind: cls for cls in typing.get_args(Spec)}
+
+# How a spec's field of each name is read, unless its kind has a reader of its own below.
+_SPEC_FIELDS: dict[str, Reader] = {
+    **dict.fromkeys(["n", "start", "min_length"], strict.integer),
+    **dict.fromkeys(["low", "high", "nvec"], strict.anything),
+    **dict.fromkeys(["base", "node_space"], _spec),
+    "charset": strict.string,
+    "dtype": _dtype,
+    "edge_space": or_null(_spec),
+    "labels": or_null(list_of(strict.string)),
+    "max_length": or_null(strict.integer),
+    "shape": or_null(_shape),
+    "spaces": list_of(_spec),
+    "stack": strict.boolean,
+}
+_OWN_FIELDS: dict[type[Spec], dict[str, Reader]] = {
+    MultiBinarySpec: {"n": _shape},
+    MultiDiscreteSpec: {"start": strict.anything, "shape": or_null(_shape)},
+    DictSpec: {"spaces": _named_specs},
 }
 
-_CONVERTER.register_structure_hook_factory(lambda cls: cls in _HOOKS, lambda cls: _HOOKS[cls])
+_ARRAY_FIELDS: dict[str, Reader] = {"dtype": _dtype, "shape": _shape, "data": strict.anything}
+# What makes each variant, and the readers of its arguments.
+_VARIANTS: dict[str, tuple[Any, dict[str, Reader]]] = {
+    "Null": (value.Null, {}),
+    "Bool": (value.Bool, {"value": strict.boolean}),
+    "Int": (value.Int, {"value": read_integer}),
+    "Float": (value.Float, {"value": read_float}),
+    "String": (value.String, {"value": strict.string}),
+    "IntArray": (functools.partial(_array, "iu"), _ARRAY_FIELDS),
+    "FloatArray": (functools.partial(_array, "f"), _ARRAY_FIELDS),
+    "BoolArray": (functools.partial(_array, "b"), _ARRAY_FIELDS),
+    "List": (value.List, {"items": list_of(_value)}),
+    "Dict": (value.Dict, {"fields": strict.object_of(_value)}),
+}
+
+_CONTENTS = [
+    _Content(Spec, "kind", "a spec", _spec),
+    _Content(Value, "variant", "a value", _value),
+    _Content(EnvSpecs, "observation_space", "an environment's two specs", _env_specs),
+]

@@ -1,57 +1,85 @@
-"""A cattrs converter made strict: it converts no number, skips no key, and says where it failed.
+"""Strict readers of parsed data: they convert no number, skip no key, and say where they failed.
 
-It stops at the first fault. cattrs's own detailed validation would keep an exception for each
-bad item, which is a thousand times the size of the input.
+They are written here because cattrs keeps an exception for each bad item, a thousand times the
+size of the input, and msgspec gives a fault's place only inside its message.
 """
 
 import difflib
 import itertools
-import typing
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from typing import Any, Final, TypeAlias
 
-import attrs
-import cattrs
-
 from fehu_py._core.errors import ElementError, FehuError, describe, located
-from fehu_py._core.limits import MAX_AXES, MAX_SPACE_DEPTH, MAX_VALUE_DEPTH
+from fehu_py._core.limits import MAX_SPACE_DEPTH, MAX_VALUE_DEPTH
 
-Hook: TypeAlias = Callable[[Any, Any], Any]
+Reader: TypeAlias = Callable[[Any], Any]
 
-# A level of a value takes an object and a list, and a level of a Dict spec one list more.
-# Beneath them lies a leaf's object, with its own lists.
-MAX_DOCUMENT_DEPTH: Final = max(2 * MAX_VALUE_DEPTH + 2, 3 * MAX_SPACE_DEPTH + 2 + MAX_AXES)
 TOO_DEEP: Final = (
     f"the document nests too deeply: spaces nest to at most {MAX_SPACE_DEPTH} levels, "
     f"and values to {MAX_VALUE_DEPTH}"
 )
 
-_TYPE_NAMES = {
-    int: "an integer",
-    bool: "true or false",
-    str: "a string",
-    list: "a list",
-    dict: "an object",
-}
+
+def _of_type(cls: type, noun: str) -> Reader:
+    def read(data: object) -> Any:
+        if type(data) is cls or (isinstance(data, cls) and not isinstance(data, bool)):
+            return data
+        raise ElementError(f"expected {noun}, got {describe(data)}")
+
+    return read
 
 
-def strict_converter() -> cattrs.BaseConverter:
-    """Make a converter for attrs classes over ints, bools, strings, lists and dicts."""
-    converter = cattrs.BaseConverter(detailed_validation=False)
-    for scalar in (int, bool, str):
-        converter.register_structure_hook(scalar, expect)
-    converter.register_structure_hook_func(lambda cls: cls is object, lambda data, _: data)
-    converter.register_structure_hook_factory(attrs.has, _class_hook)
-    converter.register_structure_hook_factory(_is_generic(list), _list_hook)
-    converter.register_structure_hook_factory(_is_generic(dict), _dict_hook)
-    return converter
+integer: Final = _of_type(int, "an integer")
+boolean: Final = _of_type(bool, "true or false")
+string: Final = _of_type(str, "a string")
+any_list: Final = _of_type(list, "a list")
+any_object: Final = _of_type(dict, "an object")
 
 
-def expect(data: object, cls: Any) -> Any:
-    """Return `data`, which must be of this type. A bool is no integer here."""
-    if not isinstance(data, cls) or (cls is int and isinstance(data, bool)):
-        raise ElementError(f"expected {_TYPE_NAMES[cls]}, got {describe(data)}")
+def anything(data: object) -> object:
+    """Leave data as it is, to be read once the fields beside it are known."""
     return data
+
+
+def or_null(read: Reader) -> Reader:
+    """Make a reader that also takes None."""
+    return lambda data: None if data is None else read(data)
+
+
+def list_of(read: Reader) -> Reader:
+    """Make the reader of a list of items."""
+    return lambda data: located(range(len(any_list(data))), map(read, data))
+
+
+def object_of(read: Reader) -> Reader:
+    """Make the reader of an object that has any keys, and one sort of item."""
+
+    def read_all(data: Any) -> dict[str, Any]:
+        keys = list(map(string, any_object(data)))
+        return dict(zip(keys, located(keys, map(read, data.values())), strict=True))
+
+    return read_all
+
+
+def read_object(
+    data: object, readers: Mapping[str, Reader], optional: Container[str] = ()
+) -> dict[str, Any]:
+    """Read an object that has the keys of `readers`, of which `optional` ones may be absent."""
+    given = any_object(data)
+    if given.keys() != readers.keys():
+        for name in given:
+            one_of("key", name, readers)
+        for name in readers:
+            if name not in given and name not in optional:
+                raise ElementError(f"missing key {name!r}")
+    fields = {}
+    for name, item in given.items():
+        try:
+            fields[name] = readers[name](item)
+        except FehuError as error:
+            error.under(name)
+            raise
+    return fields
 
 
 def one_of(what: str, name: object, names: Collection[str]) -> str:
@@ -79,71 +107,3 @@ def _nearest(name: object, names: Iterable[object]) -> str | None:
     by_lowercase = {other[:40].lower(): other for other in names if isinstance(other, str)}
     matches = difflib.get_close_matches(name[:40].lower(), by_lowercase, 1)
     return by_lowercase[matches[0]] if matches else None
-
-
-def require_shallow(document: object) -> None:
-    """Refuse deep nesting before any recursion starts."""
-    level = [document]
-    for _ in range(MAX_DOCUMENT_DEPTH + 1):
-        # By identity, since data that did not come from a parser may hold itself.
-        containers = {id(node): node for node in level if isinstance(node, list | dict)}
-        if not containers:
-            return
-        level = []
-        for node in containers.values():
-            items = node.values() if isinstance(node, dict) else node
-            if not set(map(type, items)) <= {int, float}:
-                level += items
-    raise ElementError(TOO_DEEP)
-
-
-def _is_generic(origin: object) -> Callable[[Any], bool]:
-    return lambda cls: typing.get_origin(cls) is origin
-
-
-def _class_hook(cls: Any, converter: cattrs.BaseConverter) -> Hook:
-    fields = attrs.fields_dict(cls)
-    required = [name for name, field in fields.items() if field.default is attrs.NOTHING]
-    hooks = {name: converter.get_structure_hook(field.type) for name, field in fields.items()}
-
-    def structure(data: object, _: object) -> Any:
-        given = expect(data, dict)
-        for name in given:
-            one_of("key", name, fields)
-        for name in required:
-            if name not in given:
-                raise ElementError(f"missing key {name!r}")
-        arguments = {}
-        for name, item in given.items():
-            try:
-                arguments[name] = hooks[name](item, fields[name].type)
-            except FehuError as error:
-                error.under(name)
-                raise
-        return cls(**arguments)
-
-    return structure
-
-
-def _list_hook(cls: Any, converter: cattrs.BaseConverter) -> Hook:
-    [item_type] = typing.get_args(cls)
-    hook = converter.get_structure_hook(item_type)
-
-    def structure(data: object, _: object) -> list[Any]:
-        items = expect(data, list)
-        return located(range(len(items)), map(hook, items, itertools.repeat(item_type)))
-
-    return structure
-
-
-def _dict_hook(cls: Any, converter: cattrs.BaseConverter) -> Hook:
-    _, item_type = typing.get_args(cls)
-    hook = converter.get_structure_hook(item_type)
-
-    def structure(data: object, _: object) -> dict[str, Any]:
-        fields = expect(data, dict)
-        keys = [expect(key, str) for key in fields]
-        items = located(keys, map(hook, fields.values(), itertools.repeat(item_type)))
-        return dict(zip(keys, items, strict=True))
-
-    return structure

@@ -1,21 +1,23 @@
 """From specs and values to documents: the plain data that JSON and MessagePack both spell."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
-from fehu_py import spec as specs
 from fehu_py import value
 from fehu_py._core.arguments import DTYPE_NAMES
 from fehu_py._core.errors import ArgumentTypeError, describe
-from fehu_py._core.frozen_arrays import core_of
-from fehu_py.spec import Spec
+from fehu_py.spec import BoxSpec, MultiDiscreteSpec, Spec
 from fehu_py.spec.composites import spec_argument
-from fehu_py.spec.leaves import DEFAULT_CHARSET
+from fehu_py.spec.fields import fields_of, has_default
 from fehu_py.value import Value
 from fehu_py.wire.documents.bound_forms import write_bounds
-from fehu_py.wire.documents.number_forms import write_integer, write_items, write_lists
+from fehu_py.wire.documents.number_forms import write_float, write_integer, write_items
 from fehu_py.wire.version import VERSION
+
+# Defaults that a reader of the file would not guess.
+_ALWAYS_WRITTEN = {("Box", "dtype"), ("Text", "max_length")}
 
 
 class EnvSpecs(NamedTuple):
@@ -40,58 +42,35 @@ def write_document(x: Spec | Value | EnvSpecs, *, binary: bool) -> dict[str, Any
 
 
 def _spec(spec: Spec, binary: bool) -> dict[str, Any]:
-    fields = _spec_fields(spec, binary).items()
-    return {"kind": spec.kind} | {name: item for name, item in fields if item is not None}
+    body = {"kind": spec.kind} | _bounds(spec, binary)
+    for name in fields_of(type(spec)):
+        is_wanted = not has_default(spec, name) or (spec.kind, name) in _ALWAYS_WRITTEN
+        if is_wanted and name not in body:
+            body[name] = _field(getattr(spec, name), binary)
+    return body
 
 
-def _spec_fields(spec: Spec, binary: bool) -> dict[str, Any]:
-    """List the fields, with None for one that is left out as the default."""
-    match spec:
-        case specs.DiscreteSpec(n, start, dtype, labels):
-            return {
-                "n": n,
-                "start": start or None,
-                "dtype": None if dtype == np.int64 else DTYPE_NAMES[dtype],
-                "labels": labels and list(labels),
-            }
-        case specs.BoxSpec(_, _, shape, dtype):
-            low, high = write_bounds(spec.low, spec.high, binary=binary)
-            return {"low": low, "high": high, "shape": list(shape), "dtype": DTYPE_NAMES[dtype]}
-        case specs.MultiBinarySpec(size):
-            return {"n": size if isinstance(size, int) else list(size)}
-        case specs.MultiDiscreteSpec(_, _, dtype):
-            nvec, starts = write_bounds(spec.nvec, spec.start, binary=binary)
-            return {
-                "nvec": nvec,
-                "start": starts if core_of(spec.start).any() else None,
-                "shape": None if isinstance(nvec, list) else list(spec.shape),
-                "dtype": None if dtype == np.int64 else DTYPE_NAMES[dtype],
-            }
-        case specs.TextSpec(max_length, min_length, charset):
-            return {
-                "max_length": max_length,
-                "min_length": min_length or None,
-                "charset": None if charset == DEFAULT_CHARSET else charset,
-            }
-        case specs.TupleSpec(children) | specs.OneOfSpec(children):
-            return {"spaces": [_spec(child, binary) for child in children]}
-        case specs.DictSpec(fields):
-            # Pairs, because tools feel free to reorder the keys of an object.
-            return {"spaces": [[key, _spec(child, binary)] for key, child in fields.items()]}
-        case specs.SequenceSpec(base, shortest, longest, stack):
-            return {
-                "base": _spec(base, binary),
-                "min_length": shortest or None,
-                "max_length": longest,
-                "stack": stack or None,
-            }
-        case specs.GraphSpec(nodes, edges):
-            return {
-                "node_space": _spec(nodes, binary),
-                "edge_space": None if edges is None else _spec(edges, binary),
-            }
-        case _:
-            assert_never(spec)
+def _bounds(spec: Spec, binary: bool) -> dict[str, Any]:
+    """Spell the fields that hold bounds. How one is written depends on the other."""
+    if isinstance(spec, BoxSpec):
+        low, high = write_bounds(spec.low, spec.high, binary=binary)
+        return {"low": low, "high": high}
+    if isinstance(spec, MultiDiscreteSpec):
+        nvec, start = write_bounds(spec.nvec, spec.start, binary=binary)
+        starts = {} if has_default(spec, "start") else {"start": start}
+        shape = {} if isinstance(nvec, list) else {"shape": list(spec.shape)}
+        return {"nvec": nvec} | starts | shape
+    return {}
+
+
+def _field(field: object, binary: bool) -> object:
+    if isinstance(field, Spec):
+        return _spec(field, binary)
+    if isinstance(field, Mapping):  # Pairs, because tools feel free to reorder an object's keys.
+        return [[key, _spec(child, binary)] for key, child in field.items()]
+    if isinstance(field, tuple):
+        return [_field(item, binary) for item in field]
+    return DTYPE_NAMES[field] if isinstance(field, np.dtype) else field
 
 
 def _value(v: Value, binary: bool) -> dict[str, Any]:
@@ -104,7 +83,7 @@ def _value(v: Value, binary: bool) -> dict[str, Any]:
         case value.Int():
             fields["value"] = write_integer(v.value)
         case value.Float():
-            fields["value"] = write_lists(np.array(v.value))
+            fields["value"] = write_float(v.value)
         case value.IntArray() | value.FloatArray() | value.BoolArray():
             fields["dtype"] = DTYPE_NAMES[v.value.dtype]
             fields["shape"] = list(v.value.shape)
