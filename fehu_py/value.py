@@ -9,6 +9,8 @@ True
 
 from __future__ import annotations
 
+import dataclasses
+import enum
 import math
 from collections import ChainMap
 from collections.abc import Collection, Hashable, Iterable, Mapping
@@ -317,7 +319,18 @@ def _depth_over(children: Collection[object]) -> int:
 
 
 def of(obj: object) -> Value:
-    """Convert plain Python and NumPy data, such as an info dict. Tuples become Lists."""
+    """Convert Python and NumPy data, such as an info dict. What has no Value raises, with its path.
+
+    Args:
+        obj: None, numbers, strings and arrays, in lists, tuples, mappings and records. A tuple
+            becomes a List. A record (a dataclass, attrs class, NamedTuple, `msgspec.Struct` or
+            pydantic model) becomes a Dict of its fields. An Enum member becomes its name, unless
+            it is an int or a str itself.
+
+    >>> import enum
+    >>> of({"holding": enum.Enum("Item", "BOX PALLET").BOX, "at": (2, 3)})
+    Dict({'holding': String(value='BOX'), 'at': List(items=(Int(value=2), Int(value=3)))})
+    """
     return _of(obj, MAX_VALUE_DEPTH)
 
 
@@ -342,22 +355,48 @@ def _of(obj: object, levels_left: int) -> Value:
             return String(obj)
         case np.ndarray():
             return of_array(obj)
-        case list() | tuple() | Mapping() if not levels_left:
-            raise ArgumentError(_TOO_DEEP)
-        case list() | tuple():
-            return List(located(range(len(obj)), (_of(item, levels_left - 1) for item in obj)))
-        case Mapping():
-            keys = [text_argument("a key", key) for key in obj]
-            items = located(keys, (_of(item, levels_left - 1) for item in obj.values()))
-            return Dict(zip(keys, items, strict=True))
         case _ if isinstance(obj, Value):
             return obj
-        case _:
-            raise ArgumentTypeError(f"no Value stands for {describe(obj)}")
+        case enum.Enum(name=str(name)):
+            return String(name)
+    if not levels_left:
+        raise ArgumentError(_TOO_DEEP)
+    if (fields := obj if isinstance(obj, Mapping) else _record_fields(obj)) is not None:
+        keys = [text_argument("a key", key) for key in fields]
+        items = located(keys, (_of(item, levels_left - 1) for item in fields.values()))
+        return Dict(dict(zip(keys, items, strict=True)))
+    if isinstance(obj, list | tuple):
+        return List(located(range(len(obj)), (_of(item, levels_left - 1) for item in obj)))
+    raise ArgumentTypeError(f"no Value stands for {describe(obj)}")
+
+
+def _record_fields(obj: Any) -> dict[str, object] | None:
+    """Return the fields of a record by name, or None if `obj` is no record."""
+    cls = type(obj)
+    if dataclasses.is_dataclass(cls):
+        names = [field.name for field in dataclasses.fields(cls)]
+    elif attrs.has(cls):
+        names = list(attrs.fields_dict(cls))
+    elif isinstance(obj, tuple) and hasattr(obj, "_fields"):
+        names = list(obj._fields)
+    elif hasattr(cls, "__struct_fields__"):
+        names = cls.__struct_fields__
+    elif hasattr(cls, "__pydantic_fields__"):
+        return dict(obj)  # This includes any extra fields that the model allows.
+    else:
+        return None
+    return {name: getattr(obj, name) for name in names if hasattr(obj, name)}
 
 
 def to_python(v: Value) -> Any:
-    """Convert to None, numbers, strings, writable arrays, lists and dicts."""
+    """Convert to None, numbers, strings, writable arrays, lists and dicts.
+
+    Args:
+        v: The value to convert.
+
+    >>> to_python(List([Int(1), Null()]))
+    [1, None]
+    """
     if not isinstance(v, Value):
         raise ArgumentTypeError(f"expected a Value, got {describe(v)}")
     match v:

@@ -1,13 +1,19 @@
 """The ten variants of `Value`."""
 
+import collections
 import copy
+import dataclasses
 import pickle
 
+import attrs
+import msgspec
 import numpy as np
+import pydantic
 import pytest
 
 import fehu_py as fh
 from fehu_py import value as v
+from tests.sample_spaces import Gear, Move
 
 DISTINCT = [
     *(v.Null(), v.Bool(True), v.Int(1), v.Int(2**80), v.Float(1), v.Float(np.nan), v.String("1")),
@@ -75,6 +81,27 @@ def test_values_match_by_position():
             assert number == 1
         case other:
             pytest.fail(repr(other))
+
+
+@pytest.mark.parametrize(
+    "cls",
+    [
+        dataclasses.make_dataclass("Cell", ["row", "move"]),
+        attrs.make_class("Cell", ["row", "move"]),
+        collections.namedtuple("Cell", ["row", "move"]),
+        msgspec.defstruct("Cell", ["row", "move"]),
+        pydantic.create_model("Cell", row=(int, ...), move=(Move, ...)),
+    ],
+    ids=["dataclass", "attrs", "named_tuple", "struct", "pydantic"],
+)
+def test_of_reads_records_and_enums(cls):
+    assert v.to_python(v.of([cls(row=2, move=Move.JUMP)])) == [{"row": 2, "move": "JUMP"}]
+    with pytest.raises(fh.ArgumentTypeError, match="no Value stands for the class Cell"):
+        v.of(cls)
+
+
+def test_an_enum_that_is_a_number_stays_equal_to_it():
+    assert v.to_python(v.of(Gear.HIGH)) == Gear.HIGH
 
 
 def test_of_reads_an_info_dict():
