@@ -379,8 +379,8 @@ def _record_fields(obj: Any) -> dict[str, object] | None:
         names = list(attrs.fields_dict(cls))
     elif isinstance(obj, tuple) and hasattr(obj, "_fields"):
         names = list(obj._fields)
-    elif hasattr(cls, "__struct_fields__"):
-        names = cls.__struct_fields__
+    elif isinstance(getattr(cls, "__struct_fields__", None), tuple):
+        names = list(cls.__struct_fields__)
     elif hasattr(cls, "__pydantic_fields__"):
         return dict(obj)  # This includes any extra fields that the model allows.
     else:
