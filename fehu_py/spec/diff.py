@@ -1,7 +1,7 @@
 """`diff_spec`: what changed between two specs, and what that does to their members."""
 
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from fehu_py._core.errors import Path, describe, format_path, format_problem, printable
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Array, first_index
+from fehu_py._core.tables import html_table
 from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,
     OneOfSpec,
+    OptionalSpec,
     SequenceSpec,
     Spec,
     TupleSpec,
@@ -32,8 +34,8 @@ class Difference:
     """One change: where it is, what it is in words, and how the new members relate to the old.
 
     `kind` is "narrower" (fewer members), "wider" (more), "layout" (the same members, encoded
-    another way) or "incompatible". A path steps by key, by position or branch, and by "base",
-    "node_space" or "edge_space".
+    another way) or "incompatible". A path steps by key, by position, by a branch's label or
+    index, and by "base", "node_space" or "edge_space".
     """
 
     path: Path
@@ -44,21 +46,40 @@ class Difference:
         return format_problem(self.path, f"{self.reason} ({self.kind})")
 
 
+class _Differences(list[Difference]):
+    """A list that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        rows = [[format_path(item.path), item.kind, item.reason] for item in self]
+        return html_table(["path", "kind", "change"], rows, "" if self else "no differences")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
 def diff_spec(old: Spec, new: Spec) -> list[Difference]:
     """List the changes from `old` to `new`. The list is empty exactly when they are equal.
+
+    Args:
+        old: The spec as it was.
+        new: The spec as it is now.
 
     >>> from fehu_py import Dict, Discrete
     >>> old, new = Dict(move=Discrete(4)), Dict(move=Discrete(5))
     >>> print(*diff_spec(old.spec, new.spec))
     move: n changed from 4 to 5 (wider)
     """
-    return list(_differences(spec_argument("old", old), spec_argument("new", new), ()))
+    return _Differences(_differences(spec_argument("old", old), spec_argument("new", new), ()))
 
 
 def _differences(old: Spec, new: Spec, path: Path) -> Iterator[Difference]:
     if old == new:
         return
     match old, new:
+        case OneOfSpec(), OneOfSpec() if old.labels or new.labels:
+            yield from _labelled_differences(old, new, path)
+        case OptionalSpec(), OptionalSpec():
+            yield from _differences(old.base, new.base, (*path, "base"))
         case _ if isinstance(old, _Parent) and isinstance(new, _Parent) and old.kind == new.kind:
             yield from _child_differences(old, new, path)
         # Where there can be no items, the base's members decide nothing: that is one change.
@@ -101,9 +122,24 @@ def _child_differences(old: _Parent, new: _Parent, path: Path) -> Iterator[Diffe
             yield Difference((*path, step), _kind(is_union, False), "was added")
     old_order = [step for step in before if step in after]
     new_order = [step for step in after if step in before]
-    if old_order != new_order:
+    if old_order != new_order and not is_union:
         was, now = (spell_items(map(describe, order)) for order in (old_order, new_order))
         yield Difference(path, "layout", f"key order changed from [{was}] to [{now}]")
+
+
+def _labelled_differences(old: OneOfSpec, new: OneOfSpec, path: Path) -> Iterator[Difference]:
+    """Match branches by label. An element holds an index, so a branch that moved is a change."""
+    if old.labels is None or new.labels is None:
+        yield Difference(
+            path, "incompatible", f"labels were {'removed' if old.labels else 'added'}"
+        )
+        yield from _differences(OneOfSpec(old.spaces), OneOfSpec(new.spaces), path)
+        return
+    yield from _child_differences(old, new, path)
+    indices = {label: index for index, label in enumerate(new.labels)}
+    for was, label in enumerate(old.labels):
+        if (now := indices.get(label, was)) != was:
+            yield Difference((*path, label), "incompatible", _change("index", was, now))
 
 
 def _changes(old: Spec, new: Spec, skip: str = "") -> str:
@@ -127,6 +163,8 @@ def _field_change(name: str, before: object, after: object) -> str:
             if was != now:
                 return _change(f"labels[{index}]", was, now)
         return ""  # Only their number changed, and so did `n`.
+    if name == "charset" and None in (before, after):
+        return f"charset {'opened to any character' if after is None else 'was limited'}"
     if name == "charset" and isinstance(before, str) and isinstance(after, str):
         gained, lost = ("".join(sorted({*a} - {*b})) for a, b in ((after, before), (before, after)))
         words = [f"{verb} {describe(x)}" for verb, x in (("gained", gained), ("lost", lost)) if x]

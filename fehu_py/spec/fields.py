@@ -23,11 +23,13 @@ def fields_of(cls: type) -> Mapping[str, Any]:
     return _TABLES[cls]
 
 
-def has_default(spec: object, name: str) -> bool:
+def has_default(spec: Any, name: str) -> bool:
     """Return whether a field holds its default, so that it may be left out."""
     field, default = getattr(spec, name), fields_of(type(spec))[name]
     if default is REQUIRED:
         return False
+    if default is None and name in ("low", "high"):  # A scalar holds None as its dtype's limit.
+        default = getattr(type(spec)(dtype=spec.dtype), name)
     return bool(
         (core_of(field) == default).all() if type(field) is np.ndarray else field == default
     )

@@ -3,15 +3,33 @@
 from typing import Final
 
 from fehu_py._core.errors import ElementError, describe
+from fehu_py.spec import OneOfSpec, OptionalSpec, ScalarSpec, Spec, TextSpec
+from fehu_py.spec.composites import children_of
+from fehu_py.value import Value
 
-VERSION: Final = 1
+NEWEST_VERSION: Final = 2
+
+
+def version_of(x: Spec | Value | tuple[Spec, ...]) -> int:
+    """Return the oldest version that can express `x`, so that the most readers can read it."""
+    if isinstance(x, Value):
+        return 1
+    match x:
+        case tuple():
+            return max(map(version_of, x), default=1)
+        case ScalarSpec() | OptionalSpec() | OneOfSpec(labels=tuple()):
+            return 2
+        case TextSpec(max_length=None) | TextSpec(charset=None):
+            return 2
+        case _:
+            return version_of(tuple(child for _, child in children_of(x)))
 
 
 def unreadable_version(found: object) -> ElementError:
     """Say why something of another version is refused."""
     if type(found) is not int:
-        return ElementError(f"expected the integer {VERSION}, got {describe(found)}", ("version",))
+        return ElementError(f"expected the integer 1 or 2, got {describe(found)}", ("version",))
     return ElementError(
-        f"the version is {describe(found)}, but this release of fehu_py reads version {VERSION}"
-        + ("; a newer release may read it" if found > VERSION else "")
+        f"the version is {describe(found)}, but this release of fehu_py reads versions 1 and 2"
+        + ("; a newer release may read it" if found > NEWEST_VERSION else "")
     )

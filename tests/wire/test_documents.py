@@ -1,6 +1,7 @@
 """Spec files as people write them, and what each reader refuses."""
 
 import json
+import struct
 import subprocess
 import sys
 from typing import Optional
@@ -96,11 +97,15 @@ def test_a_file_as_people_save_it(save):
         (TWO | {"kind": "discreet"}, "unknown kind 'discreet'; did you mean 'Discrete'?"),
         (TWO | {"kind": ["Box"]}, "unknown kind a list of length 1; expected one of: Discrete,"),
         ({"knid": "Text"}, "unknown key 'knid'; did you mean 'kind'?"),
-        ({"n": 3}, "missing key 'kind'"),
+        ({"kind": "Tuple", "spaces": [{"n": 3}]}, "spaces[0]: missing key 'kind'"),
+        ({"kind": "Scalar"}, "version 1 has no Scalar, Optional, labelled OneOf or open Text"),
+        ({"version": 2, "kind": "Scalar", "low": [1]}, "low: expected a number"),
+        ({"version": 2, "kind": "Scalar", "high": True}, "high: expected a number"),
+        ({"version": 2, "kind": "OneOf", "spaces": [TWO], "labels": []}, "labels has 0 names"),
         ({"kind": "Discrete"}, "missing key 'n'"),
         ({"kind": "\x1b[2J"}, "unknown kind '\\x1b[2J'"),
-        (TWO | {"version": 2, "new": 1}, "the version is 2, but this release of fehu_py reads"),
-        (TWO | {"version": True}, "version: expected the integer 1, got True"),
+        (TWO | {"version": 3, "new": 1}, "the version is 3, but this release of fehu_py reads"),
+        (TWO | {"version": True}, "version: expected the integer 1 or 2, got True"),
         ({"variant": "Null"}, "expected a spec, got a value"),
         ({"observation_space": TWO}, "expected a spec, got an environment's two specs"),
         (box(dtype="flaot32"), "dtype: unknown dtype 'flaot32'; did you mean 'float32'?"),
@@ -159,7 +164,7 @@ def test_a_bad_value_is_refused_with_its_place_and_cause(fields, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"kind": "Text"}', "missing key 'version'; add \"version\": 1"),
+        ('{"kind": "Text"}', "missing key 'version'; add \"version\": 2"),
         ('{"verison": 1, "kind": "Text"}', "unknown key 'verison'; did you mean 'version'?"),
         ('{"version": 1, "kind": "Discrete", "n": 2, "n": 3}', "the key 'n' appears twice"),
         ('{"version": 1, "kind": "Box", "low": 0, "high": Infinity}', 'write the string "inf"'),
@@ -171,7 +176,11 @@ def test_a_bad_value_is_refused_with_its_place_and_cause(fields, message):
         (b" \n", "the text is empty"),
         pytest.param("9" * 5000, "too many digits", id="digits"),
         (b'{"kind": "\xff"}', "byte 10 is not utf-8"),
-        ("[]", "expected an object, got a list"),
+        ("[]", "this is no spec file of fehu_py: expected an object with the keys 'version' and"),
+        ('{"name": "app", "version": "1.0.0"}', "no spec file"),
+        ('{"version": 3, "sources": []}', "got one with the keys ['version', 'sources']"),
+        ('{"apiVersion": "v1", "kind": "Pod"}', "no spec file"),
+        ("{}", "no spec file"),
         (None, "expected JSON as a string or bytes, got None"),
     ],
 )
@@ -187,7 +196,11 @@ def test_bad_json(text, message):
         (b"\x82\xa1a\x01\xa1a\x02", "the key 'a' appears twice"),
         (b"\x81\x01\x01", "a key must be a string"),
         (b"\xa1\xff", "not valid MessagePack"),
-        (b"\xd4\x01\x00", "expected an object"),
+        (b"\xd4\x01\x00", "this is no value file"),
+        # Timestamps at the end of the year 9999, which msgspec 0.19 rounds up, and past it.
+        (b"\xc7\x0c\xff" + struct.pack(">Iq", 999_999_999, 253402300799), ""),
+        (b"\xc7\x0c\xff" + struct.pack(">Iq", 0, 253402300800), "not valid MessagePack"),
+        (b"\x83\xa7version\x01" + b"\xa7variant\xa4Null" * 2, "'variant' appears twice"),
         (wire.to_bytes(value.BoolArray([True]))[:-1] + b"\2", "a bool is the byte 0 or 1, got 2"),
         (msgspec.msgpack.encode({"version": 1, **FLOAT32, "data": b"123"}), "expected 4 bytes"),
         ("text", "expected bytes, got 'text'"),

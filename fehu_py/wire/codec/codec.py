@@ -9,7 +9,7 @@ from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spec import fingerprint
 from fehu_py.wire.codec.layout import layout_of
 from fehu_py.wire.codec.leaf_layouts import as_buffer, cut_short
-from fehu_py.wire.version import VERSION, unreadable_version
+from fehu_py.wire.version import NEWEST_VERSION, unreadable_version, version_of
 
 T = TypeVar("T")
 
@@ -33,7 +33,10 @@ class Codec(Generic[T]):
 
     def __init__(self, space: Space[T]) -> None:
         self._space = space_argument("space", space)
-        self._header = bytes([VERSION]) + bytes.fromhex(fingerprint(space.spec))[: _HEADER_SIZE - 1]
+        self._header = (
+            bytes([version_of(space.spec)])
+            + bytes.fromhex(fingerprint(space.spec))[: _HEADER_SIZE - 1]
+        )
         self._layout = layout_of(space._builtin)
         self._write, self._read = self._layout.write, self._layout.read
         self._is_builtin = space._is_builtin
@@ -85,7 +88,7 @@ class Codec(Generic[T]):
             return Err.of(error)
 
     def _wrong_header(self, header: bytes) -> ElementError:
-        if header and header[0] != VERSION:
+        if header and not 1 <= header[0] <= NEWEST_VERSION:
             return unreadable_version(header[0])
         if len(header) < _HEADER_SIZE:
             return cut_short(header, _HEADER_SIZE)

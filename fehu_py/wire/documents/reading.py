@@ -1,9 +1,10 @@
 """From documents to specs and values. Their constructors have the last word on what is valid."""
 
 import functools
+import itertools
 import typing
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -11,25 +12,35 @@ from fehu_py import value
 from fehu_py._core.arguments import DTYPE_NAMES, DTYPES, dtype_argument, shape_argument
 from fehu_py._core.errors import ElementError, describe, located, under
 from fehu_py._core.numbers import MEMBER, DType, Shape
-from fehu_py.spec import BoxSpec, DictSpec, MultiBinarySpec, MultiDiscreteSpec, Spec
+from fehu_py.spec import BoxSpec, DictSpec, MultiBinarySpec, MultiDiscreteSpec, ScalarSpec, Spec
 from fehu_py.spec.bounds import read_numbers
 from fehu_py.spec.fields import REQUIRED, fields_of
 from fehu_py.value import Value
 from fehu_py.wire.documents import strict
 from fehu_py.wire.documents.bound_forms import read_bound, require_proportion
-from fehu_py.wire.documents.number_forms import read_float, read_integer, read_items
-from fehu_py.wire.documents.strict import Reader, list_of, missing_key, one_of, or_null, read_object
+from fehu_py.wire.documents.number_forms import read_float, read_integer, read_items, read_number
+from fehu_py.wire.documents.strict import (
+    Reader,
+    list_of,
+    missing_key,
+    nearest,
+    one_of,
+    or_null,
+    read_object,
+)
 from fehu_py.wire.documents.writing import EnvSpecs
-from fehu_py.wire.version import VERSION, unreadable_version
+from fehu_py.wire.version import NEWEST_VERSION, unreadable_version, version_of
 
 
 def read_document(document: object, wanted: Any) -> Any:
     """Read a document as `wanted`: a spec or value class, `EnvSpecs`, or a union of them."""
-    body = dict(strict.any_object(document))
+    if not _looks_like_ours(document):
+        raise _foreign(document, wanted)
+    body = dict(document)
     # The version comes first, since a newer document may differ in any other way.
     if "version" not in body:
-        raise missing_key("version", body, f'; add "version": {VERSION}')
-    if type(version := body.pop("version")) is not int or version != VERSION:
+        raise missing_key("version", body, f'; add "version": {NEWEST_VERSION}')
+    if type(version := body.pop("version")) is not int or not 1 <= version <= NEWEST_VERSION:
         raise unreadable_version(version)
     try:
         x = _content_of(body, wanted).read(body)
@@ -38,7 +49,38 @@ def read_document(document: object, wanted: Any) -> Any:
     if not isinstance(x, wanted):
         names = " or ".join(cls.__name__ for cls in typing.get_args(wanted) or [wanted])
         raise ElementError(f"expected {names}, got {type(x).__name__}")
+    if version < (needed := version_of(x)):
+        raise ElementError(
+            f"version {version} has no Scalar, Optional, labelled OneOf or open Text: "
+            f'write "version": {needed}'
+        )
     return x
+
+
+def _looks_like_ours(document: object) -> TypeGuard[dict[str, Any]]:
+    """Tell a document with a mistake in it from another program's data."""
+    if not isinstance(document, dict):
+        return False
+    if type(document.get("version")) is int:
+        if "kind" in document or "variant" in document:
+            return True
+        if any(nearest(key, ["kind", "variant"]) for key in itertools.islice(document, 20)):
+            return True
+    if nearest(document.get("kind"), _KINDS) or nearest(document.get("variant"), _VARIANTS):
+        return True
+    return any(key in document for key in EnvSpecs._fields)
+
+
+def _foreign(document: object, wanted: Any) -> ElementError:
+    key = _contents_among(wanted)[0].key
+    found = describe(document)
+    if isinstance(document, dict):
+        found = f"one with the keys [{', '.join(map(describe, itertools.islice(document, 4)))}"
+        found += ", ...]" if len(document) > 4 else "]"
+    return ElementError(
+        f"this is no {'value' if key == 'variant' else 'spec'} file of fehu_py: "
+        f"expected an object with the keys 'version' and {key!r}, got {found}"
+    )
 
 
 class _Content(typing.NamedTuple):
@@ -82,10 +124,18 @@ def _spec(data: object) -> Spec:
     defaults = {name: x for name, x in fields_of(cls).items() if x is not REQUIRED}
     readers = {name: _SPEC_FIELDS[name] for name in fields_of(cls)} | _OWN_FIELDS.get(cls, {})
     fields = defaults | read_object(given, readers, optional={*defaults, "shape"})
+    if cls is ScalarSpec:
+        return _scalar(**fields)
     if cls is BoxSpec or cls is MultiDiscreteSpec:
         with np.errstate(invalid="ignore"):  # A signalling NaN would warn before it is refused.
             return _box(**fields) if cls is BoxSpec else _multi_discrete(**fields)
     return cls(**fields)
+
+
+def _scalar(low: object, high: object, dtype: Any) -> ScalarSpec:
+    read = or_null(functools.partial(read_number, dtype=dtype_argument(dtype)))
+    lowest, highest = located(["low", "high"], map(read, (low, high)))
+    return ScalarSpec(lowest, highest, dtype)
 
 
 def _box(low: object, high: object, shape: Shape | None, dtype: Any) -> BoxSpec:
@@ -156,7 +206,7 @@ _SPEC_FIELDS: dict[str, Reader] = {
     **dict.fromkeys(["n", "start", "min_length"], strict.integer),
     **dict.fromkeys(["low", "high", "nvec"], strict.anything),
     **dict.fromkeys(["base", "node_space"], _spec),
-    "charset": strict.string,
+    "charset": or_null(strict.string),
     "dtype": _dtype,
     "edge_space": or_null(_spec),
     "labels": or_null(list_of(strict.string)),

@@ -86,8 +86,8 @@ def one_of(what: str, name: object, names: Collection[str]) -> str:
     """Return `name`, which must be among `names`. A misspelt one is told the nearest."""
     if isinstance(name, str) and name in names:
         return name
-    if (nearest := _nearest(name, names)) is not None:
-        advice = f"did you mean {nearest!r}?"
+    if (meant := nearest(name, names)) is not None:
+        advice = f"did you mean {meant!r}?"
     else:
         advice = f"expected one of: {', '.join(names)}" if names else "none is expected here"
     raise ElementError(f"unknown {what} {describe(name)}; {advice}")
@@ -95,12 +95,13 @@ def one_of(what: str, name: object, names: Collection[str]) -> str:
 
 def missing_key(key: str, given: Iterable[object], advice: str = "") -> ElementError:
     """Say that an object lacks `key`, or that it has misspelt it."""
-    if (misspelt := _nearest(key, itertools.islice(given, 20))) is not None:
+    if (misspelt := nearest(key, itertools.islice(given, 20))) is not None:
         return ElementError(f"unknown key {describe(misspelt)}; did you mean {key!r}?")
     return ElementError(f"missing key {key!r}{advice}")
 
 
-def _nearest(name: object, names: Iterable[object]) -> str | None:
+def nearest(name: object, names: Iterable[object]) -> str | None:
+    """Return the one of `names` that `name` is most like, if it is much like any."""
     if not isinstance(name, str):
         return None
     # No right name is this long, and a comparison's time grows faster than the length.

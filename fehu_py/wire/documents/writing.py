@@ -8,16 +8,17 @@ import numpy as np
 from fehu_py import value
 from fehu_py._core.arguments import DTYPE_NAMES
 from fehu_py._core.errors import ArgumentTypeError, describe
-from fehu_py.spec import BoxSpec, MultiDiscreteSpec, Spec
+from fehu_py.spec import BoxSpec, MultiDiscreteSpec, ScalarSpec, Spec
 from fehu_py.spec.composites import spec_argument
 from fehu_py.spec.fields import fields_of, has_default
+from fehu_py.spec.leaves import bounds_of
 from fehu_py.value import Value
 from fehu_py.wire.documents.bound_forms import write_bounds
 from fehu_py.wire.documents.number_forms import write_float, write_integer, write_items
-from fehu_py.wire.version import VERSION
+from fehu_py.wire.version import version_of
 
 # Defaults that a reader of the file would not guess.
-_ALWAYS_WRITTEN = {("Box", "dtype"), ("Text", "max_length")}
+_ALWAYS_WRITTEN = {("Box", "dtype"), ("Scalar", "dtype"), ("Text", "max_length")}
 
 
 class EnvSpecs(NamedTuple):
@@ -38,28 +39,29 @@ def write_document(x: Spec | Value | EnvSpecs, *, binary: bool) -> dict[str, Any
     else:
         hint = "pass its .spec" if hasattr(x, "spec") else "see value.of and Space.pack"
         raise ArgumentTypeError(f"expected a Spec or a Value, got {describe(x)}; {hint}")
-    return {"version": VERSION, **body}
+    return {"version": version_of(x), **body}
 
 
 def _spec(spec: Spec, binary: bool) -> dict[str, Any]:
-    body = {"kind": spec.kind} | _bounds(spec, binary)
+    body: dict[str, Any] = {"kind": spec.kind}
+    bounds = _bounds(spec, binary)
     for name in fields_of(type(spec)):
-        is_wanted = not has_default(spec, name) or (spec.kind, name) in _ALWAYS_WRITTEN
-        if is_wanted and name not in body:
-            body[name] = _field(getattr(spec, name), binary)
+        if not has_default(spec, name) or (spec.kind, name) in _ALWAYS_WRITTEN:
+            body[name] = bounds[name] if name in bounds else _field(getattr(spec, name), binary)
+        if name == "start" and "shape" in bounds:  # A MultiDiscrete's shape is no field of its own.
+            body["shape"] = bounds["shape"]
     return body
 
 
 def _bounds(spec: Spec, binary: bool) -> dict[str, Any]:
     """Spell the fields that hold bounds. How one is written depends on the other."""
-    if isinstance(spec, BoxSpec):
-        low, high = write_bounds(spec.low, spec.high, binary=binary)
+    if isinstance(spec, BoxSpec | ScalarSpec):
+        low, high = write_bounds(*bounds_of(spec), binary=binary)
         return {"low": low, "high": high}
     if isinstance(spec, MultiDiscreteSpec):
         nvec, start = write_bounds(spec.nvec, spec.start, binary=binary)
-        starts = {} if has_default(spec, "start") else {"start": start}
         shape = {} if isinstance(nvec, list) else {"shape": list(spec.shape)}
-        return {"nvec": nvec} | starts | shape
+        return {"nvec": nvec, "start": start} | shape
     return {}
 
 
