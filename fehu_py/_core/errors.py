@@ -46,7 +46,7 @@ class ElementError(FehuError, ValueError):
 
 
 class BoxBoundError(ElementError):
-    """A number lies past a bound of a Box, so `clip` would mend it."""
+    """A number lies past a bound of a Box or a scalar, so `clip` would mend it."""
 
 
 class ObservationError(ElementError):
@@ -79,8 +79,7 @@ def located(steps: Sequence[str | int], results: Iterable[R]) -> list[R]:
     """Collect lazy `results`. An error in one of them gains the matching step in its path."""
     done: list[R] = []
     try:
-        for result in results:
-            done.append(result)
+        done.extend(results)  # It keeps what it had taken when `results` raises.
     except FehuError as error:
         error.under(steps[len(done)])
         raise

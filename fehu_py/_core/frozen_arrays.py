@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fehu_py._core.arguments import DTYPE_NAMES, DTYPES, shape_argument
+from fehu_py._core.arguments import shape_argument
 from fehu_py._core.numbers import Array, DType, Shape
 
 _MOST_EXPANDED = 2**18
@@ -14,6 +14,8 @@ _MOST_EXPANDED = 2**18
 
 def freeze(array: Array, shape: Shape | None = None) -> Array:
     """Copy `array` into immutable memory. Its axes of size one stretch to `shape`."""
+    if array.dtype.kind == "b":  # One that views other memory may hold any byte for True.
+        array = np.asarray(array.view(np.uint8) != 0)
     # Unlike a cleared flag, the protection of `bytes` cannot be switched off again.
     frozen: Array = np.ndarray(array.shape, array.dtype, array.tobytes())
     return frozen if shape is None else stretch(frozen, shape)
@@ -76,16 +78,13 @@ def from_little_endian(data: bytes, dtype: DType, shape: Shape) -> Array:
 
 
 class PortableArray:
-    """Pickles as the array that it is given, with no reference to NumPy's internals."""
+    """Pickles as the array that it is given, naming nothing of NumPy but `ndarray`."""
 
     def __init__(self, array: Array) -> None:
         self._array = array
 
     def __reduce__(self) -> tuple[Callable[..., Array], tuple[Any, ...]]:
-        core = core_of(self._array)
-        stored = little_endian_bytes(core), DTYPE_NAMES[core.dtype], core.shape
-        return _restore, (*stored, self._array.shape)
-
-
-def _restore(data: bytes, dtype: str, core_shape: Shape, shape: Shape) -> Array:
-    return stretch(from_little_endian(data, DTYPES[dtype], core_shape), shape)
+        core, shape = core_of(self._array), self._array.shape
+        stored = np.ascontiguousarray(core, core.dtype.newbyteorder("<")).reshape(core.shape)
+        strides = stretch(stored, shape).strides
+        return np.ndarray, (shape, stored.dtype.str, stored.tobytes(), 0, strides)

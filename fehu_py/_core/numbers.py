@@ -18,16 +18,31 @@ Shape: TypeAlias = tuple[int, ...]
 
 
 class Rule(enum.Enum):
-    """How strictly an object is read. Under no rule does a number wrap or overflow."""
+    """How strictly an object is read. Under no rule does a number wrap or overflow.
+
+    The last four are the guards' rules. They cast, and return an element that shares nothing
+    which can change with the one that they were given.
+    """
 
     MEMBER = "membership, as `contains` defines it"
     CAST = "also rounds wider floats, and takes whole floats and anything with `__array__`"
-    FIT = "as CAST, but a wider float must survive unchanged, and spaces skip their bounds"
+    FIT = "as CAST, but every number must survive unchanged, and spaces skip their bounds"
+    COPY = "as CAST, and copies"
+    SNAP = "as COPY, and moves a float that passes a bound by rounding alone onto it"
+    CLIP = "as COPY, and moves any number past the bound of a Box or a scalar onto it"
+    PASS = "as COPY, and leaves a number past the bound of a Box or a scalar as it is"
+
+    def __init__(self, meaning: str) -> None:
+        self.copies = self._name_ not in ("MEMBER", "CAST", "FIT")
 
 
 MEMBER: Final = Rule.MEMBER
 CAST: Final = Rule.CAST
 FIT: Final = Rule.FIT
+COPY: Final = Rule.COPY
+SNAP: Final = Rule.SNAP
+CLIP: Final = Rule.CLIP
+PASS: Final = Rule.PASS
 
 INT_RANGES: Final[dict[DType, tuple[int, int]]] = {
     dtype: (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
@@ -36,6 +51,10 @@ INT_RANGES: Final[dict[DType, tuple[int, int]]] = {
 }
 LARGEST_FLOATS: Final[dict[DType, float]] = {
     dtype: float(np.finfo(dtype).max) for dtype in DTYPES.values() if dtype.kind == "f"
+}
+# How far the integers from zero all fit each float type.
+EXACT_INTEGERS: Final[dict[DType, float]] = {
+    dtype: 2 ** (int(np.finfo(dtype).nmant) + 1) - 1 for dtype in LARGEST_FLOATS
 }
 # Listed by type because `np.timedelta64` is a subclass of `np.integer`.
 INTEGER_TYPES: Final = frozenset({int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
@@ -82,6 +101,20 @@ def to_int(x: Any, dtype: DType, rule: Rule) -> int:
 def needs_cast(source: DType, dtype: DType) -> bool:
     """Say whether `source` is a float that only a cast may turn into `dtype`."""
     return source.kind == "f" and (dtype.kind != "f" or source.itemsize > dtype.itemsize)
+
+
+def integers_as_floats(x: Array, dtype: DType) -> Array:
+    """Convert an integer array to a float type, or raise if that would round an item."""
+    limit = EXACT_INTEGERS[dtype]
+    if not x.size or (-limit <= x.item(x.argmin()) and x.item(x.argmax()) <= limit):
+        return x.astype(dtype)
+    rounded = _to_floats(x, dtype, CAST)
+    # Python compares an int with a float exactly, where NumPy would round the int first.
+    changed = np.asarray(rounded.astype(object) != x.astype(object))
+    if changed.any():
+        index = first_index(changed)
+        raise _rounded_integer(x[index], dtype, index)
+    return rounded
 
 
 def innermost_items(x: Sequence[Any], shape: Shape) -> Sequence[Any] | None:
@@ -146,21 +179,25 @@ def _from_list(x: Sequence[Any], dtype: DType, shape: Shape, rule: Rule) -> Arra
         raise _misshapen(x, shape)
     # One NumPy call converts plain numbers. Row by row, any failure gets its path.
     if len(shape) == 1:
-        if (array := _from_plain_numbers(x, dtype)) is not None:
+        if (array := _from_plain_numbers(x, dtype, rule)) is not None:
             return array
     elif (items := innermost_items(x, shape)) is not None:
-        if (array := _from_plain_numbers(items, dtype)) is not None:
+        if (array := _from_plain_numbers(items, dtype, rule)) is not None:
             return array.reshape(shape)
     rows = located(range(len(x)), map(to_array, x, repeat(dtype), repeat(shape[1:]), repeat(rule)))
     return np.array(rows, dtype).reshape(shape)
 
 
-def _from_plain_numbers(items: Sequence[Any], dtype: DType) -> Array | None:
+def _from_plain_numbers(items: Sequence[Any], dtype: DType, rule: Rule) -> Array | None:
     kind = dtype.kind
     if _PLAIN_NUMBERS[kind].issuperset(map(type, items)):
         try:
-            # No item is longer than the vector, so none will round to infinity.
-            if kind != "f" or math.hypot(*items) <= LARGEST_FLOATS[dtype]:
+            if kind != "f":
+                return np.array(items, dtype)
+            # No item is longer than the vector. So none will round to infinity and, under FIT,
+            # no integer will round at all.
+            is_exact = rule is FIT and int in map(type, items)
+            if math.hypot(*items) <= (EXACT_INTEGERS if is_exact else LARGEST_FLOATS)[dtype]:
                 return np.array(items, dtype)
         except (OverflowError, FloatingPointError):
             pass
@@ -176,6 +213,8 @@ def _from_python(x: int | float, dtype: DType, rule: Rule) -> Any:
             raise _unfit(x, dtype) from None
         if math.isinf(rounded) and not math.isinf(x):
             raise _unfit(x, dtype)
+        if rule is FIT and isinstance(x, int) and int(rounded) != x:
+            raise _rounded_integer(x, dtype)
         return rounded
     if isinstance(x, float):
         if not x.is_integer():
@@ -196,6 +235,8 @@ def _from_numpy(x: Array, dtype: DType, shape: Shape, rule: Rule) -> Array:
         return x
     if source.kind not in "biuf":
         raise ElementError(f"expected numbers, got {describe(x)}")
+    if source.kind != "f" and dtype.kind == "f" and rule is FIT:
+        return integers_as_floats(x, dtype)
     if source.kind != "f" and np.can_cast(source, dtype):
         return x.astype(dtype)
     if rule is MEMBER and needs_cast(source, dtype):
@@ -237,6 +278,10 @@ def _to_integers(x: Array, dtype: DType) -> Array:
 
 def _fractional(x: object, path: Path = ()) -> ElementError:
     return ElementError(f"expected an integer, got {describe(x)}", path)
+
+
+def _rounded_integer(x: object, dtype: DType, path: Path = ()) -> ElementError:
+    return ElementError(f"the integer {describe(x)} would round as {DTYPE_NAMES[dtype]}", path)
 
 
 def _unfit(x: object, dtype: DType, path: Path = ()) -> ElementError:

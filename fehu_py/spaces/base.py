@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import secrets
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -20,12 +21,13 @@ from fehu_py._core.errors import (
     UnsupportedSpaceError,
     describe,
     describe_exception,
-    located,
 )
-from fehu_py._core.numbers import CAST, MEMBER, Array, DType, Rule, Shape
+from fehu_py._core.numbers import CAST, MEMBER, DType, Rule, Shape
 from fehu_py._core.result import Err, Ok, Result
-from fehu_py._core.rng import ambient_rng, env_stream, make_rng
+from fehu_py._core.rng import ambient_rng, env_stream, make_rng, space_rng
 from fehu_py.spaces.caching import cached_property
+from fehu_py.spaces.same_data import same_data
+from fehu_py.spaces.view import View
 from fehu_py.spec import Spec
 from fehu_py.value import Value
 
@@ -33,11 +35,6 @@ T = TypeVar("T")
 V = TypeVar("V")
 
 Draw: TypeAlias = Callable[[Generator], T]
-
-# Pairs of a caller's array and what to put there, held back until the whole batch has passed.
-Writes: TypeAlias = list[tuple[Array, Any]]
-
-_MOST_CACHED_BATCH_SIZES = 128
 
 
 class Space(Generic[T]):
@@ -53,16 +50,53 @@ class Space(Generic[T]):
     7 is above the upper bound 2
     """
 
+    # What a kind derives from its spec lives in slots, and what it works out later in cached
+    # properties. So any other attribute is the user's own.
+    __slots__ = (
+        *("_spec", "_subspaces", "_own_stream", "_is_builtin", "_is_partial", "_is_subclassed"),
+        *("_plans", "__dict__", "__weakref__"),
+    )
+
+    # The slots that hold constructor arguments which the spec leaves out, with their defaults.
+    _arguments: ClassVar[dict[str, Any]] = {}
+    # True for our own kinds, and False for any subclass of them.
+    _is_kind: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._is_kind = cls.__module__.startswith("fehu_py.spaces.")
+
     def __init__(self, spec: Spec, subspaces: Sequence[Space[Any]] = ()) -> None:
         if type(self)._admit is Space._admit:  # An ABC would slow every `isinstance`.
             raise ArgumentTypeError("to define a space of your own, subclass Derived, not Space")
         self._spec = spec
         self._subspaces = tuple(subspaces)
         self._own_stream: Generator | None = None
-        # False if a record, a Choice or a user's space is anywhere in the tree.
-        self._is_builtin: bool = all([space._is_builtin for space in subspaces])
+        self._derive_attributes()
+
+    @classmethod
+    def _of(cls, spec: Spec, subspaces: Sequence[Space[Any]] = ()) -> Self:
+        """Make the space of a spec that has already been checked."""
+        space = cls.__new__(cls)
+        for name, default in cls._arguments.items():
+            setattr(space, name, default)
+        Space.__init__(space, spec, subspaces)
+        return space
+
+    def _derive_attributes(self) -> None:
+        """Fill the remaining slots from the spec and the subspaces, also after unpickling."""
+        # False if a record, a Choice, a Union or a user's space is anywhere in the tree.
+        self._is_builtin: bool = True
         # True if some element of `from_spec(spec)` may stand for no member.
-        self._is_partial: bool = any([space._is_partial for space in subspaces])
+        self._is_partial: bool = False
+        # True if a subclass of a kind is anywhere in the tree: its attributes count in `==`.
+        self._is_subclassed: bool = not self._is_kind
+        for space in self._subspaces:
+            self._is_builtin &= space._is_builtin
+            self._is_partial |= space._is_partial
+            self._is_subclassed |= space._is_subclassed
+        # What each operation, such as flatten, has worked out once for this space.
+        self._plans: dict[Hashable, Any] = {}
 
     @property
     def spec(self) -> Spec:
@@ -124,11 +158,25 @@ class Space(Generic[T]):
             return self._sample(rng)
         return self._masked(*mask_argument(mask, probability))(rng)
 
-    def seed(self, n: Integer | None = None) -> list[int]:
-        """Give this space a stream of its own, from `n` or else from entropy. Return `[n]`."""
-        n = secrets.randbits(128) if n is None else n
-        self._own_stream = make_rng(n)
-        return [int(n)]
+    def seed(self, n: Integer | list[int] | Generator | None = None) -> list[int]:
+        """Give this space a stream of its own, and return a list of the seed that repeats it.
+
+        Args:
+            n: A seed, what an earlier call returned, or a generator to draw the seed from. With
+                None, the seed comes from entropy.
+        """
+        if isinstance(n, list) and len(n) == 1:
+            n = n[0]
+        elif isinstance(n, Generator):
+            n = int(n.integers(2**63))
+        elif isinstance(n, Mapping | list | tuple):
+            raise ArgumentTypeError(
+                f"seed must be one integer, got {describe(n)}: a space draws all its parts from "
+                "one stream"
+            )
+        number = secrets.randbits(128) if n is None else int_argument("seed", n, 0)
+        self._own_stream = space_rng(number)
+        return [number]
 
     @property
     def np_random(self) -> Generator:
@@ -193,32 +241,53 @@ class Space(Generic[T]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Space):
             return NotImplemented
-        return self._spec == other._spec and self._type_key() == other._type_key()
+        return self._spec == other._spec and same_data(self._type_key(), other._type_key())
 
     def __hash__(self) -> int:
         return hash(self._spec)
 
     def __repr__(self) -> str:
-        return f"{self._spec.kind}({self._spec._spelled_arguments()})"
+        return f"{self._spec.kind}({self._spec.spelled_arguments()})"
 
     def __getstate__(self) -> dict[str, Any]:
-        found: Any = super().__getstate__()
-        attributes, slots = found if isinstance(found, tuple) else (found, {})
-        # What a cached property holds can be rebuilt, and is often a closure.
-        state = {
-            name: item
-            for name, item in (attributes | slots).items()
-            if not isinstance(getattr(type(self), name, None), functools.cached_property)
+        return {
+            "_spec": self._spec,
+            "_subspaces": self._subspaces,
+            "_own_stream": self._own_stream and self._own_stream.bit_generator.state,
+            **{name: getattr(self, name) for name in self._arguments},
+            **self._own_attributes(),
         }
-        state["_own_stream"] = self._own_stream and self._own_stream.bit_generator.state
-        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, item in state.items():
-            setattr(self, name, item)
-        if state["_own_stream"] is not None:
-            self._own_stream = make_rng(0)
-            self._own_stream.bit_generator.state = state["_own_stream"]
+        for name, item in (self._arguments | state).items():
+            object.__setattr__(self, name, item)
+        if (stream := state["_own_stream"]) is not None:
+            self._own_stream = Generator(getattr(np.random, stream["bit_generator"])(0))
+            self._own_stream.bit_generator.state = stream
+        self._derive_attributes()
+
+    def _own_attributes(self) -> dict[str, Any]:
+        """Return the attributes that a subclass or a user has set."""
+        cls = type(self)
+        own = {
+            name: item
+            for name, item in vars(self).items()
+            if not isinstance(getattr(cls, name, None), functools.cached_property)
+        }
+        own.pop("__orig_class__", None)  # `Box[np.float32](...)` sets it.
+        if not cls._is_kind:
+            found: Any = object.__getstate__(self)
+            for name, item in found[1].items():
+                if not getattr(getattr(cls, name).__objclass__, "_is_kind", False):
+                    own[name] = item
+        return own
+
+    def _unseeded_copy(self) -> Self:
+        twin = copy.copy(self)
+        twin._own_stream = None
+        twin._subspaces = tuple([space._unseeded_copy() for space in self._subspaces])
+        twin._derive_attributes()
+        return twin
 
     # What a kind is. Each hook raises `ElementError`, with a path, on data that does not fit.
 
@@ -270,7 +339,7 @@ class Space(Generic[T]):
         )
 
     def _is_finite(self) -> bool:
-        """Say whether there is a count, which for a sibling of a float Box is wasted work."""
+        """Return whether the space is finite. Cheaper than counting, so a product asks first."""
         return all(space._is_finite() for space in self._subspaces)
 
     @cached_property
@@ -287,81 +356,74 @@ class Space(Generic[T]):
     def _member_at(self, i: int) -> T:
         raise NotImplementedError
 
-    # The way to and from `from_spec(spec)`, which operations take at their edge.
+    # What operations see of a kind, through `fehu_py.structure`.
 
-    def _type_key(self) -> Hashable:
-        """Stand for the element type, which is all that a spec leaves out."""
-        keys = () if self._is_builtin else tuple(s._type_key() for s in self._subspaces)
-        return keys if any(keys) else None
+    @abstractmethod
+    def _make_view(self) -> View:
+        """Show this space as one of the six shapes."""
+
+    @cached_property
+    def _view(self) -> View:
+        return self._make_view()
+
+    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
+        """Make the built-in composite of this kind, with other subspaces."""
+        raise NotImplementedError
+
+    def _typed_over(self, subspaces: list[Space[Any]]) -> Space[Any]:
+        """As `_over`, but a record keeps its class."""
+        return self._over(subspaces)
+
+    @abstractmethod
+    def _element_classes(self) -> set[type]:
+        """Return the classes of the members, by which a Union tells its branches apart."""
+
+    def _type_key(self) -> object:
+        """Stand for all that `==` compares beyond the spec: element types, and own attributes."""
+        if self._is_builtin and not self._is_subclassed:
+            return None
+        keys = [space._type_key() for space in self._subspaces]
+        if not self._is_kind and (own := self._own_attributes()):
+            return type(self), own, keys
+        return None if all(key is None for key in keys) else keys
+
+    # OLD-HOOKS-BEGIN
 
     @property
     def _builtin(self) -> Space[Any]:
-        """A space that equals `from_spec(spec)`."""
-        return self if self._is_builtin else self._builtin_twin
+        from fehu_py.spaces.crossing import crossing_of
 
-    @cached_property
-    def _builtin_twin(self) -> Space[Any]:
-        return self._over([space._builtin for space in self._subspaces])
-
-    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        """Make the built-in of this kind, with other subspaces."""
-        raise NotImplementedError
+        return crossing_of(self).builtin
 
     def _to_builtin(self, x: Any) -> Any:
-        """Convert an element to one of `_builtin`. The leaves are not checked."""
-        return x
+        from fehu_py.spaces.crossing import crossing_of
+
+        return crossing_of(self).lower(x)
 
     def _from_builtin(self, x: Any) -> T:
-        """Invert `_to_builtin`, on an element that is in its declared type."""
-        element: T = x
-        return element
+        from fehu_py.spaces.crossing import crossing_of
 
-    @cached_property
-    def _plans(self) -> dict[Hashable, Any]:
-        """What an operation, such as flatten, has worked out once for this space."""
-        return {}
-
-    # The batched form. Any space stacks and unstacks; the rest is asked only of built-ins.
-
-    @cached_property
-    def _batch_spaces(self) -> dict[int, Space[Any]]:
-        return {}
+        return crossing_of(self).lift(x)
 
     def _batched(self, n: int) -> Space[Any]:
-        """Return the space of batches of `n`. It is shared, so it must not be seeded."""
-        batched = self._batch_spaces.get(n)
-        if batched is None:
-            batched = self._make_batched(n)
-            # A large batch of Text is a large Tuple, too costly to keep for each size.
-            if len(self._batch_spaces) >= (_MOST_CACHED_BATCH_SIZES if n <= 4096 else 1):
-                self._batch_spaces.clear()
-            self._batch_spaces[n] = batched
-        return batched
+        from fehu_py.spaces.stacking import batched
 
-    def _make_batched(self, n: int) -> Space[Any]:
-        raise NotImplementedError
+        return batched(self, n)
 
     def _batch_length(self, batch: Any) -> int:
-        """Read the length of a batch from one leaf, and check no more than that takes."""
-        raise NotImplementedError
+        from fehu_py.spaces.stacking import batch_length
 
-    @cached_property
-    def _length_evidence(self) -> int:
-        """Rank `_batch_length`: 0 has no leaves, 1 only empty arrays, 2 data in every row."""
-        return 2
+        return batch_length(self, batch)
 
-    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Any:
-        """Make a batch of `rows`, read by the FIT rule. Into `out`, it only plans `writes`.
+    def _unstack_rows(self, batch: Any, n: int) -> Iterator[T]:
+        from fehu_py.spaces.leaves import leaves_of
+        from fehu_py.spaces.stacking import unstack
 
-        This and the next convert row by row, for a space that is no built-in.
-        """
-        converted = located(range(len(rows)), map(self._to_builtin, rows))
-        return self._builtin_twin._stack_rows(converted, out, writes)
+        return unstack(self, batch) if leaves_of(self).paths else leaves_of(self).join_rows([], n)
 
-    def _unstack_rows(self, batch: Any, n: int) -> Iterator[Any]:
-        """Check a batch of `n` by the FIT rule at once, and iterate over its rows."""
-        rows = self._builtin_twin._unstack_rows(batch, n)
-        return iter(located(range(n), map(self._from_builtin, rows)))
+    _length_evidence = 1
+
+    # OLD-HOOKS-END
 
 
 def space_argument(name: str, x: Space[T]) -> Space[T]:
@@ -392,10 +454,3 @@ def expect_variant(v: object, variant: type[V]) -> V:
         got = type(v).__name__ if issubclass(type(v), Value) else describe(v)
         raise ElementError(f"expected the Value variant {variant.__name__}, got {got}")
     return v
-
-
-def out_of_bounds(x: object, low: object, high: object, *, is_below: bool) -> str:
-    """Say which bound a number has passed."""
-    if is_below:
-        return f"{describe(x)} is below the lower bound {describe(low)}"
-    return f"{describe(x)} is above the upper bound {describe(high)}"

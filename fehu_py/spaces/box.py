@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fehu_py._core.errors import ArgumentError
 from fehu_py._core.frozen_arrays import core_of, with_leading_axis
@@ -29,6 +29,8 @@ class Box(ArraySpace[ScalarT]):
     >>> print(Box(-1, 1, (2,)).check([0.0, 5.0]))
     [1]: 5.0 is above the upper bound 1.0
     """
+
+    __slots__ = ()
 
     _spec: BoxSpec
 
@@ -66,6 +68,16 @@ class Box(ArraySpace[ScalarT]):
         """The frozen description of this space's structure."""
         return self._spec
 
+    @property
+    def bounded_below(self) -> NDArray[np.bool_]:
+        """For each item, whether its lower bound is finite."""
+        return np.asarray(np.isfinite(self._spec.low))
+
+    @property
+    def bounded_above(self) -> NDArray[np.bool_]:
+        """For each item, whether its upper bound is finite."""
+        return np.asarray(np.isfinite(self._spec.high))
+
     def is_bounded(self, manner: Literal["both", "below", "above"] = "both") -> bool:
         """Say whether every bound on the given side is finite."""
         low, high = self._spec.low, self._spec.high
@@ -77,6 +89,6 @@ class Box(ArraySpace[ScalarT]):
     def _masked(self, mask: Any, weighted: bool) -> Draw[Array]:
         raise ArgumentError(f"a Box takes no {mask_name(weighted)}: pass None for it")
 
-    def _make_batched(self, n: int) -> Space[Any]:
+    def _column_space(self, n: int) -> Space[Any]:
         low, high = (with_leading_axis(bound, n) for bound in (self._spec.low, self._spec.high))
         return Box(low, high, low.shape, self._dtype)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 else:
 
     class cached_property(functools.cached_property):
-        """Never touches `__dict__`, which would slow every later read of any attribute."""
+        """Takes no lock. That of Python 3.11 is shared by all instances, and may deadlock."""
 
         def __get__(self, instance, owner=None):
             if instance is None:

@@ -16,14 +16,15 @@ from collections.abc import (
 )
 from itertools import repeat
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from fehu_py import value
 from fehu_py._core.arguments import bool_argument, fields_argument
 from fehu_py._core.errors import ElementError, describe
 from fehu_py.spaces.base import Space, expect_variant, space_argument
 from fehu_py.spaces.caching import cached_property
-from fehu_py.spaces.product import Product
+from fehu_py.spaces.product import ProductSpace
+from fehu_py.spaces.view import RecordNotes
 from fehu_py.spec import DictSpec
 from fehu_py.spec.spelling import spell_fields
 from fehu_py.value import Value
@@ -31,8 +32,10 @@ from fehu_py.value import Value
 T = TypeVar("T")
 
 
-class Keyed(Product[T]):
+class Keyed(ProductSpace[T]):
     """A product whose parts have names, and which packs to a Dict value."""
+
+    __slots__ = ()
 
     _spec: DictSpec
     _steps: tuple[str, ...]
@@ -42,7 +45,11 @@ class Keyed(Product[T]):
             if not isinstance(space, Space):
                 space_argument(f"the space of {describe(key)}", space)
         spec = DictSpec({key: space._spec for key, space in spaces.items()})
-        super().__init__(spec, tuple(spec.spaces), tuple(spaces.values()))
+        super().__init__(spec, tuple(spaces.values()))
+
+    def _derive_attributes(self) -> None:
+        super()._derive_attributes()
+        self._steps = tuple(self._spec.spaces)
 
     @property
     def spec(self) -> DictSpec:
@@ -85,6 +92,8 @@ class Keyed(Product[T]):
         unknown = [f"unexpected key {describe(key)}" for key in x if key not in self._by_key]
         raise ElementError(", ".join(missing[:3] + unknown[:3]))
 
+    _split_mask = _split_mapping
+
     def _split_value(self, v: Value) -> Sequence[Value]:
         return self._split_mapping(expect_variant(v, value.Dict).fields)
 
@@ -92,7 +101,7 @@ class Keyed(Product[T]):
         return value.Dict(zip(self._steps, parts, strict=True))
 
     def _with_part(self, v: value.Dict, position: int, part: Value) -> Value:
-        return v._with_field(self._steps[position], part)
+        return v.with_field(self._steps[position], part)
 
     def _misshapen_values(self, v: value.Dict) -> list[Value]:
         pairs, unknown = list(v.fields.items()), "unknown"
@@ -116,6 +125,10 @@ class Dict(Keyed[dict[str, Any]]):
     (['a', 'b'], ['b', 'a'])
     """
 
+    __slots__ = ("_typed_dict",)
+
+    _arguments: ClassVar[dict[str, Any]] = {"_typed_dict": None}
+
     def __init__(
         self,
         fields: Mapping[str, Space[Any]] | Iterable[tuple[str, Space[Any]]] = (),
@@ -135,6 +148,8 @@ class Dict(Keyed[dict[str, Any]]):
             by_key = fields_argument("spaces", [*by_key.items(), *spaces.items()])
         if sort_keys is not None and bool_argument("sort_keys", sort_keys):
             by_key = dict(sorted(by_key.items()))
+        # For the record of a TypedDict: its name, its docstring, and those of its fields.
+        self._typed_dict: tuple[str, str | None, dict[str, str]] | None = None
         super().__init__(by_key)
 
     def keys(self) -> KeysView[str]:
@@ -152,7 +167,13 @@ class Dict(Keyed[dict[str, Any]]):
     def __repr__(self) -> str:
         return f"Dict({spell_fields(self._by_key)})"
 
-    _split = Keyed._split_mapping
+    _split = _split_to_send = Keyed._split_mapping
+
+    def _read_notes(self) -> RecordNotes | None:
+        return self._typed_dict and RecordNotes(*self._typed_dict, defaults={})
+
+    def _element_classes(self) -> set[type]:
+        return {dict}
 
     def _join(self, parts: Sequence[Any]) -> dict[str, Any]:
         return dict(zip(self._steps, parts))  # noqa: B905  # The keyword costs 100 ns a call.

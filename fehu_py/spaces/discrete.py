@@ -1,6 +1,6 @@
 """`Discrete`: a run of integers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,17 @@ from fehu_py import value
 from fehu_py._core.arguments import Integer
 from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import with_leading_axis
-from fehu_py._core.numbers import FIT, INTEGER_TYPES, MEMBER, Array, DType, Rule, to_array, to_int
+from fehu_py._core.numbers import FIT, INTEGER_TYPES, MEMBER, DType, Rule, to_int
 from fehu_py._core.rng import random_below
-from fehu_py.spaces.array_rows import rows_length, stack_arrays
-from fehu_py.spaces.base import Draw, Space, Writes, expect_variant, out_of_bounds
+from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spaces.numeric.clipping import saturate
+from fehu_py.spaces.numeric.column import NumericSpace
 from fehu_py.spaces.numeric.masks import Categories
+from fehu_py.spaces.numeric.overshoot import out_of_bounds
 from fehu_py.spaces.numeric.samplers import ArraySampler, choose_sampler
+from fehu_py.spaces.view import Numbers, View
 from fehu_py.spec import DiscreteSpec
 from fehu_py.spec.leaves import bounds_of
 from fehu_py.value import Value
@@ -28,12 +30,14 @@ from fehu_py.value import Value
 _FEW_DRAWS = 6
 
 
-class Discrete(Space[int]):
+class Discrete(NumericSpace[int]):
     """The `n` integers from `start` on. `dtype` is that of batches and flat vectors.
 
     >>> Discrete(3, start=-1).sample(mask=[1, 0, 0])
     -1
     """
+
+    __slots__ = ("_first", "_last", "_n")
 
     _spec: DiscreteSpec
 
@@ -46,6 +50,10 @@ class Discrete(Space[int]):
         labels: Iterable[str] | None = None,
     ) -> None:
         super().__init__(DiscreteSpec(n, start, dtype, labels))
+
+    def _derive_attributes(self) -> None:
+        super()._derive_attributes()
+        self._dtype, self._shape = self._spec.dtype, ()
         self._n, self._first = self._spec.n, self._spec.start
         self._last = self._first + self._n - 1
 
@@ -119,7 +127,11 @@ class Discrete(Space[int]):
         return [value.Int(edge) for edge in edges]
 
     def _near_miss_values(self) -> list[Value]:
-        return [value.Int(self._first - 1), value.Int(self._last + 1), value.Float(self._first)]
+        return [
+            value.Int(self._first - 1),
+            value.Int(self._last + 1),
+            value.Float(float(self._first)),
+        ]
 
     def _nearest(self, x: Any) -> int:
         number = x if type(x) is int else int(saturate(x, self.dtype, ()))
@@ -134,16 +146,12 @@ class Discrete(Space[int]):
     def _member_at(self, i: int) -> int:
         return self._first + i
 
-    def _make_batched(self, n: int) -> Space[Any]:
+    def _column_space(self, n: int) -> Space[Any]:
         nvec = with_leading_axis(np.array(self._n), n)
         return MultiDiscrete(nvec, start=self._first, dtype=self.dtype)
 
-    def _batch_length(self, batch: Any) -> int:
-        return rows_length(batch, ())
+    def _make_view(self) -> View:
+        return Numbers(self, self._spec, int)
 
-    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Array:
-        return stack_arrays(rows, self._spec.dtype, (), out, writes)
-
-    def _unstack_rows(self, batch: Any, n: int) -> Iterator[int]:
-        numbers: list[int] = to_array(batch, self._spec.dtype, (n,), FIT).tolist()
-        return iter(numbers)
+    def _element_classes(self) -> set[type]:
+        return {int}

@@ -1,6 +1,5 @@
 """`Graph`: a batch of nodes, and a batch of edges between them."""
 
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,13 +26,13 @@ from fehu_py.spaces.base import (
     Space,
     expect_variant,
     mask_argument,
-    out_of_bounds,
     rng_argument,
     space_argument,
 )
 from fehu_py.spaces.numeric.masks import nested_masks
-from fehu_py.spaces.ragged import Ragged
+from fehu_py.spaces.numeric.overshoot import out_of_bounds
 from fehu_py.spaces.tuple import sized_tuple
+from fehu_py.spaces.view import Network, View
 from fehu_py.spec import GraphSpec
 from fehu_py.spec.composites import leaves_of
 from fehu_py.value import Value
@@ -54,7 +53,7 @@ class GraphInstance(NamedTuple):
     edge_links: NDArray[np.int32] | None = None
 
 
-class Graph(Ragged[GraphInstance]):
+class Graph(Space[GraphInstance]):
     """Graphs of any size, with nodes from `node_space` and edges from `edge_space`.
 
     >>> from fehu_py import Box, Discrete
@@ -63,6 +62,8 @@ class Graph(Ragged[GraphInstance]):
     ((4, 3), (5,), (5, 2))
     """
 
+    __slots__ = ("_edges", "_nodes")
+
     _spec: GraphSpec
 
     def __init__(self, node_space: Space[Any], edge_space: Space[Any] | None = None) -> None:
@@ -70,7 +71,11 @@ class Graph(Ragged[GraphInstance]):
         if edge_space is not None:
             children.append(space_argument("edge_space", edge_space))
         super().__init__(GraphSpec(*[child._spec for child in children]), children)
-        self._nodes, self._edges = node_space, edge_space
+
+    def _derive_attributes(self) -> None:
+        super()._derive_attributes()
+        self._nodes = self._subspaces[0]
+        self._edges = self._subspaces[1] if len(self._subspaces) > 1 else None
 
     @property
     def spec(self) -> GraphSpec:
@@ -232,15 +237,18 @@ class Graph(Ragged[GraphInstance]):
     def _count_members(self) -> None:
         return None
 
-    def _type_key(self) -> Hashable:
+    def _type_key(self) -> object:
         # A batch holds the built-in's elements, whatever the subspaces' own types are.
         return super()._type_key() if self._is_partial else None
 
     def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
         return Graph(*subspaces)
 
-    def _from_builtin(self, x: Any) -> GraphInstance:
-        return self._admit(x, MEMBER) if self._is_partial else super()._from_builtin(x)
+    def _make_view(self) -> View:
+        return Network(self, self._spec, self._nodes, self._edges)
+
+    def _element_classes(self) -> set[type]:
+        return {GraphInstance}
 
 
 class _BatchDraw:
@@ -282,7 +290,7 @@ def admit_links(x: object, node_count: int, edge_count: int, rule: Rule) -> Arra
         index = first_index((links < 0) | (links >= node_count))
         reason = out_of_bounds(links[index], 0, node_count - 1, is_below=links[index] < 0)
         raise ElementError(f"no such node: {reason}", index)
-    return links
+    return links.copy() if rule.copies else links
 
 
 def _graph_value(nodes: Value, edges: Value | None = None, links: Value | None = None) -> Value:

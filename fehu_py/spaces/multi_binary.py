@@ -26,6 +26,8 @@ class MultiBinary(ArraySpace[np.int8]):
     array([0, 1, 1], dtype=int8)
     """
 
+    __slots__ = ()
+
     _spec: MultiBinarySpec
 
     def __init__(self, n: ShapeLike) -> None:
@@ -63,7 +65,7 @@ class MultiBinary(ArraySpace[np.int8]):
         # A random shift of 0 or 1 turns a 2 into 2 or 1; `| codes` keeps a 1. Then the low bit.
         return lambda rng: np.asarray((codes >> self._sample(rng) | codes) & _ONE)
 
-    def _make_batched(self, n: int) -> Space[Any]:
+    def _column_space(self, n: int) -> Space[Any]:
         if not n and not self._shape:
             return Box(0, 1, (0,), np.int8)  # There is no MultiBinary(0).
         return MultiBinary((n, *self._shape))

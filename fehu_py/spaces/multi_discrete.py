@@ -39,6 +39,8 @@ class MultiDiscrete(ArraySpace[ScalarT]):
     MultiDiscrete([3, 5], start=[-1, 0])
     """
 
+    __slots__ = ()
+
     _spec: MultiDiscreteSpec
 
     @overload
@@ -93,6 +95,21 @@ class MultiDiscrete(ArraySpace[ScalarT]):
         """The first value of each item, read-only."""
         return self.low
 
+    def __getitem__(self, index: Any) -> Space[Any]:
+        """Return the Discrete of one item, or the MultiDiscrete of a slice of them."""
+        from fehu_py.spaces.discrete import Discrete  # Its batches are MultiDiscretes.
+
+        nvec, start = self._spec.nvec[index], self._spec.start[index]
+        kind: Any = MultiDiscrete if nvec.ndim else Discrete
+        part: Space[Any] = kind(nvec, start=start, dtype=self._dtype)
+        return part
+
+    def __len__(self) -> int:
+        return len(self._spec.nvec)
+
+    def __bool__(self) -> bool:
+        return True  # One with no axes has no length to ask for.
+
     @cached_property
     def _sizes_and_starts(self) -> tuple[list[int], list[int]]:
         return self._spec.nvec.ravel().tolist(), self._spec.start.ravel().tolist()
@@ -127,7 +144,7 @@ class MultiDiscrete(ArraySpace[ScalarT]):
         )
         return lambda rng: np.array([draw(rng) for draw in draws], self._dtype).reshape(self._shape)
 
-    def _make_batched(self, n: int) -> Space[Any]:
+    def _column_space(self, n: int) -> Space[Any]:
         nvec, start = (with_leading_axis(x, n) for x in (self._spec.nvec, self._spec.start))
         return MultiDiscrete(nvec, start=start, dtype=self._dtype)
 

@@ -2,49 +2,54 @@
 
 from __future__ import annotations
 
-import bisect
-import itertools
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal, TypeVar, overload
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias, TypeVar, overload
 
-from numpy.random import Generator
-
-from fehu_py import value
-from fehu_py._core.errors import ElementError, EmptyMaskError, FehuError, located, under
-from fehu_py._core.numbers import CAST, FIT, MEMBER, Rule
-from fehu_py._core.rng import random_below
-from fehu_py.spaces.base import Draw, Space, expect_variant
-from fehu_py.spaces.caching import cached_property
-from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.numeric.masks import allows_nothing, nested_masks
-from fehu_py.spaces.ragged import Ragged
+from fehu_py._core.errors import (
+    ArgumentError,
+)
+from fehu_py._core.numbers import Rule
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.sum import TaggedSum
 from fehu_py.spaces.tuple import A, B, C, D, E, F, G, H, sized_tuple, spaces_argument
-from fehu_py.spec import OneOfSpec
-from fehu_py.spec.spelling import spell_items
-from fehu_py.value import Value
+from fehu_py.spec import OneOfSpec, Spec
+from fehu_py.spec.spelling import spell_call, spell_items
 
 T = TypeVar("T")
-R = TypeVar("R")
+Labels: TypeAlias = Iterable[str] | None
 
 
-class OneOf(Ragged[T]):
+class OneOf(TaggedSum[T]):
     """Pairs of a branch's index and an element of that branch.
 
-    Each branch is as likely as another. One whose mask allows nothing is never chosen.
+    Each branch is as likely as another. One whose mask is False, or allows nothing, is never
+    chosen. For elements that need no index, see `Union`.
 
-    >>> from fehu_py import Text
+    Args:
+        *branches: The space of each branch, or one iterable of them.
+        spaces: The same, by name.
+        labels: A name for each branch, which paths, masks and plain data then use. Branches
+            with equal specs but different types need them.
+
+    >>> from fehu_py import Discrete, Text
     >>> OneOf(Discrete(2), Text()).contains((1, "hi"))
     True
     """
 
-    _spec: OneOfSpec
+    __slots__ = ()
 
     @overload
-    def __init__(self: OneOf[tuple[Literal[0], A]], a: Space[A], /) -> None: ...
+    def __init__(
+        self: OneOf[tuple[Literal[0], A]], a: Space[A], /, *, labels: Labels = None
+    ) -> None: ...
     @overload
     def __init__(
-        self: OneOf[tuple[Literal[0], A] | tuple[Literal[1], B]], a: Space[A], b: Space[B], /
+        self: OneOf[tuple[Literal[0], A] | tuple[Literal[1], B]],
+        a: Space[A],
+        b: Space[B],
+        /,
+        *,
+        labels: Labels = None,
     ) -> None: ...
     @overload
     def __init__(
@@ -53,6 +58,8 @@ class OneOf(Ragged[T]):
         b: Space[B],
         c: Space[C],
         /,
+        *,
+        labels: Labels = None,
     ) -> None: ...
     @overload
     def __init__(
@@ -67,6 +74,8 @@ class OneOf(Ragged[T]):
         c: Space[C],
         d: Space[D],
         /,
+        *,
+        labels: Labels = None,
     ) -> None: ...
     @overload
     def __init__(
@@ -83,6 +92,8 @@ class OneOf(Ragged[T]):
         d: Space[D],
         e: Space[E],
         /,
+        *,
+        labels: Labels = None,
     ) -> None: ...
     @overload
     def __init__(
@@ -101,6 +112,8 @@ class OneOf(Ragged[T]):
         e: Space[E],
         f: Space[F],
         /,
+        *,
+        labels: Labels = None,
     ) -> None: ...
     @overload
     def __init__(
@@ -121,6 +134,8 @@ class OneOf(Ragged[T]):
         f: Space[F],
         g: Space[G],
         /,
+        *,
+        labels: Labels = None,
     ) -> None: ...
     @overload
     def __init__(
@@ -143,6 +158,8 @@ class OneOf(Ragged[T]):
         g: Space[G],
         h: Space[H],
         /,
+        *,
+        labels: Labels = None,
     ) -> None: ...
     @overload
     def __init__(
@@ -158,46 +175,21 @@ class OneOf(Ragged[T]):
         i: Space[Any],
         /,
         *more: Space[Any],
+        labels: Labels = None,
     ) -> None: ...
     @overload
-    def __init__(self: OneOf[tuple[int, Any]], spaces: Iterable[Space[Any]], /) -> None: ...
-    def __init__(self, *spaces: Any) -> None:
-        branches = spaces_argument(spaces)
-        super().__init__(OneOfSpec([branch._spec for branch in branches]), branches)
-
-    @property
-    def spec(self) -> OneOfSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
-
-    @property
-    def spaces(self) -> tuple[Space[Any], ...]:
-        """The branches."""
-        return self._subspaces
-
-    def __getitem__(self, index: int) -> Space[Any]:
-        return self._subspaces[index]
-
-    def __iter__(self) -> Iterator[Space[Any]]:
-        return iter(self._subspaces)
-
-    def __len__(self) -> int:
-        return len(self._subspaces)
+    def __init__(
+        self: OneOf[tuple[int, Any]], spaces: Iterable[Space[Any]], *, labels: Labels = None
+    ) -> None: ...
+    def __init__(self, *branches: Any, spaces: Any = None, labels: Labels = None) -> None:
+        children = spaces_argument(branches, spaces)
+        super().__init__(OneOfSpec([child._spec for child in children], labels), children)
+        if labels is None and not self._is_builtin:
+            _require_distinct_specs(children)
 
     def __repr__(self) -> str:
-        return f"OneOf({spell_items(map(repr, self._subspaces))})"
-
-    @cached_property
-    def _indices(self) -> Discrete:
-        return Discrete(len(self._subspaces))
-
-    def _branch(self, x: Any, rule: Rule) -> tuple[int, Any]:
-        """Return the checked index of an element, and the rest unchecked."""
-        index, item = sized_tuple(x, 2)
-        try:
-            return self._indices._admit(index, CAST if rule is FIT else rule), item
-        except ElementError as error:
-            raise ElementError(f"no such branch: {error.reason}", (0,)) from None
+        labels = self._labels and f"[{spell_items(map(repr, self._labels))}]"
+        return f"OneOf({spell_call(spell_items(map(repr, self._subspaces)), labels=labels)})"
 
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
@@ -206,106 +198,33 @@ class OneOf(Ragged[T]):
             return 0 <= index < len(self._subspaces) and self._subspaces[index].contains(x[1])
         return super().contains(x)
 
-    def _admit(self, x: Any, rule: Rule) -> Any:
-        index, item = self._branch(x, rule)
-        return index, _second(self._subspaces[index]._admit, item, rule)
+    def _choose(self, x: Any, rule: Rule) -> tuple[int, Any]:
+        index, item = x if type(x) is tuple and len(x) == 2 else sized_tuple(x, 2)
+        if type(index) is not int or not 0 <= index < len(self._subspaces):
+            index = self._checked_index(index, rule)
+        return index, item
 
-    def _sample(self, rng: Generator) -> Any:
-        index = random_below(rng, len(self._subspaces))
-        return index, self._subspaces[index]._sample(rng)
+    _branch = _choose  # OLD-HOOK
 
-    def _sample_many(self, rng: Generator, n: int) -> list[Any]:
-        indices = self._indices._sample_many(rng, n)
-        items = {
-            index: iter(self._subspaces[index]._sample_many(rng, count))
-            for index, count in Counter(indices).items()
-        }
-        return [(index, next(items[index])) for index in indices]
+    def _wrap(self, index: int, item: Any) -> Any:
+        return index, item
 
-    def _masked(self, mask: Any, weighted: bool) -> Draw[Any]:
-        masks = nested_masks(mask, len(self._subspaces), weighted, "one for each branch")
-        draws = []
-        for index, branch in enumerate(self._subspaces):
-            try:
-                draws.append((index, branch._draw_for(masks[index], weighted)))
-            except EmptyMaskError:
-                continue
-            except FehuError as error:
-                error.under(index)
-                raise
-        if not draws:
-            raise allows_nothing(weighted)
-
-        def draw(rng: Generator) -> Any:
-            index, draw_item = draws[random_below(rng, len(draws))]
-            return index, draw_item(rng)
-
-        return draw
-
-    def _pack(self, x: Any) -> Value:
-        return _tagged(x[0], self._subspaces[x[0]]._pack(x[1]))
-
-    def _unpack(self, v: Value) -> Any:
-        tag, item = sized_tuple(expect_variant(v, value.List).items, 2)
-        with under(0):
-            number = expect_variant(tag, value.Int)
-        index, item = self._branch((number.value, item), MEMBER)
-        return index, _second(self._subspaces[index]._unpack, item)
-
-    def _edge_values(self, thorough: bool) -> list[Value]:
-        return [
-            _tagged(index, edge)
-            for index, branch in enumerate(self._subspaces)
-            for edge in branch._some_edge_values(thorough)
-        ]
-
-    def _near_miss_values(self) -> list[Value]:
-        misses = [
-            _tagged(index, miss)
-            for index, branch in enumerate(self._subspaces)
-            for miss in branch._near_miss_values()
-        ]
-        first, last = (self._subspaces[i]._some_edge_values()[0] for i in (0, -1))
-        misses += [_tagged(-1, last), _tagged(len(self._subspaces), last)]
-        return [*misses, value.List([value.Int(0), first, first]), value.Null()]
-
-    @cached_property
-    def _first_indices(self) -> list[int]:
-        counts = located(range(len(self)), (branch._finite_count() for branch in self._subspaces))
-        return list(itertools.accumulate(counts, initial=0))
-
-    def _count_members(self) -> int | None:
-        return self._first_indices[-1] if self._is_finite() else None
-
-    def _member_index(self, x: Any) -> int:
-        index: int = x[0]
-        return self._first_indices[index] + self._subspaces[index]._member_index(x[1])
-
-    def _member_at(self, i: int) -> Any:
-        index = bisect.bisect_right(self._first_indices, i) - 1
-        return index, self._subspaces[index]._member_at(i - self._first_indices[index])
+    _nearest = Space._nearest
 
     def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        return OneOf(subspaces)
+        return OneOf(subspaces, labels=self._labels)
 
-    def _to_builtin(self, x: Any) -> Any:
-        if self._is_builtin:
-            return x
-        index, item = self._branch(x, FIT)
-        return index, _second(self._subspaces[index]._to_builtin, item)
-
-    def _from_builtin(self, x: Any) -> Any:
-        return x[0], _second(self._subspaces[x[0]]._from_builtin, x[1])
+    def _element_classes(self) -> set[type]:
+        return {tuple}
 
 
-def _second(hook: Callable[..., R], *arguments: object) -> R:
-    """Call a branch's hook on the second half of a pair, which is where any error lies."""
-    try:
-        return hook(*arguments)
-    except FehuError as error:
-        error.under(1)
-        raise
-
-
-def _tagged(index: int, item: Value) -> Value:
-    return value.List([value.Int(index), item])
+def _require_distinct_specs(branches: Sequence[Space[Any]]) -> None:
+    """Refuse branches that could be swapped with no change in the spec, but one in meaning."""
+    first_of: dict[Spec, int] = {}
+    for index, branch in enumerate(branches):
+        first = first_of.setdefault(branch._spec, index)
+        if first != index and branches[first] != branch:
+            raise ArgumentError(
+                f"branches {first} and {index} have equal specs but different types, so swapping "
+                "them would go unseen in stored data: name the branches with labels=[...]"
+            )

@@ -1,7 +1,7 @@
 """The core that Tuple, Dict and records share: one element from each of several spaces."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from operator import attrgetter, call, itemgetter
 from typing import Any, TypeVar
@@ -11,10 +11,12 @@ from numpy.random import Generator
 from fehu_py._core.errors import ArgumentError, ElementError, FehuError, located
 from fehu_py._core.numbers import Rule
 from fehu_py.spaces import numbering
-from fehu_py.spaces.base import Draw, Space, Writes
+from fehu_py.spaces.base import Draw, Space
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.numeric.masks import mask_name, part_draws
-from fehu_py.spec import Spec
+from fehu_py.spaces.view import Product as ProductView
+from fehu_py.spaces.view import RecordNotes, View
+from fehu_py.spec import DictSpec, TupleSpec
 from fehu_py.value import Null, Value
 
 T = TypeVar("T")
@@ -22,14 +24,14 @@ T = TypeVar("T")
 _FEW_EQUAL_PARTS = 4
 
 
-class Product(Space[T]):
+class ProductSpace(Space[T]):
     """A subclass says how elements and values come apart and go together. The rest is here."""
 
-    def __init__(
-        self, spec: Spec, steps: Sequence[str | int], subspaces: Sequence[Space[Any]]
-    ) -> None:
-        super().__init__(spec, subspaces)
-        self._steps = steps
+    __slots__ = ("_steps",)
+
+    _spec: TupleSpec | DictSpec
+    # The key or the position that leads to each part.
+    _steps: Sequence[str | int]
 
     @abstractmethod
     def _split(self, x: Any) -> Sequence[Any]:
@@ -38,6 +40,14 @@ class Product(Space[T]):
     @abstractmethod
     def _join(self, parts: Sequence[Any]) -> T:
         """Invert `_split`."""
+
+    @abstractmethod
+    def _split_to_send(self, x: Any) -> Sequence[Any]:
+        """As `_split`, but refuse an element that `_join` would not give back as it is."""
+
+    @abstractmethod
+    def _split_mask(self, mask: Any, /) -> Sequence[Any]:
+        """Return the parts of a mask in order."""
 
     @abstractmethod
     def _split_value(self, v: Value) -> Sequence[Value]:
@@ -54,14 +64,6 @@ class Product(Space[T]):
     @abstractmethod
     def _misshapen_values(self, v: Any) -> list[Value]:
         """List a value with one part too few, and with one too many."""
-
-    def _split_mask(self, mask: Any) -> Sequence[Any]:
-        return self._plain._split(mask)
-
-    @property
-    def _plain(self) -> "Product[Any]":
-        """`_builtin`, which for a product is a Tuple or a Dict."""
-        return self if self._is_builtin else self._builtin_twin  # type: ignore[return-value]
 
     def _each(self, hook: str, *columns: Iterable[Any]) -> list[Any]:
         """Call a hook of every subspace with its own arguments, and extend any error's path."""
@@ -90,9 +92,9 @@ class Product(Space[T]):
         except FehuError as error:
             error.under(self._steps[len(admitted)])
             raise
-        return self._join(admitted) if self._is_builtin else self._rejoin(x, parts, admitted)
+        return self._join(admitted) if self._is_builtin else self._rejoin(x, parts, admitted, rule)
 
-    def _rejoin(self, x: T, parts: Sequence[Any], admitted: Sequence[Any]) -> T:
+    def _rejoin(self, x: T, parts: Sequence[Any], admitted: Sequence[Any], rule: Rule) -> T:
         """Return `x` with its parts replaced by the admitted ones."""
         return self._join(admitted)
 
@@ -109,7 +111,9 @@ class Product(Space[T]):
         """Draw equal parts in one go, if they are many: one for each agent, or a batch of Text."""
         groups: dict[object, list[int]] = {}
         for position, space in enumerate(self._subspaces):
-            groups.setdefault(space._spec if space._is_builtin else position, []).append(position)
+            groups.setdefault(
+                space._spec if space._is_builtin and not space._is_subclassed else position, []
+            ).append(position)
         if len(self._subspaces) <= _FEW_EQUAL_PARTS * len(groups):
             return None
         runs = [(self._subspaces[group[0]], len(group)) for group in groups.values()]
@@ -133,7 +137,7 @@ class Product(Space[T]):
         return lambda rng: self._join([draw(rng) for draw in draws])
 
     def _pack(self, x: T) -> Value:
-        return self._join_value(self._each("_pack", self._split(x)))
+        return self._join_value(self._each("_pack", self._split_to_send(x)))
 
     def _unpack(self, v: Value) -> T:
         return self._join(self._each("_unpack", self._split_value(v)))
@@ -174,68 +178,29 @@ class Product(Space[T]):
         return numbering.from_digits([s._member_index(part) for s, part in parts], self._radices)
 
     def _member_at(self, i: int) -> T:
-        return self._join(self._each("_member_at", numbering.to_digits(i, self._radices)))
+        return self._join(self._parts_at(i))
 
-    def _to_builtin(self, x: Any) -> Any:
-        if self._is_builtin:
-            return x
-        return self._plain._join(self._convert("_to_builtin", self._split(x)))
-
-    def _from_builtin(self, x: Any) -> T:
-        if self._is_builtin:
-            return super()._from_builtin(x)
-        return self._join(self._convert("_from_builtin", self._plain._split(x)))
-
-    @cached_property
-    def _has_builtin_parts(self) -> bool:
-        return all(space._is_builtin for space in self._subspaces)
-
-    def _convert(self, hook: str, parts: Sequence[Any]) -> Sequence[Any]:
-        return parts if self._has_builtin_parts else self._each(hook, parts)
-
-    def _make_batched(self, n: int) -> Space[Any]:
-        return self._over([space._batched(n) for space in self._subspaces])
-
-    @cached_property
-    def _length_evidence(self) -> int:
-        return max([space._length_evidence for space in self._subspaces], default=0)
-
-    @cached_property
-    def _length_witness(self) -> int:
-        # An empty array can claim any length for free, so it is believed only if all are empty.
-        return [space._length_evidence for space in self._subspaces].index(self._length_evidence)
-
-    def _batch_length(self, batch: Any) -> int:
-        position = self._length_witness
-        part = self._split(batch)[position]
-        try:
-            return self._subspaces[position]._batch_length(part)
-        except FehuError as error:
-            error.under(self._steps[position])
-            raise
-
-    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Any:
-        split = located(range(len(rows)), map(self._split, rows))
-        columns = zip(*split, strict=True) if split else repeat(())
-        plain = self._plain
-        try:
-            outs = repeat(None) if out is None else plain._split(out)
-        except ElementError as error:
-            raise ArgumentError(f"out: {error.reason}") from None
-        try:
-            return plain._join(self._each("_stack_rows", columns, outs, repeat(writes)))
-        except ElementError as error:
-            # The part's step came before the row's index, but a user looks the row up first.
-            step, row, *rest = error.path
-            error.path = (row, step, *rest)
-            raise
-
-    def _unstack_rows(self, batch: Any, n: int) -> Iterator[T]:
-        columns = self._each("_unstack_rows", self._plain._split(batch), repeat(n))
-        if not columns:
-            return map(self._join, repeat((), n))
-        return self._join_columns(columns)
+    def _parts_at(self, i: int) -> Sequence[Any]:
+        return self._each("_member_at", numbering.to_digits(i, self._radices))
 
     @abstractmethod
     def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[T]:
         """Join each row of one or more columns. If a row can be refused, join them all now."""
+
+    def _choose_join(self) -> Callable[[Sequence[Any]], T]:
+        """Return `_join`, or a faster function that does the same."""
+        return self._join
+
+    def _read_notes(self) -> RecordNotes | None:
+        return None
+
+    def _make_view(self) -> View:
+        functions = self._split_to_send, self._choose_join(), self._join_columns, self._read_notes
+        return ProductView(self, self._spec, self._steps, self._subspaces, *functions)
+
+    @property
+    def _plain(self) -> Any:  # OLD-HOOK
+        return self._builtin
+
+
+Product = ProductSpace  # OLD-HOOK

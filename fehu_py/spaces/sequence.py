@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import collections.abc
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from itertools import cycle, islice, repeat
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, ClassVar, Literal, TypeVar, overload
 
 from numpy.random import Generator
 
 from fehu_py import value
-from fehu_py._core.arguments import Integer
-from fehu_py._core.errors import ElementError, EmptyMaskError, describe, located
+from fehu_py._core.arguments import Integer, bool_argument
+from fehu_py._core.errors import ArgumentError, ElementError, EmptyMaskError, describe, located
 from fehu_py._core.numbers import FIT, Rule, plain_items
 from fehu_py.spaces import numbering, stacking
 from fehu_py.spaces.base import Draw, Space, expect_variant, space_argument
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.masks import nested_masks
-from fehu_py.spaces.ragged import Ragged
+from fehu_py.spaces.view import Repeat, View
 from fehu_py.spec import SequenceSpec
 from fehu_py.value import Value
 
@@ -26,10 +26,17 @@ T = TypeVar("T")
 A = TypeVar("A")
 
 
-class Sequence(Ragged[T]):
+class Sequence(Space[T]):
     """Tuples of elements of `base` or, with `stack=True`, batches of them.
 
     A mask is a pair: a length, a list of lengths or None, and a mask for every item or None.
+
+    Args:
+        base: The space of each item.
+        min_length: The fewest items.
+        max_length: The most items, or None for no bound.
+        stack: Makes an element one batch of its items.
+        as_list: Makes an element a list, as `space_of(list[A])` does.
 
     >>> from fehu_py import Discrete
     >>> Sequence(Discrete(3), max_length=4).sample(mask=(2, [0, 0, 1]))
@@ -38,7 +45,10 @@ class Sequence(Ragged[T]):
     array([2, 2])
     """
 
+    __slots__ = ("_as_list", "_base", "_is_stacked")
+
     _spec: SequenceSpec
+    _arguments: ClassVar[dict[str, Any]] = {"_as_list": False}
 
     @overload
     def __init__(
@@ -48,6 +58,15 @@ class Sequence(Ragged[T]):
         min_length: Integer = 0,
         max_length: Integer | None = None,
         stack: Literal[False] = False,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Sequence[list[A]],
+        base: Space[A],
+        *,
+        min_length: Integer = 0,
+        max_length: Integer | None = None,
+        as_list: Literal[True],
     ) -> None: ...
     @overload
     def __init__(
@@ -65,10 +84,18 @@ class Sequence(Ragged[T]):
         min_length: Integer = 0,
         max_length: Integer | None = None,
         stack: bool = False,
+        as_list: bool = False,
     ) -> None:
-        self._base = space_argument("base", base)
-        super().__init__(SequenceSpec(base._spec, min_length, max_length, stack), [base])
-        self._is_stacked = self._spec.stack
+        spec = SequenceSpec(space_argument("base", base)._spec, min_length, max_length, stack)
+        self._as_list = bool_argument("as_list", as_list)
+        if spec.stack and self._as_list:
+            raise ArgumentError("give either stack=True or as_list=True, not both")
+        super().__init__(spec, [base])
+
+    def _derive_attributes(self) -> None:
+        super()._derive_attributes()
+        self._base, self._is_stacked = self._subspaces[0], self._spec.stack
+        self._is_builtin &= not self._as_list
 
     @property
     def spec(self) -> SequenceSpec:
@@ -101,7 +128,8 @@ class Sequence(Ragged[T]):
         return self.max_length is not None and super().is_np_flattenable
 
     def __repr__(self) -> str:
-        return f"Sequence({self._spec._spelled_arguments(self._base)})"
+        as_list = ", as_list=True" if self._as_list else ""
+        return f"Sequence({self._spec.spelled_arguments(self._base)}{as_list})"
 
     @cached_property
     def _lengths(self) -> Lengths:
@@ -119,12 +147,14 @@ class Sequence(Ragged[T]):
         return list(stacking.unstack(self._base, x)) if self._is_stacked else x
 
     def _element(self, items: collections.abc.Sequence[Any]) -> Any:
-        return stacking.stack(self._base, items) if self._is_stacked else tuple(items)
+        if self._is_stacked:
+            return stacking.stack(self._base, items)
+        return list(items) if self._as_list else tuple(items)
 
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
-        # The items of a plain tuple go straight to their own fast path.
-        if type(x) is tuple and not self._is_stacked:
+        # The items of a plain tuple or list go straight to their own fast path.
+        if (type(x) is tuple or type(x) is list) and not self._is_stacked:
             return self._lengths.allows(len(x)) and all(map(self._base.contains, x))
         return super().contains(x)
 
@@ -135,13 +165,13 @@ class Sequence(Ragged[T]):
             self._lengths.require(length)
         if self._is_stacked:
             return stacking.admit_batch(self._base, x, length, rule)
-        return tuple(located(range(length), map(self._base._admit, x, repeat(rule))))
+        return self._element(located(range(length), map(self._base._admit, x, repeat(rule))))
 
     def _sample(self, rng: Generator) -> Any:
         length = self._lengths.draw(rng)
         if self._is_stacked:
             return stacking.sample_batch(self._base, rng, length)
-        return tuple(self._base._sample_many(rng, length))
+        return self._element(self._base._sample_many(rng, length))
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[Any]:
         length_mask, item_mask = nested_masks(mask, 2, weighted, "a length and the items'")
@@ -153,7 +183,7 @@ class Sequence(Ragged[T]):
         return lambda rng: self._element([draw_item(rng) for _ in range(draw_length(rng))])
 
     def _pack(self, x: Any) -> Value:
-        return value.List(map(self._base._pack, self._items(x)))
+        return value.List(_each(self._base._pack, self._items(x)))
 
     def _unpack(self, v: Value) -> Any:
         items = expect_variant(v, value.List).items
@@ -177,7 +207,7 @@ class Sequence(Ragged[T]):
         misses: list[Value] = []
         if longest != 0:
             member = value.List(filler * max(shortest, 1))
-            misses += [member._with_item(0, miss) for miss in self._base._near_miss_values()]
+            misses += [member.with_item(0, miss) for miss in self._base._near_miss_values()]
         if shortest:
             misses.append(value.List(filler * (shortest - 1)))
         if longest is not None:
@@ -200,27 +230,34 @@ class Sequence(Ragged[T]):
         letters = numbering.word_at(i, self._base._finite_count(), self.min_length)
         return self._element([self._base._member_at(letter) for letter in letters])
 
-    def _type_key(self) -> Hashable:
+    def _type_key(self) -> object:
         # A batch holds the built-in's elements, whatever the base's own type is.
-        return None if self._is_stacked and not self._is_partial else super()._type_key()
+        key = None if self._is_stacked and not self._is_partial else super()._type_key()
+        return (list, key) if self._as_list else key
+
+    def _element_classes(self) -> set[type]:
+        if self._is_stacked:
+            return stacking.batched(self._base, 1)._element_classes()
+        return {list if self._as_list else tuple}
+
+    def _make_view(self) -> View:
+        return Repeat(
+            self,
+            self._spec,
+            self._base,
+            self.min_length,
+            self.max_length,
+            self._is_stacked,
+            self._length_of,
+            self._lengths.require,
+            self._items,
+            self._element,
+        )
 
     def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
         return Sequence(
             subspaces[0], min_length=self.min_length, max_length=self.max_length, stack=self.stack
         )
-
-    def _to_builtin(self, x: Any) -> Any:
-        if self._is_builtin or self._is_stacked:
-            return x
-        self._length_of(x)
-        return tuple(_each(self._base._to_builtin, x))
-
-    def _from_builtin(self, x: Any) -> Any:
-        if self._is_stacked:
-            stacking.require_members(self._base, x)
-        if self._is_builtin or self._is_stacked:
-            return x
-        return tuple(_each(self._base._from_builtin, x))
 
 
 def _each(hook: Callable[[Any], Any], items: collections.abc.Sequence[Any]) -> list[Any]:

@@ -1,52 +1,188 @@
-"""Batches of any space. A batch holds the built-in's elements, such as a Choice's indices."""
+"""The form of a batch: a space's built-in products, with one column in place of each leaf.
 
+The column of a numeric leaf is one array with a leading axis. That of any other leaf is a tuple
+of its elements. So a batch holds built-in elements, such as the indices of a Choice.
+"""
+
+import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from itertools import repeat
+from typing import Any, Generic, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.random import Generator
 
-from fehu_py._core.numbers import FIT, Rule
-from fehu_py.spaces.base import Space, Writes
+from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, located
+from fehu_py._core.numbers import FIT, Array, Rule
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.crossing import crossing_of
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.column import NumericSpace, Writes
+from fehu_py.spaces.text import Text
+from fehu_py.spaces.tuple import Tuple, sized_tuple
+from fehu_py.spec.composites import require_leaves
 
 T = TypeVar("T")
+
+_MOST_CACHED_SIZES = 128
+_LARGEST_CACHED_SIZE = 4096
+
+
+class RowTuple(Tuple[Any]):
+    """The batched space of a leaf that is not numeric: a Tuple whose positions are rows."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tuple, (self._subspaces,)
+
+
+class _TupleColumn:
+    """The column of a leaf whose elements vary in size. It has the calls of a `NumericSpace`."""
+
+    def __init__(self, leaf: Space[Any]) -> None:
+        self._leaf = leaf
+        self._is_text = isinstance(leaf, Text)
+
+    def _column_space(self, n: int) -> Space[Any]:
+        return RowTuple([self._leaf] * n)
+
+    def _column_length(self, column: Any) -> int:
+        if not isinstance(column, (tuple, list)):
+            raise ElementError(f"expected a batch, as a tuple of elements, got {describe(column)}")
+        return len(column)
+
+    def _stack_column(self, rows: Sequence[Any], out: Any, writes: Writes) -> tuple[Any, ...]:
+        if self._is_text and set(map(type, rows)) == {str}:  # These need no conversion.
+            return tuple(rows)
+        return tuple(located(range(len(rows)), map(self._leaf._admit, rows, repeat(FIT))))
+
+    def _unstack_column(self, column: Any, n: int) -> Iterator[Any]:
+        return iter(self._stack_column(sized_tuple(column, n), None, []))
+
+
+_Column: TypeAlias = NumericSpace[Any] | _TupleColumn
+
+
+class Batching(Generic[T]):
+    """Makes and reads the batches of one space. Bounds are not checked, and no number changes."""
+
+    def __init__(self, space: Space[T]) -> None:
+        self._space, self._elements = space, leaves_of(space)
+        self._batches = leaves_of(crossing_of(space).builtin)
+        self._columns: list[_Column] = [
+            leaf if isinstance(leaf, NumericSpace) else _TupleColumn(leaf)
+            for leaf in self._batches.spaces
+        ]
+        self._unstacks = [column._unstack_column for column in self._columns]
+        # An empty array can claim any length for free, so it is believed only if all are empty.
+        has_data = [0 not in (leaf.shape or ()) for leaf in self._batches.spaces]
+        self._measured = has_data.index(True) if any(has_data) else 0
+        self._spaces: dict[int, Space[Any]] = {}
+
+    def space(self, n: int) -> Space[Any]:
+        """Return the space of batches of `n`. It is shared: do not seed it or hand it out."""
+        found = self._spaces.get(n)
+        if found is None:
+            found = self._batches.with_spaces([column._column_space(n) for column in self._columns])
+            # A large batch of Text is a large Tuple, too costly to keep for each size.
+            if len(self._spaces) >= (_MOST_CACHED_SIZES if n <= _LARGEST_CACHED_SIZE else 1):
+                self._spaces.clear()
+            self._spaces[n] = found
+        return found
+
+    def length(self, batch: Any) -> int:
+        """Read the number of rows from one column, and check no more than that takes."""
+        return self._length_of(self._batches.split(batch))
+
+    def _length_of(self, columns: Sequence[Any]) -> int:
+        if not columns:
+            require_leaves("space", self._space.spec)
+        position = self._measured
+        try:
+            return self._columns[position]._column_length(columns[position])
+        except FehuError as error:
+            error.under(*self._batches.paths[position])
+            raise
+
+    def stack(self, elements: Sequence[T], out: Any = None) -> Any:
+        """Make a batch of elements, perhaps in the arrays of `out`. A refusal leaves those."""
+        leaves, writes = self._batches, Writes()
+        try:
+            outs = [None] * len(self._columns) if out is None else leaves.split(out)
+        except ElementError as error:
+            raise ArgumentError(f"out: {error.reason}", error.path) from None
+        columns: list[Any] = []
+        for rows in self._elements.split_rows(elements):
+            position = len(columns)
+            try:
+                columns.append(self._columns[position]._stack_column(rows, outs[position], writes))
+            except FehuError as error:
+                # A user looks the row up first, and then the leaf in it.
+                at = 1 if isinstance(error, ElementError) else 0
+                error.path = (*error.path[:at], *leaves.paths[position], *error.path[at:])
+                raise
+        if writes and len(columns) > 1:
+            self._detach_from_out(columns, writes)
+        for target, source in writes:
+            target[...] = source
+        return leaves.join(columns)
+
+    def _detach_from_out(self, columns: list[Any], writes: Writes) -> None:
+        """Copy whatever may be a view of an array in `out`, before one leaf overwrites another."""
+        for position, (target, source) in enumerate(writes):
+            if type(source) is not np.ndarray and _overlap(source, writes):
+                writes[position] = target, np.array(source)
+        if len(writes) < len(columns):
+            for position, column in enumerate(self._columns):
+                if isinstance(column, _TupleColumn) and not column._is_text:
+                    columns[position] = copy.deepcopy(columns[position])
+
+    def unstack(self, batch: Any) -> Iterator[T]:
+        """Check the form of the whole batch, and iterate over its elements."""
+        columns = self._batches.split(batch)
+        n = self._length_of(columns)
+        if self._batches.is_single:  # One leaf has no path to add, which saves a third.
+            return self._elements.join_rows([self._unstacks[0](batch, n)], n)
+        return self._elements.join_rows(self._batches.each(self._unstacks, columns, repeat(n)), n)
+
+
+def _overlap(rows: Sequence[Array], writes: Writes) -> bool:
+    return any(np.may_share_memory(row, target) for target, _ in writes for row in rows)
+
+
+def batching_of(space: Space[T]) -> Batching[T]:
+    """Return the space's batching, which is made once."""
+    batching: Batching[T] | None = space._plans.get(Batching)
+    if batching is None:
+        batching = space._plans[Batching] = Batching(space)
+    return batching
 
 
 def stack(space: Space[T], elements: Sequence[T], out: Any = None) -> Any:
     """Make a batch of elements. If one is refused, `out` stays as it was."""
-    writes: Writes = []
-    batch = space._stack_rows(elements, out, writes)
-    for target, source in writes:
-        target[...] = source
-    return batch
+    return batching_of(space).stack(elements, out)
 
 
 def unstack(space: Space[T], batch: Any) -> Iterator[T]:
-    """Check the whole batch's form, and iterate over its elements."""
-    return space._unstack_rows(batch, space._builtin._batch_length(batch))
+    """Check the form of the whole batch, and iterate over its elements."""
+    return batching_of(space).unstack(batch)
 
 
 def batch_length(space: Space[Any], batch: Any) -> int:
     """Return the number of rows that a batch seems to have."""
-    return space._builtin._batch_length(batch)
+    return batching_of(space).length(batch)
 
 
 def batched(space: Space[Any], n: int) -> Space[Any]:
     """Return the shared space of batches of `n`. Do not seed it or hand it to a user."""
-    return space._builtin._batched(n)
+    return batching_of(space).space(n)
 
 
 def admit_batch(space: Space[Any], batch: Any, n: int, rule: Rule) -> Any:
     """Return a batch of `n` members in its declared type, or raise."""
-    batch = batched(space, n)._admit(batch, rule)
-    if rule is not FIT:
-        require_members(space, batch)
+    batch = batching_of(space).space(n)._admit(batch, rule)
+    if space._is_partial and rule is not FIT and leaves_of(space).paths:
+        unstack(space, batch)  # This lifts each row, which may stand for no member.
     return batch
-
-
-def require_members(space: Space[Any], batch: Any) -> None:
-    """Refuse a batch of the built-in's members that holds a row which `space` leaves out."""
-    if space._is_partial:
-        unstack(space, batch)
 
 
 def sample_batch(space: Space[Any], rng: Generator, n: int) -> Any:

@@ -1,49 +1,70 @@
-"""`Text`: strings over a set of characters."""
+"""`Text`: strings over a set of characters, or over all of Unicode."""
 
-from collections.abc import Callable, Iterable, Sequence
+import functools
+import sys
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-import numpy as np
 from numpy.random import Generator
 
 from fehu_py import value
 from fehu_py._core.arguments import Integer
-from fehu_py._core.errors import ElementError, EmptyMaskError, describe
-from fehu_py._core.numbers import FIT, MEMBER, Array, Rule
-from fehu_py._core.rng import random_letters, random_remainders
+from fehu_py._core.errors import ArgumentError, ElementError, EmptyMaskError, describe
+from fehu_py._core.numbers import FIT, MEMBER, Rule
+from fehu_py._core.rng import random_remainders
 from fehu_py.spaces import numbering
-from fehu_py.spaces.base import Draw, Writes, expect_variant
+from fehu_py.spaces.alphabets import ANY_UNICODE, Alphabet, Charset
+from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.masks import Categories, nested_masks
-from fehu_py.spaces.ragged import Ragged
+from fehu_py.spaces.view import Characters, View
 from fehu_py.spec import TextSpec
 from fehu_py.spec.leaves import DEFAULT_CHARSET
 from fehu_py.value import Value
 
+# Spaces with one charset share its tables, which keeps building a Text quick.
+_alphabet_of = functools.lru_cache(maxsize=64)(Charset)
 
-class Text(Ragged[str]):
+
+class Text(Space[str]):
     """Strings of `min_length` to `max_length` characters from `charset`.
 
-    The default charset is a-z, A-Z, 0-9 and space. Its order decides the flat layout; a set is
-    sorted. A mask is a pair: a length or None, and a mask over the charset or None.
+    A mask is a pair: a length or None, and a mask over the charset or None.
+
+    Args:
+        max_length: The most characters, or None for no bound.
+        min_length: The fewest characters.
+        charset: The allowed characters, by default a-z, A-Z, 0-9 and space. Their order decides
+            the flat layout, and a set is sorted. None allows any Unicode but lone surrogates.
 
     >>> Text(8, charset="acgt").sample(mask=(3, [0, 1, 0, 0]))
     'ccc'
+    >>> "Hello, world." in Text(None, charset=None)
+    True
     """
+
+    __slots__ = ("_allows", "_alphabet", "_longest", "_shortest")
 
     _spec: TextSpec
 
     def __init__(
         self,
-        max_length: Integer = 64,
+        max_length: Integer | None = 64,
         *,
         min_length: Integer = 0,
-        charset: Iterable[str] = DEFAULT_CHARSET,
+        charset: Iterable[str] | None = DEFAULT_CHARSET,
     ) -> None:
         super().__init__(TextSpec(max_length, min_length, charset))
-        self._shortest, self._longest = self._spec.min_length, self._spec.max_length
+
+    def _derive_attributes(self) -> None:
+        super()._derive_attributes()
+        spec = self._spec
+        self._shortest = spec.min_length
+        self._longest = sys.maxsize if spec.max_length is None else spec.max_length
+        self._alphabet: Alphabet = _alphabet_of(spec.charset) if spec.charset else ANY_UNICODE
+        self._allows = self._alphabet.allows
 
     @property
     def spec(self) -> TextSpec:
@@ -51,9 +72,9 @@ class Text(Ragged[str]):
         return self._spec
 
     @property
-    def max_length(self) -> int:
-        """The most characters in a member."""
-        return self._longest
+    def max_length(self) -> int | None:
+        """The most characters in a member, or None for no bound."""
+        return self._spec.max_length
 
     @property
     def min_length(self) -> int:
@@ -61,32 +82,29 @@ class Text(Ragged[str]):
         return self._shortest
 
     @property
-    def charset(self) -> str:
-        """The allowed characters, in order."""
+    def charset(self) -> str | None:
+        """The allowed characters in order, or None for any Unicode."""
         return self._spec.charset
+
+    @property
+    def character_set(self) -> frozenset[str] | None:
+        """`charset` as a set, as Gymnasium has it."""
+        return None if self.charset is None else frozenset(self.charset)
+
+    @property
+    def is_np_flattenable(self) -> bool:
+        """False if there is no `max_length`."""
+        return self._is_finite()
 
     @cached_property
     def _lengths(self) -> Lengths:
-        return Lengths(self._shortest, self._longest)
-
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {char: position for position, char in enumerate(self.charset)}
-
-    @cached_property
-    def _spells(self) -> Callable[[str], bool]:
-        """Say whether every character of a string is in the charset."""
-        if (allowed := self._ascii) is None:
-            return frozenset(self.charset).issuperset
-        # A table that marks foreign bytes with 1. `translate` would build one on every call.
-        marks = bytes([byte not in allowed for byte in range(256)])
-        return lambda x: x.isascii() and 1 not in x.encode().translate(marks)
+        return Lengths(self._shortest, self.max_length)
 
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
         # A miss needs no message.
         if type(x) is str:
-            return self._shortest <= len(x) <= self._longest and self._spells(x)
+            return self._shortest <= len(x) <= self._longest and self._allows(x)
         return super().contains(x)
 
     def _admit(self, x: Any, rule: Rule) -> str:
@@ -95,52 +113,38 @@ class Text(Ragged[str]):
                 raise ElementError(f"expected a string, got {describe(x)}")
             x = str.__str__(x)
         text: str = x
-        if rule is FIT or self.contains(text):
+        if (self._shortest <= len(text) <= self._longest and self._allows(text)) or rule is FIT:
             return text
         self._lengths.require(len(text))
-        position = next(i for i, char in enumerate(text) if char not in self._positions)
-        raise ElementError(f"the character {text[position]!r} is not in the charset", (position,))
-
-    @cached_property
-    def _code_points(self) -> Array:
-        return np.frombuffer(self.charset.encode("utf-32-le"), "<u4")
-
-    @cached_property
-    def _ascii(self) -> bytes | None:
-        """The charset as bytes, which are checked and drawn several times faster, if it has any."""
-        return self.charset.encode() if self.charset.isascii() else None
-
-    def _spell(self, positions: Array) -> str:
-        """Return the string of the characters at these positions in the charset."""
-        return self._code_points[positions].tobytes().decode("utf-32-le")
+        position = next(i for i, char in enumerate(text) if not self._allows(char))
+        fault = "is not in the charset" if self.charset else "is a lone surrogate"
+        raise ElementError(f"the character {text[position]!r} {fault}", (position,))
 
     def _sample(self, rng: Generator) -> str:
-        return self._any_text(rng, self._lengths.draw(rng))
-
-    def _any_text(self, rng: Generator, length: int) -> str:
-        if self._ascii is not None:
-            return random_letters(rng, self._ascii, length).decode()
-        return self._spell(random_remainders(rng, len(self.charset), (length,)))
+        return self._alphabet.draw(rng, self._lengths.draw(rng))
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[str]:
+        if self.max_length is None:
+            return super()._sample_many(rng, n)
         lengths = self._shortest + random_remainders(rng, self._longest - self._shortest + 1, (n,))
         ends = list(accumulate(lengths.tolist(), initial=0))
-        text = self._any_text(rng, ends[-1])
+        text = self._alphabet.draw(rng, ends[-1])
         return [text[start:end] for start, end in pairwise(ends)]
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[str]:
         length_mask, char_mask = nested_masks(mask, 2, weighted, "a length and the characters'")
-        characters = None
-        has_items = True
-        try:
-            if char_mask is not None:
-                characters = Categories(char_mask, len(self.charset), weighted)
-        except EmptyMaskError:
-            has_items = False
+        alphabet, has_items = self._alphabet, True
+        draw_text = alphabet.draw
+        if char_mask is not None:
+            if not isinstance(alphabet, Charset):
+                raise ArgumentError("a Text with no charset takes None as the characters' mask")
+            try:
+                draw_positions = Categories(char_mask, alphabet.size, weighted).draw_indices
+                draw_text = lambda rng, length: alphabet.spell(draw_positions(rng, length))  # noqa: E731
+            except EmptyMaskError:
+                has_items = False
         draw_length = self._lengths.masked(length_mask, has_items=has_items, weighted=weighted)
-        if characters is None:
-            return lambda rng: self._any_text(rng, draw_length(rng))
-        return lambda rng: self._spell(characters.draw_indices(rng, draw_length(rng)))
+        return lambda rng: draw_text(rng, draw_length(rng))
 
     def _pack(self, x: str) -> Value:
         return value.String(x)
@@ -149,37 +153,47 @@ class Text(Ragged[str]):
         return self._admit(expect_variant(v, value.String).value, MEMBER)
 
     def _edge_values(self, thorough: bool) -> list[Value]:
-        first, longer = self.charset[0], min(self._shortest + 1, self._longest)
-        edges = [first * self._shortest, first * longer]
+        letters, longer = self._alphabet.examples, min(self._shortest + 1, self._longest)
+        edges = [letters[0] * self._shortest, letters[0] * longer]
         if thorough:
-            every_character = self.charset * (self._longest // len(self.charset) + 1)
-            edges += [every_character[: self._longest], self.charset[-1] * longer]
+            longest = self._longest if self._is_finite() else self._shortest + len(letters)
+            every_letter = letters * (longest // len(letters) + 1)
+            edges += [every_letter[:longest], letters[-1] * longer]
         return [value.String(edge) for edge in edges]
 
     def _near_miss_values(self) -> list[Value]:
-        first = self.charset[0]
-        misses = [first * (self._longest + 1)]
+        first, foreign = self._alphabet.examples[0], self._alphabet.foreign
+        misses = [first * (self._longest + 1)] if self._is_finite() else []
         if self._shortest:
             misses.append(first * (self._shortest - 1))
-        candidates = (chr(code) for code in range(0x21, 0xD800))
-        foreign = next((char for char in candidates if char not in self._positions), None)
         if self._longest and foreign:
             misses.append(foreign + first * (self._shortest - 1))
         return [*map(value.String, misses), value.Null()]
 
-    def _count_members(self) -> int:
-        return numbering.count_words(len(self.charset), self._shortest, self._longest)
+    def _is_finite(self) -> bool:
+        return self.max_length is not None
+
+    def _count_members(self) -> int | None:
+        if not self._is_finite():
+            return None
+        return numbering.count_words(self._alphabet.size, self._shortest, self._longest)
 
     def _member_index(self, x: str) -> int:
-        letters = [self._positions[char] for char in x]
-        return numbering.word_index(letters, len(self.charset), self._shortest)
+        letters = list(map(self._alphabet.position, x))
+        return numbering.word_index(letters, self._alphabet.size, self._shortest)
 
     def _member_at(self, i: int) -> str:
-        letters = numbering.word_at(i, len(self.charset), self._shortest)
-        return "".join([self.charset[letter] for letter in letters])
+        letters = numbering.word_at(i, self._alphabet.size, self._shortest)
+        return "".join(map(self._alphabet.character, letters))
 
-    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Any:
-        # Plain strings need no conversion.
-        if set(map(type, rows)) == {str}:
-            return tuple(rows)
-        return super()._stack_rows(rows, out, writes)
+    def _make_view(self) -> View:
+        return Characters(self, self._spec, self._shortest, self.max_length, self.charset)
+
+    def _element_classes(self) -> set[type]:
+        return {str}
+
+    # OLD-HOOKS-BEGIN
+    _code_points: Any = property(lambda self: self._alphabet._code_points)
+    _spells: Any = property(lambda self: self._allows)
+    _spell: Any = property(lambda self: self._alphabet.spell)
+    # OLD-HOOKS-END

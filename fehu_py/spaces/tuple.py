@@ -9,10 +9,10 @@ import numpy as np
 
 from fehu_py import value
 from fehu_py._core.arguments import ordered_argument
-from fehu_py._core.errors import ElementError, describe
+from fehu_py._core.errors import ArgumentTypeError, ElementError, describe
 from fehu_py._core.numbers import plain_items
 from fehu_py.spaces.base import Space, expect_variant, space_argument
-from fehu_py.spaces.product import Product
+from fehu_py.spaces.product import ProductSpace
 from fehu_py.spec import TupleSpec
 from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
@@ -28,7 +28,7 @@ G = TypeVar("G")
 H = TypeVar("H")
 
 
-class Tuple(Product[T]):
+class Tuple(ProductSpace[T]):
     """Tuples with one element from each space. It takes the spaces, or one iterable of them.
 
     Up to eight spaces, mypy knows the type at each position.
@@ -37,6 +37,8 @@ class Tuple(Product[T]):
     >>> Tuple(Discrete(2), Text()).check([1, "hi"]).unwrap()
     (1, 'hi')
     """
+
+    __slots__ = ()
 
     _spec: TupleSpec
 
@@ -114,11 +116,14 @@ class Tuple(Product[T]):
         *more: Space[Any],
     ) -> None: ...
     @overload
-    def __init__(self: Tuple[tuple[Any, ...]], spaces: Iterable[Space[Any]], /) -> None: ...
-    def __init__(self, *spaces: Any) -> None:
-        children = spaces_argument(spaces)
-        spec = TupleSpec([child._spec for child in children])
-        super().__init__(spec, range(len(children)), children)
+    def __init__(self: Tuple[tuple[Any, ...]], spaces: Iterable[Space[Any]]) -> None: ...
+    def __init__(self, *parts: Any, spaces: Any = None) -> None:
+        children = spaces_argument(parts, spaces)
+        super().__init__(TupleSpec([child._spec for child in children]), children)
+
+    def _derive_attributes(self) -> None:
+        super()._derive_attributes()
+        self._steps = range(len(self._subspaces))
 
     @property
     def spec(self) -> TupleSpec:
@@ -146,6 +151,11 @@ class Tuple(Product[T]):
         length = len(self._subspaces)
         return x if type(x) is tuple and len(x) == length else sized_tuple(x, length)
 
+    _split_to_send = _split
+
+    def _element_classes(self) -> set[type]:
+        return {tuple}
+
     def _split_mask(self, mask: Any) -> Sequence[Any]:
         # The rows of one array serve as the masks of equal spaces.
         return self._split(list(mask) if isinstance(mask, np.ndarray) and mask.ndim else mask)
@@ -163,7 +173,7 @@ class Tuple(Product[T]):
         return value.List(parts)
 
     def _with_part(self, v: value.List, position: int, part: Value) -> Value:
-        return v._with_item(position, part)
+        return v.with_item(position, part)
 
     def _misshapen_values(self, v: value.List) -> list[Value]:
         if not v.items:
@@ -183,8 +193,12 @@ def sized_tuple(x: Any, length: int) -> Sequence[Any]:
     return x
 
 
-def spaces_argument(spaces: tuple[Any, ...]) -> tuple[Space[Any], ...]:
-    """Read arguments that are either spaces or one iterable of them."""
+def spaces_argument(spaces: tuple[Any, ...], by_name: object = None) -> tuple[Space[Any], ...]:
+    """Read arguments that are either spaces or one iterable of them, perhaps as `spaces=`."""
+    if by_name is not None:
+        if spaces:
+            raise ArgumentTypeError("give the spaces either by position or as spaces=, not both")
+        spaces = ordered_argument("spaces", by_name)
     if len(spaces) == 1 and not isinstance(spaces[0], Space) and isinstance(spaces[0], Iterable):
         spaces = ordered_argument("spaces", spaces[0])
     for position, space in enumerate(spaces):

@@ -67,7 +67,7 @@ def copies_are_equal_and_hold_no_numpy_internals(space):
     x = space.sample(rng=np.random.default_rng(2))
     assert x in space  # Fills the caches, which must stay out of the pickle.
     data = pickle.dumps(space)
-    assert b"numpy" not in data
+    assert b"numpy." not in data
     for twin in (pickle.loads(data), copy.copy(space), copy.deepcopy(space)):
         assert twin == space
         assert hash(twin) == hash(space)

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from fehu_py import value
-from fehu_py._core.errors import BoxBoundError, ElementError
+from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import core_of, operand
 from fehu_py._core.numbers import (
     CAST,
@@ -24,12 +24,15 @@ from fehu_py._core.numbers import (
     to_array,
 )
 from fehu_py.spaces import numbering
-from fehu_py.spaces.array_rows import rows_length, stack_arrays
-from fehu_py.spaces.base import Space, Writes, expect_variant, out_of_bounds
+from fehu_py.spaces.base import expect_variant
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.numeric.bounds_checks import BoundsTest, choose_bounds_test, inside
 from fehu_py.spaces.numeric.clipping import refuse_nan, saturate
+from fehu_py.spaces.numeric.column import NumericSpace
+from fehu_py.spaces.numeric.overshoot import first_overshoot, mend
 from fehu_py.spaces.numeric.samplers import ArraySampler, choose_sampler, table_sampler
+from fehu_py.spaces.view import Numbers, View
+from fehu_py.spec import BoxSpec
 from fehu_py.spec.bounds import spans
 from fehu_py.spec.leaves import ArraySpec
 from fehu_py.value import Value
@@ -45,28 +48,21 @@ else:
 _ndarray = np.ndarray
 
 
-class ArraySpace(Space[NDArray[ScalarT]]):
+class ArraySpace(NumericSpace[NDArray[ScalarT]]):
     """Arrays of one shape and dtype, with each item between its inclusive bounds."""
+
+    __slots__ = ("_draw_one", "_open_sides", "_within")
 
     _spec: ArraySpec
 
-    def __init__(self, spec: ArraySpec) -> None:
-        super().__init__(spec)
-        self._shape = spec.shape
-        self._start_plans()
-
-    def _start_plans(self) -> None:
-        self._dtype: np.dtype[Any] = self._spec.dtype
+    def _derive_attributes(self) -> None:
+        super()._derive_attributes()
+        self._shape, self._dtype = self._spec.shape, self._spec.dtype
+        # Only the Boxes that stand for a Float, or for a batch of one, have an open bound.
+        self._open_sides = False, False
         # Chosen on first use. A cached property would be slower to read, on every call.
         self._within: BoundsTest | None = None
         self._draw_one: ArraySampler | None = None
-
-    @classmethod
-    def _of(cls, spec: ArraySpec) -> Self:
-        """Make the space of a spec that has already been checked."""
-        space = cls.__new__(cls)
-        ArraySpace.__init__(space, spec)
-        return space
 
     @property
     def shape(self) -> Shape:
@@ -87,16 +83,6 @@ class ArraySpace(Space[NDArray[ScalarT]]):
     def high(self) -> NDArray[ScalarT]:
         """The largest value of each item, read-only."""
         return self._spec.high.view()
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        # A copy of a dtype would fail the fast paths' test by `is`.
-        del state["_dtype"], state["_within"], state["_draw_one"]
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._start_plans()
 
     def _choose_within(self) -> BoundsTest:
         self._within = choose_bounds_test(self._spec.low, self._spec.high)
@@ -128,17 +114,21 @@ class ArraySpace(Space[NDArray[ScalarT]]):
         return (self._within or self._choose_within())(array)
 
     def _admit(self, x: Any, rule: Rule) -> Array:
+        array: Array = x
         if type(x) is not _ndarray or x.dtype is not self._dtype or x.shape != self._shape:
-            x = to_array(x, self._dtype, self._shape, rule)
-        if rule is FIT or (self._within or self._choose_within())(x):
-            return x  # type: ignore[no-any-return]
+            array = to_array(x, self._dtype, self._shape, rule)
+        if rule is FIT or (self._within or self._choose_within())(array):
+            return array.copy() if rule.copies else array
         low, high = self._spec.low, self._spec.high
-        index = first_index(~inside(x, low, high))
-        number = x[index]
-        if number != number:
-            raise ElementError("NaN is never a member", index)
-        reason = out_of_bounds(number, low[index], high[index], is_below=number < low[index])
-        raise (BoxBoundError if self._spec.kind == "Box" else ElementError)(reason, index)
+        if isinstance(self._spec, BoxSpec):
+            return mend(array, x, low, high, rule, self._open_sides)
+        raise ElementError(*first_overshoot(array, low, high, ~inside(array, low, high)))
+
+    def _make_view(self) -> View:
+        return Numbers(self, self._spec)
+
+    def _element_classes(self) -> set[type]:
+        return {np.ndarray}
 
     def _sample(self, rng: Generator) -> Array:
         return (self._draw_one or self._choose_draw_one())(rng, self._shape)
@@ -225,22 +215,9 @@ class ArraySpace(Space[NDArray[ScalarT]]):
         numbers = [low + digit for low, digit in zip(lows, digits, strict=True)]
         return np.array(numbers, self._dtype).reshape(self._shape)
 
-    def _batch_length(self, batch: Any) -> int:
-        return rows_length(batch, self._shape)
-
-    @cached_property
-    def _length_evidence(self) -> int:
-        return 1 if 0 in self._shape else 2
-
-    def _stack_rows(self, rows: Sequence[Any], out: Any, writes: Writes) -> Array:
-        return stack_arrays(rows, self._dtype, self._shape, out, writes)
-
-    def _unstack_rows(self, batch: Any, n: int) -> Iterator[Array]:
-        return self._rows(to_array(batch, self._dtype, (n, *self._shape), FIT))
-
-    def _rows(self, batch: Array) -> Iterator[Array]:
+    def _rows(self, column: Array) -> Iterator[Array]:
         # Iterating over one axis would give NumPy scalars, where the elements are 0-d arrays.
-        return iter(batch) if self._shape else (batch[i, ...] for i in range(len(batch)))
+        return iter(column) if self._shape else (column[i, ...] for i in range(len(column)))
 
 
 def _step(start: Array, toward: Array) -> Array:

@@ -36,7 +36,7 @@ def choose_bounds_test(low: Array, high: Array) -> BoundsTest:
     lowest, highest = lows.item(), highs.item()
     if (lowest, highest) == INT_RANGES.get(low.dtype):
         return _always
-    if low.dtype.itemsize == 1 and low.size <= _FEW_BYTES:
+    if low.dtype.kind in "iu" and low.dtype.itemsize == 1 and low.size <= _FEW_BYTES:
         return _few_bytes(np.arange(lowest, highest + 1).astype(low.dtype).tobytes())
     # With no upper bound, NumPy has half the work.
     if low.size <= (_TINY if highest < np.inf else _TINY // 2) and low.ndim == 1:

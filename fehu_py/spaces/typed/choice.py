@@ -4,7 +4,7 @@ import contextlib
 import enum
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, TypeVar, overload
+from typing import Any, ClassVar, TypeVar, overload
 
 import attrs
 import numpy as np
@@ -16,12 +16,16 @@ from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, Rule, foreign_array
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.same_data import compared_fields
 from fehu_py.spaces.typed.derived import Derived
-from fehu_py.spaces.typed.option_indices import OptionIndices
+from fehu_py.spaces.typed.option_indices import indices_for
+from fehu_py.spaces.view import Conversion, View
 from fehu_py.spec import DiscreteSpec
 from fehu_py.spec.spelling import spell_call, spell_items
 
 T = TypeVar("T")
+
+_SCALARS = (bool, int, float, str)
 
 
 class Choice(Derived[T, int]):
@@ -35,7 +39,10 @@ class Choice(Derived[T, int]):
     (True, False, 2)
     """
 
+    __slots__ = ("_has_own_labels", "_options")
+
     _spec: DiscreteSpec
+    _arguments: ClassVar[dict[str, Any]] = {"_options": (), "_has_own_labels": False}
 
     @overload
     def __init__(self, options: type[T], *, labels: Iterable[str] | None = None) -> None: ...
@@ -52,11 +59,15 @@ class Choice(Derived[T, int]):
             if (first := self._find(option)) != index:
                 fault = "is not equal to itself" if first is None else f"repeats options[{first}]"
                 raise ArgumentError(f"options[{index}] {fault}")
-        if any(isinstance(option, enum.Enum) for option in self._options):
-            super().__init__(OptionIndices(self._options, labels))
-        else:
-            super().__init__(Discrete(len(self._options), labels=labels))
-        self._is_partial = False  # `_sample` is overridden only to skip the conversions.
+        super().__init__(Discrete(len(self._options), labels=labels))
+
+    def _derive_attributes(self) -> None:
+        self._subspaces = (indices_for(self._spec, self._keys, self._options),)
+        setattr(self, "_Derived__partial", False)  # noqa: B010  # `_sample` only saves time.
+        super()._derive_attributes()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_subspaces": ()}  # The options determine the base.
 
     @property
     def spec(self) -> DiscreteSpec:
@@ -94,11 +105,11 @@ class Choice(Derived[T, int]):
         return [_key(option) for option in self._options]
 
     @cached_property
-    def _by_key(self) -> dict[object, int]:
-        indices: dict[object, int] = {}
+    def _by_key(self) -> dict[object, list[int]]:
+        """The indices of the options, under a hashable summary of each that equal ones share."""
+        indices: dict[object, list[int]] = {}
         for index, key in enumerate(self._keys):
-            with contextlib.suppress(TypeError):
-                indices.setdefault(key, index)
+            indices.setdefault(_summary(key), []).append(index)
         return indices
 
     @cached_property
@@ -109,10 +120,10 @@ class Choice(Derived[T, int]):
         key = _key(x, self._largest_option)
         if isinstance(key, float) and key != key:
             return None
-        try:
-            return self._by_key.get(key)
-        except TypeError:  # It cannot be hashed, as a mutable dataclass cannot.
-            return next((i for i, known in enumerate(self._keys) if _equal(key, known)), None)
+        for index in self._by_key.get(_summary(key), ()):
+            if _equal(key, self._keys[index]):
+                return index
+        return None
 
     def _index(self, x: object, rule: Rule) -> int:
         # Enum members, and whatever `sample` gave, are the options themselves.
@@ -123,6 +134,13 @@ class Choice(Derived[T, int]):
                 index = self._find(foreign_array(x))
             if index is None or (rule is MEMBER and _has_float_for_int(_key(x), self._keys[index])):
                 options = printable(spell_items(self.labels))[:200]
+                sort = type(x).__name__ if type(x) in (str, int) else None
+                if sort and (classes := self._element_classes()).isdisjoint([type(x)]):
+                    wanted = printable(" or ".join(sorted(cls.__name__ for cls in classes)))
+                    raise ElementError(
+                        f"the {sort} {describe(x)} is not one of the options, "
+                        f"which are of type {wanted}: {options}"
+                    )
                 raise ElementError(f"{describe(x)} is not one of the options: {options}")
         return index
 
@@ -144,8 +162,16 @@ class Choice(Derived[T, int]):
     def _sample(self, rng: Generator) -> T:
         return self._options[random_below(rng, len(self._options))]
 
-    def _type_key(self) -> Hashable:
-        return _OptionsKey(self._keys)
+    def _make_view(self) -> View:
+        # Each of these conversions is exact, so neither needs to try the other.
+        conversion = Conversion(self._to_base, self._from_base)
+        return attrs.evolve(self.base._view, conversion=conversion)
+
+    def _type_key(self) -> object:
+        return Choice, self._keys
+
+    def _element_classes(self) -> set[type]:
+        return set(map(type, self._options))
 
 
 @attrs.frozen
@@ -163,13 +189,6 @@ def _equal(a: object, b: object) -> bool:
         return False
 
 
-@attrs.frozen
-class _OptionsKey:
-    """Stands for the element type of a Choice."""
-
-    keys: list[object] = attrs.field(eq=attrs.cmp_using(eq=_equal), hash=False)
-
-
 def _key(x: object, largest: float = math.inf) -> object:
     """Compare numbers by value, lists and arrays as tuples, and Enum members only as themselves."""
     if type(x) in INTEGER_TYPES:  # The usual action needs none of the slower tests below.
@@ -185,6 +204,25 @@ def _key(x: object, largest: float = math.inf) -> object:
     if isinstance(x, Mapping):
         return {key: _key(item, largest) for key, item in x.items()}
     return x
+
+
+def _summary(key: object) -> Hashable:
+    """Return what can be hashed of a key. Without it, unhashable options take quadratic time."""
+    with contextlib.suppress(TypeError):
+        hash(key)
+        return key
+    if isinstance(key, np.ndarray):
+        key = _key(key)
+    elif isinstance(key, set):
+        return frozenset(key)
+    if isinstance(key, list | tuple):
+        return tuple(map(_summary, key))
+    if isinstance(key, Mapping):
+        return frozenset([(name, _summary(item)) for name, item in key.items()])
+    if (names := compared_fields(key)) is None:
+        attributes = getattr(key, "__dict__", {})  # Equal objects nearly always agree in these.
+        return frozenset([(name, x) for name, x in attributes.items() if type(x) in _SCALARS])
+    return tuple([_summary(getattr(key, name, None)) for name in names])
 
 
 def _size(key: object) -> int:

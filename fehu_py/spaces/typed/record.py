@@ -1,116 +1,322 @@
-"""`record`: a Dict whose elements are instances of the user's class, so mypy knows each field."""
+"""`Record`: a Dict whose elements are instances of the user's class."""
 
-import dataclasses
-import typing
-from collections.abc import Mapping
-from typing import Any, TypeVar, overload
+import inspect
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
-import attrs
+import numpy as np
+from numpy.random import Generator
 
+from fehu_py import value
 from fehu_py._core.errors import (
-    ArgumentError,
-    ArgumentTypeError,
+    ElementError,
+    FehuError,
+    UnsupportedSpaceError,
     describe,
+    describe_exception,
+    located,
     printable,
 )
-from fehu_py.spaces.base import Space, space_argument
-from fehu_py.spaces.dict import Dict
-from fehu_py.spaces.typed.record_spaces import GuardedRecord, Record
+from fehu_py._core.numbers import MEMBER, PASS, Rule
+from fehu_py._core.result import Ok
+from fehu_py.spaces.base import Draw, Space
+from fehu_py.spaces.caching import cached_property
+from fehu_py.spaces.dict import Keyed, tuple_getter
+from fehu_py.spaces.numeric.masks import accepting_sampler, draw_accepted
+from fehu_py.spaces.same_data import same_data
+from fehu_py.spaces.typed.record_class import class_doc, has_properties, read_class
+from fehu_py.spaces.view import RecordNotes
+from fehu_py.spec.spelling import spell_items
+from fehu_py.value import Value
 
 T = TypeVar("T")
 
+# How far a constructor moved a field, as a share of its size. Rounding counts as the least move.
+_ROUNDING = math.ulp(0.0)
+# Normalising a tiny vector takes a third pass. Any larger second move is a rescaling.
+_LARGEST_SECOND_MOVE = 0.25
+_MOST_REBUILDS = 3
+# To number the members of a class that may refuse some, each combination must be tried.
+_MOST_COMBINATIONS_TRIED = 2**16
 
-@attrs.frozen(repr=False)
-class _Placeholder:
-    space: Space[Any]
+
+class _Rebuilt(NamedTuple):
+    """A new instance, and the field that the constructor moved furthest, if it moved any."""
+
+    instance: Any
+    field: str | None = None
+    move: float = 0.0
+
+
+class Record(Keyed[T]):
+    """The space that `record` and `space_of` make for a class whose instances are not dicts.
+
+    If the class runs code of its own as it is built, it may refuse or change a field. Such a
+    record is *guarded*: it tries the constructor before it lets an element travel.
+
+    Args:
+        cls: The class of the elements.
+        spaces: The space of each field that the constructor takes.
+        field_docs: A description of some of the fields, for `json_schema`.
+    """
+
+    __slots__ = ("_about", "_class", "_field_docs", "_is_guarded", "_keywords")
+
+    _arguments: ClassVar[dict[str, Any]] = {"_class": None, "_field_docs": None}
+
+    def __init__(
+        self,
+        cls: type[T],
+        spaces: Mapping[str, Space[Any]],
+        field_docs: Mapping[str, str] | None = None,
+    ) -> None:
+        self._class, self._field_docs = cls, field_docs
+        super().__init__(dict(sorted(spaces.items())))
+
+    def _derive_attributes(self) -> None:
+        super()._derive_attributes()
+        self._about = read_class(self._class)
+        self._keywords = [self._about.keywords.get(name, name) for name in self._steps]
+        self._is_builtin, self._is_guarded = False, not self._about.is_plain
+        self._is_partial |= self._is_guarded
+
+    @property
+    def _name(self) -> str:
+        return printable(self._class.__name__)
 
     def __repr__(self) -> str:
-        return f"<field({self.space!r}): a placeholder for record(...) to read, not an element>"
+        fields = (f"{name}={space!r}" for name, space in self._by_key.items())
+        return f"record({spell_items([self._name, *fields])})"
 
+    def _type_key(self) -> object:
+        return self._class, super()._type_key()
 
-def field(space: Space[T]) -> T:
-    """Stand for an element of `space` in the template that `record` reads.
+    def _element_classes(self) -> set[type]:
+        return {self._class}
 
-    To mypy the result is an element. At run time it is a placeholder.
-    """
-    return _Placeholder(space_argument("space", space))  # type: ignore[return-value]
+    def _typed_over(self, subspaces: list[Space[Any]]) -> Space[Any]:
+        return Record(self._class, dict(zip(self._steps, subspaces, strict=True)), self._field_docs)
 
-
-@overload
-def record(cls: type[T], /, **spaces: Space[Any]) -> Space[T]: ...
-@overload
-def record(template: T, /) -> Space[T]: ...
-def record(template: Any, /, **spaces: Space[Any]) -> Space[Any]:
-    """Make the space of a TypedDict, attrs class, dataclass or NamedTuple.
-
-    Pass an instance that holds a `field(space)` in each field, and mypy checks them all. A class
-    with validators or converters would choke on those: pass the class, and the spaces by name.
-    The spec is that of the sorted `Dict` with the same fields.
-
-    >>> from typing import NamedTuple
-    >>> from fehu_py import Discrete
-    >>> class Cell(NamedTuple):
-    ...     row: int
-    ...     column: int
-    >>> record(Cell(row=field(Discrete(1)), column=field(Discrete(1, start=4)))).sample()
-    Cell(row=0, column=4)
-    """
-    if isinstance(template, type):
-        return _from_class(template, spaces)
-    if spaces:
-        raise ArgumentTypeError("record takes spaces by name only after a class, not a template")
-    if isinstance(template, dict):
-        return Dict({key: _read_field(key, item) for key, item in template.items()}, sort_keys=True)
-    names = _constructor_names(type(template))
-    fields = {name: _read_field(name, getattr(template, name)) for name in names}
-    return _record_of(type(template), fields)
-
-
-def _from_class(cls: type[Any], spaces: Mapping[str, Space[Any]]) -> Space[Any]:
-    # `typing.is_typeddict` does not know the TypedDict of typing_extensions.
-    is_typed_dict = issubclass(cls, dict) and hasattr(cls, "__required_keys__")
-    if is_typed_dict:
-        required, known = cls.__required_keys__, cls.__required_keys__ | cls.__optional_keys__
-    else:
-        required = known = set(_constructor_names(cls))
-    name = printable(cls.__name__)
-    if unknown := sorted(spaces.keys() - known):
-        raise ArgumentError(f"{name} has no field {describe(unknown[0])}")
-    if missing := sorted(required - spaces.keys()):
-        raise ArgumentError(f"the field {describe(missing[0])} of {name} needs a space")
-    return Dict(spaces, sort_keys=True) if is_typed_dict else _record_of(cls, spaces)
-
-
-def _record_of(cls: type[T], spaces: Mapping[str, Space[Any]]) -> Space[T]:
-    has_hooks = hasattr(cls, "__post_init__") or hasattr(cls, "__attrs_post_init__")
-    if attrs.has(cls):
-        has_hooks |= any(item.validator or item.converter for item in attrs.fields(cls))
-    return (GuardedRecord if has_hooks else Record)(cls, spaces, _constructor_names(cls))
-
-
-def _read_field(name: str, item: object) -> Space[Any]:
-    if isinstance(item, _Placeholder):
-        return item.space
-    if isinstance(item, dict) or (not isinstance(item, type) and _is_record_class(type(item))):
-        return record(item)
-    raise ArgumentTypeError(
-        f"the template's field {describe(name)} must be field(space), got {describe(item)}"
-    )
-
-
-def _is_record_class(cls: type[Any]) -> bool:
-    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
-    return is_named_tuple or attrs.has(cls) or dataclasses.is_dataclass(cls)
-
-
-def _constructor_names(cls: type[Any]) -> dict[str, str]:
-    """Map each field that the constructor takes to the keyword that it takes it by."""
-    if not _is_record_class(cls) or cls is _Placeholder:
-        raise ArgumentTypeError(
-            f"record needs a TypedDict, attrs class, dataclass or NamedTuple, got {describe(cls)}"
+    def _read_notes(self) -> RecordNotes:
+        name = self._class.__name__.partition("[")[0]  # pydantic names a generic "Pair[int]".
+        return RecordNotes(
+            name, class_doc(self._class), self._field_docs or {}, self._about.defaults
         )
-    if attrs.has(cls):
-        return {item.name: item.alias for item in attrs.fields(cls) if item.init}
-    if dataclasses.is_dataclass(cls):
-        return {item.name: item.name for item in dataclasses.fields(cls) if item.init}
-    return {name: name for name in typing.cast("Any", cls)._fields}
+
+    # Reading an instance, and copying it.
+
+    @cached_property
+    def _get_fields(self) -> Callable[[Any], Sequence[Any]]:
+        return tuple_getter(operator.attrgetter, self._steps)
+
+    def _split(self, x: Any) -> Sequence[Any]:
+        if not isinstance(x, self._class):
+            raise ElementError(f"expected an instance of {self._name}, got {describe(x)}")
+        try:
+            return self._get_fields(x)
+        except AttributeError as error:
+            raise ElementError(f"missing field {describe(error.name)}") from None
+
+    def _rejoin(self, x: T, parts: Sequence[Any], admitted: Sequence[Any], rule: Rule) -> T:
+        if (self._about.is_frozen or not rule.copies) and all(map(operator.is_, parts, admitted)):
+            return x
+        new: T = self._about.replace(x, self._steps, admitted)
+        if self._is_guarded and self._has_properties:
+            if (moved := self._compared(new, admitted)).field is not None:
+                raise ElementError(self._changes_each_time(), (moved.field,))
+        return new
+
+    @cached_property
+    def _has_properties(self) -> bool:
+        return has_properties(self._class, self._steps)
+
+    def _nearest(self, x: Any) -> T:
+        nearest = super()._nearest(x)
+        if type(x) is self._class:
+            return nearest
+        kept: T = self._about.replace(x, self._steps, self._split(nearest))
+        return kept
+
+    def _split_to_send(self, x: Any) -> Sequence[Any]:
+        if type(x) is self._class and not self._is_guarded:
+            try:  # `_split`, written out for the hot path.
+                return self._get_fields(x)
+            except AttributeError:
+                pass
+        parts = self._split(x)
+        if type(x) is not self._class:
+            raise ElementError(
+                f"this {printable(type(x).__name__)} would come back as a plain {self._name}: "
+                f"pass a {self._name}, or give the subclass a record of its own"
+            )
+        rebuilt = self._rebuild(parts)
+        if rebuilt.field is not None:
+            raise ElementError(self._changes_each_time(), (rebuilt.field,))
+        for name in self._about.computed:
+            if not same_data(getattr(x, name, None), getattr(rebuilt.instance, name, None)):
+                raise ElementError(
+                    f"this field would be lost, since the constructor of {self._name} does not "
+                    "take it: let it, or mark the field compare=False (in attrs, eq=False)",
+                    (name,),
+                )
+        return parts
+
+    # Building an instance.
+
+    @cached_property
+    def _by_position(self) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
+        """Put parts in the constructor's order, if it takes them so: that halves its time."""
+        try:
+            signature = inspect.signature(self._about.construct, follow_wrapped=False)
+        except (NameError, ValueError):  # From Python 3.14, it evaluates the annotations.
+            return None
+        parameters = signature.parameters.values()
+        names = [item.name for item in parameters if item.kind is item.POSITIONAL_OR_KEYWORD]
+        positions = {keyword: position for position, keyword in enumerate(self._keywords)}
+        if len(names) != len(parameters) or set(names) != positions.keys():
+            return None
+        return tuple_getter(operator.itemgetter, [positions[name] for name in names])
+
+    def _construct(self, parts: Sequence[Any]) -> T:
+        in_order = self._by_position
+        try:
+            if in_order is not None:
+                return self._class(*in_order(parts))
+            x: T = self._about.construct(**dict(zip(self._keywords, parts)))  # noqa: B905
+            return x
+        except Exception as error:
+            reason = f"{self._name} refused its fields: {describe_exception(error)}"
+            raise ElementError(reason) from error
+
+    def _join(self, parts: Sequence[Any]) -> T:
+        if not self._is_guarded:
+            return self._construct(parts)
+        # A class may clamp or normalise a field, but must keep the result if it gets that again.
+        for count in range(_MOST_REBUILDS):
+            rebuilt = self._rebuild(parts)
+            x: T = rebuilt.instance
+            if rebuilt.field is None:
+                return x
+            if count and rebuilt.move > _LARGEST_SECOND_MOVE:
+                break
+            parts = self._split(x)
+        raise UnsupportedSpaceError(self._changes_each_time(), (rebuilt.field or "",))
+
+    def _choose_join(self) -> Callable[[Sequence[Any]], T]:
+        return self._join if self._is_guarded else self._construct
+
+    def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[T]:
+        rows = list(zip(*columns, strict=True))
+        return iter(located(range(len(rows)), map(self._choose_join(), rows)))
+
+    def _changes_each_time(self) -> str:
+        return (
+            f"{self._name} changes this field each time that it is built, "
+            "so no copy would equal its original: convert it outside the class"
+        )
+
+    def _rebuild(self, parts: Sequence[Any]) -> _Rebuilt:
+        """Call the constructor on copies of the parts, which it might change in place."""
+        return self._compared(self._construct(self._each("_admit", parts, repeat(PASS))), parts)
+
+    def _compared(self, x: T, parts: Sequence[Any]) -> _Rebuilt:
+        """See whether `x` holds these parts. What only rounding moved is put back."""
+        fields = self._split(x)
+        moves = located(self._steps, map(self._move, self._subspaces, parts, fields))
+        if (furthest := max(moves, default=0.0)) > _ROUNDING:
+            return _Rebuilt(x, self._steps[moves.index(furthest)], furthest)
+        if furthest:
+            exact = self._each("_admit", parts, repeat(PASS))
+            kept = [exact[i] if move else fields[i] for i, move in enumerate(moves)]
+            x = self._about.replace(x, self._steps, kept)
+        return _Rebuilt(x)
+
+    def _move(self, space: Space[Any], before: Any, after: Any) -> float:
+        """Measure how far the class moved a field. Raises if it made it a non-member."""
+        if type(before) is type(after) and same_data(before, after):
+            return 0.0
+        packed = space._pack(space._admit(before, PASS))
+        try:
+            return _distance(packed, space._pack(space._admit(after, MEMBER)))
+        except ElementError as error:
+            reason = f"{self._name} made it a non-member: {error.reason}"
+            raise ElementError(reason, error.path) from None
+
+    # What a guarded class refuses is never drawn, listed or numbered.
+
+    def _sample(self, rng: Generator) -> T:
+        return draw_accepted(super()._sample, rng) if self._is_guarded else super()._sample(rng)
+
+    def _sample_many(self, rng: Generator, n: int) -> Sequence[T]:
+        return (
+            Space._sample_many(self, rng, n) if self._is_guarded else super()._sample_many(rng, n)
+        )
+
+    def _masked(self, mask: Any, weighted: bool) -> Draw[T]:
+        draw = super()._masked(mask, weighted)
+        return accepting_sampler(draw) if self._is_guarded else draw
+
+    def _edge_values(self, thorough: bool) -> list[Value]:
+        edges = super()._edge_values(thorough)
+        if not self._is_guarded:
+            return edges
+        return [
+            self._pack(found.value) for found in map(self.unpack, edges) if isinstance(found, Ok)
+        ]
+
+    @cached_property
+    def _kept_combinations(self) -> list[int]:
+        """The numbers of those combinations of the fields that the class keeps as they are."""
+        if (count := super()._count_members() or 0) > _MOST_COMBINATIONS_TRIED:
+            raise UnsupportedSpaceError(
+                f"{self._name} may refuse some of its {describe(count)} combinations of fields, "
+                "and the limit for trying them is 2**16: from_spec(space.spec) numbers them all"
+            )
+        return [i for i in range(count) if self._keeps(self._parts_at(i))]
+
+    @cached_property
+    def _kept_positions(self) -> dict[int, int]:
+        return {number: position for position, number in enumerate(self._kept_combinations)}
+
+    def _keeps(self, parts: Sequence[Any]) -> bool:
+        try:
+            return self._rebuild(parts).field is None
+        except FehuError:
+            return False
+
+    def _count_members(self) -> int | None:
+        if self._is_guarded and self._is_finite():
+            return len(self._kept_combinations)
+        return super()._count_members()
+
+    def _member_index(self, x: T) -> int:
+        number = super()._member_index(x)
+        return self._kept_positions[number] if self._is_guarded else number
+
+    def _member_at(self, i: int) -> T:
+        return super()._member_at(self._kept_combinations[i] if self._is_guarded else i)
+
+
+def _distance(a: Value, b: Value) -> float:
+    """Return 0 for equal values, how far apart their floats are, or infinity for other changes."""
+    match a, b:
+        case _ if a == b:
+            return 0.0
+        case (value.FloatArray(), value.FloatArray()) | (value.Float(), value.Float()):
+            x, y = (np.asarray(value.to_python(v)) for v in (a, b))
+            if x.shape != y.shape:
+                return math.inf
+            with np.errstate(all="ignore"):
+                largest = np.abs(x[np.isfinite(x)], dtype=np.float64).max(initial=0)
+                move = float(np.abs(np.subtract(x, y, dtype=np.float64)[x != y]).max() / largest)
+            # Normalising a vector a second time still moves it a little.
+            return _ROUNDING if move <= max(1e-5, 4 * float(np.finfo(x.dtype).eps)) else move
+        case value.List(xs), value.List(ys) if len(xs) == len(ys):
+            return max(map(_distance, xs, ys))
+        case value.Dict(old), value.Dict(new) if old.keys() == new.keys():
+            return max(_distance(old[key], new[key]) for key in old)
+        case _:
+            return math.inf

@@ -1,0 +1,55 @@
+"""Lets pickles of release 0.1 open. They name private modules that have since moved or gone."""
+
+import importlib
+import sys
+import types
+from typing import Any
+
+from fehu_py._core.arguments import DTYPES
+from fehu_py._core.frozen_arrays import from_little_endian, stretch
+from fehu_py._core.numbers import Array, Shape
+
+# For each old module, the one that now has its classes. None stands for functions that a
+# bridge held, and that it now drops and plans again.
+_MOVED = {
+    "fehu_py.errors": "fehu_py",
+    "fehu_py.result": "fehu_py",
+    "fehu_py.frozen_arrays": "fehu_py",
+    "fehu_py.spaces.choice": "fehu_py",
+    "fehu_py.spaces.derived": "fehu_py",
+    "fehu_py.spaces.option_indices": "fehu_py",
+    "fehu_py.spaces.record_spaces": "fehu_py",
+    "fehu_py.transforms.shared_batch": "fehu_py",
+    "fehu_py.wire.writing": "fehu_py.wire",
+    "fehu_py.interop.gymnasium_envs": "fehu_py.interop.gymnasium",
+    "fehu_py.interop.gymnasium_vector": "fehu_py.interop.gymnasium",
+    "fehu_py.interop.gymnasium_elements": None,
+    "fehu_py.interop.gymnasium_stand_ins": None,
+    "fehu_py.wrappers.arcade": "fehu_py.wrappers.atari.arcade",
+    "fehu_py.wrappers.images": "fehu_py.wrappers.atari.images",
+    "fehu_py.wrappers.opencv": "fehu_py.wrappers.atari.opencv",
+}
+_RENAMED = {"GuardedRecord": "Record", "OptionIndices": "Discrete"}
+
+
+def _restore_array(data: bytes, dtype: str, core_shape: Shape, shape: Shape) -> Array:
+    return stretch(from_little_endian(data, DTYPES[dtype], core_shape), shape)
+
+
+class _OldModule(types.ModuleType):
+    """Stands in `sys.modules` under an old name, and imports nothing until a pickle asks."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name == "_restore":
+            return _restore_array
+        if (module := _MOVED[self.__name__]) is None:
+            return object
+        return getattr(importlib.import_module(module), _RENAMED.get(name, name))
+
+
+def install() -> None:
+    """Register the old names."""
+    for name in _MOVED:
+        sys.modules[name] = _OldModule(name)

@@ -1,0 +1,236 @@
+"""The core that OneOf, Union and Optional share: an element from one of several branches."""
+
+import bisect
+import itertools
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from fehu_py import value
+from fehu_py._core.errors import (
+    ArgumentError,
+    ElementError,
+    EmptyMaskError,
+    FehuError,
+    Path,
+    describe,
+    located,
+    under,
+)
+from fehu_py._core.numbers import CAST, FIT, MEMBER, Rule
+from fehu_py._core.rng import random_below
+from fehu_py.spaces.base import Draw, Space, expect_variant
+from fehu_py.spaces.caching import cached_property
+from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.numeric.masks import allows_nothing, mask_name, nested_masks
+from fehu_py.spaces.tuple import sized_tuple
+from fehu_py.spaces.view import Sum, View
+from fehu_py.spec import OneOfSpec, OptionalSpec
+from fehu_py.spec.spelling import spell_items
+from fehu_py.value import Value
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class SumSpace(Space[T]):
+    """A subclass says how an element shows its branch. The rest is here."""
+
+    __slots__ = ("_branches", "_labels", "_paths")
+
+    _spec: OneOfSpec | OptionalSpec
+    _branches: Sequence[Space[Any]]
+    _labels: tuple[str, ...] | None
+    # What goes in front of the path of an error in each branch.
+    _paths: Sequence[Path]
+
+    @abstractmethod
+    def _choose(self, x: Any, rule: Rule) -> tuple[int, Any]:
+        """Return the index of an element's branch, and its item there, unchecked."""
+
+    @abstractmethod
+    def _wrap(self, index: int, item: Any) -> T:
+        """Invert `_choose`."""
+
+    @abstractmethod
+    def _choose_value(self, v: Value) -> tuple[int, Value]:
+        """As `_choose`, for a value."""
+
+    @abstractmethod
+    def _wrap_value(self, index: int, item: Value) -> Value:
+        """Invert `_choose_value`."""
+
+    def _make_view(self) -> View:
+        branches, labels = self._branches, self._labels
+        return Sum(self, self._spec, branches, labels, self._paths, self._choose, self._wrap)
+
+    def _in_branch(self, index: int, hook: Callable[..., R], *arguments: object) -> R:
+        """Call a hook of one branch, and extend any error's path."""
+        try:
+            return hook(*arguments)
+        except FehuError as error:
+            error.under(*self._paths[index])
+            raise
+
+    def _admit(self, x: Any, rule: Rule) -> T:
+        index, item = self._choose(x, rule)
+        try:  # `_in_branch`, written out for the hot path.
+            return self._wrap(index, self._branches[index]._admit(item, rule))
+        except FehuError as error:
+            error.under(*self._paths[index])
+            raise
+
+    def _sample(self, rng: Generator) -> T:
+        index = random_below(rng, len(self._branches))
+        return self._wrap(index, self._branches[index]._sample(rng))
+
+    @cached_property
+    def _indices(self) -> Discrete:
+        return Discrete(len(self._branches))
+
+    def _sample_many(self, rng: Generator, n: int) -> Sequence[T]:
+        indices = self._indices._sample_many(rng, n)
+        items = {
+            index: iter(self._branches[index]._sample_many(rng, count))
+            for index, count in Counter(indices).items()
+        }
+        return [self._wrap(index, next(items[index])) for index in indices]
+
+    def _masked(self, mask: Any, weighted: bool) -> Draw[T]:
+        draws = []
+        for index, own in enumerate(self._branch_masks(mask, weighted)):
+            if isinstance(own, (bool, np.bool_)):
+                if not own:
+                    continue
+                own = None
+            try:
+                draws.append((index, self._branches[index]._draw_for(own, weighted)))
+            except EmptyMaskError:
+                continue
+            except FehuError as error:
+                error.under(self._labels[index] if self._labels else index)
+                raise
+        if not draws:
+            raise allows_nothing(weighted)
+
+        def draw(rng: Generator) -> T:
+            index, draw_item = draws[random_below(rng, len(draws))]
+            return self._wrap(index, draw_item(rng))
+
+        return draw
+
+    def _branch_masks(self, mask: Any, weighted: bool) -> Sequence[Any]:
+        labels = self._labels
+        if labels is None or not isinstance(mask, Mapping):
+            return nested_masks(mask, len(self._branches), weighted, "one for each branch")
+        for label in mask:
+            if label not in labels:
+                raise ArgumentError(
+                    f"{mask_name(weighted)} names the unknown branch {describe(label)}; "
+                    f"the branches are {spell_items(map(describe, labels))}"
+                )
+        return [mask.get(label) for label in labels]
+
+    def _pack(self, x: T) -> Value:
+        index, item = self._choose(x, FIT)
+        return self._wrap_value(index, self._in_branch(index, self._branches[index]._pack, item))
+
+    def _unpack(self, v: Value) -> T:
+        index, item = self._choose_value(v)
+        return self._wrap(index, self._in_branch(index, self._branches[index]._unpack, item))
+
+    def _edge_values(self, thorough: bool) -> list[Value]:
+        return [
+            self._wrap_value(index, edge)
+            for index, branch in enumerate(self._branches)
+            for edge in branch._some_edge_values(thorough)
+        ]
+
+    def _nearest(self, x: Any) -> T:
+        index, item = self._choose(x, FIT)
+        return self._wrap(index, self._in_branch(index, self._branches[index]._nearest, item))
+
+    @cached_property
+    def _first_indices(self) -> list[int]:
+        steps = self._labels or range(len(self._branches))
+        counts = located(steps, (branch._finite_count() for branch in self._branches))
+        return list(itertools.accumulate(counts, initial=0))
+
+    def _count_members(self) -> int | None:
+        return self._first_indices[-1] if self._is_finite() else None
+
+    def _member_index(self, x: T) -> int:
+        index, item = self._choose(x, MEMBER)
+        return self._first_indices[index] + self._branches[index]._member_index(item)
+
+    def _member_at(self, i: int) -> T:
+        index = bisect.bisect_right(self._first_indices, i) - 1
+        return self._wrap(index, self._branches[index]._member_at(i - self._first_indices[index]))
+
+
+class TaggedSum(SumSpace[T]):
+    """A sum whose spec is a OneOf's, and whose values are pairs of an index and an item."""
+
+    __slots__ = ()
+
+    _spec: OneOfSpec
+
+    def _derive_attributes(self) -> None:
+        super()._derive_attributes()
+        self._branches, self._labels = self._subspaces, self._spec.labels
+        self._paths = [(step,) for step in self._labels or [1] * len(self._branches)]
+
+    @property
+    def spec(self) -> OneOfSpec:
+        """The frozen description of this space's structure."""
+        return self._spec
+
+    @property
+    def spaces(self) -> tuple[Space[Any], ...]:
+        """The branches."""
+        return self._subspaces
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        """A name for each branch, or None."""
+        return self._labels
+
+    def __getitem__(self, branch: int | str) -> Space[Any]:
+        if isinstance(branch, str):
+            return dict(zip(self._labels or (), self._subspaces, strict=False))[branch]
+        return self._subspaces[branch]
+
+    def __iter__(self) -> Iterator[Space[Any]]:
+        return iter(self._subspaces)
+
+    def __len__(self) -> int:
+        return len(self._subspaces)
+
+    def _checked_index(self, index: object, rule: Rule) -> int:
+        try:
+            return self._indices._admit(index, CAST if rule is FIT else rule)
+        except ElementError as error:
+            raise ElementError(f"no such branch: {error.reason}", (0,)) from None
+
+    def _choose_value(self, v: Value) -> tuple[int, Value]:
+        tag, item = sized_tuple(expect_variant(v, value.List).items, 2)
+        with under(0):
+            number = expect_variant(tag, value.Int)
+        return self._checked_index(number.value, MEMBER), item
+
+    def _wrap_value(self, index: int, item: Value) -> Value:
+        return value.List([value.Int(index), item])
+
+    def _near_miss_values(self) -> list[Value]:
+        misses = [
+            self._wrap_value(index, miss)
+            for index, branch in enumerate(self._branches)
+            for miss in branch._near_miss_values()
+        ]
+        first, last = (self._branches[i]._some_edge_values()[0] for i in (0, -1))
+        misses += [self._wrap_value(index, last) for index in (-1, len(self._branches))]
+        return [*misses, value.List([value.Int(0), first, first]), value.Null()]

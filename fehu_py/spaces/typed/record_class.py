@@ -1,0 +1,244 @@
+"""`RecordClass`: one description of any class that can be a record."""
+
+import copy
+import dataclasses
+import inspect
+import sys
+import types
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import attrs
+
+from fehu_py._core.errors import ArgumentTypeError, describe, printable
+
+# Returns a shallow copy of an instance, in which the named fields hold these parts.
+Replace: TypeAlias = Callable[[Any, Sequence[str], Sequence[Any]], Any]
+
+_set_attribute = object.__setattr__
+
+
+class RecordClass(NamedTuple):
+    """What a record needs to know of its class."""
+
+    # For each field that the constructor takes, the keyword that it takes it by.
+    keywords: dict[str, str]
+    # For each field that has one, what makes its default.
+    defaults: dict[str, Callable[[], Any]]
+    # Fields that count in `==`, but that the constructor does not take.
+    computed: Sequence[str]
+    # True if building an instance and reading its fields runs none of the user's code.
+    is_plain: bool
+    is_frozen: bool
+    construct: Callable[..., Any]
+    replace: Replace
+
+
+def is_record_class(cls: type[Any]) -> bool:
+    """Say whether `read_class` can describe `cls`."""
+    return _reader_of(cls) is not None
+
+
+def is_typed_dict(cls: type[Any]) -> bool:
+    """Say whether `cls` is a TypedDict, also one of typing_extensions."""
+    return issubclass(cls, dict) and hasattr(cls, "__required_keys__")
+
+
+def read_class(cls: type[Any]) -> RecordClass:
+    """Describe `cls`. Raises `ArgumentTypeError` if it is no record's class."""
+    if (reader := _reader_of(cls)) is None:
+        raise ArgumentTypeError(
+            "record needs a TypedDict, attrs class, dataclass, NamedTuple, msgspec Struct or "
+            f"pydantic model, got {describe(cls)}"
+        )
+    found = reader(cls)
+    names = list(found.keywords)
+    runs_no_hooks = (
+        type(cls).__call__ is type.__call__
+        and not inspect.isfunction(cls.__getattribute__)
+        and not hasattr(cls, "__post_init__")
+        and not has_properties(cls, names)
+    )
+    return found._replace(is_plain=found.is_plain and runs_no_hooks and not found.computed)
+
+
+def has_properties(cls: type[Any], names: Sequence[str]) -> bool:
+    """Say whether one of these fields is set through a property or another descriptor."""
+    if issubclass(cls, tuple):
+        return False
+    found = (inspect.getattr_static(cls, name, None) for name in names)
+    return any(inspect.isdatadescriptor(x) and not inspect.ismemberdescriptor(x) for x in found)
+
+
+def class_doc(cls: type[Any]) -> str | None:
+    """Return the docstring that the user wrote for `cls`, not an inherited or a generated one."""
+    doc = vars(cls).get("__doc__")
+    is_own = isinstance(doc, str) and not doc.startswith(f"{cls.__name__}(")
+    return inspect.cleandoc(str(doc)) if is_own else None
+
+
+def _reader_of(cls: type[Any]) -> Callable[[Any], RecordClass] | None:
+    if attrs.has(cls):
+        return _read_attrs
+    if dataclasses.is_dataclass(cls):
+        return _read_dataclass
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return _read_named_tuple
+    if hasattr(cls, "__struct_fields__"):
+        return _read_struct
+    # Whoever made a model has imported pydantic.
+    pydantic = sys.modules.get("pydantic")
+    return _read_model if pydantic and issubclass(cls, pydantic.BaseModel) else None
+
+
+def _constant(x: object) -> Callable[[], Any]:
+    return lambda: x
+
+
+def _code_of(function: object) -> types.CodeType:
+    """Return the code of a function, and for one that is written in C, code of no interest."""
+    return getattr(function, "__code__", _code_of.__code__)
+
+
+def _read_dataclass(cls: Any) -> RecordClass:
+    fields = dataclasses.fields(cls)
+    given = [field for field in fields if field.init]
+    is_generated = _code_of(cls.__init__).co_qualname.startswith("__create_fn__")
+    if is_generated:
+        _require_no_other_arguments(cls, {field.name for field in given})
+    defaults = {f.name: _constant(f.default) for f in given if f.default is not dataclasses.MISSING}
+    for field in given:
+        if field.default_factory is not dataclasses.MISSING:
+            defaults[field.name] = field.default_factory
+    is_frozen = cls.__dataclass_params__.frozen
+    sets_plainly = is_frozen or cls.__setattr__ is _set_attribute
+    return RecordClass(
+        keywords={field.name: field.name for field in given},
+        defaults=defaults,
+        computed=[field.name for field in fields if field.compare and not field.init],
+        is_plain=is_generated and sets_plainly and cls.__new__ is object.__new__,
+        is_frozen=is_frozen,
+        construct=cls,
+        replace=_replace_attributes,
+    )
+
+
+def _require_no_other_arguments(cls: Any, names: set[str]) -> None:
+    code = cls.__init__.__code__
+    positional = code.co_varnames[1 : code.co_argcount]
+    required = list(positional[: len(positional) - len(cls.__init__.__defaults__ or ())])
+    by_keyword = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+    required += [name for name in by_keyword if name not in (cls.__init__.__kwdefaults__ or ())]
+    for name in required:
+        if name not in names:
+            raise ArgumentTypeError(
+                f"{printable(cls.__name__)} needs the InitVar {describe(name)}, which no instance "
+                "keeps, so no element could be rebuilt: make it a field, or give it a default"
+            )
+
+
+def _read_attrs(cls: Any) -> RecordClass:
+    fields = attrs.fields(cls)
+    given = [field for field in fields if field.init]
+    defaults = {}
+    for field in given:
+        if not isinstance(field.default, attrs.Factory):  # type: ignore[arg-type]
+            if field.default is not attrs.NOTHING:
+                defaults[field.name] = _constant(field.default)
+        elif not field.default.takes_self:
+            defaults[field.name] = field.default.factory
+    is_generated = _code_of(cls.__init__).co_filename.startswith("<attrs generated")
+    has_hooks = hasattr(cls, "__attrs_post_init__") or hasattr(cls, "__attrs_pre_init__")
+    has_hooks |= any(field.validator or field.converter for field in fields)
+    setter = cls.__setattr__
+    sets_plainly = setter is _set_attribute or setter.__module__.startswith("attr.")
+    return RecordClass(
+        keywords={field.name: field.alias for field in given},
+        defaults=defaults,
+        computed=[field.name for field in fields if field.eq and not field.init],
+        is_plain=is_generated and sets_plainly and not has_hooks and cls.__new__ is object.__new__,
+        is_frozen=setter is _FrozenAttrs.__setattr__,
+        construct=cls,
+        replace=_replace_attributes,
+    )
+
+
+@attrs.frozen
+class _FrozenAttrs:
+    """attrs gives every frozen class the same `__setattr__` as this one."""
+
+
+def _read_named_tuple(cls: Any) -> RecordClass:
+    is_generated = "_tuple_new" in _code_of(cls.__new__).co_names
+    return RecordClass(
+        keywords={name: name for name in cls._fields},
+        defaults={name: _constant(x) for name, x in cls._field_defaults.items()},
+        computed=(),
+        is_plain=is_generated and cls.__init__ is tuple.__init__,
+        is_frozen=True,
+        construct=cls,
+        replace=_replace_items,
+    )
+
+
+def _read_struct(cls: Any) -> RecordClass:
+    import msgspec
+
+    names = cls.__struct_fields__
+    defaults = {}
+    # `msgspec.structs.fields` would evaluate the annotations, which may name local classes.
+    for name, default in zip(reversed(names), reversed(cls.__struct_defaults__), strict=False):
+        if default is not msgspec.NODEFAULT:
+            is_factory = type(default).__module__.startswith("msgspec")
+            defaults[name] = default.factory if is_factory else _constant(default)
+
+    def replace(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
+        new = copy.copy(x)
+        for name, part in zip(names, parts, strict=True):
+            msgspec.structs.force_setattr(new, name, part)
+        return new
+
+    keywords = {name: name for name in names}
+    return RecordClass(keywords, defaults, (), True, cls.__struct_config__.frozen, cls, replace)
+
+
+def _read_model(cls: Any) -> RecordClass:
+    fields = cls.model_fields
+
+    def construct(**parts: Any) -> Any:
+        return cls.model_validate(parts, by_alias=False, by_name=True)
+
+    def replace(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
+        return x.model_copy(update=dict(zip(names, parts, strict=True)))
+
+    defaults: dict[str, Callable[[], Any]] = {
+        name: partial(field.get_default, call_default_factory=True)
+        for name, field in fields.items()
+        if not field.is_required() and not field.default_factory_takes_validated_data
+    }
+    is_frozen = bool(cls.model_config.get("frozen"))
+    keywords = {name: name for name in fields}
+    return RecordClass(keywords, defaults, (), False, is_frozen, construct, replace)
+
+
+def _replace_attributes(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
+    # `copy.copy` takes four times as long, and may run the user's `__new__` or `__reduce__`.
+    new = object.__new__(type(x))
+    if hasattr(new, "__slots__"):
+        state: Any = object.__getstate__(x)
+        for name, item in state[1].items() if isinstance(state, tuple) else ():
+            _set_attribute(new, name, item)
+    if hasattr(new, "__dict__"):
+        vars(new).update(vars(x))
+    for name, part in zip(names, parts):  # noqa: B905  # The keyword costs 100 ns a call.
+        _set_attribute(new, name, part)
+    return new
+
+
+def _replace_items(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
+    by_name = dict(zip(names, parts))  # noqa: B905
+    new = tuple.__new__(type(x), map(by_name.__getitem__, x._fields))
+    if hasattr(new, "__dict__"):
+        vars(new).update(vars(x))
+    return new

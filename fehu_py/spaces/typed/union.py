@@ -1,0 +1,181 @@
+"""`Union`: an element from any one of several spaces, told apart by its class."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, printable
+from fehu_py._core.numbers import MEMBER, Rule
+from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.one_of import OneOf
+from fehu_py.spaces.sum import TaggedSum
+from fehu_py.spaces.tuple import A, B, C, D, E, F, spaces_argument
+from fehu_py.spaces.view import Product
+from fehu_py.spec import OneOfSpec
+from fehu_py.spec.spelling import spell_items
+
+T = TypeVar("T")
+
+
+class Union(TaggedSum[T]):
+    """An element of any one branch, as it is: the space of `A | B`. Its spec is a OneOf's.
+
+    An element belongs to the branch of its exact class, else of its nearest base class, else to
+    the one branch that accepts it. Branches are sorted by label. A mask is a dict by label, in
+    which False forbids a branch.
+
+    Args:
+        *spaces: Branches that are labelled by the name of their class.
+        **labelled: Branches by label. For mypy, annotate the result.
+
+    >>> from fehu_py import Int, Text
+    >>> space = Union(Text(), Int(0, 9))
+    >>> 3 in space, "hi" in space, space.labels
+    (True, True, ('int', 'str'))
+    >>> print(space.check(12))
+    int: 12 is above the upper bound 9
+    """
+
+    __slots__ = ("_by_class",)
+
+    @overload
+    def __init__(self: Union[A | B], a: Space[A], b: Space[B], /) -> None: ...
+    @overload
+    def __init__(self: Union[A | B | C], a: Space[A], b: Space[B], c: Space[C], /) -> None: ...
+    @overload
+    def __init__(
+        self: Union[A | B | C | D], a: Space[A], b: Space[B], c: Space[C], d: Space[D], /
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Union[A | B | C | D | E],
+        a: Space[A],
+        b: Space[B],
+        c: Space[C],
+        d: Space[D],
+        e: Space[E],
+        /,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Union[A | B | C | D | E | F],
+        a: Space[A],
+        b: Space[B],
+        c: Space[C],
+        d: Space[D],
+        e: Space[E],
+        f: Space[F],
+        /,
+    ) -> None: ...
+    @overload
+    def __init__(self: Union[Any], /, *spaces: Space[Any], **labelled: Space[Any]) -> None: ...
+    def __init__(self, /, *spaces: Any, **labelled: Any) -> None:
+        named = [(label_of(space), space) for space in spaces_argument(spaces)]
+        named += [(label, space_argument(label, space)) for label, space in labelled.items()]
+        self._adopt(named)
+
+    def _adopt(self, named: Iterable[tuple[str, Space[Any]]]) -> None:
+        named = sorted(named, key=lambda pair: pair[0])
+        owners: dict[type, str] = {}
+        for label, space in named:
+            if space.contains(None):
+                raise ArgumentError(
+                    f"the branch {describe(label)} holds None: write Optional(Union(...)) instead"
+                )
+            for cls in space._element_classes():
+                if cls in owners:
+                    raise ArgumentError(
+                        f"the branches {describe(owners[cls])} and {describe(label)} both hold "
+                        f"{printable(cls.__name__)}, so no element could say which it belongs to: "
+                        "give each a dataclass of its own, or use OneOf with labels="
+                    )
+                owners[cls] = label
+        labels, branches = [label for label, _ in named], [space for _, space in named]
+        for label, following in pairwise(labels):
+            if label == following:
+                raise ArgumentError(
+                    f"two branches have the label {describe(label)}: name them, as in "
+                    "Union(first=a, second=b)"
+                )
+        super().__init__(OneOfSpec([branch._spec for branch in branches], labels), branches)
+
+    def _derive_attributes(self) -> None:
+        super()._derive_attributes()
+        self._is_builtin = False
+        self._by_class = {
+            cls: index
+            for index, branch in enumerate(self._branches)
+            for cls in branch._element_classes()
+        }
+
+    def __repr__(self) -> str:
+        named = zip(self._labels or (), self._branches, strict=True)
+        return f"Union({spell_items(f'{printable(label)}={space!r}' for label, space in named)})"
+
+    def contains(self, x: object) -> bool:
+        """Say whether `x` is a member. Any object may be asked about: this never raises."""
+        try:
+            index, _ = self._choose(x, MEMBER)
+        except Exception:
+            return False
+        return self._branches[index].contains(x)
+
+    def _choose(self, x: Any, rule: Rule) -> tuple[int, Any]:
+        index = self._by_class.get(type(x))
+        return self._search(x, rule) if index is None else index, x
+
+    def _search(self, x: Any, rule: Rule) -> int:
+        """Find the branch of an element whose exact class is none of the branches'."""
+        # An int64 would be accepted by a Float too, but it stands for an int.
+        for cls in type(x.item() if isinstance(x, np.generic) else x).__mro__:
+            if cls in self._by_class:
+                return self._by_class[cls]
+        labels = self._labels or ()
+        found = self._accepting(x, MEMBER) or self._accepting(x, rule)
+        if len(found) > 1:
+            fitting = " and ".join(describe(labels[index]) for index in found)
+            raise ElementError(f"{describe(x)} fits {fitting}: give it the class of one of them")
+        if not found:
+            raise ElementError(f"expected {printable(' | '.join(labels))[:200]}, got {describe(x)}")
+        return found[0]
+
+    def _accepting(self, x: Any, rule: Rule) -> list[int]:
+        found = []
+        for index, branch in enumerate(self._branches):
+            try:
+                branch._admit(x, rule)
+            except FehuError:
+                continue
+            found.append(index)
+        return found
+
+    def _wrap(self, index: int, item: T) -> T:
+        return item
+
+    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
+        return OneOf(subspaces, labels=self._labels)
+
+    def _type_key(self) -> object:
+        return Union, super()._type_key()
+
+    def _element_classes(self) -> set[type]:
+        return set(self._by_class)
+
+
+def union_of(named: Iterable[tuple[str, Space[Any]]]) -> Union[Any]:
+    """Make a Union from pairs of a label and a branch, among which a label may be repeated."""
+    union: Union[Any] = Union.__new__(Union)
+    union._adopt(named)
+    return union
+
+
+def label_of(space: Space[Any]) -> str:
+    """Name a branch after the class of its elements."""
+    view = space._view
+    if isinstance(view, Product) and view.conversion is None and view.notes is not None:
+        return view.notes.name  # The elements of a TypedDict are plain dicts.
+    return "_or_".join(sorted(cls.__name__ for cls in space._element_classes()))
