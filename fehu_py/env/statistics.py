@@ -1,0 +1,61 @@
+"""What `RecordEpisodeStatistics` keeps and reports, for a single or a vector environment."""
+
+from collections import deque
+from collections.abc import Collection
+
+from fehu_py._core.arguments import int_argument, text_argument
+from fehu_py._core.errors import ArgumentError, describe
+from fehu_py._core.extras import is_gymnasiums
+from fehu_py.env.layers import layers_of
+from fehu_py.env.step import Info
+
+
+class EpisodeStatistics:
+    """A mixin with the figures of recent episodes, and the key that reports them in an info."""
+
+    stats_key: str
+    return_queue: deque[float]
+    length_queue: deque[int]
+    time_queue: deque[float]
+
+    def start_statistics(
+        self, buffer_length: int, stats_key: str, inner_keys: Collection[str]
+    ) -> None:
+        """Check the constructor's arguments. `inner_keys` are those that inner layers write."""
+        length = int_argument("buffer_length", buffer_length, 0, 2**31 - 1)
+        self.stats_key = text_argument("stats_key", stats_key)
+        if self.stats_key in inner_keys:
+            raise _key_is_taken(self.stats_key)
+        self.return_queue = deque(maxlen=length)
+        self.length_queue = deque(maxlen=length)
+        self.time_queue = deque(maxlen=length)
+
+    def with_statistics(self, info: Info, total: float, length: int, seconds: float) -> Info:
+        """Keep an episode's figures, and return a copy of its last info that holds them."""
+        info = statistics_info(info, self.stats_key, total, length, seconds)
+        self.return_queue.append(total)
+        self.length_queue.append(length)
+        self.time_queue.append(seconds)
+        return info
+
+
+def statistics_info(info: Info, key: str, total: float, length: int, seconds: float) -> Info:
+    """Return a copy of `info` with an episode's figures under `key`, named as in Gymnasium."""
+    if key in info:
+        raise _key_is_taken(key)
+    return {**info, key: {"r": total, "l": length, "t": seconds}}
+
+
+def statistics_keys(env: object) -> list[str]:
+    """List the keys under which the layers of `env`, of either library, report statistics."""
+    layers = layers_of(env)
+    ours = [layer.stats_key for layer in layers if isinstance(layer, EpisodeStatistics)]
+    theirs = [vars(layer).get("_stats_key") for layer in layers if is_gymnasiums(layer, "Wrapper")]
+    return [*ours, *filter(None, theirs)]
+
+
+def _key_is_taken(key: str) -> ArgumentError:
+    return ArgumentError(
+        f"the inner environment writes info[{describe(key)}] already, and RecordEpisodeStatistics "
+        "would replace it: give this one another stats_key"
+    )
