@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
-from fehu_py.interop.gymnasium.elements import exporter, importer
+from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.testing import elements, specs
 from tests.sample_spaces import SPACES, Move, same_element
 
@@ -86,9 +86,10 @@ def test_our_members_are_gymnasiums_and_come_back_the_same(name):
     theirs, rng = to_gymnasium(space), np.random.default_rng(0)
     edges = [space.unpack(edge).unwrap() for edge in space.boundary_values()]
     for x in [*edges, *(space.sample(rng=rng) for _ in range(5))]:
-        exported = exporter(space)(x)
+        exported = converter(space, theirs).to_gymnasium(x)
         assert exported in theirs
-        assert same_element(space.check(importer(space)(exported)).unwrap(), x)
+        imported = converter(space, theirs).from_gymnasium(exported)
+        assert same_element(space.check(imported).unwrap(), x)
 
 
 @given(specs(), st.data())
@@ -100,13 +101,14 @@ def test_a_space_only_ever_widens(spec, data):
         reject()
     back = from_gymnasium(theirs)
     x = data.draw(elements(space))
-    assert same_element(back.check(exporter(space)(x)).unwrap(), x)
+    assert same_element(back.check(converter(space, theirs).to_gymnasium(x)).unwrap(), x)
     assert from_gymnasium(to_gymnasium(back)) == back
 
 
 def test_elements_take_the_types_that_gymnasium_samples():
     space = fh.Dict(move=fh.Choice(Move), graphs=fh.Sequence(fh.Graph(fh.Discrete(2))))
-    x = exporter(space)({"move": list(Move)[1], "graphs": (fh.GraphInstance(np.array([1])),)})
+    export = converter(space, to_gymnasium(space)).to_gymnasium
+    x = export({"move": list(Move)[1], "graphs": (fh.GraphInstance(np.array([1])),)})
     assert same_element(x["move"], np.int64(1))
     assert type(x["graphs"][0]) is spaces.GraphInstance
 

@@ -1,6 +1,7 @@
-"""Elements as Gymnasium's spaces sample them, and back.
+"""Elements and batches as Gymnasium's spaces sample them, and back.
 
-A conversion is chosen once for a space. It is made of partials, so environments still pickle.
+The conversions are planned once for a pair of spaces. Where both libraries spell a part alike the
+plan is `unchanged`, so that a plain Box or Dict costs nothing on the way in.
 """
 
 from __future__ import annotations
@@ -8,127 +9,182 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import call
-from typing import Any, TypeAlias, assert_never
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
-from fehu_py import spec as specs
+import numpy as np
+
 from fehu_py._core.errors import ElementError, located
 from fehu_py._core.extras import needs_extra
-from fehu_py._core.numbers import CAST, Array, DType, to_array
+from fehu_py._core.numbers import CAST, PASS, to_array
+from fehu_py.interop.gymnasium.spaces import holds_custom, is_custom, paired_parts
 from fehu_py.spaces.base import Space
+from fehu_py.structure import (
+    Characters,
+    Network,
+    Numbers,
+    Product,
+    Repeat,
+    Sum,
+    admit,
+    crossing_of,
+    stack,
+    unstack,
+    view_of,
+)
 
 with needs_extra("gymnasium"):
-    from gymnasium.spaces import GraphInstance
+    from gymnasium import spaces
+    from gymnasium.vector.utils import concatenate, create_empty_array
 
 Conversion: TypeAlias = Callable[[Any], Any]
 
 
+class Converter(NamedTuple):
+    """The conversions between the elements of one of our spaces and of a Gymnasium space.
+
+    What goes to Gymnasium must be a member. What comes from it is not checked against the bounds,
+    so a guard must admit it next. Each raises `ElementError` on what it cannot convert.
+    """
+
+    to_gymnasium: Conversion
+    from_gymnasium: Conversion
+    batch_to_gymnasium: Conversion
+    batch_from_gymnasium: Conversion
+
+
+def converter(ours: Space[Any], theirs: spaces.Space[Any]) -> Converter:
+    """Plan the conversions. `theirs` is a space that `ours` was built as, or may stand in for."""
+    return Converter(*_element_pair(ours, theirs), *_batch_pair(ours, theirs))
+
+
 def unchanged(x: Any) -> Any:
-    """Convert an element that both libraries spell alike."""
+    """Convert what both libraries spell alike."""
     return x
 
 
-def importer(space: Space[Any]) -> Conversion:
-    """Return the conversion from Gymnasium's elements to what the guard of `space` takes."""
-    # The guard itself reads NumPy integers, and Gymnasium's GraphInstance as a tuple.
-    return unchanged if space._is_builtin else partial(_import, space)
+class _Pair(NamedTuple):
+    """The conversion to Gymnasium's form, and the one back."""
+
+    outward: Conversion = unchanged
+    inward: Conversion = unchanged
 
 
-def _import(space: Space[Any], x: object) -> Any:
-    return space._from_builtin(space._builtin._admit(x, CAST))
+def _element_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
+    """Plan for a space that may be typed. A custom space's elements are its stand-in's."""
+    if is_custom(theirs):
+        return _Pair()
+    view, crossing = view_of(ours), crossing_of(ours)
+    if isinstance(view, Product) and view.conversion is None and holds_custom(theirs):
+        pairs = [_element_pair(*both) for both in paired_parts(view, theirs).values()]
+        plain = view_of(crossing.builtin)
+        assert isinstance(plain, Product)
+        return _product_pair(view, plain, pairs)
+    builtin = crossing.builtin
+    outward, inward = pair = _builtin_pair(builtin, theirs)
+    if crossing.is_identity:
+        return pair
+    # A user's `_to_base` may give a list where the base holds an array, so both ways admit.
+    return _Pair(
+        lambda x: outward(admit(builtin, crossing.lower(x), PASS)),
+        lambda x: crossing.lift(admit(builtin, inward(x), PASS)),
+    )
 
 
-def exporter(space: Space[Any], target: specs.Spec | None = None) -> Conversion:
-    """Return the conversion from members of `space` to those of its Gymnasium space.
-
-    `target` describes that Gymnasium space, if `space` only stands in for it.
-    """
-    export = _element_exporter(space.spec if target is None else target)
-    return export if space._is_builtin else partial(_export, space, export)
-
-
-def _export(space: Space[Any], export: Conversion, x: object) -> Any:
-    # A user's `_to_base` may give a list where the base holds an array.
-    return export(space._builtin._admit(space._to_builtin(x), CAST))
-
-
-def _element_exporter(spec: specs.Spec) -> Conversion:
-    match spec:
-        case specs.DiscreteSpec():
-            return spec.dtype.type
-        case specs.BoxSpec() | specs.MultiBinarySpec() | specs.MultiDiscreteSpec():
-            return partial(_export_array, spec.dtype)
-        case specs.TextSpec():
-            return unchanged
-        case specs.TupleSpec() | specs.DictSpec():
-            return _product_exporter(spec, _element_exporter)
-        case specs.SequenceSpec():
-            return batch_exporter(spec.base) if spec.stack else _rows_exporter(spec.base)
-        case specs.OneOfSpec(branches):
-            return partial(_export_branch, [_element_exporter(branch) for branch in branches])
-        case specs.GraphSpec(nodes, edges):
-            export_edges = unchanged if edges is None else batch_exporter(edges)
-            return partial(_export_graph, batch_exporter(nodes), export_edges)
+def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
+    if is_custom(theirs):
+        return _Pair()
+    view = view_of(ours)
+    parts = paired_parts(view, theirs).values()
+    match view:
+        case Numbers() if isinstance(theirs, spaces.Discrete):
+            return _Pair(np.dtype(theirs.dtype).type)
+        case Numbers():
+            return _array_pair(view, theirs)
+        case Characters():
+            return _Pair()
+        case Product():
+            return _product_pair(view, view, [_builtin_pair(*both) for both in parts])
+        case Sum():
+            return _sum_pair(view, [_builtin_pair(*both) for both in parts])
+        case Repeat():
+            ((item, their_item),) = parts
+            if view.is_stacked:
+                return _batch_pair(item, their_item)
+            return _rows_pair(_builtin_pair(item, their_item))
+        case Network():
+            return _graph_pair(*[_batch_pair(*both) for both in parts])
         case _:
-            assert_never(spec)
+            assert_never(view)
 
 
-def batch_exporter(spec: specs.Spec) -> Conversion:
-    """Return the conversion from a batch of this single spec to Gymnasium's batch."""
-    match spec:
-        case (
-            specs.DiscreteSpec()
-            | specs.BoxSpec()
-            | specs.MultiBinarySpec()
-            | specs.MultiDiscreteSpec()
-        ):
-            return partial(_export_array, spec.dtype)
-        case specs.TupleSpec() | specs.DictSpec():
-            return _product_exporter(spec, batch_exporter)
-        case specs.TextSpec() | specs.SequenceSpec() | specs.OneOfSpec() | specs.GraphSpec():
-            return _rows_exporter(spec)
-        case _:
-            assert_never(spec)
+def _batch_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
+    """Plan for batches. Both libraries give numbers a leading axis, and the rest a tuple of rows."""
+    if is_custom(theirs):
+        return _Pair(partial(_custom_batch, ours, theirs), lambda batch: stack(ours, list(batch)))
+    builtin = crossing_of(ours).builtin
+    view = view_of(builtin)
+    if isinstance(view, Numbers):
+        return _array_pair(view, theirs)
+    if isinstance(view, Product):
+        parts = paired_parts(view_of(ours), theirs).values()
+        return _product_pair(view, view, [_batch_pair(*both) for both in parts])
+    return _rows_pair(_builtin_pair(builtin, theirs))
 
 
-def _product_exporter(
-    spec: specs.TupleSpec | specs.DictSpec, choose: Callable[[specs.Spec], Conversion]
-) -> Conversion:
-    if isinstance(spec, specs.TupleSpec):
-        return partial(_export_tuple, [choose(child) for child in spec.spaces])
-    return partial(_export_dict, {key: choose(child) for key, child in spec.spaces.items()})
+def _custom_batch(ours: Space[Any], theirs: spaces.Space[Any], batch: Any) -> Any:
+    rows = list(unstack(ours, batch))
+    return concatenate(theirs, rows, create_empty_array(theirs, len(rows)))
 
 
-def _rows_exporter(spec: specs.Spec) -> Conversion:
-    return partial(_export_rows, _element_exporter(spec))
+def _array_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:
+    # Their dtype, not ours: Gymnasium's spaces refuse one that is too wide.
+    dtype = np.dtype(theirs.dtype)
+    return _Pair() if dtype == view.dtype else _Pair(lambda x: to_array(x, dtype, x.shape, CAST))
 
 
-def _export_array(dtype: DType, x: Array) -> Array:
-    return x if x.dtype is dtype else to_array(x, dtype, x.shape, CAST)
+def _product_pair(ours: Product, plain: Product, pairs: Sequence[_Pair]) -> _Pair:
+    """Plan for a product. `plain` is its built-in twin, whose dict or tuple Gymnasium uses too."""
+    return _Pair(
+        _each_part(ours, plain, [pair.outward for pair in pairs]),
+        _each_part(plain, ours, [pair.inward for pair in pairs]),
+    )
 
 
-def _export_tuple(exports: Sequence[Conversion], x: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(located(range(len(exports)), map(call, exports, x)))
+def _each_part(source: Product, target: Product, conversions: Sequence[Conversion]) -> Conversion:
+    if source is target and all([convert is unchanged for convert in conversions]):
+        return unchanged
+    return lambda x: target.join(located(source.steps, map(call, conversions, source.split(x))))
 
 
-def _export_dict(exports: dict[str, Conversion], x: dict[str, Any]) -> dict[str, Any]:
-    exported = {}
+def _sum_pair(view: Sum, pairs: Sequence[_Pair]) -> _Pair:
+    def outward(x: Any) -> tuple[int, Any]:
+        index, item = view.choose(x, CAST)
+        return index, _in_branch(view, index, pairs[index].outward, item)
+
+    return _Pair(outward)
+
+
+def _in_branch(view: Sum, index: int, convert: Conversion, item: Any) -> Any:
     try:
-        for key, export in exports.items():
-            exported[key] = export(x[key])
+        return convert(item)
     except ElementError as error:
-        raise error.under(key) from None
-    return exported
+        raise error.under(*view.paths[index]) from None
 
 
-def _export_rows(export: Conversion, rows: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(map(export, rows))
+def _rows_pair(pair: _Pair) -> _Pair:
+    return _Pair(*[f if f is unchanged else partial(_each_row, f) for f in pair])
 
 
-def _export_branch(exports: Sequence[Conversion], x: tuple[int, Any]) -> tuple[int, Any]:
-    index, item = x
-    return index, exports[index](item)
+def _each_row(convert: Conversion, rows: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(located(range(len(rows)), map(convert, rows)))
 
 
-def _export_graph(export_nodes: Conversion, export_edges: Conversion, x: Any) -> GraphInstance:
+def _graph_pair(nodes: _Pair, edges: _Pair = _Pair()) -> _Pair:  # noqa: B008
+    # The guards read Gymnasium's GraphInstance as the tuple that it is.
+    return _Pair(partial(_graph, nodes.outward, edges.outward))
+
+
+def _graph(convert_nodes: Conversion, convert_edges: Conversion, x: Any) -> spaces.GraphInstance:
     nodes, edges, links = x
-    return GraphInstance(export_nodes(nodes), None if edges is None else export_edges(edges), links)
+    edges = None if edges is None else convert_edges(edges)
+    return spaces.GraphInstance(convert_nodes(nodes), edges, links)

@@ -18,11 +18,10 @@ from fehu_py._core.errors import (
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.rng import side_rng
 from fehu_py.env.base import Env, Info, Step, Wrapper, env_argument, in_action
-from fehu_py.interop.gymnasium.elements import exporter, importer
-from fehu_py.interop.gymnasium.spaces import build_space, read_space
-from fehu_py.interop.gymnasium.stand_ins import crossing, require_same_form
-from fehu_py.spaces.base import Space, space_argument
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.interop.gymnasium.spaces import build_space
+from fehu_py.interop.gymnasium.stand_ins import our_space
+from fehu_py.spaces.base import Space
 
 with needs_extra("gymnasium"):
     import gymnasium
@@ -48,15 +47,15 @@ class FromGymnasium(Env[Obs, Act]):
             raise ArgumentTypeError(f"env must be a Gymnasium environment, got {describe(env)}")
         theirs = [getattr(env, name, None) for name in _SPACE_NAMES]
         observations, actions = located(
-            _SPACE_NAMES, map(_our_space, theirs, (observation_space, action_space))
+            _SPACE_NAMES, map(our_space, theirs, (observation_space, action_space))
         )
         super().__init__(
             observation_space=observations, action_space=actions, render_mode=env.render_mode
         )
         self.gymnasium_env = env
         self._has_started = False
-        self._import_observation = crossing(observations, env.observation_space).inward
-        self._export_action = crossing(actions, env.action_space).outward
+        self._import_observation = converter(observations, env.observation_space).from_gymnasium
+        self._export_action = converter(actions, env.action_space).to_gymnasium
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -126,15 +125,6 @@ class FromGymnasium(Env[Obs, Act]):
         return observation
 
 
-def _our_space(theirs: object, stand_in: Space[Any] | None) -> Space[Any]:
-    if not isinstance(theirs, gymnasium.Space):
-        raise ArgumentTypeError(f"expected a Gymnasium space, got {describe(theirs)}")
-    if stand_in is None:
-        return from_spec(read_space(theirs))
-    require_same_form(space_argument("a stand-in", stand_in), theirs)
-    return stand_in
-
-
 class ToGymnasium(gymnasium.Env[Any, Any]):
     """One of our environments, `fehu_env`, as a Gymnasium one. `to_gymnasium` makes one.
 
@@ -152,8 +142,10 @@ class ToGymnasium(gymnasium.Env[Any, Any]):
         except AttributeError:
             metadata = {}
         self.metadata = gymnasium_metadata(metadata, env.render_mode)
-        self._export_observation = exporter(env.observation_space)
-        self._import_action = importer(env.action_space)
+        self._export_observation = converter(
+            env.observation_space, self.observation_space
+        ).to_gymnasium
+        self._import_action = converter(env.action_space, self.action_space).from_gymnasium
 
     @property
     def np_random(self) -> Generator:

@@ -19,12 +19,19 @@ from fehu_py._core.errors import (
 )
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.limits import MAX_SPACE_DEPTH
+from fehu_py.spaces.base import Space
 from fehu_py.spec.composites import children_of
+from fehu_py.structure import Characters, Network, Numbers, Product, Repeat, Sum, View
 
 with needs_extra("gymnasium"):
     import gymnasium
     from gymnasium import spaces
     from gymnasium.spaces.text import alphanumeric
+
+_STANDARD = (
+    *(spaces.Discrete, spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete, spaces.Text),
+    *(spaces.Tuple, spaces.Dict, spaces.Sequence, spaces.OneOf, spaces.Graph),
+)
 
 # A string this long falls into its own set's order less than once in three million processes.
 _SHORTEST_RECOGNISED_SET = 10
@@ -88,9 +95,44 @@ def parts_of(space: spaces.Space[Any]) -> dict[str | int, spaces.Space[Any]]:
             return {}
 
 
+def paired_parts(
+    view: View, theirs: spaces.Space[Any]
+) -> dict[str | int, tuple[Space[Any], spaces.Space[Any]]]:
+    """Map each step of a path to the part of our space, and of theirs, that it leads to."""
+    ours: dict[str | int, Space[Any] | None]
+    match view:
+        case Numbers() | Characters():
+            ours = {}
+        case Product():
+            ours = dict(zip(view.steps, view.parts, strict=True))
+        case Sum():
+            ours = dict(enumerate(view.branches))
+        case Repeat():
+            ours = {"base": view.item}
+        case Network():
+            ours = {"node_space": view.nodes, "edge_space": view.edges}
+        case _:
+            assert_never(view)
+    their_parts = parts_of(theirs)
+    return {step: (part, their_parts[step]) for step, part in ours.items() if part is not None}
+
+
+def is_custom(space: spaces.Space[Any]) -> bool:
+    """Say whether no spec can describe the outermost level of a Gymnasium space."""
+    return not isinstance(space, _STANDARD)
+
+
+def holds_custom(space: spaces.Space[Any]) -> bool:
+    """Say whether a Gymnasium space, or any part of it, is custom."""
+    return is_custom(space) or any(map(holds_custom, parts_of(space).values()))
+
+
 def _charset(space: spaces.Text) -> Iterable[str]:
-    """Keep the order of a charset that was a string, and sort one that was a set."""
-    # Before 1.4 a set, as the default is, is listed in hash order, which differs in each process.
+    """Keep the order of a charset that was a string, and sort one that was a set.
+
+    Before 1.4, Gymnasium lists a set, as its default charset is, in hash order, and does not record
+    that it was one. Without this guess, each worker process would read another spec from one Text.
+    """
     order = space.character_list
     was_a_set = order in (tuple(space.character_set), tuple(alphanumeric))
     return sorted(order) if was_a_set and len(order) >= _SHORTEST_RECOGNISED_SET else order

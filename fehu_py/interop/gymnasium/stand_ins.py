@@ -1,55 +1,58 @@
-"""A space of ours that stands in for a Gymnasium environment's own."""
+"""Choosing our space for a Gymnasium environment's: its own twin, or a stand-in that fits it."""
 
 from __future__ import annotations
 
-import contextlib
 import enum
-from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, assert_never
 
-from fehu_py import spec as specs
-from fehu_py._core.errors import ArgumentError, UnsupportedSpaceError, describe, located, under
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, under
 from fehu_py._core.extras import needs_extra
-from fehu_py.interop.gymnasium.elements import Conversion, exporter, importer, unchanged
-from fehu_py.interop.gymnasium.spaces import parts_of, read_space
+from fehu_py.interop.gymnasium.spaces import is_custom, paired_parts, parts_of, read_space
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.product import Product
+from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.derived import Derived
-from fehu_py.spec.composites import children_of
-from fehu_py.spec.leaves import ArraySpec
+from fehu_py.structure import (
+    Characters,
+    Network,
+    Numbers,
+    Product,
+    Repeat,
+    Sum,
+    View,
+    space_argument,
+    view_of,
+)
 
 with needs_extra("gymnasium"):
     from gymnasium import spaces
 
-_ARRAYS = (spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete)
-_COMPOSITES = (spaces.Tuple, spaces.Dict, spaces.Sequence, spaces.OneOf, spaces.Graph)
-_STANDARD = (spaces.Discrete, spaces.Text, *_ARRAYS, *_COMPOSITES)
+
+def our_space(theirs: object, stand_in: Space[Any] | None) -> Space[Any]:
+    """Return the stand-in, if it fits the Gymnasium space, or with none that space's own twin."""
+    if not isinstance(theirs, spaces.Space):
+        raise ArgumentTypeError(f"expected a Gymnasium space, got {describe(theirs)}")
+    if stand_in is None:
+        return from_spec(read_space(theirs))
+    _require_same_form(space_argument("a stand-in", stand_in), theirs)
+    return stand_in
 
 
-class Crossing(NamedTuple):
-    """The conversions from Gymnasium's elements to ours, and back."""
-
-    inward: Conversion
-    outward: Conversion
-
-
-def require_same_form(ours: Space[Any], theirs: spaces.Space[Any]) -> None:
+def _require_same_form(ours: Space[Any], theirs: spaces.Space[Any]) -> None:
     """Refuse a stand-in of another kind, shape or set of keys. Bounds and dtypes may differ."""
-    if not isinstance(theirs, _STANDARD):
+    if is_custom(theirs):
         return
     if isinstance(ours, Choice) and isinstance(theirs, spaces.Discrete):
         _require_plain_numbering(ours, theirs)
     if isinstance(ours, Derived):
-        return require_same_form(ours.base, theirs)
-    steps, their_parts = [step for step, _ in children_of(ours.spec)], parts_of(theirs)
-    if not _has_form(ours.spec, theirs) or set(steps) != their_parts.keys():
+        return _require_same_form(ours.base, theirs)
+    view = view_of(ours)
+    if not _has_form(view, theirs):
         raise ArgumentError(f"{ours!r} cannot stand in for Gymnasium's {describe(str(theirs))}")
-    for step, part in zip(steps, ours._subspaces, strict=True):
+    for step, both in paired_parts(view, theirs).items():
         with under(step):
-            require_same_form(part, their_parts[step])
+            _require_same_form(*both)
 
 
 def _require_plain_numbering(ours: Choice[Any], theirs: spaces.Discrete[Any]) -> None:
@@ -65,37 +68,27 @@ def _require_plain_numbering(ours: Choice[Any], theirs: spaces.Discrete[Any]) ->
         )
 
 
-def _has_form(spec: specs.Spec, theirs: spaces.Space[Any]) -> bool:
-    if isinstance(spec, ArraySpec):
-        return isinstance(theirs, _ARRAYS) and spec.shape == theirs.shape
-    if isinstance(spec, specs.DiscreteSpec) and isinstance(theirs, spaces.Discrete):
-        # A label must name a number that the environment knows.
-        return spec.labels is None or bool(spec.start == theirs.start and spec.n <= theirs.n)
-    if isinstance(spec, specs.SequenceSpec) and isinstance(theirs, spaces.Sequence):
-        return spec.stack == theirs.stack
-    return isinstance(theirs, getattr(spaces, spec.kind))
-
-
-def crossing(ours: Space[Any], theirs: spaces.Space[Any]) -> Crossing:
-    """Choose the conversions. A custom space's elements are its stand-in's, and cross unchanged."""
-    if not isinstance(theirs, _STANDARD):
-        return Crossing(unchanged, unchanged)
-    with contextlib.suppress(UnsupportedSpaceError):  # Raised if it holds a custom space.
-        # Their dtypes, not ours: Gymnasium's spaces refuse a dtype that is too wide.
-        return Crossing(importer(ours), exporter(ours, read_space(theirs)))
-    if not isinstance(ours, Product):
-        return Crossing(importer(ours), exporter(ours))
-    their_parts = parts_of(theirs)
-    pairs = zip(ours._steps, ours._subspaces, strict=True)
-    inward, outward = zip(*[crossing(part, their_parts[step]) for step, part in pairs], strict=True)
-    return Crossing(
-        partial(_convert_parts, ours._plain, ours, inward),
-        partial(_convert_parts, ours, ours._plain, outward),
-    )
-
-
-def _convert_parts(
-    source: Product[Any], target: Product[Any], conversions: Sequence[Conversion], x: object
-) -> Any:
-    pairs = zip(conversions, source._split(x), strict=True)
-    return target._join(located(source._steps, (convert(part) for convert, part in pairs)))
+def _has_form(view: View, theirs: spaces.Space[Any]) -> bool:
+    """Compare the outermost level alone."""
+    match view:
+        case Numbers() if isinstance(theirs, spaces.Discrete):
+            if view.labels is not None:  # A label must name a number that the environment knows.
+                return bool(view.low == theirs.start and len(view.labels) <= theirs.n)
+            return view.python_type is int
+        case Numbers():
+            is_array = isinstance(theirs, spaces.Box | spaces.MultiBinary | spaces.MultiDiscrete)
+            return is_array and view.python_type is None and view.shape == theirs.shape
+        case Characters():
+            return isinstance(theirs, spaces.Text)
+        case Product():
+            kind = spaces.Dict if view.is_keyed else spaces.Tuple
+            return isinstance(theirs, kind) and set(view.steps) == parts_of(theirs).keys()
+        case Sum():
+            return isinstance(theirs, spaces.OneOf) and len(view.branches) == len(theirs.spaces)
+        case Repeat():
+            return isinstance(theirs, spaces.Sequence) and view.is_stacked == theirs.stack
+        case Network():
+            is_graph = isinstance(theirs, spaces.Graph)
+            return is_graph and (view.edges is not None) == ("edge_space" in parts_of(theirs))
+        case _:
+            assert_never(view)

@@ -11,7 +11,7 @@ from fehu_py._core.errors import ArgumentTypeError, describe, located
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import Array
 from fehu_py.env.base import Info
-from fehu_py.interop.gymnasium.elements import batch_exporter, exporter
+from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.envs import gymnasium_metadata
 from fehu_py.interop.gymnasium.spaces import build_space
 from fehu_py.vector import BaseVectorEnv, EnvError
@@ -44,8 +44,9 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
         self.action_space = batch_space(self.single_action_space, env.num_envs)
         self.metadata = {**_own_metadata(env), "autoreset_mode": _MODES[env.autoreset]}
-        self._export_batch = batch_exporter(env.single_observation_space.spec)
-        self._export_final = exporter(env.single_observation_space)
+        observations = converter(env.single_observation_space, self.single_observation_space)
+        self._export_batch = observations.batch_to_gymnasium
+        self._export_final = observations.to_gymnasium
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
