@@ -168,7 +168,7 @@ def test_the_four_values_of_the_old_gym_api_are_refused():
 def test_wider_bounds_admit_an_environment_that_leaves_its_space():
     inner = GymEcho(spaces.Box(0, 1), first=np.float32([1.5]))
     with pytest.raises(fh.ElementError, match="above the upper bound"):
-        from_gymnasium(inner).reset()
+        from_gymnasium(inner, out_of_bounds="raise").reset()
     assert from_gymnasium(inner, observation_space=fh.Box(0, 2)).reset()[0] == [1.5]
 
 
@@ -231,7 +231,7 @@ def test_a_gymnasium_vector_environment_is_refused():
 
 
 def test_to_gymnasium_takes_a_vector_environment():
-    with fh.vector.VectorEnv([make_env] * 3) as ours:
+    with fh.vector.VectorEnv([make_env] * 3, autoreset="next_step") as ours:
         envs = to_gymnasium(ours)
         assert isinstance(envs, gymnasium.vector.VectorEnv)
         assert envs.reset(seed=0)[0] in envs.observation_space

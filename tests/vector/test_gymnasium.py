@@ -7,8 +7,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import DictInfoToList, NormalizeObservation, RecordEpisodeStatistics
 
 import fehu_py as fh
-from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
-from fehu_py.interop.gymnasium.vector import GymnasiumVectorEnv
+from fehu_py.interop.gymnasium import GymnasiumVectorEnv, from_gymnasium, to_gymnasium
 from fehu_py.vector import VectorEnv
 from tests.sample_spaces import SPACES, same_element
 from tests.vector.envs import Counter, Sampler
@@ -23,8 +22,8 @@ def pair(name, autoreset, workers=0):
 
 
 def trajectory(envs):
-    envs.action_space.seed(0)
-    results = [envs.reset(seed=5), *[envs.step(envs.action_space.sample()) for _ in range(80)]]
+    actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(80, 3))
+    results = [envs.reset(seed=5), *map(envs.step, actions)]
     envs.close()
     for *_, info in results:
         info.get("episode", {}).pop("t", None)  # Seconds on the clock.
@@ -78,7 +77,9 @@ def test_no_number_in_an_info_is_changed_to_fit_another():
         {"score": 0, "id": 2**60 + 1, "path": np.ones(2), "deep": {"a": 1}},
         {"score": 0.5, "id": 0.5, "path": np.ones(3), "name": "b"},
     ]
-    envs = to_gymnasium(VectorEnv([lambda info=info: Reporting(info) for info in infos]))
+    envs = to_gymnasium(
+        VectorEnv([lambda info=info: Reporting(info) for info in infos], autoreset="same_step")
+    )
     _, info = envs.reset()
     assert same_element(info["score"], np.array([0, 0.5]))
     assert info["id"].tolist() == [2**60 + 1, 0.5]
@@ -90,7 +91,7 @@ def test_no_number_in_an_info_is_changed_to_fit_another():
     "name", ["record_nested", "choice_enum", "multi_discrete", "tuple", "one_of_typed", "graph"]
 )
 def test_elements_are_members_of_the_gymnasium_spaces(name):
-    envs = to_gymnasium(VectorEnv([lambda: Sampler(SPACES[name])] * 2))
+    envs = to_gymnasium(VectorEnv([lambda: Sampler(SPACES[name])] * 2, autoreset="same_step"))
     envs.action_space.seed(0)
     assert envs.reset(seed=0)[0] in envs.observation_space
     finals = []
@@ -103,19 +104,19 @@ def test_elements_are_members_of_the_gymnasium_spaces(name):
 
 
 def test_call_render_and_refusals():
-    envs = to_gymnasium(VectorEnv([Counter] * 2))
+    envs = to_gymnasium(VectorEnv([Counter] * 2, autoreset="same_step"))
     envs.reset(seed=[3, 4])
     assert envs.call("scaled", 2, plus=1) == (11, 11)
     assert envs.get_attr("goal") == (5, 5)
     assert envs.metadata["render_modes"] == [envs.render_mode] == ["rgb_array"]
     assert same_element(envs.render(), (np.zeros(1, np.float32),) * 2)
-    with pytest.raises(fh.ArgumentError, match="reset_mask"):
-        envs.reset(options={"reset_mask": np.array([True, False])})
+    envs.set_attr("goal", 7)
+    assert envs.get_attr("goal") == (7, 7)
     with pytest.raises(fh.ArgumentTypeError, match="vector environment"):
         GymnasiumVectorEnv(Counter())
 
 
 def test_dropping_the_bridge_leaves_our_environment_open():
-    with VectorEnv([Counter]) as envs:
+    with VectorEnv([Counter], autoreset="same_step") as envs:
         to_gymnasium(envs)
         assert envs.call("goal") == [5]

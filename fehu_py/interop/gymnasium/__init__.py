@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar, overload
+from typing import Any, overload
+
+from typing_extensions import TypeVar
 
 from fehu_py._core.errors import ArgumentTypeError, describe
-from fehu_py._core.extras import needs_extra
-from fehu_py.env.base import Env
-from fehu_py.interop.gymnasium.envs import FromGymnasium, ToGymnasium
+from fehu_py._core.extras import foreign_env_advice, needs_extra
+from fehu_py.env import Env
+from fehu_py.interop.gymnasium.from_env import FromGymnasium
 from fehu_py.interop.gymnasium.spaces import build_space, read_space
-from fehu_py.interop.gymnasium.vector import GymnasiumVectorEnv
+from fehu_py.interop.gymnasium.stand_ins import StandIn
+from fehu_py.interop.gymnasium.streams import SeedLink
+from fehu_py.interop.gymnasium.to_env import ToGymnasium
+from fehu_py.interop.gymnasium.to_vector import GymnasiumVectorEnv
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
@@ -18,6 +23,7 @@ from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.multi_binary import MultiBinary
 from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spaces.text import Text
+from fehu_py.structure import OutOfBounds
 from fehu_py.vector import BaseVectorEnv
 
 with needs_extra("gymnasium"):
@@ -26,8 +32,12 @@ with needs_extra("gymnasium"):
 
 __all__ = ["FromGymnasium", "GymnasiumVectorEnv", "ToGymnasium", "from_gymnasium", "to_gymnasium"]
 
-Obs = TypeVar("Obs")
-Act = TypeVar("Act")
+# A pickle then names this module, and the files beneath it are free to move.
+for _kind in (FromGymnasium, GymnasiumVectorEnv, ToGymnasium):
+    _kind.__module__ = __name__
+
+Obs = TypeVar("Obs", default=Any)
+Act = TypeVar("Act", default=Any)
 
 
 @overload
@@ -45,29 +55,31 @@ def from_gymnasium(x: spaces.Dict[Any]) -> Dict: ...
 @overload
 def from_gymnasium(x: spaces.Space[Any]) -> Space[Any]: ...
 @overload
-def from_gymnasium(x: gymnasium.Env[Any, Any]) -> FromGymnasium[Any, Any]: ...
-@overload
 def from_gymnasium(
-    x: gymnasium.Env[Any, Any], *, observation_space: Space[Obs]
-) -> FromGymnasium[Obs, Any]: ...
-@overload
-def from_gymnasium(
-    x: gymnasium.Env[Any, Any], *, action_space: Space[Act]
-) -> FromGymnasium[Any, Act]: ...
-@overload
-def from_gymnasium(
-    x: gymnasium.Env[Any, Any], *, observation_space: Space[Obs], action_space: Space[Act]
+    x: gymnasium.Env[Any, Any],
+    *,
+    observation_space: StandIn[Obs] | None = None,
+    action_space: StandIn[Act] | None = None,
+    out_of_bounds: OutOfBounds | None = None,
 ) -> FromGymnasium[Obs, Act]: ...
 def from_gymnasium(
     x: object,
     *,
-    observation_space: Space[Any] | None = None,
-    action_space: Space[Any] | None = None,
-) -> Space[Any] | FromGymnasium[Any, Any]:
+    observation_space: StandIn[Any] | None = None,
+    action_space: StandIn[Any] | None = None,
+    out_of_bounds: OutOfBounds | None = None,
+) -> object:
     """Convert a Gymnasium space or environment. Key order, charset order, start and dtype survive.
 
-    For an environment, `observation_space` and `action_space` supply static types, other bounds,
-    or a stand-in for a custom space. Without one, a custom space raises `UnsupportedSpaceError`.
+    Args:
+        x: What to convert.
+        observation_space: A stand-in for the environment's own, which supplies static types,
+            other bounds, or the members of a custom space. Without one, a custom space raises
+            `UnsupportedSpaceError`.
+        action_space: The same, for actions.
+        out_of_bounds: What happens to an observation past a bound: "raise", "warn" or "clip". Many
+            stock environments leave their own bounds, so the default is "warn". With an
+            `observation_space` it is "raise".
 
     >>> from fehu_py import Choice
     >>> from_gymnasium(spaces.Discrete(3, start=1))
@@ -77,16 +89,26 @@ def from_gymnasium(
     >>> env.step("left").reward
     1.0
     """
+    settings: dict[str, Any] = {
+        "observation_space": observation_space,
+        "action_space": action_space,
+        "out_of_bounds": out_of_bounds,
+    }
     if isinstance(x, gymnasium.Env):
-        return FromGymnasium(x, observation_space=observation_space, action_space=action_space)
+        return FromGymnasium(x, **settings)
     if not isinstance(x, spaces.Space):
-        hint = "; convert each one of its environments" if hasattr(x, "num_envs") else ""
+        advice = "; make it with gymnasium.make" if isinstance(x, str) else foreign_env_advice(x)
+        if isinstance(x, Space | Env | BaseVectorEnv):
+            advice = "; it is fehu_py's already"
         raise ArgumentTypeError(
-            f"from_gymnasium takes a Gymnasium space or environment, got {describe(x)}{hint}"
+            f"from_gymnasium takes a Gymnasium space or environment, got {describe(x)}{advice}"
         )
-    if observation_space is not None or action_space is not None:
-        raise ArgumentTypeError("observation_space and action_space are only for an environment")
-    return from_spec(read_space(x))
+    for name, setting in settings.items():
+        if setting is not None:
+            raise ArgumentTypeError(f"{name} is only for an environment")
+    space = from_spec(read_space(x))
+    SeedLink(x, space)
+    return space
 
 
 @overload
@@ -114,14 +136,23 @@ def to_gymnasium(x: object) -> object:
     Sequence's length bounds are dropped, though an environment's guards still hold. Raises
     `UnsupportedSpaceError`, with the path, on what the installed Gymnasium cannot build.
 
+    Args:
+        x: What to convert.
+
     >>> from fehu_py import Choice
     >>> to_gymnasium(Dict(gear=Choice(["low", "high"])))
     Dict('gear': Discrete(2))
     """
     if isinstance(x, Space):
-        return build_space(x.spec)
+        space = build_space(x.spec)
+        SeedLink(x, space)
+        return space
     if isinstance(x, Env):
         return ToGymnasium(x)
     if isinstance(x, BaseVectorEnv):
         return GymnasiumVectorEnv(x)
-    raise ArgumentTypeError(f"to_gymnasium takes a fehu_py space or environment, got {describe(x)}")
+    is_theirs = isinstance(x, spaces.Space | gymnasium.Env | gymnasium.vector.VectorEnv)
+    advice = "; it is Gymnasium's already" if is_theirs else foreign_env_advice(x)
+    raise ArgumentTypeError(
+        f"to_gymnasium takes a fehu_py space or environment, got {describe(x)}{advice}"
+    )

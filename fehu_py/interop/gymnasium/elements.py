@@ -118,7 +118,7 @@ def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
 
 
 def _batch_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
-    """Plan for batches. Both libraries give numbers a leading axis, and the rest a tuple of rows."""
+    """Plan for batches. In both libraries numbers gain an axis, and the rest are tuples of rows."""
     if is_custom(theirs):
         return _Pair(partial(_custom_batch, ours, theirs), lambda batch: stack(ours, list(batch)))
     builtin = crossing_of(ours).builtin

@@ -28,6 +28,8 @@ with needs_extra("gymnasium"):
     from gymnasium import spaces
     from gymnasium.spaces.text import alphanumeric
 
+SPACE_NAMES = ("observation_space", "action_space")
+
 _STANDARD = (
     *(spaces.Discrete, spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete, spaces.Text),
     *(spaces.Tuple, spaces.Dict, spaces.Sequence, spaces.OneOf, spaces.Graph),
@@ -48,6 +50,11 @@ def read_space(space: spaces.Space[Any], depth: int = 0) -> specs.Spec:
 
 
 def _read(space: spaces.Space[Any], depth: int) -> specs.Spec:
+    if is_custom(space):
+        raise UnsupportedSpaceError(
+            f"{describe(type(space))} is a custom space; for an environment, give "
+            "from_gymnasium a stand-in as observation_space= or action_space="
+        )
     parts = parts_of(space)
     children = located(list(parts), (read_space(part, depth + 1) for part in parts.values()))
     match space:
@@ -69,13 +76,8 @@ def _read(space: spaces.Space[Any], depth: int) -> specs.Spec:
             return specs.SequenceSpec(children[0], stack=space.stack)
         case spaces.OneOf():
             return specs.OneOfSpec(children)
-        case spaces.Graph():
-            return specs.GraphSpec(*children)
         case _:
-            raise UnsupportedSpaceError(
-                f"{describe(type(space))} is a custom space; for an environment, give "
-                "from_gymnasium a stand-in as observation_space= or action_space="
-            )
+            return specs.GraphSpec(*children)
 
 
 def parts_of(space: spaces.Space[Any]) -> dict[str | int, spaces.Space[Any]]:
@@ -118,8 +120,10 @@ def paired_parts(
 
 
 def is_custom(space: spaces.Space[Any]) -> bool:
-    """Say whether no spec can describe the outermost level of a Gymnasium space."""
-    return not isinstance(space, _STANDARD)
+    """Say whether a space is of no standard kind, or decides for itself what its members are."""
+    own = type(space)
+    kind = next((kind for kind in _STANDARD if isinstance(space, kind)), None)
+    return kind is None or (own.contains, own.__contains__) != (kind.contains, kind.__contains__)
 
 
 def holds_custom(space: spaces.Space[Any]) -> bool:
@@ -136,6 +140,11 @@ def _charset(space: spaces.Text) -> Iterable[str]:
     order = space.character_list
     was_a_set = order in (tuple(space.character_set), tuple(alphanumeric))
     return sorted(order) if was_a_set and len(order) >= _SHORTEST_RECOGNISED_SET else order
+
+
+def build_spaces(observations: Space[Any], actions: Space[Any]) -> list[spaces.Space[Any]]:
+    """Make the two Gymnasium spaces of an environment."""
+    return located(SPACE_NAMES, map(build_space, (observations.spec, actions.spec)))
 
 
 def build_space(spec: specs.Spec) -> spaces.Space[Any]:

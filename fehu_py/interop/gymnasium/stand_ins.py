@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import enum
-from typing import Any, assert_never
+from typing import Any, TypeAlias, TypeVar, assert_never
 
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, under
 from fehu_py._core.extras import needs_extra
 from fehu_py.interop.gymnasium.spaces import is_custom, paired_parts, parts_of, read_space
+from fehu_py.interop.gymnasium.streams import SeedLink, seeded_stream
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.from_spec import from_spec
@@ -17,10 +18,12 @@ from fehu_py.structure import (
     Characters,
     Network,
     Numbers,
+    OutOfBounds,
     Product,
     Repeat,
     Sum,
     View,
+    fresh,
     space_argument,
     view_of,
 )
@@ -28,8 +31,38 @@ from fehu_py.structure import (
 with needs_extra("gymnasium"):
     from gymnasium import spaces
 
+T = TypeVar("T")
 
-def our_space(theirs: object, stand_in: Space[Any] | None) -> Space[Any]:
+StandIn: TypeAlias = Space[T]
+
+
+def our_spaces(
+    env: object, prefix: str, observations: StandIn[Any] | None, actions: StandIn[Any] | None
+) -> tuple[Space[Any], Space[Any], SeedLink | None]:
+    """Return our two spaces for `env`, and the link that seeds our action space after its own.
+
+    `prefix` goes before the names of its spaces: "single_" for a vector environment.
+    """
+    with under("observation_space"):
+        observed = _our_space(getattr(env, f"{prefix}observation_space", None), observations)
+    theirs: Any = getattr(env, f"{prefix}action_space", None)
+    with under("action_space"):
+        ours = _our_space(theirs, actions)
+    if ours is actions:  # It is the caller's, who may use it elsewhere: only a copy is seeded.
+        if seeded_stream(ours) is not None or seeded_stream(theirs) is None:
+            return observed, ours, None
+        ours = fresh(ours)
+    return observed, ours, SeedLink(theirs, ours)
+
+
+def default_out_of_bounds(chosen: OutOfBounds | None, stand_in: object) -> OutOfBounds:
+    """Fill in the setting. Gymnasium's own bounds are only advice, but the caller's are meant."""
+    if chosen is not None:
+        return chosen
+    return "warn" if stand_in is None else "raise"
+
+
+def _our_space(theirs: object, stand_in: StandIn[Any] | None) -> Space[Any]:
     """Return the stand-in, if it fits the Gymnasium space, or with none that space's own twin."""
     if not isinstance(theirs, spaces.Space):
         raise ArgumentTypeError(f"expected a Gymnasium space, got {describe(theirs)}")

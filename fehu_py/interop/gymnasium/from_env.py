@@ -1,0 +1,167 @@
+"""A Gymnasium environment as one of ours."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from fehu_py._core.errors import ArgumentTypeError, ElementError, describe, printable
+from fehu_py._core.extras import foreign_env_advice, needs_extra
+from fehu_py._core.rng import inherited_seed
+from fehu_py.env import Env, Info, Step
+from fehu_py.env.guards import in_action, in_observation
+from fehu_py.interop.gymnasium.attributes import refuse_stray_assignment
+from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
+from fehu_py.interop.gymnasium.streams import SeedLink, is_entropy
+from fehu_py.structure import OutOfBounds
+
+with needs_extra("gymnasium"):
+    import gymnasium
+
+Obs = TypeVar("Obs")
+Act = TypeVar("Act")
+
+_CONVERSIONS = ("_import_observation", "_export_action")
+
+
+class FromGymnasium(Env[Obs, Act]):
+    """A Gymnasium environment, `gymnasium_env`, behind our guards. `from_gymnasium` makes one.
+
+    Args:
+        env: The Gymnasium environment.
+        observation_space: As for `from_gymnasium`.
+        action_space: As for `from_gymnasium`.
+        out_of_bounds: As for `from_gymnasium`.
+    """
+
+    _has_started = False
+    _seed_link: SeedLink | None = None
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        *,
+        observation_space: StandIn[Obs] | None = None,
+        action_space: StandIn[Act] | None = None,
+        out_of_bounds: OutOfBounds | None = None,
+    ) -> None:
+        if not isinstance(env, gymnasium.Env) or isinstance(env, gymnasium.vector.VectorEnv):
+            raise ArgumentTypeError(
+                f"env must be a Gymnasium environment, got {describe(env)}{foreign_env_advice(env)}"
+            )
+        self.gymnasium_env = env
+        observations, actions, self._seed_link = our_spaces(
+            env, "", observation_space, action_space
+        )
+        super().__init__(
+            observation_space=observations,
+            action_space=actions,
+            render_mode=env.render_mode,
+            out_of_bounds=default_out_of_bounds(out_of_bounds, observation_space),
+        )
+        self._plan_conversions()
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The Gymnasium environment's metadata, such as its render modes and frame rate."""
+        return self.gymnasium_env.metadata
+
+    @property
+    def render_mode(self) -> str | None:
+        """The Gymnasium environment's render mode."""
+        return self.gymnasium_env.render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        if mode != self.render_mode:  # A wrapper may report another mode than the simulator's.
+            self.gymnasium_env.unwrapped.render_mode = mode
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """Return the attribute of the outermost layer that has it, be that one of Gymnasium's.
+
+        Args:
+            name: The attribute's name.
+        """
+        try:
+            return getattr(self, name)
+        except AttributeError:
+            return self.gymnasium_env.get_wrapper_attr(name)
+
+    def set_wrapper_attr(self, name: str, value: Any) -> None:
+        """Set the attribute on the outermost layer that has it, be that one of Gymnasium's.
+
+        Args:
+            name: The attribute's name. If no layer has it, this raises `AttributeError`.
+            value: Its new value.
+        """
+        if hasattr(self, name):
+            setattr(self, name, value)
+        elif not self.gymnasium_env.set_wrapper_attr(name, value, force=False):
+            raise AttributeError(f"no layer of {self!r} has the attribute {describe(name)}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_export_action" in vars(self):  # It has been built.
+            refuse_stray_assignment(self, name, self.gymnasium_env.has_wrapper_attr)
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).items() if name not in _CONVERSIONS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._plan_conversions()
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}({self._inner_name()})"
+
+    def _plan_conversions(self) -> None:
+        theirs = self.gymnasium_env
+        observations = converter(self.observation_space, theirs.observation_space)
+        self._import_observation = observations.from_gymnasium
+        self._export_action = converter(self.action_space, theirs.action_space).to_gymnasium
+
+    def _inner_name(self) -> str:
+        inner = self.gymnasium_env.unwrapped
+        return printable(type(inner).__name__ if inner.spec is None else inner.spec.id)
+
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
+        if seed is None and not self._has_started and is_entropy(self.gymnasium_env.np_random_seed):
+            seed = inherited_seed()
+        result = self.gymnasium_env.reset(seed=seed, options=options)
+        observation, info = self._values("reset", 2, result)
+        self._has_started = True
+        if self._seed_link is not None:
+            self._seed_link.follow()
+        return self._observation(observation), info
+
+    def _step(self, action: Act) -> Step[Obs]:
+        try:
+            theirs = self._export_action(action)
+        except ElementError as error:
+            raise in_action(error, self) from None
+        result = self.gymnasium_env.step(theirs)
+        observation, reward, terminated, truncated, info = self._values("step", 5, result)
+        return Step(self._observation(observation), reward, terminated, truncated, info)
+
+    def _render(self) -> Any:
+        return self.gymnasium_env.render()
+
+    def _close(self) -> None:
+        self.gymnasium_env.close()
+
+    def _beneath(self) -> object:
+        return self.gymnasium_env
+
+    def _values(self, call: str, count: int, result: object) -> tuple[Any, ...]:
+        if not isinstance(result, tuple) or len(result) != count:
+            raise ArgumentTypeError(
+                f"{call} of {self!r} must return {count} values, got {describe(result)}"
+            )
+        return result
+
+    def _observation(self, x: object) -> Obs:
+        try:
+            observation: Obs = self._import_observation(x)
+        except ElementError as error:
+            raise in_observation(error, self) from None
+        return observation

@@ -1,0 +1,63 @@
+"""The infos of a vector environment: ours are a dict for each row, Gymnasium's one of columns.
+
+Beside each column `key` Gymnasium keeps a mask `_key`, which says which rows have that key.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fehu_py._core.numbers import Array
+from fehu_py.env import Info
+
+
+def by_key(infos: Mapping[int, Info], n: int) -> Info:
+    """Turn the infos of some environments, by index, into Gymnasium's layout."""
+    columns: dict[str, dict[int, Any]] = {}
+    for index, info in infos.items():
+        for key, item in info.items():
+            columns.setdefault(key, {})[index] = item
+    result: Info = {}
+    for key, column in columns.items():
+        is_nested = all([isinstance(item, dict) for item in column.values()])
+        result[key] = by_key(column, n) if is_nested else _stacked(column, n)
+        result[f"_{key}"] = mask = np.zeros(n, bool)
+        mask[list(column)] = True
+    return result
+
+
+def _stacked(column: Mapping[int, Any], n: int) -> Array:
+    """Make an array of numbers if that changes none of them, and else one of objects.
+
+    Gymnasium takes the dtype of the first item, so that 0 beside 0.5 gives two zeros.
+    """
+    items = list(column.values())
+    if not all(
+        [isinstance(item, int | float | np.number | np.bool_ | np.ndarray) for item in items]
+    ):
+        return object_column(column, n)
+    try:
+        rows = np.array(items)
+    except ValueError:  # Their shapes differ.
+        return object_column(column, n)
+    if rows.dtype == object or (rows.dtype.kind == "f" and any(map(_is_huge_integer, items))):
+        return object_column(column, n)
+    array = np.zeros((n, *rows.shape[1:]), rows.dtype)
+    array[list(column)] = rows
+    return array
+
+
+def _is_huge_integer(x: Any) -> bool:
+    """Say whether float64 might round `x`."""
+    if isinstance(x, np.ndarray):
+        return x.dtype.kind in "iu" and bool(((x > 2**53) | (x < -(2**53))).any())
+    return isinstance(x, int | np.integer) and abs(int(x)) > 2**53
+
+
+def object_column(column: Mapping[int, Any], n: int) -> Array:
+    """Make an array of `n` objects, with None in the rows that `column` lacks."""
+    array = np.full(n, None, object)
+    for index, item in column.items():
+        array[index] = item
+    return array

@@ -1,0 +1,184 @@
+"""One of our vector environments as a Gymnasium one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe
+from fehu_py._core.extras import needs_extra
+from fehu_py._core.numbers import Array
+from fehu_py.env import Info
+from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.interop.gymnasium.infos import by_key, object_column
+from fehu_py.interop.gymnasium.spaces import build_spaces
+from fehu_py.interop.gymnasium.streams import SeedLink, seeded_apart
+from fehu_py.interop.gymnasium.to_env import UNKNOWN_SEED, gymnasium_metadata
+from fehu_py.vector import BaseVectorEnv
+from fehu_py.vector.arguments import Autoreset, seed_argument, seeds_of
+
+with needs_extra("gymnasium"):
+    import gymnasium
+    from gymnasium.vector import AutoresetMode, VectorEnv
+    from gymnasium.vector.utils import batch_space
+
+MODES: dict[Autoreset, AutoresetMode] = {
+    "same_step": AutoresetMode.SAME_STEP,
+    "next_step": AutoresetMode.NEXT_STEP,
+    "disabled": AutoresetMode.DISABLED,
+}
+
+_CONVERTERS = ("_observations", "_actions")
+
+
+class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
+    """Our vector environment `fehu_env` as a Gymnasium one. `to_gymnasium` makes one.
+
+    Infos come as one dict of arrays, with a mask `_key` beside each `key`. Most of Gymnasium's
+    vector wrappers need a `fehu_env` that was made with `autoreset="next_step"`.
+
+    Args:
+        env: Our vector environment.
+    """
+
+    def __init__(self, env: BaseVectorEnv[Any, Any]) -> None:
+        if not isinstance(env, BaseVectorEnv):
+            raise ArgumentTypeError(
+                f"env must be a fehu_py vector environment, got {describe(env)}"
+            )
+        _require_safe_mode(env)
+        self.fehu_env = env
+        self.num_envs, self.render_mode = env.num_envs, env.render_mode
+        self.single_observation_space, self.single_action_space = build_spaces(
+            env.single_observation_space, env.single_action_space
+        )
+        self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+        self.action_space = batch_space(self.single_action_space, env.num_envs)
+        SeedLink(env.single_action_space, seeded_apart(self.single_action_space))
+        SeedLink(env.action_space, seeded_apart(self.action_space))
+        self.autoreset_mode = MODES[env.autoreset]
+        self.metadata = gymnasium_metadata(env.metadata, env.render_mode)
+        self.metadata["autoreset_mode"] = self.autoreset_mode
+        self._seeds = [UNKNOWN_SEED] * env.num_envs
+        self._plan_conversions()
+
+    @property
+    def np_random_seed(self) -> Any:
+        """The seed of each environment, as a tuple. One that is not known is -1."""
+        with contextlib.suppress(AttributeError):  # Only Gymnasium's own environments have it.
+            return tuple(self.fehu_env.get_attr("np_random_seed"))
+        return tuple(self._seeds)
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
+    ) -> tuple[Any, Info]:
+        """Start episodes afresh.
+
+        Args:
+            seed: Environment `i` gets `seed + i`, or `seed[i]` from a list.
+            options: A dict for each environment to read. As in Gymnasium, a bool array under
+                "reset_mask" chooses which are reset.
+        """
+        mask = None
+        if isinstance(options, dict) and "reset_mask" in options:
+            options = dict(options)
+            mask = options.pop("reset_mask")
+            options = options or None
+        observations, infos = self.fehu_env.reset(seed=seed, mask=mask, options=options)
+        for row, own in enumerate(seeds_of(seed_argument(seed, self.num_envs), self.num_envs)):
+            if own is not None and (mask is None or mask[row]):
+                self._seeds[row] = own
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+        info = by_key(dict(enumerate(infos)), self.num_envs)
+        return self._observations.batch_to_gymnasium(observations), info
+
+    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Info]:
+        """Apply a batch of actions.
+
+        Args:
+            actions: A member of `action_space`.
+        """
+        actions = self._actions.batch_from_gymnasium(actions)
+        observations, rewards, terminated, truncated, infos = self.fehu_env.step(actions)
+        rows, finals = dict(enumerate(infos)), {}
+        if self.fehu_env.autoreset == "same_step":
+            for row in np.flatnonzero(terminated | truncated).tolist():
+                finals[row] = self._observations.to_gymnasium(rows[row].pop("final_observation"))
+        info = by_key(rows, self.num_envs)
+        if finals:
+            info["final_obs"] = object_column(finals, self.num_envs)
+            info["_final_obs"] = terminated | truncated
+        observations = self._observations.batch_to_gymnasium(observations)
+        return observations, rewards, terminated, truncated, info
+
+    def render(self) -> tuple[Any, ...]:
+        """Return what each environment draws."""
+        return tuple(self.fehu_env.render())
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each environment, or read an attribute.
+
+        Args:
+            name: The method or attribute.
+            *args: Its arguments.
+            **kwargs: Its keyword arguments.
+        """
+        return tuple(self.fehu_env.call(name, *args, **kwargs))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Read an attribute of each environment. As in Gymnasium, a method is called.
+
+        Args:
+            name: The attribute's name.
+        """
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute of each environment.
+
+        Args:
+            name: The attribute's name.
+            values: A list or tuple with a value for each environment, or else one for all.
+        """
+        is_list = isinstance(values, list | tuple)
+        self.fehu_env.set_attr(name, values if is_list else [values] * self.num_envs)
+
+    def close_extras(self, **kwargs: Any) -> None:
+        """Close `fehu_env`.
+
+        Args:
+            **kwargs: Gymnasium's `timeout` and `terminate`, which are not used.
+        """
+        self.fehu_env.close()
+
+    def __del__(self) -> None:
+        """Leave `fehu_env` open. Gymnasium 1.2 would close it, though the caller may hold it."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).items() if name not in _CONVERTERS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        seeded_apart(self.single_action_space)
+        seeded_apart(self.action_space)
+        self._plan_conversions()
+
+    def _plan_conversions(self) -> None:
+        ours = self.fehu_env
+        self._observations = converter(ours.single_observation_space, self.single_observation_space)
+        self._actions = converter(ours.single_action_space, self.single_action_space)
+
+
+def _require_safe_mode(env: BaseVectorEnv[Any, Any]) -> None:
+    version = gymnasium.__version__
+    if not env.autoreset_was_chosen and version.startswith(("1.2.", "1.3.")):
+        raise ArgumentError(
+            f"{env!r} was made with no autoreset=, so it resets in the same step, and in that mode "
+            f"the vector RecordEpisodeStatistics of Gymnasium {version} misses a step of each "
+            'episode. Make it with autoreset="next_step", which is Gymnasium\'s default, or with '
+            'autoreset="same_step" if you do not use that wrapper'
+        )

@@ -1,0 +1,344 @@
+"""The two sides of a bridge agree: on attributes, random streams, copies and registration."""
+
+import copy
+import os
+import pickle
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import ale_py
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import fehu_py as fh
+from examples.grid_world import GridWorld
+from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
+from fehu_py.vector import VectorEnv
+from fehu_py.wrappers import TimeLimit, make_atari
+from tests.interop.test_gymnasium_envs import Echo, GymEcho
+
+gymnasium.register_envs(ale_py)
+
+MISCOUNTS = gymnasium.__version__.startswith(("1.2.", "1.3."))
+
+
+def cartpole(**options):
+    return gymnasium.make("CartPole-v1", **options)
+
+
+def vector(factory, n=2, **options):
+    return VectorEnv([factory] * n, autoreset="next_step", **options)
+
+
+class TestAttributes:
+    @pytest.mark.parametrize("name", ["gravity", "_max_episode_steps"])
+    def test_an_assignment_is_refused_and_the_advice_reaches_the_simulator(self, name):
+        inner = cartpole()
+        env = TimeLimit(from_gymnasium(inner), 9)
+        with pytest.raises(fh.ArgumentError, match=rf"set_wrapper_attr\('{name}', value\)"):
+            setattr(env.unwrapped, name, 1)
+        env.set_wrapper_attr(name, 1)
+        assert inner.get_wrapper_attr(name) == env.get_wrapper_attr(name) == 1
+        with pytest.raises(AttributeError, match="gravitas"):
+            env.set_wrapper_attr("gravitas", 1)
+
+    def test_the_same_holds_on_the_way_to_gymnasium(self):
+        world = GridWorld()
+        world.reset(seed=0)
+        env = gymnasium.wrappers.OrderEnforcing(to_gymnasium(TimeLimit(world, 9)))
+        with pytest.raises(fh.ArgumentError, match="set_wrapper_attr"):
+            env.unwrapped.position = None
+        env.set_wrapper_attr("position", None)
+        assert world.position is None
+        env.unwrapped.note = "no layer has this"
+        assert env.get_wrapper_attr("note") == "no layer has this"
+
+    @pytest.mark.parametrize("name", ["observation_space", "action_space"])
+    def test_a_bridges_spaces_cannot_be_replaced(self, name):
+        for bridge in (from_gymnasium(cartpole()), to_gymnasium(GridWorld())):
+            with pytest.raises(fh.ArgumentError, match="put a wrapper"):
+                setattr(bridge, name, getattr(bridge, name))
+
+    def test_there_is_one_render_mode(self):
+        lake = gymnasium.make("FrozenLake-v1")
+        ours = from_gymnasium(lake)
+        env = to_gymnasium(TimeLimit(ours, 9))
+        env.render_mode = "ansi"
+        env.reset(seed=0)
+        assert lake.render_mode == "ansi"
+        assert "SFFF" in env.render().replace("\x1b[41m", "").replace("\x1b[0m", "")
+        lake.unwrapped.render_mode = None
+        assert ours.render_mode is None
+
+
+class TestRegistration:
+    def test_the_spec_is_gymnasiums(self):
+        inner = cartpole()
+        spec = to_gymnasium(from_gymnasium(inner)).spec
+        assert spec == inner.spec
+        assert gymnasium.make(spec).spec.reward_threshold == 475
+        assert to_gymnasium(GridWorld()).spec is None
+
+    def test_a_spec_does_not_rebuild_the_environment_without_our_wrappers(self):
+        spec = to_gymnasium(TimeLimit(from_gymnasium(cartpole()), 9)).spec
+        assert (spec.id, spec.max_episode_steps) == ("CartPole-v1", 9)
+        with pytest.raises(ValueError, match=r"TimeLimit.*cannot be recreated"):
+            gymnasium.make(spec)
+
+    def test_an_atari_game_has_a_frame_rate(self):
+        with make_atari("pong", render_mode="rgb_array") as game:
+            assert to_gymnasium(game).metadata["render_fps"] > 0
+
+    @pytest.mark.parametrize("make", [lambda: from_gymnasium(cartpole()), GridWorld])
+    def test_a_vector_knows_its_mode_and_seeds(self, make):
+        envs = to_gymnasium(vector(make, 3))
+        assert envs.autoreset_mode is gymnasium.vector.AutoresetMode.NEXT_STEP
+        envs.reset(seed=4)
+        envs.reset(seed=[None, 9, None])
+        assert envs.np_random_seed == (4, 9, 6)
+
+
+class RockPaperScissors(fh.Env):
+    """Rewards a tie with an opponent who plays at random."""
+
+    def __init__(self):
+        super().__init__(observation_space=fh.Discrete(1), action_space=fh.Discrete(3))
+
+    def _reset(self, seed, options):
+        return 0, {}
+
+    def _step(self, action):
+        return fh.Step(0, float(action == self.rng.integers(3)))
+
+
+class Drawing(fh.Wrapper):
+    def _reset(self, seed, options):
+        observation, info = self.env.reset(seed=seed)
+        return observation, {"draws": [*info.get("draws", []), self.rng.random()]}
+
+
+class SeedsItsActions(GymEcho):
+    def __init__(self):
+        super().__init__(spaces.Discrete(10**9), first=0)
+
+    def reset(self, *, seed=None, options=None):
+        self.seed_given = seed
+        self.action_space.seed(seed)
+        return super().reset(seed=seed)
+
+
+def samples(space):
+    return np.array([space.sample() for _ in range(3)]).tolist()
+
+
+class TestRandomStreams:
+    @pytest.mark.parametrize("seed_first", [False, True])
+    @pytest.mark.parametrize(
+        "make",
+        [
+            lambda: to_gymnasium(RockPaperScissors()),
+            lambda: copy.deepcopy(to_gymnasium(RockPaperScissors())),
+            lambda: from_gymnasium(to_gymnasium(RockPaperScissors())),
+        ],
+    )
+    def test_an_agent_with_the_environments_seed_does_not_repeat_its_draws(self, make, seed_first):
+        env = make()
+        calls = [lambda: env.reset(seed=0), lambda: env.action_space.seed(0)]
+        for call in calls[::-1] if seed_first else calls:
+            call()
+        assert 70 < sum(env.step(env.action_space.sample())[1] for _ in range(300)) < 130
+
+    @pytest.mark.parametrize("space", [fh.Discrete(99), fh.Tuple(fh.Discrete(99), fh.Discrete(9))])
+    @pytest.mark.parametrize("seed", [None, 3])
+    def test_what_seed_returns_repeats_the_samples(self, space, seed):
+        actions = to_gymnasium(Echo(space)).action_space
+        used, first = actions.seed(seed), samples(actions)
+        actions.seed(used)
+        assert samples(actions) == first
+
+    def test_a_saved_action_space_is_plain_gymnasium(self):
+        actions = to_gymnasium(RockPaperScissors()).action_space
+        actions.seed(1)
+        saved = pickle.dumps(actions)
+        assert b"fehu_py" not in saved
+        assert samples(pickle.loads(saved)) == samples(actions)
+
+    def test_each_layer_has_its_own_stream_across_both_bridges(self):
+        env = Drawing(from_gymnasium(to_gymnasium(Drawing(from_gymnasium(cartpole())))))
+        draws = env.reset(seed=0)[1]["draws"]
+        assert len({*draws, np.random.default_rng(0).random()}) == 3
+
+    @pytest.mark.parametrize(
+        "cross",
+        [
+            lambda make: from_gymnasium(make().action_space),
+            lambda make: to_gymnasium(from_gymnasium(make().action_space)),
+            lambda make: from_gymnasium(make()).action_space,
+            lambda make: from_gymnasium(make(), action_space=fh.Discrete(10**9)).action_space,
+            lambda make: to_gymnasium(from_gymnasium(make())).action_space,
+            lambda make: vector(lambda: from_gymnasium(make())).action_space,
+            lambda make: to_gymnasium(vector(lambda: from_gymnasium(make()))).action_space,
+        ],
+    )
+    def test_a_seeded_action_space_repeats_on_the_other_side(self, cross):
+        def run(seed):
+            return samples(cross(lambda: GymEcho(spaces.Discrete(10**9, seed=seed), first=0)))
+
+        assert run(1) == run(1) != run(2)
+        assert run(None) != run(None)
+
+    def test_the_callers_stand_in_is_not_seeded(self):
+        stand_in = fh.Discrete(10**9)
+        from_gymnasium(GymEcho(spaces.Discrete(10**9, seed=1)), action_space=stand_in)
+        assert samples(copy.deepcopy(stand_in)) != samples(stand_in)
+
+    def test_an_action_space_that_reset_seeds_repeats_too(self):
+        env, runs = to_gymnasium(from_gymnasium(SeedsItsActions())), []
+        for seed in (1, 1, 2):
+            env.reset(seed=seed)
+            runs.append(samples(env.action_space))
+        assert runs[0] == runs[1] != runs[2]
+
+    def test_a_simulator_gets_no_seed_that_nobody_gave(self):
+        inner = SeedsItsActions()
+        TimeLimit(from_gymnasium(inner), 9).reset()
+        assert inner.seed_given is None
+        with vector(lambda: from_gymnasium(SeedsItsActions())) as envs:
+            envs.reset()
+            assert envs.get_attr("seed_given") == [None, None]
+
+    @pytest.mark.parametrize("seed", [None, 0])
+    @pytest.mark.parametrize(
+        "make", [lambda: Echo(fh.Box(0, 1)), lambda: from_gymnasium(cartpole())]
+    )
+    def test_a_restored_np_random_replays(self, make, seed):
+        env = to_gymnasium(TimeLimit(make(), 9))
+        if seed is not None:
+            env.reset(seed=seed)
+        state, first = env.np_random.bit_generator.state, env.reset()[0]
+        env.np_random.bit_generator.state = state
+        assert env.reset()[0].tolist() == first.tolist() != env.reset()[0].tolist()
+
+
+class TestCopies:
+    @pytest.mark.parametrize("duplicate", [copy.deepcopy, pickle.dumps])
+    def test_a_game_whose_copy_would_start_afresh_is_refused(self, duplicate):
+        with from_gymnasium(gymnasium.make("ALE/Pong-v5")) as game:
+            game.reset(seed=0)
+            for env in (game, to_gymnasium(TimeLimit(game, 9))):
+                with pytest.raises(fh.StateError, match="AtariEnv is an EzPickle"):
+                    duplicate(env)
+
+    def test_any_other_copy_goes_on_identically(self):
+        env = to_gymnasium(from_gymnasium(cartpole(), action_space=fh.Choice(["left", "right"])))
+        env.reset(seed=0)
+        env.step(1)
+        twin = pickle.loads(pickle.dumps(env))
+        np.testing.assert_equal([twin.step(0), twin.reset()], [env.step(0), env.reset()])
+
+
+class TestBounds:
+    @staticmethod
+    def stray():
+        return GymEcho(spaces.Box(0, 1), first=np.float32([1.5]))
+
+    @pytest.mark.parametrize(
+        "wrap",
+        [lambda env: env, lambda env: to_gymnasium(TimeLimit(env, 9))],
+        ids=["alone", "back"],
+    )
+    def test_gymnasiums_own_bounds_are_advice(self, wrap):
+        env = wrap(from_gymnasium(self.stray()))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            assert [env.reset()[0].tolist() for _ in range(3)] == [[1.5]] * 3
+        assert [warning.category for warning in caught] == [fh.BoundsWarning]
+
+    def test_a_stand_ins_bounds_are_meant_and_each_way_out_works(self):
+        def first(**setting):
+            env = from_gymnasium(self.stray(), observation_space=fh.Box(0, 1), **setting)
+            return env.reset()[0].tolist()
+
+        with pytest.raises(fh.ObservationError, match=r'"warn".*"clip"'):
+            first()
+        assert first(out_of_bounds="clip") == [1.0]
+        with pytest.warns(fh.BoundsWarning):
+            assert first(out_of_bounds="warn") == [1.5]
+
+    def test_gymnasiums_rescaled_extremes_are_taken(self):
+        env = gymnasium.wrappers.RescaleAction(
+            to_gymnasium(Echo(fh.Box(-0.3, 0.9))), np.float32(-1), np.float32(1)
+        )
+        env.reset()
+        ends = [env.step(np.float32([end]))[0] for end in (-1, 1)]
+        np.testing.assert_allclose(ends, [[-0.3], [0.9]], rtol=1e-6)
+
+
+class Even(spaces.Discrete):
+    """Also takes None, which a Discrete does not."""
+
+    def contains(self, x):
+        return x is None or (super().contains(x) and x % 2 == 0)
+
+
+class Lazy(spaces.Discrete):
+    def sample(self, mask=None, probability=None):
+        return 0
+
+
+def test_a_subclass_with_its_own_members_is_a_custom_space():
+    with pytest.raises(fh.UnsupportedSpaceError, match=r"^a: .*Even is a custom space.*stand-in"):
+        from_gymnasium(spaces.Dict(a=Even(4)))
+    evens = fh.Choice([None, 0, 2], labels=["none", "zero", "two"])
+    env = from_gymnasium(GymEcho(Even(4)), observation_space=evens, action_space=evens)
+    assert (env.reset()[0], env.step(2).observation) == (None, 2)
+    assert from_gymnasium(Lazy(4)) == fh.Discrete(4)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "words"),
+    [
+        ("pettingzoo.utils.env", "ParallelEnv", "PettingZoo.*several agents"),
+        ("gym.core", "Env", "old gym"),
+        ("envpool.classic_control", "CartPoleDMEnvPool", "make_gymnasium"),
+    ],
+)
+def test_another_librarys_environment_is_refused_by_name(module, name, words):
+    foreign = type(name, (), {"__module__": module})()
+    for take in (from_gymnasium, to_gymnasium, lambda env: TimeLimit(env, 9)):
+        with pytest.raises(fh.ArgumentTypeError, match=words):
+            take(foreign)
+
+
+@pytest.mark.parametrize("chosen", [None, "same_step", "next_step"])
+def test_gymnasiums_statistics_are_right_unless_the_caller_chose_a_mode_they_miscount(chosen):
+    ours = VectorEnv([lambda: TimeLimit(Echo(fh.Discrete(2)), 3)], autoreset=chosen)
+    if MISCOUNTS and chosen is None:
+        with pytest.raises(fh.ArgumentError, match='autoreset="next_step"'):
+            to_gymnasium(ours)
+        return
+    envs = gymnasium.wrappers.vector.RecordEpisodeStatistics(to_gymnasium(ours))
+    envs.reset(seed=0)
+    for _ in range(11):
+        envs.step(np.array([0]))
+    is_miscounted = MISCOUNTS and chosen == "same_step"
+    assert list(envs.length_queue) == ([3, 2, 2] if is_miscounted else [3, 3, 3])
+
+
+def test_mypy_reaches_gymnasium_only_through_interop(tmp_path):
+    """A stand-in for Gymnasium that cannot be parsed stops mypy as soon as it is read."""
+    (tmp_path / "gymnasium.pyi").write_text("not python (")
+    program = "import fehu_py, fehu_py.cli"
+    command = [sys.executable, "-m", "mypy", "--cache-dir", str(tmp_path / "cache"), "-c", program]
+    root = Path(fh.__file__).parents[1]
+    path = os.pathsep.join(map(str, [tmp_path, root, root / "typings"]))
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"MYPYPATH": path}, capture_output=True, text=True
+    )
+    assert "gymnasium.pyi" not in done.stdout
+    assert "source file" in done.stdout
+    assert "prevented further checking" not in done.stdout
