@@ -13,19 +13,27 @@ from fehu_py._core.errors import (
     ArgumentTypeError,
     BoxBoundError,
     ElementError,
+    Path,
     StateError,
     describe,
     printable,
 )
 from fehu_py._core.extras import foreign_env_advice
-from fehu_py._core.numbers import CAST
+from fehu_py._core.numbers import SNAP
 from fehu_py._core.rng import env_stream, layer_rng, replace_env_stream, unseeded_rng
-from fehu_py.env.guards import BoundsWarner, OutOfBounds, guarded_observation, in_action, in_step
+from fehu_py.env.guards import FIRST_RULES, BoundsWarner, excused_observation, in_action, in_step
 from fehu_py.env.layers import Layer, layers_of, refuse_lossy_copy
 from fehu_py.env.lifecycle import Phase, require_open, wrong_phase
 from fehu_py.env.step import Info, Step, StepFieldError, nan_reward, step_of
-from fehu_py.spaces.base import Space, rng_argument, space_argument
+from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
+from fehu_py.structure import (
+    OutOfBounds,
+    admitter,
+    out_of_bounds_argument,
+    rng_argument,
+    space_argument,
+)
 
 Obs = TypeVar("Obs")
 Act = TypeVar("Act")
@@ -61,7 +69,7 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     __phase: Phase | None = None
     __rng: Generator | None = None
     __was_given_rng = False
-    __warner: BoundsWarner | None = None
+    __warned_leaves: set[Path] | None = None  # None if its owner gives the warnings.
 
     def __init__(
         self,
@@ -76,9 +84,9 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
         self.render_mode = (
             None if render_mode is None else text_argument("render_mode", render_mode)
         )
-        self.out_of_bounds = out_of_bounds
+        self.out_of_bounds = out_of_bounds_argument(out_of_bounds)
         self.__phase = "new"
-        self.__warner = BoundsWarner()
+        self.__warned_leaves = set()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -253,7 +261,7 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     def _checked_action(self, action: object) -> Act:
         """Return a checked copy of an action."""
         try:
-            return self.action_space._admit(action, CAST)
+            return admitter(self.action_space)(action, SNAP)
         except ElementError as error:
             can_clip = isinstance(error, BoxBoundError) and isinstance(self.action_space, Box)
             advice = "; the ClipAction wrapper clips such actions" if can_clip else ""
@@ -263,12 +271,10 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     def _checked_observation(self, observation: object) -> Obs:
         """Return a checked copy of an observation. A refusal ends the episode."""
         try:
-            return guarded_observation(
-                self.observation_space, observation, self.out_of_bounds, self.__warner, self
-            )
-        except BaseException:
-            self.__phase = "failed"
-            raise
+            return admitter(self.observation_space)(observation, FIRST_RULES[self.out_of_bounds])
+        except Exception as error:
+            refusal = error
+        return self.__excused(observation, refusal)
 
     @final
     def _current_phase(self) -> Phase:
@@ -283,10 +289,31 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
 
     @final
     def _silence_bounds_warnings(self) -> None:
-        self.__warner = None
+        self.__warned_leaves = None
+
+    @final
+    def _swap_out_of_bounds(self, settings: list[OutOfBounds] | None = None) -> list[OutOfBounds]:
+        """Give each layer its setting, or all "raise", and return the settings that they had."""
+        layers = [layer for layer in layers_of(self) if isinstance(layer, Env)]
+        before = [layer.out_of_bounds for layer in layers]
+        for position, layer in enumerate(layers):
+            layer.out_of_bounds = "raise" if settings is None else settings[position]
+        return before
 
     def _innermost_of_any_library(self) -> Any:
         return layers_of(self)[-1]
+
+    def __excused(self, observation: object, refusal: Exception) -> Obs:
+        """Return an observation that "warn" lets pass after all, or else raise."""
+        phase, self.__phase = self.__phase, "failed"
+        setting = out_of_bounds_argument(self.out_of_bounds)
+        if not isinstance(refusal, ElementError):
+            raise refusal
+        warner = None if self.__warned_leaves is None else BoundsWarner(self.__warned_leaves)
+        space = self.observation_space
+        excused = excused_observation(space, observation, refusal, setting, warner, self)
+        self.__phase = phase
+        return excused
 
     def __as_step(self, result: object) -> Step[Obs]:
         if not isinstance(result, tuple) or len(result) != 5:

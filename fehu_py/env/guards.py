@@ -1,13 +1,19 @@
 """The guard on observations, and the words in which every guard names its environment."""
 
-from typing import Any, Literal, TypeAlias, TypeVar
+import inspect
+import warnings
+from typing import Any, Final, TypeVar
 
-from fehu_py._core.errors import BoxBoundError, ElementError, ObservationError
-from fehu_py._core.numbers import CAST
+from fehu_py._core.errors import BoxBoundError, ElementError, ObservationError, Path, format_problem
+from fehu_py._core.numbers import COPY, PASS, Rule
+from fehu_py._core.rng import env_stream
 from fehu_py.spaces.base import Space
+from fehu_py.structure import GUARD_RULES, OutOfBounds, admit, overshoots
 
 T = TypeVar("T")
-OutOfBounds: TypeAlias = Literal["raise", "warn", "clip"]
+
+# What a guard tries first. Under "warn" that has exact bounds, to learn when there is news.
+FIRST_RULES: Final[dict[OutOfBounds, Rule]] = {**GUARD_RULES, "warn": COPY}
 
 
 class BoundsWarning(UserWarning):
@@ -15,20 +21,57 @@ class BoundsWarning(UserWarning):
 
 
 class BoundsWarner:
-    """Gives one `BoundsWarning` for each leaf of an environment's observations."""
+    """Gives one `BoundsWarning` for each leaf that is not yet in the set `warned`."""
+
+    def __init__(self, warned: set[Path] | None = None) -> None:
+        self._warned = set() if warned is None else warned
 
     def warn(self, space: Space[Any], x: object, env: object) -> None:
-        """Warn of each leaf of `x` that is past a bound for the first time."""
+        """Warn of the numbers in an observation, or in a batch, that are past their bounds."""
+        if env_stream.get() is not None:  # An outer environment is running, and it will warn.
+            return
+        for path, leaf, reason in overshoots(space, x):
+            if leaf not in self._warned:
+                self._warned.add(leaf)
+                message = (
+                    f"{format_problem(path, reason)} (in an observation from {env!r}; it passes "
+                    'unchanged, as will later ones, and out_of_bounds="clip" would move them)'
+                )
+                warnings.warn(message, BoundsWarning, stacklevel=_callers_level())
 
 
 def guarded_observation(
     space: Space[T], x: object, out_of_bounds: OutOfBounds, warner: BoundsWarner | None, env: object
 ) -> T:
-    """Return a checked copy of an observation from `env`. Raises `ObservationError`."""
+    """Return a checked copy of an observation from `env`. Raises `ObservationError`.
+
+    With a batched space, `x` is a batch. With no `warner`, "warn" lets numbers pass in silence.
+    """
     try:
-        return space._admit(x, CAST)
+        return admit(space, x, FIRST_RULES[out_of_bounds])
+    except ElementError as error:
+        refusal = error
+    return excused_observation(space, x, refusal, out_of_bounds, warner, env)
+
+
+def excused_observation(
+    space: Space[T],
+    x: object,
+    refusal: ElementError,
+    out_of_bounds: OutOfBounds,
+    warner: BoundsWarner | None,
+    env: object,
+) -> T:
+    """Finish `guarded_observation` when its first rule has given `refusal`."""
+    if out_of_bounds != "warn":
+        raise in_observation(refusal, env) from None
+    try:
+        observation = admit(space, x, PASS)
     except ElementError as error:
         raise in_observation(error, env) from None
+    if warner is not None:
+        warner.warn(space, observation, env)
+    return observation
 
 
 def in_observation(error: ElementError, env: object = None) -> ObservationError:
@@ -48,3 +91,11 @@ def in_action(error: ElementError, env: object, advice: str = "") -> ElementErro
 def in_step(error: ElementError, env: object) -> ElementError:
     """Say in an error whose reward, flag or info it is about."""
     return ElementError(f"{error.reason} (in a step from {env!r})", error.path)
+
+
+def _callers_level() -> int:
+    """Return the `stacklevel` at which a warning points at the line that called this library."""
+    level, frame = 0, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("fehu_py."):
+        level, frame = level + 1, frame.f_back
+    return level

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, final
 
 from fehu_py.env.environment import Act, Env, Obs, env_argument
-from fehu_py.env.guards import OutOfBounds
-from fehu_py.env.step import Info, Step
+from fehu_py.env.step import Info, Step, step_of
 from fehu_py.spaces.base import Space
+from fehu_py.structure import OutOfBounds
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -32,6 +32,8 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
         out_of_bounds: As for `Env`. By default it is "warn" if the inner one is, and else "raise":
             what an inner "clip" gives is in bounds already.
     """
+
+    __has_built_in_step = False
 
     if not TYPE_CHECKING:
 
@@ -59,6 +61,11 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
             render_mode=inner.render_mode,
             out_of_bounds=inherited if out_of_bounds is None else out_of_bounds,
         )
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A user's `_step` may change what `super()._step` gives it, and so it must get a copy.
+        cls.__has_built_in_step = getattr(cls._step, "__module__", "").startswith("fehu_py.")
 
     @property
     def unwrapped(self) -> Env[Any, Any]:
@@ -100,15 +107,23 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
         return inner.step(action)
 
     @final
-    def _unguarded_inner_step(self, action: InnerAct) -> Step[InnerObs]:
-        """Step `env` with the very action that `_step` got, and do not check it twice.
+    def _relay(self, action: InnerAct, is_new: bool = False) -> Step[InnerObs]:
+        """Do `env.step(action)`, less the checks and copies that this layer's own guards make.
 
-        As with `_unguarded_step`, the observation is unchecked: it must go on to this layer's guard
-        untouched, or else through `env._checked_observation`.
+        It is for a built-in wrapper that hands on the observation untouched. `is_new` says that
+        the action is not the very one that this layer's guard has passed.
         """
         env = self.env
-        is_checked = env.action_space is self.action_space
-        return env._unguarded_step(action if is_checked else env._checked_action(action))
+        if is_new or env.action_space is not self.action_space:
+            action = env._checked_action(action)
+        step = env._unguarded_step(action)
+        is_same_guard = (
+            env.observation_space is self.observation_space
+            and env.out_of_bounds == self.out_of_bounds
+        )
+        if is_same_guard and self.__has_built_in_step:
+            return step
+        return step_of((env._checked_observation(step[0]), *step[1:]))
 
     def _render(self) -> Any:
         return self.env.render()
