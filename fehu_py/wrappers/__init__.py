@@ -1,7 +1,7 @@
 """Wrappers that change an environment's observations, actions, rewards or episodes.
 
 Each derives its spaces and its static types from the environment that it wraps. Importing this
-package loads no extra: `Grayscale`, `Resize`, `AtariEnv` and `make_atari` do when they are called.
+package loads no extra: the wrappers for images, video and Atari do when they are called.
 
 >>> import gymnasium
 >>> from fehu_py.interop.gymnasium import from_gymnasium
@@ -24,7 +24,9 @@ from fehu_py.wrappers.maps import (
     MapAction,
     MapObservation,
     MapReward,
+    RescaleAction,
 )
+from fehu_py.wrappers.video import RecordVideo
 
 __all__ = [
     "AtariEnv",
@@ -42,6 +44,8 @@ __all__ = [
     "MaxAndSkip",
     "Noop",
     "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RescaleAction",
     "Resize",
     "StackFrames",
     "TimeLimit",

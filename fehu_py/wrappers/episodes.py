@@ -1,14 +1,21 @@
 """Wrappers that count the steps of an episode."""
 
 import time
-from collections import deque
+from typing import Any
 
-from fehu_py._core.arguments import int_argument, text_argument
-from fehu_py.env.base import Act, Env, Info, Obs, Step, Wrapper
+from fehu_py._core.arguments import int_argument
+from fehu_py.env import Env, Info, Step, Wrapper
+from fehu_py.env.environment import Act, Obs
+from fehu_py.env.statistics import EpisodeStatistics, statistics_keys
 
 
 class TimeLimit(Wrapper[Obs, Act]):
-    """Truncates an episode at its `max_episode_steps`-th step, unless that step terminates it."""
+    """Truncates an episode at its `max_episode_steps`-th step, unless that step terminates it.
+
+    Args:
+        env: The inner environment.
+        max_episode_steps: The most steps in an episode.
+    """
 
     def __init__(self, env: Env[Obs, Act], max_episode_steps: int) -> None:
         super().__init__(env)
@@ -20,30 +27,30 @@ class TimeLimit(Wrapper[Obs, Act]):
         return self.env.reset(seed=seed, options=options)
 
     def _step(self, action: Act) -> Step[Obs]:
-        step = self._unguarded_inner_step(action)
+        step = self._relay(action)
         self._steps += 1
         if self._steps < self.max_episode_steps or step.terminated:
             return step
         return Step(step.observation, step.reward, truncated=True, info=step.info)
 
 
-class RecordEpisodeStatistics(Wrapper[Obs, Act]):
+class RecordEpisodeStatistics(Wrapper[Obs, Act], EpisodeStatistics):
     """Adds `info["episode"]` to the step that ends an episode, as Gymnasium does.
 
-    It holds the return `r`, the number of steps `l` and the seconds `t`. It replaces an inner
-    layer's entry, unless the two have different `stats_key`s. `return_queue`, `length_queue` and
-    `time_queue` hold the figures of the last `buffer_length` episodes.
+    It holds the return `r`, the number of steps `l` and the seconds `t`. `return_queue`,
+    `length_queue` and `time_queue` hold those of recent episodes.
+
+    Args:
+        env: The inner environment.
+        buffer_length: How many episodes the queues hold.
+        stats_key: The key in the info. One that an inner layer writes is refused.
     """
 
     def __init__(
         self, env: Env[Obs, Act], *, buffer_length: int = 100, stats_key: str = "episode"
     ) -> None:
         super().__init__(env)
-        length = int_argument("buffer_length", buffer_length, 0, 2**31 - 1)
-        self._key = text_argument("stats_key", stats_key)
-        self.return_queue: deque[float] = deque(maxlen=length)
-        self.length_queue: deque[int] = deque(maxlen=length)
-        self.time_queue: deque[float] = deque(maxlen=length)
+        self.start_statistics(buffer_length, stats_key, statistics_keys(env))
         self._return, self._steps, self._start = 0.0, 0, 0.0
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
@@ -52,15 +59,20 @@ class RecordEpisodeStatistics(Wrapper[Obs, Act]):
         return start
 
     def _step(self, action: Act) -> Step[Obs]:
-        step = self._unguarded_inner_step(action)
-        observation, reward, terminated, truncated, info = step
-        self._return += reward
+        step = self._relay(action)
+        self._return += step[1]
         self._steps += 1
-        if not (terminated or truncated):
+        if not (step[2] or step[3]):
             return step
         seconds = round(time.perf_counter() - self._start, 6)
-        self.return_queue.append(self._return)
-        self.length_queue.append(self._steps)
-        self.time_queue.append(seconds)
-        statistics = {"r": self._return, "l": self._steps, "t": seconds}
-        return Step(observation, reward, terminated, truncated, {**info, self._key: statistics})
+        return Step(*step[:4], self.with_statistics(step.info, self._return, self._steps, seconds))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A reading of `perf_counter` means nothing in another process, so the seconds are saved.
+        return {**vars(self), "_seconds": time.perf_counter() - self._start}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start = time.perf_counter() - vars(self).pop("_seconds", 0.0)
+        if "_key" in state:  # The name in a pickle of version 0.1.
+            self.stats_key = vars(self).pop("_key")

@@ -1,64 +1,97 @@
-"""Wrappers that combine the Box observations of several steps.
+"""Wrappers that combine the Box observations of several steps."""
 
-They copy each frame that they keep, since an environment may draw the next one over it.
-"""
+from __future__ import annotations
 
 from collections import deque
-from typing import Generic
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fehu_py._core.arguments import int_argument, shape_argument
 from fehu_py._core.numbers import Array
-from fehu_py.env.base import Act, Env, Info, Step, Wrapper, step_of
+from fehu_py.env import Env, Info, Step, Wrapper
+from fehu_py.env.environment import Act, Obs
+from fehu_py.env.leaf_maps import At
+from fehu_py.env.step import step_of
 from fehu_py.spaces.box import Box
-from fehu_py.wrappers.copies import copy_of
-from fehu_py.wrappers.maps import Scalar
-from fehu_py.wrappers.needs import box_of
+from fehu_py.wrappers.maps import MapObservation
+from fehu_py.wrappers.parts import Part, Scalar
+
+if TYPE_CHECKING:
+    from fehu_py.wrappers.parts import BoxForObservations
 
 
-class MaxAndSkip(Wrapper[NDArray[Scalar], Act], Generic[Scalar, Act]):
+class MaxAndSkip(Wrapper[Obs, Act]):
     """Repeats an action `skip` times, and gives the maximum of the last two frames.
 
     The rewards are summed, and the info is the last frame's. An episode that ends cuts the
     repeats short, and only frames of this step count.
+
+    Args:
+        env: The inner environment.
+        skip: How many inner steps make one.
+        at: The key or path of the frame, in a composite. The other parts are the last step's.
     """
 
-    observation_space: Box[Scalar]
+    observation_space: BoxForObservations
 
-    def __init__(self, env: Env[NDArray[Scalar], Act], skip: int = 4) -> None:
-        box_of(self, env)
+    @overload
+    def __init__(
+        self: MaxAndSkip[NDArray[Scalar], Act], env: Env[NDArray[Scalar], Act], skip: int = 4
+    ) -> None: ...
+    @overload
+    def __init__(self, env: Env[Obs, Act], skip: int = 4, *, at: At) -> None: ...
+    def __init__(self, env: Env[Any, Act], skip: int = 4, *, at: At = None) -> None:
+        self._part = Part(self, env, at)
         super().__init__(env)
         self._skip = int_argument("skip", skip, 1)
 
-    def _step(self, action: Act) -> Step[NDArray[Scalar]]:
-        frame, total, terminated, truncated, info = self._repeat(action)
-        previous = None
+    def _step(self, action: Act) -> Step[Obs]:
+        last, total, terminated, truncated, info = self.env.step(action)
+        previous = last
         for _ in range(self._skip - 1):
             if terminated or truncated:
                 break
-            previous = frame.copy()
-            frame, reward, terminated, truncated, info = self._repeat(action)
+            previous = last
+            last, reward, terminated, truncated, info = self.env.step(action)
             total += reward
-        pooled = frame.copy() if previous is None else np.maximum(previous, frame, out=previous)
+        earlier = self._part.of(previous)
+        pooled = self._part.mapped(last, lambda frame: np.asarray(np.maximum(earlier, frame)))
         return step_of((pooled, total, terminated, truncated, info))
 
-    def _repeat(self, action: Act) -> Step[Array]:
-        """Step with a copy of the action, since an environment may change its argument."""
-        return self.env.step(copy_of(self.action_space, action))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_part" not in state:  # A pickle of version 0.1.
+            self._part = Part(self, self.env, None)
 
 
-class StackFrames(Wrapper[NDArray[Scalar], Act], Generic[Scalar, Act]):
+class StackFrames(MapObservation[Obs, Act, Obs]):
     """Gives the last `n_frames` observations along a new `axis`, the oldest first.
 
-    An episode starts with its first frame in every place. Each stack is a new array.
+    An episode starts with its first frame in every place.
+
+    Args:
+        env: The inner environment.
+        n_frames: How many frames a stack holds.
+        axis: Where the new axis goes.
+        at: The key or path of the frame, in a composite. The other parts are the last step's.
     """
 
-    observation_space: Box[Scalar]
+    observation_space: BoxForObservations
 
-    def __init__(self, env: Env[NDArray[Scalar], Act], n_frames: int, axis: int = -1) -> None:
-        box = box_of(self, env)
+    @overload
+    def __init__(
+        self: StackFrames[NDArray[Scalar], Act],
+        env: Env[NDArray[Scalar], Act],
+        n_frames: int,
+        axis: int = -1,
+    ) -> None: ...
+    @overload
+    def __init__(self, env: Env[Obs, Act], n_frames: int, axis: int = -1, *, at: At) -> None: ...
+    def __init__(self, env: Env[Any, Act], n_frames: int, axis: int = -1, *, at: At = None) -> None:
+        part = Part(self, env, at)
+        box = part.box
         n_axes = len(box.shape) + 1
         axis = int_argument("axis", axis, -n_axes, n_axes - 1) % n_axes
         self._n_frames = int_argument("n_frames", n_frames, 1)
@@ -69,24 +102,23 @@ class StackFrames(Wrapper[NDArray[Scalar], Act], Generic[Scalar, Act]):
             np.broadcast_to(np.expand_dims(bound, axis), self._shape)
             for bound in (box.low, box.high)
         )
-        super().__init__(env, observation_space=Box(low, high, self._shape, box.dtype))
+        space = part.space_with(Box(low, high, self._shape, box.dtype))
+        super().__init__(env, space, part.mapping(space, self._stack_with))
         self._frames_first = (axis, *(other for other in range(n_axes) if other != axis))
-        self._frames: deque[NDArray[Scalar]] = deque(maxlen=self._n_frames)
+        self._frames: deque[Array] = deque(maxlen=self._n_frames)
 
-    def _reset(self, seed: int | None, options: Info | None) -> tuple[NDArray[Scalar], Info]:
-        frame, info = self.env.reset(seed=seed, options=options)
-        self._frames.extend([frame.copy()] * self._n_frames)
-        return self._stacked(), info
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
+        self._frames.clear()
+        return super()._reset(seed, options)
 
-    def _step(self, action: Act) -> Step[NDArray[Scalar]]:
-        frame, reward, terminated, truncated, info = self.env.step(action)
-        self._frames.append(frame.copy())
-        return step_of((self._stacked(), reward, terminated, truncated, info))
-
-    def _stacked(self) -> NDArray[Scalar]:
+    def _stack_with(self, frame: Array) -> Array:
+        self._frames.extend([frame] * (1 if self._frames else self._n_frames))
         # This is `np.stack`, less the checks that take most of its time on small frames.
-        stack = np.empty(self._shape, self._frames[0].dtype)
+        stack = np.empty(self._shape, frame.dtype)
         places = stack.transpose(self._frames_first)
-        for position, frame in enumerate(self._frames):
-            places[position] = frame
+        for position, kept in enumerate(self._frames):
+            places[position] = kept
         return stack
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_f": self._stack_with, **state})  # Version 0.1 saved no function.

@@ -1,29 +1,53 @@
 """Wrappers that map one value of each step: the observation, the action or the reward."""
 
+from __future__ import annotations
+
 import functools
-import math
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fehu_py._core.arguments import function_argument
-from fehu_py.env.base import Act, Env, Info, Obs, Step, Wrapper, env_argument, step_of
-from fehu_py.spaces.base import Space, space_argument
+from fehu_py.env import Env, Info, Step, Wrapper
+from fehu_py.env.driving import checked_action, checked_observation, step_unguarded
+from fehu_py.env.environment import Act, Obs, env_argument
+from fehu_py.env.leaf_maps import At, clipping, narrowing, rescaling
+from fehu_py.env.step import step_of
+from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
+from fehu_py.structure import OutOfBounds, space_argument
 from fehu_py.transforms import flatten, flatten_space
-from fehu_py.wrappers.needs import box_of, unsuitable
+from fehu_py.wrappers.parts import function_of
+
+if TYPE_CHECKING:
+    from fehu_py.wrappers.parts import BoxForActions, BoxForObservations
 
 Inner = TypeVar("Inner")
-Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 class MapObservation(Wrapper[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
-    """Gives `f(observation)`, which must be a member of `space`."""
+    """Gives `f(observation)`.
 
-    def __init__(self, env: Env[Inner, Act], space: Space[Obs], f: Callable[[Inner], Obs]) -> None:
-        super().__init__(env, observation_space=space_argument("space", space))
+    Args:
+        env: The inner environment.
+        space: The space of what `f` returns.
+        f: The function. The observation that it gets is its own, to keep or to change.
+        out_of_bounds: What happens if `f` gives a number past a bound, as for `Wrapper`.
+    """
+
+    def __init__(
+        self,
+        env: Env[Inner, Act],
+        space: Space[Obs],
+        f: Callable[[Inner], Obs],
+        *,
+        out_of_bounds: OutOfBounds | None = None,
+    ) -> None:
+        super().__init__(
+            env, observation_space=space_argument("space", space), out_of_bounds=out_of_bounds
+        )
         self._f = function_argument("f", f)
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
@@ -31,24 +55,39 @@ class MapObservation(Wrapper[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
         return self._f(observation), info
 
     def _step(self, action: Act) -> Step[Obs]:
-        observation, reward, terminated, truncated, info = self._unguarded_inner_step(action)
-        mapped = self._f(self.env._checked_observation(observation))
+        # This is `env.step`, less a second check of the action and a Step that nobody would see.
+        env = self.env
+        if env.action_space is not self.action_space:
+            action = checked_action(env, action)
+        observation, reward, terminated, truncated, info = step_unguarded(env, action)
+        mapped = self._f(checked_observation(env, observation))
         return step_of((mapped, reward, terminated, truncated, info))
 
 
 class MapAction(Wrapper[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
-    """Takes members of `space`, and gives `f(action)` to the inner environment."""
+    """Gives `f(action)` to the inner environment.
+
+    Args:
+        env: The inner environment.
+        space: The space of the actions that `f` takes.
+        f: The function. What it returns must be an action of `env`.
+    """
 
     def __init__(self, env: Env[Obs, Inner], space: Space[Act], f: Callable[[Act], Inner]) -> None:
         super().__init__(env, action_space=space_argument("space", space))
         self._f = function_argument("f", f)
 
     def _step(self, action: Act) -> Step[Obs]:
-        return self.env._unguarded_step(self.env._checked_action(self._f(action)))
+        return self._relay(self._f(action), True)
 
 
 class MapReward(Wrapper[Obs, Act]):
-    """Gives `f(reward)`."""
+    """Gives `f(reward)`.
+
+    Args:
+        env: The inner environment.
+        f: The function. It must return one number, and not NaN.
+    """
 
     def __init__(
         self, env: Env[Obs, Act], f: Callable[[float], float | np.floating[Any] | np.integer[Any]]
@@ -57,58 +96,102 @@ class MapReward(Wrapper[Obs, Act]):
         self._f = function_argument("f", f)
 
     def _step(self, action: Act) -> Step[Obs]:
-        observation, reward, terminated, truncated, info = self._unguarded_inner_step(action)
+        observation, reward, terminated, truncated, info = self._relay(action)
         mapped = self._f(reward)
         if type(mapped) is float:
             return step_of((observation, mapped, terminated, truncated, info))
         return Step(observation, mapped, terminated, truncated, info)
 
 
-class ClipAction(Wrapper[Obs, NDArray[Scalar]], Generic[Obs, Scalar]):
-    """Moves each number of an action into the inner Box. Its own Box has infinite bounds.
+class ClipAction(MapAction[Obs, Act, Act]):
+    """Moves each number of an action into the inner bounds. Its own space has none there.
 
     NaN is still refused, as it has no nearest member.
+
+    Args:
+        env: An environment whose actions are a Box, a scalar, or a composite with floats in it.
+        at: The key or path of the one part to clip. By default, every float leaf is.
     """
 
-    action_space: Box[Scalar]
+    action_space: BoxForActions
 
-    def __init__(self, env: Env[Obs, NDArray[Scalar]]) -> None:
-        box = box_of(self, env, "action_space")
-        super().__init__(env, action_space=Box(-np.inf, np.inf, box.shape, box.dtype))
+    def __init__(self, env: Env[Obs, Act], *, at: At = None) -> None:
+        inner = env_argument("env", env).action_space
+        plan = clipping(inner, at, f"the action space of {env!r}")
+        super().__init__(env, plan.space, function_of(plan, plan.space, inner))
 
-    def _step(self, action: NDArray[Scalar]) -> Step[Obs]:
-        # The guard has refused NaN, so what the inner Box clamps needs no second check.
-        box: Any = self.env.action_space
-        return self.env._unguarded_step(box._clamp(action))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_f" not in state:  # A pickle of version 0.1.
+            self._f = self.env.action_space.clip
 
 
-class ClipObservation(MapObservation[NDArray[Scalar], Act, NDArray[Scalar]], Generic[Scalar, Act]):
-    """Moves each number of a Box observation between `low` and `high`.
+class RescaleAction(MapAction[Obs, Act, Act]):
+    """Takes actions between `low` and `high`, and maps them in a line onto the inner bounds.
 
-    Its space is the part of the inner Box that lies between them.
+    Args:
+        env: An environment whose actions are floats with finite bounds, or hold some.
+        low: What stands for the inner lower bound: one number, or one for each item.
+        high: What stands for the inner upper bound.
+        at: The key or path of the one part to rescale. By default, every float leaf is.
+
+    >>> import gymnasium
+    >>> from fehu_py.interop.gymnasium import from_gymnasium
+    >>> RescaleAction(from_gymnasium(gymnasium.make("Pendulum-v1"))).action_space.high
+    array([1.], dtype=float32)
     """
 
-    observation_space: Box[Scalar]
+    action_space: BoxForActions
 
-    def __init__(self, env: Env[NDArray[Scalar], Act], low: ArrayLike, high: ArrayLike) -> None:
-        box = box_of(self, env)
-        limits = Box(low, high, box.shape, box.dtype)
-        lowest, highest = np.maximum(box.low, limits.low), np.minimum(box.high, limits.high)
-        if np.any(lowest > highest):
-            raise unsuitable(self, f"a Box that overlaps {limits!r}", env, "observation_space")
-        space = Box(lowest, highest, box.shape, box.dtype)
-        super().__init__(env, space, space._clamp)
+    def __init__(
+        self, env: Env[Obs, Act], low: ArrayLike = -1, high: ArrayLike = 1, *, at: At = None
+    ) -> None:
+        inner = env_argument("env", env).action_space
+        plan = rescaling(inner, low, high, at, f"the action space of {env!r}")
+        super().__init__(env, plan.space, function_of(plan, plan.space, inner))
+
+
+class ClipObservation(MapObservation[Obs, Act, Obs]):
+    """Moves each number of an observation between `low` and `high`.
+
+    Its space is the part of the inner one that lies between them.
+
+    Args:
+        env: An environment that shows a Box, a scalar, or a composite with floats in it.
+        low: The smallest number: one for all, or one for each item.
+        high: The largest number.
+        at: The key or path of the one part to clip. By default, every float leaf is.
+    """
+
+    observation_space: BoxForObservations
+
+    def __init__(
+        self, env: Env[Obs, Act], low: ArrayLike, high: ArrayLike, *, at: At = None
+    ) -> None:
+        inner = env_argument("env", env).observation_space
+        plan = narrowing(inner, low, high, at, f"the observation space of {env!r}")
+        super().__init__(env, plan.space, function_of(plan, inner, plan.space))
 
 
 class ClipReward(MapReward[Obs, Act]):
-    """Gives the sign of each reward: -1.0, 0.0 or 1.0."""
+    """Gives the sign of each reward: -1.0, 0.0 or 1.0.
+
+    Gymnasium's wrapper of this name takes two limits. For those, use `MapReward`.
+
+    Args:
+        env: The inner environment.
+    """
 
     def __init__(self, env: Env[Obs, Act]) -> None:
         super().__init__(env, _sign)
 
 
 class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, Inner]):
-    """Gives each observation as the one vector that `flatten` makes of it."""
+    """Gives each observation as the one vector that `flatten` makes of it.
+
+    Args:
+        env: An environment whose observations have a largest size.
+    """
 
     observation_space: Box
 
@@ -118,5 +201,4 @@ class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, 
 
 
 def _sign(reward: float) -> float:
-    # NaN stays NaN, so that a fault in the environment is not passed off as no reward.
-    return 1.0 if reward > 0 else -1.0 if reward < 0 else 0.0 if reward == 0 else math.nan
+    return 1.0 if reward > 0 else -1.0 if reward < 0 else 0.0

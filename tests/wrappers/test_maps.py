@@ -49,7 +49,9 @@ def test_a_function_that_samples_follows_the_seed():
 def test_clip_reward_gives_the_sign_and_hides_no_nan():
     rewards = [0.01, -7, 0, math.inf, math.nan]
     env = started(wrappers.ClipReward(Film(fh.Discrete(6), range(6), rewards=rewards)))
-    np.testing.assert_equal([step.reward for step in episode(env)], [1, -1, 0, 1, math.nan])
+    assert [env.step(0).reward for _ in range(4)] == [1, -1, 0, 1]
+    with pytest.raises(fh.ElementError, match=r"^reward: NaN .* from Film"):
+        env.step(0)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8, np.int64])

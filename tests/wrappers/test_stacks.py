@@ -21,7 +21,7 @@ RGB = fh.Box(0, 255, (6, 8, 3), np.uint8)
 # These let the inner layer skip the checks that they make themselves.
 RELAYS = {
     "TimeLimit": lambda env: w.TimeLimit(env, 9),
-    "RecordEpisodeStatistics": w.RecordEpisodeStatistics,
+    "RecordEpisodeStatistics": lambda env: w.RecordEpisodeStatistics(env, stats_key=repr(env)),
     "ClipReward": w.ClipReward,
     "Noop": lambda env: w.Noop(env, 0),
     "MapObservation": lambda env: w.MapObservation(env, env.observation_space, np.copy),

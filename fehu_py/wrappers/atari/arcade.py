@@ -5,10 +5,10 @@ from typing import Any
 from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import ElementError, UnsupportedSpaceError, describe
 from fehu_py._core.numbers import INTEGER_TYPES
-from fehu_py.env.base import Act, Env, Info, Obs, Step, Wrapper, env_argument
+from fehu_py.env import Env, Info, Step, Wrapper
+from fehu_py.env.environment import Act, Obs, env_argument
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.wrappers.copies import copy_of
-from fehu_py.wrappers.needs import require_action
+from fehu_py.wrappers.parts import require_action
 
 # A game that ends at every press of FIRE must not keep `reset` from returning.
 _MOST_PRESSES = 8
@@ -19,6 +19,10 @@ class Noop(Wrapper[Obs, int]):
 
     Their number follows the seed. The no-op is action 0, or the one that the game's
     `get_action_meanings()` calls NOOP. If the episode ends meanwhile, the rest go to the next one.
+
+    Args:
+        env: An environment whose actions are a Discrete.
+        noop_max: The most no-ops that an episode starts with.
     """
 
     def __init__(self, env: Env[Obs, int], noop_max: int = 30) -> None:
@@ -37,7 +41,7 @@ class Noop(Wrapper[Obs, int]):
         return observation, info
 
     def _step(self, action: int) -> Step[Obs]:
-        return self._unguarded_inner_step(action)
+        return self._relay(action)
 
 
 class FireReset(Wrapper[Obs, int]):
@@ -45,6 +49,9 @@ class FireReset(Wrapper[Obs, int]):
 
     FIRE is action 1, or the one that the game's `get_action_meanings()` calls so. If the press
     ends the episode, the next one is started in the same way.
+
+    Args:
+        env: An environment whose actions are a Discrete.
     """
 
     def __init__(self, env: Env[Obs, int]) -> None:
@@ -61,7 +68,7 @@ class FireReset(Wrapper[Obs, int]):
         return observation, info
 
     def _step(self, action: int) -> Step[Obs]:
-        return self._unguarded_inner_step(action)
+        return self._relay(action)
 
 
 class EpisodicLife(Wrapper[Obs, Act]):
@@ -69,6 +76,9 @@ class EpisodicLife(Wrapper[Obs, Act]):
 
     The next `reset()` takes no step: it gives the last observation again, and the same game goes
     on. A reset at any other time, or with a seed or options, starts a new game.
+
+    Args:
+        env: A game whose infos hold "lives".
     """
 
     def __init__(self, env: Env[Obs, Act]) -> None:
@@ -91,7 +101,7 @@ class EpisodicLife(Wrapper[Obs, Act]):
             return step
         observation, reward, terminated, truncated, info = step
         if not (terminated or truncated):
-            self._next_start = copy_of(self.env.observation_space, observation), info
+            self._next_start = observation, info
         return Step(observation, reward, True, truncated, info)
 
     def _lives_in(self, info: Info) -> int:

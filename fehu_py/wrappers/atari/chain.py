@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fehu_py._core.arguments import bool_argument, int_argument, real_argument, text_argument
 from fehu_py._core.errors import ArgumentError, describe
-from fehu_py.env.base import Env, Step, Wrapper
+from fehu_py._core.extras import GymnasiumEnv, import_extra
+from fehu_py.env import Env, Step, Wrapper
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, noop_max_argument
@@ -17,16 +18,16 @@ from fehu_py.wrappers.atari.images import Resize
 from fehu_py.wrappers.episodes import RecordEpisodeStatistics
 from fehu_py.wrappers.frames import StackFrames
 from fehu_py.wrappers.maps import ClipReward
-from fehu_py.wrappers.needs import box_of, require_action, unsuitable
-
-if TYPE_CHECKING:
-    import gymnasium
+from fehu_py.wrappers.parts import Part, require_action, unsuitable_env
 
 
 class AtariEnv(Wrapper[NDArray[np.uint8], int]):
     """A Gymnasium game as an environment of uint8 arrays and numbered actions.
 
     A lazy frame, which is anything with `__array__`, becomes an array.
+
+    Args:
+        env: A Gymnasium environment with a Box of uint8 and a Discrete.
 
     >>> import ale_py, gymnasium
     >>> with AtariEnv(gymnasium.make("ALE/Pong-v5")) as env:
@@ -37,20 +38,18 @@ class AtariEnv(Wrapper[NDArray[np.uint8], int]):
     observation_space: Box[np.uint8]
     action_space: Discrete
 
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        from fehu_py.interop.gymnasium import from_gymnasium
-
-        game = from_gymnasium(env)
-        if box_of(self, game).dtype != np.uint8:
-            raise unsuitable(self, "a Box of uint8", game, "observation_space")
+    def __init__(self, env: GymnasiumEnv[Any]) -> None:
+        game = import_extra("fehu_py.interop.gymnasium", "gymnasium").from_gymnasium(env)
+        if Part(self, game, None).box.dtype != np.uint8:
+            raise unsuitable_env(self, "a Box of uint8", game)
         require_action(self, game, 0)
         super().__init__(game)
 
     def _step(self, action: int) -> Step[NDArray[np.uint8]]:
-        return self._unguarded_inner_step(action)
+        return self._relay(action)
 
 
-class AtariFrames(StackFrames[np.uint8, int]):
+class AtariFrames(StackFrames[NDArray[np.uint8], int]):
     """The outermost layer of `make_atari`, which lets mypy see `action_space.n`."""
 
     action_space: Discrete
@@ -69,9 +68,17 @@ def make_atari(
 ) -> AtariFrames:
     """Make a game whose observations are its last four greyscale frames, `(4, 84, 84)`.
 
-    `game` is spelled as "ms_pacman", "MsPacman" or "ALE/MsPacman-v5". `sticky_actions` is the
-    chance that a frame repeats the action before it. `fire_reset` does nothing in a game with no
-    FIRE. `info["episode"]` comes when the whole game is over, and holds its unclipped score.
+    `info["episode"]` comes when the whole game is over, and holds its unclipped score.
+
+    Args:
+        game: Its name, spelled as "ms_pacman", "MsPacman" or "ALE/MsPacman-v5".
+        noop_max: A game starts with up to this many frames of no-op.
+        frame_skip: The frames in a step. The last two are pooled by their maximum.
+        sticky_actions: The chance that a frame repeats the action before it.
+        episodic_life: Whether a lost life ends the episode, as in `EpisodicLife`.
+        fire_reset: Whether each episode starts with FIRE, if the game has it.
+        clip_reward: Whether a reward is only its sign.
+        render_mode: "rgb_array" for `render` to give the screen, or "human" for a window.
 
     >>> with make_atari("breakout") as env:
     ...     frames, info = env.reset(seed=0)

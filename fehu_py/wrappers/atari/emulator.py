@@ -7,15 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fehu_py._core.errors import ArgumentError, describe
-from fehu_py._core.extras import needs_extra
-from fehu_py.env.base import Env, Info, Step
+from fehu_py._core.extras import import_extra
+from fehu_py.env import Env, Info, Step
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 
-with needs_extra("atari"):
-    import ale_py
-    import gymnasium
-    from ale_py.env import AtariEnv
+ale_py = import_extra("ale_py", "atari")
+AtariEnv = import_extra("ale_py.env", "atari").AtariEnv
+gymnasium = import_extra("gymnasium", "atari")
 
 
 class Emulator(Env[NDArray[np.uint8], int]):
@@ -44,6 +43,7 @@ class Emulator(Env[NDArray[np.uint8], int]):
         # The game sets this too, but only after the emulator has printed its banner.
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self._game = AtariEnv(**settings)
+        self.metadata: dict[str, Any] = dict(self._game.metadata)
         self._name: str = settings["game"]
         self.ale = self._game.ale
         self._actions = self.ale.getMinimalActionSet()
@@ -57,7 +57,7 @@ class Emulator(Env[NDArray[np.uint8], int]):
 
     def get_action_meanings(self) -> list[str]:
         """Name each action, as in `["NOOP", "FIRE", "RIGHT", "LEFT"]`."""
-        return self._game.get_action_meanings()
+        return list(self._game.get_action_meanings())
 
     def __repr__(self) -> str:
         return f"Emulator({self._name!r})"
@@ -113,4 +113,4 @@ def _settings_of(game: str) -> dict[str, Any]:
         nearest = difflib.get_close_matches(name.partition("noframeskip")[0][:100], games, n=1)
         hint = f"; did you mean {games[nearest[0]]['game']!r}?" if nearest else ""
         raise ArgumentError(f"game must name an Atari game, got {describe(game)}{hint}")
-    return games[name]
+    return dict(games[name])

@@ -1,62 +1,95 @@
 """Wrappers for pictures, whose axes are height, width and then channels."""
 
+from __future__ import annotations
+
 import functools
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fehu_py._core.arguments import int_argument, shape_argument
-from fehu_py.env.base import Act, Env
+from fehu_py.env import Env
+from fehu_py.env.environment import Act, Obs
+from fehu_py.env.leaf_maps import At
 from fehu_py.spaces.box import Box
-from fehu_py.wrappers.maps import MapObservation, Scalar
-from fehu_py.wrappers.needs import box_of, unsuitable
+from fehu_py.wrappers.maps import MapObservation
+from fehu_py.wrappers.parts import Part, Scalar, unsuitable_env
+
+if TYPE_CHECKING:
+    from fehu_py.wrappers.parts import BoxForObservations
 
 _PIXEL_DTYPES = ("uint8", "uint16", "float32", "float64")
 
 
-class Grayscale(MapObservation[NDArray[Scalar], Act, NDArray[Scalar]], Generic[Scalar, Act]):
+class Grayscale(MapObservation[Obs, Act, Obs]):
     """Turns RGB frames of shape `(height, width, 3)` into their luma, `(height, width)`.
 
     The weights are OpenCV's, and a pixel that is grey already keeps its value.
+
+    Args:
+        env: The inner environment.
+        at: The key or path of the frame, in a composite.
     """
 
-    observation_space: Box[Scalar]
+    observation_space: BoxForObservations
 
-    def __init__(self, env: Env[NDArray[Scalar], Act]) -> None:
+    @overload
+    def __init__(self: Grayscale[NDArray[Scalar], Act], env: Env[NDArray[Scalar], Act]) -> None: ...
+    @overload
+    def __init__(self, env: Env[Obs, Act], *, at: At) -> None: ...
+    def __init__(self, env: Env[Any, Act], *, at: At = None) -> None:
         from fehu_py.wrappers.atari import opencv
 
-        box = _pixels_of(self, env)
+        part = _pixels_of(self, env, at)
+        box = part.box
         if len(box.shape) != 3 or box.shape[2] != 3:
             need = "RGB frames of shape (height, width, 3)"
-            raise unsuitable(self, need, env, "observation_space")
-        space = Box(box.low.min(axis=2), box.high.max(axis=2), box.shape[:2], box.dtype)
-        super().__init__(env, space, opencv.luma)
+            raise unsuitable_env(self, need, env).under(*part.path)
+        grey = Box(box.low.min(axis=2), box.high.max(axis=2), box.shape[:2], box.dtype)
+        space = part.space_with(grey)
+        super().__init__(env, space, part.mapping(space, opencv.luma))
 
 
-class Resize(MapObservation[NDArray[Scalar], Act, NDArray[Scalar]], Generic[Scalar, Act]):
-    """Resamples frames to shape `(height, width)` by pixel area. A last axis of channels stays."""
+class Resize(MapObservation[Obs, Act, Obs]):
+    """Resamples frames to shape `(height, width)` by pixel area. A last axis of channels stays.
 
-    observation_space: Box[Scalar]
+    Args:
+        env: The inner environment.
+        width: The new number of columns.
+        height: The new number of rows.
+        at: The key or path of the frame, in a composite.
+    """
 
-    def __init__(self, env: Env[NDArray[Scalar], Act], width: int, height: int) -> None:
+    observation_space: BoxForObservations
+
+    @overload
+    def __init__(
+        self: Resize[NDArray[Scalar], Act], env: Env[NDArray[Scalar], Act], width: int, height: int
+    ) -> None: ...
+    @overload
+    def __init__(self, env: Env[Obs, Act], width: int, height: int, *, at: At) -> None: ...
+    def __init__(self, env: Env[Any, Act], width: int, height: int, *, at: At = None) -> None:
         from fehu_py.wrappers.atari import opencv
 
-        box = _pixels_of(self, env)
+        part = _pixels_of(self, env, at)
+        box = part.box
         if len(box.shape) not in (2, 3):
             need = "frames of shape (height, width) or (height, width, channels)"
-            raise unsuitable(self, need, env, "observation_space")
+            raise unsuitable_env(self, need, env).under(*part.path)
         size = int_argument("height", height, 1), int_argument("width", width, 1)
         shape = shape_argument("the resized shape", (*size, *box.shape[2:]))
         low = np.broadcast_to(box.low.min(axis=(0, 1)), shape)
         high = np.broadcast_to(box.high.max(axis=(0, 1)), shape)
-        space = Box(low, high, shape, box.dtype)
-        super().__init__(env, space, functools.partial(opencv.resample, space))
+        resized = Box(low, high, shape, box.dtype)
+        space = part.space_with(resized)
+        resample = functools.partial(opencv.resample, resized)
+        super().__init__(env, space, part.mapping(space, resample))
 
 
-def _pixels_of(wrapper: object, env: Env[Any, Any]) -> Box:
-    box = box_of(wrapper, env)
-    if box.dtype.name not in _PIXEL_DTYPES or 0 in box.shape:
+def _pixels_of(wrapper: object, env: Env[Any, Any], at: At) -> Part:
+    part = Part(wrapper, env, at)
+    if part.box.dtype.name not in _PIXEL_DTYPES or 0 in part.box.shape:
         need = f"pixels of {', '.join(_PIXEL_DTYPES[:-1])} or {_PIXEL_DTYPES[-1]}"
-        raise unsuitable(wrapper, need, env, "observation_space")
-    return box
+        raise unsuitable_env(wrapper, need, env).under(*part.path)
+    return part

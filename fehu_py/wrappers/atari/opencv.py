@@ -1,5 +1,8 @@
 """The pixel work of the image wrappers. Importing this module loads OpenCV."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from fehu_py._core.extras import needs_extra
@@ -21,7 +24,7 @@ def luma(frame: Array) -> Array:
     red, green, blue = frame.transpose(2, 0, 1)
     darkest = np.minimum(np.minimum(red, green), blue)
     brightest = np.maximum(np.maximum(red, green), blue)
-    return np.asarray(np.clip(0.299 * red + 0.587 * green + 0.114 * blue, darkest, brightest))
+    return np.asarray(np.clip(_averaged(_weighed, frame), darkest, brightest))
 
 
 def by_area(frame: Array, width: int, height: int) -> Array:
@@ -30,12 +33,36 @@ def by_area(frame: Array, width: int, height: int) -> Array:
 
 
 def resample(space: Box, frame: Array) -> Array:
-    """Resize a frame by pixel area, to a member of `space`."""
-    height, width = space.shape[:2]
+    """Resize a frame by pixel area, to the shape of `space`."""
+    resized = _averaged(functools.partial(_by_area_to, space.shape), frame)
+    if space.contains(resized):
+        return resized
+    # Rounding can leave a mean just past the pixels that it is the mean of.
+    return np.asarray(np.clip(resized, frame.min(axis=(0, 1)), frame.max(axis=(0, 1))))
+
+
+def _by_area_to(shape: tuple[int, ...], frame: Array) -> Array:
+    height, width = shape[:2]
     if frame.ndim == 3 and frame.shape[2] > _MOST_CHANNELS:
         groups = np.split(frame, range(_MOST_CHANNELS, frame.shape[2], _MOST_CHANNELS), axis=2)
-        resized = np.dstack([by_area(group, width, height) for group in groups])
-    else:
-        resized = by_area(frame, width, height).reshape(space.shape)
-    # Rounding can leave a mean just past the pixels that it is the mean of.
-    return resized if space.contains(resized) else space.clip(resized)
+        return np.dstack([by_area(group, width, height) for group in groups])
+    return by_area(frame, width, height).reshape(shape)
+
+
+@np.errstate(all="ignore")
+def _weighed(frame: Array) -> Array:
+    return 0.299 * frame[..., 0] + 0.587 * frame[..., 1] + 0.114 * frame[..., 2]
+
+
+def _averaged(mean: Callable[[Array], Array], frame: Array) -> Array:
+    """Apply a weighted mean so that infinite pixels, as in a depth image, give no NaN.
+
+    Infinity times a weight of zero is NaN, and so is the sum of both infinities. Here one with no
+    weight is left out, and of two the heavier wins.
+    """
+    result = mean(frame)
+    if frame.dtype.kind != "f" or not np.isnan(result).any():
+        return result
+    is_infinite = np.isinf(frame)
+    pull = mean(np.sign(frame) * is_infinite)
+    return np.where(pull, np.copysign(np.inf, pull), mean(np.where(is_infinite, 0, frame)))

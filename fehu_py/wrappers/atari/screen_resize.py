@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fehu_py.env.base import Env
+from fehu_py.env import Env
 from fehu_py.spaces.box import Box
 from fehu_py.wrappers.atari import opencv
 from fehu_py.wrappers.maps import MapObservation
@@ -33,4 +33,4 @@ class ScreenResize(MapObservation[NDArray[np.uint8], int, NDArray[np.uint8]]):
             self._bands[...] = bands
             rows = bands.take(changed, axis=0).reshape(5 * count, -1)
             self._small_bands[changed] = opencv.by_area(rows, 84, 2 * count).reshape(count, -1)
-        return self._small_bands.reshape(_SMALL_SHAPE).copy()
+        return self._small_bands.reshape(_SMALL_SHAPE)

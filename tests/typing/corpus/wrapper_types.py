@@ -41,6 +41,17 @@ def types_survive_the_atari_chain(game: fh.Env[NDArray[np.uint8], int]) -> None:
     frames.step(Move.LEFT)  # error: arg-type
 
 
+def an_array_has_a_box_and_a_composite_keeps_its_type(
+    arm: fh.Env[NDArray[np.uint8], NDArray[np.float32]],
+) -> None:
+    assert_type(w.Resize(arm, 8, 8).observation_space, fh.Box[np.uint8])
+    assert_type(w.RescaleAction(arm).action_space, fh.Box[np.float32])
+    small = w.StackFrames(w.Grayscale(w.ClipAction(Corridor()), at="name"), 4, at="name")
+    assert_type(small.step(Move.LEFT).observation, Obs)
+    assert_type(small.observation_space, fh.Space[Obs])
+    assert_type(w.RecordVideo(small, "videos").reset()[0], Obs)
+
+
 def types_survive_a_vector_environment() -> None:
     envs = fh.vector.VectorEnv([Corridor, Corridor])
     assert_type(envs.single_observation_space.sample(), Obs)
@@ -58,7 +69,7 @@ def a_function_of_the_wrong_type() -> None:
 
 def an_environment_of_the_wrong_kind() -> None:
     w.Grayscale(Corridor())  # error: arg-type
-    w.ClipAction(Corridor())  # error: arg-type
+    w.StackFrames(Corridor(), 4)  # error: arg-type
     w.Noop(Corridor())  # error: arg-type
 
 

@@ -1,0 +1,160 @@
+"""Clipping and rescaling, leaf by leaf, for a single wrapper and its vector twin alike."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fehu_py._core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    Path,
+    UnsupportedSpaceError,
+    describe,
+    under,
+)
+from fehu_py._core.frozen_arrays import operand
+from fehu_py._core.numbers import Array
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.box import Box
+from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spec import ScalarSpec
+from fehu_py.structure import Numbers, leaves_of, view_of
+
+# A part of a composite: one key or index, a tuple of them, or None for the whole.
+At: TypeAlias = str | int | Path | None
+
+
+class LeafMap(NamedTuple):
+    """What a wrapper does to some leaves of an element, as data that can move to a device.
+
+    `space` is the wrapper's own. The leaf `x` at each position in `constants` becomes
+    `function(xp, x, *constants[position])`, where `xp` is its array library. That also works on a
+    batch of such leaves.
+    """
+
+    space: Space[Any]
+    constants: dict[int, tuple[Array, ...]]
+    function: Callable[..., Any]
+
+
+def clipping(space: Space[Any], at: At, whose: str = "the space") -> LeafMap:
+    """Plan `ClipAction`: from actions with no bounds to the nearest members of `space`."""
+    views = _chosen_views(space, at, "ClipAction", whose)
+    unbounded = {i: _like(view, Box(-np.inf, np.inf, view.shape, view.dtype)) for i, view in views}
+    bounds = {i: _operands(view.low, view.high) for i, view in views}
+    return LeafMap(with_leaves(space, unbounded), bounds, clip)
+
+
+def narrowing(space: Space[Any], low: ArrayLike, high: ArrayLike, at: At, whose: str) -> LeafMap:
+    """Plan `ClipObservation`: from members of `space` to those between `low` and `high`."""
+    leaves, bounds = {}, {}
+    for i, view in _chosen_views(space, at, "ClipObservation", whose):
+        with under(*leaves_of(space).paths[i]):
+            limits = Box(low, high, view.shape, view.dtype)
+            lowest, highest = np.maximum(view.low, limits.low), np.minimum(view.high, limits.high)
+            if np.any(lowest > highest):
+                raise unsuitable("ClipObservation", f"a Box that overlaps {limits!r}", whose, space)
+        leaves[i] = _like(view, Box(lowest, highest, view.shape, view.dtype))
+        bounds[i] = _operands(lowest, highest)
+    return LeafMap(with_leaves(space, leaves), bounds, clip)
+
+
+def rescaling(
+    space: Space[Any], low: ArrayLike, high: ArrayLike, at: At, whose: str = "the space"
+) -> LeafMap:
+    """Plan `RescaleAction`: from actions between `low` and `high` onto the bounds of `space`."""
+    leaves, constants = {}, {}
+    for i, view in _chosen_views(space, at, "RescaleAction", whose):
+        with under(*leaves_of(space).paths[i]):
+            if view.dtype.kind != "f" or not np.isfinite([view.low, view.high]).all():
+                need = "floats with finite bounds (at= chooses one part of a composite)"
+                raise unsuitable("RescaleAction", need, whose, space)
+            outer = Box(low, high, view.shape, view.dtype)
+            leaves[i], constants[i] = _like(view, outer), _line_between(outer, view)
+    return LeafMap(with_leaves(space, leaves), constants, rescale)
+
+
+def clip(xp: Any, x: Any, low: Any, high: Any) -> Any:
+    """Move each number between its bounds. NumPy's own `clip` takes three times as long."""
+    return xp.minimum(xp.maximum(x, low), high)
+
+
+def rescale(xp: Any, x: Any, middle: Any, scale: Any, target: Any, low: Any, high: Any) -> Any:
+    """Stretch numbers about `middle`, which goes to `target`. Rounding never passes a bound."""
+    return clip(xp, (x - middle) * scale + target, low, high)
+
+
+def float_leaves(space: Space[Any], at: At, who: str, whose: str = "the space") -> list[int]:
+    """Return the positions in `leaves_of(space)` that the wrapper named `who` acts on.
+
+    They are the float leaves at or beneath `at`. A Box or an Int that `at` itself leads to is
+    taken whatever its dtype. Raises `UnsupportedSpaceError` if there are none.
+    """
+    leaves, path = leaves_of(space), path_argument(at)
+    chosen = []
+    for position in leaves.under(path):
+        view = view_of(leaves.spaces[position])
+        if isinstance(view, Numbers) and not view.is_categorical and view.python_type is not bool:
+            if view.dtype.kind == "f" or leaves.paths[position] == path:
+                chosen.append(position)
+    if not chosen:
+        need = "a Box or a Float, or a Tuple, Dict or record that holds floats"
+        raise unsuitable(who, need, whose, space).under(*path)
+    return chosen
+
+
+def with_leaves(space: Space[Any], replaced: Mapping[int, Space[Any]]) -> Space[Any]:
+    """Return `space` with other leaves at some positions. Its records keep their classes."""
+    leaves = leaves_of(space)
+    return leaves.typed_with([replaced.get(position) for position in range(len(leaves.paths))])
+
+
+def path_argument(at: object) -> Path:
+    """Return the argument `at` as a path."""
+    path = () if at is None else tuple(at) if isinstance(at, tuple | list) else (at,)
+    if not all(isinstance(step, str | int) and not isinstance(step, bool) for step in path):
+        raise ArgumentTypeError(
+            f"at must be a key, an index or a tuple of them, got {describe(at)}"
+        )
+    return path
+
+
+def unsuitable(who: str, need: str, whose: str, space: Space[Any]) -> UnsupportedSpaceError:
+    """Say what the wrapper named `who` needs, and which space it got."""
+    return UnsupportedSpaceError(f"{who} needs {need}, but {whose} is {space!r}")
+
+
+def _chosen_views(space: Space[Any], at: At, who: str, whose: str) -> list[tuple[int, Numbers]]:
+    spaces = leaves_of(space).spaces
+    views = [
+        (position, view_of(spaces[position])) for position in float_leaves(space, at, who, whose)
+    ]
+    return [(position, view) for position, view in views if isinstance(view, Numbers)]
+
+
+def _like(view: Numbers, box: Box) -> Space[Any]:
+    """Return `box`, or the scalar with its bounds if the viewed leaf is a scalar."""
+    if view.python_type is None:
+        return box
+    return from_spec(ScalarSpec(box.low.item(), box.high.item(), box.dtype))
+
+
+def _operands(*arrays: Array) -> tuple[Array, ...]:
+    return tuple(operand(np.asarray(array)) for array in arrays)
+
+
+@np.errstate(all="ignore")
+def _line_between(outer: Box, inner: Numbers) -> tuple[Array, ...]:
+    """Return the constants of `rescale` that take the bounds of `outer` to those of `inner`."""
+    # Halves, since the whole distance between two bounds may overflow.
+    low, high, inner_low, inner_high = (
+        np.asarray(bound, np.float64) / 2
+        for bound in (outer.low, outer.high, inner.low, inner.high)
+    )
+    line = low + high, (inner_high - inner_low) / (high - low), inner_low + inner_high
+    constants = np.array(line, inner.dtype)
+    if not np.isfinite(constants).all():
+        raise ArgumentError(f"low and high must be finite and well apart, got {outer!r}")
+    return _operands(*constants, inner.low, inner.high)
