@@ -39,6 +39,7 @@ from fehu_py.spaces.scalars import Int as Int
 from fehu_py.spaces.sequence import Sequence as Sequence
 from fehu_py.spaces.text import Text as Text
 from fehu_py.spaces.tuple import Tuple as Tuple
+from fehu_py.spaces.typed.annotations import space_of as space_of
 from fehu_py.spaces.typed.choice import Choice as Choice
 from fehu_py.spaces.typed.derived import Derived as Derived
 from fehu_py.spaces.typed.record import Record as Record

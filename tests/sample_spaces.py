@@ -149,6 +149,19 @@ BUILTIN_SPACES = {
     "graph": fh.Graph(fh.Box(0, 1, (3,)), fh.Discrete(2)),
     "graph_without_edges": fh.Graph(fh.Discrete(4)),
     "graph_of_dicts": fh.Graph(fh.Dict(at=fh.Box(0, 1, (2,)), tag=fh.Text(2)), fh.MultiBinary(2)),
+    "float": fh.Float(-1, 1),
+    "float32_open": fh.Float(0, dtype=np.float32),
+    "int": fh.Int(-2, 5),
+    "int_unbounded": fh.Int(),
+    "bool": fh.Bool(),
+    "text_any_characters": fh.Text(5, charset=None),
+    "text_any_length": fh.Text(None, charset=None),
+    "optional": fh.Optional(fh.Box(0, 1, (2,))),
+    "one_of_labelled": fh.OneOf(fh.Int(0, 3), fh.Tuple(), labels=["go", "wait"]),
+    "dict_of_scalars": fh.Dict(x=fh.Float(0, 1), on=fh.Bool(), n=fh.Optional(fh.Int(0, 9))),
+    "sequence_stacked_scalars": fh.Sequence(
+        fh.Tuple(fh.Float(0, 1), fh.Bool()), max_length=3, stack=True
+    ),
 }
 
 TYPED_SPACES = {
@@ -173,6 +186,10 @@ TYPED_SPACES = {
     "one_of_typed": fh.OneOf(fh.Choice(Move), CELL, Phasor()),
     "graph_of_typed": fh.Graph(CELL, fh.Choice(Move)),
     "graph_of_partial": fh.Graph(Even(), Even()),
+    "union": fh.Union(CELL, ORDER, fh.Float(0, 1), fh.Choice(Move)),
+    "optional_union": fh.Optional(fh.Union(fh.Int(0, 3), fh.Text(2))),
+    "optional_record": fh.Optional(ARM),
+    "list": fh.Sequence(fh.Choice(Move), max_length=3, as_list=True),
 }
 
 SPACES = BUILTIN_SPACES | TYPED_SPACES

@@ -75,7 +75,8 @@ class Sequence(Space[T]):
         *,
         min_length: Integer = 0,
         max_length: Integer | None = None,
-        stack: bool,
+        stack: bool = False,
+        as_list: bool = False,
     ) -> None: ...
     def __init__(
         self,

@@ -22,6 +22,8 @@ from fehu_py.spaces.stacking import (
     unstack,
 )
 from fehu_py.spaces.tuple import sized_tuple
+from fehu_py.spaces.typed.annotations import space_of
+from fehu_py.spaces.typed.annotations.generics import type_arguments
 from fehu_py.spaces.typed.record_class import is_record_class
 from fehu_py.spaces.view import (
     Characters,
@@ -95,8 +97,10 @@ __all__ = [
     "set_stream",
     "sized_tuple",
     "space_argument",
+    "space_of",
     "stack",
     "stream_of",
+    "type_arguments",
     "unbounded",
     "unbounded_part",
     "unstack",

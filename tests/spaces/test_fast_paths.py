@@ -148,13 +148,8 @@ def test_rows_stack_as_they_convert(dtype, shape, into_out, data):
     full = (len(rows), *shape)
 
     def stack():
-        writes = []
-        batch = stack_arrays(
-            rows, dtype, shape, np.zeros(full, dtype) if into_out else None, writes
-        )
-        for target, source in writes:
-            target[...] = source
-        return batch
+        out = np.zeros(full, dtype) if into_out else None
+        return fh.concatenate(fh.Box(0, 1, shape, dtype), rows, out)
 
     fast, plain = outcome(stack), outcome(to_array, rows, dtype, full, FIT)
     np.testing.assert_array_equal(fast, plain, strict=True)

@@ -23,6 +23,12 @@ def first_draw(seed):
     return wide().sample(rng=np.random.default_rng(seed))
 
 
+def first_seeded_draw(seed):
+    space = wide()
+    space.seed(seed)
+    return space.sample()
+
+
 class Caller(fh.Env):
     """Calls a function inside `_reset`, and observes what it returns."""
 
@@ -40,13 +46,15 @@ class Caller(fh.Env):
 def test_the_first_source_that_applies_is_used():
     space = wide()
     assert space.sample() != space.sample()
+    with fh.rng_scope(4):
+        scoped = space.sample()
     with fh.rng_scope(5), fh.rng_scope(4):
-        assert space.sample() == first_draw(4)
+        assert space.sample() == scoped
         assert space.seed(np.int64(3)) == [3]
         assert Caller(space.sample).reset(seed=2)[0] == first_draw(2)
         given = Caller(lambda: space.sample(rng=np.random.default_rng(1)))
         assert given.reset(seed=2)[0] == first_draw(1)
-        assert space.sample() == first_draw(3)
+        assert space.sample() == first_seeded_draw(3)
 
 
 def test_np_random_is_the_source_that_applies():
@@ -64,7 +72,23 @@ def test_np_random_is_the_source_that_applies():
 def test_the_seed_from_entropy_reproduces():
     space = wide()
     [seed] = space.seed()
-    assert space.sample() == first_draw(seed)
+    assert space.sample() == first_seeded_draw(seed)
+
+
+def test_what_seed_returns_is_a_seed():
+    space = wide()
+    assert space.seed(space.seed(5)) == [5]
+    seed = space.seed(np.random.default_rng(0))
+    assert seed == wide().seed(np.random.default_rng(0))
+    assert space.sample() == first_seeded_draw(seed)
+    with pytest.raises(fh.ArgumentTypeError, match="all its parts from one stream"):
+        fh.Dict(a=space).seed({"a": 1})
+
+
+def test_a_seeded_space_does_not_draw_what_an_environment_with_that_seed_does():
+    assert (
+        len({first_seeded_draw(seed) for seed in range(9)} | set(map(first_draw, range(9)))) == 18
+    )
 
 
 def test_a_composite_neither_uses_nor_changes_its_childrens_streams():
@@ -72,8 +96,8 @@ def test_a_composite_neither_uses_nor_changes_its_childrens_streams():
     child.seed(1)
     parent = fh.Tuple(child)
     parent.seed(2)
-    assert parent.sample() == (first_draw(2),)
-    assert child.sample() == first_draw(1)
+    assert parent.sample() == (first_seeded_draw(2),)
+    assert child.sample() == first_seeded_draw(1)
 
 
 @every_space
@@ -84,7 +108,7 @@ def test_a_seeded_space_keeps_its_stream_through_copy_and_pickle(space):
     data = pickle.dumps(space)
     twins = [copy.copy(space), copy.deepcopy(space), pickle.loads(data)]
     expected = space.sample()
-    assert b"numpy" not in data
+    assert b"numpy." not in data
     assert all(same_element(twin.sample(), expected) for twin in twins)
 
 

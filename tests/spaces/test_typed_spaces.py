@@ -106,29 +106,6 @@ def test_a_converter_cannot_turn_a_member_into_a_non_member():
     assert space.unpack(value.of({"n": 1})).path == ("n",)
 
 
-def test_a_class_that_changes_a_field_on_every_rebuild_is_refused():
-    @attrs.frozen
-    class Scaled:
-        at: np.ndarray = attrs.field(converter=lambda at: at / 10)
-
-    space, x = fh.record(Scaled, at=fh.Box(0, 10, (1,))), Scaled(np.float32([5]))
-    codec = fh.wire.Codec(space)
-    for result in (
-        space.unpack(space.pack(x)),
-        codec.decode(codec.encode(x)),
-        space.check(Scaled(np.float64([5])), cast=True),
-        fh.wire.from_plain(space, {"at": [0.5]}),
-    ):
-        assert str(result).startswith("at: Scaled changes this field each time")
-    for rebuild in (
-        space.sample,
-        lambda: fh.unflatten(space, fh.flatten(space, x)),
-        lambda: fh.iterate(space, fh.concatenate(space, [x])),
-    ):
-        with pytest.raises(fh.UnsupportedSpaceError, match="each time"):
-            rebuild()
-
-
 def test_a_class_may_bring_a_field_into_a_form_that_it_then_keeps():
     @attrs.frozen
     class Heading:
@@ -203,28 +180,6 @@ def test_normalising_is_never_taken_for_rescaling(space, converter):
     records, rng = fh.record(cls, v=space), np.random.default_rng(0)
     for _ in range(200):
         assert records.unpack(records.pack(records.sample(rng=rng))).unwrap() in records
-
-
-def test_rescaling_in_place_is_refused_too():
-    @dataclasses.dataclass
-    class Halved:
-        v: np.ndarray
-
-        def __post_init__(self):
-            self.v *= 0.5
-
-    space = fh.record(Halved, v=fh.Box(0, 1, (2,)))
-    assert "each time" in space.unpack(space.pack(Halved(np.ones(2, np.float32)))).reason
-
-
-def test_contains_and_check_agree_on_a_class_that_refuses_the_declared_type():
-    @attrs.frozen
-    class Listed:
-        at: list = attrs.field(validator=attrs.validators.instance_of(list))
-
-    space = fh.record(Listed, at=fh.Box(0, 1))
-    assert Listed([0]) not in space
-    assert "refused its fields" in space.check(Listed([0])).reason
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,8 @@ def _read_dataclass(cls: Any) -> RecordClass:
     for field in given:
         if field.default_factory is not dataclasses.MISSING:
             defaults[field.name] = field.default_factory
+    if hasattr(cls, "__pydantic_fields__"):  # There a default may be a `Field`.
+        defaults = _pydantic_defaults(cls.__pydantic_fields__)
     is_frozen = cls.__dataclass_params__.frozen
     sets_plainly = is_frozen or cls.__setattr__ is _set_attribute
     return RecordClass(
@@ -212,14 +214,20 @@ def _read_model(cls: Any) -> RecordClass:
     def replace(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
         return x.model_copy(update=dict(zip(names, parts, strict=True)))
 
-    defaults: dict[str, Callable[[], Any]] = {
+    extra = ["model_extra"] if cls.model_config.get("extra") == "allow" else []
+    is_frozen = bool(cls.model_config.get("frozen"))
+    keywords = {name: name for name in fields}
+    return RecordClass(
+        keywords, _pydantic_defaults(fields), extra, False, is_frozen, construct, replace
+    )
+
+
+def _pydantic_defaults(fields: dict[str, Any]) -> dict[str, Callable[[], Any]]:
+    return {
         name: partial(field.get_default, call_default_factory=True)
         for name, field in fields.items()
         if not field.is_required() and not field.default_factory_takes_validated_data
     }
-    is_frozen = bool(cls.model_config.get("frozen"))
-    keywords = {name: name for name in fields}
-    return RecordClass(keywords, defaults, (), False, is_frozen, construct, replace)
 
 
 def _replace_attributes(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:

@@ -1,0 +1,142 @@
+"""Peeling an annotation: strings, aliases, NewTypes and `Annotated`, down to the type itself."""
+
+import sys
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ForwardRef, NamedTuple, TypeVar, get_args, get_origin
+
+import typing_extensions
+
+from fehu_py._core.errors import UnsupportedSpaceError, describe, describe_exception, printable
+from fehu_py._core.limits import MAX_SPACE_DEPTH
+from fehu_py.spaces.typed.annotations.generics import Variables, bind, substitute
+
+_ALIASES = (
+    typing_extensions.TypeAliasType,
+    getattr(typing, "TypeAliasType", typing_extensions.TypeAliasType),  # From Python 3.12.
+)
+# These say how a field may be set, not what it holds.
+_QUALIFIERS = (typing.Final, typing_extensions.Required, typing_extensions.ReadOnly)
+# A level of a space may take a class and a few aliases.
+_MOST_ENCLOSING = 4 * MAX_SPACE_DEPTH
+
+
+class Scope(NamedTuple):
+    """Where an annotation was written: what its names mean, and which definitions enclose it."""
+
+    module: dict[str, Any]
+    namespace: Mapping[str, Any]
+    variables: Variables = types.MappingProxyType({})
+    enclosing: tuple[Any, ...] = ()
+    # The classes that a class body defines, the class itself, and its type parameters.
+    class_names: Mapping[str, Any] = types.MappingProxyType({})
+
+    def inside(self, definition: Any) -> "Scope":
+        """Note that a class or an alias is being read, and refuse one that holds itself."""
+        if definition in self.enclosing or len(self.enclosing) > _MOST_ENCLOSING:
+            raise _holds_itself(definition)
+        return self._replace(enclosing=(*self.enclosing, definition))
+
+    def of(self, owner: Any, variables: Variables) -> "Scope":
+        """Return the scope of what a class or an alias defines."""
+        names = {x.__name__: x for x in (*getattr(owner, "__type_params__", ()), owner)}
+        if isinstance(owner, type):
+            names |= {name: x for name, x in vars(owner).items() if isinstance(x, type)}
+        module = vars(sys.modules[owner.__module__]) if owner.__module__ in sys.modules else {}
+        return self._replace(module=module, variables=variables, class_names=names)
+
+
+class Peeled(NamedTuple):
+    """A type with what was around it. `name` is that of the outermost alias or NewType."""
+
+    type: Any
+    scope: Scope
+    metadata: tuple[Any, ...] = ()
+    name: str | None = None
+
+    @property
+    def origin(self) -> Any:
+        """The type without its arguments: `list` for `list[int]`."""
+        return get_origin(self.type) or self.type
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """What stands between the type's brackets."""
+        return get_args(self.type)
+
+    @property
+    def is_union(self) -> bool:
+        """Whether the type is `A | B`, in either spelling."""
+        return get_origin(self.type) in (typing.Union, types.UnionType)
+
+
+def peel(annotation: Any, scope: Scope) -> Peeled:
+    """Remove all that stands around a type."""
+    metadata: tuple[Any, ...] = ()
+    name = None
+    while True:
+        origin, arguments = get_origin(annotation), get_args(annotation)
+        if isinstance(annotation, str | ForwardRef):
+            annotation = _evaluate(annotation, scope)
+            if isinstance(annotation, ForwardRef):  # `typing` leaves one that names itself.
+                raise _holds_itself(annotation)
+        elif isinstance(annotation, TypeVar) and annotation in scope.variables:
+            annotation, scope = scope.variables[annotation], scope._replace(variables={})
+        elif origin is Annotated:
+            annotation, metadata = arguments[0], (*arguments[1:], *metadata)
+        elif origin in _QUALIFIERS:
+            annotation = arguments[0]
+        elif isinstance(alias := origin or annotation, _ALIASES):
+            given = [substitute(argument, scope.variables) for argument in arguments]
+            scope = scope.inside(substitute(annotation, scope.variables))
+            scope = scope.of(alias, bind(alias.__type_params__, given))
+            annotation, name = alias.__value__, name or alias.__name__
+        elif isinstance(annotation, typing.NewType):
+            annotation, name = annotation.__supertype__, name or annotation.__name__
+        else:
+            return Peeled(
+                types.NoneType if annotation is None else annotation, scope, metadata, name
+            )
+
+
+def union_members(union: Peeled) -> Iterator[Peeled]:
+    """Give the members of a union. Each gets the union's metadata, after its own."""
+    for argument in union.arguments:
+        member = peel(argument, union.scope)
+        yield member._replace(metadata=(*member.metadata, *union.metadata))
+
+
+def _evaluate(reference: str | ForwardRef, scope: Scope) -> Any:
+    text = reference if isinstance(reference, str) else reference.__forward_arg__
+    # A TypedDict holds the fields of its bases, each with the module that it came from.
+    home = sys.modules.get(getattr(reference, "__forward_module__", None) or "")
+    holder = type("Holder", (), {"__annotations__": {"field": text}})
+    try:
+        hints = typing.get_type_hints(
+            holder,
+            vars(home) if home else scope.module,
+            {**scope.namespace, **scope.class_names},
+            include_extras=True,
+        )
+    except Exception as error:
+        advice = ": define it at the top of its module, or pass namespace=locals()"
+        raise UnsupportedSpaceError(
+            f"the annotation {describe(text)} cannot be read ({describe_exception(error)})"
+            + (advice if isinstance(error, NameError) else "")
+        ) from error
+    return hints["field"]
+
+
+def _holds_itself(definition: object) -> UnsupportedSpaceError:
+    return UnsupportedSpaceError(
+        f"{spell(definition)} holds itself, and no space can: "
+        "use a list of nodes that refer to each other by index, or a Graph"
+    )
+
+
+def spell(annotation: Any) -> str:
+    """Name an annotation in a message."""
+    is_class = isinstance(annotation, type) and get_origin(annotation) is None
+    text = annotation.__name__ if is_class else repr(annotation).replace("typing.", "")
+    return printable(text[:100])

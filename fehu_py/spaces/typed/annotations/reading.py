@@ -1,0 +1,235 @@
+"""From an annotation to its space."""
+
+import collections.abc
+import enum
+import types
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
+
+import numpy as np
+import typing_extensions
+from typing_extensions import Doc
+
+from fehu_py._core.errors import FehuError, UnsupportedSpaceError, describe, located, under
+from fehu_py.spaces import sequence
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.optional import Optional
+from fehu_py.spaces.scalars import Bool
+from fehu_py.spaces.text import Text
+from fehu_py.spaces.tuple import Tuple
+from fehu_py.spaces.typed.annotations.constraints import (
+    BOUNDS,
+    LENGTHS,
+    Constraints,
+    is_pydantic_hook,
+    read_metadata,
+)
+from fehu_py.spaces.typed.annotations.fitting import fits
+from fehu_py.spaces.typed.annotations.forms import Peeled, Scope, peel, spell, union_members
+from fehu_py.spaces.typed.annotations.generics import substitute, variables_by_class
+from fehu_py.spaces.typed.choice import Choice
+from fehu_py.spaces.typed.record_class import is_record_class, is_typed_dict, read_class
+from fehu_py.spaces.typed.templates import is_required_key, record_of
+from fehu_py.spaces.typed.union import label_of, union_of
+
+# What to write instead of a type that has no space, by the class that it derives from.
+_ADVICE: list[tuple[Any, str]] = [
+    (
+        np.ndarray,
+        "give its shape and bounds, as in Annotated[NDArray[np.float32], fh.Box(0, 1, 3)]",
+    ),
+    (np.generic, "write float, int or bool, or Annotated[float, fh.Float(dtype=np.float32)]"),
+    (enum.Flag, "write a dataclass with a bool for each flag"),
+    (collections.abc.Mapping, "write a TypedDict or a dataclass, or list[tuple[str, X]]"),
+    (bytes | bytearray, "write str, or Annotated[NDArray[np.uint8], fh.Box(0, 255, n, np.uint8)]"),
+    (str | int | float, "write the class that it derives from, or a NewType of that"),
+    (collections.abc.Iterable, "write list[X], tuple[X, ...] or tuple[X, Y]"),
+    (types.NoneType, "write X | None, or a dataclass with no fields"),
+]
+_GENERAL_ADVICE = (
+    "write bool, int, float, str, an Enum, a Literal, a tuple, a list, a dataclass or a union of "
+    "them, or Annotated[X, space]"
+)
+
+
+def read_annotation(annotation: Any, scope: Scope) -> Space[Any]:
+    """Return the space of an annotation, or raise `UnsupportedSpaceError` with its path."""
+    try:
+        return _read(peel(annotation, scope))
+    except UnsupportedSpaceError:
+        raise
+    except FehuError as error:  # A constructor refused what the annotation asks for.
+        raise UnsupportedSpaceError(error.reason, error.path) from None
+
+
+def _read(form: Peeled) -> Space[Any]:
+    constraints = read_metadata(form.metadata)
+    if constraints.space is not None:
+        return _given_space(constraints.space, constraints, form)
+    if form.is_union:
+        return _read_union(list(_alternatives(form)))
+    if getattr(form.type, "__unpacked__", False):
+        raise _no_space(form)
+    origin, arguments = form.origin, form.arguments
+    if origin is int or origin is float:
+        constraints.require_only(BOUNDS, spell(origin))
+        return constraints.integers() if origin is int else constraints.floats()
+    is_repeated = origin is tuple and arguments[1:] == (Ellipsis,)
+    if origin is str or is_repeated or (origin is list and len(arguments) == 1):
+        constraints.require_only(LENGTHS, spell(origin))
+        if origin is str:
+            return Text(charset=None, **constraints.lengths())
+        with under("base"):
+            item = _read(peel(arguments[0], form.scope))
+        return sequence.Sequence(item, as_list=origin is list, **constraints.lengths())
+    space = _read_unconstrained(form)
+    constraints.require_only((), spell(form.type))
+    return space
+
+
+def _given_space(space: Space[Any], constraints: Constraints, form: Peeled) -> Space[Any]:
+    constraints.require_only((), "an annotation that has a space")
+    if not fits(space, form):
+        raise UnsupportedSpaceError(
+            f"the elements of {space!r} are not all of the type {spell(form.type)}: "
+            "change the annotation or the space"
+        )
+    # `typing` caches `Annotated` forms, so this object may be any equal one, and may be seeded.
+    return space._unseeded_copy()
+
+
+def _read_unconstrained(form: Peeled) -> Space[Any]:
+    origin, arguments = form.origin, form.arguments
+    if origin is bool:
+        return Bool()
+    if origin is Literal:
+        return _read_union([form._replace(metadata=())])
+    if origin is tuple and hasattr(form.type, "__args__"):
+        parts = (_read(peel(argument, form.scope)) for argument in arguments)
+        return Tuple(located(range(len(arguments)), parts))
+    if isinstance(origin, type):
+        if issubclass(origin, enum.Enum) and not issubclass(origin, enum.Flag):
+            return Choice(origin)
+        if is_typed_dict(origin) or is_record_class(origin):
+            return _read_record(form)
+    raise _no_space(form)
+
+
+def _no_space(form: Peeled) -> UnsupportedSpaceError:
+    origin, advice = form.origin, _GENERAL_ADVICE
+    if isinstance(origin, Space):
+        return UnsupportedSpaceError(
+            f"{origin!r} is a space, not a type: write Annotated[X, space]"
+        )
+    if isinstance(origin, TypeVar):
+        advice = "give the generic class its arguments, as in Pair[int]"
+    elif origin is NotRequired:
+        advice = "every key must be present, so write X | None"
+    elif isinstance(origin, type):
+        advice = next((text for base, text in _ADVICE if issubclass(origin, base)), advice)
+    return UnsupportedSpaceError(f"{spell(form.type)} has no space: {advice}")
+
+
+def _alternatives(form: Peeled) -> Iterator[Peeled]:
+    """Give the members of a union, and of each union in it that has no space of its own."""
+    for member in union_members(form):
+        if member.is_union and read_metadata(member.metadata).space is None:
+            yield from _alternatives(member)
+        else:
+            yield member
+
+
+def _read_union(members: Sequence[Peeled]) -> Space[Any]:
+    literals = [
+        m for m in members if m.origin is Literal and read_metadata(m.metadata).space is None
+    ]
+    options = {(type(x), x): x for literal in literals for x in literal.arguments}
+    has_none = options.pop((types.NoneType, None), False) is None
+    named: list[tuple[str, Space[Any]]] = []
+    if options:
+        for literal in literals:
+            read_metadata(literal.metadata).require_only((), spell(literal.type))
+        choice = Choice(sorted(options.values(), key=_literal_order))
+        named.append(((len(literals) == 1 and literals[0].name) or label_of(choice), choice))
+    for member in members:
+        if member.type is types.NoneType:
+            has_none = True
+        elif not any(member is literal for literal in literals):
+            is_alone = len(members) == 2 and types.NoneType in [other.type for other in members]
+            with under(*[] if is_alone else [member.name or spell(member.origin)]):
+                space = _read(member)
+            if (pair := (member.name or label_of(space), space)) not in named:
+                named.append(pair)
+    if not named:
+        raise _no_space(Peeled(types.NoneType, members[0].scope))
+    space = named[0][1] if len(named) == 1 else union_of(named)
+    return Optional(space) if has_none and not space.contains(None) else space
+
+
+def _literal_order(option: object) -> tuple[int, Any]:
+    """Sort options, since `typing` may hand back a cached form that lists them in another order."""
+    if isinstance(option, enum.Enum):
+        kind = type(option)
+        return 3, (kind.__qualname__, list(kind.__members__).index(option.name))
+    for rank, sort in enumerate((bool, int, str)):
+        if isinstance(option, sort):
+            return rank, option
+    raise UnsupportedSpaceError(
+        f"a Literal may hold bools, integers, strings and Enum members, and got {describe(option)}"
+    )
+
+
+def _read_record(form: Peeled) -> Space[Any]:
+    cls = form.origin
+    spaces, docs = {}, {}
+    for name, (annotation, scope) in _field_annotations(form).items():
+        with under(name):
+            field = peel(annotation, scope)
+            if is_typed_dict(cls) and not is_required_key(cls, name):
+                raise _no_space(field._replace(type=NotRequired))
+            if hasattr(cls, "__pydantic_fields__"):  # The class runs its own validators.
+                field = field._replace(metadata=_without_hooks(field.metadata))
+            spaces[name] = _read(field)
+            if doc := _doc_of(field):
+                docs[name] = doc
+    return record_of(cls, spaces, docs)
+
+
+def _without_hooks(metadata: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(item for item in metadata if not is_pydantic_hook(item))
+
+
+def _doc_of(form: Peeled) -> str | None:
+    """Find a field's description, also in `Annotated[X, Doc(...)] | None`."""
+    forms = [form, *union_members(form)] if form.is_union and len(form.arguments) == 2 else [form]
+    return next(filter(None, (read_metadata(each.metadata).doc for each in forms)), None)
+
+
+def _field_annotations(form: Peeled) -> dict[str, tuple[Any, Scope]]:
+    """Return the annotation of each field, with the scope of the class that declared it."""
+    cls, outer = form.origin, form.scope
+    scope = outer.inside(substitute(form.type, outer.variables))
+    arguments = [substitute(argument, outer.variables) for argument in form.arguments]
+    owners = variables_by_class(cls, arguments)
+    declared: dict[str, tuple[Any, Scope]] = {}
+    # A TypedDict has no bases at run time, and repeats their annotations as its own.
+    for owner in [*reversed(cls.__mro__), *(owners if is_typed_dict(cls) else ())]:
+        inner = scope.of(owner, owners.get(owner, {}))
+        own = typing_extensions.get_annotations(owner, format=typing_extensions.Format.FORWARDREF)
+        for name, annotation in own.items():
+            if not is_typed_dict(cls) or declared.get(name, (annotation,))[0] == annotation:
+                declared[name] = annotation, inner
+    if is_typed_dict(cls):
+        return declared
+    for name, field in getattr(cls, "__pydantic_fields__", {}).items():
+        # pydantic has resolved the annotation, and moved its constraints into the field.
+        extras = [*field.metadata, *filter(None, [field.description and Doc(field.description)])]
+        annotation = Annotated[field.annotation, *extras] if extras else field.annotation
+        declared[name] = annotation, declared[name][1]
+    names = read_class(cls).keywords
+    for name in names:
+        if name not in declared:
+            raise UnsupportedSpaceError(
+                f"this field of {spell(cls)} has no annotation: add one, or use record", (name,)
+            )
+    return {name: declared[name] for name in names}
