@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py import value
-from tests.sample_spaces import CELL, READING, Cell, Gear, Move
+from tests.sample_spaces import CELL, READING, Cell, Gear, Move, Reading
 
 OPEN = fh.Text(None, charset=None)
 
@@ -161,7 +161,7 @@ def test_the_order_of_a_unions_branches_does_not_count():
     assert fh.Union(WAIT, DROP).spec == fh.OneOf(DROP, WAIT, labels=["Drop", "Wait"]).spec
     assert fh.Union(WAIT, DROP) != fh.OneOf(DROP, WAIT, labels=["Drop", "Wait"])
     assert list(fh.Union(WAIT, DROP).elements()) == [Drop(), Wait()]
-    assert fh.Union(READING, WAIT)["Reading"] == READING
+    assert fh.Union(fh.record(Reading, **READING.spaces), WAIT)["Reading"] == READING
 
 
 def test_masks_by_label():
