@@ -225,9 +225,22 @@ def test_a_stand_in_must_be_one_of_our_spaces():
         from_gymnasium(GymEcho(spaces.Discrete(2)), action_space=spaces.Discrete(2))
 
 
-def test_a_gymnasium_vector_environment_is_refused():
-    with pytest.raises(fh.ArgumentTypeError, match="each one of its environments"):
-        from_gymnasium(gymnasium.make_vec("CartPole-v1", 2))
+def test_a_plain_dict_replaces_only_its_keys():
+    theirs = spaces.Dict(
+        [("z", spaces.Discrete(2)), ("a", spaces.Dict(w=Words(), n=spaces.Discrete(3)))]
+    )
+    inner = GymEcho(theirs, {"z": 1, "a": {"w": "go", "n": 2}})
+    words = {"a": {"w": fh.Choice(["stop", "go"])}}
+    env = from_gymnasium(inner, observation_space=words, action_space=words)
+    assert list(env.observation_space.spec.spaces) == ["z", "a"]
+    assert env.reset()[0] == inner.first
+    assert env.step({"z": 0, "a": {"w": "stop", "n": 0}}).observation["a"]["w"] == "stop"
+    with pytest.raises(
+        fh.ArgumentError, match=r"^action_space\.a: .*no key 'word'; it has 'w', 'n'"
+    ):
+        from_gymnasium(inner, observation_space=words, action_space={"a": {"word": fh.Text()}})
+    with pytest.raises(fh.ArgumentError, match=r"^observation_space\.z: a plain dict replaces"):
+        from_gymnasium(inner, observation_space={"z": {}})
 
 
 def test_to_gymnasium_takes_a_vector_environment():

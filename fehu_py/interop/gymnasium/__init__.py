@@ -10,6 +10,7 @@ from fehu_py._core.errors import ArgumentTypeError, describe
 from fehu_py._core.extras import foreign_env_advice, needs_extra
 from fehu_py.env import Env
 from fehu_py.interop.gymnasium.from_env import FromGymnasium
+from fehu_py.interop.gymnasium.open_text import OpenText
 from fehu_py.interop.gymnasium.spaces import build_space, read_space
 from fehu_py.interop.gymnasium.stand_ins import StandIn
 from fehu_py.interop.gymnasium.streams import SeedLink
@@ -30,10 +31,17 @@ with needs_extra("gymnasium"):
     import gymnasium
     from gymnasium import spaces
 
-__all__ = ["FromGymnasium", "GymnasiumVectorEnv", "ToGymnasium", "from_gymnasium", "to_gymnasium"]
+__all__ = [
+    "FromGymnasium",
+    "GymnasiumVectorEnv",
+    "OpenText",
+    "ToGymnasium",
+    "from_gymnasium",
+    "to_gymnasium",
+]
 
 # A pickle then names this module, and the files beneath it are free to move.
-for _kind in (FromGymnasium, GymnasiumVectorEnv, ToGymnasium):
+for _kind in (FromGymnasium, GymnasiumVectorEnv, OpenText, ToGymnasium):
     _kind.__module__ = __name__
 
 Obs = TypeVar("Obs", default=Any)
@@ -75,7 +83,7 @@ def from_gymnasium(
         x: What to convert.
         observation_space: A stand-in for the environment's own, which supplies static types,
             other bounds, or the members of a custom space. Without one, a custom space raises
-            `UnsupportedSpaceError`.
+            `UnsupportedSpaceError`. A plain dict gives stand-ins for some keys of a Dict.
         action_space: The same, for actions.
         out_of_bounds: What happens to an observation past a bound: "raise", "warn" or "clip". Many
             stock environments leave their own bounds, so the default is "warn". With an

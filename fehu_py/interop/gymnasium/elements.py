@@ -13,11 +13,12 @@ from typing import Any, NamedTuple, TypeAlias, assert_never
 
 import numpy as np
 
-from fehu_py._core.errors import ElementError, located
+from fehu_py._core.errors import ElementError, describe, located, under
 from fehu_py._core.extras import needs_extra
-from fehu_py._core.numbers import CAST, PASS, to_array
+from fehu_py._core.numbers import CAST, INT_RANGES, PASS, shape_of, to_array
 from fehu_py.interop.gymnasium.spaces import holds_custom, is_custom, paired_parts
 from fehu_py.spaces.base import Space
+from fehu_py.spaces.discrete import Discrete
 from fehu_py.structure import (
     Characters,
     Network,
@@ -27,6 +28,7 @@ from fehu_py.structure import (
     Sum,
     admit,
     crossing_of,
+    sized_tuple,
     stack,
     unstack,
     view_of,
@@ -37,6 +39,9 @@ with needs_extra("gymnasium"):
     from gymnasium.vector.utils import concatenate, create_empty_array
 
 Conversion: TypeAlias = Callable[[Any], Any]
+
+# Gymnasium sees an Optional as a OneOf, whose first branch has one member that stands for None.
+_NONE, _BRANCH = Discrete(1), Discrete(2)
 
 
 class Converter(NamedTuple):
@@ -69,10 +74,13 @@ class _Pair(NamedTuple):
     inward: Conversion = unchanged
 
 
+_UNCHANGED = _Pair()
+
+
 def _element_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
     """Plan for a space that may be typed. A custom space's elements are its stand-in's."""
     if is_custom(theirs):
-        return _Pair()
+        return _UNCHANGED
     view, crossing = view_of(ours), crossing_of(ours)
     if isinstance(view, Product) and view.conversion is None and holds_custom(theirs):
         pairs = [_element_pair(*both) for both in paired_parts(view, theirs).values()]
@@ -92,18 +100,22 @@ def _element_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
 
 def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
     if is_custom(theirs):
-        return _Pair()
+        return _UNCHANGED
     view = view_of(ours)
     parts = paired_parts(view, theirs).values()
     match view:
         case Numbers() if isinstance(theirs, spaces.Discrete):
-            return _Pair(np.dtype(theirs.dtype).type)
+            return _Pair(_numpy_integer(view, theirs))
+        case Numbers() if view.python_type is not None:
+            return _scalar_pair(view, theirs)
         case Numbers():
             return _array_pair(view, theirs)
         case Characters():
-            return _Pair()
+            return _UNCHANGED
         case Product():
             return _product_pair(view, view, [_builtin_pair(*both) for both in parts])
+        case Sum() if view.is_optional:
+            return _optional_pair(*[_builtin_pair(*both) for both in parts])
         case Sum():
             return _sum_pair(view, [_builtin_pair(*both) for both in parts])
         case Repeat():
@@ -124,7 +136,8 @@ def _batch_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
     builtin = crossing_of(ours).builtin
     view = view_of(builtin)
     if isinstance(view, Numbers):
-        return _array_pair(view, theirs)
+        is_reshaped = view.shape != theirs.shape
+        return _scalar_column_pair(view, theirs) if is_reshaped else _array_pair(view, theirs)
     if isinstance(view, Product):
         parts = paired_parts(view_of(ours), theirs).values()
         return _product_pair(view, view, [_batch_pair(*both) for both in parts])
@@ -136,10 +149,36 @@ def _custom_batch(ours: Space[Any], theirs: spaces.Space[Any], batch: Any) -> An
     return concatenate(theirs, rows, create_empty_array(theirs, len(rows)))
 
 
+def _numpy_integer(view: Numbers, theirs: spaces.Discrete[Any]) -> Conversion:
+    dtype = np.dtype(theirs.dtype)
+    least, most = INT_RANGES[dtype]
+    if least <= int(view.low) and int(view.high) <= most:
+        return dtype.type
+    return lambda x: to_array(x, dtype, (), CAST)[()]
+
+
+def _scalar_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:
+    """Plan for a Python number, which Gymnasium holds in an array of one."""
+    dtype = np.dtype(theirs.dtype)
+    return _Pair(
+        lambda x: to_array(x, dtype, (), CAST).reshape(1),
+        lambda x: to_array(x, view.dtype, (1,), CAST).item(),
+    )
+
+
+def _scalar_column_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:
+    """Plan for a batch of Python numbers, which has the shape `(n, 1)` in Gymnasium."""
+    dtype = np.dtype(theirs.dtype)
+    return _Pair(
+        lambda x: to_array(x, dtype, x.shape, CAST)[:, np.newaxis],
+        lambda x: to_array(x, view.dtype, (*shape_of(x)[:1], 1), CAST)[:, 0],
+    )
+
+
 def _array_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:
     # Their dtype, not ours: Gymnasium's spaces refuse one that is too wide.
     dtype = np.dtype(theirs.dtype)
-    return _Pair() if dtype == view.dtype else _Pair(lambda x: to_array(x, dtype, x.shape, CAST))
+    return _UNCHANGED if dtype == view.dtype else _Pair(lambda x: to_array(x, dtype, x.shape, CAST))
 
 
 def _product_pair(ours: Product, plain: Product, pairs: Sequence[_Pair]) -> _Pair:
@@ -151,40 +190,66 @@ def _product_pair(ours: Product, plain: Product, pairs: Sequence[_Pair]) -> _Pai
 
 
 def _each_part(source: Product, target: Product, conversions: Sequence[Conversion]) -> Conversion:
-    if source is target and all([convert is unchanged for convert in conversions]):
+    if source is target and _change_nothing(conversions):
         return unchanged
     return lambda x: target.join(located(source.steps, map(call, conversions, source.split(x))))
 
 
 def _sum_pair(view: Sum, pairs: Sequence[_Pair]) -> _Pair:
-    def outward(x: Any) -> tuple[int, Any]:
+    return _Pair(
+        _each_branch(view, [pair.outward for pair in pairs]),
+        _each_branch(view, [pair.inward for pair in pairs]),
+    )
+
+
+def _each_branch(view: Sum, conversions: Sequence[Conversion]) -> Conversion:
+    def convert(x: Any) -> tuple[int, Any]:
         index, item = view.choose(x, CAST)
-        return index, _in_branch(view, index, pairs[index].outward, item)
+        try:
+            return index, conversions[index](item)
+        except ElementError as error:
+            raise error.under(*view.paths[index]) from None
 
-    return _Pair(outward)
+    return unchanged if _change_nothing(conversions) else convert
 
 
-def _in_branch(view: Sum, index: int, convert: Conversion, item: Any) -> Any:
-    try:
-        return convert(item)
-    except ElementError as error:
-        raise error.under(*view.paths[index]) from None
+def _optional_pair(base: _Pair) -> _Pair:
+    def inward(x: Any) -> Any:
+        index, item = sized_tuple(x, 2)
+        if admit(_BRANCH, index, CAST):
+            return base.inward(item)
+        admit(_NONE, item, CAST)
+        return None
+
+    return _Pair(lambda x: (0, np.int64(0)) if x is None else (1, base.outward(x)), inward)
 
 
 def _rows_pair(pair: _Pair) -> _Pair:
-    return _Pair(*[f if f is unchanged else partial(_each_row, f) for f in pair])
+    return _Pair(*[each if each is unchanged else partial(_each_row, each) for each in pair])
 
 
-def _each_row(convert: Conversion, rows: Sequence[Any]) -> tuple[Any, ...]:
+def _each_row(convert: Conversion, rows: Any) -> tuple[Any, ...]:
+    if not isinstance(rows, tuple | list):
+        raise ElementError(f"expected a tuple of elements, got {describe(rows)}")
     return tuple(located(range(len(rows)), map(convert, rows)))
 
 
-def _graph_pair(nodes: _Pair, edges: _Pair = _Pair()) -> _Pair:  # noqa: B008
+def _graph_pair(nodes: _Pair, edges: _Pair = _UNCHANGED) -> _Pair:
     # The guards read Gymnasium's GraphInstance as the tuple that it is.
-    return _Pair(partial(_graph, nodes.outward, edges.outward))
+    return _Pair(
+        partial(_convert_graph, nodes.outward, edges.outward),
+        partial(_convert_graph, nodes.inward, edges.inward),
+    )
 
 
-def _graph(convert_nodes: Conversion, convert_edges: Conversion, x: Any) -> spaces.GraphInstance:
-    nodes, edges, links = x
-    edges = None if edges is None else convert_edges(edges)
-    return spaces.GraphInstance(convert_nodes(nodes), edges, links)
+def _convert_graph(convert_nodes: Conversion, convert_edges: Conversion, x: Any) -> Any:
+    nodes, edges, links = sized_tuple(x, 3)
+    with under("nodes"):
+        nodes = convert_nodes(nodes)
+    with under("edges"):
+        edges = None if edges is None else convert_edges(edges)
+    return spaces.GraphInstance(nodes, edges, links)
+
+
+def _change_nothing(conversions: Sequence[Conversion]) -> bool:
+    return all([convert is unchanged for convert in conversions])

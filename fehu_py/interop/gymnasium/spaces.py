@@ -11,15 +11,18 @@ from fehu_py import spec as specs
 from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
-    FehuError,
     UnsupportedSpaceError,
     describe,
     describe_exception,
     located,
+    under,
 )
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.limits import MAX_SPACE_DEPTH
+from fehu_py._core.numbers import INT_RANGES
+from fehu_py.interop.gymnasium.open_text import OpenText
 from fehu_py.spaces.base import Space
+from fehu_py.spaces.text import Text
 from fehu_py.spec.composites import children_of
 from fehu_py.structure import Characters, Network, Numbers, Product, Repeat, Sum, View
 
@@ -28,9 +31,9 @@ with needs_extra("gymnasium"):
     from gymnasium import spaces
     from gymnasium.spaces.text import alphanumeric
 
-SPACE_NAMES = ("observation_space", "action_space")
-
+# Each comes before its base class.
 _STANDARD = (
+    OpenText,
     *(spaces.Discrete, spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete, spaces.Text),
     *(spaces.Tuple, spaces.Dict, spaces.Sequence, spaces.OneOf, spaces.Graph),
 )
@@ -66,6 +69,8 @@ def _read(space: spaces.Space[Any], depth: int) -> specs.Spec:
             return specs.MultiBinarySpec(space.shape)
         case spaces.MultiDiscrete():
             return specs.MultiDiscreteSpec(space.nvec, space.start, np.dtype(space.dtype))
+        case OpenText():
+            return space.text.spec
         case spaces.Text():
             return specs.TextSpec(space.max_length, space.min_length, _charset(space))
         case spaces.Tuple():
@@ -108,7 +113,8 @@ def paired_parts(
         case Product():
             ours = dict(zip(view.steps, view.parts, strict=True))
         case Sum():
-            ours = dict(enumerate(view.branches))
+            # An Optional's first branch has no counterpart to convert or compare.
+            ours = dict(enumerate(view.branches)) | ({0: None} if view.is_optional else {})
         case Repeat():
             ours = {"base": view.item}
         case Network():
@@ -144,29 +150,38 @@ def _charset(space: spaces.Text) -> Iterable[str]:
 
 def build_spaces(observations: Space[Any], actions: Space[Any]) -> list[spaces.Space[Any]]:
     """Make the two Gymnasium spaces of an environment."""
-    return located(SPACE_NAMES, map(build_space, (observations.spec, actions.spec)))
+    with under("observation_space"):
+        observed = build_space(observations.spec)
+    with under("action_space"):
+        return [observed, build_space(actions.spec, is_action=True)]
 
 
-def build_space(spec: specs.Spec) -> spaces.Space[Any]:
-    """Make a new Gymnasium space, which drops labels and a Sequence's length bounds."""
+def build_space(spec: specs.Spec, *, is_action: bool = False) -> spaces.Space[Any]:
+    """Make a new Gymnasium space, which drops labels and a Sequence's length bounds.
+
+    In an action space an Int with both bounds is a Discrete: for a Box, trainers give fractions.
+    """
+    parts = dict(children_of(spec))
+    built = (build_space(part, is_action=is_action) for part in parts.values())
+    children = located(list(parts), built)
     try:
-        return _build(spec)
-    except FehuError:
-        raise
+        return _build(spec, children, is_action)
     except (AssertionError, OverflowError, TypeError, ValueError) as error:
         raise UnsupportedSpaceError(
             f"Gymnasium {gymnasium.__version__} cannot build {spec!r}: {describe_exception(error)}"
         ) from error
 
 
-def _build(spec: specs.Spec) -> spaces.Space[Any]:
-    parts = dict(children_of(spec))
-    children = located(list(parts), map(build_space, parts.values()))
+def _build(
+    spec: specs.Spec, children: list[spaces.Space[Any]], is_action: bool
+) -> spaces.Space[Any]:
     match spec:
         case specs.DiscreteSpec(n, start, dtype):
             if dtype == np.int64:  # Gymnasium 1.2.0 has only this one, and no argument for it.
                 return spaces.Discrete(n, start=start)
             return spaces.Discrete(n, start=start, dtype=dtype)
+        case specs.ScalarSpec():
+            return _build_scalar(spec, is_action)
         case specs.BoxSpec(low, high, shape, dtype):
             return spaces.Box(low.copy(), high.copy(), shape, dtype)
         case specs.MultiBinarySpec(size):
@@ -174,6 +189,8 @@ def _build(spec: specs.Spec) -> spaces.Space[Any]:
         case specs.MultiDiscreteSpec(nvec, starts, dtype):
             return spaces.MultiDiscrete(nvec, dtype, start=starts)
         case specs.TextSpec(max_length, min_length, charset):
+            if max_length is None or charset is None:
+                return OpenText(Text(max_length, min_length=min_length, charset=charset))
             return spaces.Text(max_length, min_length=min_length, charset=charset)
         case specs.TupleSpec():
             return spaces.Tuple(children)
@@ -185,8 +202,26 @@ def _build(spec: specs.Spec) -> spaces.Space[Any]:
         case specs.SequenceSpec():
             return spaces.Sequence(children[0], stack=spec.stack)
         case specs.OneOfSpec():
-            return spaces.OneOf(children)
+            one_of = spaces.OneOf(children)
+            vars(one_of)["labels"] = spec.labels  # For a stand-in to be held against.
+            return one_of
+        case specs.OptionalSpec():
+            return spaces.OneOf([spaces.Discrete(1), *children])
         case specs.GraphSpec():
             return spaces.Graph(children[0], None if spec.edge_space is None else children[1])
         case _:
             assert_never(spec)
+
+
+def _build_scalar(spec: specs.ScalarSpec, is_action: bool) -> spaces.Space[Any]:
+    low, high, dtype = spec.low, spec.high, spec.dtype
+    if dtype.kind == "b":
+        return spaces.MultiBinary(1)
+    if dtype.kind != "f":
+        # A bound that was left out is its dtype's limit. That of a small dtype serves as a bound.
+        missing = [limit for limit in INT_RANGES[dtype] if abs(limit) >= 2**31 - 1]
+        if is_action and low not in missing and high not in missing:
+            return spaces.Discrete(int(high - low) + 1, start=int(low))
+        if dtype.kind == "i":  # Gymnasium then samples small numbers, as we do.
+            low, high = -np.inf if low in missing else low, np.inf if high in missing else high
+    return spaces.Box(low, high, (1,), dtype)

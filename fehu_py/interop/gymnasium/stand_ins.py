@@ -5,15 +5,17 @@ from __future__ import annotations
 import enum
 from typing import Any, TypeAlias, TypeVar, assert_never
 
-from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, under
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, located, under
 from fehu_py._core.extras import needs_extra
 from fehu_py.interop.gymnasium.spaces import is_custom, paired_parts, parts_of, read_space
 from fehu_py.interop.gymnasium.streams import SeedLink, seeded_stream
 from fehu_py.spaces.base import Space
+from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.derived import Derived
+from fehu_py.spaces.typed.union import Union
 from fehu_py.structure import (
     Characters,
     Network,
@@ -33,7 +35,8 @@ with needs_extra("gymnasium"):
 
 T = TypeVar("T")
 
-StandIn: TypeAlias = Space[T]
+# A dict replaces only some keys of a Gymnasium Dict.
+StandIn: TypeAlias = Space[T] | dict[str, Any]
 
 
 def our_spaces(
@@ -68,8 +71,25 @@ def _our_space(theirs: object, stand_in: StandIn[Any] | None) -> Space[Any]:
         raise ArgumentTypeError(f"expected a Gymnasium space, got {describe(theirs)}")
     if stand_in is None:
         return from_spec(read_space(theirs))
+    if isinstance(stand_in, dict):
+        return _with_keys_replaced(theirs, stand_in)
     _require_same_form(space_argument("a stand-in", stand_in), theirs)
     return stand_in
+
+
+def _with_keys_replaced(theirs: spaces.Space[Any], stand_ins: dict[str, Any]) -> Space[Any]:
+    if not isinstance(theirs, spaces.Dict):
+        raise ArgumentError(
+            f"a plain dict replaces keys of a Dict, but Gymnasium's space is "
+            f"{describe(str(theirs))}: give a space"
+        )
+    parts = theirs.spaces
+    for key in stand_ins:
+        if key not in parts:
+            keys = ", ".join(map(describe, parts))
+            raise ArgumentError(f"Gymnasium's Dict has no key {describe(key)}; it has {keys}")
+    chosen = (_our_space(part, stand_ins.get(key)) for key, part in parts.items())
+    return Dict(list(zip(parts, located(list(parts), chosen), strict=True)))
 
 
 def _require_same_form(ours: Space[Any], theirs: spaces.Space[Any]) -> None:
@@ -83,6 +103,8 @@ def _require_same_form(ours: Space[Any], theirs: spaces.Space[Any]) -> None:
     view = view_of(ours)
     if not _has_form(view, theirs):
         raise ArgumentError(f"{ours!r} cannot stand in for Gymnasium's {describe(str(theirs))}")
+    if isinstance(ours, Union) and getattr(theirs, "labels", None) is None:
+        _require_distinct_branches(ours, theirs)
     for step, both in paired_parts(view, theirs).items():
         with under(step):
             _require_same_form(*both)
@@ -101,6 +123,26 @@ def _require_plain_numbering(ours: Choice[Any], theirs: spaces.Discrete[Any]) ->
         )
 
 
+def _require_distinct_branches(ours: Space[Any], theirs: spaces.Space[Any]) -> None:
+    """Refuse a Union, whose order is not the one written, if another order might fit as well."""
+    view, branches = view_of(ours), parts_of(theirs).values()
+    assert isinstance(view, Sum)
+    if any(sum(_fits(own, branch) for branch in branches) > 1 for own in view.branches):
+        raise ArgumentError(
+            f"{ours!r} cannot stand in for Gymnasium's {describe(str(theirs))}: a Union sorts its "
+            "branches by label, and these could be mistaken for each other. Use OneOf with "
+            "labels=, in Gymnasium's order"
+        )
+
+
+def _fits(ours: Space[Any], theirs: spaces.Space[Any]) -> bool:
+    try:
+        _require_same_form(ours, theirs)
+    except ArgumentError:
+        return False
+    return True
+
+
 def _has_form(view: View, theirs: spaces.Space[Any]) -> bool:
     """Compare the outermost level alone."""
     match view:
@@ -110,14 +152,20 @@ def _has_form(view: View, theirs: spaces.Space[Any]) -> bool:
             return view.python_type is int
         case Numbers():
             is_array = isinstance(theirs, spaces.Box | spaces.MultiBinary | spaces.MultiDiscrete)
-            return is_array and view.python_type is None and view.shape == theirs.shape
+            if view.python_type is None:
+                return is_array and view.shape == theirs.shape
+            return is_array and not view.is_categorical and theirs.shape == (1,)
         case Characters():
             return isinstance(theirs, spaces.Text)
         case Product():
             kind = spaces.Dict if view.is_keyed else spaces.Tuple
             return isinstance(theirs, kind) and set(view.steps) == parts_of(theirs).keys()
         case Sum():
-            return isinstance(theirs, spaces.OneOf) and len(view.branches) == len(theirs.spaces)
+            if not isinstance(theirs, spaces.OneOf) or len(view.branches) != len(theirs.spaces):
+                return False
+            if view.is_optional:
+                return bool(theirs.spaces[0] == spaces.Discrete(1))
+            return view.labels is None or getattr(theirs, "labels", None) in (None, view.labels)
         case Repeat():
             return isinstance(theirs, spaces.Sequence) and view.is_stacked == theirs.stack
         case Network():
