@@ -13,13 +13,18 @@ from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spec.spelling import spell_items
+from fehu_py.structure import admit
 
 
 class DiscreteToMultiDiscrete(Discrete):
     """A Discrete whose actions, when it is called on them, become those of a MultiDiscrete.
 
-    Action 0 is the no-op, all zeros. Action `i + 1` sets one axis to its maximum: axis `i`, or
-    the one at position `i` of a list of `options`. A mapping instead lists each action in full.
+    Action 0 is the no-op, all zeros. Action `i + 1` sets axis `i` to its maximum.
+
+    Args:
+        multi_discrete: The space of the converted actions, with one row of sizes.
+        options: A list of the axes that actions 1, 2 and so on set, in place of all axes. Or a
+            mapping that gives each action, from 0 on, in full.
 
     >>> pad = MultiDiscrete.from_ranges([[0, 4], [0, 1], [0, 1]])
     >>> DiscreteToMultiDiscrete(pad)(1), DiscreteToMultiDiscrete(pad, [2, 0])(1)
@@ -49,8 +54,12 @@ class DiscreteToMultiDiscrete(Discrete):
         return self._target
 
     def __call__(self, action: Integer) -> NDArray[Any]:
-        """Convert an action. Raises `ElementError` if it is not a member."""
-        index = self._admit(action, CAST)
+        """Convert an action. Raises `ElementError` if it is not a member.
+
+        Args:
+            action: A member of this space.
+        """
+        index = admit(self, action, CAST)
         if self._table:
             return np.array(self._table[index], self._target.dtype)
         converted = np.zeros(self._target.shape, self._target.dtype)
@@ -69,7 +78,9 @@ class DiscreteToMultiDiscrete(Discrete):
 class BoxToMultiDiscrete(Box[np.float32]):
     """A Box whose actions, when it is called on them, round to those of a MultiDiscrete.
 
-    It has one number for each axis, or for each axis in a list of `options`. The others hold 0.
+    Args:
+        multi_discrete: The space of the converted actions, with one row of sizes.
+        options: The axis that each number drives, in place of all axes. The others hold 0.
 
     >>> pad = MultiDiscrete.from_ranges([[0, 4], [0, 1], [0, 1]])
     >>> BoxToMultiDiscrete(pad, [2, 0])([0.74, 3.02])
@@ -91,7 +102,11 @@ class BoxToMultiDiscrete(Box[np.float32]):
         return self._target
 
     def __call__(self, action: ArrayLike) -> NDArray[Any]:
-        """Round an action, with halves to even, and clamp it. NaN raises `ElementError`."""
+        """Round an action, with halves to even, and clamp it. NaN raises `ElementError`.
+
+        Args:
+            action: An array of this space's shape.
+        """
         converted = np.zeros(self._target.shape, self._target.dtype)
         converted[self._axes] = self._driven.clip(action)
         return converted
@@ -138,7 +153,7 @@ def _read_table(target: MultiDiscrete[Any], options: Mapping[Any, object]) -> di
     for key, row in options.items():
         index = int_argument("each key of options", key, 0, len(options) - 1)
         try:
-            table[index] = target._admit(row, MEMBER).tolist()
+            table[index] = admit(target, row, MEMBER).tolist()
         except ElementError as error:
             raise ArgumentError(str(error.under("options", index))) from None
     return table

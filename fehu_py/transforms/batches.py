@@ -4,20 +4,37 @@ Every call here takes the single space. A batch holds the built-in's elements: a
 is a dict, and a batch of a Choice holds indices.
 """
 
-from collections.abc import Iterable, Iterator
+import copy
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, assert_never
 
 import numpy as np
 
-from fehu_py import spec as specs
 from fehu_py._core.arguments import Integer, int_argument
 from fehu_py._core.errors import ArgumentTypeError, ElementError, describe
 from fehu_py._core.limits import MAX_ITEMS
-from fehu_py.spaces import stacking
-from fehu_py.spaces.base import Space, space_argument
+from fehu_py._core.rng import side_rng
+from fehu_py.spaces.base import Space
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.graph import GraphInstance
-from fehu_py.spec.composites import require_leaves
+from fehu_py.structure import (
+    Characters,
+    Network,
+    Numbers,
+    Product,
+    Repeat,
+    Sum,
+    batched,
+    batching_of,
+    crossing_of,
+    leaves_of,
+    plan,
+    set_stream,
+    space_argument,
+    stream_of,
+    unstack,
+    view_of,
+)
 
 T = TypeVar("T")
 
@@ -25,21 +42,34 @@ T = TypeVar("T")
 def batch_space(space: Space[Any], n: Integer = 1) -> Space[Any]:
     """Return the space of batches of `n`. Its `sample` and `contains` are the batched operations.
 
-    Box, MultiBinary and MultiDiscrete gain an axis, Discrete becomes MultiDiscrete, Tuple and
-    Dict recurse, and the rest become a Tuple of `n`. The result is not seeded.
+    Arrays gain an axis, a Discrete becomes a MultiDiscrete, a scalar becomes a Box, Tuple and Dict
+    recurse, and the rest become a Tuple of `n`.
+
+    Args:
+        space: The space of one row. If it was seeded, the result gets a stream that follows from
+            its present state, and that draws other numbers.
+        n: The number of rows.
 
     >>> from fehu_py import Box, Dict, Discrete
     >>> batch_space(Dict(move=Discrete(4), aim=Box(0, 1, (2,))), 3)
     Dict([('move', MultiDiscrete([4, 4, 4])), ('aim', Box(0.0, 1.0, (3, 2)))])
     """
-    return from_spec(stacking.batched(space_argument("space", space), _count(n)).spec)
+    batches = from_spec(batched(space_argument("space", space), _count(n)).spec)
+    if (stream := stream_of(space)) is not None:
+        set_stream(batches, side_rng(int(copy.deepcopy(stream).integers(2**63)), ()))
+    return batches
 
 
 def concatenate(space: Space[T], elements: Iterable[T], out: Any = None) -> Any:
-    """Stack elements into a batch, or into the arrays of `out`, and return the batch.
+    """Stack elements into a batch, and return it.
 
     Raises `ElementError` on a wrong shape or a number that the dtype would change, and then
     leaves `out` as it was. Bounds are not checked.
+
+    Args:
+        space: The space of one element.
+        elements: The rows.
+        out: A batch from `create_empty_array` to write into, in place of new arrays.
 
     >>> from fehu_py import Dict, Discrete
     >>> concatenate(Dict(move=Discrete(4)), [{"move": 1}, {"move": 3}])
@@ -49,20 +79,22 @@ def concatenate(space: Space[T], elements: Iterable[T], out: Any = None) -> Any:
         if not isinstance(elements, Iterable):
             raise ArgumentTypeError(f"elements must be iterable, got {describe(elements)}")
         elements = list(elements)
-    return stacking.stack(space_argument("space", space), elements, out)
+    return batching_of(space_argument("space", space)).stack(elements, out)
 
 
 def iterate(space: Space[T], batch: Any) -> Iterator[T]:
-    """Invert `concatenate`. The batch is checked at once, and its rows may be views of it.
+    """Invert `concatenate`. The batch is checked at once. As in NumPy, its rows are views of it.
+
+    Args:
+        space: The space of one row.
+        batch: The rows, laid out as by `concatenate`.
 
     >>> from fehu_py import Dict, Discrete
     >>> list(iterate(Dict(move=Discrete(4)), {"move": [1, 3]}))
     [{'move': 1}, {'move': 3}]
     """
-    if not space_argument("space", space)._builtin._length_evidence:
-        require_leaves("space", space.spec)
     try:
-        return stacking.unstack(space, batch)
+        return batching_of(space_argument("space", space)).unstack(batch)
     except ElementError as error:
         # Gymnasium's `iterate` takes the batched space, whose member the batch then is.
         if space.contains(batch):
@@ -71,38 +103,45 @@ def iterate(space: Space[T], batch: Any) -> Iterator[T]:
 
 
 def create_empty_array(space: Space[Any], n: Integer = 1) -> Any:
-    """Return a batch of `n` to pass as `out`: zeros, and empty elements where sizes vary.
+    """Return a batch to pass as `out`: zeros, and empty elements where sizes vary.
+
+    Args:
+        space: The space of one row.
+        n: The number of rows.
 
     >>> from fehu_py import Discrete, Text, Tuple
     >>> create_empty_array(Tuple(Discrete(4), Text()), 2)
     (array([0, 0]), ('', ''))
     """
-    return _blank_batch(space_argument("space", space).spec, _count(n))
+    return plan(space_argument("space", space), create_empty_array, _blank_maker)(_count(n))
 
 
 def _count(n: Integer) -> int:
     return n if type(n) is int and 0 <= n <= MAX_ITEMS else int_argument("n", n, 0, MAX_ITEMS)
 
 
-def _blank_batch(spec: specs.Spec, n: int) -> Any:
-    match spec:
-        case specs.BoxSpec() | specs.MultiBinarySpec() | specs.MultiDiscreteSpec():
-            return np.zeros((n, *spec.shape), spec.dtype)
-        case specs.DiscreteSpec():
-            return np.zeros(n, spec.dtype)
-        case specs.TupleSpec():
-            return tuple([_blank_batch(child, n) for child in spec.spaces])
-        case specs.DictSpec():
-            return {key: _blank_batch(child, n) for key, child in spec.spaces.items()}
-        case specs.TextSpec():
-            return (spec.charset[0] * spec.min_length,) * n
-        case specs.SequenceSpec():
-            return (_blank_batch(spec.base, 0) if spec.stack else (),) * n
-        case specs.OneOfSpec():
-            first = from_spec(spec.spaces[0])
-            rows = first._unstack_rows(_blank_batch(first.spec, n), n)
-            return tuple([(0, row) for row in rows])
-        case specs.GraphSpec():
-            return (GraphInstance(_blank_batch(spec.node_space, 0)),) * n
+def _blank_maker(space: Space[Any]) -> Callable[[int], Any]:
+    """Return the function that makes a blank batch of `n` rows."""
+    match view := view_of(crossing_of(space).builtin):
+        case Numbers():
+            shape, dtype = view.shape, view.dtype
+            return lambda n: np.zeros((n, *shape), dtype)
+        case Characters():
+            element: Any = (view.charset or " ")[0] * view.min_length
+        case Product():
+            join, makers = view.join, list(map(_blank_maker, view.parts))
+            return lambda n: join([make(n) for make in makers])
+        case Sum():
+            element = view.wrap(0, _blank_element(view.branches[0]))
+        case Repeat():
+            element = _blank_maker(view.item)(0) if view.is_stacked else ()
+        case Network():
+            element = GraphInstance(_blank_maker(view.nodes)(0))
         case _:
-            assert_never(spec)
+            assert_never(view)
+    return lambda n: (element,) * n
+
+
+def _blank_element(builtin: Space[Any]) -> Any:
+    leaves = leaves_of(builtin)
+    return leaves.join([next(unstack(leaf, _blank_maker(leaf)(1))) for leaf in leaves.spaces])

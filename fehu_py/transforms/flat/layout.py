@@ -11,19 +11,17 @@ import numpy as np
 from fehu_py._core.arguments import DTYPE_NAMES
 from fehu_py._core.errors import ArgumentError, ElementError, located
 from fehu_py._core.numbers import CAST, INT_RANGES, Array, DType, first_index, to_array
-from fehu_py.spaces.base import Space
-from fehu_py.spaces.tuple import sized_tuple
+from fehu_py.structure import sized_tuple
 
 
 class FlatLayout:
     """How one built-in space lies in `size` numbers. Making one allocates nothing of that size.
 
-    `dtype` is the default for the vector, and None if the space has no leaves. Writes go into
-    zeros, from the offset `at`.
+    `dtype` is the default for the vector, and None if the space has no leaves. Each method works
+    from the offset `at`. The vector starts out as zeros, so a layout need not write those.
     """
 
-    def __init__(self, space: Space[Any], size: int, dtype: DType | None) -> None:
-        self.space = space
+    def __init__(self, size: int, dtype: DType | None) -> None:
         self.size = size
         self.dtype = dtype
 

@@ -1,6 +1,8 @@
 """The flat layouts of the leaves: numbers as they are, one-hot blocks, and character codes."""
 
+import contextlib
 import math
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -11,30 +13,27 @@ from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import CAST, FIT, Array, DType, first_index, to_array
-from fehu_py.spaces import stacking
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.multi_discrete import MultiDiscrete
-from fehu_py.spaces.numeric.array import ArraySpace
-from fehu_py.spaces.numeric.clipping import saturate
-from fehu_py.spaces.text import Text
+from fehu_py.structure import Characters, Numbers, admit, batched, saturate
 from fehu_py.transforms.flat.layout import FlatLayout, choose_conversion
 
+_EXACT_IN_EVERY_FLOAT = 2048
 
-class NumbersLayout(FlatLayout):
+
+class ArrayLayout(FlatLayout):
     """A Box or a MultiBinary: its numbers, in row-major order."""
 
-    space: ArraySpace[Any]
+    dtype: DType
 
-    def __init__(self, space: ArraySpace[Any]) -> None:
-        super().__init__(space, math.prod(space.shape), space.dtype)
-        self._shape = space.shape
+    def __init__(self, view: Numbers) -> None:
+        super().__init__(math.prod(view.shape), view.dtype)
+        self._view, self._shape, self._admit = view, view.shape, view.admit
         # A Box's bounds are not checked here, but a 2 in a MultiBinary is an unknown category.
-        self._rule = FIT if isinstance(space, Box) else CAST
+        self._rule = CAST if view.is_categorical else FIT
         self._conversions: dict[DType, Callable[[Array], Array] | None] = {}
 
     def box_dtypes(self) -> set[DType]:
-        return {self.space.dtype}
+        return {self.dtype}
 
     def _converted(self, x: Array, dtype: DType) -> Array:
         if dtype not in self._conversions:
@@ -44,34 +43,34 @@ class NumbersLayout(FlatLayout):
 
     def encode(self, x: Any, dtype: DType) -> Array:
         """Copy once, with no zeros to write over."""
-        array = self.space._admit(x, self._rule)
+        array: Array = self._admit(x, self._rule)
         if dtype is self.dtype:
             return array.flatten()
         return self._converted(array, dtype).astype(dtype, order="C").ravel()
 
     def write(self, x: Any, out: Array, at: int) -> None:
-        array = self.space._admit(x, self._rule)
+        array: Array = self._admit(x, self._rule)
         if out.dtype is not self.dtype:
             array = self._converted(array, out.dtype)
         out[at : at + self.size] = array if array.ndim == 1 else array.ravel()
 
-    def read(self, flat: Array, at: int, argmax: bool) -> Array:
+    def read(self, flat: Array, at: int, argmax: bool) -> Any:
         block = flat if len(flat) == self.size else flat[at : at + self.size]
         if len(self._shape) != 1:
             block = block.reshape(self._shape)
         if self._rule is CAST:
-            return self.space._admit(block, CAST)
+            return self._admit(block, CAST)
         if block.dtype is self.dtype:
             return block
-        return to_array(block, self.space.dtype, self._shape, CAST if argmax else FIT)
+        return to_array(block, self.dtype, self._shape, CAST if argmax else FIT)
 
     def write_bounds(self, low: Array, high: Array) -> None:
-        for target, bound in ((low, self.space.low), (high, self.space.high)):
+        for target, bound in ((low, self._view.low), (high, self._view.high)):
             core = core_of(bound)
             target.reshape(self._shape)[...] = saturate(core, target.dtype, core.shape)
 
     def _rows(self, batch: Any, n: int, dtype: DType) -> Array:
-        array = stacking.batched(self.space, n)._admit(batch, self._rule)
+        array = admit(batched(self._view.space, n), batch, self._rule)
         return self._converted(array, dtype)
 
     def encode_batch(self, batch: Any, n: int, dtype: DType) -> Array:
@@ -85,12 +84,41 @@ class NumbersLayout(FlatLayout):
     def read_batch(self, flat: Array, at: int, argmax: bool) -> Any:
         block = flat[:, at : at + self.size].reshape(len(flat), *self._shape)
         if self._rule is CAST:
-            return stacking.batched(self.space, len(flat))._admit(block, CAST)
-        return to_array(block, self.space.dtype, block.shape, CAST if argmax else FIT)
+            return admit(batched(self._view.space, len(flat)), block, CAST)
+        return to_array(block, self.dtype, block.shape, CAST if argmax else FIT)
+
+
+class ScalarLayout(ArrayLayout):
+    """A Float, an Int or a Bool: one number, as in a Box of shape `()`."""
+
+    encode = FlatLayout.encode
+
+    def write(self, x: Any, out: Array, at: int) -> None:
+        number = self._admit(x, FIT)
+        if out.dtype is self.dtype or self._is_surely_kept(number, out.dtype):
+            out[at] = number
+        else:
+            out[at] = self._converted(np.array(number, self.dtype), out.dtype)
+
+    @staticmethod
+    def _is_surely_kept(number: float, dtype: DType) -> bool:
+        """Say whether a number neither overflows nor, as an integer, rounds. It needs no array."""
+        return dtype.kind == "f" and abs(number) <= _EXACT_IN_EVERY_FLOAT
+
+    def read(self, flat: Array, at: int, argmax: bool) -> Any:
+        if flat.dtype is self.dtype:
+            return flat.item(at)
+        return super().read(flat, at, argmax).item()
 
 
 class _OneHotLayout(FlatLayout):
-    """A block for each category, all zeros but for one 1."""
+    """A block for each item, all zeros but for a 1 at the item's category."""
+
+    dtype: DType
+
+    def __init__(self, view: Numbers, size: int) -> None:
+        super().__init__(size, view.dtype)
+        self._view, self._shape, self._admit = view, view.shape, view.admit
 
     def write_bounds(self, low: Array, high: Array) -> None:
         high[:] = 1
@@ -98,10 +126,10 @@ class _OneHotLayout(FlatLayout):
     @cached_property
     def _blocks(self) -> tuple[Array, Array, Array]:
         """The size, the offset and the first value of each block."""
-        row: Any = stacking.batched(self.space, 1)
-        sizes = row.nvec.ravel().astype(np.intp)
-        # A uint64 start wraps here, and wraps back when it is added to an index.
-        return sizes, np.add.accumulate(sizes) - sizes, row.start.ravel().astype(np.intp)
+        # A uint64 bound wraps here, and wraps back when it is added to an index.
+        starts, ends = (bound.ravel().astype(np.intp) for bound in (self._view.low, self._view.high))
+        sizes = ends - starts + 1
+        return sizes, np.add.accumulate(sizes) - sizes, starts
 
     @cached_property
     def _shifts(self) -> Array:
@@ -112,14 +140,14 @@ class _OneHotLayout(FlatLayout):
 
     def write_batch(self, batch: Any, out: Array, at: int) -> None:
         n, width = out.shape
-        values = stacking.batched(self.space, n)._admit(batch, CAST)
+        values = admit(batched(self._view.space, n), batch, CAST)
         positions = values.reshape(n, len(self._shifts)).astype(np.intp)
         positions += self._shifts + at
         positions += np.arange(n)[:, None] * width
         out.reshape(-1)[positions] = 1
 
     def read_batch(self, flat: Array, at: int, argmax: bool) -> Array:
-        shape = (len(flat), *(self.space.shape or ()))
+        shape = (len(flat), *self._shape)
         positions = self._hot_positions(flat[:, at : at + self.size], argmax, shape)
         values: Array = (positions - self._shifts).astype(self.dtype).reshape(shape)
         return values
@@ -147,44 +175,40 @@ class _OneHotLayout(FlatLayout):
             first_index(wrong.reshape(shape)),
         )
 
-    def _read_by_definition(self, flat: Array, at: int, argmax: bool) -> Array:
+    def _positions_in_vector(self, flat: Array, at: int, argmax: bool) -> Array:
+        """Read one vector as a batch of one, for all that the fast paths leave undecided."""
         block = flat[None, at : at + self.size]
-        return self._hot_positions(block, argmax, self.space.shape or ()).ravel()
+        return self._hot_positions(block, argmax, self._shape).ravel()
 
 
 class DiscreteLayout(_OneHotLayout):
     """One block."""
 
-    space: Discrete
-
-    def __init__(self, space: Discrete) -> None:
-        super().__init__(space, space.n, space.dtype)
-        self._start = space.start
+    def __init__(self, view: Numbers) -> None:
+        self._start = int(view.low)
+        super().__init__(view, int(view.high) - self._start + 1)
 
     def write(self, x: Any, out: Array, at: int) -> None:
-        out[at + self.space._admit(x, CAST) - self._start] = 1
+        out[at + self._admit(x, CAST) - self._start] = 1
 
     def read(self, flat: Array, at: int, argmax: bool) -> int:
         block = flat[at : at + self.size]
         # A block that is plainly one-hot needs only one search.
         hot = block.nonzero()[0]
         if len(hot) != 1 or block.item(position := hot.item()) != 1:
-            position = self._read_by_definition(flat, at, argmax).item()
+            position = self._positions_in_vector(flat, at, argmax).item()
         return self._start + int(position)
 
 
 class MultiDiscreteLayout(_OneHotLayout):
     """A block for each item, in row-major order."""
 
-    space: MultiDiscrete[Any]
-
-    def __init__(self, space: MultiDiscrete[Any]) -> None:
-        sizes = core_of(space.nvec)
-        repeats = space.nvec.size // max(sizes.size, 1)
-        super().__init__(space, sum(sizes.ravel().tolist()) * repeats, space.dtype)
+    def __init__(self, view: Numbers) -> None:
+        super().__init__(view, _total(view.high) - _total(view.low) + view.low.size)
+        self._contains = view.space.contains
 
     def write(self, x: Any, out: Array, at: int) -> None:
-        values = self.space._admit(x, CAST).ravel()
+        values = self._admit(x, CAST).ravel()
         out[at:][values.astype(np.intp, copy=False) + self._shifts] = 1
 
     def read(self, flat: Array, at: int, argmax: bool) -> Array:
@@ -192,21 +216,31 @@ class MultiDiscreteLayout(_OneHotLayout):
         # As many ones as blocks, which give a member, must lie one in each block.
         hot = block.nonzero()[0]
         if len(hot) == len(self._shifts) and 0 not in (block[hot] == 1).tobytes():
-            if self.space.contains(values := (hot - self._shifts).reshape(self.space.shape)):
-                return values.astype(self.space.dtype, copy=False)
-        positions = self._read_by_definition(flat, at, argmax)
-        element: Array = (positions - self._shifts).astype(self.dtype).reshape(self.space.shape)
+            if self._contains(values := (hot - self._shifts).reshape(self._shape)):
+                return values.astype(self.dtype, copy=False)
+        positions = self._positions_in_vector(flat, at, argmax)
+        element: Array = (positions - self._shifts).astype(self.dtype).reshape(self._shape)
         return element
 
 
+def _total(bound: Array) -> int:
+    """Add up the items exactly, and without expanding an axis along which they repeat."""
+    core = core_of(bound)
+    total: int = sum(core.ravel().tolist())
+    return total * (bound.size // max(core.size, 1))
+
+
 class TextLayout(FlatLayout):
-    """Each character's position in the charset, padded with the charset's length."""
+    """Each character's code, padded with the first number that is no code.
 
-    space: Text
+    A code is a position in the charset, or with no charset the code point.
+    """
 
-    def __init__(self, space: Text) -> None:
-        super().__init__(space, space.max_length, DTYPES["int32"])
-        self._padding = len(space.charset)
+    def __init__(self, view: Characters, longest: int) -> None:
+        super().__init__(longest, DTYPES["int32"])
+        self._admit, self._shortest = view.admit, view.min_length
+        self._points = None if view.charset is None else _code_points(view.charset)
+        self._padding = sys.maxunicode + 1 if view.charset is None else len(view.charset)
 
     def largest_code(self) -> int:
         return self._padding
@@ -216,40 +250,49 @@ class TextLayout(FlatLayout):
 
     @cached_property
     def _code_of_point(self) -> Array:
-        points = self.space._code_points
-        table = np.zeros(int(points.max()) + 1, np.int32)
-        table[points] = np.arange(len(points))
+        """A table in which a character outside the charset, and the last entry, hold -1."""
+        assert self._points is not None
+        table = np.full(int(self._points.max()) + 2, -1, np.int32)
+        table[self._points] = np.arange(len(self._points))
         return table
 
     def _codes(self, text: str) -> Array:
-        return self._code_of_point.take(np.frombuffer(text.encode("utf-32-le"), "<u4"))
+        points = _code_points(text)
+        return points if self._points is None else self._code_of_point.take(points, mode="clip")
 
     def write(self, x: Any, out: Array, at: int) -> None:
-        text = self.space._admit(x, CAST)
+        text = self._admit(x, CAST)
         out[at : at + len(text)] = self._codes(text)
         out[at + len(text) : at + self.size] = self._padding
 
     def write_batch(self, batch: Any, out: Array, at: int) -> None:
-        # Plain strings are judged together. Row by row, a fault gets its path.
+        # Plain strings are encoded together. Anything else goes row by row, so a fault has a path.
         if type(batch) is tuple and len(batch) == len(out) and set(map(type, batch)) == {str}:
-            lengths, joined = np.fromiter(map(len, batch), np.intp), "".join(batch)
-            allows = self.space._lengths.allows
-            shortest, longest = int(lengths.min()), int(lengths.max())
-            if allows(shortest) and allows(longest) and self.space._spells(joined):
-                block = out[:, at : at + self.size]
-                block[...] = self._padding
-                block[np.arange(self.size) < lengths[:, None]] = self._codes(joined)
-                return
+            lengths = np.fromiter(map(len, batch), np.intp)
+            with contextlib.suppress(UnicodeEncodeError):  # It is a lone surrogate.
+                codes = self._codes("".join(batch))
+                has_allowed_lengths = self._shortest <= lengths.min() and lengths.max() <= self.size
+                if has_allowed_lengths and codes.min(initial=0) >= 0:
+                    block = out[:, at : at + self.size]
+                    block[...] = self._padding
+                    block[np.arange(self.size) < lengths[:, None]] = codes
+                    return
         super().write_batch(batch, out, at)
 
     @cached_property
     def _code_space(self) -> Box[np.int64]:
         return Box(0, self._padding, (self.size,), np.int64)
 
-    def read(self, flat: Array, at: int, argmax: bool) -> str:
-        codes = self._code_space._admit(flat[at : at + self.size], CAST)
+    def read(self, flat: Array, at: int, argmax: bool) -> Any:
+        codes = admit(self._code_space, flat[at : at + self.size], CAST)
         is_character = (codes != self._padding).tobytes()
         length = is_character.count(1)
         if 0 <= (gap := is_character.find(0)) < length:
             raise ElementError("a character follows the padding", (is_character.index(1, gap),))
-        return self.space._admit(self.space._spell(codes[:length]), CAST)
+        codes = codes[:length]
+        points = codes.astype("<u4") if self._points is None else self._points[codes]
+        return self._admit(points.tobytes().decode("utf-32-le", "surrogatepass"), CAST)
+
+
+def _code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le"), "<u4")

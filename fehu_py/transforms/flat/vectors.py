@@ -1,6 +1,7 @@
 """Flat vectors, for networks: Gymnasium's layout and dtype, with every step checked."""
 
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -9,12 +10,11 @@ from fehu_py._core.arguments import DTYPES, dtype_argument
 from fehu_py._core.errors import ElementError, Path, UnsupportedSpaceError, describe
 from fehu_py._core.limits import MAX_ITEMS
 from fehu_py._core.numbers import CAST, Array, DType, Shape, foreign_array, shape_of, to_array
-from fehu_py.spaces import stacking
-from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spec import Spec
-from fehu_py.spec.composites import require_leaves
+from fehu_py.structure import batch_length, crossing_of, plan, plans_of, space_argument
 from fehu_py.transforms.flat.composites import ProductLayout, flat_layout_of
 from fehu_py.transforms.flat.layout import FlatLayout, require_codes_fit
 
@@ -23,11 +23,24 @@ T = TypeVar("T")
 _ndarray = np.ndarray
 _FLOAT64 = DTYPES["float64"]
 
+_Conversion: TypeAlias = Callable[[Any], Any] | None
+# The layout, the vector's dtype, and the crossing's `lower` and `lift` unless the space is built
+# in. A named tuple would be slower to unpack.
+_Plan: TypeAlias = tuple[FlatLayout, DType, _Conversion, _Conversion]
+
 
 def flatdim(space: Space[Any]) -> int:
     """Return the length of the flat vector.
 
-    Like every call here, it raises `UnsupportedSpaceError` on a Graph or an unbounded Sequence.
+    Like every call here, it raises `UnsupportedSpaceError` on a Graph, and on a Sequence or a
+    Text with no `max_length`.
+
+    Args:
+        space: The space of the elements.
+
+    >>> from fehu_py import Discrete, Float, Tuple
+    >>> flatdim(Tuple(Discrete(3), Float()))
+    4
     """
     return _layout(space).size
 
@@ -38,73 +51,103 @@ def flatten(space: Space[T], x: T, *, dtype: DTypeLike | None = None) -> NDArray
     Raises `ElementError` on a wrong shape, an unknown category, or an integer that the vector's
     dtype would change. Floats round only to a `dtype` that you ask for. Box bounds are not checked.
 
+    Args:
+        space: The space of `x`.
+        x: The element.
+        dtype: The vector's dtype. By default it is NumPy's promotion of the leaves' dtypes.
+
     >>> from fehu_py import Box, Discrete, Tuple
     >>> flatten(Tuple(Discrete(3), Box(0, 1, (1,))), (1, np.array([0.5], np.float32)))
     array([0. , 1. , 0. , 0.5])
     """
-    layout, flat_dtype = _plan(space, dtype)
-    return layout.encode(x if space._is_builtin else space._to_builtin(x), flat_dtype)
+    layout, flat_dtype, lower, _ = _plan(space, dtype)
+    return layout.encode(x if lower is None else lower(x), flat_dtype)
 
 
 def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False) -> T:
     """Invert `flatten`. The element's arrays may be views of `flat`.
 
     Raises `ElementError` on a block that is not one-hot, or a number that a Box's dtype would
-    change. For a network's output, `argmax=True` takes each block's largest number, and rounds
-    floats to their Box's dtype.
+    change.
+
+    Args:
+        space: The space of the element.
+        flat: A vector of `flatdim(space)` numbers.
+        argmax: For a network's output: take each block's largest number, and round floats to
+            their Box's dtype.
 
     >>> from fehu_py import Discrete
     >>> unflatten(Discrete(3), [0.1, 0.1, 0.8], argmax=True)
     2
     """
-    layout, dtype = _plan(space, None)
+    layout, dtype, _, lift = _plan(space, None)
     if type(flat) is not _ndarray or flat.dtype is not dtype or flat.shape != (layout.size,):
         flat = _read_numbers(flat, (layout.size,), dtype)
     if flat.dtype is _FLOAT64 and layout.prefers_float32:
         flat = _narrowed_if_exact(flat)
     element: T = layout.read(flat, 0, argmax)
-    return element if space._is_builtin else space._from_builtin(element)
+    return element if lift is None else lift(element)
 
 
 def flatten_space(space: Space[Any], *, dtype: DTypeLike | None = None) -> Box[Any]:
     """Return the Box that holds the flat vector of every member.
 
+    Args:
+        space: The space of the elements.
+        dtype: The vector's dtype, as for `flatten`.
+
     >>> from fehu_py import Discrete
     >>> flatten_space(Discrete(3), dtype=np.float32)
     Box(0.0, 1.0, (3,))
     """
-    layout, flat_dtype = _plan(space, dtype)
-    plans, key = space._plans, (flatten_space, flat_dtype)
+    layout, flat_dtype, _, _ = _plan(space, dtype)
+    plans, key = plans_of(space), (flatten_space, flat_dtype)
     if key not in plans:
         low, high = np.zeros((2, layout.size), flat_dtype)
         layout.write_bounds(low, high)
         plans[key] = Box(low, high, dtype=flat_dtype).spec
-    return Box._of(plans[key])
+    return cast("Box[Any]", from_spec(plans[key]))
 
 
 def flatten_batch(space: Space[Any], batch: Any, *, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """Flatten each row of a batch of the single `space`, into a new `(n, flatdim)` matrix.
+
+    Args:
+        space: The space of one row.
+        batch: The rows, laid out as by `concatenate`.
+        dtype: The matrix's dtype, as for `flatten`.
 
     >>> from fehu_py import Discrete
     >>> flatten_batch(Discrete(3), [2, 0])
     array([[0, 0, 1],
            [1, 0, 0]])
     """
-    layout, flat_dtype = _plan(space, dtype)
-    if layout.dtype is None:
-        require_leaves("space", space.spec)
-    return layout.encode_batch(batch, stacking.batch_length(space, batch), flat_dtype)
+    layout, flat_dtype, _, _ = _plan(space, dtype)
+    return layout.encode_batch(batch, batch_length(space, batch), flat_dtype)
 
 
 def unflatten_batch(space: Space[Any], flat: ArrayLike, *, argmax: bool = False) -> Any:
-    """Invert `flatten_batch`, by the rules of `unflatten`."""
-    layout, dtype = _plan(space, None)
+    """Invert `flatten_batch`, by the rules of `unflatten`.
+
+    Args:
+        space: The space of one row.
+        flat: A matrix with one flat vector in each row.
+        argmax: As for `unflatten`.
+
+    >>> from fehu_py import Discrete
+    >>> unflatten_batch(Discrete(3), [[0, 0, 1], [1, 0, 0]])
+    array([2, 0])
+    """
+    layout, dtype, _, _ = _plan(space, None)
     shape = (*(shape_of(flat)[:1] or (1,)), layout.size)
     return layout.read_batch(_read_numbers(flat, shape, dtype), 0, argmax)
 
 
 def flat_offsets(spec: Spec) -> dict[Path, range]:
     """Say where the whole, and each part of its Tuples and Dicts, lies in the flat vector.
+
+    Args:
+        spec: The spec of the elements.
 
     >>> from fehu_py import Dict, Discrete
     >>> flat_offsets(Dict(a=Discrete(2), b=Discrete(3)).spec)
@@ -115,7 +158,7 @@ def flat_offsets(spec: Spec) -> dict[Path, range]:
     def visit(layout: FlatLayout, path: Path, at: int) -> None:
         spans[path] = range(at, at + layout.size)
         if isinstance(layout, ProductLayout):
-            for step, (part, offset) in zip(layout.space._steps, layout.parts, strict=True):
+            for step, (part, offset) in zip(layout.steps, layout.parts, strict=True):
                 visit(part, (*path, step), at + offset)
 
     visit(flat_layout_of(from_spec(spec)), (), 0)
@@ -123,31 +166,31 @@ def flat_offsets(spec: Spec) -> dict[Path, range]:
 
 
 def _layout(space: Space[Any]) -> FlatLayout:
-    plans = space_argument("space", space)._plans
-    if FlatLayout not in plans:
-        plans[FlatLayout] = flat_layout_of(space._builtin)
-    layout: FlatLayout = plans[FlatLayout]
-    return layout
+    return plan(space_argument("space", space), FlatLayout, _make_layout)
 
 
-def _plan(space: Space[Any], dtype: Any) -> tuple[FlatLayout, DType]:
-    """Return the layout and the vector's dtype, worked out once for each `dtype` argument."""
+def _make_layout(space: Space[Any]) -> FlatLayout:
+    return flat_layout_of(crossing_of(space).builtin)
+
+
+def _plan(space: Space[Any], dtype: Any) -> _Plan:
+    """Return the plan, which is worked out once for each space and `dtype` argument."""
+    key = flatten if dtype is None else (flatten, dtype)
     try:
-        plan: tuple[FlatLayout, DType] = space._plans[
-            flatten if dtype is None else (flatten, dtype)
-        ]
-        return plan
-    except (AttributeError, KeyError, TypeError):
+        found: _Plan = plans_of(space)[key]
+        return found
+    except (AttributeError, KeyError, TypeError):  # A bad argument gets its message below.
         layout = _layout(space)
     if layout.size > MAX_ITEMS:
         raise UnsupportedSpaceError(
             f"the flat vector would hold {describe(layout.size)} numbers, past the limit of 2**31"
         )
     default = DTYPES["float32"] if layout.dtype is None else layout.dtype
-    plan = layout, dtype_argument(default if dtype is None else dtype)
-    require_codes_fit(*plan)
-    space._plans[flatten if dtype is None else (flatten, dtype)] = plan
-    return plan
+    flat_dtype, crossing = dtype_argument(default if dtype is None else dtype), crossing_of(space)
+    require_codes_fit(layout, flat_dtype)
+    conversions = (None, None) if crossing.is_identity else (crossing.lower, crossing.lift)
+    found = plans_of(space)[key] = (layout, flat_dtype, *conversions)
+    return found
 
 
 @np.errstate(all="ignore")
