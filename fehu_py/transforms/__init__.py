@@ -11,6 +11,7 @@ from fehu_py.transforms.flat.vectors import (
     unflatten,
     unflatten_batch,
 )
+from fehu_py.transforms.migrations import migration
 from fehu_py.transforms.shared.shared_batch import SharedBatch
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "flatten_batch",
     "flatten_space",
     "iterate",
+    "migration",
     "unflatten",
     "unflatten_batch",
 ]

@@ -1,0 +1,92 @@
+"""Where two elements of one space first differ, for a message."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, assert_never
+
+import numpy as np
+
+from fehu_py._core.errors import Path, describe
+from fehu_py._core.numbers import FIT, first_index
+from fehu_py.spaces.base import Space
+from fehu_py.structure import (
+    Characters,
+    Network,
+    Numbers,
+    Product,
+    Repeat,
+    Sum,
+    crossing_of,
+    unstack,
+    view_of,
+)
+
+
+class Mismatch(NamedTuple):
+    """The place, and what each of the two elements holds there, in words."""
+
+    path: Path
+    first: str
+    second: str
+
+
+def first_mismatch(space: Space[Any], a: Any, b: Any) -> Mismatch | None:
+    """Compare two elements of the space's built-in twin. Numbers are compared by value."""
+    return next(_mismatches(crossing_of(space).builtin, a, b, ()), None)
+
+
+def _mismatches(space: Space[Any], a: Any, b: Any, path: Path) -> Iterator[Mismatch]:
+    match view := view_of(space):
+        case Numbers():
+            yield from _in_numbers(np.asarray(a), np.asarray(b), path, view)
+        case Characters():
+            if a != b:
+                yield Mismatch(path, describe(a), describe(b))
+        case Product():
+            for step, part in zip(view.steps, view.parts, strict=True):
+                yield from _mismatches(part, a[step], b[step], (*path, step))
+        case Sum():
+            (i, x), (j, y) = view.choose(a, FIT), view.choose(b, FIT)
+            if i == j:
+                yield from _mismatches(view.branches[i], x, y, path + view.paths[i])
+            else:
+                names = branch_names(view)
+                yield Mismatch(path, names[i], names[j])
+        case Repeat():
+            yield from _in_items(view.item, view.items(a), view.items(b), path)
+        case Network():
+            for step, rows in (("nodes", view.nodes), ("edges", view.edges)):
+                if rows is not None:
+                    xs, ys = (rows_of(rows, getattr(graph, step)) for graph in (a, b))
+                    yield from _in_items(rows, xs, ys, (*path, step))
+            if a.edge_links is not None and b.edge_links is not None:
+                yield from _in_numbers(a.edge_links, b.edge_links, (*path, "edge_links"), None)
+        case _:
+            assert_never(view)
+
+
+def branch_names(view: Sum) -> list[str]:
+    """Name each branch for a message or a table."""
+    if view.is_optional:
+        return ["None", "not None"]
+    return list(view.labels or (f"branch {index}" for index in range(len(view.branches))))
+
+
+def rows_of(space: Space[Any], batch: Any) -> list[Any]:
+    """List a Graph's nodes, or its edges, which may be None."""
+    return [] if batch is None else list(unstack(space, batch))
+
+
+def _in_numbers(a: Any, b: Any, path: Path, view: Numbers | None) -> Iterator[Mismatch]:
+    if (differs := np.asarray(a != b)).any():
+        index = first_index(differs)
+        x, y = a[index], b[index]
+        if view is not None and view.labels:
+            x, y = (view.labels[int(number) - int(view.low)] for number in (x, y))
+        yield Mismatch(path + index, describe(x), describe(y))
+
+
+def _in_items(item: Space[Any], xs: Any, ys: Any, path: Path) -> Iterator[Mismatch]:
+    if len(xs) != len(ys):
+        yield Mismatch(path, f"length {len(xs)}", f"length {len(ys)}")
+    for position, (x, y) in enumerate(zip(xs, ys, strict=False)):
+        yield from _mismatches(item, x, y, (*path, position))

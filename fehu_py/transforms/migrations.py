@@ -1,0 +1,378 @@
+"""`migration`: carry the elements of yesterday's spec over to today's space, by name."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, TypeAlias, TypeVar, assert_never
+
+import numpy as np
+
+from fehu_py._core.arguments import text_argument
+from fehu_py._core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    ElementError,
+    FehuError,
+    Path,
+    UnsupportedSpaceError,
+    describe,
+    format_problem,
+    located,
+    under,
+)
+from fehu_py._core.numbers import COPY, FIT, PASS, to_array
+from fehu_py._core.result import Err, Ok, Result
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.graph import GraphInstance
+from fehu_py.spec import Spec
+from fehu_py.spec.composites import spec_argument
+from fehu_py.spec.spelling import spell_items
+from fehu_py.structure import (
+    Characters,
+    Network,
+    Numbers,
+    OutOfBounds,
+    Product,
+    Repeat,
+    Sum,
+    View,
+    admit,
+    crossing_of,
+    out_of_bounds_argument,
+    space_argument,
+    stack,
+    unbounded,
+    unstack,
+    view_of,
+)
+from fehu_py.transforms.comparison import first_mismatch
+
+T = TypeVar("T")
+
+Name: TypeAlias = str | int
+# Turns an old element into one of the new space's built-in twin. Bounds are checked afterwards.
+Convert: TypeAlias = Callable[[Any], Any]
+
+
+def migration(
+    old: Spec,
+    new: Space[T],
+    *,
+    renames: Mapping[Any, str] | None = None,
+    drop: Iterable[Path | Name] = (),
+    out_of_bounds: OutOfBounds = "raise",
+) -> Callable[[Any], Result[T]]:
+    """Return the function that turns an element of `from_spec(old)` into one of `new`.
+
+    Fields, options and branches are matched by name, and a record's new fields take their
+    defaults. An element that no longer fits, or one of whose numbers would change, gives an
+    `Err`. What can never be matched raises `UnsupportedSpaceError` at once, listing each place.
+
+    Args:
+        old: The spec that the elements were stored with.
+        new: Today's space.
+        renames: The new name of each renamed field, option or branch, by its path. A path is a
+            tuple of old names, or one name. What had no names goes by its number.
+        drop: The paths of the fields that were removed on purpose.
+        out_of_bounds: "warn" lets a number past a Box's or a scalar's bound pass. The other
+            settings refuse it, since a migration changes no number.
+
+    >>> from fehu_py import Choice, Dict, Discrete, Int
+    >>> old = Dict(item=Choice(["box", "pallet"]), count=Discrete(5)).spec
+    >>> new = Dict(load=Choice(["bag", "box", "pallet"]), count=Int(0, 3))
+    >>> migrate = migration(old, new, renames={"item": "load"})
+    >>> migrate({"item": 1, "count": 2})
+    Ok(value={'load': 'pallet', 'count': 2})
+    >>> print(migrate({"item": 1, "count": 4}))
+    count: 4 is above the upper bound 3
+    """
+    source, crossing = from_spec(spec_argument("old", old)), crossing_of(space_argument("new", new))
+    matcher = _Matcher(_renames_argument(renames), _drop_argument(drop))
+    convert = matcher.match(source, new, ())
+    matcher.require_all_matched()
+    rule = PASS if out_of_bounds_argument(out_of_bounds) == "warn" else COPY
+    check = (unbounded(source) if rule is PASS else source).check
+
+    def migrate(x: Any) -> Result[T]:
+        try:
+            builtin = admit(crossing.builtin, convert(check(x).unwrap()), rule)
+            element = crossing.lift(builtin)
+            if crossing.is_partial:  # A class may clamp or normalise what it is given.
+                _require_unchanged(new, builtin, crossing.lower(element))
+        except FehuError as error:
+            return Err.of(error)
+        return Ok(element)
+
+    return migrate
+
+
+def _require_unchanged(space: Space[Any], before: Any, after: Any) -> None:
+    if (found := first_mismatch(space, before, after)) is not None:
+        path, given, kept = found
+        raise ElementError(f"the new space would turn {given} into {kept}", path)
+
+
+class _Matcher:
+    """Pairs each part of the old spec with one of the new space, and collects what has no pair."""
+
+    def __init__(self, renames: dict[Path, str], drop: set[Path]) -> None:
+        self._renames, self._drop = renames, drop
+        self._problems: list[tuple[Path, str]] = []
+        # The paths that `renames` and `drop` could have named, in the order that they were met.
+        self._named: dict[Path, None] = {}
+        self._fields: dict[Path, None] = {}
+
+    def require_all_matched(self) -> None:
+        """Raise if a part has no pair, or if an argument names no part."""
+        problems = [format_problem(path, reason) for path, reason in self._problems]
+        arguments = ("renames", self._renames, self._named), ("drop", self._drop, self._fields)
+        strays = [
+            f"{name} has the path {path!r}, which is none of {spell_items(map(repr, known))}"
+            for name, given, known in arguments
+            for path in given
+            if path not in known
+        ]
+        if problems or strays:
+            error = UnsupportedSpaceError if problems else ArgumentError
+            raise error("\n  ".join(["the old spec cannot be migrated:", *problems, *strays]))
+
+    def match(self, old_space: Space[Any], new_space: Space[Any], path: Path) -> Convert:
+        """Return the conversion of the part at `path`."""
+        old, new = view_of(old_space), view_of(new_space)
+        if isinstance(new, Sum) and new.is_optional:
+            if not (isinstance(old, Sum) and old.is_optional):
+                return self.match(old_space, new.branches[1], path)
+            convert = self.match(old.branches[1], new.branches[1], path)
+            return lambda x: None if x is None else convert(x)
+        match old:
+            case Numbers() if isinstance(new, Numbers) and old.shape == new.shape:
+                return self._numbers(old, new, path)
+            case Characters() if isinstance(new, Characters):
+                return _unchanged
+            case Product() if isinstance(new, Product):
+                return self._product(old, new, path)
+            case Sum() if old.is_optional:
+                convert = self.match(old.branches[1], new_space, path)
+                return lambda x: _refuse("None is no longer allowed") if x is None else convert(x)
+            case Sum() if isinstance(new, Sum):
+                return self._sum(old, new, path)
+            case Repeat() if isinstance(new, Repeat):
+                return self._repeat(old, new, path)
+            case Network() if isinstance(new, Network):
+                return self._network(old, new, path)
+            case Numbers() | Characters() | Product() | Sum() | Repeat() | Network():
+                return self._problem(path, f"{_kind(old)} cannot become {_kind(new)}")
+            case _:
+                assert_never(old)
+
+    def _problem(self, path: Path, reason: str) -> Convert:
+        """Note what can never be matched. The result is never called, as `migration` raises."""
+        self._problems.append((path, reason))
+        return _unchanged
+
+    def _new_name(self, path: Path, name: Name) -> Name:
+        self._named[*path, name] = None
+        return self._renames.get((*path, name), name)
+
+    def _is_dropped(self, path: Path) -> bool:
+        self._fields[path] = None
+        return path in self._drop
+
+    def _pair_alternatives(
+        self, old: Sequence[Name], new: Sequence[Name], path: Path, noun: str
+    ) -> list[int | None]:
+        """Give the new position of each option or branch, or None if it was removed."""
+        had_labels, has_labels = isinstance(old[0], str), isinstance(new[0], str)
+        positions = {name: position for position, name in enumerate(new)}
+        if had_labels and not has_labels:
+            self._problem(path, f"its {noun} had labels, and have none now: give them labels=")
+            return [None] * len(old)
+        # A range of numbers may be too long to list, and then `renames` cannot cover it.
+        names = [self._new_name(path, name) for name in old[: len(self._renames) + 1024]]
+        if has_labels and not had_labels and not all(isinstance(name, str) for name in names):
+            advice = f"give each number its own, as in renames={ {(*path, old[0]): new[0]} }"
+            self._problem(path, f"its {noun} have gained labels: {advice}")
+            return []
+        names += [self._new_name(path, name) for name in old[len(names) :]]
+        for before, name in zip(old, names, strict=True):
+            if name != before and name not in positions:
+                self._problem((*path, before), _no_such_name(name, new))
+        if not positions.keys() & names:
+            self._problem(path, f"none of its {noun} is left: say what they became in renames")
+        return [positions.get(name) for name in names]
+
+    def _numbers(self, old: Numbers, new: Numbers, path: Path) -> Convert:
+        if old.labels is None and new.labels is None:
+            return _by_value(old, new)
+        if old.dtype.kind == "f" or old.shape:
+            return self._problem(path, f"{_kind(old)} cannot become an option")
+        first, new_first = int(old.low), int(new.low) if new.labels else 0
+        names = old.labels or range(first, int(old.high) + 1)
+        positions = self._pair_alternatives(names, new.labels or [0], path, "options")
+
+        def convert(x: Any) -> int:
+            if (position := positions[int(x) - first]) is None:
+                _refuse(f"the option {describe(names[int(x) - first])} was removed")
+            return new_first + position
+
+        return convert
+
+    def _sum(self, old: Sum, new: Sum, path: Path) -> Convert:
+        names = old.labels or range(len(old.branches))
+        new_names = new.labels or range(len(new.branches))
+        positions = self._pair_alternatives(names, new_names, path, "branches")
+        converts = {
+            index: self.match(old.branches[index], new.branches[position], (*path, names[index]))
+            for index, position in enumerate(positions)
+            if position is not None
+        }
+
+        def convert(x: Any) -> tuple[int | None, Any]:
+            index, item = x
+            if index not in converts:
+                _refuse(f"the branch {describe(names[index])} was removed")
+            with under(*old.paths[index]):
+                return positions[index], converts[index](item)
+
+        return convert
+
+    def _product(self, old: Product, new: Product, path: Path) -> Convert:
+        kept = [i for i, step in enumerate(old.steps) if not self._is_dropped((*path, step))]
+        if old.is_keyed and not new.is_keyed:
+            return self._problem(path, "its fields had names, and have none now: use a Dict")
+        sources: dict[Name, int] = {}
+        for position, index in enumerate(kept):
+            step = old.steps[index]
+            name = self._new_name(path, step) if new.is_keyed else position
+            if name in sources:
+                self._problem((*path, step), f"another field also becomes {describe(name)}")
+            elif name in new.steps:
+                sources[name] = index
+            elif name != step and new.is_keyed:
+                self._problem((*path, step), _no_such_name(name, new.steps))
+            else:
+                own = (*path, step)
+                advice = f"say so with drop=[{own!r}], or give its new name in renames"
+                self._problem(own, f"this field was removed: {advice}")
+        makers = [
+            self._field(old, sources[step], part, path)
+            if step in sources
+            else self._default(new, step, part, path)
+            for step, part in zip(new.steps, new.parts, strict=True)
+        ]
+        if new.is_keyed:
+            return lambda x: {step: make(x) for step, make in zip(new.steps, makers, strict=True)}
+        return lambda x: tuple([make(x) for make in makers])
+
+    def _field(self, old: Product, index: int, part: Space[Any], path: Path) -> Convert:
+        """Return what makes a field from the whole old product."""
+        step = old.steps[index]
+        convert = self.match(old.parts[index], part, (*path, step))
+
+        def make(x: Any) -> Any:
+            try:
+                return convert(x[step])
+            except FehuError as error:
+                error.under(step)
+                raise
+
+        return make
+
+    def _default(self, new: Product, step: Name, part: Space[Any], path: Path) -> Convert:
+        default = new.notes.defaults.get(str(step)) if new.notes else None
+        if default is None:
+            advice = "give it one in a record's class, or its old name in renames"
+            return self._problem((*path, step), f"this field is new, and has no default: {advice}")
+        if isinstance(verdict := part.check(default()), Err):
+            return self._problem((*path, step), f"its default is no member: {verdict}")
+        lower = crossing_of(part).lower
+        return lambda x: lower(default())
+
+    def _repeat(self, old: Repeat, new: Repeat, path: Path) -> Convert:
+        # With no items, it does not matter whether they could be matched.
+        convert = _unchanged if old.max_length == 0 else self.match(old.item, new.item, path)
+        item = crossing_of(new.item).builtin
+
+        def convert_all(x: Any) -> Any:
+            items = _each(convert, old.items(x))
+            return stack(item, items) if new.is_stacked else tuple(items)
+
+        return convert_all
+
+    def _network(self, old: Network, new: Network, path: Path) -> Convert:
+        nodes, edges = self._batch(old.nodes, new.nodes, (*path, "nodes")), None
+        if old.edges is not None and not self._is_dropped(own := (*path, "edges")):
+            if new.edges is None:
+                return self._problem(own, f"the edges were removed: say so with drop=[{own!r}]")
+            edges = self._batch(old.edges, new.edges, own)
+
+        def convert(x: GraphInstance) -> GraphInstance:
+            if edges is None or x.edges is None:
+                return GraphInstance(nodes(x.nodes))
+            return GraphInstance(nodes(x.nodes), edges(x.edges), x.edge_links)
+
+        return convert
+
+    def _batch(self, old: Space[Any], new: Space[Any], path: Path) -> Convert:
+        """Return the conversion of a Graph's nodes or edges."""
+        convert, builtin = self.match(old, new, path), crossing_of(new).builtin
+
+        def convert_rows(batch: Any) -> Any:
+            with under(path[-1]):
+                return stack(builtin, _each(convert, list(unstack(old, batch))))
+
+        return convert_rows
+
+
+def _unchanged(x: Any) -> Any:
+    return x
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise ElementError(reason)
+
+
+def _each(convert: Convert, items: Sequence[Any]) -> list[Any]:
+    return located(range(len(items)), map(convert, items))
+
+
+def _by_value(old: Numbers, new: Numbers) -> Convert:
+    """Return the conversion that keeps each number exactly, or refuses."""
+    if old.dtype == new.dtype and old.python_type is new.python_type:
+        return _unchanged
+
+    def convert(x: Any) -> Any:
+        array = to_array(np.asarray(x, old.dtype), new.dtype, new.shape, FIT)
+        return array.item() if new.python_type else array
+
+    return convert
+
+
+def _kind(view: View) -> str:
+    shape = f" of shape {view.shape}" if isinstance(view, Numbers) and not view.python_type else ""
+    return f"the {view.spec.kind}{shape}"
+
+
+def _no_such_name(name: Name, known: Sequence[Name]) -> str:
+    return f"renames makes it {describe(name)}, which is none of {spell_items(map(describe, known))}"
+
+
+def _path_argument(name: str, x: object) -> Path:
+    path = x if isinstance(x, tuple) else (x,)
+    if not all(isinstance(step, str | int) for step in path):
+        raise ArgumentTypeError(f"{name} must be a name or a tuple of names, got {describe(x)}")
+    return path
+
+
+def _renames_argument(renames: object) -> dict[Path, str]:
+    if not isinstance(renames, Mapping | None):
+        raise ArgumentTypeError(f"renames must be a dict, got {describe(renames)}")
+    return {
+        _path_argument("each key of renames", path): text_argument("each new name in renames", name)
+        for path, name in (renames or {}).items()
+    }
+
+
+def _drop_argument(drop: object) -> set[Path]:
+    if isinstance(drop, str) or not isinstance(drop, Iterable):
+        raise ArgumentTypeError(f"drop must be a list of paths, got {describe(drop)}")
+    return {_path_argument("each of drop", path) for path in drop}
