@@ -14,13 +14,23 @@ from fehu_py._core.errors import ElementError
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import INT_RANGES, Array, DType, Shape
 from fehu_py._core.rng import make_rng
-from fehu_py.spaces import stacking
-from fehu_py.spaces.base import Space, space_argument
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import GraphInstance
 from fehu_py.spec import Spec
 from fehu_py.spec.composites import has_leaves
-from fehu_py.spec.leaves import DEFAULT_CHARSET, ArraySpec
+from fehu_py.spec.leaves import DEFAULT_CHARSET
+from fehu_py.structure import (
+    Characters,
+    Network,
+    Numbers,
+    Product,
+    Repeat,
+    Sum,
+    crossing_of,
+    space_argument,
+    stack,
+    view_of,
+)
 
 with needs_extra("hypothesis"):
     from hypothesis import strategies as st
@@ -33,6 +43,7 @@ _MOST_DRAWN = 16
 _LONGEST_REACHED = 1000
 
 _SEEDS = st.integers(0, 2**32 - 1)
+_ANY_CHARACTER = st.characters(exclude_categories=["Cs"])  # That is, no lone surrogate.
 
 
 def elements(space: Space[T]) -> st.SearchStrategy[T]:
@@ -40,47 +51,49 @@ def elements(space: Space[T]) -> st.SearchStrategy[T]:
 
     They shrink toward zero, toward the first option, and toward the fewest parts.
 
+    Args:
+        space: Any space.
+
     >>> from hypothesis import find
     >>> from fehu_py import Discrete, Sequence
     >>> find(elements(Sequence(Discrete(100))), lambda items: max(items, default=0) > 41)
     (42,)
     """
-    builtins = _builtin_elements(space_argument("space", space).spec)
-    return builtins if space._is_builtin else _converted(space, builtins)
+    crossing = crossing_of(space_argument("space", space))
+    builtins = _builtin_elements(crossing.builtin)
+    return builtins if crossing.is_identity else _converted(space, builtins)
 
 
 @st.composite
 def _converted(draw: st.DrawFn, space: Space[T], builtins: st.SearchStrategy[Any]) -> T:
     try:
-        return space._from_builtin(draw(builtins))
+        return crossing_of(space).lift(draw(builtins))
     except ElementError:
         # Filtering would starve on a space that accepts little of its base.
         return space.sample(rng=make_rng(draw(_SEEDS)))
 
 
-def _builtin_elements(spec: Spec) -> st.SearchStrategy[Any]:
-    match spec:
-        case kinds.DiscreteSpec(n, start):
-            return _numbers(spec.dtype, start, start + n - 1)
-        case kinds.BoxSpec() | kinds.MultiBinarySpec() | kinds.MultiDiscreteSpec():
-            return _small_arrays(spec) if spec.low.size <= _MOST_DRAWN else _large_arrays(spec)
-        case kinds.TextSpec(longest, shortest, charset):
-            return _runs(st.sampled_from(charset), shortest, longest).map("".join)
-        case kinds.TupleSpec(children):
-            return st.tuples(*map(_builtin_elements, children))
-        case kinds.DictSpec(fields):
-            parts = st.tuples(*map(_builtin_elements, fields.values()))
-            return parts.map(lambda items: dict(zip(fields, items, strict=True)))
-        case kinds.SequenceSpec(base, shortest, longest, stack):
-            runs = _runs(_builtin_elements(base), shortest, longest)
-            return runs.map(partial(stacking.stack, from_spec(base)) if stack else tuple)
-        case kinds.OneOfSpec(branches):
-            tagged = (st.tuples(st.just(i), _builtin_elements(b)) for i, b in enumerate(branches))
-            return st.one_of(*tagged)
-        case kinds.GraphSpec():
-            return _graphs(spec)
+def _builtin_elements(space: Space[Any]) -> st.SearchStrategy[Any]:
+    match view := view_of(space):
+        case Numbers() if view.python_type:
+            return _numbers(view.dtype, view.low.item(), view.high.item()).map(view.python_type)
+        case Numbers():
+            return _small_arrays(view) if view.low.size <= _MOST_DRAWN else _large_arrays(view)
+        case Characters():
+            characters = st.sampled_from(view.charset) if view.charset else _ANY_CHARACTER
+            return _runs(characters, view.min_length, view.max_length).map("".join)
+        case Product():
+            return st.tuples(*map(_builtin_elements, view.parts)).map(view.join)
+        case Sum():
+            branches = enumerate(map(_builtin_elements, view.branches))
+            return st.one_of([items.map(partial(view.wrap, index)) for index, items in branches])
+        case Repeat():
+            runs = _runs(_builtin_elements(view.item), view.min_length, view.max_length)
+            return runs.map(view.element)
+        case Network():
+            return _graphs(view)
         case _:
-            assert_never(spec)
+            assert_never(view)
 
 
 def _numbers(dtype: DType, low: Any, high: Any) -> st.SearchStrategy[Any]:
@@ -94,26 +107,26 @@ def _array(numbers: Sequence[Any], dtype: DType, shape: Shape) -> Array:
     return np.array(numbers, dtype).reshape(shape)
 
 
-def _small_arrays(spec: ArraySpec) -> st.SearchStrategy[Array]:
-    lows, highs = spec.low.ravel().tolist(), spec.high.ravel().tolist()
-    items = st.tuples(*map(partial(_numbers, spec.dtype), lows, highs))
+def _small_arrays(view: Numbers) -> st.SearchStrategy[Array]:
+    lows, highs = view.low.ravel().tolist(), view.high.ravel().tolist()
+    items = st.tuples(*map(partial(_numbers, view.dtype), lows, highs))
     numbers = items | st.sampled_from([lows, highs])
-    return numbers.map(partial(_array, dtype=spec.dtype, shape=spec.shape))
+    return numbers.map(partial(_array, dtype=view.dtype, shape=view.shape))
 
 
 @st.composite
-def _large_arrays(draw: st.DrawFn, spec: ArraySpec) -> Array:
+def _large_arrays(draw: st.DrawFn, view: Numbers) -> Array:
     """Draw a background, and then a few items one by one."""
     background = draw(st.sampled_from(["zero", "low", "high", "noise"]))
     array: Array
     if background == "zero":
-        array = from_spec(spec).clip(np.zeros(spec.shape, spec.dtype))
+        array = view.space.clip(np.zeros(view.shape, view.dtype))
     elif background == "noise":
-        array = from_spec(spec).sample(rng=make_rng(draw(_SEEDS)))
+        array = view.space.sample(rng=make_rng(draw(_SEEDS)))
     else:
-        array = (spec.low if background == "low" else spec.high).copy()
+        array = (view.low if background == "low" else view.high).copy()
     for i in draw(st.lists(st.integers(0, array.size - 1), max_size=_MOST_DRAWN)):
-        array.flat[i] = draw(_numbers(spec.dtype, spec.low.item(i), spec.high.item(i)))
+        array.flat[i] = draw(_numbers(view.dtype, view.low.item(i), view.high.item(i)))
     return array
 
 
@@ -135,15 +148,15 @@ def _repeated(pattern: list[T], length: int) -> list[T]:
 
 
 @st.composite
-def _graphs(draw: st.DrawFn, spec: kinds.GraphSpec) -> GraphInstance:
-    rows = draw(st.lists(_builtin_elements(spec.node_space), max_size=4))
-    nodes = stacking.stack(from_spec(spec.node_space), rows)
-    if rows and spec.edge_space is not None:
+def _graphs(draw: st.DrawFn, view: Network) -> GraphInstance:
+    rows = draw(st.lists(_builtin_elements(view.nodes), max_size=4))
+    nodes = stack(view.nodes, rows)
+    if rows and view.edges is not None:
         ends = st.integers(0, len(rows) - 1)
-        linked = st.tuples(st.tuples(ends, ends), _builtin_elements(spec.edge_space))
+        linked = st.tuples(st.tuples(ends, ends), _builtin_elements(view.edges))
         if pairs := draw(st.lists(linked, max_size=4)):
             links, edges = zip(*pairs, strict=True)
-            batch = stacking.stack(from_spec(spec.edge_space), edges)
+            batch = stack(view.edges, edges)
             return GraphInstance(nodes, batch, np.array(links, np.int32))
     return GraphInstance(nodes, None, None)
 
@@ -151,7 +164,10 @@ def _graphs(draw: st.DrawFn, spec: kinds.GraphSpec) -> GraphInstance:
 def specs(*, max_depth: int = 3) -> st.SearchStrategy[Spec]:
     """Generate specs of every kind, dtype and nesting, with bounds out to each dtype's limits.
 
-    Their elements are small. They shrink toward the fewest parts. `max_depth=0` gives leaves.
+    Their elements are small. They shrink toward the fewest parts.
+
+    Args:
+        max_depth: How many composites may enclose a leaf, up to 8. With 0 it gives leaves.
 
     >>> from hypothesis import find
     >>> find(specs(max_depth=0), lambda spec: spec.kind == "Discrete")
@@ -162,18 +178,23 @@ def specs(*, max_depth: int = 3) -> st.SearchStrategy[Spec]:
 
 _ALL_DTYPES = st.sampled_from([DTYPES["float32"], *DTYPES.values()])
 _INTEGER_DTYPES = st.sampled_from([DTYPES["int64"], *(d for d in INT_RANGES if d.kind != "b")])
+_SCALAR_DTYPES = (
+    st.sampled_from([DTYPES[name] for name in ("float64", "int64", "bool")]) | _ALL_DTYPES
+)
 _SIZES = st.sampled_from([1, 2, 3, 1, 2, 3, 0])
 _SHAPES = st.lists(_SIZES, max_size=3).map(tuple) | st.sampled_from([(2,), (5,), (17,), (6, 6)])
 _NAMES = st.text("abc", min_size=1, max_size=2) | st.text(max_size=3)
-_CHARSETS = st.just(DEFAULT_CHARSET) | st.text('ab \0\n"é€\U0001f600', min_size=1, max_size=5)
+_CHARSETS = st.sampled_from([DEFAULT_CHARSET, None]) | st.text(
+    'ab \0\n"é€\U0001f600', min_size=1, max_size=5
+)
 
 
 @st.composite
 def _specs(draw: st.DrawFn, depth: int, may_hold_graph: bool) -> Spec:
-    names = ["Discrete", "Box", "MultiBinary", "MultiDiscrete", "Text"]
+    names = ["Discrete", "Box", "MultiBinary", "MultiDiscrete", "Scalar", "Text"]
     if depth:
         # A sample of a Graph has up to a hundred parts, so Graphs of Graphs are slow.
-        names += ["Tuple", "Dict", "Sequence", "OneOf", *["Graph"] * may_hold_graph]
+        names += ["Tuple", "Dict", "Sequence", "OneOf", "Optional", *["Graph"] * may_hold_graph]
     kind = draw(st.sampled_from(names))
     children = _specs(depth - 1, may_hold_graph and kind != "Graph")
     match kind:
@@ -186,9 +207,14 @@ def _specs(draw: st.DrawFn, depth: int, may_hold_graph: bool) -> Spec:
             return kinds.MultiBinarySpec(draw(_SHAPES.filter(lambda shape: shape[-1:] != (0,))))
         case "MultiDiscrete":
             return draw(_multi_discrete_specs())
+        case "Scalar":
+            dtype = draw(_SCALAR_DTYPES)
+            low, high = (None, None) if dtype.kind == "b" else draw(_ranges(dtype))
+            return kinds.ScalarSpec(low, high, dtype)
         case "Text":
-            shortest = draw(st.integers(0, 3))
-            return kinds.TextSpec(shortest + draw(st.integers(0, 5)), shortest, draw(_CHARSETS))
+            shortest, spare = draw(st.integers(0, 3)), draw(st.sampled_from([*range(6), None]))
+            longest = None if spare is None else shortest + spare
+            return kinds.TextSpec(longest, shortest, draw(_CHARSETS))
         case "Tuple":
             return kinds.TupleSpec(draw(st.lists(children, max_size=3)))
         case "Dict":
@@ -196,10 +222,14 @@ def _specs(draw: st.DrawFn, depth: int, may_hold_graph: bool) -> Spec:
         case "Sequence":
             base, shortest = draw(children), draw(st.integers(0, 2))
             longest = draw(st.none() | st.integers(shortest, 3) | st.just(3))
-            stack = has_leaves(base) and draw(st.booleans())
-            return kinds.SequenceSpec(base, shortest, longest, stack)
+            is_stacked = has_leaves(base) and draw(st.booleans())
+            return kinds.SequenceSpec(base, shortest, longest, is_stacked)
         case "OneOf":
-            return kinds.OneOfSpec(draw(st.lists(children, min_size=1, max_size=3)))
+            branches = draw(st.lists(children, min_size=1, max_size=3))
+            return kinds.OneOfSpec(branches, draw(_labels(len(branches))))
+        case "Optional":
+            base = draw(children)
+            return base if isinstance(base, kinds.OptionalSpec) else kinds.OptionalSpec(base)
         case _:
             rows = children.filter(has_leaves)
             return kinds.GraphSpec(draw(rows), draw(st.none() | rows))
@@ -230,8 +260,13 @@ def _discrete_specs(draw: st.DrawFn) -> Spec:
     dtype = draw(_INTEGER_DTYPES)
     low, high = draw(_ranges(dtype))
     n = min(high - low + 1, 2**64 - 1)
-    names = st.lists(_NAMES, min_size=n, max_size=n, unique=True) if n <= 5 else st.nothing()
-    return kinds.DiscreteSpec(n, low, dtype, draw(st.none() | names))
+    return kinds.DiscreteSpec(n, low, dtype, draw(_labels(n)))
+
+
+def _labels(n: int) -> st.SearchStrategy[list[str] | None]:
+    return (
+        st.none() | st.lists(_NAMES, min_size=n, max_size=n, unique=True) if n <= 5 else st.none()
+    )
 
 
 @st.composite

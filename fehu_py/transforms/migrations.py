@@ -353,7 +353,9 @@ def _kind(view: View) -> str:
 
 
 def _no_such_name(name: Name, known: Sequence[Name]) -> str:
-    return f"renames makes it {describe(name)}, which is none of {spell_items(map(describe, known))}"
+    return (
+        f"renames makes it {describe(name)}, which is none of {spell_items(map(describe, known))}"
+    )
 
 
 def _path_argument(name: str, x: object) -> Path:

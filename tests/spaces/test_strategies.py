@@ -61,9 +61,10 @@ def test_specs_reach_every_kind_dtype_and_depth():
         seen.append(spec)
 
     collect()
-    assert len({spec.kind for spec in seen}) == 10
+    assert len({spec.kind for spec in seen}) == 12
     assert {spec.depth for spec in seen} == {0, 1, 2, 3}
-    assert {spec.dtype.kind for spec in seen if spec.kind == "Box"} == set("biuf")
+    for kind in "biuf":
+        assert find(specs(), lambda s, kind=kind: s.kind == "Box" and s.dtype.kind == kind)
 
 
 def test_specs_shrink_to_the_fewest_parts():

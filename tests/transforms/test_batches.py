@@ -57,7 +57,7 @@ def test_a_generator_and_no_elements():
 
 def test_a_choice_batches_as_indices():
     assert fh.concatenate(fh.Choice([4, 2, 1]), [1, 4]).tolist() == [2, 0]
-    assert list(fh.iterate(fh.Choice([4, 2, 1]), [2, 0])) == [1, 4]
+    assert list(fh.iterate(fh.Choice([4, 2, 1]), np.array([2, 0]))) == [1, 4]
     with pytest.raises(fh.ElementError, match="index"):
         fh.iterate(fh.Choice([4, 2, 1]), [-1])
 

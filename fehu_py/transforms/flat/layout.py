@@ -2,15 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from fehu_py._core.arguments import DTYPE_NAMES
-from fehu_py._core.errors import ArgumentError, ElementError, located
-from fehu_py._core.numbers import CAST, INT_RANGES, Array, DType, first_index, to_array
+from fehu_py._core.errors import ArgumentError, located
+from fehu_py._core.numbers import (
+    CAST,
+    EXACT_INTEGERS,
+    INT_RANGES,
+    Array,
+    DType,
+    integers_as_floats,
+    to_array,
+)
 from fehu_py.structure import sized_tuple
 
 
@@ -75,7 +83,7 @@ class FlatLayout:
 
 def largest_exact_integer(dtype: DType) -> int:
     """Return how far the integers from zero all fit a dtype."""
-    return 2 ** (int(np.finfo(dtype).nmant) + 1) if dtype.kind == "f" else INT_RANGES[dtype][1]
+    return int(EXACT_INTEGERS[dtype]) if dtype.kind == "f" else INT_RANGES[dtype][1]
 
 
 def widened_for(code: int, dtype: DType | None) -> DType:
@@ -97,26 +105,9 @@ def require_codes_fit(layout: FlatLayout, dtype: DType) -> None:
 
 def choose_conversion(source: DType, target: DType) -> Callable[[Array], Array] | None:
     """Return what makes a Box's numbers safe to assign to the vector. None if they always are."""
-    rounds_integers = (
-        source.kind != "f"
-        and target.kind == "f"
-        and INT_RANGES[source][1] > largest_exact_integer(target)
-    )
-    if rounds_integers:
-        return lambda x: _exactly_as_floats(x, target)
+    if source.kind != "f" and target.kind == "f":
+        may_round = INT_RANGES[source][1] > EXACT_INTEGERS[target]
+        return partial(integers_as_floats, dtype=target) if may_round else None
     if np.can_cast(source, target):
         return None
     return lambda x: to_array(x, target, x.shape, CAST)
-
-
-def _exactly_as_floats(x: Array, dtype: DType) -> Array:
-    limit = largest_exact_integer(dtype)
-    if not x.size or (-limit <= x.item(x.argmin()) and x.item(x.argmax()) <= limit):
-        return x
-    rounded = to_array(x, dtype, x.shape, CAST)
-    # Python compares an int with a float exactly, where NumPy would round the int first.
-    changed = np.asarray(rounded.astype(object) != x.astype(object))
-    if changed.any():
-        index = first_index(changed)
-        raise ElementError(f"the integer {x[index]} would round as {DTYPE_NAMES[dtype]}", index)
-    return rounded

@@ -12,12 +12,10 @@ import numpy as np
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import core_of
-from fehu_py._core.numbers import CAST, FIT, Array, DType, first_index, to_array
+from fehu_py._core.numbers import CAST, EXACT_INTEGERS, FIT, Array, DType, first_index, to_array
 from fehu_py.spaces.box import Box
 from fehu_py.structure import Characters, Numbers, admit, batched, saturate
 from fehu_py.transforms.flat.layout import FlatLayout, choose_conversion
-
-_EXACT_IN_EVERY_FLOAT = 2048
 
 
 class ArrayLayout(FlatLayout):
@@ -95,15 +93,11 @@ class ScalarLayout(ArrayLayout):
 
     def write(self, x: Any, out: Array, at: int) -> None:
         number = self._admit(x, FIT)
-        if out.dtype is self.dtype or self._is_surely_kept(number, out.dtype):
+        # A number this small neither overflows nor, as an integer, rounds. So it needs no array.
+        if out.dtype is self.dtype or abs(number) <= EXACT_INTEGERS.get(out.dtype, -1):
             out[at] = number
         else:
             out[at] = self._converted(np.array(number, self.dtype), out.dtype)
-
-    @staticmethod
-    def _is_surely_kept(number: float, dtype: DType) -> bool:
-        """Say whether a number neither overflows nor, as an integer, rounds. It needs no array."""
-        return dtype.kind == "f" and abs(number) <= _EXACT_IN_EVERY_FLOAT
 
     def read(self, flat: Array, at: int, argmax: bool) -> Any:
         if flat.dtype is self.dtype:
@@ -127,7 +121,9 @@ class _OneHotLayout(FlatLayout):
     def _blocks(self) -> tuple[Array, Array, Array]:
         """The size, the offset and the first value of each block."""
         # A uint64 bound wraps here, and wraps back when it is added to an index.
-        starts, ends = (bound.ravel().astype(np.intp) for bound in (self._view.low, self._view.high))
+        starts, ends = (
+            bound.ravel().astype(np.intp) for bound in (self._view.low, self._view.high)
+        )
         sizes = ends - starts + 1
         return sizes, np.add.accumulate(sizes) - sizes, starts
 
