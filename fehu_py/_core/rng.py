@@ -16,12 +16,12 @@ from fehu_py._core.arguments import Integer, int_argument
 # Set by an environment while its `_reset` or `_step` runs. It outranks a space's own stream.
 env_stream: ContextVar[Generator | None] = ContextVar("env_stream", default=None)
 
-_scope_stream: ContextVar[Generator | None] = ContextVar("scope_stream", default=None)
+scope_stream: ContextVar[Generator | None] = ContextVar("scope_stream", default=None)
 # What `env_stream` was at the start of each open `rng_scope`, to be put back at its end.
 _suspended: ContextVar[tuple[Generator | None, ...]] = ContextVar("suspended", default=())
 
 # `random_raw` gives 64 bits from these. MT19937 gives only 32.
-_WIDE_GENERATORS = frozenset(
+WIDE_GENERATORS = frozenset(
     {np.random.PCG64, np.random.PCG64DXSM, np.random.Philox, np.random.SFC64}
 )
 
@@ -120,12 +120,12 @@ def replace_env_stream(old: Generator, new: Generator) -> None:
 
 def ambient_rng() -> Generator:
     """Return the innermost scope's stream, or else this process's default."""
-    return _scope_stream.get() or _default_stream()
+    return scope_stream.get() or default_stream()
 
 
 @contextlib.contextmanager
 def _scope(scope_rng: Generator | None, env_rng: Generator | None) -> Iterator[None]:
-    scope_token = _scope_stream.set(scope_rng)
+    scope_token = scope_stream.set(scope_rng)
     _suspended.set((*_suspended.get(), env_stream.get()))
     env_stream.set(env_rng)
     try:
@@ -134,7 +134,7 @@ def _scope(scope_rng: Generator | None, env_rng: Generator | None) -> Iterator[N
         *outer, resumed = _suspended.get()
         env_stream.set(resumed)
         _suspended.set(tuple(outer))
-        _scope_stream.reset(scope_token)
+        scope_stream.reset(scope_token)
 
 
 def _stream_in_force() -> Generator:
@@ -146,10 +146,10 @@ def _entropy_rng() -> Generator:
     return np.random.default_rng(np.random.SeedSequence(spawn_key=(_ENTROPY_ROLE,)))
 
 
-_default_stream = functools.cache(_entropy_rng)
+default_stream = functools.cache(_entropy_rng)
 
 if hasattr(os, "register_at_fork"):  # Windows cannot fork.
-    os.register_at_fork(after_in_child=_default_stream.cache_clear)
+    os.register_at_fork(after_in_child=default_stream.cache_clear)
 
 
 def random_below(rng: Generator, n: int) -> int:
@@ -190,6 +190,6 @@ def random_letters(rng: Generator, alphabet: bytes, length: int) -> bytes:
 def random_words(rng: Generator, shape: int | tuple[int, ...]) -> NDArray[np.uint64]:
     """Draw an array of uniform 64-bit words."""
     source = rng.bit_generator
-    if type(source) in _WIDE_GENERATORS:
+    if type(source) in WIDE_GENERATORS:
         return source.random_raw(shape)
     return rng.integers(2**64, size=shape, dtype=np.uint64)
