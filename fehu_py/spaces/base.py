@@ -249,6 +249,11 @@ class Space(Generic[T]):
     def __repr__(self) -> str:
         return f"{self._spec.kind}({self._spec.spelled_arguments()})"
 
+    def _repr_html_(self) -> str:
+        from fehu_py.spaces.tree import tree_html  # It imports every kind.
+
+        return tree_html(self)
+
     def __getstate__(self) -> dict[str, Any]:
         return {
             "_spec": self._spec,

@@ -80,6 +80,15 @@ def test_an_image_from_zero_is_judged_by_its_bits(dtype, data):
     assert box.contains(x) is box.contains(x.T.copy().T) is bool(inside(x, box.low, box.high).all())
 
 
+@settings(max_examples=300)
+@given(ANY_DTYPE, st.data())
+def test_a_list_is_judged_as_its_array_is(dtype, data):
+    ends = sorted(data.draw(st.lists(items_of(dtype).filter(np.isfinite), min_size=2, max_size=2)))
+    box = fh.Box([ends[0], -np.inf], [ends[1], np.inf], dtype=dtype)
+    x = data.draw(st.lists(st.sampled_from(ends) | NUMBERS, min_size=1, max_size=3))
+    assert box.contains(x) is fh.Space.contains(box, x)
+
+
 def spoiled(draw, x):
     """Change one part of an element, at any depth."""
     if isinstance(x, dict) and x and draw(st.integers(0, 5)):

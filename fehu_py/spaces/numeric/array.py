@@ -1,7 +1,7 @@
 """The core that Box, MultiBinary and MultiDiscrete share: arrays between bounds."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -26,7 +26,12 @@ from fehu_py._core.numbers import (
 from fehu_py.spaces import numbering
 from fehu_py.spaces.base import expect_variant
 from fehu_py.spaces.caching import cached_property
-from fehu_py.spaces.numeric.bounds_checks import BoundsTest, choose_bounds_test, inside
+from fehu_py.spaces.numeric.bounds_checks import (
+    BoundsTest,
+    choose_bounds_test,
+    choose_list_test,
+    inside,
+)
 from fehu_py.spaces.numeric.clipping import refuse_nan, saturate
 from fehu_py.spaces.numeric.column import NumericSpace
 from fehu_py.spaces.numeric.overshoot import first_overshoot, mend
@@ -89,6 +94,10 @@ class ArraySpace(NumericSpace[NDArray[ScalarT]]):
         return self._within
 
     @cached_property
+    def _surely_holds(self) -> Callable[[list[Any]], bool]:
+        return choose_list_test(self._spec.low, self._spec.high)
+
+    @cached_property
     def _sampler(self) -> ArraySampler:
         return choose_sampler(self._spec.low, self._spec.high)
 
@@ -107,6 +116,8 @@ class ArraySpace(NumericSpace[NDArray[ScalarT]]):
                 return x.shape == self._shape and (self._within or self._choose_within())(x)
             if needs_cast(x.dtype, self._dtype):
                 return False
+        elif type(x) is list and self._surely_holds(x):
+            return True
         try:
             array = to_array(x, self._dtype, self._shape, MEMBER)
         except Exception:

@@ -1,18 +1,21 @@
 """Whether an array lies between bounds: the definition, and the fastest way for each case."""
 
+import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.frozen_arrays import core_of, operand
-from fehu_py._core.numbers import INT_RANGES, Array
+from fehu_py._core.numbers import INT_RANGES, LARGEST_FLOATS, Array
 
 BoundsTest: TypeAlias = Callable[[Array], bool]
 
 # Up to here a loop over Python numbers beats NumPy's cost per call.
 _TINY = 20
+# Up to here a loop over a list beats converting it.
+_LONGEST_LIST = 128
 # Up to here scanning bytes beats two reductions.
 _FEW_BYTES = 1024
 # Past here a pass over the array costs more than the call that makes it.
@@ -44,6 +47,31 @@ def choose_bounds_test(low: Array, high: Array) -> BoundsTest:
     test = _by_extremes(low, lowest, highest)
     if low.size > _MANY and low.dtype.kind == "f" and lowest == 0 and highest < np.inf:
         return _from_zero(highs, test)
+    return test
+
+
+def choose_list_test(low: Array, high: Array) -> Callable[[list[Any]], bool]:
+    """Return a test that accepts a short, flat list of plain numbers that is surely in bounds.
+
+    It spares converting the list. What it does not accept may still be a member.
+    """
+    if low.ndim != 1 or low.size > _LONGEST_LIST or low.dtype.kind == "b":
+        return lambda x: False
+    # Rounding keeps order, so a float between two finite bounds stays between them.
+    largest = LARGEST_FLOATS.get(low.dtype, math.inf)
+    lows, highs = [max(b, -largest) for b in low.tolist()], [min(b, largest) for b in high.tolist()]
+    plain, size = float if low.dtype.kind == "f" else int, low.size
+
+    def test(x: list[Any]) -> bool:
+        if len(x) != size:
+            return False
+        i = 0
+        for number in x:
+            if type(number) is not plain or not lows[i] <= number <= highs[i]:
+                return False
+            i += 1  # noqa: SIM113
+        return True
+
     return test
 
 
