@@ -34,7 +34,11 @@ def is_subspec(a: Spec, b: Spec) -> bool:
     """Say whether every element of `a`, in its declared type, is a member of `b`.
 
     It is never wrongly True, and is exact when both have the same tree of kinds. A value whose
-    label changed counts as another value.
+    label changed counts as another value, and so does a number that would be rounded.
+
+    Args:
+        a: The spec whose elements are asked about.
+        b: The spec that should hold them.
 
     >>> is_subspec(DiscreteSpec(3), DiscreteSpec(5)), is_subspec(DiscreteSpec(5), DiscreteSpec(3))
     (True, False)
@@ -127,11 +131,10 @@ def _numbers_fit(a: NumbersSpec, b: NumbersSpec) -> bool:
         return False
     low, high, floor, ceiling = map(core_of, (low, high, floor, ceiling))
     if low.dtype.kind != "f" and floor.dtype.kind == "f":
-        # Integers are judged after rounding, which keeps their order.
-        with np.errstate(over="ignore"):
-            low, high = low.astype(floor.dtype), high.astype(floor.dtype)
-        if not (np.isfinite(low).all() and np.isfinite(high).all()):
+        exact = 2 ** (np.finfo(floor.dtype).nmant + 1)  # Past this, some integers would round.
+        if low.size and max(-int(low.min()), int(high.max())) > exact:
             return False
+        low, high = low.astype(floor.dtype), high.astype(floor.dtype)
     return not low.size or (_all_at_most(floor, low) and _all_at_most(high, ceiling))
 
 

@@ -27,6 +27,7 @@ def lengths(draw):
 
 LEAVES = [
     st.builds(D, st.integers(1, 3), start=st.integers(0, 1), dtype=integer_dtypes),
+    st.builds(fh.Int, st.integers(0, 1), st.integers(1, 2), integer_dtypes) | st.just(fh.Bool()),
     st.one_of(
         int_boxes(),
         st.builds(fh.MultiBinary, st.integers(1, 2)),
@@ -143,6 +144,12 @@ def test_any_two_specs(a, b, data):
             fh.Dict(b=D(2), a=D(2)),
             "key order changed from ['a', 'b'] to ['b', 'a'] (layout)",
         ),
+        (fh.Int(0, 3), fh.Int(0, 4), "high changed from 3 to 4 (wider)"),
+        (fh.Int(0, 3), D(4), "Scalar became Discrete (layout)"),
+        (fh.Bool(), fh.Optional(fh.Bool()), "Scalar became Optional (wider)"),
+        (fh.Optional(D(3)), fh.Optional(D(2)), "base: n changed from 3 to 2 (narrower)"),
+        (fh.Text(), fh.Text(charset=None), "charset opened to any character (wider)"),
+        (fh.Text(None), fh.Text(5), "max_length changed from None to 5 (narrower)"),
         (fh.OneOf(D(2)), fh.OneOf(D(2), D(2)), "[1]: was added (wider)"),
         (fh.Graph(D(2)), fh.Graph(D(2), D(2)), "edge_space: was added (wider)"),
         (fh.Graph(D(3)), fh.Graph(D(2)), "node_space: n changed from 3 to 2 (narrower)"),
@@ -159,7 +166,7 @@ def test_one_difference(old, new, text):
     ("a", "b", "fits"),
     [
         (fh.Box(0, 2**63 - 1, dtype=np.int64), fh.Box(0, 2**63 - 2, dtype=np.uint64), False),
-        (fh.Box(0, 2**24 + 1, dtype=np.int32), fh.Box(0, 2**24), True),
+        (fh.Box(0, 2**24, dtype=np.int32), fh.Box(0, 2**24), True),
         (fh.Box(0, 10**5, dtype=np.int32), fh.Box(0, np.inf, dtype=np.float16), False),
         (fh.Box(0, 0.1), fh.Box(0, 0.1, dtype=np.float64), False),
         (fh.Box(0, 0), fh.Box(0, 1, dtype=np.int8), False),
@@ -167,6 +174,48 @@ def test_one_difference(old, new, text):
 )
 def test_dtypes_are_judged_as_membership_judges_them(a, b, fits):
     assert fh.is_subspec(a.spec, b.spec) == fits == (a.high in b)
+
+
+def test_an_integer_that_would_round_is_another_value():
+    assert not fh.is_subspec(fh.BoxSpec(0, 2**24 + 1, dtype=np.int32), fh.BoxSpec(0, np.inf))
+    assert not fh.is_subspec(fh.Int().spec, fh.Float().spec)
+
+
+def tools(**branches):
+    return fh.OneOf(list(branches.values()), labels=list(branches))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lines"),
+    [
+        (tools(a=D(2), b=D(2)), tools(a=D(2), b=D(3)), ["b: n changed from 2 to 3 (wider)"]),
+        (tools(a=D(2), b=D(2)), tools(a=D(2)), ["b: was removed (narrower)"]),
+        (
+            tools(b=D(2)),
+            tools(a=D(2), b=D(2)),
+            ["a: was added (wider)", "b: index changed from 0 to 1 (incompatible)"],
+        ),
+        (
+            tools(a=D(2), b=D(2)),
+            tools(b=D(2), a=D(2)),
+            [
+                "a: index changed from 0 to 1 (incompatible)",
+                "b: index changed from 1 to 0 (incompatible)",
+            ],
+        ),
+        (fh.OneOf(D(2)), tools(a=D(2)), ["labels were added (incompatible)"]),
+    ],
+)
+def test_branches_are_matched_by_label(old, new, lines):
+    differences = fh.diff_spec(old.spec, new.spec)
+    assert list(map(str, differences)) == lines
+    assert fh.is_subspec(old.spec, new.spec) == (overall_kind(differences) == "wider")
+
+
+def test_a_notebook_shows_differences_as_a_table_of_text():
+    differences = fh.diff_spec(fh.Dict({"<b>": D(2)}).spec, fh.Dict().spec)
+    assert "&lt;b&gt;" in differences._repr_html_()
+    assert "no differences" in fh.diff_spec(D(2).spec, D(2).spec)._repr_html_()
 
 
 def test_huge_specs_are_compared_without_allocating_them():
