@@ -1,7 +1,5 @@
 """The specs of the kinds that hold other spaces, and `Spec`, the union of every kind."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import ClassVar, TypeAlias, assert_never, final
@@ -37,7 +35,7 @@ class _Composite(SpecBase):
         """How many composites enclose the deepest leaf, this one included."""
         return self._depth
 
-    def _adopt(self, name: str, children: Iterable[Spec]) -> None:
+    def _adopt(self, name: str, children: Iterable["Spec"]) -> None:
         """Check the children, and note how deep they go."""
         depth = 1 + max([spec_argument(name, child).depth for child in children], default=0)
         if depth > MAX_SPACE_DEPTH:
@@ -52,9 +50,9 @@ class TupleSpec(_Composite):
 
     kind: ClassVar[str] = "Tuple"
 
-    spaces: tuple[Spec, ...]
+    spaces: tuple["Spec", ...]
 
-    def __init__(self, spaces: Iterable[Spec]) -> None:
+    def __init__(self, spaces: Iterable["Spec"]) -> None:
         self.__attrs_init__(ordered_argument("spaces", spaces))
         self._adopt("each of spaces", self.spaces)
 
@@ -69,9 +67,9 @@ class DictSpec(_Composite):
 
     kind: ClassVar[str] = "Dict"
 
-    spaces: Mapping[str, Spec]
+    spaces: Mapping[str, "Spec"]
 
-    def __init__(self, spaces: Mapping[str, Spec] | Iterable[tuple[str, Spec]]) -> None:
+    def __init__(self, spaces: Mapping[str, "Spec"] | Iterable[tuple[str, "Spec"]]) -> None:
         self.__attrs_init__(MappingProxyType(fields_argument("spaces", spaces)))
         self._adopt("each of spaces", self.spaces.values())
 
@@ -88,14 +86,14 @@ class SequenceSpec(_Composite):
 
     kind: ClassVar[str] = "Sequence"
 
-    base: Spec
+    base: "Spec"
     min_length: int
     max_length: int | None
     stack: bool
 
     def __init__(
         self,
-        base: Spec,
+        base: "Spec",
         min_length: Integer = 0,
         max_length: Integer | None = None,
         stack: bool = False,
@@ -118,10 +116,10 @@ class OneOfSpec(_Composite):
 
     kind: ClassVar[str] = "OneOf"
 
-    spaces: tuple[Spec, ...]
+    spaces: tuple["Spec", ...]
     labels: tuple[str, ...] | None
 
-    def __init__(self, spaces: Iterable[Spec], labels: Iterable[str] | None = None) -> None:
+    def __init__(self, spaces: Iterable["Spec"], labels: Iterable[str] | None = None) -> None:
         branches = ordered_argument("spaces", spaces)
         if not branches:
             raise ArgumentError("spaces must hold at least one branch of the OneOf")
@@ -140,9 +138,9 @@ class OptionalSpec(_Composite):
 
     kind: ClassVar[str] = "Optional"
 
-    base: Spec
+    base: "Spec"
 
-    def __init__(self, base: Spec) -> None:
+    def __init__(self, base: "Spec") -> None:
         self._adopt("base", [base])
         if isinstance(base, OptionalSpec):
             raise ArgumentError("base holds None already, so use it as it is")
@@ -160,16 +158,16 @@ class GraphSpec(_Composite):
     kind: ClassVar[str] = "Graph"
     _positional: ClassVar[int] = 2
 
-    node_space: Spec
-    edge_space: Spec | None
+    node_space: "Spec"
+    edge_space: "Spec | None"
 
-    def __init__(self, node_space: Spec, edge_space: Spec | None = None) -> None:
+    def __init__(self, node_space: "Spec", edge_space: "Spec | None" = None) -> None:
         self.__attrs_init__(node_space, edge_space)
         self._adopt("each of node_space and edge_space", self._children())
         for name, child in children_of(self):
             require_leaves(str(name), child)
 
-    def _children(self) -> list[Spec]:
+    def _children(self) -> list["Spec"]:
         return [self.node_space] if self.edge_space is None else [self.node_space, self.edge_space]
 
     def _identity(self) -> Iterable[Part]:
@@ -219,6 +217,22 @@ def children_of(spec: Spec) -> list[tuple[str | int, Spec]]:
             return list(zip(("node_space", "edge_space"), spec._children(), strict=False))
         case _:
             assert_never(spec)
+
+
+def without_branch_labels(spec: Spec) -> Spec:
+    """Return the spec as it would be if no OneOf in it had labels."""
+    children = [without_branch_labels(child) for _, child in children_of(spec)]
+    match spec:
+        case TupleSpec() | OneOfSpec():
+            return type(spec)(children)
+        case DictSpec():
+            return DictSpec(zip(spec.spaces, children, strict=True))
+        case SequenceSpec():
+            return SequenceSpec(children[0], spec.min_length, spec.max_length, spec.stack)
+        case OptionalSpec() | GraphSpec():
+            return type(spec)(*children)
+        case _:
+            return spec
 
 
 def leaves_of(spec: Spec) -> Iterator[Spec]:

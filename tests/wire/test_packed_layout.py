@@ -47,7 +47,7 @@ def test_the_packed_and_the_general_layout_agree(data):
     changed = message.copy()
     changed[data.draw(st.integers(0, len(message) - 1))] ^= data.draw(st.integers(1, 255))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layout, "packed_layout", lambda _, general: general)
+        patch.setattr(layout, "packed_layout", lambda *arguments: arguments[-1])
         general = Codec(fh.from_spec(spec))
         assert general.encode(x) == message
         expected = general.decode(changed)

@@ -1,12 +1,15 @@
 """`Codec`: the elements of one space as bytes, checked in both directions."""
 
+import functools
 from typing import Any, Generic, TypeVar, final
 
 from fehu_py._core.errors import ElementError, FehuError
-from fehu_py._core.numbers import MEMBER
 from fehu_py._core.result import Err, Ok, Result
-from fehu_py.spaces.base import Space, space_argument
-from fehu_py.spec import fingerprint
+from fehu_py.spaces.base import Space
+from fehu_py.spec import Spec
+from fehu_py.spec.composites import without_branch_labels
+from fehu_py.structure import OutOfBounds, out_of_bounds_argument, space_argument
+from fehu_py.wire.checking import refusal
 from fehu_py.wire.codec.layout import layout_of
 from fehu_py.wire.codec.leaf_layouts import as_buffer, cut_short
 from fehu_py.wire.version import NEWEST_VERSION, unreadable_version, version_of
@@ -22,6 +25,13 @@ class Codec(Generic[T]):
 
     A message is a version byte, seven bytes of the spec's fingerprint, and the element's
     numbers with no tags. Any codec of an equal spec reads it, and every other codec refuses it.
+    Giving labels to a OneOf that had none keeps its old messages readable.
+
+    Args:
+        space: The space of the elements.
+        out_of_bounds: What happens, in both directions, to a number past the bound of a Box or a
+            scalar. "raise" refuses it, and "clip" moves it onto the bound. "warn" carries it
+            unchanged, since the environment that gave it has warned.
 
     >>> from fehu_py import Discrete
     >>> message = Codec(Discrete(3)).encode(2)
@@ -31,15 +41,13 @@ class Codec(Generic[T]):
     the message is from another space: its fingerprint starts with ...
     """
 
-    def __init__(self, space: Space[T]) -> None:
+    def __init__(self, space: Space[T], *, out_of_bounds: OutOfBounds = "raise") -> None:
         self._space = space_argument("space", space)
-        self._header = (
-            bytes([version_of(space.spec)])
-            + bytes.fromhex(fingerprint(space.spec))[: _HEADER_SIZE - 1]
-        )
-        self._layout = layout_of(space._builtin)
+        self._setting: OutOfBounds = out_of_bounds_argument(out_of_bounds)
+        self._header = _header_of(space.spec)
+        self._layout = layout_of(space, self._setting)
         self._write, self._read = self._layout.write, self._layout.read
-        self._is_builtin = space._is_builtin
+        self._packed, self._packed_size = self._layout.packed, _HEADER_SIZE + self._layout.fewest
 
     @property
     def space(self) -> Space[T]:
@@ -47,58 +55,85 @@ class Codec(Generic[T]):
         return self._space
 
     @property
+    def out_of_bounds(self) -> OutOfBounds:
+        """What happens to a number past a bound."""
+        return self._setting
+
+    @property
     def max_size(self) -> int | None:
-        """The most bytes that a message can take. None with a Graph or an unbounded Sequence."""
+        """The most bytes that a message can take. None with a Graph, or a length with no bound."""
         most = self._layout.most
         return None if most is None else _HEADER_SIZE + most
 
     def encode(self, x: T) -> bytes:
-        """Return the message for a member. Raises `ElementError` on anything else."""
-        pieces = [self._header]
-        try:
-            self._write(x if self._is_builtin else self._to_builtin(x), pieces)
-        except Exception:
-            if isinstance(verdict := self._space.check(x), Err):
-                raise ElementError(verdict.reason, verdict.path) from None
-            raise
-        return b"".join(pieces)
+        """Return the message for a member. Raises `ElementError` on anything else.
 
-    def _to_builtin(self, x: T) -> Any:
-        space = self._space
-        # The layout checks all that the spec says, and a partial space asks for more.
-        return space._to_builtin(space._admit(x, MEMBER) if space._is_partial else x)
+        Args:
+            x: The element to send.
+        """
+        try:
+            if (packed := self._packed) is not None:  # It needs no list of pieces.
+                gather, is_member, _ = packed
+                if is_member(body := gather(x)):
+                    return self._header + body
+            pieces = [self._header]
+            self._write(x, pieces)
+        except Exception as error:
+            raise refusal(self._space, x, self._setting, error) from None
+        return b"".join(pieces)
 
     def decode(self, data: bytes | bytearray | memoryview) -> Result[T]:
         """Return the member in a message, or why there is none. This never raises.
 
-        Its arrays are writable, and share no memory with `data`.
+        Args:
+            data: One whole message. The element's arrays are writable, and share no memory with it.
         """
         try:
             if type(data) is not bytes:
                 data = as_buffer(data)
             if data[:_HEADER_SIZE] != self._header:
-                raise self._wrong_header(bytes(data[:_HEADER_SIZE]))
+                self._require_older_header(bytes(data[:_HEADER_SIZE]))
+            if (packed := self._packed) is not None and len(data) == self._packed_size:
+                _, is_member, build = packed
+                if is_member(body := data[_HEADER_SIZE:]):
+                    try:
+                        return Ok(build(bytearray(body)))
+                    except FehuError:  # The layout's `read` says where.
+                        pass
             x, end = self._read(data, _HEADER_SIZE)
             if end != len(data):
                 raise ElementError(
                     f"trailing bytes: the element ends at byte {end}, the message at {len(data)}"
                 )
-            return Ok(x if self._is_builtin else self._space._from_builtin(x))
+            return Ok(x)
         except FehuError as error:
             return Err.of(error)
 
-    def _wrong_header(self, header: bytes) -> ElementError:
+    @functools.cached_property
+    def _unlabelled_header(self) -> bytes:
+        return _header_of(without_branch_labels(self._space.spec))
+
+    def _require_older_header(self, header: bytes) -> None:
+        """Refuse another header, unless it is from before the space's branches had labels."""
+        if header == self._unlabelled_header:
+            return
         if header and not 1 <= header[0] <= NEWEST_VERSION:
-            return unreadable_version(header[0])
+            raise unreadable_version(header[0])
         if len(header) < _HEADER_SIZE:
-            return cut_short(header, _HEADER_SIZE)
-        return ElementError(
-            f"the message is from another space: its fingerprint starts with {header[1:].hex()}, "
-            f"and this space's with {self._header[1:].hex()}"
+            raise cut_short(header, _HEADER_SIZE)
+        raise ElementError(
+            f"the message is from another space: its fingerprint starts with {header[1:].hex()} "
+            f"(version {header[0]}), and this space's with {self._header[1:].hex()} "
+            f"(version {self._header[0]})"
         )
 
     def __repr__(self) -> str:
-        return f"Codec({self._space!r})"
+        setting = "" if self._setting == "raise" else f", out_of_bounds={self._setting!r}"
+        return f"Codec({self._space!r}{setting})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Codec, (self._space,)
+        return functools.partial(Codec, out_of_bounds=self._setting), (self._space,)
+
+
+def _header_of(spec: Spec) -> bytes:
+    return bytes([version_of(spec)]) + spec.digest[: _HEADER_SIZE - 1]

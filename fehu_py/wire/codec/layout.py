@@ -1,15 +1,33 @@
-"""The byte layout of each kind, chosen once for a space. Only trees of built-ins are asked."""
+"""The byte layout of each shape of space, chosen once for a space and an `out_of_bounds`."""
 
 import functools
+import struct
+from collections.abc import Callable
 from typing import Any, assert_never
 
-from fehu_py import spec as specs
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError, FehuError
 from fehu_py._core.numbers import MEMBER, plain_items
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.graph import GraphInstance, admit_links
+from fehu_py.spaces.graph import GraphInstance
 from fehu_py.spaces.tuple import Tuple
+from fehu_py.structure import (
+    Characters,
+    Network,
+    Numbers,
+    OutOfBounds,
+    Product,
+    Repeat,
+    Sum,
+    View,
+    admit_links,
+    batch_length,
+    batched,
+    crossing_of,
+    plans_of,
+    view_of,
+)
+from fehu_py.wire.checking import admitter_under
 from fehu_py.wire.codec.leaf_layouts import (
     COUNT,
     Buffer,
@@ -17,7 +35,7 @@ from fehu_py.wire.codec.leaf_layouts import (
     array_layout,
     array_reader,
     cut_short,
-    integer_layout,
+    number_layout,
     read_count,
     read_each,
     read_integers,
@@ -31,40 +49,64 @@ from fehu_py.wire.codec.packed_layout import packed_layout
 _MOST_PACKED_LEAVES = 64
 
 _SENT_LINK = sent_dtype(DTYPES["int32"])
+# Whether an Optional holds an element.
+_FLAG = struct.Struct("<B")
 
 
-def layout_of(space: Space[Any]) -> Layout:
-    """Return the layout of a built-in space."""
-    layout: Layout | None = space._plans.get(Layout)
+def layout_of(space: Space[Any], setting: OutOfBounds) -> Layout:
+    """Return the layout of a space's own elements."""
+    plans = plans_of(space)
+    layout: Layout | None = plans.get((Layout, setting))
     if layout is None:
-        layout = space._plans[Layout] = _choose_layout(space)
+        view = view_of(space)
+        layout = _choose_layout(view, setting)
+        if view.conversion is not None:
+            layout = _converted(layout, *view.conversion)
+        layout = plans[Layout, setting] = packed_layout(space, setting, layout)
     return layout
 
 
-def _choose_layout(space: Space[Any]) -> Layout:
-    match spec := space.spec:
-        case specs.DiscreteSpec():
-            return integer_layout(space, spec.dtype)
-        case specs.BoxSpec() | specs.MultiBinarySpec() | specs.MultiDiscreteSpec():
-            return packed_layout(space, array_layout(space, spec.dtype, spec.shape))
-        case specs.TextSpec():
-            return text_layout(space, spec.min_length, spec.max_length, spec.charset)
-        case specs.TupleSpec() | specs.DictSpec():
-            return packed_layout(space, _product_layout(space))
-        case specs.SequenceSpec():
-            return _sequence_layout(space, spec)
-        case specs.OneOfSpec():
-            return _one_of_layout(space)
-        case specs.GraphSpec():
-            return _graph_layout(space, *space._subspaces)
+def _choose_layout(view: View, setting: OutOfBounds) -> Layout:
+    match view:
+        case Numbers():
+            make = array_layout if view.python_type is None else number_layout
+            return make(view, admitter_under(view.space, setting))
+        case Characters():
+            return text_layout(view)
+        case Product():
+            return _product_layout(view, setting)
+        case Sum():
+            return _sum_layout(view, setting)
+        case Repeat() if not view.is_stacked:
+            return _sequence_layout(view, setting)
+        case Repeat():
+            return _with_rows_checked(view.space, _stacked_layout(view, setting))
+        case Network():
+            return _with_rows_checked(view.space, _graph_layout(view, setting))
         case _:
-            assert_never(spec)
+            assert_never(view)
 
 
-def _product_layout(space: Any) -> Layout:
-    parts = [layout_of(child) for child in space._subspaces]
+def _converted(inner: Layout, down: Callable[[Any], Any], up: Callable[[Any], Any]) -> Layout:
+    write_inner, read_inner = inner.write, inner.read
+
+    def read(data: Buffer, at: int) -> tuple[Any, int]:
+        x, at = read_inner(data, at)
+        return up(x), at
+
+    return inner._replace(write=lambda x, pieces: write_inner(down(x), pieces), read=read)
+
+
+def _with_rows_checked(space: Space[Any], layout: Layout) -> Layout:
+    """A batch holds built-in rows, and in a partial space one of them may stand for no member."""
+    crossing = crossing_of(space)
+    return _converted(layout, crossing.lower, crossing.lift) if crossing.is_partial else layout
+
+
+def _product_layout(view: Product, setting: OutOfBounds) -> Layout:
+    parts = [layout_of(part, setting) for part in view.parts]
     writes, reads = [part.write for part in parts], [part.read for part in parts]
-    split, join, steps = space._split, space._join, space._steps
+    split, join = view.split, view.join
 
     def write(x: Any, pieces: list[Any]) -> None:
         for write_part, item in zip(writes, split(x)):  # noqa: B905  # `split` checks the length.
@@ -77,7 +119,7 @@ def _product_layout(space: Any) -> Layout:
                 item, at = read_part(data, at)
                 items.append(item)
         except FehuError as error:
-            error.under(steps[len(items)])
+            error.under(view.steps[len(items)])
             raise
         return join(items), at
 
@@ -88,101 +130,142 @@ def _product_layout(space: Any) -> Layout:
     return Layout(write, read, fewest, most, sum(leaves) if all(leaves) else 0)
 
 
-def _one_of_layout(space: Any) -> Layout:
-    branches = [layout_of(child) for child in space._subspaces]
+def _sum_layout(view: Sum, setting: OutOfBounds) -> Layout:
+    branches = [layout_of(branch, setting) for branch in view.branches]
+    tag = _FLAG if view.is_optional else COUNT
+    tags = [tag.pack(index) for index in range(len(branches))]
+    writes, reads = [each.write for each in branches], [each.read for each in branches]
+    choose, wrap, unpack_tag, tag_size = view.choose, view.wrap, tag.unpack_from, tag.size
 
     def write(x: Any, pieces: list[Any]) -> None:
-        index, item = space._branch(x, MEMBER)
-        pieces.append(COUNT.pack(index))
-        branches[index].write(item, pieces)
+        index, item = choose(x, MEMBER)
+        pieces.append(tags[index])
+        writes[index](item, pieces)
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
-        index, at = read_count(data, at)
-        if index >= len(branches):
-            space._branch((index, None), MEMBER)  # It raises, in the space's own words.
+        if (end := at + tag_size) > len(data):
+            raise cut_short(data, end)
+        [index] = unpack_tag(data, at)
+        if index >= len(reads):
+            reason = f"no such branch: {index} is above the upper bound {len(reads) - 1}"
+            raise ElementError(reason, () if view.is_optional or view.labels else (0,))
         try:
-            item, at = branches[index].read(data, at)
+            item, end = reads[index](data, end)
         except FehuError as error:
-            error.under(1)
+            error.under(*view.paths[index])
             raise
-        return (index, item), at
+        return wrap(index, item), end
 
     sizes = [branch.most for branch in branches if branch.most is not None]
-    most = COUNT.size + max(sizes) if len(sizes) == len(branches) else None
-    return Layout(write, read, COUNT.size + min(branch.fewest for branch in branches), most)
+    most = tag_size + max(sizes) if len(sizes) == len(branches) else None
+    return Layout(write, read, tag_size + min(branch.fewest for branch in branches), most)
 
 
-def _sequence_layout(space: Any, spec: specs.SequenceSpec) -> Layout:
-    base, require_length, length_of = space.base, space._lengths.require, space._length_of
-    item, is_integers = layout_of(base), isinstance(spec.base, specs.DiscreteSpec)
+def _sequence_layout(view: Repeat, setting: OutOfBounds) -> Layout:
+    require_length, length_of, element = view.require_length, view.length_of, view.element
+    item, row = layout_of(view.item, setting), view_of(view.item)
+    integers = row if isinstance(row, Numbers) and row.python_type is int else None
+    integers = None if row.conversion else integers
     longest_packed = item.number_leaves and _MOST_PACKED_LEAVES // item.number_leaves
 
     @functools.cache
     def as_tuple(n: int) -> Layout:
-        return layout_of(Tuple([base] * n))
+        return layout_of(Tuple([view.item] * n), setting)
 
     def write(x: Any, pieces: list[Any]) -> None:
         x = plain_items(x) if isinstance(x, (tuple, list)) else x
         require_length(n := length_of(x))
         pieces.append(_row_count_piece(item, n))
-        if spec.stack:
-            _batch_layout(base, n).write(x, pieces)
-        elif is_integers and (piece := write_integers(base, base.dtype, x)):
+        if integers and (piece := write_integers(integers, x)):
             pieces.append(piece)
         elif n <= longest_packed:
             as_tuple(n).write(x, pieces)
         else:
-            for row in x:
-                item.write(row, pieces)
+            for each in x:
+                item.write(each, pieces)
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
         n, at = _read_row_count(item, data, at)
         require_length(n)
-        if spec.stack:
-            return _batch_layout(base, n).read(data, at)
-        if is_integers and (items := read_integers(base, base.dtype, data, at, n)):
-            return items, at + n * item.fewest
-        if n <= longest_packed:
-            return as_tuple(n).read(data, at)
-        return read_each(item.read, data, at, n)
+        if integers and (items := read_integers(integers, data, at, n)):
+            at += n * item.fewest
+        elif n <= longest_packed:
+            items, at = as_tuple(n).read(data, at)
+        else:
+            items, at = read_each(item.read, data, at, n)
+        return element(items or ()), at
 
-    most = None
-    if spec.max_length is not None and item.most is not None:
-        most = COUNT.size + spec.max_length * (item.most or 1)
-    return Layout(write, read, COUNT.size + spec.min_length * (item.fewest or 1), most)
+    return Layout(write, read, *_repeat_sizes(view, item))
 
 
-def _graph_layout(space: Any, nodes: Space[Any], edges: Space[Any] | None = None) -> Layout:
-    def write_batch(rows: Space[Any], batch: Any, pieces: list[Any]) -> int:
-        n = rows._batch_length(batch)
-        pieces.append(_row_count_piece(layout_of(rows), n))
-        _batch_layout(rows, n).write(batch, pieces)
+def _repeat_sizes(view: Repeat, item: Layout) -> tuple[int, int | None]:
+    fewest = COUNT.size + view.min_length * (item.fewest or 1)
+    if view.max_length is None or item.most is None:
+        return fewest, None
+    return fewest, COUNT.size + view.max_length * (item.most or 1)
+
+
+class _Batches:
+    """Writes and reads a row count and a batch, which is an element of the batched space."""
+
+    def __init__(self, rows: Space[Any], setting: OutOfBounds) -> None:
+        self._rows, self.row = rows, layout_of(rows, setting)
+        self._layout_for = functools.lru_cache(16)(lambda n: layout_of(batched(rows, n), setting))
+
+    def write(self, batch: Any, pieces: list[Any]) -> int:
+        """Write a batch, and return its length."""
+        n = batch_length(self._rows, batch)
+        pieces.append(_row_count_piece(self.row, n))
+        self._layout_for(n).write(batch, pieces)
         return n
+
+    def read(self, data: Buffer, at: int, n: int) -> tuple[Any, int]:
+        """Read a batch whose row count has been read."""
+        return self._layout_for(n).read(data, at)
+
+
+def _stacked_layout(view: Repeat, setting: OutOfBounds) -> Layout:
+    batches, require_length = _Batches(view.item, setting), view.require_length
+
+    def write(x: Any, pieces: list[Any]) -> None:
+        require_length(batches.write(x, pieces))
+
+    def read(data: Buffer, at: int) -> tuple[Any, int]:
+        n, at = _read_row_count(batches.row, data, at)
+        require_length(n)
+        return batches.read(data, at, n)
+
+    return Layout(write, read, *_repeat_sizes(view, batches.row))
+
+
+def _graph_layout(view: Network, setting: OutOfBounds) -> Layout:
+    nodes = _Batches(view.nodes, setting)
+    edges = None if view.edges is None else _Batches(view.edges, setting)
+    admit = admitter_under(view.space, setting)
 
     def write(x: Any, pieces: list[Any]) -> None:
         if type(x) is not GraphInstance or edges is None or x.edges is None:
-            x = space._admit(x, MEMBER)  # Any other graph is checked as its parts are written.
-        node_count = write_batch(nodes, x.nodes, pieces)
+            x = admit(x, MEMBER)  # Any other graph is checked as its parts are written.
+        node_count = nodes.write(x.nodes, pieces)
         if edges is None or x.edges is None:
             pieces.append(COUNT.pack(0))
         else:
-            n = write_batch(edges, x.edges, pieces)
-            links = admit_links(x.edge_links, node_count, n, MEMBER)
+            links = admit_links(x.edge_links, node_count, edges.write(x.edges, pieces), MEMBER)
             pieces.append(links.astype(_SENT_LINK, copy=False).tobytes())
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
         step = "nodes"
         try:
-            node_count, at = _read_row_count(layout_of(nodes), data, at)
-            node_batch, at = _batch_layout(nodes, node_count).read(data, at)
+            node_count, at = _read_row_count(nodes.row, data, at)
+            node_batch, at = nodes.read(data, at, node_count)
             step = "edges"
             n, end = read_count(data, at)
             if not n:
                 return GraphInstance(node_batch, None, None), end
             if edges is None:
                 raise ElementError(f"the Graph has no edge_space, but the edge count is {n}")
-            n, at = _read_row_count(layout_of(edges), data, at)
-            edge_batch, at = _batch_layout(edges, n).read(data, at)
+            n, at = _read_row_count(edges.row, data, at)
+            edge_batch, at = edges.read(data, at, n)
             step = "edge_links"
             links = array_reader(DTYPES["int32"], (n, 2))(data, at)
             admit_links(links, node_count, n, MEMBER)
@@ -192,11 +275,6 @@ def _graph_layout(space: Any, nodes: Space[Any], edges: Space[Any] | None = None
         return GraphInstance(node_batch, edge_batch, links), at + links.nbytes
 
     return Layout(write, read, 2 * COUNT.size, None)
-
-
-def _batch_layout(space: Space[Any], n: int) -> Layout:
-    """Lay out a batch as what it is: an element of the batched space."""
-    return layout_of(space._batched(n))
 
 
 def _row_count_piece(row: Layout, n: int) -> bytes:

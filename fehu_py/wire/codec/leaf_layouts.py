@@ -9,22 +9,35 @@ import numpy as np
 
 from fehu_py._core.errors import ElementError, describe, located
 from fehu_py._core.numbers import MEMBER, Array, DType, Shape, first_index
-from fehu_py.spaces.base import Space
+from fehu_py.structure import Characters, Numbers
+from fehu_py.wire.checking import Admit
 
 Buffer: TypeAlias = bytes | bytearray | memoryview
 # Appends the pieces of an element to a list, for one `join` at the end.
 Write: TypeAlias = Callable[[Any, list[Any]], None]
 # Takes a message and a position, and returns the element there and the position after it.
 Read: TypeAlias = Callable[[Buffer, int], tuple[Any, int]]
+# Returns the bytes of an element of a fixed size. It checks all but their bounds.
+Gather: TypeAlias = Callable[[Any], bytes]
+# Inverts that. The element's arrays are views of the bytes.
+Build: TypeAlias = Callable[[bytearray], Any]
 
 # Every length, count and branch index.
 COUNT: Final = struct.Struct("<Q")
 
 # Up to here `tobytes` costs less than handing `join` the array's own memory.
 _SMALL_BYTES = 4096
-_STRUCT_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
 _ndarray = np.ndarray
+
+
+class Packed(NamedTuple):
+    """The three steps of a packed layout."""
+
+    gather: Gather
+    is_member: Callable[[Buffer], bool]
+    build: Build
 
 
 class Layout(NamedTuple):
@@ -38,8 +51,9 @@ class Layout(NamedTuple):
     # The range of an element's size in bytes. The two are equal for a fixed layout.
     fewest: int
     most: int | None
-    # If an element is nothing but Discretes and arrays at fixed offsets, how many. Otherwise 0.
+    # If an element is nothing but numbers and arrays at fixed offsets, how many. Otherwise 0.
     number_leaves: int = 0
+    packed: Packed | None = None
 
 
 def as_buffer(data: Any) -> Buffer:
@@ -96,10 +110,10 @@ def array_reader(dtype: DType, shape: Shape) -> Callable[[Buffer, int], Array]:
     return read
 
 
-def array_layout(space: Space[Any], dtype: DType, shape: Shape) -> Layout:
+def array_layout(view: Numbers, admit: Admit) -> Layout:
     """Lay out an array as its items alone."""
-    admit, size = space._admit, math.prod(shape) * dtype.itemsize
-    read_numbers, sent = array_reader(dtype, shape), sent_dtype(dtype)
+    size = math.prod(view.shape) * view.dtype.itemsize
+    read_numbers, sent = array_reader(view.dtype, view.shape), sent_dtype(view.dtype)
 
     def write(x: Any, pieces: list[Any]) -> None:
         array = admit(x, MEMBER).astype(sent, "C", copy=False)
@@ -111,50 +125,43 @@ def array_layout(space: Space[Any], dtype: DType, shape: Shape) -> Layout:
     return Layout(write, read, size, size, 1)
 
 
-def integer_form(dtype: DType) -> struct.Struct:
-    """Return the packer of one little-endian integer."""
-    return struct.Struct("<" + _struct_code(dtype))
-
-
-def _struct_code(dtype: DType) -> str:
-    code = _STRUCT_CODES[dtype.itemsize]
+def struct_code(dtype: DType) -> str:
+    """Return the letter by which `struct` knows a dtype, at its standard size."""
+    if dtype.kind in "bf":
+        return dtype.char
+    code = _INTEGER_CODES[dtype.itemsize]
     return code.upper() if dtype.kind == "u" else code
 
 
-def integer_layout(space: Space[int], dtype: DType) -> Layout:
-    """Lay out a Discrete as one integer of its dtype."""
-    form = integer_form(dtype)
-    admit, pack, unpack_from, size = space._admit, form.pack, form.unpack_from, form.size
+def number_layout(view: Numbers, admit: Admit) -> Layout:
+    """Lay out a Python number as one item of its dtype."""
+    form, read_array = struct.Struct("<" + struct_code(view.dtype)), array_reader(view.dtype, ())
 
     def write(x: Any, pieces: list[Any]) -> None:
-        pieces.append(pack(admit(x, MEMBER)))
+        pieces.append(form.pack(admit(x, MEMBER)))
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
-        if (end := at + size) > len(data):
-            raise cut_short(data, end)
-        return admit(unpack_from(data, at)[0], MEMBER), end
+        return admit(read_array(data, at).item(), MEMBER), at + form.size
 
-    return Layout(write, read, size, size, 1)
+    return Layout(write, read, form.size, form.size, 1)
 
 
-def write_integers(space: Space[int], dtype: DType, items: Sequence[Any]) -> bytes | None:
-    """Write the items of a Sequence of a Discrete in one go, if they are plainly members."""
-    if set(map(type, items)) == {int} and min(items) in space and max(items) in space:
-        return struct.pack(f"<{len(items)}{_struct_code(dtype)}", *items)
+def write_integers(view: Numbers, items: Sequence[Any]) -> bytes | None:
+    """Write the items of a Sequence of integers in one go, if they are plainly members."""
+    if set(map(type, items)) == {int} and min(items) in view.space and max(items) in view.space:
+        return struct.pack(f"<{len(items)}{struct_code(view.dtype)}", *items)
     return None
 
 
-def read_integers(
-    space: Space[int], dtype: DType, data: Buffer, at: int, n: int
-) -> tuple[int, ...] | None:
+def read_integers(view: Numbers, data: Buffer, at: int, n: int) -> tuple[int, ...] | None:
     """Invert `write_integers`, in a message that has room for `n` of them."""
-    items = struct.unpack_from(f"<{n}{_struct_code(dtype)}", data, at)
-    return items if items and min(items) in space and max(items) in space else None
+    items = struct.unpack_from(f"<{n}{struct_code(view.dtype)}", data, at)
+    return items if items and min(items) in view.space and max(items) in view.space else None
 
 
-def text_layout(space: Space[str], min_length: int, max_length: int, charset: str) -> Layout:
+def text_layout(view: Characters) -> Layout:
     """Lay out a string as the number of its UTF-8 bytes, and those bytes."""
-    admit = space._admit
+    admit = view.admit
 
     def write(x: Any, pieces: list[Any]) -> None:
         encoded = admit(x, MEMBER).encode()
@@ -170,5 +177,6 @@ def text_layout(space: Space[str], min_length: int, max_length: int, charset: st
             raise ElementError(f"the text is not UTF-8, at its byte {error.start}") from None
         return admit(text, MEMBER), end
 
-    widest = len(max(charset).encode())
-    return Layout(write, read, COUNT.size + min_length, COUNT.size + max_length * widest)
+    widest = 4 if view.charset is None else len(max(view.charset).encode())
+    most = None if view.max_length is None else COUNT.size + view.max_length * widest
+    return Layout(write, read, COUNT.size + view.min_length, most)

@@ -6,6 +6,7 @@ it exactly when those bits reach a limit. So a dozen integer operations check an
 """
 
 import functools
+import sys
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
@@ -14,7 +15,15 @@ from fehu_py._core.numbers import Array
 # One lane of each of five constants: the top bit, and two addends for each of its two states.
 Lane: TypeAlias = tuple[bytes, ...]
 
+# Past this average, a leaf's own check costs less than its share of the packed one.
+_MOST_BYTES_A_LEAF = 160
+
 _from_bytes = int.from_bytes
+
+
+def is_worth_packing(size: int, leaves: int) -> bool:
+    """Return whether to check so many bytes at once, in place of each of their leaves."""
+    return sys.byteorder == "little" and 0 < size <= _MOST_BYTES_A_LEAF * leaves
 
 
 def lanes_of(low: Array, high: Array) -> list[Lane]:
@@ -48,13 +57,13 @@ def _lane(kind: str, size: int, low: int, high: int) -> Lane:
     return tuple(constant.to_bytes(size, "little") for constant in constants)
 
 
-def packed_bounds_test(lanes: Iterable[Lane]) -> Callable[[bytes | bytearray], bool]:
+def packed_bounds_test(lanes: Iterable[Lane]) -> Callable[[bytes | bytearray | memoryview], bool]:
     """Return the test of whether every lane of some bytes is within its bounds. NaN is not."""
     columns = (_from_bytes(b"".join(column), "little") for column in zip(*lanes, strict=True))
     tops, from_clear, to_clear, from_set, to_set = columns
     other_bits = ((1 << tops.bit_length()) - 1) ^ tops
 
-    def test(data: bytes | bytearray) -> bool:
+    def test(data: bytes | bytearray | memoryview) -> bool:
         bits = _from_bytes(data, "little")
         rest = bits & other_bits
         if_clear = (rest + from_clear) & (to_clear - rest)
