@@ -15,7 +15,8 @@ from fehu_py.wire.documents.api import (
     value_from_json,
 )
 from fehu_py.wire.documents.writing import EnvSpecs
-from fehu_py.wire.plain import from_plain, to_plain
+from fehu_py.wire.plain.api import from_plain, to_plain
+from fehu_py.wire.plain.schema import json_schema, tool_schemas
 
 __all__ = [
     "Codec",
@@ -23,11 +24,16 @@ __all__ = [
     "configure",
     "env_specs_from_json",
     "from_plain",
+    "json_schema",
     "spec_from_bytes",
     "spec_from_json",
     "to_bytes",
     "to_json",
     "to_plain",
+    "tool_schemas",
     "value_from_bytes",
     "value_from_json",
 ]
+
+# Pickles then name this package, which stays true when a file moves.
+Codec.__module__ = EnvSpecs.__module__ = __name__

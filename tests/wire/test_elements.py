@@ -1,7 +1,10 @@
 """What `Codec` and the plain form refuse, and what they promise about memory and size."""
 
+import dataclasses
 import enum
+import pickle
 import struct
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,13 +13,15 @@ from hypothesis import given
 import fehu_py as fh
 from fehu_py import value, wire
 from fehu_py.testing.strategies import specs
+from fehu_py.wire.version import version_of
 from tests.sample_spaces import SPACES, Move, Order, every_space, same_element
 
 NOTHING = fh.Box(0, 1, (0,))
+LINKS = np.int32([[0, 0]])
 
 
 def message(space, layout, *fields):
-    header = b"\1" + bytes.fromhex(fh.fingerprint(space.spec))[:7]
+    header = bytes([version_of(space.spec)]) + bytes.fromhex(fh.fingerprint(space.spec))[:7]
     return header + struct.pack("<" + layout, *fields)
 
 
@@ -69,6 +74,13 @@ def test_typed_non_members_are_not_written(name, x):
         (fh.Box(0, 1, (2,), bool), "BB", [1, 2], "[1]: a bool is the byte 0 or 1, got 2"),
         (fh.Sequence(fh.Box(0, 1, (), bool), stack=True), "QB", [1, 255], "[0]: a bool is the"),
         (fh.MultiBinary(2), "BB", [2, 0], "[0]: 2 is above the upper bound 1"),
+        (fh.Bool(), "B", [2], "a bool is the byte 0 or 1, got 2"),
+        (fh.Float(), "d", [np.nan], "NaN is never a member"),
+        (fh.Dict(a=fh.Bool(), b=fh.Int(0, 3)), "?q", [True, 4], "b: 4 is above"),
+        (fh.Optional(fh.Bool()), "BB", [2, 0], "no such branch"),
+        (fh.Union(fh.Int(0, 1), fh.Text()), "Qq", [0, 2], "int: 2 is above"),
+        (fh.Text(None, charset=None), "Q3s", [3, b"\xed\xa0\x80"], "the text is not UTF-8"),
+        (fh.Tuple(SPACES["derived_partial"]), "q", [3], "[0]: Even refused it"),
         (fh.Text(), "Q1s", [1, b"\xff"], "the text is not UTF-8"),
         (fh.Text(), "Q1s", [1, b"!"], "[0]: the character '!' is not in the charset"),
         (fh.Text(), "Q", [2**64 - 1], "the message is cut short"),
@@ -159,6 +171,17 @@ def test_any_buffer_is_read_as_its_bytes():
 def test_a_true_of_any_byte_is_written_as_one():
     odd = np.array([0, 7], np.uint8).view(bool)
     assert wire.Codec(fh.Box(0, 1, (2,), bool)).encode(odd)[8:] == b"\0\1"
+    assert fh.Box(0, 1, (2,), bool).pack(odd) == value.BoolArray([False, True])
+    assert fh.BoxSpec(0, odd, dtype=bool) == fh.BoxSpec(0, [0, 1], dtype=bool)
+    assert wire.to_plain(fh.Box([0, 1], 1, dtype=bool), odd) == [False, True]
+
+
+@pytest.mark.parametrize("x", [(1, 1, 1), (True, 1.0, True), (1, True, True), (1, 1e39, True)])
+def test_a_record_of_numbers_is_as_strict_as_its_parts(x):
+    space = fh.Tuple(fh.Int(), fh.Float(dtype=np.float32), fh.Bool())
+    with pytest.raises(fh.ElementError) as caught:
+        wire.Codec(space).encode(x)
+    assert fh.Err.of(caught.value) == space.check(x)
 
 
 @pytest.mark.parametrize(
@@ -181,50 +204,97 @@ def test_max_size_is_none_only_without_a_bound(space):
     assert (wire.Codec(space).max_size is None) == (not space.is_np_flattenable)
 
 
-def test_the_plain_form_of_each_kind():
-    open_box = fh.Box(-np.inf, np.inf, ())
-    space = fh.Dict(
-        move=fh.Choice(Move),
-        word=fh.Text(),
-        either=fh.OneOf(fh.Text(), open_box),
-        rows=fh.Sequence(fh.Tuple(open_box, fh.Text()), stack=True),
-        graph=fh.Graph(open_box, fh.MultiBinary(1)),
-    )
-    x = {
-        "move": Move.JUMP,
-        "word": "inf",
-        "either": (1, -np.inf),
-        "rows": ([np.inf, 0.5], ["inf", ""]),
-        "graph": ([np.inf], [[1]], [[0, 0]]),
-    }
-    plain = {
-        "move": 2,
-        "word": "inf",
-        "either": [1, "-inf"],
-        "rows": [["inf", 0.5], ["inf", ""]],
-        "graph": {"nodes": ["inf"], "edges": [[1]], "edge_links": [[0, 0]]},
-    }
-    assert wire.to_plain(space, x) == plain
-    assert same_element(wire.from_plain(space, plain).unwrap(), space.check(x).unwrap())
+def labelled(*labels, inner=None):
+    """Return a space with a OneOf deep inside, and another inside that."""
+    branches = [fh.Discrete(2), fh.OneOf([fh.Choice(Move), fh.Tuple()], labels=inner)]
+    either = fh.OneOf(branches, labels=labels or None)
+    return fh.Dict(calls=fh.Sequence(either), graph=fh.Graph(fh.Tuple(either)))
 
 
+def test_labelled_branches_read_the_messages_of_their_unlabelled_twin_alone():
+    plain, named = labelled(), labelled("a", "b", inner=["c", "d"])
+    x = plain.sample(rng=np.random.default_rng(0))
+    assert same_element(wire.Codec(named).decode(wire.Codec(plain).encode(x)).unwrap(), x)
+    data = wire.Codec(named).encode(x)
+    for other in (
+        plain,
+        labelled("b", "a", inner=["c", "d"]),
+        labelled("a", "b", inner=["d", "c"]),
+    ):
+        assert "from another space" in wire.Codec(other).decode(data).reason
+
+
+@dataclasses.dataclass
+class Probe:
+    at: np.ndarray
+    level: float
+    count: int
+
+
+def loose_parts(level):
+    """Return a space with bounds in every sort of place, and an element that holds `level`."""
+    box, at = fh.Box(0, 1, (2,)), np.float32([0, level])
+    probe = fh.record(Probe, at=box, level=fh.Float(0, 1), count=fh.Int(0, 1))
+    pairs = [
+        (probe, Probe(at, float(level), level)),
+        (fh.Tuple(fh.Float(0, 1, np.float32), fh.Int(0, 1)), (float(level), level)),
+        (fh.Box(0, 1, (500,)), np.full(500, level, np.float32)),
+        (fh.Sequence(fh.Int(0, 1)), (0, level)),
+        (fh.Sequence(fh.Optional(box), stack=True), (None, at)),
+        (fh.Graph(box, fh.Int(0, 1)), fh.GraphInstance(at[None], np.array([level]), LINKS)),
+    ]
+    return [*pairs, (fh.Tuple([space for space, _ in pairs]), tuple(x for _, x in pairs))]
+
+
+def codec_calls(space, setting):
+    codec = pickle.loads(pickle.dumps(wire.Codec(space, out_of_bounds=setting)))
+    return codec.encode, codec.decode
+
+
+def plain_calls(space, setting):
+    return [
+        partial(call, space, out_of_bounds=setting) for call in (wire.to_plain, wire.from_plain)
+    ]
+
+
+every_route = pytest.mark.parametrize("calls", [codec_calls, plain_calls])
+
+
+@every_route
+@pytest.mark.parametrize("case", range(7))
+def test_a_number_past_a_bound_under_each_setting(calls, case):
+    (space, past), (_, on_bound) = loose_parts(5)[case], loose_parts(1)[case]
+    strict, warn, clip = (calls(space, setting) for setting in ("raise", "warn", "clip"))
+    data = warn[0](past)
+    assert same_element(warn[1](data).unwrap(), past)
+    assert same_element(clip[1](data).unwrap(), on_bound)
+    assert clip[0](past) == strict[0](on_bound)
+    assert "above the upper bound" in strict[1](data).reason
+    with pytest.raises(fh.ElementError, match="above the upper bound"):
+        strict[0](past)
+
+
+@every_route
+@pytest.mark.parametrize("setting", ["warn", "clip"])
 @pytest.mark.parametrize(
-    ("space", "data", "reason"),
+    ("part", "reason"),
     [
-        (fh.Discrete(5), 3.9, "expected an integer, got 3.9"),
-        (fh.Discrete(5), "3", "expected one number, got '3'"),
-        (fh.Box(0, 1, (2,)), [0, "0.5"], "[1]: expected one number, got '0.5'"),
-        (fh.Box(0, 1, (2,)), [0, "inf"], "[1]: inf is above the upper bound 1.0"),
-        (fh.Box(0, np.inf, (1,)), [1e300], "[0]: 1e+300 does not fit float32"),
-        (fh.Box(0, np.inf, (1,), np.int8), ["inf"], "[0]: expected one number"),
-        (fh.Dict(a=fh.Discrete(2)), {"a": 0, "b": 0}, "unexpected key 'b'"),
-        (fh.OneOf(fh.Discrete(2)), [1, 0], "[0]: no such branch"),
-        (fh.Tuple(fh.Graph(fh.Discrete(2))), [{"nodes": []}], "[0]: expected a dict with the keys"),
-        (SPACES["derived_partial"], 3, "Even refused it"),
+        ({"kind": 2}, "kind: 2 is above"),
+        ({"at": np.float32([np.nan])}, r"at\[0\]: NaN"),
+        ({"at": np.float64([0])}, "at: expected float32"),
+        ({"at": np.float32([0, 0])}, "at: expected an array with shape"),
     ],
 )
-def test_bad_plain_data_is_refused(space, data, reason):
-    assert str(wire.from_plain(space, data)).startswith(reason)
+def test_no_setting_relaxes_anything_but_bounds(calls, setting, part, reason):
+    write, _ = calls(fh.Dict(level=fh.Float(0, 1), at=fh.Box(0, 1), kind=fh.Discrete(2)), setting)
+    with pytest.raises(fh.ElementError, match=reason):
+        write({"level": 7.0, "at": np.float32([0]), "kind": 0} | part)
+
+
+@every_route
+def test_an_unknown_setting_is_refused(calls):
+    with pytest.raises(fh.ArgumentError, match="out_of_bounds must be"):
+        calls(fh.Discrete(2), "ignore")[0](0)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,9 @@ def test_a_reader_written_from_the_page_agrees(data):
     x = data.draw(elements(space))
     for node in (json.loads(wire.to_json(spec)), msgspec.msgpack.decode(wire.to_bytes(spec))):
         assert page_reader.digest(node)[:16].hex() == fh.fingerprint(spec)
-        assert page_reader.decode(node, wire.Codec(space).encode(x)) == wire.to_plain(space, x)
+        assert page_reader.decode(node, wire.Codec(space).encode(x)) == wire.to_plain(
+            space, x, indices=True
+        )
 
 
 @every("specs")
@@ -42,8 +44,8 @@ def test_golden_specs_and_elements(entry):
     assert fh.fingerprint(spec) == entry["fingerprint"]
     space, message = fh.from_spec(spec), bytes.fromhex(entry["message"])
     codec = wire.Codec(space)
-    assert codec.encode(wire.from_plain(space, entry["plain"]).unwrap()) == message
-    assert wire.to_plain(space, codec.decode(message).unwrap()) == entry["plain"]
+    assert codec.encode(wire.from_plain(space, entry["plain"], indices=True).unwrap()) == message
+    assert wire.to_plain(space, codec.decode(message).unwrap(), indices=True) == entry["plain"]
     assert page_reader.decode(entry["json"], message) == entry["plain"]
 
 

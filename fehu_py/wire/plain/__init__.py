@@ -1,0 +1,1 @@
+"""Elements as untagged numbers, strings, lists and dicts, and the JSON Schema of that form."""

@@ -1,0 +1,125 @@
+"""Errors about plain data, in JSON's words, so that a person or a model can correct the call."""
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, assert_never
+
+from fehu_py._core.errors import ElementError, describe
+from fehu_py._core.frozen_arrays import core_of
+from fehu_py._core.numbers import INT_RANGES, Shape
+from fehu_py.spaces.base import Space
+from fehu_py.structure import Characters, Network, Numbers, Product, Repeat, Sum, view_of
+from fehu_py.wire.documents.strict import nearest
+
+_MOST_NAMES = 50
+_MOST_FAULTS = 3
+_BY_INDEX = "to read data that holds indices, pass indices=True"
+
+
+def expected(words: str, data: object, advice: str = "") -> ElementError:
+    """Say what should stand in the place of `data`."""
+    return ElementError(f"expected {words}, got {_found(data)}{advice and '; '}{advice}")
+
+
+def wrong_label(data: object, labels: Collection[str]) -> ElementError:
+    """List the right labels, after a wrong one or an index."""
+    if isinstance(data, str):
+        guess = _guess(data, labels)
+        return ElementError(
+            f"unknown label {describe(data)}{guess}; the labels are {_list(labels)}"
+        )
+    advice = _BY_INDEX if type(data) is int else ""
+    if isinstance(data, int | float) and describe(data) in labels:
+        advice = f"write the string {describe(data)!r}{advice and ', or '}{advice}"
+    return expected(f"one of the labels {_list(labels)}", data, advice)
+
+
+def wrong_branch(view: Sum, data: object) -> ElementError:
+    """Say why `data` is not one label with its element."""
+    if isinstance(data, dict) and len(data) == 1 and isinstance(label := next(iter(data)), str):
+        return wrong_label(label, view.labels or ())
+    is_pair = isinstance(data, list | tuple) and len(data) == 2 and type(data[0]) is int
+    return expected(wanted(view.space, indices=False), data, _BY_INDEX if is_pair else "")
+
+
+def wrong_keys(
+    data: Mapping[Any, object], wants: Mapping[str, str], missing: Iterable[str]
+) -> ElementError:
+    """Name the keys that are absent, with what they should hold, and those that are unknown."""
+    absent = [key for key in wants if key not in data]
+    unknown = (
+        f"unexpected key {describe(key)}{_guess(key, absent)}" for key in data if key not in wants
+    )
+    lacking = (f"missing key {describe(key)} ({wants[key]})" for key in missing)
+    faults = [*itertools.islice(lacking, _MOST_FAULTS), *itertools.islice(unknown, _MOST_FAULTS)]
+    keys = f"the keys are {_list(wants)}" if wants else "there are no keys"
+    return ElementError(f"{', '.join(faults)}; {keys}")
+
+
+def wanted(space: Space[Any], *, indices: bool) -> str:
+    """Describe the outermost level of a space's plain data."""
+    match view := view_of(space):
+        case Numbers() if view.labels and not indices:
+            return f"one of the labels {_list(view.labels)}"
+        case Numbers():
+            return number_wanted(view, view.shape)
+        case Characters():
+            return "a string" + _count(view.min_length, view.max_length, "characters")
+        case Product() if view.is_keyed:
+            return f"an object with the keys {_list(view.steps)}" if view.steps else "{}"
+        case Product():
+            return f"a list of length {len(view.parts)}"
+        case Sum() if view.is_optional:
+            return f"null or {wanted(view.branches[1], indices=indices)}"
+        case Sum() if view.labels and not indices:
+            return f"an object with one key, which is one of {_list(view.labels)}"
+        case Sum():
+            return "a list of a branch's index and its element"
+        case Repeat() if view.is_stacked:
+            return "a batch, with a list for each leaf"
+        case Repeat():
+            return "a list" + _count(view.min_length, view.max_length, "items")
+        case Network():
+            return "an object with the keys 'nodes', 'edges', 'edge_links'"
+        case _:
+            assert_never(view)
+
+
+def number_wanted(view: Numbers, shape: Shape) -> str:
+    """Describe one number of a leaf, or nested lists of them. Bounds that vary are left out."""
+    kind = view.dtype.kind
+    words = "true or false" if kind == "b" else "a number" if kind == "f" else "an integer"
+    lows, highs = core_of(view.low), core_of(view.high)
+    if kind != "b" and lows.size == highs.size == 1:
+        low, high = lows.flat[0], highs.flat[0]
+        limits = INT_RANGES.get(view.dtype, (-float("inf"), float("inf")))
+        if (low, high) != limits or view.dtype.itemsize < 2:
+            words += f" from {describe(low)} to {describe(high)}"
+    if not shape:
+        return words
+    lists = f"a list of length {shape[0]}" if len(shape) == 1 else f"lists of the shape {shape}"
+    return f"{lists}, each item {words}"
+
+
+def _count(least: int, most: int | None, noun: str) -> str:
+    if most is None:
+        return f" of at least {least} {noun}" if least else ""
+    return f" of {least} to {most} {noun}"
+
+
+def _guess(name: object, names: Iterable[str]) -> str:
+    meant = nearest(name, itertools.islice(names, 1000))
+    return "" if meant is None else f" (did you mean {describe(meant)}?)"
+
+
+def _list(names: Collection[object], most: int = _MOST_NAMES) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(describe, itertools.islice(names, most))) + rest
+
+
+def _found(data: object) -> str:
+    if data is None or type(data) is bool:
+        return {None: "null", True: "true", False: "false"}[data]
+    if type(data) is dict:
+        return f"an object with the keys {_list(data, _MOST_FAULTS)}" if data else "{}"
+    return f"the string {describe(data)}" if isinstance(data, str) else describe(data)

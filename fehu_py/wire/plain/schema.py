@@ -1,0 +1,217 @@
+"""`json_schema` and `tool_schemas`: the plain form of a space, in JSON Schema's draft 2020-12."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, assert_never
+
+import numpy as np
+
+from fehu_py._core.errors import FehuError, UnsupportedSpaceError
+from fehu_py._core.frozen_arrays import core_of
+from fehu_py._core.numbers import COPY, LARGEST_FLOATS, Array, DType, Shape
+from fehu_py.spaces.base import Space
+from fehu_py.structure import (
+    Characters,
+    Network,
+    Numbers,
+    Product,
+    Repeat,
+    Sum,
+    admit,
+    crossing_of,
+    space_argument,
+    view_of,
+)
+from fehu_py.wire.plain.api import to_plain
+from fehu_py.wire.plain.forms import LINK
+
+Schema: TypeAlias = dict[str, Any]
+
+
+def json_schema(space: Space[Any]) -> Schema:
+    """Describe the data that `from_plain` takes, with its records' docstrings and defaults.
+
+    Args:
+        space: The space to describe.
+
+    >>> from fehu_py import Choice
+    >>> json_schema(Choice(["low", "high"]))["enum"]
+    ['low', 'high']
+    """
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | _schema(space_argument("space", space))
+
+
+def tool_schemas(union: Space[Any]) -> list[Schema]:
+    """Describe each record of a Union as a tool, with a `name`, `description` and `inputSchema`.
+
+    A model's call of one is read by `from_plain(union, {name: arguments})`.
+
+    Args:
+        union: A Union, or a OneOf with labels, whose branches are records or Dicts.
+
+    >>> from fehu_py import Dict, Int, Union
+    >>> [tool] = tool_schemas(Union(wait=Dict(seconds=Int(1, 60))))
+    >>> tool["name"], tool["inputSchema"]["properties"]
+    ('wait', {'seconds': {'type': 'integer', 'minimum': 1, 'maximum': 60}})
+    """
+    view = view_of(space_argument("union", union))
+    if not isinstance(view, Sum) or view.labels is None:
+        raise UnsupportedSpaceError(
+            f"tools need names, so union must be a Union or a OneOf with labels, got {union!r}; "
+            "for one tool, pass Union(its_record)"
+        )
+    tools = []
+    for label, branch in zip(view.labels, view.branches, strict=True):
+        if not isinstance(fields := view_of(branch), Product) or not fields.is_keyed:
+            reason = f"a tool's arguments need names: make {branch!r} a field of a dataclass"
+            raise UnsupportedSpaceError(reason, (label,))
+        schema = _schema(branch)
+        description = schema.pop("description", "")
+        tools.append({"name": label, "description": description, "inputSchema": schema})
+    return tools
+
+
+def _schema(space: Space[Any]) -> Schema:
+    match view := view_of(space):
+        case Numbers() if view.labels:
+            return {"type": "string", "enum": list(view.labels)}
+        case Numbers():
+            return _numbers(core_of(view.low), core_of(view.high), view.shape)
+        case Characters():
+            return _text(view)
+        case Product():
+            return _with_notes(view, _product(view, list(map(_schema, view.parts))))
+        case Sum() if view.is_optional:
+            return {"anyOf": [_schema(view.branches[1]), {"type": "null"}]}
+        case Sum() if view.labels:
+            named = zip(view.labels, view.branches, strict=True)
+            return {"anyOf": [_object({label: _schema(branch)}) for label, branch in named]}
+        case Sum():
+            numbered = enumerate(view.branches)
+            return {"anyOf": [_tuple([{"const": i}, _schema(branch)]) for i, branch in numbered]}
+        case Repeat() if view.is_stacked:
+            return _batch(view.item, view.min_length, view.max_length)
+        case Repeat():
+            return _list(_schema(view.item), view.min_length, view.max_length)
+        case Network():
+            return _graph(view)
+        case _:
+            assert_never(view)
+
+
+def _object(properties: dict[str, Schema]) -> Schema:
+    keys = {"properties": properties, "required": list(properties)}
+    return {"type": "object", **keys, "additionalProperties": False}
+
+
+def _tuple(items: list[Schema]) -> Schema:
+    prefix = {"prefixItems": items} if items else {}
+    return {"type": "array", **prefix, "minItems": len(items), "maxItems": len(items)}
+
+
+def _list(item: Schema, least: int, most: int | None) -> Schema:
+    return {"type": "array", "items": item, **_lengths("Items", least, most)}
+
+
+def _lengths(noun: str, least: int, most: int | None) -> Schema:
+    limits = {f"min{noun}": least or None, f"max{noun}": most}
+    return {key: limit for key, limit in limits.items() if limit is not None}
+
+
+def _product(view: Product, parts: list[Schema]) -> Schema:
+    named = dict(zip(map(str, view.steps), parts, strict=True))
+    return _object(named) if view.is_keyed else _tuple(parts)
+
+
+def _with_notes(view: Product, schema: Schema) -> Schema:
+    if (notes := view.notes) is None:
+        return schema
+    for (key, field), part in zip(schema["properties"].items(), view.parts, strict=True):
+        if key in notes.field_docs:
+            field["description"] = notes.field_docs[key]
+        if key in notes.defaults and (default := _default(part, notes.defaults[key])) is not None:
+            field.update(default)
+            schema["required"].remove(key)
+    return {"title": notes.name, **({"description": notes.doc} if notes.doc else {}), **schema}
+
+
+def _default(space: Space[Any], make: Callable[[], Any]) -> Schema | None:
+    """Spell a default if it is always the same. None says that it is no member, so is no use."""
+    try:
+        first, second = (to_plain(space, admit(space, make(), COPY)) for _ in range(2))
+    except FehuError:
+        return None
+    return {"default": first} if first == second else {}
+
+
+def _batch(rows: Space[Any], least: int = 0, most: int | None = None) -> Schema:
+    builtin = crossing_of(rows).builtin
+    if isinstance(view := view_of(builtin), Product):
+        return _product(view, [_batch(part, least, most) for part in view.parts])
+    return _list(_schema(builtin), least, most)
+
+
+def _graph(view: Network) -> Schema:
+    sides = [({"type": "null"}, {"type": "null"})]
+    if view.edges is not None:
+        sides.append((_batch(view.edges), _batch(LINK)))
+    graphs = ({"nodes": _batch(view.nodes), "edges": e, "edge_links": links} for e, links in sides)
+    return {"anyOf": list(map(_object, graphs))}
+
+
+def _text(view: Characters) -> Schema:
+    schema = {"type": "string", **_lengths("Length", view.min_length, view.max_length)}
+    if view.charset is not None:
+        # In some dialects, `^[...]*$` would let a final line break through.
+        schema["not"] = {"pattern": f"[^{_character_ranges(view.charset)}]"}
+    return schema
+
+
+def _character_ranges(charset: str) -> str:
+    runs = itertools.groupby(enumerate(sorted(charset)), lambda pair: ord(pair[1]) - pair[0])
+    return "".join(_character_range([char for _, char in run]) for _, run in runs)
+
+
+def _character_range(run: Sequence[str]) -> str:
+    escaped = [f"\\{char}" if char in "\\[]^-" else char for char in run]
+    return "".join(escaped) if len(run) < 3 else f"{escaped[0]}-{escaped[-1]}"
+
+
+def _numbers(low: Array, high: Array, shape: Shape) -> Schema:
+    """Describe nested lists. The bounds are cores, with size 1 on each axis that repeats."""
+    if not shape:
+        return _number(low.item(), high.item(), low.dtype)
+    if not shape[0]:
+        return _tuple([])
+    if len(low) == len(high) == 1 or not low.size:
+        return _list(_numbers(low[0], high[0], shape[1:]), shape[0], shape[0])
+    rows = range(shape[0])
+    return _tuple([_numbers(low[i % len(low)], high[i % len(high)], shape[1:]) for i in rows])
+
+
+def _number(low: float, high: float, dtype: DType) -> Schema:
+    if dtype.kind == "b":
+        return {"type": "boolean"} | ({"const": low} if low == high else {})
+    if dtype.kind != "f":
+        return {"type": "integer", "minimum": low, "maximum": high}
+    ends = {
+        "minimum": 0.0 - _last_rounding_to(-low, dtype),
+        "maximum": _last_rounding_to(high, dtype),
+    }
+    number = {"type": "number"} | {key: end for key, end in ends.items() if math.isfinite(end)}
+    words = [str(bound) for bound in (low, high) if math.isinf(bound)]
+    return {"anyOf": [number, {"enum": words}]} if words else number
+
+
+def _last_rounding_to(high: float, dtype: DType) -> float:
+    """Return the largest float64 that rounds to a finite number of the dtype, up to `high`."""
+    if dtype.itemsize == 8:
+        return high
+    bound = dtype.type(min(high, LARGEST_FLOATS[dtype]))
+    with np.errstate(all="ignore"):
+        above, below = (float(np.nextafter(bound, dtype.type(end))) for end in (np.inf, -np.inf))
+        step = above - float(bound) if math.isfinite(above) else float(bound) - below
+        halfway = float(bound) + step / 2
+        return halfway if dtype.type(halfway) <= bound else math.nextafter(halfway, -math.inf)
