@@ -12,8 +12,7 @@ from numpy.random import Generator
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.frozen_arrays import core_of, operand
 from fehu_py._core.numbers import LARGEST_FLOATS, Array, DType, Shape
-from fehu_py._core.rng import _WIDE_GENERATORS as WIDE_GENERATORS
-from fehu_py._core.rng import random_remainders, random_words
+from fehu_py._core.rng import WIDE_GENERATORS, random_remainders, random_words
 from fehu_py.spec.bounds import spans
 from fehu_py.spec.leaves import ArraySpec
 
