@@ -31,7 +31,7 @@ def unguarded_step(env: Env[Obs, Act]) -> Callable[[Act], Step[Obs]]:
 
 def phase_of(env: Env[Any, Any]) -> Phase:
     """Return the phase that `env` is in."""
-    return env._current_phase()
+    return env._lifecycle_phase()
 
 
 def silence_bounds_warnings(env: Env[Any, Any]) -> None:

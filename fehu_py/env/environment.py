@@ -21,6 +21,7 @@ from fehu_py._core.errors import (
 from fehu_py._core.extras import foreign_env_advice
 from fehu_py._core.numbers import SNAP
 from fehu_py._core.rng import env_stream, layer_rng, replace_env_stream, unseeded_rng
+from fehu_py.env.declared import given_or_declared, note_declared_spaces
 from fehu_py.env.guards import FIRST_RULES, BoundsWarner, excused_observation, in_action, in_step
 from fehu_py.env.layers import Layer, layers_of, refuse_lossy_copy
 from fehu_py.env.lifecycle import Phase, require_open, wrong_phase
@@ -32,7 +33,6 @@ from fehu_py.structure import (
     admitter,
     out_of_bounds_argument,
     rng_argument,
-    space_argument,
 )
 
 Obs = TypeVar("Obs")
@@ -43,20 +43,26 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     """An environment. Subclasses define `_reset` and `_step`, and may define `_render`, `_close`.
 
     `reset`, `step`, `render` and `close` are final. They refuse a call at the wrong time, and an
-    action or an observation that `check(cast=True)` refuses, so both sides get the declared type.
+    action or an observation that `check(cast=True)` refuses. Each side gets a copy of its own, in
+    the declared type.
 
-    >>> from fehu_py import Discrete
-    >>> class Corridor(Env[int, int]):
-    ...     def __init__(self) -> None:
-    ...         super().__init__(observation_space=Discrete(3), action_space=Discrete(2))
+    Args:
+        observation_space: By default it is `space_of` the class's first type parameter.
+        action_space: By default it is `space_of` the second.
+        render_mode: What `render` should give, such as "rgb_array".
+        out_of_bounds: What happens to an observation whose only fault is a number past a bound.
+            "raise", the default, refuses it. "warn" lets it pass, with one `BoundsWarning` for
+            each leaf. "clip" moves the number onto the bound.
+
+    >>> class Corridor(Env[int, bool]):
     ...     def _reset(self, seed: int | None, options: Info | None) -> tuple[int, Info]:
     ...         self.position = 0
     ...         return self.position, {}
-    ...     def _step(self, action: int) -> Step[int]:
+    ...     def _step(self, action: bool) -> Step[int]:
     ...         self.position += action
     ...         return Step(self.position, terminated=self.position == 2)
     >>> with Corridor() as env:
-    ...     env.reset(seed=0), env.step(1).observation
+    ...     env.reset(seed=0), env.step(True).observation
     ((0, {}), 1)
     """
 
@@ -74,17 +80,20 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     def __init__(
         self,
         *,
-        observation_space: Space[Obs],
-        action_space: Space[Act],
+        observation_space: Space[Obs] | None = None,
+        action_space: Space[Act] | None = None,
         render_mode: str | None = None,
-        out_of_bounds: OutOfBounds = "raise",
+        out_of_bounds: OutOfBounds | None = None,
     ) -> None:
-        self.observation_space = space_argument("observation_space", observation_space)
-        self.action_space = space_argument("action_space", action_space)
+        cls = type(self)
+        self.observation_space = given_or_declared(cls, Env, "observation_space", observation_space)
+        self.action_space = given_or_declared(cls, Env, "action_space", action_space)
         self.render_mode = (
             None if render_mode is None else text_argument("render_mode", render_mode)
         )
-        self.out_of_bounds = out_of_bounds_argument(out_of_bounds)
+        self.out_of_bounds = out_of_bounds_argument(
+            self.out_of_bounds if out_of_bounds is None else out_of_bounds
+        )
         self.__phase = "new"
         self.__warned_leaves = set()
 
@@ -95,6 +104,12 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
                 raise ArgumentTypeError(
                     f"{cls.__name__} overrides {name}, which holds the guards: define _{name}"
                 )
+        if not isinstance(cls.out_of_bounds, str | property):
+            raise ArgumentTypeError(
+                f"{cls.__name__} defines out_of_bounds, which is the guards' setting: rename it"
+            )
+        if cls._beneath is Layer._beneath:  # A wrapper has the spaces of what lies beneath it.
+            note_declared_spaces(cls, Env)
 
     @abc.abstractmethod
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
@@ -162,13 +177,13 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
                 from the `rng_scope` in force, or else from entropy.
             options: A dict for `_reset` to read.
         """
-        phase = self._current_phase()
+        phase = self._lifecycle_phase()
         require_open(self, phase)
         options_argument(options)
         is_reentered = phase == "failed" and env_stream.get() is self.__rng
         if seed is not None:
             seed = int_argument("seed", seed, 0)
-            self.__rng = layer_rng(seed, self._depth())
+            self.__rng = layer_rng(seed, self._stream_depth())
         elif self._lasting_stream() is None:
             self.__rng = unseeded_rng()
         self.__phase = "failed"
@@ -200,20 +215,20 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
                 leaves the episode as it was.
         """
         if self.__phase != "running":
-            raise wrong_phase(self, self._current_phase())
+            raise wrong_phase(self, self._lifecycle_phase())
         step = self._unguarded_step(self._checked_action(action))
         return step_of((self._checked_observation(step[0]), *step[1:]))
 
     @final
     def render(self) -> Any:
         """Draw the current state, as `render_mode` asks."""
-        require_open(self, self._current_phase())
+        require_open(self, self._lifecycle_phase())
         return self._render()
 
     @final
     def close(self) -> None:
         """Release what the environment holds. Closing again does nothing."""
-        if self._current_phase() != "closed":
+        if self._lifecycle_phase() != "closed":
             self.__phase = "closed"
             self._close()
 
@@ -240,7 +255,7 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     def _unguarded_step(self, action: Act) -> Step[Obs]:
         """Step with every check but the two on spaces, which the caller makes, with the copies."""
         if self.__phase != "running":
-            raise wrong_phase(self, self._current_phase())
+            raise wrong_phase(self, self._lifecycle_phase())
         token = env_stream.set(self.__rng)
         try:
             step = self._step(action)
@@ -277,7 +292,7 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
         return self.__excused(observation, refusal)
 
     @final
-    def _current_phase(self) -> Phase:
+    def _lifecycle_phase(self) -> Phase:
         if self.__phase is None:
             raise StateError(f"{type(self).__name__}.__init__ must call super().__init__")
         return self.__phase

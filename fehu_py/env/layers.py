@@ -17,12 +17,12 @@ class Layer:
         """Return the environment, of any library, that this one passes its calls to."""
         return None
 
-    def _depth(self) -> int:
+    def _stream_depth(self) -> int:
         """Count the layers beneath that draw from a stream of their own."""
         inner = layers_of(self)[1:]
         ours = next((layer for layer in inner if isinstance(layer, Layer)), None)
         # All the layers of a Gymnasium stack share one stream.
-        return min(len(inner), 1) if ours is None else ours._depth() + 1
+        return min(len(inner), 1) if ours is None else ours._stream_depth() + 1
 
 
 def layers_of(env: object) -> list[Any]:
@@ -42,7 +42,7 @@ def layers_of(env: object) -> list[Any]:
 
 def depth_of(env: Layer) -> int:
     """Return the number by which a seed gives `env` another stream than each layer beneath it."""
-    return env._depth()
+    return env._stream_depth()
 
 
 def refuse_lossy_copy(owner: object, held: Iterable[object]) -> None:

@@ -52,7 +52,7 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
     ) -> None:
         self.env = env_argument("env", env)
         inner: Env[Any, Any] = env
-        inherited: OutOfBounds = "warn" if inner.out_of_bounds == "warn" else "raise"
+        inherited: OutOfBounds = "warn" if inner.out_of_bounds == "warn" else self.out_of_bounds
         super().__init__(
             observation_space=inner.observation_space
             if observation_space is None

@@ -1,0 +1,86 @@
+"""Spaces that an environment's class declares by its type parameters, as in `Env[View, Move]`."""
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from fehu_py._core.errors import ArgumentTypeError, FehuError, printable
+from fehu_py.spaces.base import Space
+from fehu_py.structure import fresh, space_argument, type_arguments
+
+Side: TypeAlias = Literal["observation_space", "action_space"]
+
+_SIDES: tuple[Side, Side] = ("observation_space", "action_space")
+
+
+def note_declared_spaces(cls: type[Any], base: type[Any]) -> None:
+    """Resolve the parameters of a class that is being defined, and keep the spaces on it.
+
+    Only now are the local names in its annotations within reach. A notebook's class also takes
+    its spaces along to a worker, where its module does not exist.
+    """
+    frame = inspect.currentframe()
+    while frame is not None and (
+        frame.f_globals.get("__name__") != cls.__module__
+        or frame.f_code.co_name == "__init_subclass__"
+    ):
+        frame = frame.f_back
+    if frame is None:
+        return
+    local_names = {} if frame.f_locals is frame.f_globals else frame.f_locals
+    spaces = {}
+    for side in _SIDES:
+        owner, annotation = _declaration(cls, base, side)
+        if owner is cls and not _is_open(annotation):
+            # The constructor may be given this space. If it is not, it tries again, and raises.
+            with contextlib.suppress(Exception):
+                spaces[side] = _space_of(annotation, frame.f_globals, local_names)
+    cls._declared_spaces = spaces
+
+
+def given_or_declared(cls: type[Any], base: type[Any], side: Side, given: Any) -> Space[Any]:
+    """Return the space that a constructor was given, or else a new one as its class declares."""
+    if given is not None:
+        return space_argument(side, given)
+    if isinstance(in_body := getattr(cls, side, None), Space):
+        return fresh(in_body)
+    owner, annotation = _declaration(cls, base, side)
+    noted: Space[Any] | None = vars(owner).get("_declared_spaces", {}).get(side)
+    if noted is not None:
+        return fresh(noted)
+    name, advice = printable(cls.__name__), f"pass {side}= to super().__init__"
+    if _is_open(annotation):
+        got = "Any" if annotation is Any else "left open"
+        raise ArgumentTypeError(
+            f"{name} has no {side}, and its type for it is {got}: "
+            f"name both types, as in {base.__name__}[View, Move], or {advice}"
+        )
+    module = sys.modules.get(owner.__module__)
+    try:
+        return _space_of(annotation, vars(module) if module else {}, {})
+    except FehuError as error:
+        reason = f"{error.reason} (in the type of {name}'s {side}; or {advice})"
+        raise type(error)(reason, error.path) from None
+
+
+def _declaration(cls: type[Any], base: type[Any], side: Side) -> tuple[type[Any], Any]:
+    """Return the class that wrote the type for this side, among `cls` and its bases, and it."""
+    position = _SIDES.index(side)
+    annotation = type_arguments(cls, base)[position]
+    ancestors = (each for each in reversed(cls.__mro__) if issubclass(each, base))
+    owners = (each for each in ancestors if type_arguments(each, base)[position] == annotation)
+    return next(owners, cls), annotation
+
+
+def _is_open(annotation: object) -> bool:
+    return annotation is Any or isinstance(annotation, TypeVar)
+
+
+def _space_of(annotation: Any, module: dict[str, Any], names: Mapping[str, Any]) -> Space[Any]:
+    """Do what `space_of` would in the module that wrote the annotation, and import as late."""
+    from fehu_py.spaces.typed.annotations.forms import Scope
+    from fehu_py.spaces.typed.annotations.reading import read_annotation
+
+    return read_annotation(annotation, Scope(module, names))
