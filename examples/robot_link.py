@@ -7,8 +7,10 @@ import dataclasses
 import enum
 import multiprocessing
 from multiprocessing.connection import Connection
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Interval
 from numpy.typing import NDArray
 
 import fehu_py as fh
@@ -23,22 +25,15 @@ class Mode(enum.Enum):
 
 @dataclasses.dataclass(frozen=True)
 class Observation:
-    position: NDArray[np.float32]
-    bumpers: NDArray[np.int8]
-    battery: int
+    position: Annotated[NDArray[np.float32], fh.Box(0, 10, (2,))]
+    bumped: bool
+    battery: Annotated[int, Interval(ge=0, le=100)]
     mode: Mode
 
 
-def observation_space(arena_size: float) -> fh.Space[Observation]:
-    # mypy checks each field's space against the class, and knows the type of every sample.
-    return fh.record(
-        Observation(
-            position=fh.field(fh.Box(0, arena_size, (2,))),
-            bumpers=fh.field(fh.MultiBinary(4)),
-            battery=fh.field(fh.Discrete(101)),
-            mode=fh.field(fh.Choice(Mode)),
-        )
-    )
+@dataclasses.dataclass(frozen=True)
+class NextYearsObservation(Observation):
+    position: Annotated[NDArray[np.float32], fh.Box(0, 20, (2,))]
 
 
 def monitor(link: Connection) -> None:
@@ -61,7 +56,7 @@ def send(link: Connection, message: bytes) -> None:
 
 
 def main() -> None:
-    space = observation_space(arena_size=10)
+    space = fh.space_of(Observation)  # mypy knows the type of every sample.
     space.seed(0)
 
     print("Samples:")
@@ -94,10 +89,10 @@ def main() -> None:
     send(link, codec.encode(space.sample())[:-4] + b"\xff\xff\xff\xff")
 
     print("Sending from a drifted spec:")
-    drifted = observation_space(arena_size=20)
+    drifted = fh.space_of(NextYearsObservation)
     for difference in fh.diff_spec(space.spec, drifted.spec):
         print(" ", difference)
-    send(link, wire.Codec(drifted).encode(space.sample()))
+    send(link, wire.Codec(drifted).encode(drifted.sample()))
 
     link.send_bytes(b"")
     process.join()

@@ -81,5 +81,12 @@ def _name_publicly(*packages: str) -> None:
             item.__module__ = __name__
 
 
-_name_publicly("fehu_py._core.", "fehu_py.spaces.", "fehu_py.spec.", "fehu_py.transforms.")
+_name_publicly(
+    "fehu_py._core.",
+    "fehu_py.spaces.",
+    "fehu_py.spec.",
+    "fehu_py.transforms.",
+    "fehu_py.env.step",
+    "fehu_py.env.guards",
+)
 old_pickles.install()

@@ -1,11 +1,11 @@
 """The one rule for turning any object into numbers of a dtype, or saying why not."""
 
-import enum
 import math
 from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import Any, Final, TypeAlias
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,32 +17,33 @@ DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
 
-class Rule(enum.Enum):
+@attrs.frozen(eq=False)
+class Rule:
     """How strictly an object is read. Under no rule does a number wrap or overflow.
 
-    The last four are the guards' rules. They cast, and return an element that shares nothing
-    which can change with the one that they were given.
+    A rule that `copies` gives an element that shares nothing which can change with its input.
+    This is no Enum, whose attributes are slow to read on Python 3.11.
     """
 
-    MEMBER = "membership, as `contains` defines it"
-    CAST = "also rounds wider floats, and takes whole floats and anything with `__array__`"
-    FIT = "as CAST, but every number must survive unchanged, and spaces skip their bounds"
-    COPY = "as CAST, and copies"
-    SNAP = "as COPY, and moves a float that passes a bound by rounding alone onto it"
-    CLIP = "as COPY, and moves any number past the bound of a Box or a scalar onto it"
-    PASS = "as COPY, and leaves a number past the bound of a Box or a scalar as it is"
+    name: str
+    copies: bool = False
 
-    def __init__(self, meaning: str) -> None:
-        self.copies = self._name_ not in ("MEMBER", "CAST", "FIT")
+    def __reduce__(self) -> str:
+        return self.name  # Rules are compared by identity, so a pickle names the constant.
 
 
-MEMBER: Final = Rule.MEMBER
-CAST: Final = Rule.CAST
-FIT: Final = Rule.FIT
-COPY: Final = Rule.COPY
-SNAP: Final = Rule.SNAP
-CLIP: Final = Rule.CLIP
-PASS: Final = Rule.PASS
+# Membership, as `contains` defines it.
+MEMBER: Final = Rule("MEMBER")
+# Also rounds wider floats, and takes whole floats and anything with `__array__`.
+CAST: Final = Rule("CAST")
+# As CAST, but every number must survive unchanged, and spaces skip their bounds.
+FIT: Final = Rule("FIT")
+
+# The guards' rules cast and copy. They differ on a number past the bound of a Box or a scalar.
+COPY: Final = Rule("COPY", copies=True)  # It is refused.
+SNAP: Final = Rule("SNAP", copies=True)  # It is moved onto the bound, if rounding took it past.
+CLIP: Final = Rule("CLIP", copies=True)  # It is moved onto the bound.
+PASS: Final = Rule("PASS", copies=True)  # It stays as it is.
 
 INT_RANGES: Final[dict[DType, tuple[int, int]]] = {
     dtype: (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))

@@ -24,7 +24,14 @@ from fehu_py._core.errors import (
 )
 from fehu_py._core.numbers import CAST, MEMBER, DType, Rule, Shape
 from fehu_py._core.result import Err, Ok, Result
-from fehu_py._core.rng import ambient_rng, env_stream, make_rng, space_rng
+from fehu_py._core.rng import (
+    ambient_rng,
+    default_stream,
+    env_stream,
+    make_rng,
+    scope_stream,
+    space_rng,
+)
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.same_data import same_data
 from fehu_py.spaces.view import View
@@ -40,7 +47,8 @@ Draw: TypeAlias = Callable[[Generator], T]
 class Space(Generic[T]):
     """A set of elements of type `T`, described by a `Spec`.
 
-    Apart from its random stream a space never changes. To define one, subclass `Derived`.
+    Apart from its random stream a space never changes. To define one, subclass `Derived`: only
+    the library's own kinds pass a `spec` and their `subspaces` to this constructor.
 
     >>> from fehu_py import Discrete
     >>> space = Discrete(3)
@@ -132,8 +140,10 @@ class Space(Generic[T]):
     def check(self, x: object, *, cast: bool = False) -> Result[T]:
         """Return `x` in the declared type, or the place and the reason that it is no member.
 
-        `cast=True` also rounds wider floats, takes whole-number floats as integers, and takes
-        anything with `__array__`.
+        Args:
+            x: Any object.
+            cast: Also rounds wider floats, takes whole-number floats as integers, and takes
+                anything with `__array__`.
         """
         try:
             return Ok(self._admit(x, CAST if cast else MEMBER))
@@ -148,10 +158,15 @@ class Space(Generic[T]):
         """Draw a member, among those that `mask` allows or as `probability` weighs them.
 
         Raises `ArgumentError` if the mask does not fit the space, or allows nothing.
+
+        Args:
+            mask: Zeros and ones for what may be drawn, nested as the space is. None frees a part.
+            probability: Weights in the same form, instead of a mask.
+            rng: The generator to draw from. By default it is `np_random`.
         """
         if rng is None:
-            # This is `np_random`, less the call that would add a fifth to a Discrete's time.
-            rng = env_stream.get() or self._own_stream or ambient_rng()
+            # This is `np_random`, less the calls that would add a third to a Discrete's time.
+            rng = env_stream.get() or self._own_stream or scope_stream.get() or default_stream()
         elif type(rng) is not Generator:
             rng_argument(rng)
         if mask is None and probability is None:
@@ -184,11 +199,11 @@ class Space(Generic[T]):
         return env_stream.get() or self._own_stream or ambient_rng()
 
     def pack(self, x: T) -> Value:
-        """Convert a member to a `Value`. Raises `ElementError` on anything else."""
+        """Convert the member `x` to a `Value`. Raises `ElementError` on anything else."""
         return self._pack(self.check(x).unwrap())
 
     def unpack(self, v: Value) -> Result[T]:
-        """Convert a `Value` of this space's variant to a member. Floats round to the dtype."""
+        """Convert `v`, a `Value` of this space's variant, to a member. Floats round to the dtype."""
         try:
             return Ok(self._unpack(v))
         except FehuError as error:  # A batch that claims too many rows is an `ArgumentError`.
@@ -197,7 +212,8 @@ class Space(Generic[T]):
     def boundary_values(self, *, thorough: bool = False) -> list[Value]:
         """List distinct members at the edges of the space, always the same ones.
 
-        `thorough=True` adds mixed corners, zero, each bound's neighbour and the longest text.
+        Args:
+            thorough: Adds mixed corners, zero, each bound's neighbour and the longest text.
         """
         edges = self._edge_values(False)
         return list(dict.fromkeys(edges + self._edge_values(True) if thorough else edges))
@@ -207,7 +223,7 @@ class Space(Generic[T]):
         return self._near_miss_values()
 
     def clip(self, x: object) -> T:
-        """Return the nearest member of a numeric space, or of a product of them.
+        """Return the member nearest to `x`, in a numeric space or a composite of them.
 
         Raises `ElementError` on NaN or a wrong shape, and `UnsupportedSpaceError` on other kinds.
         """
@@ -222,7 +238,7 @@ class Space(Generic[T]):
         return map(self._member_at, range(self._finite_count()))
 
     def index_of(self, x: T) -> int:
-        """Number a member of a finite space, from 0. The last part varies fastest."""
+        """Number the member `x` of a finite space, from 0. The last part varies fastest."""
         self._finite_count()
         return self._member_index(self._admit(x, MEMBER))
 

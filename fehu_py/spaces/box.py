@@ -23,6 +23,12 @@ class Box(ArraySpace[ScalarT]):
     A bound is one number or an array of the space's shape. A float bound rounds to the dtype,
     and on an integer Box an infinite bound means the dtype's limit.
 
+    Args:
+        low: The lower bounds.
+        high: The upper bounds.
+        shape: The shape of an element. By default it is that of the bounds, or `(1,)`.
+        dtype: A float, integer or bool type.
+
     >>> frame = Box(0, 255, (84, 84), np.uint8)
     >>> frame.sample().shape
     (84, 84)
@@ -79,7 +85,11 @@ class Box(ArraySpace[ScalarT]):
         return np.asarray(np.isfinite(self._spec.high))
 
     def is_bounded(self, manner: Literal["both", "below", "above"] = "both") -> bool:
-        """Say whether every bound on the given side is finite."""
+        """Say whether every bound on the given side is finite.
+
+        Args:
+            manner: The side: "below", "above" or "both".
+        """
         low, high = self._spec.low, self._spec.high
         sides = {"both": [low, high], "below": [low], "above": [high]}
         if not isinstance(manner, str) or manner not in sides:

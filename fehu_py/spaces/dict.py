@@ -120,6 +120,11 @@ class Dict(Keyed[dict[str, Any]]):
     Key order decides the flat and the wire layout. As in Gymnasium, a plain dict's keys are
     sorted, while pairs, an OrderedDict and keywords keep their order. `sort_keys` overrides that.
 
+    Args:
+        fields: The space of each key, as a mapping or as pairs.
+        sort_keys: True sorts every key, and False none.
+        **spaces: More spaces, by key.
+
     >>> from fehu_py import Discrete
     >>> list(Dict({"b": Discrete(2), "a": Discrete(3)})), list(Dict(b=Discrete(2), a=Discrete(3)))
     (['a', 'b'], ['b', 'a'])

@@ -31,7 +31,13 @@ _FEW_DRAWS = 6
 
 
 class Discrete(NumericSpace[int]):
-    """The `n` integers from `start` on. `dtype` is that of batches and flat vectors.
+    """The `n` integers from `start` on. They are categories; for a quantity see `Int`.
+
+    Args:
+        n: The number of members.
+        start: The smallest member.
+        dtype: The integer type of batches, flat vectors and messages.
+        labels: A name for each member. They are part of the spec, and plain data uses them.
 
     >>> Discrete(3, start=-1).sample(mask=[1, 0, 0])
     -1

@@ -56,6 +56,10 @@ class GraphInstance(NamedTuple):
 class Graph(Space[GraphInstance]):
     """Graphs of any size, with nodes from `node_space` and edges from `edge_space`.
 
+    Args:
+        node_space: The space of one node.
+        edge_space: The space of one edge, or None if there are never edges.
+
     >>> from fehu_py import Box, Discrete
     >>> graph = Graph(Box(0, 1, (3,)), Discrete(2)).sample(num_nodes=4, num_edges=5)
     >>> graph.nodes.shape, graph.edges.shape, graph.edge_links.shape
@@ -136,6 +140,13 @@ class Graph(Space[GraphInstance]):
 
         A mask is a pair, for the nodes and for the edges. Each is one mask for all of them or,
         if their number is given, the mask of a batch.
+
+        Args:
+            mask: What may be drawn.
+            probability: Weights in the same form, instead of a mask.
+            rng: The generator to draw from. By default it is `np_random`.
+            num_nodes: The number of nodes.
+            num_edges: The number of edges.
         """
         rng = self.np_random if rng is None else rng_argument(rng)
         node_count = int_argument("num_nodes", num_nodes, 0, MAX_ITEMS)

@@ -22,6 +22,9 @@ class MultiBinary(ArraySpace[np.int8]):
 
     In a mask, 0 and 1 fix an item and 2 leaves it free. A probability is each item's chance of 1.
 
+    Args:
+        n: The number of items, or the shape of an element.
+
     >>> MultiBinary(3).sample(mask=[0, 1, 1])
     array([0, 1, 1], dtype=int8)
     """

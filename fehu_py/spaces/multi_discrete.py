@@ -33,6 +33,11 @@ class MultiDiscrete(ArraySpace[ScalarT]):
     A mask is one array for each item, nested as `nvec` is; or one flat array of length
     `sum(nvec)`; or, if all sizes are `k`, an array of shape `(*shape, k)`.
 
+    Args:
+        nvec: How many values each item has. Its shape is that of an element.
+        start: The first value, of all items or of each.
+        dtype: The integer type of an element.
+
     >>> MultiDiscrete([3, 2]).sample(mask=[0, 0, 1, 1, 0])
     array([2, 0])
     >>> MultiDiscrete.from_ranges([[-1, 1], [0, 4]])
@@ -68,7 +73,12 @@ class MultiDiscrete(ArraySpace[ScalarT]):
     def from_ranges(ranges: ArrayLike, *, dtype: DTypeLike) -> MultiDiscrete[Any]: ...
     @staticmethod
     def from_ranges(ranges: ArrayLike, *, dtype: DTypeLike = np.int64) -> MultiDiscrete[Any]:
-        """Make the space from one inclusive `[min, max]` pair for each item."""
+        """Make the space from one inclusive `[min, max]` pair for each item.
+
+        Args:
+            ranges: The pairs.
+            dtype: The integer type of an element.
+        """
         shape, dtype = own_shape("ranges", ranges), dtype_argument(dtype, integer=True)
         if not shape or len(shape) < 2 or shape[-1] != 2:
             raise ArgumentError("ranges must be a list of [min, max] pairs")

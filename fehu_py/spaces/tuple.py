@@ -33,6 +33,10 @@ class Tuple(ProductSpace[T]):
 
     Up to eight spaces, mypy knows the type at each position.
 
+    Args:
+        *parts: The space at each position, or one iterable of them.
+        spaces: The same, by name.
+
     >>> from fehu_py import Discrete, Text
     >>> Tuple(Discrete(2), Text()).check([1, "hi"]).unwrap()
     (1, 'hi')

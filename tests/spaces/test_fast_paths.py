@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import fehu_py as fh
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import located
-from fehu_py._core.numbers import FIT, INT_RANGES, Rule, to_array
+from fehu_py._core.numbers import CAST, FIT, INT_RANGES, MEMBER, to_array
 from fehu_py.spaces import numbering
 from fehu_py.spaces.numeric.bounds_checks import choose_bounds_test, inside
 from fehu_py.spaces.numeric.masks import read_weights
@@ -120,7 +120,7 @@ def test_every_contains_agrees_with_admit(space, data):
 
 
 @settings(max_examples=500)
-@given(st.lists(NUMBERS, max_size=3), ANY_DTYPE, st.sampled_from(Rule))
+@given(st.lists(NUMBERS, max_size=3), ANY_DTYPE, st.sampled_from([MEMBER, CAST, FIT]))
 def test_a_list_converts_as_its_items_do(numbers, dtype, rule):
     def one_by_one():
         return np.array([to_array(x, dtype, (), rule) for x in numbers], dtype)
@@ -133,7 +133,7 @@ def test_a_list_converts_as_its_items_do(numbers, dtype, rule):
 @given(
     st.lists(st.lists(st.sampled_from([0, 1]) | NUMBERS, min_size=1, max_size=3), max_size=3),
     ANY_DTYPE,
-    st.sampled_from(Rule),
+    st.sampled_from([MEMBER, CAST, FIT]),
 )
 def test_nested_lists_convert_as_their_rows_do(rows, dtype, rule):
     def one_by_one():

@@ -34,6 +34,10 @@ class Choice(Derived[T, int]):
     Labels are Enum names, or the `str` of strings, numbers and tuples of them. Other options
     need `labels`. Batches, masks, flat vectors and the Gymnasium bridge use indices.
 
+    Args:
+        options: An Enum, or distinct objects in order.
+        labels: A name for each option.
+
     >>> speed = Choice([1, 2, 4])
     >>> 4 in speed, 0 in speed, speed.sample(mask=[0, 1, 0])
     (True, False, 2)
