@@ -1,8 +1,10 @@
 PYTHON ?= python3
-PYTHONS ?= python3.11 python3.12 python3.13
+PYTHONS ?= python3.11 python3.12 python3.13 python3.14
 BIN := .venv/bin
+PUBLIC := '' .value .wire .wrappers .vector .vector.wrappers .remote .episodes .testing \
+	.interop.gymnasium
 
-.PHONY: demo test lint bench test-clients test-packaging test-versions
+.PHONY: demo test lint docs bench test-clients test-packaging test-versions
 
 demo: .venv/.required
 	$(BIN)/python examples/robot_link.py
@@ -15,6 +17,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python tools/private_names.py fehu_py
+
+# The API reference, from the docstrings. Open build/api/index.html.
+docs: .venv/.dev
+	$(BIN)/pdoc --docformat google --no-show-source --output-directory build/api $(PUBLIC:%=fehu_py%)
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -28,13 +35,17 @@ test-packaging: .venv/.dev
 	$(BIN)/pytest -q tests/packaging/test_*.py
 
 # Runs the tests on each of PYTHONS, then on the first with every `>=` of pyproject.toml as `==`.
-test-versions:
+# Last come a server on that oldest NumPy with today's client, and three more type checkers.
+test-versions: .venv/.dev
 	for python in $(PYTHONS); do $(call test_with,$$python,) || exit 1; done
 	mkdir -p build
 	sed -nE '/^\[project\]/,/^\[project.scripts\]/p' pyproject.toml \
 		| grep -oE '"[a-z_-]+(\[[a-z,-]+\])?>=[0-9.]+"' \
 		| sed -E 's/"//g; s/\[.*\]//; s/>=/==/' > build/lowest.txt
 	$(call test_with,$(firstword $(PYTHONS)),-c build/lowest.txt)
+	FEHU_OLD_PYTHON=$(CURDIR)/.venv-versions/bin/python $(BIN)/pytest -q tests/remote -k oldest_numpy
+	$(BIN)/pip install -q basedpyright pyrefly ty
+	$(BIN)/pytest -q tests/typing/other_checkers.py
 
 test_with = $(1) -m venv --clear .venv-versions \
 	&& .venv-versions/bin/pip install -q -e ".[test]" $(2) \

@@ -2,11 +2,12 @@
 
 import importlib
 import inspect
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-import re
 
 PUBLIC_MODULES = [
     *("", ".value", ".wire", ".wrappers", ".testing", ".vector", ".vector.wrappers", ".remote"),
@@ -56,3 +57,20 @@ def test_every_argument_is_explained(suffix):
             ):
                 unexplained.append(f"{name}({argument})")
     assert sorted(unexplained) == []
+
+
+@pytest.mark.parametrize(
+    ("source", "is_refused"),
+    [
+        ("def f(x): return x._admit", True),
+        ("def _admit(space): return space._admit", True),
+        ("from fehu_py.spaces.base import _admit", True),
+        ("def _own(x): return x._own, x._step", False),
+    ],
+)
+def test_the_linter_refuses_another_packages_private_names(source, is_refused, tmp_path):
+    (tmp_path / "spaces.py").write_text("def _admit(): ...")
+    (tmp_path / "wire.py").write_text(source)
+    linter = Path(__file__).parents[1] / "tools" / "private_names.py"
+    done = subprocess.run([sys.executable, linter, tmp_path], capture_output=True, text=True)
+    assert (done.returncode, "wire.py:1" in done.stdout) == (is_refused, is_refused)

@@ -1,5 +1,6 @@
 """basedpyright, ty and pyrefly infer what mypy does. `make test-versions` runs this file."""
 
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,14 @@ EXAMPLES = [
     if not any(name in path.read_text() for name in ("import torch", "stable_baselines3"))
 ]
 COMMANDS = {
-    "basedpyright": ["--level", "error", "--pythonpath", sys.executable],
+    "basedpyright": [
+        "--level",
+        "error",
+        "--pythonplatform",
+        platform.system(),
+        "--pythonpath",
+        sys.executable,
+    ],
     "ty": ["check", "--python", sys.prefix],
     "pyrefly": ["check", "--preset", "default", "--python-interpreter-path", sys.executable],
 }
