@@ -23,6 +23,22 @@ class Robot:
     gripper: int
 
 
+@dataclasses.dataclass(frozen=True)
+class Telemetry:
+    battery: float
+    speed: float
+    heading: float
+    shelf: int
+    is_blocked: bool
+
+
+@dataclasses.dataclass
+class Pose:
+    x: float
+    y: float
+    is_docked: bool
+
+
 JOINTS, POSITION = fh.Box(-3, 3, (7,)), fh.Box([-5, -5, 0], [5, 5, 2])
 FRAME = fh.Box(0, 255, (210, 160, 3), np.uint8)
 
@@ -52,6 +68,10 @@ LARGE_ARRAYS: dict[str, fh.Space[Any]] = {
     "Dict with a frame": fh.Dict(camera=FRAME, joints=JOINTS),
     "stacked Sequence of 10,000 Boxes": fh.Sequence(POSITION, min_length=10_000, stack=True),
 }
+SCALARS: dict[str, fh.Space[Any]] = {
+    "frozen dataclass of 5": fh.space_of(Telemetry),
+    "dataclass of 3": fh.record(Pose, x=fh.Float(0, 9), y=fh.Float(0, 9), is_docked=fh.Bool()),
+}
 OTHERS: dict[str, fh.Space[Any]] = {
     "Discrete": fh.Discrete(6),
     "Text": fh.Text(32, min_length=32),
@@ -64,6 +84,7 @@ def cases() -> Iterator[Case]:
     for group, spaces, peer, peer_name in [
         ("Codec, small arrays", SMALL_ARRAYS, PICKLE, "pickle"),
         ("Codec, large arrays", LARGE_ARRAYS, PICKLE_AND_CHECKS, "pickle and two contains"),
+        ("Codec, records of scalars", SCALARS, PICKLE, "pickle"),
         ("Codec, no arrays", OTHERS, PICKLE, "pickle"),
     ]:
         for name, space in spaces.items():

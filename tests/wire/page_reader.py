@@ -18,7 +18,9 @@ def shape_of(node):
 
 
 def dtype_of(node):
-    default = {"Box": "float32", "MultiBinary": "int8"}.get(node["kind"], "int64")
+    default = {"Box": "float32", "MultiBinary": "int8", "Scalar": "float64"}.get(
+        node["kind"], "int64"
+    )
     return node.get("dtype", default)
 
 
@@ -30,6 +32,12 @@ def bound(data, dtype, shape):
             items = np.frombuffer(items, np.dtype(dtype).newbyteorder("<")).tolist()
         data = np.array(items, object).reshape(data["shape"])
     return np.broadcast_to(np.array(data, object), shape)
+
+
+def limits(dtype):
+    if dtype.startswith("float"):
+        return -math.inf, math.inf
+    return (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def core_parts(numbers, dtype):
@@ -58,9 +66,18 @@ def parts(node):
     if kind == "MultiBinary":
         return [shape_of(node)]
     if kind == "Text":
-        return [node.get("min_length", 0), node.get("max_length", 64), node.get("charset", CHARSET)]
+        given = node.get("min_length", 0), node.get("max_length", 64), node.get("charset", CHARSET)
+        return ["" if part is None else part for part in given]
+    if kind == "Scalar":
+        dtype = dtype_of(node)
+        ends = zip(("low", "high"), limits(dtype), strict=True)
+        bounds = (bound(node.get(key, limit), dtype, ()) for key, limit in ends)
+        return [dtype, *(core_parts(numbers, dtype)[1] for numbers in bounds)]
+    if kind == "Optional":
+        return [digest(node["base"])]
     if kind in ("Tuple", "OneOf"):
-        return [digest(child) for child in node["spaces"]]
+        labels = ["labels", *node["labels"]] if "labels" in node else []
+        return [*map(digest, node["spaces"]), *labels]
     if kind == "Dict":
         return [part for key, child in node["spaces"] for part in (key, digest(child))]
     if kind == "Sequence":
@@ -85,7 +102,7 @@ def takes_no_bytes(node):
 
 
 class Message:
-    """Reads a Codec message as plain data."""
+    """Reads a Codec message as plain data, by index."""
 
     def __init__(self, data):
         self.rest = data
@@ -111,8 +128,10 @@ class Message:
 
     def element(self, node):
         kind = node["kind"]
-        if kind == "Discrete":
+        if kind in ("Discrete", "Scalar"):
             return self.array(dtype_of(node), ())
+        if kind == "Optional":
+            return self.element(node["base"]) if self.take(1)[0] else None
         if kind in ("Box", "MultiBinary", "MultiDiscrete"):
             return self.array(dtype_of(node), shape_of(node))
         if kind == "Text":
@@ -144,7 +163,7 @@ class Message:
 
 def decode(node, data):
     message = Message(data)
-    assert message.take(8) == b"\1" + digest(node)[:7]
+    assert message.take(8) == bytes([node["version"]]) + digest(node)[:7]
     element = message.element(node)
     assert not message.rest
     return element

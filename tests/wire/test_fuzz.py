@@ -14,45 +14,12 @@ import pytest
 
 import fehu_py as fh
 from fehu_py import value, wire
-from tests.sample_spaces import SPACES
+from tests.sample_spaces import SPACES as NAMED_SPACES
+from tests.wire.mutations import ATOMS, mutated_bytes, mutated_tree
+from tests.wire.tools import CALLS
 
 ROUNDS = int(os.environ.get("FEHU_FUZZ_ROUNDS", "20"))
-
-BYTES = [b"\0", b"\xff", b"\xff" * 8, b"\x80", b"\xdd\x7f\xff\xff\xff", b"\xc6", b"[", b'"', b"e9"]
-ATOMS = [
-    *(None, True, False, 0, 1, -1, 2, 33, 255, 2**31, 2**31 + 1, 2**63, 2**64 - 1, -(2**63)),
-    *(0.5, -0.0, 1e300, "", "inf", "-inf", "nan", "0xff", "\0", "bool", "uint64", "float16"),
-    *("Box", "Dict", "Graph", "Sequence", "MultiDiscrete", "List", "IntArray", "Float"),
-    *([], {}, [0], [[]], [2**31], [0, 2**31], [1] * 33, {"shape": [1], "data": [1]}),
-]
-KEYS = ["shape", "dtype", "start", "stack", "min_length", "max_length", "labels", "edge_space", "x"]
-
-
-def mutated_bytes(data, rng):
-    data = bytearray(data)
-    for _ in range(rng.choice([1, 1, 2, 4])):
-        at, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
-        piece = rng.choice([rng.randbytes(1), rng.choice(BYTES), data[other : other + 8], b""])
-        data[at : at + rng.choice([len(piece), len(piece), 0, 3])] = piece
-    return bytes(data)
-
-
-def mutated_tree(node, rng, atoms=ATOMS):
-    """Copy plain data, with one part replaced, dropped, added or wrapped."""
-    if not isinstance(node, list | dict) or not node or rng.random() < 0.1:
-        return rng.choice([rng.choice(atoms), rng.choice(atoms), [node]])
-    node = node.copy()
-    key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
-    move = rng.random()
-    if move < 0.8:
-        node[key] = mutated_tree(node[key], rng, atoms)
-    elif move < 0.9:
-        del node[key]
-    elif isinstance(node, dict):
-        node[rng.choice(KEYS)] = rng.choice(atoms)
-    else:
-        node.append(node[key])
-    return node
+SPACES = NAMED_SPACES | {"tool_calls": CALLS}
 
 
 @pytest.fixture(params=SPACES)
@@ -74,6 +41,7 @@ def results(read, inputs):
         if isinstance(result, fh.Err):
             assert str(result).isprintable(), data
             assert len(result.reason) < 500, data
+            assert " raised " not in result.reason, data  # That would be a fault of the reader's.
         else:
             yield data, result.value
 
@@ -110,12 +78,25 @@ def test_codec(case):
         assert codec.encode(x) == data  # An element has one spelling.
 
 
-def test_from_plain(case):
+@pytest.mark.parametrize("setting", ["warn", "clip"])
+def test_codec_with_loose_bounds(case, setting):
     space, samples, rng = case
-    valid = [json.loads(json.dumps(wire.to_plain(space, x))) for x in samples]
+    codec = wire.Codec(space, out_of_bounds=setting)
+    valid = [codec.encode(x) for x in samples]
+    inputs = (data[:8] + mutated_bytes(data[8:], rng) for data in valid * (ROUNDS // 2))
+    for data, x in results(codec.decode, inputs):
+        assert space.contains(x) if setting == "clip" else codec.encode(x) == data
+
+
+@pytest.mark.parametrize(
+    "style", [{}, {"indices": True}, {"out_of_bounds": "clip"}], ids=["names", "indices", "clip"]
+)
+def test_from_plain(case, style):
+    space, samples, rng = case
+    valid = [json.loads(json.dumps(wire.to_plain(space, x, **style))) for x in samples]
     atoms = [*ATOMS, float("nan"), 10**400, b"0", {1: 2}, object(), np.zeros(2), "\ud800"]
     inputs = (mutated_tree(data, rng, atoms) for data in valid * ROUNDS)
-    for _, x in results(lambda data: wire.from_plain(space, data), inputs):
+    for _, x in results(lambda data: wire.from_plain(space, data, **style), inputs):
         assert space.contains(x)
 
 

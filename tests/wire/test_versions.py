@@ -1,6 +1,6 @@
-"""Version 1 is what its page says, and never changes.
+"""Each version is what its page says, and never changes.
 
-If a test of version_1.json fails, files that users have saved would break: mend the code.
+If a test of a golden file fails, files that users have saved would break: mend the code.
 """
 
 import json
@@ -16,11 +16,14 @@ from fehu_py import wire
 from fehu_py.testing.strategies import elements, specs
 from tests.wire import page_reader
 
-GOLDEN = json.loads(Path(__file__).with_name("version_1.json").read_text("utf-8"))
+GOLDEN = [
+    json.loads(Path(__file__).with_name(f"version_{n}.json").read_text("utf-8")) for n in (1, 2)
+]
 
 
 def every(section):
-    return pytest.mark.parametrize("entry", GOLDEN[section].values(), ids=GOLDEN[section])
+    entries = {name: entry for file in GOLDEN for name, entry in file.get(section, {}).items()}
+    return pytest.mark.parametrize("entry", entries.values(), ids=entries)
 
 
 @given(st.data())
@@ -47,6 +50,21 @@ def test_golden_specs_and_elements(entry):
     assert codec.encode(wire.from_plain(space, entry["plain"], indices=True).unwrap()) == message
     assert wire.to_plain(space, codec.decode(message).unwrap(), indices=True) == entry["plain"]
     assert page_reader.decode(entry["json"], message) == entry["plain"]
+    if "by_name" in entry:
+        assert codec.encode(wire.from_plain(space, entry["by_name"]).unwrap()) == message
+        assert wire.to_plain(space, codec.decode(message).unwrap()) == entry["by_name"]
+
+
+def test_the_spec_of_open_text_is_small():
+    assert len(wire.to_json(fh.TextSpec(None, charset=None))) < 100
+
+
+def test_a_file_says_the_version_that_either_of_its_specs_needs():
+    old, new = fh.DiscreteSpec(2), fh.TupleSpec([fh.ScalarSpec()])
+    for both, version in [((old, old), 1), ((old, new), 2), ((new, old), 2)]:
+        text = wire.to_json(wire.EnvSpecs(*both))
+        assert json.loads(text)["version"] == version
+        assert wire.env_specs_from_json(text).unwrap() == both
 
 
 @every("values")
