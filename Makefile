@@ -1,8 +1,6 @@
 PYTHON ?= python3
 PYTHONS ?= python3.11 python3.12 python3.13 python3.14
 BIN := .venv/bin
-PUBLIC := '' .value .wire .wrappers .vector .vector.wrappers .remote .episodes .testing \
-	.interop.gymnasium
 
 .PHONY: demo test lint docs bench test-clients test-packaging test-versions
 
@@ -19,9 +17,9 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/python tools/private_names.py fehu_py
 
-# The API reference, from the docstrings. Open build/api/index.html.
-docs: .venv/.dev
-	$(BIN)/pdoc --docformat google --no-show-source --output-directory build/api $(PUBLIC:%=fehu_py%)
+# The manual and the API reference, as a site. Open build/docs/index.html.
+docs: .venv/.docs
+	$(BIN)/mkdocs build -q
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -56,6 +54,10 @@ $(BIN)/python:
 
 .venv/.required: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.docs: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e ".[docs]"
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python

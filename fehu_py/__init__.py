@@ -4,53 +4,83 @@ import importlib
 import types
 from typing import TYPE_CHECKING
 
-from fehu_py import old_pickles
-from fehu_py import value as value
-from fehu_py import wire as wire
-from fehu_py._core.errors import ArgumentError as ArgumentError
-from fehu_py._core.errors import ArgumentTypeError as ArgumentTypeError
-from fehu_py._core.errors import BoxBoundError as BoxBoundError
-from fehu_py._core.errors import ElementError as ElementError
-from fehu_py._core.errors import EmptyMaskError as EmptyMaskError
-from fehu_py._core.errors import FehuError as FehuError
-from fehu_py._core.errors import MissingExtraError as MissingExtraError
-from fehu_py._core.errors import ObservationError as ObservationError
-from fehu_py._core.errors import StateError as StateError
-from fehu_py._core.errors import UnsupportedSpaceError as UnsupportedSpaceError
-from fehu_py._core.result import Err as Err
-from fehu_py._core.result import Ok as Ok
-from fehu_py._core.result import Result as Result
-from fehu_py._core.rng import rng_scope as rng_scope
-from fehu_py.env import *  # noqa: F403
-from fehu_py.spaces.base import Space as Space
-from fehu_py.spaces.box import Box as Box
-from fehu_py.spaces.dict import Dict as Dict
-from fehu_py.spaces.discrete import Discrete as Discrete
-from fehu_py.spaces.from_spec import from_spec as from_spec
-from fehu_py.spaces.graph import Graph as Graph
-from fehu_py.spaces.graph import GraphInstance as GraphInstance
-from fehu_py.spaces.multi_binary import MultiBinary as MultiBinary
-from fehu_py.spaces.multi_discrete import MultiDiscrete as MultiDiscrete
-from fehu_py.spaces.one_of import OneOf as OneOf
-from fehu_py.spaces.optional import Optional as Optional
-from fehu_py.spaces.scalars import Bool as Bool
-from fehu_py.spaces.scalars import Float as Float
-from fehu_py.spaces.scalars import Int as Int
-from fehu_py.spaces.sequence import Sequence as Sequence
-from fehu_py.spaces.text import Text as Text
-from fehu_py.spaces.tuple import Tuple as Tuple
-from fehu_py.spaces.typed.annotations import space_of as space_of
-from fehu_py.spaces.typed.choice import Choice as Choice
-from fehu_py.spaces.typed.derived import Derived as Derived
-from fehu_py.spaces.typed.record import Record as Record
-from fehu_py.spaces.typed.templates import field as field
-from fehu_py.spaces.typed.templates import record as record
-from fehu_py.spaces.typed.union import Union as Union
-from fehu_py.spec import *  # noqa: F403
-from fehu_py.transforms import *  # noqa: F403
-from fehu_py.value import Value as Value
+from fehu_py import old_pickles, value, wire
+from fehu_py._core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    BoxBoundError,
+    ElementError,
+    EmptyMaskError,
+    FehuError,
+    MissingExtraError,
+    ObservationError,
+    StateError,
+    UnsupportedSpaceError,
+)
+from fehu_py._core.result import Err, Ok, Result
+from fehu_py._core.rng import rng_scope
+from fehu_py.env import BoundsWarning, Env, Info, Step, Wrapper
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.box import Box
+from fehu_py.spaces.dict import Dict
+from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.multi_binary import MultiBinary
+from fehu_py.spaces.multi_discrete import MultiDiscrete
+from fehu_py.spaces.one_of import OneOf
+from fehu_py.spaces.optional import Optional
+from fehu_py.spaces.scalars import Bool, Float, Int
+from fehu_py.spaces.sequence import Sequence
+from fehu_py.spaces.text import Text
+from fehu_py.spaces.tuple import Tuple
+from fehu_py.spaces.typed.annotations import space_of
+from fehu_py.spaces.typed.choice import Choice
+from fehu_py.spaces.typed.derived import Derived
+from fehu_py.spaces.typed.record import Record
+from fehu_py.spaces.typed.templates import field, record
+from fehu_py.spaces.typed.union import Union
+from fehu_py.spec import (
+    BoxSpec,
+    DictSpec,
+    Difference,
+    DiscreteSpec,
+    GraphSpec,
+    MultiBinarySpec,
+    MultiDiscreteSpec,
+    OneOfSpec,
+    OptionalSpec,
+    ScalarSpec,
+    SequenceSpec,
+    Spec,
+    TextSpec,
+    TupleSpec,
+    diff_spec,
+    equal_spec,
+    fingerprint,
+    is_subspec,
+)
+from fehu_py.transforms import (
+    BoxToMultiDiscrete,
+    DiscreteToMultiDiscrete,
+    SharedBatch,
+    batch_space,
+    concatenate,
+    create_empty_array,
+    flatdim,
+    flatten,
+    flatten_batch,
+    flatten_space,
+    iterate,
+    migration,
+    unflatten,
+    unflatten_batch,
+)
+from fehu_py.value import Value
 
 if TYPE_CHECKING:
+    from fehu_py import episodes as episodes
+    from fehu_py import remote as remote
     from fehu_py import testing as testing
     from fehu_py import vector as vector
     from fehu_py import wrappers as wrappers
@@ -66,11 +96,86 @@ else:
 __version__ = "0.1.0"
 
 
-if not TYPE_CHECKING:
-    __all__ = sorted(
-        {name for name in dir() if name[0] != "_"}
-        - {"importlib", "TYPE_CHECKING", "types", "old_pickles"}
-    )
+__all__ = [
+    "ArgumentError",
+    "ArgumentTypeError",
+    "Bool",
+    "BoundsWarning",
+    "Box",
+    "BoxBoundError",
+    "BoxSpec",
+    "BoxToMultiDiscrete",
+    "Choice",
+    "Derived",
+    "Dict",
+    "DictSpec",
+    "Difference",
+    "Discrete",
+    "DiscreteSpec",
+    "DiscreteToMultiDiscrete",
+    "ElementError",
+    "EmptyMaskError",
+    "Env",
+    "Err",
+    "FehuError",
+    "Float",
+    "Graph",
+    "GraphInstance",
+    "GraphSpec",
+    "Info",
+    "Int",
+    "MissingExtraError",
+    "MultiBinary",
+    "MultiBinarySpec",
+    "MultiDiscrete",
+    "MultiDiscreteSpec",
+    "ObservationError",
+    "Ok",
+    "OneOf",
+    "OneOfSpec",
+    "Optional",
+    "OptionalSpec",
+    "Record",
+    "Result",
+    "ScalarSpec",
+    "Sequence",
+    "SequenceSpec",
+    "SharedBatch",
+    "Space",
+    "Spec",
+    "StateError",
+    "Step",
+    "Text",
+    "TextSpec",
+    "Tuple",
+    "TupleSpec",
+    "Union",
+    "UnsupportedSpaceError",
+    "Value",
+    "Wrapper",
+    "batch_space",
+    "concatenate",
+    "create_empty_array",
+    "diff_spec",
+    "equal_spec",
+    "field",
+    "fingerprint",
+    "flatdim",
+    "flatten",
+    "flatten_batch",
+    "flatten_space",
+    "from_spec",
+    "is_subspec",
+    "iterate",
+    "migration",
+    "record",
+    "rng_scope",
+    "space_of",
+    "unflatten",
+    "unflatten_batch",
+    "value",
+    "wire",
+]
 
 
 def _name_publicly(*packages: str) -> None:

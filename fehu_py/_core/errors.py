@@ -54,7 +54,7 @@ class ObservationError(ElementError):
 
     @classmethod
     def of(cls, reason: str, path: Path, env: object = None) -> Self:
-        """Make the error for an observation that was refused for `reason`."""
+        """Make the error for an observation from `env` that was refused at `path` for `reason`."""
         source = "" if env is None else f" from {env!r}"
         return cls(f"{reason} (in an observation{source})", path)
 

@@ -1,0 +1,18 @@
+site_name: fehu_py
+site_dir: build/docs
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false  # It would be fetched from another host.
+plugins:
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            show_signature_annotations: true
+            merge_init_into_class: true
+            inherited_members: false
+            filters: ["!^_", "^_(reset|step|render|close|observe|to_base|from_base)$"]
+            docstring_options: {warn_missing_types: false}
