@@ -8,7 +8,7 @@ from benchmarks import report
 from benchmarks.timing import Case, measure
 
 SUITES = (
-    *("spaces", "transforms", "codec", "envs", "vector", "batched", "remote", "episodes"),
+    *("spaces", "transforms", "codec", "plain", "envs", "vector", "batched", "remote", "episodes"),
     *("footprint", "scaling"),
 )
 

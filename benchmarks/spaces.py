@@ -20,7 +20,7 @@ def cases() -> Iterator[Case]:
     for subject in unseen(UNSEEN_SEED, 9):
         yield _member_case("unseen spaces", f"contains {subject.name}", subject)
         yield _sample_case("unseen spaces", f"sample {subject.name}", subject)
-    yield from itertools.chain(_construction(), _other())
+    yield from itertools.chain(_python_kinds(), _construction(), _other())
 
 
 def _contains_case(
@@ -101,6 +101,24 @@ def _masked_samples() -> Iterator[Case]:
         yield _sample_case("sample", f"{name}: with a {option}", SUBJECTS[name], **{option: mask})
 
 
+def _python_kinds() -> Iterator[Case]:
+    """Gymnasium has none of these, so each stands beside the nearest thing to it."""
+    for name, space, x in [
+        ("Float", fh.Float(-1, 1), 0.5),
+        ("Int", fh.Int(0, 9), 3),
+        ("Bool", fh.Bool(), True),
+    ]:
+        names = {"ours": space, "x": x, "discrete": fh.Discrete(18)}
+        calls = "ours.contains(x)", "discrete.contains(3)"
+        yield Case("contains, scalars", name, *calls, peer_name="our Discrete", names=names)
+    for name, unit in [("ASCII", "Hello, world. "), ("mixed scripts", "Grüße, 世界. ")]:
+        names = {"ours": fh.space_of(str), "x": unit * (2**20 // len(unit.encode()))}
+        calls = "ours.contains(x)", "x.encode()"
+        yield Case(
+            "contains, a megabyte of text", name, *calls, peer_name="str.encode", names=names
+        )
+
+
 def _construction() -> Iterator[Case]:
     names = {"fh": fh, "gym": gym, "np": np, "reach": np.linspace(1, 3, 17, dtype=np.float32)}
     for name, call in {
@@ -130,11 +148,6 @@ def _other() -> Iterator[Case]:
                 "pickling a space",
                 "pickle.loads(pickle.dumps(ours))",
                 "pickle.loads(pickle.dumps(theirs))",
-            ),
-            (
-                "plain form, both ways",
-                "fh.wire.from_plain(ours, fh.wire.to_plain(ours, x))",
-                "theirs.from_jsonable(theirs.to_jsonable([x]))",
             ),
         ]:
             yield Case(group, name, our_call, their_call, names=names)

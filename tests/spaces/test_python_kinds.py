@@ -132,6 +132,10 @@ def test_optional():
     assert fh.Dict(a=space).check({"a": 3}).path == ("a",)
 
 
+def test_the_spec_of_open_text_is_small():
+    assert len(fh.wire.to_json(OPEN.spec)) < 100
+
+
 def test_a_union_picks_by_class_then_by_base_then_by_acceptance():
     @dataclasses.dataclass(frozen=True)
     class Gently(Drop):
