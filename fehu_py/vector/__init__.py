@@ -15,3 +15,6 @@ __all__ = [
     "WorkerError",
     "WorkerTimeoutError",
 ]
+
+# A pickle then names these by their public path, so their files may move.
+RayVectorEnv.__module__ = VectorEnv.__module__ = VectorStep.__module__ = __name__

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fehu_py._core.arguments import int_argument, options_argument, ordered_argument, text_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe
-from fehu_py.env.base import Info
+from fehu_py.env import Info
 
 Autoreset: TypeAlias = Literal["same_step", "next_step", "disabled"]
 

@@ -1,7 +1,6 @@
 """`BaseVectorEnv`: the interface of every vector environment, with its lifecycle."""
 
 import abc
-import enum
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, NoReturn, Self, final
 
@@ -16,8 +15,12 @@ from fehu_py._core.errors import (
     StateError,
     describe_exception,
 )
-from fehu_py.env.base import Act, Info, Obs
-from fehu_py.spaces.base import Space, space_argument
+from fehu_py.env import Info
+from fehu_py.env.environment import Act, Obs
+from fehu_py.env.guards import BoundsWarner
+from fehu_py.env.lifecycle import Phase, wrong_phase
+from fehu_py.spaces.base import Space
+from fehu_py.structure import OutOfBounds, batched, out_of_bounds_argument, space_argument
 from fehu_py.transforms import batch_space
 from fehu_py.vector import arguments as check
 from fehu_py.vector.arguments import Autoreset as Autoreset
@@ -28,21 +31,6 @@ from fehu_py.vector.step import VectorStep
 # What a hook raises to say that it has refused a call and changed nothing.
 _REFUSALS_OF_RESET = (ArgumentError, ArgumentTypeError, StateError)
 _REFUSALS_OF_SEND = (*_REFUSALS_OF_RESET, ElementError)
-
-_IN_A_CALL = "is in the middle of another call"
-_AWAITS_RECEIVE = "has been sent actions: call receive() first"
-
-
-class Phase(enum.Enum):
-    """Each value says why a step is refused in that phase."""
-
-    NEW = "has not been reset: call reset() before step()"
-    RUNNING = ""
-    FAILED = "failed"
-    CLOSED = "is closed"
-
-
-NEW, RUNNING, FAILED, CLOSED = Phase
 
 
 class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
@@ -67,6 +55,7 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
     autoreset: Autoreset
     autoreset_was_chosen: bool
     render_mode: str | None
+    out_of_bounds: OutOfBounds
     metadata: dict[str, Any]
     single_observation_space: Space[Obs]
     single_action_space: Space[Act]
@@ -77,6 +66,9 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
     xp: Any = np
     device: Any = "cpu"
 
+    # Whether each row is a single environment, which its own seed reproduces.
+    has_row_seeds = False
+
     def __init__(
         self,
         num_envs: int,
@@ -85,7 +77,7 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
         action_space: Space[Act],
         autoreset: Autoreset | None = None,
         render_mode: str | None = None,
-        out_of_bounds: Any = "raise",
+        out_of_bounds: OutOfBounds = "raise",
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         self.num_envs = int_argument("num_envs", num_envs, 1)
@@ -98,11 +90,10 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
         self.render_mode = (
             None if render_mode is None else text_argument("render_mode", render_mode)
         )
-        self.out_of_bounds = out_of_bounds
+        self.out_of_bounds = out_of_bounds_argument(out_of_bounds)
         self.metadata = dict(metadata or {})
-        self.__phase = NEW
-        # Why no new call may start just now, or None.
-        self.__busy: str | None = None
+        self.__phase: Phase = "new"
+        self.__is_in_a_call, self.__warner = False, BoundsWarner()
         self.__failure, self.__is_abandoned = "", False
 
     @abc.abstractmethod
@@ -185,20 +176,20 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
         keep_options = bool_argument("keep_options", keep_options)
         if mask is not None:
             mask = self._checked_mask(mask)
-            if self.__phase is not RUNNING:
+            if self.__phase != "running":
                 if not all(map(bool, mask)):
                     raise StateError(f"{self!r} has no episodes to go on: reset() with no mask")
                 mask = None
-        self.__busy = _IN_A_CALL
+        self.__is_in_a_call = True
         try:
             result = self._reset_rows(own_seed, mask, own_options, keep_options)
-            self.__phase = RUNNING
+            self.__phase = "running"
         except BaseException as error:
             if not isinstance(error, _REFUSALS_OF_RESET):
                 self._fail("reset", error)
             raise
         finally:
-            self.__busy = None
+            self.__is_in_a_call = False
         return result
 
     @final
@@ -218,32 +209,32 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
         Args:
             actions: As for `step`. They are copied, so the caller may change them at once.
         """
-        if self.__busy is not None or self.__phase is not RUNNING:
+        if self.__phase != "running" or self.__is_in_a_call:
             self.__refuse()
-        self.__busy = _IN_A_CALL
+        self.__is_in_a_call = True
         try:
             self._send(actions)
+            self.__phase = "waiting"
         except BaseException as error:
-            self.__busy = None
             if not isinstance(error, _REFUSALS_OF_SEND):
                 self._fail("step", error)
             raise
-        self.__busy = _AWAITS_RECEIVE
+        finally:
+            self.__is_in_a_call = False
 
     @final
     def receive(self) -> VectorStep:
         """Finish the step that `send` began, and return what `step` would."""
-        if self.__busy != _AWAITS_RECEIVE:
-            self._require_idle()
-            raise StateError(f"{self!r} has no step to receive: call send(actions) first")
-        self.__busy = _IN_A_CALL
+        if self.__phase != "waiting" or self.__is_in_a_call:
+            self.__refuse()
+        self.__is_in_a_call, self.__phase = True, "running"
         try:
             return self._receive()
         except BaseException as error:
             self._fail("step", error)
             raise
         finally:
-            self.__busy = None
+            self.__is_in_a_call = False
 
     @final
     def get_attr(self, name: str) -> list[Any]:
@@ -301,10 +292,10 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
     @final
     def close(self) -> None:
         """Close the environments, and end any workers. Closing again does nothing."""
-        if self.__busy == _IN_A_CALL:
+        if self.__is_in_a_call:
             self.__refuse()
-        if self.__phase is not CLOSED:
-            self.__phase, self.__busy = CLOSED, None
+        if self.__phase != "closed":
+            self.__phase = "closed"
             self._close()
 
     def __enter__(self) -> Self:
@@ -319,31 +310,38 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
     @final
     def _require_idle(self) -> None:
         """Refuse unless it is open, and no call or step is under way."""
-        if self.__busy is not None or self.__phase is CLOSED or self.__is_abandoned:
+        if self.__is_in_a_call or self.__phase in ("waiting", "closed") or self.__is_abandoned:
             self.__refuse()
 
     @final
     def _fail(self, doing: str, error: BaseException) -> None:
         """Note that a call was cut short, so that the episodes cannot go on."""
         cause = error.reason if isinstance(error, FehuError) else describe_exception(error)
-        self.__phase, self.__failure = FAILED, f"an earlier {doing} failed: {cause}"
+        self.__phase, self.__failure = "failed", f"an earlier {doing} failed: {cause}"
         self.__is_abandoned = True  # It stays so if `_abandon` is interrupted.
         self.__is_abandoned = self._abandon()
 
+    @final
+    def _warn_of_bounds(self, batch: Any) -> None:
+        """Warn of each leaf of a NumPy batch that is past a bound for the first time."""
+        self.__warner.warn(batched(self.single_observation_space, self.num_envs), batch, self)
+
     def __exclusively(self, hook: Any, *arguments: Any) -> list[Any]:
         self._require_idle()
-        self.__busy = _IN_A_CALL
+        self.__is_in_a_call = True
         try:
             results: list[Any] = hook(*arguments)
         finally:
-            self.__busy = None
+            self.__is_in_a_call = False
         return results
 
     def __refuse(self) -> NoReturn:
-        if self.__busy is None and self.__phase is FAILED:
+        if self.__is_in_a_call:
+            raise StateError(f"{self!r} is in the middle of another call")
+        if self.__phase == "failed":
             way_out = "can only be closed" if self.__is_abandoned else "needs a reset()"
             raise StateError(f"{self!r} {way_out}, since {self.__failure}")
-        raise StateError(f"{self!r} {self.__busy or self.__phase.value}")
+        raise wrong_phase(self, self.__phase)
 
 
 def refuse_ended(envs: BaseVectorEnv[Any, Any], rows: Iterable[int]) -> NoReturn:

@@ -8,7 +8,12 @@ from fehu_py._core.errors import FehuError, describe_exception, printable
 class EnvError(FehuError, RuntimeError):
     """Environment number `index` raised, or gave something that its space refuses.
 
-    `remote_traceback` is the text of the traceback. In process, `__cause__` is the exception.
+    In process, `__cause__` is the exception itself.
+
+    Args:
+        reason: What failed, and how.
+        index: The number of the environment.
+        remote_traceback: The text of the traceback.
     """
 
     def __init__(self, reason: str, index: int = 0, remote_traceback: str = "") -> None:
@@ -27,7 +32,13 @@ class EnvAttributeError(EnvError, AttributeError):
 
 
 class WorkerError(FehuError, RuntimeError):
-    """Worker number `worker` was lost. `exit_code` is its process's, if that is known."""
+    """A worker was lost, or could not start.
+
+    Args:
+        reason: What became of it.
+        worker: The number of the worker.
+        exit_code: That of its process, if it is known.
+    """
 
     def __init__(self, reason: str, worker: int = 0, exit_code: int | None = None) -> None:
         super().__init__(reason)
@@ -46,17 +57,3 @@ def env_error(
     lines = traceback.format_exception(error)
     summary = describe_exception(error)
     return kind(f"environment {index} failed in {doing}: {summary}", index, "".join(lines))
-
-
-def worker_name(worker: int, share: range) -> str:
-    """Name a worker, with the environments that it holds."""
-    held = (
-        f"environment {share[0]}" if len(share) == 1 else f"environments {share[0]} to {share[-1]}"
-    )
-    return f"worker {worker} ({held})"
-
-
-def timeout_error(worker: int, share: range, seconds: float | None) -> WorkerTimeoutError:
-    """Say that a worker is late."""
-    name = worker_name(worker, share)
-    return WorkerTimeoutError(f"{name} did not answer within {seconds:g} seconds", worker)

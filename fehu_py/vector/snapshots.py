@@ -1,43 +1,62 @@
-"""Copies of infos and results, so that an environment may go on using its own arrays."""
+"""Copies of infos and results, so that an environment may go on using its own objects."""
 
+import copy
 from collections import OrderedDict, defaultdict, deque
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
-_IMMUTABLE = frozenset({int, float, bool, str, type(None), np.float32, np.float64, np.int64})
+_IMMUTABLE = frozenset(
+    {int, float, bool, str, bytes, type(None), np.bool_, np.float32, np.float64, np.int64}
+)
+
+# The copy that has been made of each object, by its `id`.
+_Copies: TypeAlias = dict[int, Any]
 
 
 def snapshot(x: Any) -> Any:
-    """Copy the arrays, dicts, lists, deques, sets and tuples in `x`. Other objects are kept.
-
-    `copy.deepcopy` would fail on a lock or a file, and would copy a whole simulator.
-    """
+    """Copy an info deeply. An object in it that cannot be copied, such as a lock, is kept."""
     # Most infos hold only numbers, and this is four times as fast on those.
     if type(x) is dict and _IMMUTABLE.issuperset(map(type, x.values())):
         return x.copy()
-    return _copy(x, {})
+    return _copy(x, {}, _copied_if_possible)
 
 
-def _copy(x: Any, copies: dict[int, Any]) -> Any:
-    if type(x) in _IMMUTABLE:
+def copy_of_data(x: Any) -> Any:
+    """Copy the arrays and the standard containers in `x`, and keep all other objects.
+
+    This suits arguments and attributes, which may be a whole simulator or a shared policy.
+    """
+    return _copy(x, {}, lambda other: other)
+
+
+def _copied_if_possible(x: object) -> object:
+    try:
+        return copy.deepcopy(x)
+    except Exception:
+        return x
+
+
+def _copy(x: Any, copies: _Copies, copy_other: Callable[[Any], Any]) -> Any:
+    kind = type(x)
+    if kind in _IMMUTABLE:
         return x
     if id(x) in copies:
         return copies[id(x)]
-    if isinstance(x, np.ndarray) or type(x) in (set, bytearray):
+    if (isinstance(x, np.ndarray) and not x.dtype.hasobject) or kind is bytearray:
         return x.copy()
-    if type(x) in (dict, OrderedDict, defaultdict):
+    if kind in (dict, OrderedDict, defaultdict):
         mapping = copies[id(x)] = x.copy()
         for key, item in x.items():
             if type(item) not in _IMMUTABLE:
-                mapping[key] = _copy(item, copies)
+                mapping[key] = _copy(item, copies, copy_other)
         return mapping
-    if type(x) in (list, deque):
-        items = copies[id(x)] = [] if type(x) is list else deque[Any](maxlen=x.maxlen)
-        items.extend([_copy(item, copies) for item in x])
+    if kind in (list, deque):
+        items = copies[id(x)] = [] if kind is list else deque[Any](maxlen=x.maxlen)
+        items.extend([_copy(item, copies, copy_other) for item in x])
         return items
-    if type(x) is tuple:
-        return tuple([_copy(item, copies) for item in x])
-    if isinstance(x, tuple) and hasattr(x, "_make"):
-        return x._make([_copy(item, copies) for item in x])
-    return x
+    if kind is tuple or (isinstance(x, tuple) and hasattr(x, "_make")):
+        parts = [_copy(item, copies, copy_other) for item in x]
+        return tuple(parts) if kind is tuple else x._make(parts)
+    return copy_other(x.copy() if kind in (set, np.ndarray) else x)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self, final
 
-from fehu_py.env.base import Info
+from fehu_py.env import Info
 
 _new_tuple = tuple.__new__
 

@@ -14,7 +14,7 @@ from ray.cluster_utils import Cluster
 import fehu_py as fh
 from fehu_py.vector import EnvError, RayVectorEnv, WorkerError, WorkerTimeoutError
 from tests.leaks import comes_true, is_running
-from tests.vector.envs import Counter, Faulty
+from tests.vector.envs import Counter, Faulty, SlowToClose
 from tests.vector.making import maker
 from tests.vector.pool_conformance import (
     EVERY_KIND,
@@ -38,6 +38,7 @@ MEMORY = 200 << 20
 def start_ray():
     ray.init(
         num_cpus=2,
+        num_gpus=1,  # Ray only counts these, so none need be there.
         include_dashboard=False,
         _node_ip_address="127.0.0.1",
         object_store_memory=MEMORY,
@@ -87,7 +88,10 @@ class TestActors:
         envs.reset()
         pids = envs.call("pid")
         threading.Timer(0.5, os.kill, (pids[3], signal.SIGKILL)).start()
-        with pytest.raises(WorkerError, match=r"worker 1 \(environments 2 to 3\) was lost"):
+        with (
+            pytest.warns(RuntimeWarning, match="^worker 0 .* stuck"),
+            pytest.raises(WorkerError, match=r"worker 1 \(environments 2 to 3\) was lost"),
+        ):
             envs.step([3, 0, 3, 0])
         assert have_ended(pids)
         assert_has_failed(envs, "was lost")
@@ -96,18 +100,22 @@ class TestActors:
         envs = make([partial(Faulty, "hanging")] * 2, timeout=2)
         envs.reset()
         pids = envs.call("pid")
-        with pytest.raises(WorkerTimeoutError, match=r"worker 1 .* within 2 seconds"):
+        with (
+            pytest.warns(RuntimeWarning, match="^worker 1 .* stuck"),
+            pytest.raises(WorkerTimeoutError, match=r"worker 1 .* within 2 seconds"),
+        ):
             envs.step([0, 3])
         assert have_ended(pids)
         assert_has_failed(envs, "did not answer")
 
-    def test_ctrl_c_ends_them(self, make):
-        envs = make([partial(Faulty, "hanging")] * 2)
+    def test_ctrl_c_ends_them_once_those_that_can_have_closed(self, make, tmp_path):
+        envs = make([partial(SlowToClose, "hanging", tmp_path / str(i), 1) for i in range(8)])
         envs.reset()
         pids = envs.call("pid")
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-        with pytest.raises(KeyboardInterrupt):
-            envs.step([0, 3])
+        with pytest.warns(RuntimeWarning, match="^worker 1 "), pytest.raises(KeyboardInterrupt):
+            envs.step([0] * 7 + [3])
+        assert sorted(mark.name for mark in tmp_path.iterdir()) == ["0", "1", "2", "3"]
         assert have_ended(pids)
         assert_has_failed(envs, "KeyboardInterrupt")
 
@@ -116,6 +124,15 @@ class TestActors:
         envs.reset()
         with pytest.raises(EnvError, match="environment 1 failed in pickling"):
             envs.step([0, 3])
+
+    def test_they_start_on_a_full_node_and_reserve_only_what_is_asked_for(self, make):
+        holder = ray.remote(num_cpus=2)(type("Holder", (), {"ready": lambda self: True})).remote()
+        try:
+            ray.get(holder.ready.remote())
+            for options in (None, {"num_gpus": 0.25}):
+                assert make([Counter] * 2, actor_options=options).call("goal") == [5, 5]
+        finally:
+            ray.kill(holder)
 
     def test_options_reach_them(self, make):
         class Reading(Counter):

@@ -1,5 +1,8 @@
 """Environments for the vector tests. Workers import this, so it stays free of pytest."""
 
+import collections
+import ctypes
+import dataclasses
 import os
 import signal
 import threading
@@ -119,11 +122,14 @@ class Faulty(Counter):
     def shouting(self):
         raise ValueError("\x1b[2Jgone")
 
-    def out_of_bounds(self):
+    def straying(self):
         return fh.Step(np.array([101], np.float32))
 
-    def out_of_bounds_at_the_end(self):
+    def straying_at_the_end(self):
         return fh.Step(np.array([np.nan], np.float32), terminated=True)
+
+    def nan_reward(self):
+        return fh.Step(self.total, np.nan)
 
     def misshapen(self):
         return fh.Step(np.zeros(2, np.float32))
@@ -146,16 +152,61 @@ class Faulty(Counter):
         print("hanging", flush=True)
         time.sleep(600)
 
+    def pausing(self):
+        print("hanging", flush=True)
+        time.sleep(0.5)
+        return fh.Step(self.total)
+
+    def hanging_with_the_gil(self):
+        print("hanging", flush=True)
+        # `PyDLL` keeps the GIL, and no signal wakes a thread that waits for its own lock.
+        lock = ctypes.create_string_buffer(128)
+        for _ in range(2):
+            ctypes.PyDLL(None).pthread_mutex_lock(lock)
+
     def hanging_deaf(self):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         self.hanging()
 
 
+class SlowToClose(Faulty):
+    def __init__(self, fault, mark, seconds):
+        super().__init__(fault, mark)
+        self.seconds = seconds
+
+    def _close(self):
+        time.sleep(self.seconds)
+        super()._close()
+
+
+@dataclasses.dataclass
+class Tally:
+    seen: list
+
+
+class Tallying(Counter):
+    """Puts objects into its infos that it goes on to change, and that `_reset` clears."""
+
+    def __init__(self):
+        super().__init__(goal=2)
+        self.counts, self.tally = collections.Counter(), Tally([])
+
+    def _reset(self, seed, options):
+        self.counts.clear()
+        self.tally.seen.clear()
+        return super()._reset(seed, options)
+
+    def _step(self, action):
+        self.counts["steps"] += 1
+        self.tally.seen.append(action)
+        return fh.Step(*super()._step(action)[:4], {"counts": self.counts, "tally": self.tally})
+
+
 class Scripted(fh.Env):
     """Observes whatever `observe` makes of the action."""
 
-    def __init__(self, observation_space, action_space, observe=None):
-        super().__init__(observation_space=observation_space, action_space=action_space)
+    def __init__(self, observation_space, action_space, observe=None, **options):
+        super().__init__(observation_space=observation_space, action_space=action_space, **options)
         self.observe, self.actions = observe, []
 
     def _reset(self, seed, options):

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 from functools import partial
 
 import numpy as np
@@ -9,10 +10,10 @@ import pytest
 
 import fehu_py as fh
 from fehu_py.transforms import batch_space, concatenate
-from fehu_py.vector import EnvError
+from fehu_py.vector import EnvError, VectorEnv
 from tests.sample_spaces import SPACES, Even, Gear, same_element
 from tests.vector.conformance import Conformance, Reference
-from tests.vector.envs import Counter, Faulty, Sampler, Scripted, Walker
+from tests.vector.envs import Counter, Faulty, Sampler, Scripted, Tally, Tallying, Walker
 
 # Starting workers is slow, so one run covers every kind.
 EVERY_KIND = fh.Dict(SPACES)
@@ -123,20 +124,120 @@ class PoolConformance(Conformance):
         assert [seen["gear"] for (seen,) in envs.call("actions")] == [Gear.LOW, *[Gear.HIGH] * 2]
 
     def test_unseeded_environments_differ_and_a_scope_reproduces_them(self, make):
-        def first_draws():
+        def first_draws(make):
             envs = make([lambda: Sampler(fh.Discrete(2**62))] * 4)
             return envs.reset()[0].tolist()
 
         with fh.rng_scope(3):
-            scoped = first_draws()
-        rng = np.random.default_rng(3)
-        rng.integers(2**63, size=4)  # The factories' streams.
-        expected = []
-        for stream in rng.integers(2**63, size=4):
-            with fh.rng_scope(stream):
-                expected.append(Sampler(fh.Discrete(2**62)).reset()[0])
-        assert scoped == expected
-        assert len({*scoped, *first_draws()}) == 8
+            scoped = first_draws(make)
+        with fh.rng_scope(3):
+            assert first_draws(VectorEnv) == scoped
+        assert len({*scoped, *first_draws(make)}) == 8
+
+    def test_copies_of_one_environment_get_streams_of_their_own(self, make):
+        def seeded(seed):
+            env = Sampler(fh.Discrete(2**62))
+            env.reset(seed=seed)
+            return env
+
+        factories = [partial(copy.deepcopy, seeded(seed)) for seed in (1, 2, 1, 1)]
+        draws = make(factories).reset()[0].tolist()
+        assert draws[:2] == [seeded(1).reset()[0], seeded(2).reset()[0]]
+        assert len(set(draws)) == 4
+
+    def test_a_seeded_action_space_repeats_its_samples(self, make):
+        def factory():
+            env = Sampler(fh.Discrete(2**62))
+            env.action_space.seed(5)
+            return env
+
+        first, second = make([factory] * 2), VectorEnv([factory] * 2)
+        assert same_element(first.action_space.sample(), second.action_space.sample())
+        assert first.single_action_space.sample() == second.single_action_space.sample()
+
+    def test_each_info_is_as_it_was_at_its_step(self, make):
+        envs = make([Tallying] * 2)
+        envs.reset()
+        first, second = envs.step([1, 0]).infos, envs.step([1, 0]).infos
+        assert first[0] == {"counts": {"steps": 1}, "tally": Tally([1])}
+        assert second[0]["final_info"] == {"counts": {"steps": 2}, "tally": Tally([1, 1])}
+
+    def test_options_that_could_pass_for_indices_need_an_integer_array(self, make):
+        space = fh.Dict(on=fh.Choice([True, False]), gain=fh.Choice([1, 2, 4]))
+        envs = make([partial(Scripted, fh.Discrete(2), space)] * 2)
+        envs.reset()
+        good = {"on": np.array([0, 1]), "gain": np.array([1, 2])}
+        for change in ({"on": [True, False]}, {"gain": [1, 2]}, {"gain": np.array([1.0, 2.0])}):
+            with pytest.raises(fh.ElementError, match="concatenate"):
+                envs.step(good | change)
+        actions = [{"on": True, "gain": 2}, {"on": False, "gain": 4}]
+        envs.step(good)
+        envs.step(concatenate(space, actions))
+        assert envs.get_attr("actions") == [[action] * 2 for action in actions]
+
+    def test_rounding_past_a_bound_is_moved_onto_it(self, make):
+        box, past = fh.Box(-0.3, 0.9, (1,)), np.nextafter(np.float32([0.9]), np.float32(1))
+        envs = make([partial(Scripted, box, box, lambda _: past)] * 2)
+        envs.reset()
+        assert (envs.step(np.stack([past, past])).observations == box.high).all()
+        assert same_element(envs.get_attr("actions"), [[box.high]] * 2)
+
+    @pytest.mark.parametrize(("setting", "kept"), [("warn", 7.0), ("clip", 1.0)])
+    def test_an_observation_past_a_bound_passes_or_is_clipped(self, make, setting, kept):
+        def observation(x):
+            return {"big": np.full(2000, x, np.float32), "one": x, "some": (np.float32([x]),)}
+
+        class Straying(Scripted):
+            def _step(self, action):
+                return fh.Step(observation(7.0), terminated=bool(action))
+
+        space = fh.Dict(
+            big=fh.Box(0, 1, (2000,)), one=fh.Float(0, 1), some=fh.Sequence(fh.Box(0, 1, (1,)))
+        )
+        envs = make([partial(Straying, space, fh.Discrete(2), out_of_bounds=setting)] * 3)
+        envs.reset()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            steps = [envs.step(actions) for actions in ([1, 1, 1], [0, 1, 0], [0, 0, 0])]
+        assert envs.out_of_bounds == setting
+        assert [each.category for each in caught] == [fh.BoundsWarning] * 3 * (setting == "warn")
+        for step in steps:
+            assert same_element(
+                step.final_observations, concatenate(space, [observation(kept)] * 3)
+            )
+        assert same_element(steps[1].infos[1]["final_observation"], observation(kept))
+
+    def test_rows_must_agree_on_out_of_bounds(self, make):
+        factories = [
+            partial(Scripted, fh.Bool(), fh.Bool(), out_of_bounds=setting)
+            for setting in ("clip", "clip", "clip", "raise")
+        ]
+        with pytest.raises(fh.ArgumentError, match="environment 3 has out_of_bounds='raise'"):
+            make(factories)
+
+    def test_a_copy_goes_on_identically(self, make, mode):
+        def play(envs):
+            results = []
+            for _ in range(6):
+                step = envs.step(envs.action_space.sample())
+                results += [tuple(step), step.final_observations]
+                if mode == "disabled":
+                    results.append(envs.reset(mask=step.terminated | step.truncated))
+            return results
+
+        space = fh.Dict(gear=fh.Choice(Gear), image=fh.Box(0, 9, (64, 64), np.uint8))
+        envs = make([partial(Sampler, space)] * 3, autoreset=mode)
+        envs.reset(seed=0)
+        envs.action_space.seed(1)
+        play(envs)
+        saved = pickle.dumps(envs)
+        twin = copy.deepcopy(envs) if mode == "same_step" else None
+        nothing = envs.reset(mask=[False] * 3)
+        expected = play(envs)
+        envs.close()
+        with twin or pickle.loads(saved) as twin:
+            assert same_element(twin.reset(mask=[False] * 3), nothing)
+            assert same_element(play(twin), expected)
 
     def test_call_render_options_and_seeds(self, make):
         envs = make([partial(Counter, goal) for goal in (5, 6, 7)])
@@ -175,8 +276,9 @@ class PoolConformance(Conformance):
         ("fault", "reason", "line"),
         [
             ("raising", "Unpicklable: cannot travel", "raise Unpicklable(1, 2)"),
-            ("out_of_bounds", r"\[0\]: 101.0 is above the upper bound 100.0", "ObservationError"),
-            ("out_of_bounds_at_the_end", "NaN", "ObservationError"),
+            ("straying", r"\[0\]: 101.0 is above the upper bound 100.0", "ObservationError"),
+            ("nan_reward", "reward: .*NaN", "ElementError"),
+            ("straying_at_the_end", "NaN", "ObservationError"),
         ],
     )
     def test_a_failure_names_its_environment_and_is_final(

@@ -49,6 +49,8 @@ def test_each_kind_alone_gives_the_trajectory_of_single_environments(make, space
         ({"timeout": float("nan")}, fh.ArgumentError, "timeout"),
         ({"timeout": 10**400}, fh.ArgumentError, "timeout"),
         ({"timeout": "1"}, fh.ArgumentTypeError, "timeout"),
+        ({"threads": 4}, fh.ArgumentTypeError, "threads"),
+        ({"threads": True, "workers": 2}, fh.ArgumentError, "not both"),
         ({"autoreset": "never"}, fh.ArgumentError, "autoreset"),
     ],
 )
@@ -165,6 +167,40 @@ def test_a_deep_copy_steps_its_own_environments(make):
     assert (envs.call("actions"), twin.call("actions")) == ([[]], [["b"]])
 
 
+def test_a_shallow_copy_is_refused(make):
+    with pytest.raises(fh.ArgumentTypeError, match="deepcopy"):
+        copy.copy(make([Counter]))
+
+
+def test_attributes_and_arguments_that_are_no_data_pass_by_reference(make):
+    envs, policy = make([Counter] * 2), Counter()
+    envs.set_attr("mark", [None, policy])
+    assert envs.get_attr("mark")[1] is policy
+    envs.get_attr("unwrapped")[1].mark = None
+    assert envs.get_attr("mark") == [None, None]
+    assert envs.call_at([1, 0, 1], "scaled", 2) == [10, 10, 10]
+
+
+def test_an_attribute_is_set_on_the_layer_that_has_it(make):
+    envs = make([lambda: fh.Wrapper(Counter())])
+    envs.set_attr("goal", [9])
+    assert envs.call("scaled", 1) == [9]
+    with pytest.raises(AttributeError, match=r"set_attr.*gaol"):
+        envs.set_attr("gaol", [9])
+
+
+def test_a_simulator_that_its_constructor_seeded_is_left_so(make):
+    def seeded():
+        env = gymnasium.make("CartPole-v1")
+        env.unwrapped.np_random = np.random.default_rng(3)
+        return env
+
+    envs = make([lambda: from_gymnasium(seeded())] * 2)
+    first, second = envs.reset()[0].tolist()
+    assert first == seeded().reset()[0].tolist() != second
+    assert envs.metadata["render_fps"] == 50
+
+
 def test_shares_are_even_and_cover_every_environment():
     for n in range(1, 20):
         for workers in range(25):
@@ -174,7 +210,7 @@ def test_shares_are_even_and_cover_every_environment():
             assert max(map(len, shares)) - min(map(len, shares)) <= 1
 
 
-def test_a_snapshot_copies_data_and_keeps_other_objects():
+def test_a_snapshot_keeps_only_what_cannot_be_copied():
     array, lock = np.zeros(2), threading.Lock()
     info = {"rows": [(array,)], "cell": Cell(array, 1), "lock": lock}
     info["self"] = info

@@ -1,9 +1,11 @@
+import gc
 import multiprocessing
 import os
 import pickle
 import signal
 import sys
 import threading
+import weakref
 from functools import partial
 
 import numpy as np
@@ -12,8 +14,9 @@ import pytest
 import fehu_py as fh
 from fehu_py.vector import EnvError, VectorEnv, WorkerError, WorkerTimeoutError
 from fehu_py.vector.pool import processes
+from tests.leaks import comes_true
 from tests.sample_spaces import SPACES, same_element
-from tests.vector.envs import Counter, Faulty, Sampler, Scripted
+from tests.vector.envs import Counter, Faulty, Sampler, Scripted, SlowToClose
 from tests.vector.making import maker
 from tests.vector.pool_conformance import (
     EVERY_KIND,
@@ -158,17 +161,86 @@ def test_close_succeeds_when_it_is_the_first_to_find_a_worker_dead(make):
     assert multiprocessing.active_children() == []
 
 
-@pytest.mark.parametrize("fault", ["hanging", "hanging_deaf"])
-def test_a_timeout_is_an_error_and_no_late_result_follows(make, monkeypatch, fault):
-    monkeypatch.setattr(processes, "GRACE_SECONDS", 0.2)
-    envs = make([partial(Faulty, fault)] * 2, timeout=1)
+def test_a_timeout_is_an_error_and_no_late_result_follows(make, tmp_path):
+    envs = make([partial(Faulty, "hanging", tmp_path / name) for name in "ab"], timeout=1)
     envs.reset()
     with pytest.raises(TimeoutError, match=r"worker 1 .* within 1 seconds") as caught:
         envs.step([0, 3])
     error = pickle.loads(pickle.dumps(caught.value))
     assert (type(error), error.worker, str(error)) == (WorkerTimeoutError, 1, str(caught.value))
     assert multiprocessing.active_children() == []
+    assert len(list(tmp_path.iterdir())) == 2
     assert_has_failed(envs, "did not answer")
+
+
+def test_only_a_stuck_worker_is_killed_and_slow_closing_is_waited_for(make, tmp_path):
+    # The second worker needs longer to close than a stuck one is given.
+    factories = [partial(SlowToClose, "hanging_deaf", tmp_path / str(i), 1) for i in range(8)]
+    envs = make(factories)
+    envs.reset()
+    threading.Timer(0.2, signal.raise_signal, (signal.SIGINT,)).start()
+    with (
+        pytest.warns(RuntimeWarning, match=r"^worker 0 \(environments 0 to 3\) got stuck"),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        envs.step([3] + [0] * 7)
+    assert sorted(mark.name for mark in tmp_path.iterdir()) == ["4", "5", "6", "7"]
+
+
+def test_the_caller_is_free_between_send_and_receive(make, tmp_path):
+    def observe(action):
+        (tmp_path / "started").touch()
+        return comes_true((tmp_path / "answered").exists)
+
+    envs = make([partial(Scripted, fh.Bool(), fh.Bool(), observe)])
+    envs.reset()
+    envs.send([True])
+    assert comes_true((tmp_path / "started").exists)
+    (tmp_path / "answered").touch()
+    assert envs.receive().observations.tolist() == [True]
+
+
+def test_a_class_that_each_step_defines_is_not_kept(make):
+    class Defining(Counter):
+        def _step(self, action):
+            class Fleeting:
+                pass
+
+            return fh.Step(self.total, info={"instance": Fleeting()})
+
+    envs = make([Defining])
+    envs.reset()
+    classes = [weakref.ref(type(envs.step([0]).infos[0]["instance"])) for _ in range(5)]
+    gc.collect()
+    assert [reference() for reference in classes] == [None] * 5
+
+
+def test_an_id_that_was_registered_at_run_time_is_explained(make):
+    def factory(registers):
+        import gymnasium
+
+        from fehu_py.interop.gymnasium import from_gymnasium
+
+        if registers:
+            gymnasium.register("Late-v0", "gymnasium.envs.classic_control:CartPoleEnv")
+        return from_gymnasium(gymnasium.make("Late-v0"))
+
+    with pytest.raises(EnvError, match=r"starts afresh.*gymnasium\.register.*inside the factory"):
+        make([partial(factory, False)])
+    assert make([partial(factory, True)]).reset()[0].shape == (1, 4)
+
+
+def test_an_environment_that_cannot_be_saved_is_named_and_goes_on(make):
+    def locked():
+        env = Counter()
+        env.lock = threading.Lock()
+        return env
+
+    envs = make([Counter, locked], workers=1)
+    envs.reset()
+    with pytest.raises(EnvError, match=r"environment 1 failed in pickling.*lock"):
+        pickle.dumps(envs)
+    assert envs.step([1, 2]).observations.tolist() == [[1], [2]]
 
 
 @posix_only
@@ -180,7 +252,7 @@ def test_the_timeout_covers_sending_to_a_worker_that_does_not_listen(make, monke
     envs = make([partial(Stoppable, fh.Discrete(2), fh.Box(0, 1, (2**21,)))], timeout=1)
     envs.reset()
     os.kill(envs.call("pid")[0], signal.SIGSTOP)
-    with pytest.raises(WorkerTimeoutError):
+    with pytest.warns(RuntimeWarning, match="stuck"), pytest.raises(WorkerTimeoutError):
         envs.step(np.zeros((1, 2**21), np.float32))
 
 

@@ -4,40 +4,51 @@ from collections.abc import Sequence
 from typing import Any
 
 from fehu_py._core.errors import ElementError, Path, located
+from fehu_py._core.numbers import SNAP
 from fehu_py.spaces.base import Space
-from fehu_py.transforms.shared.columns import Columns, RowError
-from fehu_py.vector.pool.transport import Arguments
+from fehu_py.structure import admitter, batched, crossing_of
+from fehu_py.vector.pool.columns import Columns, Packed
 
 
-class ActionCutter:
+class ActionDealer:
     """Checks a whole batch once, in place of each environment's own guard."""
 
     def __init__(self, space: Space[Any], shares: Sequence[range]) -> None:
-        self._space, self._columns = space, Columns(space)
+        self._crossing, self._columns = crossing_of(space), Columns(space, SNAP)
         self._shares, self._n = shares, shares[-1].stop
+        self._admitters = [admitter(batched(leaf, self._n)) for leaf in self._columns.leaves.spaces]
 
-    def requests(self, actions: Any) -> list[Arguments]:
-        """Return the arguments of each `Group.step`. They share no memory with `actions`."""
+    def deal(self, actions: Any) -> list[list[Packed]]:
+        """Return the packed columns of each share. They share no memory with `actions`."""
         try:
-            pieces = self._columns.cut(actions, self._shares)
-        except RowError as error:
-            raise _in_action(error.reason, error.path) from None
+            parts = self._columns.leaves.split(actions)
         except ElementError as error:
-            raise ElementError(
-                f"{error.reason} (in a batch of actions for {self._n} environments)", error.path
-            ) from None
-        if not self._space._is_builtin:
-            self._require_own_members(pieces)
-        return [(piece,) for piece in pieces]
-
-    def _require_own_members(self, pieces: Sequence[Any]) -> None:
-        """Refuse what a record's validator or a user's space would refuse in a worker."""
-        for share, piece in zip(self._shares, pieces, strict=True):
-            rows = self._columns.elements(piece, len(share))
+            raise self._in_batch(error.reason, error.path) from None
+        pieces: list[list[Packed]] = [[] for _ in self._shares]
+        for position, column in enumerate(self._columns.columns):
             try:
-                located(share, map(self._space._from_builtin, rows))
+                part = self._admitters[position](parts[position], SNAP)
             except ElementError as error:
-                raise _in_action(error.reason, error.path) from None
+                leaf = self._columns.leaves.paths[position]
+                if not error.path:
+                    raise self._in_batch(error.reason, leaf) from None
+                raise _in_action(error.reason, (error.path[0], *leaf, *error.path[1:])) from None
+            for worker, rows in enumerate(self._shares):
+                pieces[worker].append(column.cut(part, rows))
+        if self._crossing.is_partial:
+            self._require_members(pieces)
+        return pieces
+
+    def _require_members(self, pieces: Sequence[list[Packed]]) -> None:
+        """Refuse what a record's validator or a user's space would refuse in a worker."""
+        rows = self._columns.elements(self._columns.merge(pieces), self._n)
+        try:
+            located(range(self._n), map(self._crossing.lift, rows))
+        except ElementError as error:
+            raise _in_action(error.reason, error.path) from None
+
+    def _in_batch(self, reason: str, path: Path) -> ElementError:
+        return ElementError(f"{reason} (in a batch of actions for {self._n} environments)", path)
 
 
 def _in_action(reason: str, path: Path) -> ElementError:

@@ -36,9 +36,14 @@ def shares_of(n: int, workers: int) -> list[range]:
     return [range(*ends) for ends in pairwise(-(-n * i // count) for i in range(count + 1))]
 
 
-def require_same_specs(model: Description, others: Iterable[Description]) -> None:
-    """Refuse an environment whose spaces differ from the first one's."""
+def require_alike(model: Description, others: Iterable[Description]) -> None:
+    """Refuse an environment whose specs or `out_of_bounds` differ from the first one's."""
     for other in others:
+        if other.out_of_bounds != model.out_of_bounds:
+            raise ArgumentError(
+                f"environment {other.env_index} has out_of_bounds={other.out_of_bounds!r}, and "
+                f"environment 0 has {model.out_of_bounds!r}: give all of them the same"
+            )
         for name in ("observation_space", "action_space"):
             if differences := diff_spec(getattr(model, name).spec, getattr(other, name).spec):
                 lines = list(map(str, differences[:_MOST_DIFFERENCES]))

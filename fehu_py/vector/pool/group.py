@@ -1,30 +1,43 @@
-"""The stepping core: a run of environments that one process steps in turn."""
+"""The stepping core: a run of environments that one worker steps in turn."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from fehu_py._core.errors import ArgumentError, ElementError, ObservationError, describe
-from fehu_py._core.numbers import CAST
-from fehu_py._core.rng import env_stream, rng_scope
-from fehu_py.env.base import Env, Info, Step, Wrapper, env_argument
+from fehu_py._core.errors import ArgumentError, ElementError, describe
+from fehu_py._core.numbers import SNAP, Rule
+from fehu_py._core.rng import standing_in_for_scope
+from fehu_py.env import Env, Info, Step
+from fehu_py.env.driving import silence_bounds_warnings, stream_states, unguarded_step
+from fehu_py.env.environment import env_argument
+from fehu_py.env.guards import in_observation
+from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import Space
-from fehu_py.transforms.shared.columns import Columns, Packed, RowError
+from fehu_py.structure import GUARD_RULES, OutOfBounds, admit, crossing_of
+from fehu_py.vector.arguments import Autoreset
 from fehu_py.vector.errors import EnvAttributeError, EnvError, env_error
-from fehu_py.vector.pool.observations import SharedColumns
-from fehu_py.vector.snapshots import snapshot
-from fehu_py.wire.codec.codec import Codec
+from fehu_py.vector.pool.columns import Columns, Packed
+from fehu_py.vector.pool.shared_columns import SharedColumns
+from fehu_py.vector.snapshots import copy_of_data, snapshot
 
 Factory: TypeAlias = Callable[[], Env[Any, Any]]
 
-# An episode's end: the environment's index, terminated, truncated, and under same-step autoreset
-# the final observation as a `Codec` message.
-End: TypeAlias = tuple[int, bool, bool, bytes | None]
+# The tuples below cross to other processes on each step, where a named one would cost microseconds.
 
-# An environment's index, itself, its unguarded step, and what copies an observation. That must be
-# done at once, since the environment may reuse its buffer.
-_Station: TypeAlias = tuple[int, Env[Any, Any], Callable[[Any], Step[Any]], Callable[[Any], Any]]
+# What a request returns: an item for each environment, which may hold the user's own objects, and
+# then whatever concerns the whole group.
+Reply: TypeAlias = tuple[list[Any], Any]
+
+# How to reset one environment: its seed, the seed of the caller's scope, and its options.
+ResetOrder: TypeAlias = tuple[int | None, int | None, Info | None]
+
+# An episode's end: the environment's index, terminated, and truncated.
+End: TypeAlias = tuple[int, bool, bool]
+
+# An environment, its unguarded step, and what copies an observation into a row of cells. That must
+# be done at once, since the environment may reuse its buffer.
+_Member: TypeAlias = tuple[Env[Any, Any], Callable[[Any], Step[Any]], Callable[[Any], Any]]
 
 
 class Description(NamedTuple):
@@ -33,234 +46,245 @@ class Description(NamedTuple):
     env_index: int
     observation_space: Space[Any]
     action_space: Space[Any]
+    out_of_bounds: OutOfBounds
     render_mode: str | None
     metadata: Info
 
 
 class Group:
-    """Each public method is a request. It returns what it has for each environment, and the rest.
+    """Each method that returns a `Reply` is a request. Its failure is an `EnvError`.
 
-    The first part is a list that holds the user's objects, and the second is plain data. A
-    failure is an `EnvError`.
+    Args:
+        owners: The index that holds each simulator, by its `id`. Groups in one process share it.
     """
 
-    def __init__(self) -> None:
-        self.first = 0
+    def __init__(self, owners: dict[int, int] | None = None) -> None:
+        self.indices = range(0)
+        self._owners = {} if owners is None else owners
         self._envs: list[Env[Any, Any]] = []
-        self._stations: list[_Station] = []
+        self._members: list[_Member] = []
         self._shared: SharedColumns | None = None
+        # The latest observations, which a masked reset returns again.
+        self._rows: list[Any] = []
         self._due_for_reset: set[int] = set()
         self._kept_options: dict[int, Info | None] = {}
 
     def build(
-        self, first: int, factories: Sequence[Factory], streams: Sequence[int], autoreset: str
-    ) -> tuple[list[Description | None], None]:
-        """Make the environments. Describe the first, and the first whose specs differ from it."""
-        self.first, self._autoreset = first, autoreset
-        owners: dict[int, int] = {}
-        for index, (factory, stream) in enumerate(zip(factories, streams, strict=True), first):
-            with _blaming(index, "its factory"), _drawing_from(stream):
+        self,
+        indices: range,
+        autoreset: Autoreset,
+        factories: Sequence[Factory],
+        scopes: Sequence[int | None],
+    ) -> Reply:
+        """Make the environments. Describe the first, and the first that differs from it."""
+        self.indices, self._autoreset = indices, autoreset
+        for index, factory, scope in zip(indices, factories, scopes, strict=True):
+            with _blaming(index, "its factory"), standing_in_for_scope(scope):
                 env = env_argument("what a factory returns", factory())
-                owner = owners.setdefault(id(env._innermost_of_any_library()), index)
+                owner = self._owners.setdefault(id(layers_of(env)[-1]), index)
                 if owner != index:
                     raise ArgumentError(f"it is the same object as environment {owner}")
+                silence_bounds_warnings(env)
                 self._envs.append(env)
-        model = self._envs[0]
-        self._observations = Columns(model.observation_space)
-        self._codec = Codec(model.observation_space._builtin)
-        self._actions = Columns(model.action_space)
-        self._stations = [self._station(*pair) for pair in enumerate(self._envs, first)]
-        specs = [(env.observation_space.spec, env.action_space.spec) for env in self._envs]
-        odd = next((position for position, pair in enumerate(specs) if pair != specs[0]), 0)
+        self._prepare()
+        kinds = [
+            (e.observation_space.spec, e.action_space.spec, e.out_of_bounds) for e in self._envs
+        ]
+        odd = next((position for position, kind in enumerate(kinds) if kind != kinds[0]), 0)
         return [
-            Description(
-                first + position,
-                env.observation_space,
-                env.action_space,
-                env.render_mode,
-                _metadata(env),
-            )
-            if position in (0, odd)
-            else None
+            _described(indices[position], env) if position in (0, odd) else None
             for position, env in enumerate(self._envs)
         ], None
 
-    def share(self, shared: SharedColumns) -> tuple[list[None], None]:
-        """From now on, put observations into shared memory."""
+    def save(self) -> Reply:
+        """Return all that `restore` needs for a copy to go on identically."""
+        episodes = self._rows, self._due_for_reset, self._kept_options
+        return [], (self._envs, self.indices, self._autoreset, episodes)
+
+    def restore(self, state: Any) -> Reply:
+        """Take over a copy of what `save` returned, in place of `build`."""
+        self._envs, self.indices, self._autoreset, episodes = state
+        self._rows, self._due_for_reset, self._kept_options = episodes
+        self._prepare()
+        return [], None
+
+    def share(self, shared: SharedColumns) -> Reply:
+        """From now on, put the large columns of observations into shared memory."""
         self._shared = shared
         return [], None
 
-    def reset(
-        self, orders: Sequence[tuple[int | None, int | None, Info | None] | None], keep: bool
-    ) -> tuple[list[Info], list[Packed]]:
-        """Reset each environment that has an order: a seed, a stream and options."""
-        rows = []
-        infos: list[Info] = []
-        for position, ((index, env, _, row_of), order) in enumerate(
-            zip(self._stations, orders, strict=True)
-        ):
-            if order is None:
-                rows.append(self._rows[position])
-                infos.append({})
-                continue
-            seed, stream, options = order
-            self._due_for_reset.discard(index)
-            self._kept_options[index] = snapshot(options) if keep else None
-            with _blaming(index, "reset"), _drawing_from(stream):
-                observation, info = env.reset(seed=seed, options=snapshot(options))
-                rows.append(row_of(observation))
-                infos.append(snapshot(info))
-        return infos, self._published(rows, "reset")
+    def streams(self) -> Reply:
+        """Return the states of each environment's random streams."""
+        return list(map(stream_states, self._envs)), None
 
-    def step(
-        self, packed_actions: Sequence[Packed]
-    ) -> tuple[list[Info], tuple[list[Packed], list[float], list[End]]]:
-        """Step every environment. The caller has checked the actions, and made them ours."""
-        actions, due = self._actions.elements(packed_actions, len(self._envs)), self._due_for_reset
-        rows, rewards, infos = [], [], []
+    def reset(self, keep_options: bool, orders: Sequence[ResetOrder | None]) -> Reply:
+        """Reset each environment that has an order. Return infos, columns, and any overshoot."""
+        rows = self._rows or [None] * len(orders)
+        infos: list[Info] = [{} for _ in orders]
+        for position, order in enumerate(orders):
+            if order is not None:
+                index, (seed, scope, options) = self.indices[position], order
+                env, _, row_of = self._members[position]
+                self._due_for_reset.discard(index)
+                self._kept_options[index] = copy_of_data(options) if keep_options else None
+                with _blaming(index, "reset"), standing_in_for_scope(scope):
+                    observation, info = env.reset(seed=seed, options=copy_of_data(options))
+                    rows[position], infos[position] = row_of(observation), snapshot(info)
+        return infos, (self._published(rows, "reset"), self._observations.has_overshot())
+
+    def step(self, packed_actions: Sequence[Packed]) -> Reply:
+        """Step every environment. The caller has checked the actions, and made them ours.
+
+        After the infos come: the columns, the rewards, each `End`, the columns of the final
+        observations if those environments were reset, and whether any number may be past a bound.
+        """
+        actions = self._actions.elements(packed_actions, len(self._members))
+        index, due, doing = self.indices.start, self._due_for_reset, "step"
+        rows, final_rows, rewards, infos = [], [], [], []
         ends: list[End] = []
-        doing, kept = "step", self._kept_options
         try:
-            for index, env, advance, row_of in self._stations:
-                action = next(actions)
+            for (env, advance, row_of), action in zip(self._members, actions):  # noqa: B905
                 if index in due:
                     due.remove(index)
-                    doing = "reset"
-                    (observation, info), reward = env.reset(options=snapshot(kept[index])), 0.0
+                    doing, reward = "reset", 0.0
+                    observation, info = self._restart(index, env)
+                    doing = "step"
                 else:
                     observation, reward, terminated, truncated, info = advance(action)
+                    info = snapshot(info) if info else {}
                     if terminated or truncated:
-                        final = None
-                        if self._autoreset == "same_step":
-                            final = self._final_message(env, observation)
-                            final_info, doing = snapshot(info), "reset"
-                            observation, info = env.reset(options=snapshot(kept[index]))
-                            info["final_info"] = final_info
-                        else:
+                        ends.append((index, terminated, truncated))
+                        if self._autoreset == "next_step":
                             due.add(index)
-                        ends.append((index, terminated, truncated, final))
-                doing = "step"
-                try:
+                        elif self._autoreset == "same_step":
+                            final_rows.append(_row(env, row_of, observation))
+                            doing, final_info = "reset", info
+                            observation, info = self._restart(index, env)
+                            doing, info["final_info"] = "step", final_info
+                try:  # This is `_row`, written out for the hot path.
                     rows.append(row_of(observation))
                 except ElementError as error:
-                    raise ObservationError.of(error.reason, error.path) from None
+                    raise in_observation(error, env) from None
                 rewards.append(reward)
-                infos.append(snapshot(info) if info else {})
+                infos.append(info)
+                index += 1
         except Exception as error:
             raise env_error(index, doing, error) from error
-        return infos, (self._published(rows, "step"), rewards, ends)
+        finals = self._packed(final_rows, [end[0] for end in ends], "step") if final_rows else None
+        packed = self._published(rows, "step")
+        return infos, (packed, rewards, ends, finals, self._observations.has_overshot())
 
     def call(
         self, indices: Sequence[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[list[Any], None]:
+    ) -> Reply:
         """Call a method of some environments, or read an attribute."""
         results = []
         for index in indices:
-            found = self._attribute(index, name, "call")
-            # An action adapter is a space that can also be called.
-            if args or kwargs or (callable(found) and not isinstance(found, Space)):
-                with _blaming(index, f"call({describe(name)})"):
-                    found = found(*snapshot(args), **snapshot(kwargs))
-            results.append(snapshot(found))
+            doing = f"call({describe(name)})"
+            with _blaming(index, doing, EnvAttributeError):
+                found = self._envs[index - self.indices.start].get_wrapper_attr(name)
+            with _blaming(index, doing):
+                # An action adapter is a space that can also be called.
+                if args or kwargs or (callable(found) and not isinstance(found, Space)):
+                    found = found(*copy_of_data(args), **copy_of_data(kwargs))
+                results.append(copy_of_data(found))
         return results, None
 
-    def get_attr(self, name: str) -> tuple[list[Any], None]:
+    def get_attr(self, name: str) -> Reply:
         """Read an attribute of every environment."""
-        indices = range(self.first, self.first + len(self._envs))
-        return [snapshot(self._attribute(index, name, "get_attr")) for index in indices], None
+        values = []
+        for index, env in zip(self.indices, self._envs, strict=True):
+            with _blaming(index, f"get_attr({describe(name)})", EnvAttributeError):
+                values.append(copy_of_data(env.get_wrapper_attr(name)))
+        return values, None
 
-    def set_attr(self, name: str, values: Sequence[Any]) -> tuple[list[None], None]:
+    def set_attr(self, name: str, values: Sequence[Any]) -> Reply:
         """Set an attribute of every environment."""
-        for index, (env, value) in enumerate(zip(self._envs, values, strict=True), self.first):
-            with _blaming(index, f"set_attr({describe(name)})"):
-                while not hasattr(env, name) and isinstance(env, Wrapper):
-                    env = env.env
-                setattr(env, name, snapshot(value))
+        for index, env, value in zip(self.indices, self._envs, values, strict=True):
+            with _blaming(index, f"set_attr({describe(name)})", EnvAttributeError):
+                env.set_wrapper_attr(name, copy_of_data(value))
         return [], None
 
-    def _attribute(self, index: int, name: str, method: str) -> Any:
-        try:
-            return self._envs[index - self.first].get_wrapper_attr(name)
-        except Exception as error:
-            kind = EnvAttributeError if isinstance(error, AttributeError) else EnvError
-            raise env_error(index, f"{method}({describe(name)})", error, kind) from error
-
-    def close(self) -> tuple[list[None], None]:
-        """Close every environment, even if one raises."""
-        envs, self._envs, self._stations = self._envs, [], []
+    def close(self, before_each: Callable[[], object] = lambda: None) -> EnvError | None:
+        """Close every environment, even if one raises, and return the first failure."""
+        envs, self._envs, self._members = self._envs, [], []
         failures: list[EnvError] = []
-        for index, env in enumerate(envs, self.first):
+        for index, env in enumerate(envs, self.indices.start):
+            before_each()
             try:
                 with _blaming(index, "close"):
                     env.close()
             except EnvError as error:
                 failures.append(error)
-        if failures:
-            raise failures[0]
-        return [], None
+        return failures[0] if failures else None
 
-    def abandon(self) -> None:
-        """Close, when there is an earlier error to report or nobody to report to."""
-        with contextlib.suppress(EnvError):
-            self.close()
+    def _prepare(self) -> None:
+        """Decide once which conversions each environment needs. Its types may be its own."""
+        rule = GUARD_RULES[self._envs[0].out_of_bounds]
+        self._observations = Columns(self._envs[0].observation_space, rule)
+        self._actions = Columns(self._envs[0].action_space, SNAP)
+        for env in self._envs:
+            advance, row_of = unguarded_step(env), self._observations.row
+            if not (crossing := crossing_of(env.action_space)).is_identity:
+                advance = partial(_advance_typed, advance, crossing.lift)
+            if not crossing_of(env.observation_space).is_identity:
+                row_of = partial(_row_of_typed, row_of, env.observation_space, rule)
+            self._members.append((env, advance, row_of))
 
-    def _station(self, index: int, env: Env[Any, Any]) -> _Station:
-        """Decide once which conversions an environment needs. Its types may be its own."""
-        advance: Callable[[Any], Step[Any]] = env._unguarded_step
-        row = self._observations.row
-        if not env.action_space._is_builtin:
-            advance = partial(_advance_typed, env)
-        if not env.observation_space._is_builtin:
-            row = partial(_typed_row, env.observation_space, row)
-        return index, env, advance, row
+    def _restart(self, index: int, env: Env[Any, Any]) -> tuple[Any, Info]:
+        options = self._kept_options[index]
+        observation, info = env.reset(options=options and copy_of_data(options))
+        return observation, snapshot(info)
 
-    def _final_message(self, env: Env[Any, Any], observation: object) -> bytes:
-        member = env.observation_space._to_builtin(env._checked_observation(observation))
-        return self._codec.encode(self._codec.space._admit(member, CAST))
-
-    def _published(self, rows: Sequence[Any], doing: str) -> list[Packed]:
-        self._rows = rows
+    def _packed(self, rows: list[Any], indices: Sequence[int], doing: str) -> list[Packed]:
         try:
-            packed = self._observations.pack(rows)
-        except RowError as error:
-            row, *path = error.path
-            cause = ObservationError.of(error.reason, tuple(path))
-            raise env_error(self.first + int(row), doing, cause) from cause
-        return packed if self._shared is None else self._shared.put(self.first, packed)
+            return self._observations.pack(rows)
+        except ElementError as error:
+            index, error.path = indices[int(error.path[0])], error.path[1:]
+            cause = in_observation(error, self._envs[index - self.indices.start])
+            raise env_error(index, doing, cause) from cause
+
+    def _published(self, rows: list[Any], doing: str) -> list[Packed]:
+        self._rows, packed = rows, self._packed(rows, self.indices, doing)
+        if self._shared is not None:
+            self._shared.put(self.indices.start, packed)
+        return packed
 
 
-def _metadata(env: Env[Any, Any]) -> Info:
+def _described(index: int, env: Env[Any, Any]) -> Description:
+    metadata: Info = {}
+    with contextlib.suppress(Exception):  # Our own environments need have none.
+        metadata = copy_of_data(dict(env.get_wrapper_attr("metadata")))
+    spaces = env.observation_space, env.action_space
+    return Description(index, *spaces, env.out_of_bounds, env.render_mode, metadata)
+
+
+def _row(env: Env[Any, Any], row_of: Callable[[Any], Any], observation: object) -> Any:
     try:
-        return dict(env.get_wrapper_attr("metadata"))
-    except (AttributeError, TypeError, ValueError):
-        return {}
+        return row_of(observation)
+    except ElementError as error:
+        raise in_observation(error, env) from None
 
 
-def _advance_typed(env: Env[Any, Any], action: Any) -> Step[Any]:
-    return env._unguarded_step(env.action_space._from_builtin(action))
+def _advance_typed(
+    advance: Callable[[Any], Step[Any]], lift: Callable[[Any], Any], action: Any
+) -> Step[Any]:
+    return advance(lift(action))
 
 
-def _typed_row(space: Space[Any], row: Callable[[Any], Any], observation: Any) -> Any:
-    return row(space._to_builtin(space._admit(observation, CAST)))
+def _row_of_typed(row_of: Callable[[Any], Any], space: Space[Any], rule: Rule, x: Any) -> Any:
+    lower = crossing_of(space).lower
+    try:
+        return row_of(lower(x))
+    except ElementError:  # Unlike a guard, `lower` casts nothing.
+        return row_of(lower(admit(space, x, rule)))
 
 
 @contextlib.contextmanager
-def _blaming(index: int, doing: str) -> Iterator[None]:
+def _blaming(index: int, doing: str, if_missing: type[EnvError] = EnvError) -> Iterator[None]:
+    """Turn an exception into an `EnvError`, and an `AttributeError` into `if_missing`."""
     try:
         yield
     except Exception as error:
-        raise env_error(index, doing, error) from error
-
-
-@contextlib.contextmanager
-def _drawing_from(stream: int | None) -> Iterator[None]:
-    """Stand in for the caller's `rng_scope`, which does not reach into another process."""
-    if stream is None:
-        yield
-        return
-    token = env_stream.set(None)  # An enclosing environment's stream would outrank the scope.
-    try:
-        with rng_scope(stream):
-            yield
-    finally:
-        env_stream.reset(token)
+        kind = if_missing if isinstance(error, AttributeError) else EnvError
+        raise env_error(index, doing, error, kind) from error

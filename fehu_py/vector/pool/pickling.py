@@ -1,40 +1,58 @@
-"""Pickles between the caller and one worker, in which a class travels at most once.
+"""Pickles between the caller and one worker, such that each class exists once on either side.
 
-cloudpickle sends a class from `__main__` by value. Loading it where it already exists replaces
-its methods and attributes with copies, which would cut the caller's own class off from its
-globals. So both ends number the classes that have crossed, and later pickles hold the number.
+What the main script defines on both sides goes by name. cloudpickle sends the rest, such as a
+notebook's classes, by value. Both ends number the classes that the first request brings, so that
+an instance in each step's info does not bring its class again.
 """
 
+import abc
+import contextlib
+import enum
+import functools
 import io
 import marshal
 import pickle
+import weakref
+from collections.abc import Callable, Collection
 from types import CodeType
-from typing import Any
+from typing import Any, TypeAlias
 
 import cloudpickle
 
-# No pickle starts with this.
-_USES_TABLE = b"\0"
+from fehu_py.vector.pool import main_script
+
+# A variable of the main script: its owner, its name and its pickled value.
+_Variable: TypeAlias = tuple[str | None, str, bytes]
+
+# No ordinary pickle starts with this.
+_OUR_FORMAT = b"\0"
+
+# The classes that go by value, and that this process has whole.
+_complete_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 class Pickling:
-    """One end of a conversation. The other end must load all that this one dumps, in order."""
+    """One end of a conversation. The other end must load all that this one dumps, in order.
 
-    def __init__(self) -> None:
+    Args:
+        common_names: The main script's classes and functions that the other end has too.
+    """
+
+    def __init__(self, common_names: Collection[str] = ()) -> None:
+        self._common_names = common_names
+        self._names_sent: set[str] = set()
         self._classes: list[type] = []
         self._numbers: dict[int, int] = {}
 
-    def dumps(self, x: object) -> bytes:
-        """Pickle anything that cloudpickle can."""
-        file = io.BytesIO()
-        file.write(_USES_TABLE)
-        pickler = _Pickler(file)
-        pickler.numbers, pickler.by_value = self._numbers, []
+    def dumps(self, x: object, *, numbers_classes: bool = False) -> bytes:
+        """Pickle anything that cloudpickle can, with the variables that it reads."""
+        pickler = _Pickler(self._common_names, self._numbers)
         pickler.dump(x)
-        if pickler.by_value:
-            pickler.dump(pickler.by_value)
-            self._learn(pickler.by_value)
-        return file.getvalue()
+        new_classes = pickler.by_value if numbers_classes else []
+        pickler.dump(new_classes)
+        variables = self._variables(pickler.names)
+        self._number(new_classes)
+        return b"".join([_OUR_FORMAT, pickle.dumps(variables), pickler.file.getbuffer()])
 
     def dumps_data(self, x: object) -> bytes:
         """Pickle what is most likely plain data, which `pickle` does in a third of the time."""
@@ -45,41 +63,110 @@ class Pickling:
 
     def loads(self, data: bytes | bytearray) -> Any:
         """Invert the other end's `dumps` or `dumps_data`."""
-        if not data.startswith(_USES_TABLE):
+        if data[0] != _OUR_FORMAT[0]:
             return pickle.loads(data)
         file = io.BytesIO(data)
-        file.seek(len(_USES_TABLE))
+        file.seek(len(_OUR_FORMAT))
+        for variable in pickle.load(file):
+            _adopt(*variable)
         unpickler = _Unpickler(file)
         unpickler.classes = self._classes
         x = unpickler.load()
-        if file.tell() < len(data):
-            self._learn(unpickler.load())
+        self._number(unpickler.load())
         return x
 
-    def _learn(self, classes: list[type]) -> None:
+    def _number(self, classes: list[type]) -> None:
         for cls in classes:
             self._numbers[id(cls)] = len(self._classes)
             self._classes.append(cls)
 
+    def _variables(self, names: set[str]) -> list[_Variable]:
+        """Pickle the variables of these definitions, and of those that they lead to."""
+        found: dict[tuple[str | None, str], bytes] = {}
+        while unsent := names - self._names_sent:
+            self._names_sent |= unsent
+            for owner, name, value in [v for n in unsent for v in main_script.variables_of(n)]:
+                # What cannot travel, such as a lock, stays as the worker's own import made it.
+                if (owner, name) not in found:
+                    with contextlib.suppress(Exception):
+                        pickler = _Pickler(self._common_names, {})
+                        pickler.dump(value)
+                        found[owner, name] = pickler.file.getvalue()
+                        names = names | pickler.names
+        return [(owner, name, data) for (owner, name), data in found.items()]
 
-def _known_class(number: int) -> type:
-    """Stand, in a pickle, for a look-up in the table of whoever loads it."""
-    raise pickle.UnpicklingError(f"class {number} is known only to the other end")
+
+def _adopt(owner: str | None, name: str, data: bytes) -> None:
+    """Take the other end's value of a variable. An equal one stays, since `is` may test it."""
+    namespace, value = main_script.namespace_of(owner), pickle.loads(data)
+    with contextlib.suppress(Exception):
+        if _dumped(pickle.loads(_dumped(getattr(namespace, name)))) == _dumped(value):
+            return
+    setattr(namespace, name, value)
+
+
+def _dumped(x: object) -> bytes:
+    pickler = _Pickler((), {})
+    pickler.dump(x)
+    return pickler.file.getvalue()
 
 
 class _Pickler(cloudpickle.Pickler):
-    numbers: dict[int, int]
-    by_value: list[type]
+    """Notes the names that it has used, and the classes that it has written by value."""
+
+    def __init__(self, common_names: Collection[str], numbers: dict[int, int]) -> None:
+        self.file = io.BytesIO()
+        super().__init__(self.file)
+        self._common_names, self._numbers = common_names, numbers
+        self.names: set[str] = set()
+        self.by_value: list[type] = []
 
     def reducer_override(self, obj: Any) -> Any:
-        if (number := self.numbers.get(id(obj))) is not None:
-            return _known_class, (number,)
+        if (number := self._numbers.get(id(obj))) is not None:
+            return _numbered_class, (number,)
+        if (name := main_script.top_level_name(obj)) is not None and name in self._common_names:
+            self.names.add(name)
+            return NotImplemented
         if type(obj) is CodeType:  # cloudpickle may drop the file's name, which tracebacks need.
             return marshal.loads, (marshal.dumps(obj),)
+        if type(obj) is functools.cached_property:  # On Python 3.11 it holds a lock.
+            return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
         reduced = super().reducer_override(obj)
-        if reduced is not NotImplemented and isinstance(obj, type):
-            self.by_value.append(obj)
-        return reduced
+        if not isinstance(obj, type) or reduced is NotImplemented or len(reduced) < 6:
+            return reduced
+        self.by_value.append(obj)
+        _complete_classes.add(obj)
+        make, arguments, state, _, _, set_state = reduced
+        if "__slots__" in vars(obj) and type(obj) in (type, abc.ABCMeta):
+            # cloudpickle's copy would have no slots, so its instances could not come back.
+            metaclass, class_name, bases, namespace, *rest = arguments
+            namespace = {**namespace, "__slots__": vars(obj)["__slots__"]}
+            arguments = metaclass, class_name, bases, namespace, *rest
+        return make, arguments, (set_state, state, _member_attributes(obj)), None, None, _complete
+
+
+def _member_attributes(cls: type) -> dict[str, dict[str, Any]]:
+    """Return what an Enum's `__init__` gave its members, which cloudpickle leaves out."""
+    members = cls.__members__ if issubclass(cls, enum.Enum) else {}
+    return {name: vars(member) for name, member in members.items()}
+
+
+def _complete(cls: Any, parts: tuple[Callable[..., Any], Any, dict[str, dict[str, Any]]]) -> None:
+    """Fill in a class that came by value, unless it has come home.
+
+    cloudpickle would replace its methods with copies, and so cut them off from their globals.
+    """
+    if cls not in _complete_classes:
+        set_state, state, members = parts
+        set_state(cls, state)
+        for name, attributes in members.items():
+            vars(cls[name]).update(attributes)
+        _complete_classes.add(cls)
+
+
+def _numbered_class(number: int) -> type:
+    """Stand, in a pickle, for a look-up in the table of whoever loads it."""
+    raise pickle.UnpicklingError(f"class {number} is known only to the other end")
 
 
 class _Unpickler(pickle.Unpickler):
@@ -87,4 +174,4 @@ class _Unpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
-        return self.classes.__getitem__ if found is _known_class else found
+        return self.classes.__getitem__ if found is _numbered_class else found

@@ -1,131 +1,171 @@
 """`Pool`: a vector environment made of single ones, whatever carries the requests to them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Final
+import abc
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Final, NoReturn
 
 import numpy as np
 
-from fehu_py._core.errors import ArgumentTypeError
-from fehu_py._core.rng import draw_seeds
-from fehu_py.env.base import Act, Env, Info, Obs
-from fehu_py.transforms import concatenate, iterate
-from fehu_py.transforms.shared.columns import Columns, Packed
+from fehu_py._core.errors import ArgumentTypeError, StateError
+from fehu_py._core.rng import draw_seeds, inherited_seeds
+from fehu_py.env import Env, Info
+from fehu_py.env.environment import Act, Obs
+from fehu_py.structure import GUARD_RULES, crossing_of
 from fehu_py.vector.arguments import autoreset_argument, options_of, seeds_of
 from fehu_py.vector.base import Autoreset, BaseVectorEnv, Options, Seed, refuse_ended
 from fehu_py.vector.errors import EnvError
 from fehu_py.vector.pool import arguments as check
-from fehu_py.vector.pool.actions import ActionCutter
-from fehu_py.vector.pool.observations import SharedColumns, gathered
+from fehu_py.vector.pool.actions import ActionDealer
+from fehu_py.vector.pool.columns import Columns, Packed
+from fehu_py.vector.pool.group import Reply, ResetOrder
+from fehu_py.vector.pool.shared_columns import SharedColumns
 from fehu_py.vector.pool.transport import Arguments, Transport
 from fehu_py.vector.step import VectorStep
-from fehu_py.wire.codec.codec import Codec
 
 DEFAULT_TIMEOUT: Final = 600.0
 
-# A timeout that suits a step would be too short for a worker to import its modules.
-_LEAST_SECONDS_TO_START = 120.0
+# The attributes that a copy makes anew.
+_MACHINERY = ("_transport", "_shared", "_dealer", "_columns")
 
 
 class Pool(BaseVectorEnv[Obs, Act]):
-    """What `VectorEnv` and `RayVectorEnv` have in common."""
+    """What `VectorEnv` and `RayVectorEnv` have in common. Each worker holds one `Group`."""
+
+    has_row_seeds = True
 
     def __init__(
         self,
         factories: Iterable[Callable[[], Env[Obs, Act]]],
-        connect: Callable[[Sequence[range]], Transport],
-        workers: int,
+        workers: int | None,
         timeout: float | None,
         autoreset: Autoreset | None,
     ) -> None:
+        """Make the environments on `workers` workers, or for None on one each."""
         factories = check.factories_argument(factories)
-        autoreset_argument(autoreset)
+        n, mode = len(factories), autoreset_argument(autoreset)
         self._timeout = check.timeout_argument(timeout)
-        self._shares = check.shares_of(len(factories), workers)
-        self._has_been_reset, self._is_released = False, False
+        self._shares = check.shares_of(n, n if workers is None else workers)
+        self._has_been_reset = False
+        # The environments that may not step, under `autoreset="disabled"`.
         self._ended: set[int] = set()
+        with self._starting():
+            dealt = zip(self._shares, self._dealt(factories, _scopes(n)), strict=True)
+            replies = self._transport.ask("build", [(share, mode, *own) for share, own in dealt])
+            model, *others = filter(None, _items(replies))
+            check.require_alike(model, others)
+            super().__init__(
+                n,
+                observation_space=model.observation_space,
+                action_space=model.action_space,
+                autoreset=autoreset,
+                render_mode=model.render_mode,
+                out_of_bounds=model.out_of_bounds,
+                metadata=model.metadata,
+            )
+
+    @abc.abstractmethod
+    def _new_transport(self, shares: Sequence[range], timeout: float | None) -> Transport:
+        """Make the transport, without starting it."""
+
+    @contextlib.contextmanager
+    def _starting(self) -> Iterator[None]:
+        """Start the workers, let the caller give them environments, and get ready to step."""
+        self._transport = self._new_transport(self._shares, self._timeout)
         self._shared: SharedColumns | None = None
-        self._transport = connect(self._shares)
         try:
-            self._start(factories, autoreset)
+            self._transport.start()
+            yield
+            self._dealer = ActionDealer(self.single_action_space, self._shares)
+            self._columns = Columns(self.single_observation_space, GUARD_RULES[self.out_of_bounds])
+            if self._transport.shares_memory:
+                self._shared = SharedColumns.where_worthwhile(self._columns, self.num_envs)
+            if self._shared is not None:
+                self._transport.ask("share", self._for_all(self._shared))
+                self._shared.segment.unlink()  # With no name, no crash can leave it behind.
+            self._transport.is_starting = False
         except BaseException:
             self._abandon()
             raise
-
-    def _start(
-        self, factories: Sequence[Callable[[], Env[Obs, Act]]], autoreset: Autoreset | None
-    ) -> None:
-        n, timeout = len(factories), self._timeout and max(self._timeout, _LEAST_SECONDS_TO_START)
-        requests = [
-            (share.start, own, streams, autoreset_argument(autoreset))
-            for share, (own, streams) in zip(
-                self._shares, self._dealt(factories, draw_seeds(n)), strict=True
-            )
-        ]
-        replies = self._transport.ask("build", requests, timeout)
-        model, *others = [item for items, _ in replies for item in items if item is not None]
-        check.require_same_specs(model, others)
-        super().__init__(
-            n,
-            observation_space=model.observation_space,
-            action_space=model.action_space,
-            autoreset=autoreset,
-            render_mode=model.render_mode,
-            metadata=model.metadata,
-        )
-        self._actions = ActionCutter(self.single_action_space, self._shares)
-        self._columns = Columns(self.single_observation_space)
-        self._codec = Codec(self.single_observation_space)
-        if self._transport.shares_memory:
-            self._shared = SharedColumns(self._columns, n)
-            self._transport.ask("share", [(self._shared,)] * len(self._shares), timeout)
-            self._shared.seal()
 
     def _reset_rows(
         self, seed: Seed, mask: Any, options: Options, keep_options: bool
     ) -> tuple[Any, list[Info]]:
         n = self.num_envs
         seeds = seeds_of(seed, n)
-        streams = draw_seeds(n) if None in seeds and not self._has_been_reset else [None] * n
-        orders = [
+        scopes: Sequence[int | None] = [None] * n
+        if None in seeds and not self._has_been_reset:
+            scopes, seeds = _scopes(n), self._with_seeds_for_twins(seeds)
+        orders: list[ResetOrder | None] = [
             order if mask is None or mask[index] else None
-            for index, order in enumerate(zip(seeds, streams, options_of(options, n), strict=True))
+            for index, order in enumerate(zip(seeds, scopes, options_of(options, n), strict=True))
         ]
-        infos, pieces = self._ask("reset", [(*own, keep_options) for own in self._dealt(orders)])
+        requests = [(keep_options, *own) for own in self._dealt(orders)]
+        replies = self._transport.ask("reset", requests)
         self._has_been_reset = True
         self._ended = {index for index in self._ended if orders[index] is None}
-        return self._observations(pieces), infos
+        pieces, overshots = zip(*[rest for _, rest in replies], strict=True)
+        observations = self._columns.unpack(self._gathered(pieces), n)
+        if any(overshots):
+            self._warn_of_bounds(observations)
+        return observations, _items(replies)
+
+    def _with_seeds_for_twins(self, seeds: Sequence[int | None]) -> list[int | None]:
+        """Give a seed to each unseeded environment that would draw an earlier one's numbers."""
+        result = list(seeds)
+        seen: set[str] = set()
+        for index, states in enumerate(_items(self._transport.ask("streams", self._for_all()))):
+            if seeds[index] is None:
+                if states & seen:
+                    result[index] = draw_seeds(1)[0] >> 32  # Some simulators take only an int32.
+                seen |= states
+        return result
 
     def _send(self, actions: Any) -> None:
         if self._ended:
             refuse_ended(self, self._ended)
-        self._requests = self._actions.requests(actions)
+        self._transport.send("step", list(zip(self._dealer.deal(actions))))
 
     def _receive(self) -> VectorStep:
-        infos, rests = self._ask("step", self._requests)
-        terminated, truncated = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
-        pieces, rewards, finals = [], [], {}
-        for packed, own_rewards, ends in rests:
-            pieces.append(packed)
+        n = self.num_envs
+        terminated, truncated = np.zeros(n, bool), np.zeros(n, bool)
+        infos, rewards, ended, pieces, final_pieces, has_overshot = [], [], [], [], [], False
+        for own_infos, (piece, own_rewards, ends, finals, overshot) in self._transport.receive():
+            infos += own_infos
             rewards += own_rewards
-            for index, is_terminated, is_truncated, final in ends:
-                terminated[index], truncated[index] = is_terminated, is_truncated
-                if final is not None:
-                    finals[index] = self._codec.decode(final).unwrap()
-                    infos[index]["final_observation"] = finals[index]
-                elif self.autoreset == "disabled":
-                    self._ended.add(index)
-        observations, before, space = (
-            self._observations(pieces),
-            None,
-            self.single_observation_space,
+            pieces.append(piece)
+            has_overshot |= overshot
+            for index, terminated[index], truncated[index] in ends:
+                ended.append(index)
+            if finals is not None:
+                final_pieces.append(finals)
+        packed, before_resets = self._gathered(pieces), None
+        if final_pieces:
+            before_resets = self._final_batch(packed, ended, final_pieces, infos)
+        elif self.autoreset == "disabled":
+            self._ended.update(ended)
+        observations = self._columns.unpack(packed, n)
+        step = VectorStep(
+            observations, np.array(rewards), terminated, truncated, infos, before_resets
         )
-        if finals and self._columns.columns:
-            rows = enumerate(iterate(space, observations))
-            before = concatenate(space, [finals.get(index, row) for index, row in rows])
-        return VectorStep(observations, np.array(rewards), terminated, truncated, infos, before)
+        if has_overshot:
+            self._warn_of_bounds(step.final_observations)
+            self._warn_of_bounds(observations)
+        return step
+
+    def _final_batch(
+        self, packed: list[Packed], ended: list[int], pieces: list[list[Packed]], infos: list[Info]
+    ) -> Any:
+        """Return the batch as it was before the resets, and put its ended rows in their infos."""
+        columns, lift = self._columns, crossing_of(self.single_observation_space).lift
+        finals = columns.merge(pieces)
+        batch = columns.unpack(columns.replaced(packed, ended, finals), self.num_envs)
+        for index, final in zip(ended, columns.elements(finals, len(ended)), strict=True):
+            infos[index]["final_observation"] = lift(final)
+        return batch
 
     def _get_attr(self, name: str) -> list[Any]:
-        return self._query("get_attr", [(name,)] * len(self._shares))
+        return _items(self._query("get_attr", self._for_all(name)))
 
     def _set_attr(self, name: str, values: list[Any]) -> None:
         self._query("set_attr", [(name, *own) for own in self._dealt(values)])
@@ -133,49 +173,73 @@ class Pool(BaseVectorEnv[Obs, Act]):
     def _call(
         self, indices: list[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> list[Any]:
-        requests = [
-            ([index for index in sorted(indices) if index in share], name, args, kwargs)
-            for share in self._shares
-        ]
-        order = sorted(range(len(indices)), key=indices.__getitem__)
-        results = dict(zip(order, self._query("call", requests), strict=True))
-        return [results[position] for position in range(len(indices))]
+        dealt = [[index for index in indices if index in share] for share in self._shares]
+        replies = self._query("call", [(own, name, args, kwargs) for own in dealt])
+        sources = {}
+        for own, (results, _) in zip(dealt, replies, strict=True):
+            sources.update(dict.fromkeys(own, iter(results)))
+        return [next(sources[index]) for index in indices]
 
     def _render(self) -> list[Any]:
         return self._call(list(range(self.num_envs)), "render", (), {})
 
     def _close(self) -> None:
-        try:
-            if not self._is_released:
-                self._transport.close(self._timeout)
-        finally:
-            self._abandon()
+        if (failure := self._release()) is not None:
+            raise failure
 
     def _abandon(self) -> bool:
-        self._is_released = True
+        self._release()  # There is an earlier error to report.
+        return True
+
+    def _release(self) -> EnvError | None:
         try:
-            self._transport.release()
+            return self._transport.close()
         finally:
             if self._shared is not None:
-                self._shared.close()
-        return True
+                self._shared.segment.close()
+
+    def __getstate__(self) -> tuple[dict[str, Any], list[Any]]:
+        self._require_idle()
+        groups = [state for _, state in self._query("save", self._for_all())]
+        return {name: x for name, x in vars(self).items() if name not in _MACHINERY}, groups
+
+    def __setstate__(self, state: tuple[dict[str, Any], list[Any]]) -> None:
+        attributes, groups = state
+        vars(self).update(attributes)
+        with self._starting():
+            self._transport.ask("restore", list(zip(groups)))
+
+    def __copy__(self) -> NoReturn:
+        raise ArgumentTypeError(f"two of {self!r} cannot share environments: use copy.deepcopy")
+
+    def _for_all(self, *arguments: Any) -> list[Arguments]:
+        return [arguments] * len(self._shares)
 
     def _dealt(self, *lists: Sequence[Any]) -> list[Arguments]:
         """Give each worker its share of each list."""
         return [tuple([items[s.start : s.stop] for items in lists]) for s in self._shares]
 
-    def _ask(self, method: str, requests: Sequence[Arguments]) -> tuple[list[Any], list[Any]]:
-        replies = self._transport.ask(method, requests, self._timeout)
-        return [item for items, _ in replies for item in items], [rest for _, rest in replies]
-
-    def _query(self, method: str, requests: Sequence[Arguments]) -> list[Any]:
+    def _query(self, method: str, requests: Sequence[Arguments]) -> list[Reply]:
         """Make a request that steps nothing. If it is cut short, no later call may see answers."""
         try:
-            return self._ask(method, requests)[0]
+            return self._transport.ask(method, requests)
         except BaseException as error:
-            if not isinstance(error, EnvError | ArgumentTypeError):
+            if not isinstance(error, EnvError | ArgumentTypeError | StateError):
                 self._fail(method, error)
             raise
 
-    def _observations(self, pieces: Sequence[list[Packed]]) -> Any:
-        return self._columns.unpack(gathered(self._columns, pieces, self._shared), self.num_envs)
+    def _gathered(self, pieces: Sequence[list[Packed]]) -> list[Packed]:
+        """Join each worker's columns into those of the whole batch."""
+        packed = self._columns.merge(pieces)
+        if self._shared is not None:
+            self._shared.fill(packed)
+        return packed
+
+
+def _scopes(n: int) -> Sequence[int | None]:
+    """Return a seed for each environment to stand in for the caller's scope, if there is one."""
+    return inherited_seeds(n) or [None] * n
+
+
+def _items(replies: Sequence[Reply]) -> list[Any]:
+    return [item for items, _ in replies for item in items]

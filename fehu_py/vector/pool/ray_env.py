@@ -1,22 +1,30 @@
 """`RayVectorEnv`: many environments on a Ray cluster."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fehu_py._core.arguments import fields_argument, int_argument
-from fehu_py.env.base import Act, Env, Obs
+from fehu_py.env import Env
+from fehu_py.env.environment import Act, Obs
 from fehu_py.vector.base import Autoreset
 from fehu_py.vector.pool.actors import Actors
 from fehu_py.vector.pool.pool import DEFAULT_TIMEOUT, Pool
+from fehu_py.vector.pool.transport import Transport
 
 
 class RayVectorEnv(Pool[Obs, Act]):
-    """One environment from each factory, spread over `workers` Ray actors.
+    """One environment from each factory, spread over Ray actors. All else is as in `VectorEnv`.
 
-    It joins the cluster of the caller's `ray.init`, and never starts one. The actors are dealt
-    out to the nodes and reserve nothing, unless `actor_options` such as `{"num_gpus": 0.25}` have
-    Ray place them. All else is as in `VectorEnv`.
+    It joins the cluster of the caller's `ray.init`, and never starts one.
+
+    Args:
+        factories: Functions that each return a new `Env`. All must have the same specs.
+        workers: How many actors share the environments.
+        timeout: The seconds that the actors have to answer a call, or None for no limit.
+        autoreset: When an ended episode restarts: "same_step" (also for None), "next_step" or
+            "disabled".
+        actor_options: Ray's options for each actor, such as `{"num_gpus": 0.25}`. An actor
+            reserves only what they ask for. Without them, the actors are dealt out to the nodes.
     """
 
     def __init__(
@@ -28,6 +36,10 @@ class RayVectorEnv(Pool[Obs, Act]):
         autoreset: Autoreset | None = None,
         actor_options: Mapping[str, Any] | None = None,
     ) -> None:
-        workers = int_argument("workers", workers, 1)
-        options = {} if actor_options is None else fields_argument("actor_options", actor_options)
-        super().__init__(factories, partial(Actors, options=options), workers, timeout, autoreset)
+        self._actor_options = (
+            {} if actor_options is None else fields_argument("actor_options", actor_options)
+        )
+        super().__init__(factories, int_argument("workers", workers, 1), timeout, autoreset)
+
+    def _new_transport(self, shares: Sequence[range], timeout: float | None) -> Transport:
+        return Actors(shares, timeout, self._actor_options)

@@ -1,21 +1,33 @@
 """`VectorEnv`: many environments on this machine."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from fehu_py._core.arguments import int_argument
-from fehu_py.env.base import Act, Env, Obs
+from fehu_py._core.arguments import bool_argument, int_argument
+from fehu_py._core.errors import ArgumentError
+from fehu_py.env import Env
+from fehu_py.env.environment import Act, Obs
 from fehu_py.vector.base import Autoreset
 from fehu_py.vector.pool.pool import DEFAULT_TIMEOUT, Pool
 from fehu_py.vector.pool.processes import Processes
-from fehu_py.vector.pool.transport import InProcess
+from fehu_py.vector.pool.threads import Threads
+from fehu_py.vector.pool.transport import InProcess, Transport
 
 
 class VectorEnv(Pool[Obs, Act]):
-    """One environment from each factory, stepped here or, with `workers=k`, in `k` processes.
+    """One environment from each factory, stepped in this process, in threads or on workers.
 
-    Workers are spawned, so a script must start them under `if __name__ == "__main__":`. They
-    have `timeout` seconds to answer a call, or for ever with None. With no workers there is no
-    timeout, since nothing could interrupt the call.
+    `pickle` and `copy.deepcopy` save every environment's state, and the copy has workers of its
+    own. After a failure in `reset` or `step`, every call but `close` raises `StateError`.
+
+    Args:
+        factories: Functions that each return a new `Env`. All must have the same specs.
+        workers: How many processes share the environments, or 0 to keep them in this one. Workers
+            are spawned, so a script must start them under `if __name__ == "__main__":`.
+        threads: Whether each environment gets a thread of its own, which suits those that wait
+            on a server or a device.
+        timeout: The seconds that workers or threads have to answer a call, or None for no limit.
+        autoreset: When an ended episode restarts: "same_step" (also for None), "next_step" or
+            "disabled".
 
     >>> import fehu_py as fh
     >>> class Echo(fh.Env[int, int]):
@@ -37,9 +49,19 @@ class VectorEnv(Pool[Obs, Act]):
         factories: Iterable[Callable[[], Env[Obs, Act]]],
         *,
         workers: int = 0,
+        threads: bool = False,
         timeout: float | None = DEFAULT_TIMEOUT,
         autoreset: Autoreset | None = None,
     ) -> None:
-        workers = int_argument("workers", workers, 0)
-        connect = Processes if workers else InProcess
-        super().__init__(factories, connect, workers, timeout, autoreset)
+        self._workers = int_argument("workers", workers, 0)
+        self._threads = bool_argument("threads", threads)
+        if self._workers and self._threads:
+            raise ArgumentError(
+                "give workers= for environments that compute, or threads=True for those that "
+                "wait, but not both"
+            )
+        super().__init__(factories, None if threads else self._workers, timeout, autoreset)
+
+    def _new_transport(self, shares: Sequence[range], timeout: float | None) -> Transport:
+        kind = Threads if self._threads else Processes if self._workers else InProcess
+        return kind(shares, timeout)

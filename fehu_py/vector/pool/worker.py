@@ -1,42 +1,44 @@
 """The life of a worker process."""
 
 import contextlib
-import multiprocessing
 import os
+import pickle
 import signal
 import socket
 import sys
-import threading
-import time
 
-from fehu_py.vector.pool import channel
-from fehu_py.vector.pool.remote import GRACE_SECONDS, Server
-
-# A signal that lands on another thread does not wake a stuck main thread, so we repeat it.
-SECONDS_BETWEEN_SIGNALS = 0.1
+from fehu_py.vector.pool import channel, main_script
+from fehu_py.vector.pool.lifeline import Lifeline
+from fehu_py.vector.pool.messages import Server
 
 
-def serve(connection: socket.socket, worker: int, workers: int) -> None:
+def serve(
+    connection: socket.socket,
+    second_connection: socket.socket,
+    seconds_to_close_one: float,
+    worker: int,
+    workers: int,
+) -> None:
     """Answer requests until the caller hangs up, and then close the environments."""
     # Ctrl-C reaches the whole process group, and it is for the caller to act on. `SIG_IGN` would
     # be inherited by any program that an environment starts.
     signal.signal(signal.SIGINT, _carry_on)
     signal.signal(signal.SIGTERM, _leave)
-    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    lifeline, server = Lifeline(second_connection, seconds_to_close_one), Server()
     # With a timeout Python waits in `poll`. A plain `recv` would also be woken, on Linux, each time
     # that the caller reads an answer.
     connection.settimeout(3600)
     connection.set_inheritable(False)
-    server = Server()
     with connection:
         try:
             with contextlib.suppress(ConnectionError):
+                channel.send(connection, pickle.dumps(main_script.outlines()), _wait_on)
                 while True:
                     request = _next_request(connection, worker, workers)
                     channel.send(connection, server.answer(request), _wait_on)
             signal.signal(signal.SIGTERM, _carry_on)
         finally:
-            server.end()
+            lifeline.close_group(server.group)
 
 
 def _next_request(connection: socket.socket, worker: int, workers: int) -> bytearray:
@@ -74,16 +76,3 @@ def _leave(number: int, frame: object) -> None:
 
 def _carry_on(number: int, frame: object) -> None:
     pass
-
-
-def _end_with_parent(parent_id: int) -> None:
-    """End this process if its parent dies while an environment is stuck."""
-    parent = multiprocessing.parent_process()
-    # A fork of the parent keeps the pipe behind `is_alive` open, but it is not our parent.
-    while parent is not None and parent.is_alive() and os.getppid() == parent_id:
-        parent.join(1.0)
-    deadline = time.monotonic() + GRACE_SECONDS
-    while time.monotonic() < deadline:
-        time.sleep(SECONDS_BETWEEN_SIGNALS)
-        os.kill(os.getpid(), signal.SIGTERM)
-    os._exit(1)

@@ -1,0 +1,230 @@
+"""A batch as plain bytes, one column for each leaf, which is how it goes to and from a group.
+
+A cell is one element's part of a column. Making it copies the data, so nothing that happens to
+the element afterwards can reach the batch. All elements here are built-in ones.
+"""
+
+import math
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fehu_py._core.errors import ElementError
+from fehu_py._core.numbers import PASS, Array, Rule
+from fehu_py.spaces.base import Space
+from fehu_py.structure import (
+    Numbers,
+    admit,
+    admitter,
+    batched,
+    crossing_of,
+    leaves_of,
+    unbounded,
+    view_of,
+)
+from fehu_py.wire import Codec
+
+# The cells of one column: end to end in a bytearray if they have one size, else a list of them.
+Packed: TypeAlias = Any
+
+_ndarray = np.ndarray
+
+
+class ArrayColumn:
+    """A leaf whose elements are arrays of one shape. A cell is the bytes of one."""
+
+    def __init__(self, leaf: Space[Any], view: Numbers, rule: Rule) -> None:
+        self._leaf, self._admit, self._rule = leaf, admitter(leaf), rule
+        self._dtype, self._shape = view.dtype, view.shape
+        self._bounds_tests: dict[int, Callable[[Array], bool]] = {}
+        self.cell_size = view.dtype.itemsize * math.prod(view.shape)
+        self.has_overshot = False
+
+    def cell(self, x: Any) -> bytes:
+        """Convert an element. One in its declared type is left for `pack` to check."""
+        if type(x) is not _ndarray or x.dtype is not self._dtype or x.shape != self._shape:
+            x = self._admit(x, self._rule)
+        cell: bytes = x.tobytes()
+        return cell
+
+    def pack(self, cells: Sequence[bytes]) -> Packed:
+        """Join cells, and check all their bounds at once. An error's path starts at its row."""
+        n, packed = len(cells), bytearray().join(cells)
+        if (is_in_bounds := self._bounds_tests.get(n)) is None:
+            is_in_bounds = self._bounds_tests[n] = batched(self._leaf, n).contains
+        if is_in_bounds(batch := _ndarray((n, *self._shape), self._dtype, packed)):
+            return packed
+        mended = admit(batched(self._leaf, n), batch, self._rule)
+        if self._rule is PASS:  # A leaf is warned of once, so its bounds need no more tests.
+            self.has_overshot, self._leaf, self._bounds_tests = True, unbounded(self._leaf), {}
+        return bytearray(mended.tobytes())
+
+    def cut(self, batch: Array, rows: range) -> Packed:
+        """Copy some rows of a batch that has been checked."""
+        return bytearray(batch[rows.start : rows.stop].tobytes())
+
+    def merge(self, pieces: Sequence[Packed]) -> Packed:
+        """Join runs of rows."""
+        return bytearray().join(pieces)
+
+    def replaced(self, packed: Packed, rows: Sequence[int], others: Packed) -> Packed:
+        """Return a copy of `packed` that has the cells of `others` in these rows."""
+        size, copy = self.cell_size, packed.copy()
+        for position, row in enumerate(rows):
+            copy[row * size : (row + 1) * size] = others[position * size : (position + 1) * size]
+        return copy
+
+    def unpack(self, packed: Packed, n: int) -> Array:
+        """Return the batch, which takes over the memory of `packed`."""
+        return _ndarray((n, *self._shape), self._dtype, packed)
+
+    def elements(self, packed: Packed, n: int) -> Iterator[Any]:
+        """Iterate over the rows, in their declared type."""
+        batch = self.unpack(packed, n)
+        return iter(batch) if self._shape else (batch[row, ...] for row in range(n))
+
+
+class NumberColumn(ArrayColumn):
+    """A leaf whose elements are Python numbers: a Discrete, a Float, an Int or a Bool."""
+
+    def __init__(self, leaf: Space[Any], view: Numbers, rule: Rule) -> None:
+        super().__init__(leaf, view, rule)
+        self._to_bytes = struct.Struct(view.dtype.char).pack
+
+    def cell(self, x: Any) -> bytes:
+        """Check and convert an element."""
+        return self._to_bytes(self._admit(x, self._rule))
+
+    def pack(self, cells: Sequence[bytes]) -> Packed:
+        """Join cells. They have been checked, but under PASS they may be past a bound."""
+        return super().pack(cells) if self._rule is PASS else bytearray().join(cells)
+
+    def elements(self, packed: Packed, n: int) -> Iterator[Any]:
+        """Iterate over the numbers."""
+        numbers: list[Any] = _ndarray(n, self._dtype, packed).tolist()
+        return iter(numbers)
+
+
+class MessageColumn:
+    """A leaf whose elements vary in size. A cell is a `Codec` message."""
+
+    cell_size = None
+
+    def __init__(self, leaf: Space[Any], rule: Rule) -> None:
+        self._leaf, self._rule = leaf, rule
+        self._codec = Codec(unbounded(leaf) if rule is PASS else leaf)
+        self._has_loose_bounds = self._codec.space != leaf
+        self.has_overshot = False
+
+    def cell(self, x: Any) -> bytes:
+        """Check and convert an element."""
+        if self._has_loose_bounds and not self._leaf.contains(x):
+            self.has_overshot = True
+        try:
+            return self._codec.encode(x)  # This checks a member, which halves the usual cost.
+        except ElementError:
+            return self._codec.encode(admit(self._leaf, x, self._rule))
+
+    def pack(self, cells: Sequence[bytes]) -> Packed:
+        """Join cells."""
+        return list(cells)
+
+    def cut(self, batch: Sequence[Any], rows: range) -> Packed:
+        """Copy some rows of a batch that has been checked."""
+        return list(map(self._codec.encode, batch[rows.start : rows.stop]))
+
+    def merge(self, pieces: Sequence[Packed]) -> Packed:
+        """Join runs of rows."""
+        return [cell for piece in pieces for cell in piece]
+
+    def replaced(self, packed: Packed, rows: Sequence[int], others: Packed) -> Packed:
+        """Return a copy of `packed` that has the cells of `others` in these rows."""
+        cells = dict(zip(rows, others, strict=True))
+        return [cells.get(row, cell) for row, cell in enumerate(packed)]
+
+    def unpack(self, packed: Packed, n: int) -> tuple[Any, ...]:
+        """Return the batch."""
+        return tuple([self._codec.decode(cell).unwrap() for cell in packed])
+
+    def elements(self, packed: Packed, n: int) -> Iterator[Any]:
+        """Iterate over the rows."""
+        return iter(self.unpack(packed, n))
+
+
+Column: TypeAlias = ArrayColumn | MessageColumn
+
+
+class Columns:
+    """The columns of a space, which admit elements by one of the guards' rules."""
+
+    def __init__(self, space: Space[Any], rule: Rule) -> None:
+        self.leaves = leaves_of(crossing_of(space).builtin)
+        self.columns = [_column_of(leaf, rule) for leaf in self.leaves.spaces]
+        self._cell_makers = [column.cell for column in self.columns]
+        # A lone column needs no lists and no loops, which saves microseconds on each step.
+        self._only = self.columns[0] if self.leaves.is_single else None
+        # Takes an element apart, into what `pack` takes for it.
+        self.row: Callable[[Any], Any] = self._only.cell if self._only else self._cells
+
+    def pack(self, rows: Sequence[Any]) -> list[Packed]:
+        """Join what `row` gave, and finish checking it. An error's path starts at its row."""
+        if self._only:
+            return [self._only.pack(rows)]
+        packed: list[Packed] = []
+        try:
+            for cells in zip(*rows, strict=True):
+                packed.append(self.columns[len(packed)].pack(cells))
+        except ElementError as error:
+            error.path = (error.path[0], *self.leaves.paths[len(packed)], *error.path[1:])
+            raise
+        return packed
+
+    def has_overshot(self) -> bool:
+        """Say whether PASS may have let a number past a bound through since the last call."""
+        answer = False
+        for column in self.columns:
+            if column.has_overshot:
+                answer, column.has_overshot = True, False
+        return answer
+
+    def merge(self, pieces: Sequence[list[Packed]]) -> list[Packed]:
+        """Join the packed columns of several runs of rows. A column that is None stays so."""
+        if len(pieces) == 1:
+            return pieces[0]
+        return [
+            None if parts[0] is None else column.merge(parts)
+            for column, parts in zip(self.columns, zip(*pieces))  # noqa: B905  # Hot path.
+        ]
+
+    def replaced(
+        self, packed: Sequence[Packed], rows: Sequence[int], others: Sequence[Packed]
+    ) -> list[Packed]:
+        """Return a copy of the packed columns that has the cells of `others` in these rows."""
+        triples = zip(self.columns, packed, others, strict=True)
+        return [column.replaced(own, rows, other) for column, own, other in triples]
+
+    def unpack(self, packed: Sequence[Packed], n: int) -> Any:
+        """Put a batch together."""
+        if self._only:
+            return self._only.unpack(packed[0], n)
+        pairs = zip(self.columns, packed, strict=True)
+        return self.leaves.join([column.unpack(part, n) for column, part in pairs])
+
+    def elements(self, packed: Sequence[Packed], n: int) -> Iterator[Any]:
+        """Iterate over the rows of a batch."""
+        if self._only:
+            return self._only.elements(packed[0], n)
+        pairs = zip(self.columns, packed, strict=True)
+        return self.leaves.join_rows([column.elements(part, n) for column, part in pairs], n)
+
+    def _cells(self, x: Any) -> list[bytes]:
+        return self.leaves.each(self._cell_makers, self.leaves.split(x))
+
+
+def _column_of(leaf: Space[Any], rule: Rule) -> Column:
+    view = view_of(leaf)
+    if not isinstance(view, Numbers):
+        return MessageColumn(leaf, rule)
+    return (ArrayColumn if view.python_type is None else NumberColumn)(leaf, view, rule)

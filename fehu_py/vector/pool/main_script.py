@@ -1,0 +1,116 @@
+"""The classes and functions of the main script, which a worker has if its own import made them.
+
+Those are sent by name, so that each exists once in the worker. But the caller may have changed
+the variables that they read, as under `if __name__ == "__main__":`, so those are sent along.
+"""
+
+import dis
+import functools
+import inspect
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+# A spawned worker imports the main script under the second name.
+_MAIN_MODULES = ("__main__", "__mp_main__")
+
+
+def outlines() -> dict[str, object]:
+    """Describe each top-level class and function, well enough to tell it from a later namesake."""
+    return {
+        name: (
+            [function.__code__.co_firstlineno for function in _functions_of(definition)],
+            list(vars(definition).get("_member_map_", ())),
+            vars(definition).get("__match_args__"),
+        )
+        for name, definition in _definitions().items()
+    }
+
+
+def top_level_name(x: Any) -> str | None:
+    """If `x` can be found by name in the main script, return the first part of that name."""
+    if not _is_defined_in_main(x):
+        return None
+    steps: list[str] = x.__qualname__.split(".")
+    found: Any = sys.modules["__main__"]
+    for step in steps:
+        found = getattr(found, step, None)
+    return steps[0] if found is x else None
+
+
+def variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
+    """List what a top-level definition depends on, each as its owner, its name and its value.
+
+    The owner is a class's name, or None for a global. Bases come as the variable `__bases__`.
+    """
+    definition = _definitions()[name]
+    if isinstance(definition, type):
+        yield name, "__bases__", definition.__bases__
+        for key, value in vars(definition).items():
+            is_special = key.startswith("_") and key.endswith("_")
+            if not (is_special or hasattr(value, "__get__") or isinstance(value, definition)):
+                yield name, key, value
+    for function in _functions_of(definition):
+        for key in _globals_read(function.__code__) & function.__globals__.keys():
+            if not isinstance(function.__globals__[key], ModuleType) and key != "__name__":
+                yield None, key, function.__globals__[key]
+
+
+def namespace_of(owner: str | None) -> Any:
+    """Return an object whose attributes are the variables of `owner`."""
+    if owner is not None:
+        return _definitions()[owner]
+    # In a worker, the module `__main__` holds only a copy of the globals that its functions use.
+    functions = (f for definition in _definitions().values() for f in _functions_of(definition))
+    return _Globals(next(functions).__globals__)
+
+
+class _Globals:
+    def __init__(self, variables: dict[str, Any]) -> None:
+        self.__dict__ = variables
+
+
+def _definitions() -> dict[str, Any]:
+    variables = list(vars(sys.modules["__main__"]).items())
+    return {name: x for name, x in variables if _is_defined_in_main(x) and x.__qualname__ == name}
+
+
+def _is_defined_in_main(x: object) -> bool:
+    is_definition = issubclass(type(x), type | FunctionType | _CACHED_FUNCTION)
+    return is_definition and getattr(x, "__module__", None) in _MAIN_MODULES
+
+
+_CACHED_FUNCTION: type = type(functools.cache(len))
+
+
+def _functions_of(x: Any) -> Iterator[FunctionType]:
+    """Find the main script's own functions in a class, beneath decorators and properties."""
+    parts: list[Any] = [x]
+    if isinstance(x, type):
+        inside = f"{x.__qualname__}."
+        parts = [
+            part
+            for part in vars(x).values()
+            if not isinstance(part, type) or part.__qualname__.startswith(inside)
+        ]
+    for part in parts:
+        if isinstance(part, type):
+            yield from _functions_of(part)
+        elif isinstance(part, property):
+            yield from (*_functions_of(part.fget), *_functions_of(part.fset))
+        elif isinstance(part, functools.cached_property):
+            yield from _functions_of(part.func)
+        else:
+            if isinstance(part, FunctionType) and part.__globals__.get("__name__") in _MAIN_MODULES:
+                yield part
+            if isinstance(part, staticmethod | classmethod):
+                yield from _functions_of(part.__func__)
+            elif wrapped := inspect.getattr_static(part, "__wrapped__", None):
+                yield from _functions_of(wrapped)
+
+
+def _globals_read(code: CodeType) -> set[str]:
+    instructions = dis.get_instructions(code)
+    names = {step.argval for step in instructions if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return names.union(*[_globals_read(c) for c in code.co_consts if isinstance(c, CodeType)])

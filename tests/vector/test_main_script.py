@@ -1,0 +1,173 @@
+"""Workers give what `workers=0` gives, for classes of the main script and of a notebook."""
+
+import subprocess
+import sys
+import textwrap
+
+from tests.leaks import ROOT, script
+
+DEFINITIONS = """
+    import dataclasses, enum, functools, threading
+    import numpy as np
+    import fehu_py as fh
+    from fehu_py.vector import VectorEnv
+
+    SCALE = 1
+    NOTHING = object()
+
+    class Planet(enum.Enum):
+        MARS, VENUS = (3.7, "red"), (8.9, "white")
+
+        def __init__(self, gravity, colour):
+            self.gravity = gravity
+
+    @dataclasses.dataclass(slots=True)
+    class Note:
+        planet: Planet
+
+    @dataclasses.dataclass(frozen=True)
+    class View:
+        planet: Planet
+        weight: float
+
+    def weigh(planet, mass=NOTHING):
+        return planet.gravity * SCALE * (1 if mass is NOTHING else -1)
+
+    class Lander(fh.Env[View, Planet]):
+        offset = 0
+
+        @functools.cached_property
+        def mass(self):
+            return 2.0
+
+        def _reset(self, seed, options):
+            return View(Planet.MARS, 0.0), {}
+
+        def _step(self, action):
+            view = View(action, weigh(action) * self.mass + self.offset)
+            info = {"note": Note(action)}
+            return fh.Step(view, self.reward(action), action is Planet.VENUS, False, info)
+
+        def reward(self, action):
+            return 0.0
+
+    def play(envs):
+        step = envs.step(np.array([0, 1]))
+        return step.final_observations["weight"].tolist(), step.rewards.tolist(), step.infos
+
+    def compare(factory):
+        import copy
+        with VectorEnv([factory] * 2) as here, VectorEnv([factory] * 2, workers=1) as there:
+            here.reset(), there.reset()
+            expected = play(here)
+            assert play(there) == expected, expected
+            with copy.deepcopy(there) as twin:
+                assert play(twin) == expected, expected
+        print(*expected[:2])
+"""
+
+
+def output_of(tmp_path, source):
+    with script(tmp_path, source) as process:
+        output, errors = process.communicate(timeout=300)
+    assert (process.returncode, errors) == (0, "")
+    return output
+
+
+def test_classes_of_the_main_script_exist_once_and_see_its_settings(tmp_path):
+    source = """
+    LOCK = threading.Lock()
+
+    @functools.cache
+    def is_red(planet):
+        return planet is Planet.MARS
+
+    class Locking(Lander):
+        def reward(self, action):
+            with LOCK:
+                return float(is_red(action)) + BONUS
+
+    class Replaced(Lander):
+        def reward(self, action):
+            return 1.0
+
+    if __name__ == "__main__":
+        SCALE, BONUS, Lander.offset = 10, 5, 1000
+
+        class Replaced(Lander):
+            def reward(self, action):
+                return 2.0
+
+        compare(Locking)
+        compare(lambda: Replaced())
+    """
+    assert output_of(tmp_path, DEFINITIONS + source).splitlines() == [
+        "[1074.0, 1178.0] [6.0, 5.0]",
+        "[1074.0, 1178.0] [2.0, 2.0]",
+    ]
+
+
+def test_classes_of_a_notebook_travel_by_value():
+    # As in a notebook, there is no file for a worker to import.
+    source = textwrap.dedent(DEFINITIONS) + "SCALE = 10\ncompare(Lander)"
+    done = subprocess.run(
+        [sys.executable, "-W", "error", "-c", source], cwd=ROOT, capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("[74.0, 178.0] [0.0, 0.0]\n", "")
+
+
+def test_the_conformance_suite_passes_on_classes_of_the_main_script(tmp_path):
+    source = """
+    import dataclasses, enum, itertools, threading
+    import numpy as np
+    import fehu_py as fh
+    from fehu_py.vector import VectorEnv
+
+    LOCK = threading.Lock()
+
+    class Gait(enum.Enum):
+        WALK, STAND = 1, 0
+
+    @dataclasses.dataclass(slots=True)
+    class State:
+        position: float
+        steps: int = 0
+        gait: Gait = Gait.WALK
+
+        def seen(self):
+            return np.array([self.position, self.steps], np.float32)
+
+    class OwnWalker(fh.Env):
+        def __init__(self, gait):
+            super().__init__(
+                observation_space=fh.Box(-100, 100, (2,)), action_space=fh.Box(-1, 1, (1,))
+            )
+            self.stride = float(gait is Gait.WALK)
+
+        def _reset(self, seed, options):
+            self.state = State(options["start"] if options else 0)
+            return self.state.seen(), {"state": self.state}
+
+        def _step(self, action):
+            with LOCK:
+                state = self.state
+                state.position += float(action[0]) * self.stride
+                state.steps += 1
+            info = {"steps": state.steps, "state": state}
+            return fh.Step(state.seen(), action[0], state.position >= 2, state.steps >= 4, info)
+
+        def scaled(self, factor):
+            return self.stride * factor
+
+    if __name__ == "__main__":
+        import inspect
+        from tests.vector.conformance import Conformance, N, Pair
+
+        suite = Conformance()
+        tests = [test for name, test in inspect.getmembers(suite) if name.startswith("test_")]
+        for test, mode in zip(tests, itertools.cycle(suite.modes)):
+            with VectorEnv([lambda: OwnWalker(Gait.WALK)] * N, workers=2, autoreset=mode) as envs:
+                test(*[Pair(suite, envs), mode][: len(inspect.signature(test).parameters)])
+            print("passed")
+    """
+    assert output_of(tmp_path, source).count("passed") >= 10
