@@ -60,10 +60,7 @@ class Space(Generic[T]):
 
     # What a kind derives from its spec lives in slots, and what it works out later in cached
     # properties. So any other attribute is the user's own.
-    __slots__ = (
-        *("_spec", "_subspaces", "_own_stream", "_is_builtin", "_is_partial", "_is_subclassed"),
-        *("_plans", "__dict__", "__weakref__"),
-    )
+    __slots__ = ("_spec", "_subspaces", "_own_stream", "_plans", "__dict__", "__weakref__")
 
     # The slots that hold constructor arguments which the spec leaves out, with their defaults.
     _arguments: ClassVar[dict[str, Any]] = {}
@@ -92,19 +89,28 @@ class Space(Generic[T]):
         return space
 
     def _derive_attributes(self) -> None:
-        """Fill the remaining slots from the spec and the subspaces, also after unpickling."""
-        # False if a record, a Choice, a Union or a user's space is anywhere in the tree.
-        self._is_builtin: bool = True
-        # True if some element of `from_spec(spec)` may stand for no member.
-        self._is_partial: bool = False
-        # True if a subclass of a kind is anywhere in the tree: its attributes count in `==`.
-        self._is_subclassed: bool = not self._is_kind
-        for space in self._subspaces:
-            self._is_builtin &= space._is_builtin
-            self._is_partial |= space._is_partial
-            self._is_subclassed |= space._is_subclassed
+        """Fill the remaining slots from the spec, also after unpickling.
+
+        It must not look into the subspaces or a user's class. If the class's methods use this
+        very space, a pickle of both is a cycle, and those are not whole yet.
+        """
         # What each operation, such as flatten, has worked out once for this space.
         self._plans: dict[Hashable, Any] = {}
+
+    @cached_property
+    def _is_builtin(self) -> bool:
+        """False if a record, a Choice, a Union or a user's space is anywhere in the tree."""
+        return all(space._is_builtin for space in self._subspaces)
+
+    @cached_property
+    def _is_partial(self) -> bool:
+        """True if some element of `from_spec(spec)` may stand for no member."""
+        return any(space._is_partial for space in self._subspaces)
+
+    @cached_property
+    def _is_subclassed(self) -> bool:
+        """True if a subclass of a kind is anywhere in the tree. Its attributes count in `==`."""
+        return not self._is_kind or any(space._is_subclassed for space in self._subspaces)
 
     @property
     def spec(self) -> Spec:
@@ -281,20 +287,21 @@ class Space(Generic[T]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, item in (self._arguments | state).items():
-            object.__setattr__(self, name, item)
+            if not self._is_cached(name):  # Release 0.1 stored some of these.
+                object.__setattr__(self, name, item)
         if (stream := state["_own_stream"]) is not None:
             self._own_stream = Generator(getattr(np.random, stream["bit_generator"])(0))
             self._own_stream.bit_generator.state = stream
         self._derive_attributes()
 
+    @classmethod
+    def _is_cached(cls, name: str) -> bool:
+        return isinstance(getattr(cls, name, None), functools.cached_property)
+
     def _own_attributes(self) -> dict[str, Any]:
         """Return the attributes that a subclass or a user has set."""
         cls = type(self)
-        own = {
-            name: item
-            for name, item in vars(self).items()
-            if not isinstance(getattr(cls, name, None), functools.cached_property)
-        }
+        own = {name: item for name, item in vars(self).items() if not self._is_cached(name)}
         own.pop("__orig_class__", None)  # `Box[np.float32](...)` sets it.
         if not cls._is_kind:
             found: Any = object.__getstate__(self)

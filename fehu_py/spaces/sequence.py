@@ -96,7 +96,10 @@ class Sequence(Space[T]):
     def _derive_attributes(self) -> None:
         super()._derive_attributes()
         self._base, self._is_stacked = self._subspaces[0], self._spec.stack
-        self._is_builtin &= not self._as_list
+
+    @cached_property
+    def _is_builtin(self) -> bool:
+        return self._base._is_builtin and not self._as_list
 
     @property
     def spec(self) -> SequenceSpec:

@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 import pickle
+import subprocess
+import sys
 from typing import Generic, NamedTuple, NotRequired, Required, TypedDict, TypeVar
 
 import attrs
@@ -256,6 +258,29 @@ def test_an_init_var_needs_a_default():
     with pytest.raises(fh.ArgumentTypeError, match=r"InitVar 'scale'.*give it a default"):
         with_scale()
     assert with_scale(1).sample().n == 1
+
+
+NOTEBOOK = """
+import dataclasses, enum, sys, cloudpickle, fehu_py as fh
+class Side(enum.Enum):
+    LEFT = 0
+    def spaces(self): return VIEWS, EITHER
+@dataclasses.dataclass
+class View:
+    side: Side
+    def spaces(self): return VIEWS, EITHER
+VIEWS = fh.space_of(View)
+EITHER = fh.Union(VIEWS, fh.Tuple(VIEWS))
+sys.stdout.buffer.write(cloudpickle.dumps([{first}, VIEWS, EITHER]))
+"""
+
+
+@pytest.mark.parametrize("first", ["View", "Side", "VIEWS", "EITHER"])
+def test_a_notebooks_class_whose_methods_use_its_spaces_travels(first):
+    program = NOTEBOOK.format(first=first)
+    _, views, either = pickle.loads(subprocess.check_output([sys.executable, "-c", program]))
+    assert views.sample() in either
+    assert views.sample().spaces() == (views, either)
 
 
 class Odd(fh.Derived):

@@ -82,19 +82,6 @@ def test_every_character_is_as_likely(size, generator):
     assert_uniform(text, charset)
 
 
-@pytest.mark.parametrize("generator", [np.random.PCG64, np.random.MT19937])
-def test_items_from_different_tables_are_uniform_and_independent(generator):
-    space, rng = (
-        fh.MultiDiscrete([3, 1000, 1000, 1000, 1000, 5], start=-1),
-        np.random.Generator(generator(0)),
-    )
-    drawn = [space.sample(rng=rng) for _ in range(3000)]
-    assert all(x in space for x in drawn)
-    pairs = collections.Counter((x[0], x[-1]) for x in drawn)
-    assert len(pairs) == 15
-    assert 150 < min(pairs.values()) <= max(pairs.values()) < 250
-
-
 @pytest.mark.parametrize("generator", GENERATORS)
 @pytest.mark.parametrize(
     ("low", "high", "dtype"),

@@ -136,7 +136,6 @@ class FromZero(enum.IntEnum):
 INDEX_READERS = {
     "iterate": lambda space, x: next(fh.iterate(space, [x])),
     "flatten_batch": lambda space, x: fh.unflatten(space, fh.flatten_batch(space, [x])[0]),
-    "from_plain": lambda space, x: fh.wire.from_plain(space, x).unwrap(),
     "stacked": lambda space, x: space.options[
         fh.Sequence(space, stack=True).check([x]).unwrap()[0]
     ],

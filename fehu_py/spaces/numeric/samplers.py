@@ -1,7 +1,9 @@
-"""Drawing arrays between bounds: exact on integers, and always finite on floats."""
+"""Drawing arrays between bounds: exact on integers, and always finite on floats.
+
+A seeded space in a checkpoint must go on with the same draws, so no sampler may change its output.
+"""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -12,7 +14,7 @@ from numpy.random import Generator
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.frozen_arrays import core_of, operand
 from fehu_py._core.numbers import LARGEST_FLOATS, Array, DType, Shape
-from fehu_py._core.rng import WIDE_GENERATORS, random_remainders, random_words
+from fehu_py._core.rng import random_below, random_remainders, random_words
 from fehu_py.spec.bounds import spans
 from fehu_py.spec.leaves import ArraySpec
 
@@ -20,12 +22,7 @@ from fehu_py.spec.leaves import ArraySpec
 ArraySampler: TypeAlias = Callable[[Generator, Shape], Array]
 
 # Enough for the 4,096 states of a gamepad with twelve buttons.
-_MOST_TABLE_ROWS = 4096
-_MOST_TABLED_ITEMS = 32
-# So few that a raw word is unfair at most one time in sixteen.
-_MOST_TABLED_MEMBERS = 2**60
-
-_ndarray = np.ndarray
+_MOST_TABLE_BYTES = 2**16
 
 # With `out` by position, these take three quarters of the time of `+=` on small arrays.
 _add: Callable[[Array, Array, Array], Array] = np.add
@@ -49,44 +46,21 @@ def choose_sampler(low: Array, high: Array) -> ArraySampler:
 
 
 def table_sampler(spec: ArraySpec) -> ArraySampler | None:
-    """Return a sampler of one small integer array at a time, if one raw word can choose it.
-
-    The items are cut into runs, and each run has a table of its members as bytes. Looking those
-    up takes half the time of the four NumPy calls that the general sampler makes.
-    """
-    if spec.dtype.kind == "f" or not 0 < spec.low.size <= _MOST_TABLED_ITEMS:
+    """Return a sampler of one element at a time that copies it from a list, if they are few."""
+    if spec.dtype.kind == "f" or not 0 < spec.low.size <= 16:
         return None
     counts = [steps + 1 for steps in spans(spec.low, spec.high).ravel().tolist()]
-    if max(counts) > _MOST_TABLE_ROWS or (count := math.prod(counts)) > _MOST_TABLED_MEMBERS:
+    if (count := math.prod(counts)) * spec.low.nbytes > _MOST_TABLE_BYTES:
         return None
-    runs: list[list[range]] = [[]]
-    for low, n in zip(spec.low.ravel().tolist(), counts, strict=True):
-        if math.prod(map(len, runs[-1])) * n > _MOST_TABLE_ROWS:
-            runs.append([])
-        runs[-1].append(range(low, low + n))
-    dtype = spec.dtype
-    tables = [(rows := _table(dtype, tuple(run)), len(rows)) for run in runs]
-    # A word in the last, incomplete run of `count` would favour the first members.
-    fair_words = 2**64 - 2**64 % count
-
-    def draw(rng: Generator, shape: Shape) -> Array:
-        source = rng.bit_generator
-        word = source.random_raw()
-        if word >= fair_words or type(source) not in WIDE_GENERATORS:
-            word = int(rng.integers(count))
-        data = bytearray()
-        for table, n in tables:
-            data += table[word % n]
-            word //= n
-        return _ndarray(shape, dtype, data)
-
-    return draw
+    members = _every_member(spec, tuple(counts))
+    return lambda rng, shape: members[random_below(rng, count)].copy()
 
 
-@functools.lru_cache(maxsize=32)  # Equal leaves, and batches of any size, share their tables.
-def _table(dtype: DType, run: tuple[range, ...]) -> list[bytes]:
-    items = [[number.tobytes() for number in np.array(numbers, dtype)] for numbers in run]
-    return list(map(b"".join, itertools.product(*items)))
+@functools.lru_cache(maxsize=64)  # Equal leaves share one table.
+def _every_member(spec: ArraySpec, counts: tuple[int, ...]) -> Array:
+    steps = np.indices(counts).reshape(len(counts), -1).T.astype(spec.dtype, order="C")
+    members: Array = steps.reshape(-1, *spec.shape) + spec.low
+    return members
 
 
 def _integers(low: Array, high: Array, shape: Shape) -> ArraySampler:
@@ -116,10 +90,11 @@ def _power_of_two_ranges(span: Array, offset: Array | None, dtype: DType) -> Arr
 
 
 def _narrow_ranges(count: Array, offset: Array | None, dtype: DType) -> ArraySampler:
+    if offset is None and dtype is DTYPES["int64"]:  # The usual MultiDiscrete needs no more.
+        return lambda rng, shape: random_remainders(rng, count, shape)
+
     def draw(rng: Generator, shape: Shape) -> Array:
-        out: Array = random_remainders(rng, count, shape)
-        if out.dtype is not dtype:
-            out = out.astype(dtype)
+        out: Array = random_remainders(rng, count, shape).astype(dtype, copy=False)
         return out if offset is None else _add(out, offset, out)
 
     return draw

@@ -67,8 +67,11 @@ class Choice(Derived[T, int]):
 
     def _derive_attributes(self) -> None:
         self._subspaces = (indices_for(self._spec, self._keys, self._options),)
-        setattr(self, "_Derived__partial", False)  # noqa: B010  # `_sample` only saves time.
         super()._derive_attributes()
+
+    @cached_property
+    def _is_partial(self) -> bool:
+        return False  # `_sample` is overridden only to skip the conversions.
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_subspaces": ()}  # The options determine the base.

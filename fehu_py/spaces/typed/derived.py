@@ -18,6 +18,7 @@ from fehu_py._core.numbers import PASS, DType, Rule, Shape
 from fehu_py._core.result import Err, Ok
 from fehu_py._core.rng import make_rng
 from fehu_py.spaces.base import Draw, Space, space_argument
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.numeric.masks import accepting_sampler, draw_accepted
 from fehu_py.spaces.view import Conversion, View
 from fehu_py.value import Value
@@ -62,9 +63,17 @@ class Derived(Space[T], Generic[T, B], ABC):
     def _derive_attributes(self) -> None:
         super()._derive_attributes()
         self.__base: Space[B] = self._subspaces[0]
-        self._is_builtin = False
+
+    @cached_property
+    def _is_builtin(self) -> bool:
+        return False
+
+    @cached_property
+    def _is_partial(self) -> bool:
         overrides_sample = type(self)._sample is not Derived._sample
-        self._is_partial |= overrides_sample if self.__partial is None else self.__partial
+        return self.__base._is_partial or (
+            overrides_sample if self.__partial is None else self.__partial
+        )
 
     @abstractmethod
     def _to_base(self, x: T) -> B:

@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from fehu_py import value
 from fehu_py._core.errors import (
+    ArgumentError,
     ElementError,
     FehuError,
     UnsupportedSpaceError,
@@ -27,7 +28,7 @@ from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.dict import Keyed, tuple_getter
 from fehu_py.spaces.numeric.masks import accepting_sampler, draw_accepted
 from fehu_py.spaces.same_data import same_data
-from fehu_py.spaces.typed.record_class import class_doc, has_properties, read_class
+from fehu_py.spaces.typed.record_class import RecordClass, class_doc, has_properties, read_class
 from fehu_py.spaces.view import RecordNotes
 from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
@@ -63,7 +64,7 @@ class Record(Keyed[T]):
         field_docs: A description of some of the fields, for `json_schema`.
     """
 
-    __slots__ = ("_about", "_class", "_field_docs", "_is_guarded", "_keywords")
+    __slots__ = ("_class", "_field_docs")
 
     _arguments: ClassVar[dict[str, Any]] = {"_class": None, "_field_docs": None}
 
@@ -74,14 +75,28 @@ class Record(Keyed[T]):
         field_docs: Mapping[str, str] | None = None,
     ) -> None:
         self._class, self._field_docs = cls, field_docs
+        require_fields(cls, spaces, self._about.keywords, self._about.keywords)
         super().__init__(dict(sorted(spaces.items())))
 
-    def _derive_attributes(self) -> None:
-        super()._derive_attributes()
-        self._about = read_class(self._class)
-        self._keywords = [self._about.keywords.get(name, name) for name in self._steps]
-        self._is_builtin, self._is_guarded = False, not self._about.is_plain
-        self._is_partial |= self._is_guarded
+    @cached_property
+    def _about(self) -> RecordClass:
+        return read_class(self._class)
+
+    @cached_property
+    def _keywords(self) -> list[str]:
+        return [self._about.keywords.get(name, name) for name in self._steps]
+
+    @cached_property
+    def _is_guarded(self) -> bool:
+        return not self._about.is_plain
+
+    @cached_property
+    def _is_builtin(self) -> bool:
+        return False
+
+    @cached_property
+    def _is_partial(self) -> bool:
+        return self._is_guarded or any(space._is_partial for space in self._subspaces)
 
     @property
     def _name(self) -> str:
@@ -298,6 +313,17 @@ class Record(Keyed[T]):
 
     def _member_at(self, i: int) -> T:
         return super()._member_at(self._kept_combinations[i] if self._is_guarded else i)
+
+
+def require_fields(
+    cls: type, spaces: Mapping[str, object], required: Iterable[str], known: Iterable[str]
+) -> None:
+    """Refuse spaces that leave out a required field of the class, or name an unknown one."""
+    name = printable(cls.__name__)
+    if unknown := sorted(spaces.keys() - set(known)):
+        raise ArgumentError(f"{name} has no field {describe(unknown[0])}")
+    if missing := sorted(set(required) - spaces.keys()):
+        raise ArgumentError(f"the field {describe(missing[0])} of {name} needs a space")
 
 
 def _distance(a: Value, b: Value) -> float:

@@ -8,14 +8,12 @@ from typing import Any, TypeVar, overload
 import attrs
 
 from fehu_py._core.errors import (
-    ArgumentError,
     ArgumentTypeError,
     describe,
-    printable,
 )
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.dict import Dict, Keyed
-from fehu_py.spaces.typed.record import Record
+from fehu_py.spaces.typed.record import Record, require_fields
 from fehu_py.spaces.typed.record_class import class_doc, is_record_class, is_typed_dict, read_class
 
 T = TypeVar("T")
@@ -79,18 +77,10 @@ def record_of(
     cls: type[Any], spaces: Mapping[str, Space[Any]], field_docs: dict[str, str] | None = None
 ) -> Keyed[Any]:
     """Make the record of a class, whose fields `spaces` must match."""
-    if is_typed_dict(cls):
-        known = cls.__required_keys__ | cls.__optional_keys__
-        required = {key for key in known if is_required_key(cls, key)}
-    else:
-        required = known = set(read_class(cls).keywords)
-    name = printable(cls.__name__)
-    if unknown := sorted(spaces.keys() - known):
-        raise ArgumentError(f"{name} has no field {describe(unknown[0])}")
-    if missing := sorted(required - spaces.keys()):
-        raise ArgumentError(f"the field {describe(missing[0])} of {name} needs a space")
     if not is_typed_dict(cls):
         return Record(cls, spaces, field_docs)
+    known = cls.__required_keys__ | cls.__optional_keys__
+    require_fields(cls, spaces, [key for key in known if is_required_key(cls, key)], known)
     plain = Dict(spaces, sort_keys=True)
     plain._typed_dict = cls.__name__, class_doc(cls), field_docs or {}
     return plain

@@ -11,6 +11,7 @@ import numpy as np
 from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, printable
 from fehu_py._core.numbers import MEMBER, Rule
 from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.one_of import OneOf
 from fehu_py.spaces.sum import TaggedSum
 from fehu_py.spaces.tuple import A, B, C, D, E, F, spaces_argument
@@ -40,7 +41,7 @@ class Union(TaggedSum[T]):
     int: 12 is above the upper bound 9
     """
 
-    __slots__ = ("_by_class",)
+    __slots__ = ()
 
     @overload
     def __init__(self: Union[A | B], a: Space[A], b: Space[B], /) -> None: ...
@@ -103,14 +104,14 @@ class Union(TaggedSum[T]):
                 )
         super().__init__(OneOfSpec([branch._spec for branch in branches], labels), branches)
 
-    def _derive_attributes(self) -> None:
-        super()._derive_attributes()
-        self._is_builtin = False
-        self._by_class = {
-            cls: index
-            for index, branch in enumerate(self._branches)
-            for cls in branch._element_classes()
-        }
+    @cached_property
+    def _is_builtin(self) -> bool:
+        return False
+
+    @cached_property
+    def _by_class(self) -> dict[type, int]:
+        branches = enumerate(self._branches)
+        return {cls: index for index, branch in branches for cls in branch._element_classes()}
 
     def __repr__(self) -> str:
         named = zip(self._labels or (), self._branches, strict=True)
