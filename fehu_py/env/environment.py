@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Mapping
-from typing import Any, Generic, Self, SupportsIndex, TypeVar, final
+from typing import Any, Generic, NoReturn, Self, SupportsIndex, TypeVar, final
 
 from numpy.random import Generator
 
 from fehu_py._core.arguments import Integer, int_argument, options_argument, text_argument
 from fehu_py._core.errors import (
     ArgumentTypeError,
-    BoxBoundError,
     ElementError,
     Path,
     StateError,
@@ -19,15 +18,20 @@ from fehu_py._core.errors import (
     printable,
 )
 from fehu_py._core.extras import foreign_env_advice
-from fehu_py._core.numbers import SNAP
+from fehu_py._core.numbers import COPY, SNAP, Rule
 from fehu_py._core.rng import env_stream, layer_rng, replace_env_stream, unseeded_rng
 from fehu_py.env.declared import given_or_declared, note_declared_spaces
-from fehu_py.env.guards import FIRST_RULES, BoundsWarner, excused_observation, in_action, in_step
+from fehu_py.env.guards import (
+    BoundsWarner,
+    clipping_advice,
+    guarded_observation,
+    in_action,
+    in_step,
+)
 from fehu_py.env.layers import Layer, layers_of, refuse_lossy_copy
 from fehu_py.env.lifecycle import Phase, require_open, wrong_phase
-from fehu_py.env.step import Info, Step, StepFieldError, nan_reward, step_of
+from fehu_py.env.step import Info, Step, StepFieldError, nan_reward
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.box import Box
 from fehu_py.structure import (
     OutOfBounds,
     admitter,
@@ -37,6 +41,8 @@ from fehu_py.structure import (
 
 Obs = TypeVar("Obs")
 Act = TypeVar("Act")
+
+_new_tuple = tuple.__new__
 
 
 class Env(Layer, abc.ABC, Generic[Obs, Act]):
@@ -72,8 +78,9 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     out_of_bounds: OutOfBounds = "raise"
 
     # Two underscores keep these apart from a subclass's own attributes.
-    __phase: Phase | None = None
-    __rng: Generator | None = None
+    # The first two have no default here, which would make them slower to read on every step.
+    __phase: Phase
+    __rng: Generator | None
     __was_given_rng = False
     __warned_leaves: set[Path] | None = None  # None if its owner gives the warnings.
 
@@ -95,6 +102,7 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
             self.out_of_bounds if out_of_bounds is None else out_of_bounds
         )
         self.__phase = "new"
+        self.__rng = self.__rng if self.__was_given_rng else None
         self.__warned_leaves = set()
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -130,15 +138,19 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     @property
     def rng(self) -> Generator:
         """This environment's stream. Spaces draw from it while `_reset` and `_step` run."""
-        if self.__rng is None:
-            self.__rng = unseeded_rng()
-        return self.__rng
+        try:
+            rng = self.__rng
+        except AttributeError:  # A constructor may ask before it calls `super().__init__`.
+            rng = None
+        if rng is None:
+            rng = self.__rng = unseeded_rng()
+        return rng
 
     @rng.setter
     def rng(self, rng: Generator) -> None:
         rng_argument(rng)
-        if self.__rng is not None:
-            replace_env_stream(self.__rng, rng)
+        if (old := getattr(self, "_Env__rng", None)) is not None:
+            replace_env_stream(old, rng)
         self.__rng, self.__was_given_rng = rng, True
 
     @property
@@ -187,6 +199,7 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
         elif self._lasting_stream() is None:
             self.__rng = unseeded_rng()
         self.__phase = "failed"
+        self._plan_relay()
         token = env_stream.set(self.__rng)
         try:
             result = self._reset(seed, options.copy() if isinstance(options, dict) else options)
@@ -214,10 +227,17 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
             action: A member of `action_space`. One that is refused raises `ElementError`, and
                 leaves the episode as it was.
         """
-        if self.__phase != "running":
-            raise wrong_phase(self, self._lifecycle_phase())
-        step = self._unguarded_step(self._checked_action(action))
-        return step_of((self._checked_observation(step[0]), *step[1:]))
+        # The usual case of each guard is written out here, which saves a tenth of their time.
+        try:
+            action = admitter(self.action_space)(action, SNAP)
+        except Exception as error:
+            self.__refuse_action(error)
+        observation, reward, terminated, truncated, info = self._unguarded_step(action)
+        try:
+            observation = admitter(self.observation_space)(observation, COPY)
+        except Exception:
+            observation = self.__mended(observation)
+        return _new_tuple(Step, (observation, reward, terminated, truncated, info))
 
     @final
     def render(self) -> Any:
@@ -243,7 +263,7 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         reduced = super().__reduce_ex__(protocol)
-        if self.__phase not in (None, "new", "closed"):
+        if getattr(self, "_Env__phase", "new") not in ("new", "closed"):
             # What is saved counts, since a subclass's `__getstate__` may deal with its simulator.
             states = [state for state in reduced[2:3] if isinstance(state, dict)]
             refuse_lossy_copy(self, [self, *(item for state in states for item in state.values())])
@@ -254,7 +274,11 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     @final
     def _unguarded_step(self, action: Act) -> Step[Obs]:
         """Step with every check but the two on spaces, which the caller makes, with the copies."""
-        if self.__phase != "running":
+        try:
+            is_running = self.__phase == "running"
+        except AttributeError:
+            is_running = False
+        if not is_running:
             raise wrong_phase(self, self._lifecycle_phase())
         token = env_stream.set(self.__rng)
         try:
@@ -277,25 +301,26 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
         """Return a checked copy of an action."""
         try:
             return admitter(self.action_space)(action, SNAP)
-        except ElementError as error:
-            can_clip = isinstance(error, BoxBoundError) and isinstance(self.action_space, Box)
-            advice = "; the ClipAction wrapper clips such actions" if can_clip else ""
-            raise in_action(error, self, advice) from None
+        except Exception as error:
+            self.__refuse_action(error)
 
     @final
-    def _checked_observation(self, observation: object) -> Obs:
-        """Return a checked copy of an observation. A refusal ends the episode."""
+    def _checked_observation(self, observation: object, rule: Rule = COPY) -> Obs:
+        """Return a checked copy of an observation, which CAST omits. A refusal ends the episode."""
         try:
-            return admitter(self.observation_space)(observation, FIRST_RULES[self.out_of_bounds])
-        except Exception as error:
-            refusal = error
-        return self.__excused(observation, refusal)
+            return admitter(self.observation_space)(observation, rule)
+        except Exception:
+            return self.__mended(observation)
+
+    def _plan_relay(self) -> None:
+        """Decide, at each reset, how the steps of the episode reach an inner environment."""
 
     @final
     def _lifecycle_phase(self) -> Phase:
-        if self.__phase is None:
-            raise StateError(f"{type(self).__name__}.__init__ must call super().__init__")
-        return self.__phase
+        try:
+            return self.__phase
+        except AttributeError:
+            raise StateError(f"{type(self).__name__}.__init__ must call super().__init__") from None
 
     @final
     def _lasting_stream(self) -> Generator | None:
@@ -318,17 +343,22 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     def _innermost_of_any_library(self) -> Any:
         return layers_of(self)[-1]
 
-    def __excused(self, observation: object, refusal: Exception) -> Obs:
-        """Return an observation that "warn" lets pass after all, or else raise."""
+    def __refuse_action(self, error: Exception) -> NoReturn:
+        # A call at the wrong time is the more useful news.
+        if (phase := self._lifecycle_phase()) != "running":
+            raise wrong_phase(self, phase) from None
+        if not isinstance(error, ElementError):
+            raise error
+        raise in_action(error, self, clipping_advice(self.action_space, error)) from None
+
+    def __mended(self, observation: object) -> Obs:
+        """Apply `out_of_bounds` to an observation that is no exact member."""
         phase, self.__phase = self.__phase, "failed"
-        setting = out_of_bounds_argument(self.out_of_bounds)
-        if not isinstance(refusal, ElementError):
-            raise refusal
         warner = None if self.__warned_leaves is None else BoundsWarner(self.__warned_leaves)
-        space = self.observation_space
-        excused = excused_observation(space, observation, refusal, setting, warner, self)
+        setting = out_of_bounds_argument(self.out_of_bounds)
+        mended = guarded_observation(self.observation_space, observation, setting, warner, self)
         self.__phase = phase
-        return excused
+        return mended
 
     def __as_step(self, result: object) -> Step[Obs]:
         if not isinstance(result, tuple) or len(result) != 5:

@@ -1,19 +1,25 @@
 """The guard on observations, and the words in which every guard names its environment."""
 
+import contextlib
 import inspect
 import warnings
-from typing import Any, Final, TypeVar
+from typing import Any, TypeVar
 
 from fehu_py._core.errors import BoxBoundError, ElementError, ObservationError, Path, format_problem
-from fehu_py._core.numbers import COPY, PASS, Rule
+from fehu_py._core.numbers import COPY, PASS
 from fehu_py._core.rng import env_stream
 from fehu_py.spaces.base import Space
-from fehu_py.structure import GUARD_RULES, OutOfBounds, admit, overshoots
+from fehu_py.structure import (
+    GUARD_RULES,
+    Numbers,
+    OutOfBounds,
+    admit,
+    leaves_of,
+    overshoots,
+    view_of,
+)
 
 T = TypeVar("T")
-
-# What a guard tries first. Under "warn" that has exact bounds, to learn when there is news.
-FIRST_RULES: Final[dict[OutOfBounds, Rule]] = {**GUARD_RULES, "warn": COPY}
 
 
 class BoundsWarning(UserWarning):
@@ -48,29 +54,14 @@ def guarded_observation(
     With a batched space, `x` is a batch. With no `warner`, "warn" lets numbers pass in silence.
     """
     try:
-        return admit(space, x, FIRST_RULES[out_of_bounds])
-    except ElementError as error:
-        refusal = error
-    return excused_observation(space, x, refusal, out_of_bounds, warner, env)
-
-
-def excused_observation(
-    space: Space[T],
-    x: object,
-    refusal: ElementError,
-    out_of_bounds: OutOfBounds,
-    warner: BoundsWarner | None,
-    env: object,
-) -> T:
-    """Finish `guarded_observation` when its first rule has given `refusal`."""
-    if out_of_bounds != "warn":
-        raise in_observation(refusal, env) from None
-    try:
+        if out_of_bounds != "warn" or warner is None:
+            return admit(space, x, GUARD_RULES[out_of_bounds])
+        with contextlib.suppress(BoxBoundError):
+            return admit(space, x, COPY)
         observation = admit(space, x, PASS)
     except ElementError as error:
         raise in_observation(error, env) from None
-    if warner is not None:
-        warner.warn(space, observation, env)
+    warner.warn(space, observation, env)
     return observation
 
 
@@ -86,6 +77,17 @@ def in_observation(error: ElementError, env: object = None) -> ObservationError:
 def in_action(error: ElementError, env: object, advice: str = "") -> ElementError:
     """Say in an error whose action it is about."""
     return ElementError(f"{error.reason} (in an action for {env!r}{advice})", error.path)
+
+
+def clipping_advice(space: Space[Any], error: ElementError) -> str:
+    """Name the wrapper that would mend a refused action of `space`, if there is one."""
+    leaves = leaves_of(space)
+    for path, leaf in zip(leaves.paths, leaves.spaces, strict=True):
+        if isinstance(error, BoxBoundError) and error.path[: len(path)] == path:
+            if isinstance(view := view_of(leaf), Numbers):
+                at = "" if view.dtype.kind == "f" or not path else f", with at={path!r},"
+                return f"; the ClipAction wrapper{at} clips such actions"
+    return ""
 
 
 def in_step(error: ElementError, env: object) -> ElementError:

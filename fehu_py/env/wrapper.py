@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, final
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from fehu_py.env.environment import Act, Env, Obs, env_argument
-from fehu_py.env.step import Info, Step, step_of
+from fehu_py.env.step import Info, Step
 from fehu_py.spaces.base import Space
 from fehu_py.structure import OutOfBounds
 
@@ -33,8 +33,6 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
             what an inner "clip" gives is in bounds already.
     """
 
-    __has_built_in_step = False
-
     if not TYPE_CHECKING:
 
         def __class_getitem__(cls, types):
@@ -61,11 +59,6 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
             render_mode=inner.render_mode,
             out_of_bounds=inherited if out_of_bounds is None else out_of_bounds,
         )
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        # A user's `_step` may change what `super()._step` gives it, and so it must get a copy.
-        cls.__has_built_in_step = getattr(cls._step, "__module__", "").startswith("fehu_py.")
 
     @property
     def unwrapped(self) -> Env[Any, Any]:
@@ -105,25 +98,6 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
     def _step(self, action: Act) -> Step[Obs]:
         inner: Env[Any, Any] = self.env
         return inner.step(action)
-
-    @final
-    def _relay(self, action: InnerAct, is_new: bool = False) -> Step[InnerObs]:
-        """Do `env.step(action)`, less the checks and copies that this layer's own guards make.
-
-        It is for a built-in wrapper that hands on the observation untouched. `is_new` says that
-        the action is not the very one that this layer's guard has passed.
-        """
-        env = self.env
-        if is_new or env.action_space is not self.action_space:
-            action = env._checked_action(action)
-        step = env._unguarded_step(action)
-        is_same_guard = (
-            env.observation_space is self.observation_space
-            and env.out_of_bounds == self.out_of_bounds
-        )
-        if is_same_guard and self.__has_built_in_step:
-            return step
-        return step_of((env._checked_observation(step[0]), *step[1:]))
 
     def _render(self) -> Any:
         return self.env.render()

@@ -4,12 +4,14 @@ import time
 from typing import Any
 
 from fehu_py._core.arguments import int_argument
-from fehu_py.env import Env, Info, Step, Wrapper
+from fehu_py.env import Env, Info, Step
 from fehu_py.env.environment import Act, Obs
+from fehu_py.env.lifecycle import wrong_phase
+from fehu_py.env.relay import Relay
 from fehu_py.env.statistics import EpisodeStatistics, statistics_keys
 
 
-class TimeLimit(Wrapper[Obs, Act]):
+class TimeLimit(Relay[Obs, Act, Obs, Act]):
     """Truncates an episode at its `max_episode_steps`-th step, unless that step terminates it.
 
     Args:
@@ -17,24 +19,29 @@ class TimeLimit(Wrapper[Obs, Act]):
         max_episode_steps: The most steps in an episode.
     """
 
+    _has_truncated = False
+
     def __init__(self, env: Env[Obs, Act], max_episode_steps: int) -> None:
         super().__init__(env)
         self.max_episode_steps = int_argument("max_episode_steps", max_episode_steps, 1)
         self._steps = 0
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
-        self._steps = 0
+        self._steps, self._has_truncated = 0, False
         return self.env.reset(seed=seed, options=options)
 
     def _step(self, action: Act) -> Step[Obs]:
+        if self._has_truncated:
+            raise wrong_phase(self, "ended")
         step = self._relay(action)
         self._steps += 1
         if self._steps < self.max_episode_steps or step.terminated:
             return step
+        self._has_truncated = True
         return Step(step.observation, step.reward, truncated=True, info=step.info)
 
 
-class RecordEpisodeStatistics(Wrapper[Obs, Act], EpisodeStatistics):
+class RecordEpisodeStatistics(Relay[Obs, Act, Obs, Act], EpisodeStatistics):
     """Adds `info["episode"]` to the step that ends an episode, as Gymnasium does.
 
     It holds the return `r`, the number of steps `l` and the seconds `t`. `return_queue`,

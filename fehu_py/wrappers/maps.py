@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fehu_py._core.arguments import function_argument
-from fehu_py.env import Env, Info, Step, Wrapper
-from fehu_py.env.driving import checked_action, checked_observation, step_unguarded
+from fehu_py._core.numbers import CAST, COPY, Rule
+from fehu_py._core.rng import env_stream
+from fehu_py.env import Env, Info, Step
+from fehu_py.env.driving import checked_action, checked_observation
 from fehu_py.env.environment import Act, Obs, env_argument
-from fehu_py.env.leaf_maps import At, clipping, narrowing, rescaling
-from fehu_py.env.step import step_of
+from fehu_py.env.leaf_maps import At, LeafMap, clipping, narrowing, rescaling
+from fehu_py.env.relay import Relay
+from fehu_py.env.step import checked_reward, step_of
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.structure import OutOfBounds, space_argument
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
 Inner = TypeVar("Inner")
 
 
-class MapObservation(Wrapper[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
+class MapObservation(Relay[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
     """Gives `f(observation)`.
 
     Args:
@@ -36,6 +39,10 @@ class MapObservation(Wrapper[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
         f: The function. The observation that it gets is its own, to keep or to change.
         out_of_bounds: What happens if `f` gives a number past a bound, as for `Wrapper`.
     """
+
+    _maps_observations = True
+    # CAST if `f` only reads an observation, which then need not be copied for it.
+    _inner_rule: ClassVar[Rule] = COPY
 
     def __init__(
         self,
@@ -55,16 +62,17 @@ class MapObservation(Wrapper[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
         return self._f(observation), info
 
     def _step(self, action: Act) -> Step[Obs]:
-        # This is `env.step`, less a second check of the action and a Step that nobody would see.
-        env = self.env
-        if env.action_space is not self.action_space:
-            action = checked_action(env, action)
-        observation, reward, terminated, truncated, info = step_unguarded(env, action)
-        mapped = self._f(checked_observation(env, observation))
+        observation, reward, terminated, truncated, info = self._relay(action)
+        observation = checked_observation(self.env, observation, self._inner_rule)
+        token = env_stream.set(self.rng)
+        try:
+            mapped = self._f(observation)
+        finally:
+            env_stream.reset(token)
         return step_of((mapped, reward, terminated, truncated, info))
 
 
-class MapAction(Wrapper[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
+class MapAction(Relay[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
     """Gives `f(action)` to the inner environment.
 
     Args:
@@ -73,15 +81,22 @@ class MapAction(Wrapper[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
         f: The function. What it returns must be an action of `env`.
     """
 
+    _maps_actions = True
+
     def __init__(self, env: Env[Obs, Inner], space: Space[Act], f: Callable[[Act], Inner]) -> None:
         super().__init__(env, action_space=space_argument("space", space))
         self._f = function_argument("f", f)
 
     def _step(self, action: Act) -> Step[Obs]:
-        return self._relay(self._f(action), True)
+        token = env_stream.set(self.rng)
+        try:
+            mapped = self._f(action)
+        finally:
+            env_stream.reset(token)
+        return self._relay(checked_action(self.env, mapped))
 
 
-class MapReward(Wrapper[Obs, Act]):
+class MapReward(Relay[Obs, Act, Obs, Act]):
     """Gives `f(reward)`.
 
     Args:
@@ -97,13 +112,33 @@ class MapReward(Wrapper[Obs, Act]):
 
     def _step(self, action: Act) -> Step[Obs]:
         observation, reward, terminated, truncated, info = self._relay(action)
-        mapped = self._f(reward)
-        if type(mapped) is float:
-            return step_of((observation, mapped, terminated, truncated, info))
-        return Step(observation, mapped, terminated, truncated, info)
+        token = env_stream.set(self.rng)
+        try:
+            mapped = self._f(reward)
+        finally:
+            env_stream.reset(token)
+        if type(mapped) is not float or mapped != mapped:
+            mapped = checked_reward(mapped)
+        return step_of((observation, mapped, terminated, truncated, info))
 
 
-class ClipAction(MapAction[Obs, Act, Act]):
+class _BoundedAction(MapAction[Obs, Act, Act]):
+    """What `ClipAction` and `RescaleAction` share: their function gives only new members."""
+
+    action_space: BoxForActions
+    _target: Space[Act] | None = None
+
+    def __init__(self, env: Env[Obs, Act], plan: LeafMap) -> None:
+        super().__init__(env, plan.space, function_of(plan, plan.space, env.action_space))
+        self._target = env.action_space
+
+    def _step(self, action: Act) -> Step[Obs]:
+        if self.env.action_space is self._target:
+            return self._relay(self._f(action))
+        return super()._step(action)
+
+
+class ClipAction(_BoundedAction[Obs, Act]):
     """Moves each number of an action into the inner bounds. Its own space has none there.
 
     NaN is still refused, as it has no nearest member.
@@ -113,12 +148,17 @@ class ClipAction(MapAction[Obs, Act, Act]):
         at: The key or path of the one part to clip. By default, every float leaf is.
     """
 
-    action_space: BoxForActions
-
     def __init__(self, env: Env[Obs, Act], *, at: At = None) -> None:
         inner = env_argument("env", env).action_space
         plan = clipping(inner, at, f"the action space of {env!r}")
-        super().__init__(env, plan.space, function_of(plan, plan.space, inner))
+        super().__init__(env, plan)
+
+    def _step(self, action: Act) -> Step[Obs]:
+        # On a few numbers, the test takes a third of the time of the clipping that it spares.
+        box = self.env.action_space
+        if box is self._target and type(box) is Box and box.contains(action):
+            return self._relay(action)
+        return super()._step(action)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -126,7 +166,7 @@ class ClipAction(MapAction[Obs, Act, Act]):
             self._f = self.env.action_space.clip
 
 
-class RescaleAction(MapAction[Obs, Act, Act]):
+class RescaleAction(_BoundedAction[Obs, Act]):
     """Takes actions between `low` and `high`, and maps them in a line onto the inner bounds.
 
     Args:
@@ -141,14 +181,12 @@ class RescaleAction(MapAction[Obs, Act, Act]):
     array([1.], dtype=float32)
     """
 
-    action_space: BoxForActions
-
     def __init__(
         self, env: Env[Obs, Act], low: ArrayLike = -1, high: ArrayLike = 1, *, at: At = None
     ) -> None:
         inner = env_argument("env", env).action_space
         plan = rescaling(inner, low, high, at, f"the action space of {env!r}")
-        super().__init__(env, plan.space, function_of(plan, plan.space, inner))
+        super().__init__(env, plan)
 
 
 class ClipObservation(MapObservation[Obs, Act, Obs]):
@@ -164,6 +202,7 @@ class ClipObservation(MapObservation[Obs, Act, Obs]):
     """
 
     observation_space: BoxForObservations
+    _inner_rule = CAST
 
     def __init__(
         self, env: Env[Obs, Act], low: ArrayLike, high: ArrayLike, *, at: At = None
@@ -194,10 +233,19 @@ class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, 
     """
 
     observation_space: Box
+    _inner_rule = CAST
 
     def __init__(self, env: Env[Inner, Act]) -> None:
         space = env_argument("env", env).observation_space
         super().__init__(env, flatten_space(space), functools.partial(flatten, space))
+        if self.observation_space == space and isinstance(space, Box):
+            self.observation_space, self._maps_observations = space, False
+
+    def _step(self, action: Act) -> Step[NDArray[Any]]:
+        if self._maps_observations:
+            return super()._step(action)
+        inner: Step[Any] = self._relay(action)  # A Box with one axis is flat already.
+        return inner
 
 
 def _sign(reward: float) -> float:

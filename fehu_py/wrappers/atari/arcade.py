@@ -7,6 +7,7 @@ from fehu_py._core.errors import ElementError, UnsupportedSpaceError, describe
 from fehu_py._core.numbers import INTEGER_TYPES
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.env.environment import Act, Obs, env_argument
+from fehu_py.env.relay import Relay
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.wrappers.parts import require_action
 
@@ -14,7 +15,7 @@ from fehu_py.wrappers.parts import require_action
 _MOST_PRESSES = 8
 
 
-class Noop(Wrapper[Obs, int]):
+class Noop(Relay[Obs, int, Obs, int]):
     """Starts each episode with 1 to `noop_max` no-ops, or with none if `noop_max` is 0.
 
     Their number follows the seed. The no-op is action 0, or the one that the game's
@@ -44,7 +45,7 @@ class Noop(Wrapper[Obs, int]):
         return self._relay(action)
 
 
-class FireReset(Wrapper[Obs, int]):
+class FireReset(Relay[Obs, int, Obs, int]):
     """Presses FIRE at the start of each episode, for games that wait for it.
 
     FIRE is action 1, or the one that the game's `get_action_meanings()` calls so. If the press

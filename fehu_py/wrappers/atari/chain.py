@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from fehu_py._core.arguments import bool_argument, int_argument, real_argument, text_argument
 from fehu_py._core.errors import ArgumentError, describe
 from fehu_py._core.extras import GymnasiumEnv, import_extra
-from fehu_py.env import Env, Step, Wrapper
+from fehu_py.env import Env, Step
+from fehu_py.env.relay import Relay
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, noop_max_argument
@@ -21,7 +22,7 @@ from fehu_py.wrappers.maps import ClipReward
 from fehu_py.wrappers.parts import Part, require_action, unsuitable_env
 
 
-class AtariEnv(Wrapper[NDArray[np.uint8], int]):
+class AtariEnv(Relay[NDArray[np.uint8], int, NDArray[np.uint8], int]):
     """A Gymnasium game as an environment of uint8 arrays and numbered actions.
 
     A lazy frame, which is anything with `__array__`, becomes an array.

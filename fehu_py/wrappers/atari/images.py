@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fehu_py._core.arguments import int_argument, shape_argument
+from fehu_py._core.numbers import CAST
 from fehu_py.env import Env
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.leaf_maps import At
@@ -33,6 +34,7 @@ class Grayscale(MapObservation[Obs, Act, Obs]):
     """
 
     observation_space: BoxForObservations
+    _inner_rule = CAST
 
     @overload
     def __init__(self: Grayscale[NDArray[Scalar], Act], env: Env[NDArray[Scalar], Act]) -> None: ...
@@ -62,6 +64,7 @@ class Resize(MapObservation[Obs, Act, Obs]):
     """
 
     observation_space: BoxForObservations
+    _inner_rule = CAST
 
     @overload
     def __init__(

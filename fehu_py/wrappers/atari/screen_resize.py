@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fehu_py._core.numbers import CAST
 from fehu_py.env import Env
 from fehu_py.spaces.box import Box
 from fehu_py.wrappers.atari import opencv
@@ -20,6 +21,8 @@ class ScreenResize(MapObservation[NDArray[np.uint8], int, NDArray[np.uint8]]):
 
     Resampling a whole screen takes a seventh of an Atari step.
     """
+
+    _inner_rule = CAST
 
     def __init__(self, env: Env[NDArray[np.uint8], int]) -> None:
         super().__init__(env, Box(0, 255, _SMALL_SHAPE, np.uint8), self._resized)
