@@ -141,7 +141,8 @@ def test_a_refused_action_has_its_path_and_leaves_the_episode_as_it_was():
     with pytest.raises(fh.ElementError) as caught:
         env.step({"arm": [0, 5]})
     assert str(caught.value) == (
-        "arm[1]: 5.0 is above the upper bound 1.0 (in an action for Scripted)"
+        "arm[1]: 5.0 is above the upper bound 1.0 "
+        "(in an action for Scripted; the ClipAction wrapper clips such actions)"
     )
     assert env.actions == []
     assert env.step({"arm": [0, 1]}).observation == 1

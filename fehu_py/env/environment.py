@@ -12,6 +12,7 @@ from fehu_py._core.arguments import Integer, int_argument, options_argument, tex
 from fehu_py._core.errors import (
     ArgumentTypeError,
     ElementError,
+    ObservationError,
     Path,
     StateError,
     describe,
@@ -290,6 +291,9 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
         except StepFieldError as error:
             self.__phase = "failed"
             raise in_step(error, self).with_traceback(error.__traceback__) from None
+        except ObservationError:  # An inner layer gave it.
+            self.__phase = "failed"
+            raise
         finally:
             env_stream.reset(token)
         if step[2] or step[3]:
