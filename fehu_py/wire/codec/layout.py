@@ -5,6 +5,8 @@ import struct
 from collections.abc import Callable
 from typing import Any, assert_never
 
+import numpy as np
+
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError, FehuError
 from fehu_py._core.numbers import MEMBER, plain_items
@@ -21,8 +23,8 @@ from fehu_py.structure import (
     Sum,
     View,
     admit_links,
-    batch_length,
     batched,
+    batching_of,
     crossing_of,
     plans_of,
     view_of,
@@ -33,7 +35,6 @@ from fehu_py.wire.codec.leaf_layouts import (
     Buffer,
     Layout,
     array_layout,
-    array_reader,
     cut_short,
     number_layout,
     read_count,
@@ -48,7 +49,8 @@ from fehu_py.wire.codec.packed_layout import packed_layout
 # A Sequence of up to so many leaves is packed like a Tuple, which takes a layout for each length.
 _MOST_PACKED_LEAVES = 64
 
-_SENT_LINK = sent_dtype(DTYPES["int32"])
+_LINK = DTYPES["int32"]
+_SENT_LINK = sent_dtype(_LINK)
 # Whether an Optional holds an element.
 _FLAG = struct.Struct("<B")
 
@@ -62,7 +64,9 @@ def layout_of(space: Space[Any], setting: OutOfBounds) -> Layout:
         layout = _choose_layout(view, setting)
         if view.conversion is not None:
             layout = _converted(layout, *view.conversion)
-        layout = plans[Layout, setting] = packed_layout(space, setting, layout)
+        if not isinstance(view, Numbers) or view.python_type is None:  # One number is quick as is.
+            layout = packed_layout(space, setting, layout)
+        plans[Layout, setting] = layout
     return layout
 
 
@@ -206,22 +210,20 @@ def _repeat_sizes(view: Repeat, item: Layout) -> tuple[int, int | None]:
 
 
 class _Batches:
-    """Writes and reads a row count and a batch, which is an element of the batched space."""
+    """Lays out a batch as a row count, and then as what it is: an element of the batched space."""
 
     def __init__(self, rows: Space[Any], setting: OutOfBounds) -> None:
-        self._rows, self.row = rows, layout_of(rows, setting)
-        self._layout_for = functools.lru_cache(16)(lambda n: layout_of(batched(rows, n), setting))
+        self.row, self._length_of = layout_of(rows, setting), batching_of(rows).length
+        self._is_one_array = isinstance(view_of(rows), Numbers)
+        self.of_length = functools.lru_cache(1)(lambda n: layout_of(batched(rows, n), setting))
 
     def write(self, batch: Any, pieces: list[Any]) -> int:
         """Write a batch, and return its length."""
-        n = batch_length(self._rows, batch)
+        is_array = self._is_one_array and type(batch) is np.ndarray and batch.ndim
+        n = len(batch) if is_array else self._length_of(batch)
         pieces.append(_row_count_piece(self.row, n))
-        self._layout_for(n).write(batch, pieces)
+        self.of_length(n).write(batch, pieces)
         return n
-
-    def read(self, data: Buffer, at: int, n: int) -> tuple[Any, int]:
-        """Read a batch whose row count has been read."""
-        return self._layout_for(n).read(data, at)
 
 
 def _stacked_layout(view: Repeat, setting: OutOfBounds) -> Layout:
@@ -233,7 +235,7 @@ def _stacked_layout(view: Repeat, setting: OutOfBounds) -> Layout:
     def read(data: Buffer, at: int) -> tuple[Any, int]:
         n, at = _read_row_count(batches.row, data, at)
         require_length(n)
-        return batches.read(data, at, n)
+        return batches.of_length(n).read(data, at)
 
     return Layout(write, read, *_repeat_sizes(view, batches.row))
 
@@ -257,7 +259,7 @@ def _graph_layout(view: Network, setting: OutOfBounds) -> Layout:
         step = "nodes"
         try:
             node_count, at = _read_row_count(nodes.row, data, at)
-            node_batch, at = nodes.read(data, at, node_count)
+            node_batch, at = nodes.of_length(node_count).read(data, at)
             step = "edges"
             n, end = read_count(data, at)
             if not n:
@@ -265,14 +267,16 @@ def _graph_layout(view: Network, setting: OutOfBounds) -> Layout:
             if edges is None:
                 raise ElementError(f"the Graph has no edge_space, but the edge count is {n}")
             n, at = _read_row_count(edges.row, data, at)
-            edge_batch, at = edges.read(data, at, n)
+            edge_batch, at = edges.of_length(n).read(data, at)
             step = "edge_links"
-            links = array_reader(DTYPES["int32"], (n, 2))(data, at)
+            if (end := at + 2 * n * _LINK.itemsize) > len(data):
+                raise cut_short(data, end)
+            links = np.ndarray((n, 2), _SENT_LINK, data, at).astype(_LINK)
             admit_links(links, node_count, n, MEMBER)
         except FehuError as error:
             error.under(step)
             raise
-        return GraphInstance(node_batch, edge_batch, links), at + links.nbytes
+        return GraphInstance(node_batch, edge_batch, links), end
 
     return Layout(write, read, 2 * COUNT.size, None)
 

@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fehu_py._core.errors import ElementError, describe, located
+from fehu_py._core.errors import ElementError, Path, describe, located
 from fehu_py._core.numbers import MEMBER, Array, DType, Shape, first_index
 from fehu_py.structure import Characters, Numbers
 from fehu_py.wire.checking import Admit
@@ -32,14 +32,6 @@ _INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 _ndarray = np.ndarray
 
 
-class Packed(NamedTuple):
-    """The three steps of a packed layout."""
-
-    gather: Gather
-    is_member: Callable[[Buffer], bool]
-    build: Build
-
-
 class Layout(NamedTuple):
     """How one space's elements lie in a message. Both calls raise on a non-member.
 
@@ -53,7 +45,8 @@ class Layout(NamedTuple):
     most: int | None
     # If an element is nothing but numbers and arrays at fixed offsets, how many. Otherwise 0.
     number_leaves: int = 0
-    packed: Packed | None = None
+    # If it is a packed layout: how to get the bytes, test their bounds and get the element back.
+    packed: tuple[Gather, Callable[[Buffer], bool], Build] | None = None
 
 
 def as_buffer(data: Any) -> Buffer:
@@ -104,10 +97,14 @@ def array_reader(dtype: DType, shape: Shape) -> Callable[[Buffer, int], Array]:
         x: Array = _ndarray(shape, sent, data, at)
         if is_bool and np.count_nonzero(odd := x > 1):
             index = first_index(odd)
-            raise ElementError(f"a bool is the byte 0 or 1, got {x[index]}", index)
+            raise _odd_bool(x[index], index)
         return x.astype(dtype)
 
     return read
+
+
+def _odd_bool(byte: int, path: Path) -> ElementError:
+    return ElementError(f"a bool is the byte 0 or 1, got {byte}", path)
 
 
 def array_layout(view: Numbers, admit: Admit) -> Layout:
@@ -135,15 +132,20 @@ def struct_code(dtype: DType) -> str:
 
 def number_layout(view: Numbers, admit: Admit) -> Layout:
     """Lay out a Python number as one item of its dtype."""
-    form, read_array = struct.Struct("<" + struct_code(view.dtype)), array_reader(view.dtype, ())
+    form, is_bool = struct.Struct("<" + struct_code(view.dtype)), view.python_type is bool
+    pack, unpack_from, size = form.pack, form.unpack_from, form.size
 
     def write(x: Any, pieces: list[Any]) -> None:
-        pieces.append(form.pack(admit(x, MEMBER)))
+        pieces.append(pack(admit(x, MEMBER)))
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
-        return admit(read_array(data, at).item(), MEMBER), at + form.size
+        if (end := at + size) > len(data):
+            raise cut_short(data, end)
+        if is_bool and data[at] > 1:
+            raise _odd_bool(data[at], ())
+        return admit(unpack_from(data, at)[0], MEMBER), end
 
-    return Layout(write, read, form.size, form.size, 1)
+    return Layout(write, read, size, size, 1)
 
 
 def write_integers(view: Numbers, items: Sequence[Any]) -> bytes | None:

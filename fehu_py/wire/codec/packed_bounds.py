@@ -12,7 +12,8 @@ from typing import TypeAlias
 
 from fehu_py._core.numbers import Array
 
-# One lane of each of five constants: the top bit, and two addends for each of its two states.
+# One lane of each of six constants: the top bit, two addends for each of its two states, and the
+# top bit again if those differ.
 Lane: TypeAlias = tuple[bytes, ...]
 
 # Past this average, a leaf's own check costs less than its share of the packed one.
@@ -54,19 +55,22 @@ def _lane(kind: str, size: int, low: int, high: int) -> Lane:
     for least, most in ((low, high), with_top_bit):
         least, most = max(least, 0), min(most, top - 1)
         constants += (top - least, top + most) if least <= most else (0, top)
+    constants.append(0 if constants[1:3] == constants[3:5] else top)
     return tuple(constant.to_bytes(size, "little") for constant in constants)
 
 
 def packed_bounds_test(lanes: Iterable[Lane]) -> Callable[[bytes | bytearray | memoryview], bool]:
     """Return the test of whether every lane of some bytes is within its bounds. NaN is not."""
     columns = (_from_bytes(b"".join(column), "little") for column in zip(*lanes, strict=True))
-    tops, from_clear, to_clear, from_set, to_set = columns
+    tops, from_clear, to_clear, from_set, to_set, lopsided = columns
     other_bits = ((1 << tops.bit_length()) - 1) ^ tops
 
     def test(data: bytes | bytearray | memoryview) -> bool:
         bits = _from_bytes(data, "little")
         rest = bits & other_bits
         if_clear = (rest + from_clear) & (to_clear - rest)
+        if if_clear & tops == tops and not bits & lopsided:  # The usual case needs no more.
+            return True
         if_set = (rest + from_set) & (to_set - rest)
         return (if_clear ^ ((if_clear ^ if_set) & bits)) & tops == tops
 

@@ -3,7 +3,6 @@
 It writes the same bytes as the general layout, which it hands anything that it cannot vouch for.
 """
 
-import operator
 import struct
 from typing import Any
 
@@ -14,7 +13,7 @@ from fehu_py._core.numbers import MEMBER
 from fehu_py.spaces.base import Space
 from fehu_py.structure import Numbers, OutOfBounds, Product, view_of
 from fehu_py.wire.checking import Admit, admitter_under, passing
-from fehu_py.wire.codec.leaf_layouts import Buffer, Build, Gather, Layout, Packed, struct_code
+from fehu_py.wire.codec.leaf_layouts import Buffer, Build, Gather, Layout, struct_code
 from fehu_py.wire.codec.packed_bounds import Lane, is_worth_packing, lanes_of, packed_bounds_test
 
 _ndarray = np.ndarray
@@ -44,7 +43,7 @@ def packed_layout(space: Space[Any], setting: OutOfBounds, general: Layout) -> L
                 pass
         return general.read(data, at)
 
-    return general._replace(write=write, read=read, packed=Packed(gather, is_member, build))
+    return general._replace(write=write, read=read, packed=(gather, is_member, build))
 
 
 class _Plan:
@@ -76,10 +75,13 @@ class _Plan:
 
 def _product(view: Product, parts: list[tuple[Gather, Build]]) -> tuple[Gather, Build]:
     gathers, builds = [gather for gather, _ in parts], [build for _, build in parts]
-    split, join, call, join_bytes = view.split, view.join, operator.call, b"".join
+    split, join = view.split, view.join
 
     def gather(x: Any) -> bytes:
-        return join_bytes(map(call, gathers, split(x)))
+        pieces = []
+        for gather_part, item in zip(gathers, split(x)):  # noqa: B905  # `split` checks the length.
+            pieces.append(gather_part(item))
+        return b"".join(pieces)
 
     def build(data: bytearray) -> Any:
         items = []

@@ -94,54 +94,71 @@ def _text_form(view: Characters) -> Form:
 
 
 def _product_form(view: Product, parts: Sequence[Form], style: Style) -> Form:
-    steps, split, join, call = view.steps, view.split, view.join, operator.call
+    steps, split, join = view.steps, view.split, view.join
     writes, reads = [part.write for part in parts], [part.read for part in parts]
-    if view.is_keyed:
-        read_fields = _fields_reader(view, reads, style)
-        return Form(lambda x: dict(zip(steps, map(call, writes, split(x)))), read_fields)  # noqa: B905
+    placed = list(zip(range(len(parts)), steps, writes, strict=True))
 
-    def read(data: Any) -> Any:
+    # These loops are quicker than comprehensions, `map` or `zip` on a few parts.
+    def write_fields(x: Any) -> Any:
+        items, data = split(x), {}
+        for position, key, write_part in placed:
+            data[key] = write_part(items[position])
+        return data
+
+    def write_items(x: Any) -> Any:
+        items, data = split(x), []
+        for position, _, write_part in placed:
+            data.append(write_part(items[position]))
+        return data
+
+    def read_items(data: Any) -> Any:
         if not isinstance(data, (list, tuple)) or len(data) != len(reads):
             raise expected(wanted(view.space, indices=style.indices), data)
-        return join(located(steps, map(call, reads, data)))
+        return join(located(steps, map(operator.call, reads, data)))
 
-    return Form(lambda x: list(map(call, writes, split(x))), read)
+    if view.is_keyed:
+        return Form(write_fields, _fields_reader(view, reads, style))
+    return Form(write_items, read_items)
 
 
 def _fields_reader(
     view: Product, reads: Sequence[Callable[[Any], Any]], style: Style
 ) -> Callable[[Any], Any]:
-    fields, join = list(zip(view.steps, reads, strict=True)), view.join
     spaces = dict(zip(map(str, view.steps), view.parts, strict=True))
-    keys, defaults = spaces.keys(), {} if view.notes is None else view.notes.defaults
-    required = keys - defaults.keys()
+    fields, join = list(zip(spaces, reads, strict=True)), view.join
+    defaults = {} if view.notes is None else view.notes.defaults
 
-    def require_keys(data: Any) -> None:
-        if not isinstance(data, Mapping):
-            raise expected(wanted(view.space, indices=style.indices), data)
-        if not keys >= data.keys() >= required:
+    def require_keys(data: Mapping[Any, Any]) -> None:
+        missing = [key for key in spaces if key not in data and key not in defaults]
+        if missing or not data.keys() <= spaces.keys():
             wants = {key: wanted(space, indices=style.indices) for key, space in spaces.items()}
-            missing = (key for key in keys if key in required and key not in data)
-            raise wrong_keys(data, wants, missing)
+            raise wrong_keys(data, wants, missing) from None
 
-    def default_of(key: Any) -> Any:
+    def default_of(key: str) -> Any:
         try:
             return admit(spaces[key], defaults[key](), COPY)
         except ElementError as error:
-            raise ElementError(
-                f"it must be given, since its default is no member: {error}"
-            ) from None
+            reason = f"it must be given, since its default is no member: {error}"
+            raise ElementError(reason) from None
 
     def read(data: Any) -> Any:
-        if type(data) is not dict or data.keys() != keys:
-            require_keys(data)
-        items = []
+        if type(data) is not dict and not isinstance(data, Mapping):
+            raise expected(wanted(view.space, indices=style.indices), data)
+        items, known = [], len(fields)
         try:
             for key, read_part in fields:
-                items.append(read_part(data[key]) if key in data else default_of(key))
-        except FehuError as error:
-            error.under(key)
+                if key in data:
+                    items.append(read_part(data[key]))
+                else:
+                    items.append(default_of(key))
+                    known -= 1
+        except (FehuError, KeyError) as error:
+            require_keys(data)  # A wrong key is the first thing to correct.
+            if isinstance(error, FehuError):
+                error.under(key)
             raise
+        if len(data) != known:
+            require_keys(data)
         return join(items)
 
     return read
@@ -185,7 +202,8 @@ def _sum_form(view: Sum, style: Style) -> Form:
 
 
 def _sequence_form(view: Repeat, style: Style) -> Form:
-    item, require_length = form_of(view.item, style), view.require_length
+    item = form_of(view.item, style)
+    read_item, require_length, element = item.read, view.require_length, view.element
 
     def write(x: Any) -> Any:
         x = plain_items(x) if isinstance(x, (tuple, list)) else x
@@ -196,7 +214,14 @@ def _sequence_form(view: Repeat, style: Style) -> Form:
         if not isinstance(data, (list, tuple)):
             raise expected(wanted(view.space, indices=style.indices), data)
         require_length(len(data := plain_items(data)))
-        return view.element(located(range(len(data)), map(item.read, data)))
+        items: list[Any] = []
+        try:
+            for each in data:
+                items.append(read_item(each))
+        except FehuError as error:
+            error.under(len(items))
+            raise
+        return element(items)
 
     return Form(write, read)
 

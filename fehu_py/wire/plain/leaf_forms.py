@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable
+from operator import countOf
 from typing import Any, NamedTuple
 
 import attrs
@@ -82,7 +83,7 @@ def array_form(view: Numbers, setting: OutOfBounds) -> Form:
     size, is_flat = math.prod(shape), len(shape) == 1
     # `struct` converts a list three times as fast as NumPy, and refuses what overflows.
     pack = struct.Struct(f"={size}{struct_code(dtype)}").pack
-    are_numbers = _NUMBER_TYPES[dtype.kind].issuperset
+    usual_type, are_numbers = type(dtype.type().item()), _NUMBER_TYPES[dtype.kind].issuperset
     is_finite_member = _finite_member_test(view, setting)
 
     def write(x: Any) -> Any:
@@ -94,7 +95,10 @@ def array_form(view: Numbers, setting: OutOfBounds) -> Form:
     def read(data: Any) -> Any:
         if type(data) is list and shape:
             items = data if is_flat else innermost_items(data, shape)
-            if items is not None and are_numbers(map(type, items)):
+            # Counting one type takes half the time of looking each up.
+            if items is not None and (
+                countOf(map(type, items), usual_type) == size or are_numbers(map(type, items))
+            ):
                 try:
                     packed = pack(*items)
                 except (struct.error, OverflowError):  # The other way says which item.
