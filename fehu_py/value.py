@@ -132,7 +132,11 @@ class Null:
 @final
 @attrs.frozen
 class Bool:
-    """One bool."""
+    """One bool.
+
+    Args:
+        value: True or False.
+    """
 
     value: bool = attrs.field(converter=_to_bool)
 
@@ -140,7 +144,11 @@ class Bool:
 @final
 @attrs.frozen
 class Int:
-    """One integer, of any size."""
+    """One integer, of any size.
+
+    Args:
+        value: A Python or NumPy integer, and no bool.
+    """
 
     value: int = attrs.field(converter=_to_int)
 
@@ -148,7 +156,11 @@ class Int:
 @final
 @attrs.frozen
 class Float:
-    """One float64."""
+    """One float64.
+
+    Args:
+        value: A number. NaN and the infinities are allowed.
+    """
 
     value: float = attrs.field(converter=_to_float, eq=_float_key)
 
@@ -156,7 +168,11 @@ class Float:
 @final
 @attrs.frozen
 class String:
-    """Text that UTF-8 can carry."""
+    """Text that UTF-8 can carry.
+
+    Args:
+        value: A string with no lone surrogate.
+    """
 
     value: str = attrs.field(converter=_to_str)
 
@@ -181,7 +197,11 @@ class _PicklesPortably(_NeedsNoCopy):
 @final
 @attrs.frozen(cache_hash=True)
 class IntArray(_PicklesPortably):
-    """A read-only copy of an integer array. Lists become int64, or uint64 if they need it."""
+    """A read-only copy of an integer array. Lists become int64, or uint64 if they need it.
+
+    Args:
+        value: An array or nested lists of integers.
+    """
 
     value: NDArray[np.integer[Any]] = attrs.field(converter=_to_ints, eq=_array_key)
 
@@ -189,7 +209,11 @@ class IntArray(_PicklesPortably):
 @final
 @attrs.frozen(cache_hash=True)
 class FloatArray(_PicklesPortably):
-    """A read-only copy of a float array. Lists become float64."""
+    """A read-only copy of a float array. Lists become float64.
+
+    Args:
+        value: An array or nested lists of numbers.
+    """
 
     value: NDArray[np.floating[Any]] = attrs.field(converter=_to_floats, eq=_array_key)
 
@@ -197,7 +221,11 @@ class FloatArray(_PicklesPortably):
 @final
 @attrs.frozen(cache_hash=True)
 class BoolArray(_PicklesPortably):
-    """A read-only copy of a bool array."""
+    """A read-only copy of a bool array.
+
+    Args:
+        value: An array or nested lists of bools.
+    """
 
     value: NDArray[np.bool_] = attrs.field(converter=_to_bools, eq=_array_key)
 
@@ -205,7 +233,11 @@ class BoolArray(_PicklesPortably):
 @final
 @attrs.frozen(init=False, slots=False, match_args=False)
 class List(_NeedsNoCopy):
-    """Values in order."""
+    """Values in order.
+
+    Args:
+        items: The values.
+    """
 
     __match_args__ = ("items",)
 
@@ -230,8 +262,6 @@ class List(_NeedsNoCopy):
         depth = max(self._depth, _depth_over([item]))
         vars(changed).update(_change=(self.items, position, item), _depth=depth)
         return changed
-
-    _with_item = with_item
 
     @cached_property
     def _hash(self) -> int:
@@ -260,7 +290,11 @@ setattr(List, "items", _ChangedItems())  # noqa: B010  # To mypy it stays a tupl
 @final
 @attrs.frozen(init=False, slots=False, match_args=False, repr=False)
 class Dict(_NeedsNoCopy):
-    """Values by name, from a mapping or pairs. `fields` is a read-only mapping."""
+    """Values by name, from a mapping or pairs. `fields` is a read-only mapping.
+
+    Args:
+        fields: The value of each key.
+    """
 
     __match_args__ = ("fields",)
 
@@ -282,8 +316,6 @@ class Dict(_NeedsNoCopy):
         fields = ChainMap({key: item}, self.fields)  # type: ignore[arg-type]  # never written to
         changed.__attrs_init__(MappingProxyType(fields), max(self._depth, _depth_over([item])))
         return changed
-
-    _with_field = with_field
 
     @cached_property
     def _hash(self) -> int:
@@ -361,7 +393,7 @@ def _of(obj: object, levels_left: int) -> Value:
             return String(name)
     if not levels_left:
         raise ArgumentError(_TOO_DEEP)
-    if (fields := obj if isinstance(obj, Mapping) else _record_fields(obj)) is not None:
+    if (fields := obj if isinstance(obj, Mapping) else record_fields(obj)) is not None:
         keys = [text_argument("a key", key) for key in fields]
         items = located(keys, (_of(item, levels_left - 1) for item in fields.values()))
         return Dict(dict(zip(keys, items, strict=True)))
@@ -370,7 +402,7 @@ def _of(obj: object, levels_left: int) -> Value:
     raise ArgumentTypeError(f"no Value stands for {describe(obj)}")
 
 
-def _record_fields(obj: Any) -> dict[str, object] | None:
+def record_fields(obj: Any) -> dict[str, object] | None:
     """Return the fields of a record by name, or None if `obj` is no record."""
     cls = type(obj)
     if dataclasses.is_dataclass(cls):

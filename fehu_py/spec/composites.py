@@ -46,7 +46,11 @@ class _Composite(SpecBase):
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class TupleSpec(_Composite):
-    """One element from each of `spaces`, in order."""
+    """One element from each of `spaces`, in order.
+
+    Args:
+        spaces: The spec of each part.
+    """
 
     kind: ClassVar[str] = "Tuple"
 
@@ -63,7 +67,11 @@ class TupleSpec(_Composite):
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class DictSpec(_Composite):
-    """One element for each key of `spaces`, a read-only mapping that keeps the given order."""
+    """One element for each key of `spaces`, a read-only mapping that keeps the given order.
+
+    Args:
+        spaces: The spec of each key, as a mapping or as pairs.
+    """
 
     kind: ClassVar[str] = "Dict"
 
@@ -82,7 +90,14 @@ class DictSpec(_Composite):
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class SequenceSpec(_Composite):
-    """Any allowed number of elements of `base`: a tuple of them, or with `stack` one batch."""
+    """Any allowed number of elements of `base`: a tuple of them, or with `stack` one batch.
+
+    Args:
+        base: The spec of one item.
+        min_length: The fewest items.
+        max_length: The most items, or None for any number.
+        stack: Whether an element is a batch of its items.
+    """
 
     kind: ClassVar[str] = "Sequence"
 
@@ -112,7 +127,12 @@ class SequenceSpec(_Composite):
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class OneOfSpec(_Composite):
-    """The index of one of `spaces`, and an element of that one. `labels` names the branches."""
+    """The index of one of `spaces`, and an element of that one.
+
+    Args:
+        spaces: The spec of each branch.
+        labels: A distinct name for each branch, or None.
+    """
 
     kind: ClassVar[str] = "OneOf"
 
@@ -134,7 +154,11 @@ class OneOfSpec(_Composite):
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class OptionalSpec(_Composite):
-    """None, or an element of `base`."""
+    """None, or an element of `base`.
+
+    Args:
+        base: The spec of the other elements. It must not be an Optional itself.
+    """
 
     kind: ClassVar[str] = "Optional"
 
@@ -153,7 +177,12 @@ class OptionalSpec(_Composite):
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class GraphSpec(_Composite):
-    """A batch of nodes and, if there is an `edge_space`, a batch of edges between them."""
+    """A batch of nodes and, if there is an `edge_space`, a batch of edges between them.
+
+    Args:
+        node_space: The spec of one node.
+        edge_space: The spec of one edge, or None if there are never edges.
+    """
 
     kind: ClassVar[str] = "Graph"
     _positional: ClassVar[int] = 2
@@ -256,12 +285,20 @@ def require_leaves(name: str, spec: Spec) -> None:
 
 
 def equal_spec(a: Spec, b: Spec) -> bool:
-    """Say whether two specs are the same, in every dtype and order. It is `a == b`."""
+    """Say whether two specs are the same, in every dtype and order. It is `a == b`.
+
+    Args:
+        a: One spec.
+        b: The other.
+    """
     return spec_argument("a", a) == spec_argument("b", b)
 
 
 def fingerprint(spec: Spec) -> str:
     """Return 32 hex digits that equal specs share in every process, platform and release.
+
+    Args:
+        spec: The spec to identify.
 
     >>> fingerprint(MultiBinarySpec(3)) == fingerprint(MultiBinarySpec([3]))
     True

@@ -33,9 +33,12 @@ _Parent: TypeAlias = TupleSpec | DictSpec | OneOfSpec
 class Difference:
     """One change: where it is, what it is in words, and how the new members relate to the old.
 
-    `kind` is "narrower" (fewer members), "wider" (more), "layout" (the same members, encoded
-    another way) or "incompatible". A path steps by key, by position, by a branch's label or
-    index, and by "base", "node_space" or "edge_space".
+    Args:
+        path: The place. It steps by key, by position, by a branch's label or index, and by
+            "base", "node_space" or "edge_space".
+        kind: "narrower" (fewer members), "wider" (more), "layout" (the same members, encoded
+            another way) or "incompatible".
+        reason: The change in words.
     """
 
     path: Path

@@ -65,13 +65,6 @@ class SpecBase:
             hasher.update(data)
         return hasher.digest()
 
-    @property
-    def _digest(self) -> bytes:
-        return self.digest
-
-    def _spelled_arguments(self: Any, *base: object) -> str:
-        return str(self.spelled_arguments(*base))
-
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return NotImplemented

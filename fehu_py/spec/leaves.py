@@ -34,7 +34,14 @@ DEFAULT_CHARSET: Final = string.ascii_lowercase + string.ascii_uppercase + strin
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class DiscreteSpec(SpecBase):
-    """The `n` integers from `start` on, with one label each or none."""
+    """The `n` integers from `start` on, with one label each or none.
+
+    Args:
+        n: How many integers there are.
+        start: The smallest.
+        dtype: The integer type of batches and messages.
+        labels: A distinct name for each integer, or None.
+    """
 
     kind: ClassVar[str] = "Discrete"
 
@@ -83,7 +90,14 @@ def read_labels(labels: Iterable[str] | None, n: int, noun: str) -> tuple[str, .
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class BoxSpec(SpecBase):
-    """Arrays of one shape and dtype, between inclusive bounds."""
+    """Arrays of one shape and dtype, between inclusive bounds.
+
+    Args:
+        low: The smallest value of each item: one number, or an array of the whole shape.
+        high: The largest value of each item, likewise.
+        shape: The shape of an element. None is that of the bounds, or `(1,)` for two numbers.
+        dtype: The type of the items. Float bounds round to it.
+    """
 
     kind: ClassVar[str] = "Box"
     _positional: ClassVar[int] = 3
@@ -115,7 +129,11 @@ class BoxSpec(SpecBase):
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class MultiBinarySpec(SpecBase):
-    """Int8 arrays of zeros and ones. `n` is a size for one axis, and a shape for any other."""
+    """Int8 arrays of zeros and ones.
+
+    Args:
+        n: A size for one axis, or a shape.
+    """
 
     kind: ClassVar[str] = "MultiBinary"
     dtype: ClassVar[DType] = DTYPES["int8"]
@@ -151,7 +169,13 @@ class MultiBinarySpec(SpecBase):
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class MultiDiscreteSpec(SpecBase):
-    """Integer arrays in which each item takes one of `nvec` values, from `start` on."""
+    """Integer arrays in which each item takes one of `nvec` values, from `start` on.
+
+    Args:
+        nvec: How many values each item can take, in the shape of an element.
+        start: The smallest value: one number, or one for each item.
+        dtype: The integer type of the items.
+    """
 
     kind: ClassVar[str] = "MultiDiscrete"
 
@@ -242,7 +266,13 @@ def _array_identity(spec: ArraySpec) -> Iterable[Part]:
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class TextSpec(SpecBase):
-    """Strings of `min_length` to `max_length` characters, all from `charset`."""
+    """Strings of `min_length` to `max_length` characters, all from `charset`.
+
+    Args:
+        max_length: The most code points in a string, or None for any number.
+        min_length: The fewest.
+        charset: The allowed characters, in order. None allows all of Unicode but lone surrogates.
+    """
 
     kind: ClassVar[str] = "Text"
 

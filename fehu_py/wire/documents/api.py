@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 def to_json(x: Spec | Value | EnvSpecs) -> str:
     """Write strict JSON in ASCII: a spec laid out for people, a value on one line.
 
+    Args:
+        x: A spec, a value, or an environment's two specs.
+
     >>> from fehu_py import Discrete
     >>> to_json(Discrete(3, start=1).spec)
     '{"version": 1, "kind": "Discrete", "n": 3, "start": 1}'
@@ -38,6 +41,9 @@ def to_json(x: Spec | Value | EnvSpecs) -> str:
 def spec_from_json(text: str | bytes) -> Result[Spec]:
     """Read a spec that `to_json` or a person wrote.
 
+    Args:
+        text: The JSON, as a string or as a file's bytes.
+
     >>> spec_from_json('{"version": 1, "kind": "Box", "low": 0, "high": [1, "inf"]}')
     Ok(value=BoxSpec(0.0, [1.0, np.inf], (2,)))
     >>> print(spec_from_json('{"version": 1, "kind": "Discrete", "n": 3.9}'))
@@ -47,31 +53,58 @@ def spec_from_json(text: str | bytes) -> Result[Spec]:
 
 
 def value_from_json(text: str | bytes) -> Result[Value]:
-    """Read a value that `to_json` wrote, with every bit of its numbers."""
+    """Read a value that `to_json` wrote, with every bit of its numbers.
+
+    Args:
+        text: The JSON, as a string or as a file's bytes.
+
+    >>> value_from_json('{"version": 1, "variant": "Int", "value": 3}')
+    Ok(value=Int(value=3))
+    """
     return read_as(Value, parse_json, text)
 
 
 def env_specs_from_json(text: str | bytes) -> Result[EnvSpecs]:
-    """Read both specs of an environment, as `to_json` and `fehu show --json` write them."""
+    """Read both specs of an environment, as `to_json` and `fehu show --json` write them.
+
+    Args:
+        text: The JSON, as a string or as a file's bytes.
+    """
     return read_as(EnvSpecs, parse_json, text)
 
 
-def to_bytes(x: Spec | Value) -> bytes:
-    """Write MessagePack, with arrays as little-endian bytes."""
+def to_bytes(x: Spec | Value | EnvSpecs) -> bytes:
+    """Write MessagePack, with arrays as little-endian bytes.
+
+    Args:
+        x: A spec, a value, or an environment's two specs.
+
+    >>> from fehu_py import Discrete
+    >>> spec_from_bytes(to_bytes(Discrete(3).spec))
+    Ok(value=DiscreteSpec(3))
+    """
     from fehu_py.wire.documents.messagepack import format_messagepack
 
     return format_messagepack(write_document(x, binary=True))
 
 
 def spec_from_bytes(data: bytes | bytearray | memoryview) -> Result[Spec]:
-    """Read a spec that `to_bytes` wrote."""
+    """Read a spec that `to_bytes` wrote.
+
+    Args:
+        data: One whole MessagePack document.
+    """
     from fehu_py.wire.documents.messagepack import parse_messagepack
 
     return read_as(Spec, parse_messagepack, data)
 
 
 def value_from_bytes(data: bytes | bytearray | memoryview) -> Result[Value]:
-    """Read a value that `to_bytes` wrote."""
+    """Read a value that `to_bytes` wrote.
+
+    Args:
+        data: One whole MessagePack document.
+    """
     from fehu_py.wire.documents.messagepack import parse_messagepack
 
     return read_as(Value, parse_messagepack, data)
@@ -92,6 +125,9 @@ def configure(converter: cattrs.BaseConverter) -> None:
 
     They become the plain data that `to_json` writes, and are read back as strictly. The
     converter treats every other type as it did.
+
+    Args:
+        converter: The converter to register the hooks on.
 
     >>> import cattrs
     >>> converter = cattrs.Converter()

@@ -22,7 +22,12 @@ _ALWAYS_WRITTEN = {("Box", "dtype"), ("Scalar", "dtype"), ("Text", "max_length")
 
 
 class EnvSpecs(NamedTuple):
-    """The two specs of an environment, to keep in one file beside a policy."""
+    """The two specs of an environment, to keep in one file beside a policy.
+
+    Args:
+        observation_space: The spec of the observations.
+        action_space: The spec of the actions.
+    """
 
     observation_space: Spec
     action_space: Spec
