@@ -1,0 +1,57 @@
+"""One value for each row, from the attributes and methods of an object that holds all the rows."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from fehu_py._core.errors import ArgumentError, ElementError, describe
+from fehu_py._core.numbers import CAST, to_array
+from fehu_py.vector.batch.infos import has_rows
+from fehu_py.vector.batch.library import ArrayLibrary
+from fehu_py.vector.snapshots import snapshot
+
+
+def value_by_row(library: ArrayLibrary, n: int, value: Any) -> list[Any]:
+    """Split an array or a list of `n` rows. Anything else is the value of every row."""
+    if has_rows(library, n, value):
+        array = np.array(library.fetch(value))
+        return list(array) if array.ndim > 1 else list(array.tolist())
+    own = snapshot(value)
+    return own if isinstance(own, list) and len(own) == n else [own] * n
+
+
+def value_of_rows(library: ArrayLibrary, name: str, old: Any, values: list[Any]) -> Any:
+    """Invert `value_by_row`, into the form that the attribute `name` has now."""
+    if has_rows(library, len(values), old):
+        like = library.fetch(old)
+        try:
+            array = to_array([library.fetch(row) for row in values], like.dtype, like.shape, CAST)
+        except ElementError as error:
+            raise error.under("values") from None
+        return array if isinstance(old, np.ndarray) else library.put(array)
+    if isinstance(old, list) and len(old) == len(values):
+        return snapshot(values)
+    first = values[0]
+    if not all(value is first or np.array_equal(value, first) for value in values):
+        raise ArgumentError(
+            f"all rows share the attribute {describe(name)}, so the values must be equal: "
+            "make it an array with one row for each environment"
+        )
+    return snapshot(first)
+
+
+def mask_keyword(
+    library: ArrayLibrary, n: int, name: str, method: Any, rows: list[int]
+) -> dict[str, Any]:
+    """Return the keyword that confines one call of `method` to `rows`, or refuse the call."""
+    mask = np.zeros(n, bool)
+    mask[rows] = True
+    if "mask" in inspect.signature(method).parameters:
+        return {"mask": library.put(mask)}
+    if not mask.all():
+        raise ArgumentError(
+            f"the method {describe(name)} acts on every row at once: use call(), or give it a "
+            "parameter named mask, which gets a bool array of the rows"
+        )
+    return {}

@@ -1,0 +1,385 @@
+"""`BatchEnv`: an environment that is written for many copies at once."""
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, final
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike, DTypeLike
+
+from fehu_py._core.arguments import DTYPES, dtype_argument, shape_argument
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, under
+from fehu_py._core.rng import env_stream, make_rng, replace_env_stream, unseeded_rng
+from fehu_py.env import Info
+from fehu_py.env.declared import given_or_declared, note_declared_spaces
+from fehu_py.env.environment import Act, Obs
+from fehu_py.env.guards import in_action, in_observation, in_step
+from fehu_py.spaces.base import Space
+from fehu_py.structure import OutOfBounds, rng_argument
+from fehu_py.vector.arguments import options_of
+from fehu_py.vector.base import Autoreset, Options, Seed, refuse_ended
+from fehu_py.vector.batch.array_env import ArrayVectorEnv
+from fehu_py.vector.batch.attributes import mask_keyword, value_by_row, value_of_rows
+from fehu_py.vector.batch.guard import BatchGuard, outcome_guard
+from fehu_py.vector.batch.infos import LazyInfos, element_reader, fetched, info_reader, no_info
+from fehu_py.vector.batch.library import array_library
+from fehu_py.vector.snapshots import snapshot
+from fehu_py.vector.step import VectorStep
+
+
+class _Rows(NamedTuple):
+    """A mask, with its number of true items: counting them again would wait for the device."""
+
+    mask: Any
+    size: int
+
+
+class BatchEnv(ArrayVectorEnv[Obs, Act]):
+    """An environment written for many copies at once, with no Python loop over them.
+
+    A subclass defines `_reset`, `_step` and `_observe`, and may define `_render` and `_close`. The
+    base checks and copies every batch, and restarts the episodes that end.
+
+    Args:
+        num_envs: How many copies there are. Each is one row of every batch.
+        observation_space: The space of one copy's observations. By default it comes from the
+            class's first type parameter.
+        action_space: The space of one copy's actions, by default from the second.
+        autoreset: When an ended episode restarts: "same_step" (also for None), "next_step" or
+            "disabled".
+        xp: The array module that batches belong to: `numpy` (also for None), `torch`, `jax.numpy`
+            or any Array API namespace. All but NumPy need the `arrays` extra.
+        device: One of that library's devices, or None for its default.
+        out_of_bounds: What happens to an observation past a bound: "raise", "warn" or "clip".
+        render_mode: What `render` draws.
+        metadata: Facts for other libraries, such as `render_fps`.
+
+    >>> from fehu_py import Discrete
+    >>> class Corridors(BatchEnv[int, int]):
+    ...     def __init__(self, n):
+    ...         super().__init__(n, observation_space=Discrete(3), action_space=Discrete(2))
+    ...         self.position = np.zeros(n, int)
+    ...     def _reset(self, mask, options):
+    ...         self.position[mask] = 0
+    ...     def _step(self, actions):
+    ...         self.position += actions
+    ...         return -actions, self.position == 2, np.zeros(self.num_envs, bool)
+    ...     def _observe(self):
+    ...         return self.position
+    >>> envs = Corridors(3)
+    >>> _ = envs.reset(), envs.step(np.array([1, 1, 0]))
+    >>> step = envs.step(np.array([1, 0, 0]))
+    >>> step.observations, step.final_observations
+    (array([0, 1, 0]), array([2, 1, 0]))
+    """
+
+    # Two underscores keep these apart from a subclass's own attributes.
+    __rng: Generator | None = None
+    __has_lasting_rng = False
+
+    def __init__(
+        self,
+        num_envs: int,
+        *,
+        observation_space: Space[Obs] | None = None,
+        action_space: Space[Act] | None = None,
+        autoreset: Autoreset | None = None,
+        xp: Any = None,
+        device: Any = None,
+        out_of_bounds: OutOfBounds = "raise",
+        render_mode: str | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> None:
+        cls = type(self)
+        observation_space = given_or_declared(cls, BatchEnv, "observation_space", observation_space)
+        action_space = given_or_declared(cls, BatchEnv, "action_space", action_space)
+        super().__init__(
+            num_envs,
+            observation_space=observation_space,
+            action_space=action_space,
+            autoreset=autoreset,
+            render_mode=render_mode,
+            out_of_bounds=out_of_bounds,
+            metadata=metadata,
+        )
+        n = self.num_envs
+        self._library = library = array_library(xp, device)
+        with under("observation_space"):
+            self._observation_guard()  # It refuses a space that the library cannot hold.
+        with under("action_space"):
+            self.__actions = BatchGuard(action_space, n, library, takes_host_data=True)
+        self.__outcomes = outcome_guard(n, library)
+        self.__sent: Any = None
+        # Each row's latest observation, as `_observe` gave it. Nobody else has these columns.
+        self.__latest: list[Any] = []
+        self.__ended: _Rows | None = None  # The rows that wait for a reset.
+        self.__resetting: _Rows | None = None  # Those that `_reset` is working on.
+        self.__kept_options: Options = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("reset", "step", "send", "receive", "render", "close"):
+            if getattr(cls, name) is not getattr(BatchEnv, name):
+                raise ArgumentTypeError(
+                    f"{cls.__name__} overrides {name}, which holds the guards: define _reset, "
+                    "_step and _observe, and perhaps _render and _close"
+                )
+        note_declared_spaces(cls, BatchEnv)
+
+    @abc.abstractmethod
+    def _reset(self, mask: Any, options: Info | None) -> None:
+        """Restart the rows where the bool array `mask` is true, and leave the others alone.
+
+        If rows were given different options, it is called once for each of these.
+        """
+
+    @abc.abstractmethod
+    def _step(self, actions: Any) -> tuple[Any, Any, Any] | tuple[Any, Any, Any, Info]:
+        """Apply a checked batch of actions, which is this method's to keep. No row has ended.
+
+        Return arrays of rewards, terminated and truncated, and perhaps a dict of arrays as info.
+        """
+
+    @abc.abstractmethod
+    def _observe(self) -> Any:
+        """Return the batch of observations. It is copied, so it may be the state itself."""
+
+    @property
+    def rng(self) -> Generator:
+        """The one NumPy stream of the whole batch. Spaces draw from it while the hooks run."""
+        if self.__rng is None:
+            self.__rng = unseeded_rng()
+        return self.__rng
+
+    @rng.setter
+    def rng(self, rng: Generator) -> None:
+        rng_argument(rng)
+        if self.__rng is not None:
+            replace_env_stream(self.__rng, rng)
+        self.__rng, self.__has_lasting_rng = rng, True
+
+    def uniform(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        shape: int | Sequence[int],
+        *,
+        where: Any = None,
+        dtype: DTypeLike = np.float32,
+    ) -> Any:
+        """Draw from `rng`, and return an array on the device. Every library gets the same numbers.
+
+        Args:
+            low: The least number, or one for each item of a row.
+            high: The greatest.
+            shape: The shape of the whole array. With `where`, it starts with `num_envs`.
+            where: A mask such as `_reset` gets. Only its rows are drawn, and the others are zero.
+            dtype: A NumPy float type.
+        """
+        library, sizes, floats = (
+            self._library,
+            shape_argument("shape", shape),
+            dtype_argument(dtype),
+        )
+        draw: Any = self.rng.uniform
+        if where is None:
+            return library.put(draw(low, high, sizes).astype(floats))
+        if sizes[:1] != (self.num_envs,):
+            raise ArgumentError(
+                f"with where=, shape is that of all {self.num_envs} rows: "
+                f"write {(self.num_envs, *sizes)}, not {sizes}"
+            )
+        rows = self.__resetting
+        if rows is None or where is not rows.mask:
+            rows = self.__rows(self._checked_mask(where))
+        drawn = draw(low, high, (rows.size, *sizes[1:]))
+        return library.spread(drawn.astype(floats), rows.mask)
+
+    @final
+    def _reset_rows(
+        self, seed: Seed, mask: Any, options: Options, keep_options: bool
+    ) -> tuple[Any, Sequence[Info]]:
+        if isinstance(seed, list):
+            raise ArgumentError(f"the rows of {self!r} share one stream: give one seed, not a list")
+        if seed is not None or not self.__has_lasting_rng:
+            self.rng = unseeded_rng() if seed is None else make_rng(seed)
+        try:
+            self.__keep(snapshot(options) if keep_options else None, mask)
+            if mask is None:
+                self.__restart(
+                    self.__rows(~self._library.zeros((self.num_envs,), DTYPES["bool"])), options
+                )
+                self.__observe()
+            elif (rows := self.__rows(mask)).size:
+                self.__restart(rows, options)
+                self.__observe(rows)
+            if self.__ended is not None:
+                left = None if mask is None else self.__rows(self.__ended.mask & ~mask)
+                self.__ended = left if left is not None and left.size else None
+            return self.__checked_observations(), LazyInfos(self.num_envs, no_info)
+        except Exception as error:
+            self._fail("reset", error)  # Even an ArgumentError may have left rows half reset.
+            raise
+
+    @final
+    def _send(self, actions: Any) -> None:
+        if self.__ended is not None and self.autoreset == "disabled":
+            refuse_ended(self, np.flatnonzero(self._library.fetch(self.__ended.mask)).tolist())
+        try:
+            self.__sent = self.__actions.admit(actions)
+        except ElementError as error:
+            raise in_action(error, self) from None
+
+    @final
+    def _receive(self) -> VectorStep:
+        """Step every row, and restart the ended ones as `autoreset` says."""
+        late = self.__ended  # Under "next_step", this step is their reset.
+        if late is not None:
+            self.__restart(late, self.__kept_options)
+        outcomes, read_info = self.__outcomes_of(self.__run(self._step, self.__sent), late)
+        self.__observe()
+        if late is not None:
+            self.__restart(late, self.__kept_options)
+            self.__observe(late)
+        observations, (rewards, terminated, truncated), ended = self.__checked_step(outcomes)
+        final, self.__ended = None, ended
+        if ended is not None and self.autoreset == "same_step":
+            self.__restart(ended, self.__kept_options)
+            self.__observe(ended)
+            final, observations, self.__ended = observations, self.__checked_observations(), None
+            read_info = self.__with_finals(read_info, ended, final)
+        infos = LazyInfos(self.num_envs, read_info)
+        return VectorStep(observations, rewards, terminated, truncated, infos, final)
+
+    def _get_attr(self, name: str) -> list[Any]:
+        return value_by_row(self._library, self.num_envs, getattr(self, name))
+
+    def _set_attr(self, name: str, values: list[Any]) -> None:
+        setattr(self, name, value_of_rows(self._library, name, getattr(self, name), values))
+
+    def _call(
+        self, indices: list[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> list[Any]:
+        library, n, value = self._library, self.num_envs, getattr(self, name)
+        if callable(value):
+            value = value(*args, **mask_keyword(library, n, name, value, indices) | kwargs)
+        values = value_by_row(library, n, value)
+        return [values[index] for index in indices]
+
+    def __run(self, hook: Callable[..., Any], *arguments: Any) -> Any:
+        """Call one of the subclass's hooks, while spaces draw from `rng`."""
+        token = env_stream.set(self.__rng)
+        try:
+            return hook(*arguments)
+        finally:
+            env_stream.reset(token)
+
+    def __rows(self, mask: Any) -> _Rows:
+        return _Rows(mask, int(self._library.count(mask)))
+
+    def __keep(self, options: Options, mask: Any) -> None:
+        """Note the options that the automatic resets of the masked rows will get."""
+        if mask is not None and not (options is None and self.__kept_options is None):
+            n = self.num_envs
+            pairs = zip(options_of(self.__kept_options, n), options_of(options, n), strict=True)
+            chosen = self._library.fetch(mask).tolist()
+            options = [pair[is_new] for pair, is_new in zip(pairs, chosen, strict=True)]
+        self.__kept_options = options
+
+    def __restart(self, rows: _Rows, options: Options) -> None:
+        """Call `_reset` for these rows, once for each of their different options."""
+        library = self._library
+        if not isinstance(options, list):
+            self.__resetting = _Rows(library.copy(rows.mask), rows.size)
+            self.__run(self._reset, self.__resetting.mask, options and snapshot(options))
+            self.__resetting = None
+            return
+        groups: dict[int, list[int]] = {}
+        for row in np.flatnonzero(library.fetch(rows.mask)).tolist():
+            groups.setdefault(id(options[row]), []).append(row)
+        for group in groups.values():
+            mask = np.zeros(self.num_envs, bool)
+            mask[group] = True
+            self.__restart(_Rows(library.put(mask), len(group)), options[group[0]])
+
+    def __observe(self, rows: _Rows | None = None) -> None:
+        """Take the observations of these rows, or of all, from `_observe`."""
+        guard, batch = self._observation_guard(), self.__run(self._observe)
+        try:
+            if rows is None:
+                self.__latest = guard.hold(guard.split(batch))
+            else:
+                self.__latest = guard.replace_rows(self.__latest, guard.split(batch), rows.mask)
+        except ElementError as error:
+            raise in_observation(error, self) from None
+
+    def __checked_observations(self) -> Any:
+        guard = self._observation_guard()
+        try:
+            return guard.admit(guard.join(self.__latest), self._warn_of_bounds)
+        except ElementError as error:
+            raise in_observation(error, self) from None
+
+    def __outcomes_of(
+        self, result: Any, late: _Rows | None
+    ) -> tuple[list[Any], Callable[[int], Info]]:
+        """Read what `_step` returned, less the results of the `late` rows."""
+        if not isinstance(result, tuple) or len(result) not in (3, 4):
+            raise ArgumentTypeError(
+                f"_step of {self!r} must return (rewards, terminated, truncated), and perhaps an "
+                f"info, got {describe(result)}; observations come from _observe"
+            )
+        library, guard = self._library, self.__outcomes
+        try:
+            if len(getattr(result[0], "shape", ())) > 1:
+                raise ElementError(
+                    "vector rewards and several agents are not supported: give one number for "
+                    f"each environment, not the shape {tuple(result[0].shape)}",
+                    ("reward",),
+                )
+            outcomes = list(result[:3]) if late is None else guard.hold(result[:3])
+            with under("info"):
+                read = info_reader(library, self.num_envs, result[3]) if result[3:] else no_info
+        except ElementError as error:
+            raise in_step(error, self) from None
+        if late is None:
+            return outcomes, read
+        zeros = [library.xp.zeros_like(column) for column in outcomes]
+        is_late = fetched(library, late.mask)
+        outcomes = guard.replace_rows(outcomes, zeros, late.mask)
+        return outcomes, lambda row: {} if is_late()[row] else read(row)
+
+    def __checked_step(self, outcomes: list[Any]) -> tuple[Any, list[Any], _Rows | None]:
+        """Check the observations and the outcomes, and find the ended rows, in one wait."""
+        xp, guard = self._library.xp, self._observation_guard()
+        try:
+            columns, passed = guard.screen(self.__latest)
+        except ElementError as error:
+            raise in_observation(error, self) from None
+        try:
+            checked, outcomes_passed = self.__outcomes.screen(outcomes)
+            ended = checked[1] | checked[2]
+            count, passed = self._library.count(ended), passed & outcomes_passed
+            size = int(count if passed is True else xp.where(passed, count, -1))
+            if size < 0:
+                self.__outcomes.review(outcomes)
+        except ElementError as error:
+            raise in_step(error, self) from None
+        if size < 0:
+            self.__checked_observations()  # It raises, or warns.
+            size = int(count)
+        return guard.join(columns), checked, _Rows(ended, size) if size else None
+
+    def __with_finals(
+        self, read_info: Callable[[int], Info], ended: _Rows, final: Any
+    ) -> Callable[[int], Info]:
+        has_ended = fetched(self._library, ended.mask)
+        read_final = element_reader(self.single_observation_space, self._library, final)
+
+        def read(row: int) -> Info:
+            if not has_ended()[row]:
+                return read_info(row)
+            return {"final_info": read_info(row), "final_observation": read_final(row)}
+
+        return read

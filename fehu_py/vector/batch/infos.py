@@ -1,0 +1,103 @@
+"""Infos that cost nothing until they are read."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from fehu_py._core.errors import ElementError, describe, under
+from fehu_py.env import Info
+from fehu_py.spaces.base import Space
+from fehu_py.structure import crossing_of, leaves_of, unstack
+from fehu_py.vector.batch.library import ArrayLibrary
+from fehu_py.vector.snapshots import snapshot
+
+
+class LazyInfos(Sequence[Info]):
+    """One dict for each of `n` rows. `make(row)` is called when that row is first read."""
+
+    __slots__ = ("_made", "_make", "_n")
+
+    def __init__(self, n: int, make: Callable[[int], Info]) -> None:
+        self._n, self._make = n, make
+        self._made: dict[int, Info] = {}
+
+    def __len__(self) -> int:
+        return self._n
+
+    @overload
+    def __getitem__(self, index: int) -> Info: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Info]: ...
+    def __getitem__(self, index: int | slice) -> Info | list[Info]:
+        rows = range(self._n)[index]
+        if isinstance(rows, range):
+            return [self[row] for row in rows]
+        if rows not in self._made:
+            self._made[rows] = self._make(rows)
+        return self._made[rows]
+
+    def __eq__(self, other: object) -> bool:
+        return list(self) == list(other) if isinstance(other, list | LazyInfos) else NotImplemented
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+def no_info(row: int) -> Info:
+    """Make the info of a row that has nothing to report."""
+    return {}
+
+
+def fetched(library: ArrayLibrary, x: Any) -> Callable[[], Any]:
+    """Return a function that gives `x` as a NumPy array, and waits for the device only once."""
+    return (lambda: x) if library.is_numpy else functools.cache(lambda: library.fetch(x))
+
+
+def element_reader(space: Space[Any], library: ArrayLibrary, batch: Any) -> Callable[[int], Any]:
+    """Return a function that gives one row of a batch, as an element of its own on the host."""
+    leaves = leaves_of(crossing_of(space).builtin)
+    columns = [fetched(library, column) for column in leaves.split(batch)]
+
+    def read(row: int) -> Any:
+        if not columns:
+            return leaves_of(space).join([])
+        one = [snapshot(column()[row : row + 1]) for column in columns]
+        return next(unstack(space, leaves.join(one)))
+
+    return read
+
+
+def info_reader(library: ArrayLibrary, n: int, columns: object) -> Callable[[int], Info]:
+    """Copy a dict of arrays with `n` rows, and return a function that gives one row's dict."""
+    if not isinstance(columns, Mapping):
+        raise ElementError(f"expected a dict of arrays, got {describe(columns)}")
+    readers = {}
+    for key, column in columns.items():
+        with under(key):
+            readers[key] = _column_reader(library, n, column)
+    return lambda row: {key: read(row) for key, read in readers.items()}
+
+
+def _column_reader(library: ArrayLibrary, n: int, column: Any) -> Callable[[int], Any]:
+    if isinstance(column, Mapping):
+        return info_reader(library, n, column)
+    if isinstance(column, list | tuple) and len(column) == n:
+        return functools.partial(operator.getitem, snapshot(column))
+    if not has_rows(library, n, column):
+        raise ElementError(
+            f"expected an array or a list with one row for each of {n} environments, "
+            f"got {describe(column)}"
+        )
+    array = fetched(library, (snapshot if isinstance(column, np.ndarray) else library.copy)(column))
+    return lambda row: array().item(row) if array().ndim == 1 else array()[row].copy()
+
+
+def has_rows(library: ArrayLibrary, n: int, x: Any) -> bool:
+    """Say whether `x` is an array whose first axis has one row for each environment."""
+    return (isinstance(x, np.ndarray) or library.holds(x)) and tuple(x.shape[:1]) == (n,)

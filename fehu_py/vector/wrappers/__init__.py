@@ -1,0 +1,19 @@
+"""Wrappers for any vector environment, in any array library. See docs/training.md."""
+
+from fehu_py.vector.wrappers.actions import ClipAction, RescaleAction
+from fehu_py.vector.wrappers.base import VectorWrapper
+from fehu_py.vector.wrappers.convert import ConvertArrays
+from fehu_py.vector.wrappers.flatten import FlattenObservation
+from fehu_py.vector.wrappers.normalize import NormalizeObservation, NormalizeReward
+from fehu_py.vector.wrappers.statistics import RecordEpisodeStatistics
+
+__all__ = [
+    "ClipAction",
+    "ConvertArrays",
+    "FlattenObservation",
+    "NormalizeObservation",
+    "NormalizeReward",
+    "RecordEpisodeStatistics",
+    "RescaleAction",
+    "VectorWrapper",
+]

@@ -1,0 +1,241 @@
+"""`VectorWrapper`: a vector environment around another."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fehu_py._core.errors import ArgumentTypeError, ElementError, StateError, describe, printable
+from fehu_py._core.extras import foreign_env_advice
+from fehu_py.env import Env, Info
+from fehu_py.env.environment import Act, Obs
+from fehu_py.env.guards import in_action, in_observation, in_step
+from fehu_py.spaces.base import Space
+from fehu_py.structure import OutOfBounds
+from fehu_py.vector.base import BaseVectorEnv, Options, Seed
+from fehu_py.vector.batch.array_env import ArrayVectorEnv
+from fehu_py.vector.batch.guard import BatchGuard, outcome_guard
+from fehu_py.vector.batch.infos import LazyInfos, element_reader
+from fehu_py.vector.batch.library import array_library
+from fehu_py.vector.step import VectorStep
+
+
+class VectorWrapper(ArrayVectorEnv[Obs, Act]):
+    """A vector environment around another, `envs`. By default it passes everything through.
+
+    A subclass overrides any of `_map_actions`, `_map_observations`, `_after_reset` and
+    `_after_step`. They get and give whole batches, as arrays of `self.xp`. What they get is theirs
+    to change, and what they give is checked.
+
+    Args:
+        envs: The inner vector environment.
+        observation_space: The space of one environment's observations, if it is another.
+        action_space: The space of one environment's actions, if it is another.
+        out_of_bounds: What happens to an observation past a bound. By default it is "warn" if the
+            inner one's is, and else "raise".
+
+    >>> import fehu_py as fh, gymnasium
+    >>> from fehu_py.interop.gymnasium import from_gymnasium
+    >>> class Positions(VectorWrapper):
+    ...     def __init__(self, envs):
+    ...         super().__init__(envs, observation_space=fh.Box(-5, 5, (1,)))
+    ...     def _map_observations(self, observations):
+    ...         return observations[:, :1]
+    >>> with Positions(from_gymnasium(gymnasium.make_vec("CartPole-v1", 3))) as envs:
+    ...     envs.reset(seed=0)[0].shape
+    (3, 1)
+    """
+
+    # False in the built-in wrappers, whose results are members by construction.
+    _runs_user_code = True
+
+    def __init__(
+        self,
+        envs: BaseVectorEnv[Any, Any],
+        *,
+        observation_space: Space[Obs] | None = None,
+        action_space: Space[Act] | None = None,
+        out_of_bounds: OutOfBounds | None = None,
+    ) -> None:
+        self.envs = vector_env_argument(envs)
+        inherited: OutOfBounds = "warn" if envs.out_of_bounds == "warn" else "raise"
+        super().__init__(
+            envs.num_envs,
+            observation_space=envs.single_observation_space
+            if observation_space is None
+            else observation_space,
+            action_space=envs.single_action_space if action_space is None else action_space,
+            autoreset=envs.autoreset,
+            render_mode=envs.render_mode,
+            out_of_bounds=inherited if out_of_bounds is None else out_of_bounds,
+            metadata=envs.metadata,
+        )
+        self.autoreset_was_chosen = envs.autoreset_was_chosen
+        self._library = library = array_library(envs.xp, envs.device)
+        n = self.num_envs
+        self.__maps_observations = self.__overrides("_map_observations")
+        self.__has_own_bounds = observation_space is not None
+        self.__actions = self.__outcomes = None
+        if action_space is not None or self.__overrides("_map_actions"):
+            self.__actions = BatchGuard(self.single_action_space, n, library, takes_host_data=True)
+        if self._runs_user_code and (
+            self.__has_own_bounds
+            or out_of_bounds is not None
+            or self.__overrides("_map_observations", "_after_reset", "_after_step")
+        ):
+            self._observation_guard()  # It refuses a space that the library cannot hold.
+            self.__outcomes = outcome_guard(n, library)
+
+    def _map_actions(self, actions: Any) -> Any:
+        """Turn a checked copy of a batch of this wrapper's actions into one for `envs`."""
+        return actions
+
+    def _map_observations(self, observations: Any) -> Any:
+        """Turn a batch of the inner observations into this wrapper's.
+
+        In a step that resets rows, it is also called for `final_observations`.
+        """
+        return observations
+
+    def _after_reset(
+        self, observations: Any, infos: Sequence[Info], mask: Any
+    ) -> tuple[Any, Sequence[Info]]:
+        """See or change what `reset` will return. `mask` is None if every row was reset."""
+        return observations, infos
+
+    def _after_step(self, step: VectorStep) -> VectorStep:
+        """See or change what `step` will return. Its observations have been mapped."""
+        return step
+
+    @property
+    def unwrapped(self) -> BaseVectorEnv[Any, Any]:
+        """The vector environment beneath all vector wrappers."""
+        return self.envs.unwrapped
+
+    def __repr__(self) -> str:
+        return f"{printable(type(self).__name__)}({self.envs!r})"
+
+    def _reset_rows(
+        self, seed: Seed, mask: Any, options: Options, keep_options: bool
+    ) -> tuple[Any, Sequence[Info]]:
+        observations, infos = self._reset_inner(seed, mask, options, keep_options)
+        try:
+            mapped = self._map_observations(observations)
+            observations, infos = self._after_reset(mapped, infos, mask)
+            return self.__checked(observations), infos
+        except Exception as error:
+            self._fail("reset", error)  # Even after an ArgumentError, `envs` has been reset.
+            raise
+
+    def _send(self, actions: Any) -> None:
+        if self.__actions is not None:
+            try:
+                actions = self.__actions.admit(actions)
+            except ElementError as error:
+                raise in_action(error, self) from None
+            actions = self._map_actions(actions)
+        self.envs.send(actions)
+
+    def _receive(self) -> VectorStep:
+        step = self._receive_inner()
+        if self.__maps_observations:
+            step = self.__with_observations(step, self._map_observations)
+        result = self._after_step(step)
+        if self.__outcomes is None:
+            return result
+        if not isinstance(result, VectorStep):
+            raise ArgumentTypeError(
+                f"_after_step of {self!r} must return a VectorStep, got {describe(result)}"
+            )
+        if _has_finals(step) and not _has_finals(result):
+            raise ArgumentTypeError(
+                f"_after_step of {self!r} dropped the final observations, without which values "
+                "are bootstrapped from the next episode: pass step.final_observations to VectorStep"
+            )
+        try:
+            outcomes = self.__outcomes.admit(self.__outcomes.join(result[1:4]))
+        except ElementError as error:
+            raise in_step(error, self) from None
+        result = self.__with_observations(result, self.__checked)
+        rewards, terminated, truncated = outcomes.values()
+        return VectorStep(
+            result[0], rewards, terminated, truncated, result[4], result.final_observations
+        )
+
+    def _reset_inner(
+        self, seed: Seed, mask: Any, options: Options, keep_options: bool
+    ) -> tuple[Any, Sequence[Info]]:
+        """Reset `envs`. A built-in wrapper overrides this to see the batch before it is mapped."""
+        return self.envs.reset(seed=seed, mask=mask, options=options, keep_options=keep_options)
+
+    def _receive_inner(self) -> VectorStep:
+        """Do for a step what `_reset_inner` does for a reset."""
+        return self.envs.receive()
+
+    def _get_attr(self, name: str) -> list[Any]:
+        return self.envs.get_attr(name)
+
+    def _set_attr(self, name: str, values: list[Any]) -> None:
+        self.envs.set_attr(name, values)
+
+    def _call(
+        self, indices: list[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> list[Any]:
+        return self.envs.call_at(indices, name, *args, **kwargs)
+
+    def _render(self) -> list[Any]:
+        return self.envs.render()
+
+    def _close(self) -> None:
+        self.envs.close()
+
+    def _abandon(self) -> bool:
+        try:
+            self.envs._require_idle()
+        except StateError:
+            return True
+        return False
+
+    def __overrides(self, *hooks: str) -> bool:
+        return any(getattr(type(self), hook) is not getattr(VectorWrapper, hook) for hook in hooks)
+
+    def __checked(self, observations: Any) -> Any:
+        if self.__outcomes is None:
+            return observations
+        # The inner environment has warned of the bounds that are its own.
+        is_news = self.__has_own_bounds or self.envs.out_of_bounds != "warn"
+        warn = self._warn_of_bounds if is_news else None
+        try:
+            return self._observation_guard().admit(observations, warn)
+        except ElementError as error:
+            raise in_observation(error, self) from None
+
+    def __with_observations(self, step: VectorStep, function: Any) -> VectorStep:
+        """Put a step's observations through `function`, wherever it holds them."""
+        observations, rewards, terminated, truncated, infos = step
+        if not _has_finals(step):
+            return VectorStep(function(observations), rewards, terminated, truncated, infos)
+        finals = function(step.final_observations)
+        read_final = element_reader(self.single_observation_space, self._library, finals)
+
+        def read(row: int) -> Info:
+            info = infos[row]
+            if "final_observation" in info:
+                return {**info, "final_observation": read_final(row)}
+            return info
+
+        lazy = LazyInfos(self.num_envs, read)
+        return VectorStep(function(observations), rewards, terminated, truncated, lazy, finals)
+
+
+def _has_finals(step: VectorStep) -> bool:
+    return step.final_observations is not step[0]
+
+
+def vector_env_argument(x: BaseVectorEnv[Obs, Act]) -> BaseVectorEnv[Obs, Act]:
+    """Return `x`, which must be one of our vector environments."""
+    if not isinstance(x, BaseVectorEnv):
+        advice = "; one Env takes the wrappers of fehu_py.wrappers" if isinstance(x, Env) else ""
+        raise ArgumentTypeError(
+            f"envs must be a fehu_py vector environment, got {describe(x)}"
+            f"{advice or foreign_env_advice(x)}"
+        )
+    return x

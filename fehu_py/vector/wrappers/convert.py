@@ -1,0 +1,109 @@
+"""`ConvertArrays`: the one wrapper that moves batches between libraries and devices."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+from fehu_py._core.arguments import DTYPES
+from fehu_py._core.errors import ElementError, under
+from fehu_py._core.numbers import CAST, DType, to_array
+from fehu_py.env import Info
+from fehu_py.env.environment import Act, Obs
+from fehu_py.env.guards import in_action, in_observation, in_step
+from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
+from fehu_py.vector.base import BaseVectorEnv, Options, Seed
+from fehu_py.vector.batch.guard import each_column
+from fehu_py.vector.batch.library import DeviceLibrary, array_library
+from fehu_py.vector.step import VectorStep
+from fehu_py.vector.wrappers.base import VectorWrapper
+
+
+class ConvertArrays(VectorWrapper[Obs, Act]):
+    """Gives and takes the arrays of another library or device. They pass through NumPy.
+
+    A float64 space is refused if the library has no float64, and so is an integer that it would
+    change. Infos, and parts that are no arrays, stay as they are.
+
+    Args:
+        envs: The inner vector environment.
+        xp: `numpy`, `torch`, `jax.numpy` or any Array API namespace.
+        device: One of that library's devices, or None for its default.
+
+    >>> import array_api_strict, gymnasium
+    >>> from fehu_py.interop.gymnasium import from_gymnasium
+    >>> carts = from_gymnasium(gymnasium.make_vec("CartPole-v1", 3))
+    >>> with ConvertArrays(carts, array_api_strict) as envs:
+    ...     envs.reset(seed=0)[0].dtype
+    array_api_strict.float32
+    """
+
+    _runs_user_code = False
+
+    def __init__(self, envs: BaseVectorEnv[Obs, Act], xp: Any, device: Any = None) -> None:
+        super().__init__(envs)
+        self._inner_library, self._library = self._library, array_library(xp, device)
+        self._plain_observations = crossing_of(self.single_observation_space).builtin
+        leaves = leaves_of(self._plain_observations)
+        views = [view_of(leaf) for leaf in leaves.spaces]
+        self._dtypes = [view.dtype if isinstance(view, Numbers) else None for view in views]
+        with under("observation_space"):
+            leaves.each(repeat(self._require_dtype), self._dtypes)
+        self._plain_actions = crossing_of(self.single_action_space).builtin
+
+    def _require_dtype(self, dtype: Any) -> None:
+        if dtype is not None:
+            self._library.held_as(dtype)
+
+    def _reset_inner(
+        self, seed: Seed, mask: Any, options: Options, keep_options: bool
+    ) -> tuple[Any, Sequence[Info]]:
+        on_host = self._library.fetch(mask)
+        observations, infos = super()._reset_inner(seed, on_host, options, keep_options)
+        return self._converted(observations), infos
+
+    def _send(self, actions: Any) -> None:
+        leaves = leaves_of(self._plain_actions)
+        try:
+            columns = leaves.each(repeat(self._fetched), leaves.split(actions))
+        except ElementError as error:
+            raise in_action(error, self) from None
+        self.envs.send(leaves.join(columns))  # It checks and copies them.
+
+    def _fetched(self, column: Any) -> Any:
+        library = self._library
+        if isinstance(library, DeviceLibrary) and library.holds(column):
+            library.require(column, tuple(column.shape))
+        return library.fetch(column)
+
+    def _receive_inner(self) -> VectorStep:
+        step = self.envs.receive()
+        observations, rewards, terminated, truncated, infos = step
+        try:
+            rewards = self._moved(rewards, self._library.widest_float)
+        except ElementError as error:
+            raise in_step(ElementError(error.reason, (*error.path, "reward")), self) from None
+        finals = step.final_observations
+        return VectorStep(
+            self._converted(observations),
+            rewards,
+            self._moved(terminated, DTYPES["bool"]),
+            self._moved(truncated, DTYPES["bool"]),
+            infos,
+            None if finals is observations else self._converted(finals),
+        )
+
+    def _converted(self, batch: Any) -> Any:
+        leaves = leaves_of(self._plain_observations)
+        try:
+            moved = each_column(leaves, repeat(self._moved), leaves.split(batch), self._dtypes)
+        except ElementError as error:
+            raise in_observation(error, self) from None
+        return leaves.join(moved)
+
+    def _moved(self, column: Any, dtype: DType | None) -> Any:
+        if dtype is None:
+            return column
+        array = self._inner_library.fetch(column)
+        array = to_array(array, dtype, array.shape, CAST)
+        # JAX lends its memory read-only.
+        return self._library.put(array if array.flags.writeable else array.copy())

@@ -1,0 +1,85 @@
+"""The vector twin of `FlattenObservation`."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fehu_py._core.errors import ElementError, under
+from fehu_py._core.numbers import DType
+from fehu_py.env.environment import Act
+from fehu_py.env.guards import in_observation
+from fehu_py.spaces.base import Space
+from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
+from fehu_py.transforms import flatten_batch, flatten_space
+from fehu_py.vector.base import BaseVectorEnv
+from fehu_py.vector.batch.guard import each_column
+from fehu_py.vector.batch.library import DeviceLibrary
+from fehu_py.vector.wrappers.base import VectorWrapper, vector_env_argument
+
+
+class FlattenObservation(VectorWrapper[NDArray[Any], Act]):
+    """Gives each batch as the matrix that `flatten_batch` makes of it.
+
+    Args:
+        envs: The inner vector environment.
+        dtype: The matrix's NumPy dtype. By default it is one that holds every leaf.
+
+    >>> import gymnasium
+    >>> from fehu_py.interop.gymnasium import from_gymnasium
+    >>> hands = from_gymnasium(gymnasium.make_vec("Blackjack-v1", 2))
+    >>> FlattenObservation(hands, dtype=np.float32).single_observation_space
+    Box(0.0, 1.0, (45,))
+    """
+
+    _runs_user_code = False
+
+    def __init__(self, envs: BaseVectorEnv[Any, Act], *, dtype: DTypeLike | None = None) -> None:
+        self._plain = crossing_of(vector_env_argument(envs).single_observation_space).builtin
+        flat = flatten_space(self._plain, dtype=dtype)
+        super().__init__(envs, observation_space=flat)
+        self._dtype = flat.dtype
+        if isinstance(library := self._library, DeviceLibrary):
+            with under("dtype"):
+                library.held_as(flat.dtype)
+            leaves = leaves_of(self._plain).spaces
+            self._blocks = [_DeviceBlock(leaf, flat.dtype, library) for leaf in leaves]
+
+    def _map_observations(self, observations: Any) -> Any:
+        try:
+            if self._library.is_numpy:
+                return flatten_batch(self._plain, observations, dtype=self._dtype)
+            leaves = leaves_of(self._plain)
+            blocks = each_column(leaves, self._blocks, leaves.split(observations))
+        except ElementError as error:
+            raise in_observation(error, self) from None
+        return self.xp.concat(blocks, axis=1)
+
+
+class _DeviceBlock:
+    """Makes one leaf's part of the matrix with Array API calls, so that it stays on its device."""
+
+    def __init__(self, leaf: Space[Any], dtype: DType, library: DeviceLibrary) -> None:
+        self._leaf, self._dtype, self._library = leaf, dtype, library
+        view = view_of(leaf)
+        self._size = math.prod(view.shape) if isinstance(view, Numbers) else None
+        self._one_hot: tuple[Any, Any] | None = None
+        if isinstance(view, Numbers) and view.is_one_hot:
+            bounds = zip(view.low.ravel().tolist(), view.high.ravel().tolist(), strict=True)
+            # For each place in the block: which item it is about, and which category.
+            places = [(i, c) for i, (low, high) in enumerate(bounds) for c in range(low, high + 1)]
+            items, categories = np.array([i for i, _ in places]), [c for _, c in places]
+            self._one_hot = library.put(items), library.put(np.array(categories, view.dtype))
+
+    def __call__(self, column: Any) -> Any:
+        library, xp = self._library, self._library.xp
+        if self._size is not None:
+            rows = xp.reshape(column, (column.shape[0], self._size))
+            if self._one_hot is not None:
+                rows = xp.take(rows, self._one_hot[0], axis=1) == self._one_hot[1]
+            block, is_unchanged = library.cast(rows, self._dtype, is_exact=True)
+            if is_unchanged:
+                return block
+        # A leaf that is no array is on the host already. For a changed number, this raises.
+        return library.put(flatten_batch(self._leaf, library.fetch(column), dtype=self._dtype))

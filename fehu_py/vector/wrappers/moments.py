@@ -1,0 +1,87 @@
+"""`RunningMoments`: the mean and the variance of all the rows seen so far."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fehu_py._core.errors import ArgumentError, ElementError, under
+from fehu_py._core.numbers import CAST, Array, Shape, to_array
+from fehu_py.vector.batch.library import ArrayLibrary, by_row
+
+# As in Gymnasium, the moments start as if a tiny part of a row with variance 1 had been seen.
+_FIRST_COUNT = 1e-4
+
+
+class RunningMoments:
+    """The moments of each item of an array, kept on the device. Updating never waits for it.
+
+    An infinity is not counted, since it would make both moments NaN for ever.
+    """
+
+    def __init__(self, library: ArrayLibrary, shape: Shape) -> None:
+        self._library, self._shape = library, shape
+        zeros = library.zeros(shape, library.widest_float)
+        self.mean, self.variance, self._count = zeros, zeros + 1, zeros + _FIRST_COUNT
+
+    def widened(self, batch: Any) -> Any:
+        """Return a batch in the dtype of the moments."""
+        library = self._library
+        return library.xp.astype(batch, library.dtype(library.widest_float), copy=False)
+
+    def update(self, batch: Any, mask: Any = None) -> None:
+        """Count in the rows of a `widened` batch, or those of them where `mask` is true."""
+        xp = self._library.xp
+        counted = xp.isfinite(batch)
+        if mask is not None:
+            counted = counted & by_row(mask, batch, xp)
+        if self._library.is_numpy and counted.all():  # Asking a device would wait for it.
+            added, sum_of = len(batch), _sum_of_rows
+        else:
+            added = xp.sum(self.widened(counted), axis=0)
+            sum_of = lambda x: xp.sum(xp.where(counted, x, 0.0), axis=0)  # noqa: E731
+        total = self._count + added
+        old_share = self._count / total
+        mean = self.mean * old_share + sum_of(batch) / total
+        # Squares around the new mean are never negative, so even in float32 nothing cancels.
+        shift, deviations = mean - self.mean, batch - mean
+        old_squares = (self.variance + shift * shift) * old_share
+        self.variance = old_squares + sum_of(deviations * deviations) / total
+        self.mean, self._count = mean, total
+
+    def deviation(self, epsilon: float) -> Any:
+        """Return the standard deviation, kept from zero by `epsilon` under the root."""
+        return self._library.xp.sqrt(self.variance + epsilon)
+
+    def state(self) -> dict[str, Any]:
+        """Return the moments as lists of Python numbers."""
+        arrays = {"mean": self.mean, "variance": self.variance, "count": self._count}
+        return {name: self._library.fetch(array).tolist() for name, array in arrays.items()}
+
+    def restored(self, state: Any) -> "RunningMoments":
+        """Return new moments from what `state` gave, or raise `ArgumentError`."""
+        moments = RunningMoments(self._library, self._shape)
+        mean, variance, count = (self._read(state, name) for name in ("mean", "variance", "count"))
+        if np.any(variance < 0) or np.any(count <= 0):
+            raise ArgumentError("a variance cannot be negative, and a count must be above 0")
+        moments.mean, moments.variance, moments._count = map(
+            self._library.put, (mean, variance, count)
+        )
+        return moments
+
+    def _read(self, state: Any, name: str) -> Array:
+        with under(name):
+            if not isinstance(state, Mapping) or name not in state:
+                raise ArgumentError("this is missing: give what state_dict() returned")
+            try:
+                array = to_array(state[name], self._library.widest_float, self._shape, CAST)
+            except ElementError as error:
+                raise ArgumentError(error.reason, error.path) from None
+            if not np.isfinite(array).all():
+                raise ArgumentError("every number must be finite")
+        return array.copy()
+
+
+def _sum_of_rows(x: Array) -> Any:
+    # On many short rows, `sum(axis=0)` takes several times as long.
+    return np.einsum("i...->...", x)

@@ -1,0 +1,225 @@
+"""Wrappers that scale observations and rewards by their running statistics."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fehu_py._core.arguments import DTYPES, bool_argument, real_argument
+from fehu_py._core.errors import ArgumentError, describe, format_path, under
+from fehu_py.env import Info
+from fehu_py.env.environment import Act, Obs
+from fehu_py.env.leaf_maps import At, float_leaves, with_leaves
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.box import Box
+from fehu_py.spaces.scalars import Float
+from fehu_py.spec import diff_spec
+from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
+from fehu_py.vector.base import BaseVectorEnv, Options, Seed
+from fehu_py.vector.step import VectorStep
+from fehu_py.vector.wrappers.base import VectorWrapper, vector_env_argument
+from fehu_py.vector.wrappers.moments import RunningMoments
+from fehu_py.wire import spec_from_json, to_json
+
+
+class _Normalizer(VectorWrapper[Obs, Act]):
+    """Holds running moments by name, and saves and restores them."""
+
+    _runs_user_code = False
+    _moments: dict[str, RunningMoments]
+    _frozen = False
+
+    @property
+    def frozen(self) -> bool:
+        """Set this to True to keep the statistics as they are, as for an evaluation."""
+        return self._frozen
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        self._frozen = bool_argument("frozen", frozen)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the statistics as plain data, which JSON and `torch.save` both keep exactly.
+
+        They fit any number of environments, in any array library.
+        """
+        return {
+            "spec": to_json(self.envs.single_observation_space.spec),
+            "settings": self._settings(),
+            "moments": {name: moments.state() for name, moments in self._moments.items()},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take over saved statistics. If they are refused, nothing changes.
+
+        Args:
+            state: What `state_dict` gave, for the same observation spec and the same settings.
+        """
+        if not isinstance(state, Mapping) or set(state) != {"spec", "settings", "moments"}:
+            raise ArgumentError(f"state must be what state_dict() returned, got {describe(state)}")
+        with under("spec"):
+            saved_spec = spec_from_json(state["spec"]).unwrap()
+        if differences := diff_spec(saved_spec, self.envs.single_observation_space.spec):
+            heading = f"the state was saved for other observations than {self.envs!r} gives:"
+            raise ArgumentError("\n  ".join([heading, *map(str, differences)]))
+        saved = state["moments"]
+        if state["settings"] != self._settings() or not isinstance(saved, Mapping):
+            raise ArgumentError(
+                f"the state was saved with {state['settings']!r:.300}, "
+                f"but {self!r} has {self._settings()!r:.300}: make the wrapper as it was then"
+            )
+        restored = {}
+        for name, moments in self._moments.items():
+            with under("moments", name):
+                restored[name] = moments.restored(saved.get(name))
+        self._moments = restored
+
+    def _settings(self) -> dict[str, Any]:
+        """Return the arguments without which the saved moments would give other numbers."""
+        raise NotImplementedError
+
+
+class NormalizeObservation(_Normalizer[Any, Act]):
+    """Centres and scales each float leaf of the observations, which becomes an unbounded float32.
+
+    The statistics count every observation that is returned. Final observations are scaled by the
+    same statistics.
+
+    Args:
+        envs: The inner vector environment.
+        epsilon: Added to the variance, to keep from dividing by zero.
+        at: The key or path of the one part to normalise. None takes them all.
+
+    >>> import gymnasium
+    >>> from fehu_py.interop.gymnasium import from_gymnasium
+    >>> envs = NormalizeObservation(from_gymnasium(gymnasium.make_vec("CartPole-v1", 1000)))
+    >>> observations, _ = envs.reset(seed=0)
+    >>> observations.std(axis=0).round(2)
+    array([1., 1., 1., 1.], dtype=float32)
+    """
+
+    def __init__(
+        self, envs: BaseVectorEnv[Any, Act], epsilon: float = 1e-8, *, at: At = None
+    ) -> None:
+        space = vector_env_argument(envs).single_observation_space
+        self._plain = crossing_of(space).builtin
+        leaves = leaves_of(self._plain)
+        positions = float_leaves(space, at, type(self).__name__)
+        scaled = {position: _unbounded_float32(leaves.spaces[position]) for position in positions}
+        super().__init__(envs, observation_space=with_leaves(space, scaled))
+        self.epsilon = _epsilon_argument(epsilon)
+        # `format_path` shortens long keys, so the position keeps the names apart.
+        self._positions = {f"{i}:{format_path(leaves.paths[i])}": i for i in positions}
+        self._moments = {
+            name: RunningMoments(self._library, scaled[position].shape or ())
+            for name, position in self._positions.items()
+        }
+
+    def _settings(self) -> dict[str, Any]:
+        return {"parts": list(self._positions), "epsilon": self.epsilon}
+
+    def _reset_inner(
+        self, seed: Seed, mask: Any, options: Options, keep_options: bool
+    ) -> tuple[Any, Sequence[Info]]:
+        result = super()._reset_inner(seed, mask, options, keep_options)
+        self._learn(result[0], mask)
+        return result
+
+    def _receive_inner(self) -> VectorStep:
+        step = self.envs.receive()
+        self._learn(step[0], None)
+        return step
+
+    def _learn(self, observations: Any, mask: Any) -> None:
+        if not self._frozen:
+            columns = leaves_of(self._plain).split(observations)
+            for name, moments in self._moments.items():
+                moments.update(moments.widened(columns[self._positions[name]]), mask)
+
+    def _map_observations(self, observations: Any) -> Any:
+        leaves, library = leaves_of(self._plain), self._library
+        columns, float32 = list(leaves.split(observations)), library.dtype(DTYPES["float32"])
+        for name, position in self._positions.items():
+            moments = self._moments[name]
+            centred = moments.widened(columns[position]) - moments.mean
+            centred /= moments.deviation(self.epsilon)
+            columns[position] = library.xp.astype(centred, float32, copy=False)
+        return leaves.join(columns)
+
+
+class NormalizeReward(_Normalizer[Obs, Act]):
+    """Divides rewards by the standard deviation of the discounted return. It does not centre them.
+
+    Args:
+        envs: The inner vector environment.
+        gamma: The discount, from 0 to 1. Give it the one that the agent learns with.
+        epsilon: Added to the variance, to keep from dividing by zero.
+
+    >>> import gymnasium
+    >>> from fehu_py.interop.gymnasium import from_gymnasium
+    >>> envs = NormalizeReward(from_gymnasium(gymnasium.make_vec("CartPole-v1", 2)), gamma=0.9)
+    >>> _ = envs.reset(seed=0)
+    >>> [envs.step([0, 1]).rewards[0].round(1).item() for _ in range(3)]
+    [100.0, 2.2, 1.4]
+    """
+
+    def __init__(
+        self, envs: BaseVectorEnv[Obs, Act], gamma: float = 0.99, epsilon: float = 1e-8
+    ) -> None:
+        super().__init__(envs)
+        self.gamma = real_argument("gamma", gamma, "a number from 0 to 1")
+        if not 0 <= self.gamma <= 1:
+            raise ArgumentError(f"gamma must be from 0 to 1, got {describe(gamma)}")
+        self.epsilon = _epsilon_argument(epsilon)
+        library = self._library
+        self._moments = {"return": RunningMoments(library, ())}
+        self._returns = library.zeros((self.num_envs,), library.widest_float)
+        # Under "next_step", the rows whose next step is more than their reset. None is all.
+        self._running: Any = None
+
+    def _settings(self) -> dict[str, Any]:
+        return {"gamma": self.gamma, "epsilon": self.epsilon}
+
+    def _after_reset(
+        self, observations: Any, infos: Sequence[Info], mask: Any
+    ) -> tuple[Any, Sequence[Info]]:
+        if mask is None:
+            self._returns, self._running = self.xp.zeros_like(self._returns), None
+        else:
+            self._returns = self.xp.where(mask, 0.0, self._returns)
+            self._running = None if self._running is None else self._running | mask
+        return observations, infos
+
+    def _after_step(self, step: VectorStep) -> VectorStep:
+        observations, rewards, terminated, truncated, infos = step
+        xp, moments, running = self.xp, self._moments["return"], self._running
+        returns = xp.where(terminated, rewards, self._returns * self.gamma + rewards)
+        if not self._frozen:
+            moments.update(returns, running)
+        ended = terminated | truncated
+        if self.autoreset == "next_step":
+            # In this mode Gymnasium carries a row's return over into its next episode.
+            self._returns = (
+                returns if running is None else xp.where(running, returns, self._returns)
+            )
+            self._running = ~ended
+        else:
+            self._returns = xp.where(ended, 0.0, returns)
+        scaled = rewards / moments.deviation(self.epsilon)
+        return VectorStep(
+            observations, scaled, terminated, truncated, infos, step.final_observations
+        )
+
+
+def _unbounded_float32(leaf: Space[Any]) -> Space[Any]:
+    view = view_of(leaf)
+    assert isinstance(view, Numbers)
+    return Float(dtype=np.float32) if view.python_type else Box(-np.inf, np.inf, view.shape)
+
+
+def _epsilon_argument(x: object) -> float:
+    epsilon = real_argument("epsilon", x, "a small positive number")
+    if not 0 < epsilon < math.inf:
+        raise ArgumentError(f"epsilon must be above 0 and finite, got {describe(x)}")
+    return epsilon
