@@ -1,0 +1,341 @@
+"""What must hold in every array library. A subclass names `xp` and `device`."""
+
+import copy
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import fehu_py as fh
+from examples.cart_pole import CartPoles
+from fehu_py.vector import VectorEnv, wrappers
+from fehu_py.vector.batch.library import array_library
+from tests.batch.envs import Puppet, Walkers, moved, on_host
+from tests.sample_spaces import Gear, same_element
+from tests.vector.conformance import Conformance, Walker
+
+MODES = Conformance.modes
+
+
+class InLibrary:
+    xp, device = np, None
+
+    @property
+    def where(self):
+        return {"xp": self.xp, "device": self.device}
+
+    def from_numpy(self, array):
+        return moved(self, array)
+
+    def to_numpy(self, array):
+        return on_host(self, array)
+
+
+class BatchEnvConformance(InLibrary, Conformance):
+    def build(self, n, autoreset):
+        return Walkers(n, autoreset=autoreset, **self.where)
+
+
+class StackConformance(InLibrary, Conformance):
+    """Every wrapper at once, over a pool whose batches are moved to the library."""
+
+    def build(self, n, autoreset):
+        envs = wrappers.ConvertArrays(VectorEnv([Walker] * n, autoreset=autoreset), **self.where)
+        envs = wrappers.FlattenObservation(wrappers.RecordEpisodeStatistics(envs))
+        envs = wrappers.NormalizeObservation(wrappers.NormalizeReward(envs))
+        return wrappers.ClipAction(wrappers.RescaleAction(envs))
+
+    def observed(self, batch):
+        return None
+
+    def rewarded(self, rewards):
+        return None
+
+
+def play(envs, steps, seed=0):
+    """Step at random, resetting where the mode does not. Return each step's arrays on the host."""
+    rng, results = np.random.default_rng(seed), []
+    for _ in range(steps):
+        step = envs.step(moved(envs, envs.action_space.sample(rng=rng)))
+        results.append(on_host(envs, (*step[:4], step.final_observations)))
+        if envs.autoreset == "disabled":
+            envs.reset(mask=step.terminated | step.truncated)
+    return results
+
+
+def training_stack(envs):
+    episodes = wrappers.RecordEpisodeStatistics(envs)
+    return wrappers.NormalizeReward(wrappers.NormalizeObservation(episodes))
+
+
+def numbers_near(bound, dtype):
+    """The bound, and numbers on both sides of it, up to and past the rounding margin."""
+    step = max(abs(bound), 1.0) * np.finfo(dtype).eps
+    return [dtype(bound + step * k) for k in (-9, -4, -2, -0.5, 0, 0.5, 1, 2, 3, 3.5, 4, 5, 9)]
+
+
+class LibraryCases(InLibrary):
+    def puppet(self, *spaces, **options):
+        envs = Puppet(*spaces, **options, **self.where)
+        envs.reset()
+        return envs
+
+    @pytest.mark.parametrize("mode", MODES)
+    def test_the_wrapped_cart_pole_gives_numpys_numbers(self, mode):
+        ours = training_stack(CartPoles(5, autoreset=mode, **self.where))
+        plain = training_stack(CartPoles(5, autoreset=mode))
+        ours.reset(seed=3), plain.reset(seed=3)
+        for got, expected in zip(play(ours, 30), play(plain, 30), strict=True):
+            for array, wanted in zip(got, expected, strict=True):
+                np.testing.assert_allclose(array, wanted, rtol=1e-3, atol=1e-3)
+        assert ours.envs.envs.return_queue == plain.envs.envs.return_queue
+        assert ours.envs.envs.length_queue == plain.envs.envs.return_queue
+        assert len(ours.envs.envs.return_queue) >= 4
+
+    @pytest.mark.parametrize("mode", MODES)
+    def test_a_copy_goes_on_identically(self, mode):
+        envs = training_stack(CartPoles(4, autoreset=mode, **self.where))
+        envs.reset(seed=0)
+        play(envs, 12)
+        copies = copy.deepcopy(envs), pickle.loads(pickle.dumps(envs))
+        expected = play(envs, 20, seed=1)
+        for twin in copies:
+            assert (twin.xp, twin.device) == (envs.xp, envs.device)
+            assert same_element(play(twin, 20, seed=1), expected)
+
+    def test_saved_statistics_load_into_numpy_and_back(self):
+        envs = wrappers.NormalizeObservation(CartPoles(4, **self.where))
+        envs.reset(seed=0)
+        play(envs, 5)
+        state = envs.state_dict()
+        plain = wrappers.NormalizeObservation(CartPoles(1))
+        plain.load_state_dict(json.loads(json.dumps(state)))
+        play(envs, 1)
+        envs.load_state_dict(plain.state_dict())
+        assert envs.state_dict() == state
+
+    @pytest.mark.parametrize("setting", ["raise", "clip"])
+    @pytest.mark.parametrize("bounds", [(-0.3, 0.9), (0.0, 1.0), (0.0, np.inf), (-1e6, 1e-3)])
+    def test_a_float_near_a_bound_gets_the_verdict_of_numpys_guard(self, bounds, setting):
+        def verdict(envs, number):
+            envs.show(np.array([[0], [number], [0]], np.float32))
+            try:
+                return on_host(envs, envs.reset()[0]).tolist()
+            except fh.ObservationError as error:
+                return str(error)
+
+        space = fh.Box(*bounds, (1,))
+        ours, plain = (
+            self.puppet(space, out_of_bounds=setting),
+            Puppet(space, out_of_bounds=setting),
+        )
+        near = [
+            x for bound in bounds if np.isfinite(bound) for x in numbers_near(bound, np.float32)
+        ]
+        for number in (*near, np.nan, np.inf, -np.inf):
+            assert verdict(ours, number) == verdict(plain, number)
+
+    def test_a_bad_action_is_refused_with_its_row_and_path_before_anything_steps(self):
+        space = fh.Dict(aim=fh.Box(0, 1, (2,)), gear=fh.Choice(Gear), on=fh.Box(1, 1, (), bool))
+        envs = self.puppet(fh.Discrete(2), space)
+        good = {"aim": np.zeros((3, 2), np.float32), "gear": np.array([0, 1, 1])}
+        good["on"] = np.ones(3, bool)
+        for change, path, reason in [
+            ({"aim": np.float32([[0, 0], [0, 0], [0, 5]])}, (2, "aim", 1), "above the upper"),
+            ({"aim": np.float32([[0, 0], [np.nan, 0], [0, 0]])}, (1, "aim", 0), "NaN"),
+            ({"aim": np.zeros((1, 2), np.float32)}, ("aim",), r"shape \(3, 2\)"),
+            ({"gear": np.array([0, 2, 1])}, (1, "gear"), "2"),
+            ({"on": np.array([True, True, False])}, (2, "on"), "below the lower"),
+            ({"on": np.array([1, 2, 1])}, (1, "on"), "does not fit bool"),
+            ({"other": 1}, (), "unexpected key"),
+        ]:
+            for batch in (good | change, moved(envs, good | change)):
+                with pytest.raises(fh.ElementError, match=f"{reason}.*action for Puppet") as caught:
+                    envs.step(batch)
+                assert caught.value.path == path
+        with pytest.raises(fh.ElementError, match=r"gear.*expected .*int"):
+            envs.step(moved(envs, good | {"gear": np.float32([0, 0.5, 1])}))
+        assert envs.actions == []
+        envs.step(good), envs.step(moved(envs, good))
+        assert same_element(*[on_host(envs, batch) for batch in envs.actions])
+
+    @pytest.mark.parametrize("number", [np.int32(256), np.int32(-1), np.int8(-1)])
+    def test_an_integer_never_wraps_into_a_narrower_space(self, number):
+        envs = self.puppet(fh.Discrete(2), fh.Box(0, 255, (), np.uint8))
+        with pytest.raises(fh.ElementError, match="does not fit uint8") as caught:
+            envs.step(moved(envs, np.array([0, number, 1], number.dtype)))
+        assert caught.value.path == (1,)
+        envs.step(moved(envs, np.array([0, 127, 1], number.dtype)))
+        assert same_element(on_host(envs, envs.actions[0]), np.uint8([0, 127, 1]))
+
+    def test_bad_results_are_refused_until_the_next_reset(self):
+        envs, no = self.puppet(fh.Discrete(2)), np.zeros(3, bool)
+        for result, path, reason in [
+            ((np.float32([0, np.nan, 0]), no, no), (1, "reward"), "NaN"),
+            ((np.zeros((3, 2), np.float32), no, no), ("reward",), "vector rewards"),
+            ((no, np.array([0, 0, 2]), no), (2, "terminated"), "bool"),
+            ((no, no, no[:2]), ("truncated",), "shape"),
+            ((no, no, no, {"a": {"b": no[:2]}}), ("info", "a", "b"), "one row for each of 3"),
+        ]:
+            envs.give(*result)
+            with pytest.raises(fh.ElementError, match=f"{reason}.*step from Puppet") as caught:
+                envs.step([0, 0, 0])
+            assert caught.value.path == path
+            with pytest.raises(fh.StateError, match="needs a reset"):
+                envs.step([0, 0, 0])
+            envs.reset()
+
+    def test_warn_lets_numbers_pass_and_warns_once_for_each_leaf(self):
+        space = fh.Dict(a=fh.Box(0, 1, ()), b=fh.Int(0, 5), c=fh.Discrete(2))
+        envs = self.puppet(space, out_of_bounds="warn")
+        batch = {"a": np.zeros(3, np.float32), "b": np.array([1, 1, 1]), "c": np.array([0, 1, 0])}
+        for key in "ab":
+            batch[key][1] = 7
+            envs.show(batch)
+            with pytest.warns(fh.BoundsWarning, match=f"{key}.*7") as warned:
+                envs.step([0, 0, 0])
+            assert len(warned) == 1
+            assert on_host(envs, envs.step([0, 0, 0]).observations)[key][1] == 7
+        for change in ({"c": np.array([0, 2, 0])}, {"a": np.float32([0, np.nan, 0])}):
+            envs.show(batch | change)
+            with pytest.raises(fh.ObservationError) as caught:
+                envs.reset()
+            assert caught.value.path == (1, *change)
+
+    @pytest.mark.parametrize("dtype", [np.float32, np.int32])
+    def test_flattening_gives_the_matrix_of_flatten_batch(self, dtype):
+        space = fh.Dict(
+            z=fh.MultiDiscrete([[2, 3], [1, 4]], start=[[-1, 0], [5, 2]]),
+            gear=fh.Choice(Gear),
+            pair=fh.Tuple(fh.Box(-5, 5, (2, 3), np.int32), fh.Bool(), fh.MultiBinary(3)),
+            say=fh.Text(3),
+            maybe=fh.Optional(fh.Discrete(2)),
+        )
+        inner = Puppet(space, **self.where)
+        envs = wrappers.FlattenObservation(inner, dtype=dtype)
+        expected = fh.flatten_batch(space, on_host(inner, inner.shown), dtype=dtype)
+        assert same_element(on_host(envs, envs.reset()[0]), expected)
+
+    def test_flattening_refuses_an_integer_that_would_round(self):
+        inner = Puppet(fh.Dict(n=fh.Box(0, 2**30, (1,), np.int32)), **self.where)
+        inner.show({"n": np.int32([[0], [2**24 + 1], [0]])})
+        with pytest.raises(fh.ObservationError, match="16777217"):
+            wrappers.FlattenObservation(inner, dtype=np.float32).reset()
+
+    def test_an_infinity_does_not_spoil_the_statistics(self):
+        envs = wrappers.NormalizeObservation(Puppet(fh.Box(0, np.inf, (2,)), **self.where))
+        envs.envs.show(np.float32([[1, 0], [3, 3], [np.inf, 6]]))
+        expected = [[-1, -(1.5**0.5)], [1, 0], [np.inf, 1.5**0.5]]
+        np.testing.assert_allclose(on_host(envs, envs.reset()[0]), expected, atol=1e-3)
+
+    def test_converting_to_numpy_gives_the_declared_dtypes_and_writable_arrays(self):
+        space = fh.Dict(n=fh.Discrete(9), say=fh.Text(2), x=fh.Box(0, 1, (2,)))
+        envs = wrappers.ConvertArrays(Puppet(space, **self.where), np)
+        envs.reset()
+        step = envs.step(np.array([0, 1, 0]))
+        assert same_element(step.observations, Puppet(space).shown)
+        assert step.rewards.dtype == np.float64
+        assert all(array.flags.writeable for array in (*step[1:4], step.observations["x"]))
+
+    def test_uniform_draws_only_the_masked_rows(self):
+        envs, mask = self.puppet(fh.Discrete(2)), np.array([True, False, True])
+        envs.reset(seed=5)
+        drawn = on_host(envs, envs.uniform([0, 10], [1, 11], (3, 2), where=moved(envs, mask)))
+        expected = np.random.default_rng(5).uniform([0, 10], [1, 11], (3, 2)).astype(np.float32)
+        assert same_element(drawn, np.stack([expected[0], np.zeros(2, np.float32), expected[1]]))
+        assert same_element(on_host(envs, envs.uniform([0, 10], [1, 11], 2)), expected[2])
+        with pytest.raises(fh.ArgumentError, match=r"write \(3, 2\)"):
+            envs.uniform(0, 1, 2, where=mask)
+
+
+class DeviceCases(LibraryCases):
+    """What only a library other than NumPy has."""
+
+    @pytest.fixture
+    def reads(self, monkeypatch):
+        """A list of the size of every array whose numbers are read from the device."""
+        library, sizes, depth = array_library(self.xp, self.device), [], []
+        array_type = type(library.zeros((1,), np.dtype(bool)))
+
+        def counted(original):
+            def read(array, *args, **kwargs):
+                sizes.extend([] if depth else [int(np.prod(array.shape))])
+                depth.append(None)  # One of these methods may call another.
+                try:
+                    return original(array, *args, **kwargs)
+                finally:
+                    depth.pop()
+
+            return read
+
+        names = "__bool__ __int__ __float__ __index__ __array__ __dlpack__ item tolist numpy"
+        for name in names.split():
+            if hasattr(array_type, name):
+                monkeypatch.setattr(array_type, name, counted(getattr(array_type, name)))
+        return sizes
+
+    @pytest.mark.parametrize("mode", ["same_step", "next_step"])
+    def test_a_step_reads_two_numbers_and_a_third_after_a_reset(self, reads, mode):
+        envs = wrappers.FlattenObservation(CartPoles(6, autoreset=mode, **self.where))
+        envs = wrappers.NormalizeReward(wrappers.NormalizeObservation(envs))
+        envs.reset(seed=0)
+        actions, seen = moved(envs, np.ones(6, np.int64)), set()
+        for _ in range(14):
+            reads.clear()
+            step = envs.step(actions)
+            sizes = reads.copy()
+            has_ended = bool(on_host(envs, step.terminated).any())
+            assert sizes == [1] * (2 + (has_ended and mode == "same_step"))
+            seen.add(has_ended)
+        assert seen == {False, True}
+
+    def test_neither_rounding_nor_a_known_overshoot_brings_a_batch_to_the_host(self, reads):
+        snapping = self.puppet(fh.Box(-0.3, 0.9, ()))
+        warning = self.puppet(fh.Box(-0.3, 0.9, ()), out_of_bounds="warn")
+        for envs in (snapping, warning):
+            envs.show(np.float32([0, 0.90000004, 0]))
+        with pytest.warns(fh.BoundsWarning):
+            warning.reset()
+        reads.clear()
+        snapping.step([0, 0, 0]), warning.step([0, 0, 0])
+        assert reads == [1] * 4
+
+    def test_an_observation_that_has_left_the_library_is_refused(self):
+        envs = self.puppet(fh.Dict(x=fh.Box(0, 1, ())))
+        envs.shown = {"x": np.zeros(3, np.float32)}
+        with pytest.raises(fh.ObservationError, match=r"x: expected an array of .* on "):
+            envs.reset()
+
+
+class NarrowCases(InLibrary):
+    """For a device with no 64-bit types."""
+
+    def test_a_float64_space_is_refused(self):
+        space = fh.Dict(x=fh.Box(0, 1, (2,), np.float64))
+        for make in (
+            lambda: Puppet(space, **self.where),
+            lambda: wrappers.ConvertArrays(Puppet(space), **self.where),
+        ):
+            with pytest.raises(
+                fh.UnsupportedSpaceError, match=r"no float64.*use float32"
+            ) as caught:
+                make()
+            assert caught.value.path == ("observation_space", "x")
+        narrowed = wrappers.FlattenObservation(Puppet(space), dtype=np.float32)
+        assert wrappers.ConvertArrays(narrowed, **self.where).reset()[0].shape == (3, 2)
+
+    def test_an_integer_or_a_reward_that_would_change_is_refused(self):
+        envs = wrappers.ConvertArrays(Puppet(fh.Dict(n=fh.Int())), **self.where)
+        envs.envs.show({"n": np.array([0, 2**31 - 1, -(2**31)])})
+        assert on_host(envs, envs.reset()[0])["n"].tolist() == [0, 2**31 - 1, -(2**31)]
+        envs.envs.give(np.array([0, 0, 1e300]), *envs.envs.result[1:])
+        with pytest.raises(fh.ElementError, match=r"\[2\].reward: 1e\+300 does not fit float32"):
+            envs.step([0, 0, 0])
+        envs.envs.show({"n": np.array([0, 2**40 + 3, 0])})
+        with pytest.raises(fh.ObservationError, match=r"\[1\].n: .* does not fit int32"):
+            envs.reset()
+        batch_env = Puppet(fh.Discrete(2), fh.Int(), **self.where)
+        batch_env.reset()
+        with pytest.raises(fh.ElementError, match=r"\[1\]: .* does not fit int32"):
+            batch_env.step(np.array([0, 2**40 + 3, 0]))

@@ -1,0 +1,240 @@
+"""`VectorWrapper`, and the wrappers that keep no statistics of observations or rewards."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+import gymnasium
+import numpy as np
+import pytest
+
+import fehu_py as fh
+from fehu_py import wrappers as single
+from fehu_py.interop.gymnasium import to_gymnasium
+from fehu_py.testing import check_env
+from fehu_py.vector import VectorEnv, VectorStep, VectorWrapper, wrappers
+from tests.batch.envs import Puppet, Walkers
+from tests.batch.library_cases import MODES, play
+from tests.sample_spaces import same_element
+from tests.vector.conformance import Conformance, Walker
+from tests.vector.envs import Sampler
+
+
+class Doubled(VectorWrapper):
+    """Uses every hook that changes a number."""
+
+    def __init__(self, envs):
+        super().__init__(envs, observation_space=fh.Box(-200, 200, (2,)))
+
+    def _map_actions(self, actions):
+        return -actions
+
+    def _map_observations(self, observations):
+        observations *= 2
+        return observations
+
+    def _after_step(self, step):
+        return VectorStep(step[0], step.rewards * 2, *step[2:], step.final_observations)
+
+
+class Through(Conformance):
+    def build(self, n, autoreset):
+        return self.wrap(VectorEnv([Walker] * n, autoreset=autoreset))
+
+
+class TestVectorWrapper(Through):
+    wrap = VectorWrapper
+
+
+class TestOwnWrapper(Through):
+    def wrap(self, envs):
+        return Doubled(Doubled(envs))
+
+    def observed(self, batch):
+        return batch * 4
+
+    def rewarded(self, rewards):
+        return rewards * 4
+
+
+class TestClipAction(Through):
+    wrap = wrappers.ClipAction
+
+
+class TestRescaleAction(Through):
+    def wrap(self, envs):
+        return wrappers.RescaleAction(envs, -0.5, 1)
+
+    def acted(self, actions):
+        return (actions - 0.25) * np.float32(4 / 3)
+
+
+class TestFlattenObservation(Through):
+    wrap = wrappers.FlattenObservation
+
+
+class TestRecordEpisodeStatistics(Through):
+    wrap = wrappers.RecordEpisodeStatistics
+
+
+class TestConvertArrays(Through):
+    def wrap(self, envs):
+        return wrappers.ConvertArrays(envs, np)
+
+
+class TestNormalizeObservation(Through):
+    wrap = wrappers.NormalizeObservation
+
+    def observed(self, batch):
+        return None
+
+
+class TestNormalizeReward(Through):
+    wrap = wrappers.NormalizeReward
+
+    def rewarded(self, rewards):
+        return None
+
+
+@dataclass
+class Order:
+    push: Annotated[np.ndarray, fh.Box(-0.3, 0.9, (2,))]
+    turn: Annotated[float, fh.Float(0, 360)]
+    gear: Annotated[int, fh.Int(0, 3)]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("ClipAction", {}),
+        ("ClipAction", {"at": "gear"}),
+        ("RescaleAction", {}),
+        ("RescaleAction", {"low": 0, "high": 10, "at": ("turn",)}),
+        ("FlattenObservation", {}),
+    ],
+)
+def test_a_vector_wrapper_does_what_its_single_twin_does(name, arguments, mode):
+    make = partial(Sampler, fh.space_of(Order))
+    ours = getattr(wrappers, name)(VectorEnv([make] * 3, autoreset=mode), **arguments)
+    twin = VectorEnv([lambda: getattr(single, name)(make(), **arguments)] * 3, autoreset=mode)
+    assert (ours.single_action_space, ours.observation_space) == (
+        twin.single_action_space,
+        twin.observation_space,
+    )
+    rng = np.random.default_rng(0)
+    assert same_element(ours.reset(seed=0)[0], twin.reset(seed=0)[0])
+    for _ in range(10):
+        actions = ours.action_space.sample(rng=rng)
+        got, expected = ours.step(actions), twin.step(actions)
+        assert same_element(list(got.infos), expected.infos)  # They hold the inner actions.
+        assert same_element(got.final_observations, expected.final_observations)
+        for envs in (ours, twin) if mode == "disabled" else ():
+            envs.reset(mask=got.terminated | got.truncated)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_statistics_are_those_of_the_single_wrapper(mode):
+    ours = wrappers.RecordEpisodeStatistics(Walkers(3, autoreset=mode), buffer_length=1000)
+    twin = VectorEnv([lambda: single.RecordEpisodeStatistics(Walker())] * 3, autoreset=mode)
+    rng, returns = np.random.default_rng(0), []
+    ours.reset(), twin.reset()
+    for turn in range(40):
+        actions = ours.action_space.sample(rng=rng)
+        step = ours.step(actions)
+        for got, info in zip(step.infos, twin.step(actions).infos, strict=True):
+            expected = info.get("final_info", info).get("episode")
+            assert got.get("episode") == got.get("final_info", got).get("episode")
+            assert got.get("episode") == (expected and expected | {"t": pytest.approx(0, abs=60)})
+            returns += [expected["r"]] if expected else []
+        mask = (step.terminated | step.truncated) if mode == "disabled" else np.zeros(3, bool)
+        mask[turn % 3] |= turn % 5 == 3
+        ours.reset(mask=mask), twin.reset(mask=mask)
+    assert list(ours.return_queue) == returns
+    assert len(ours.length_queue) == len(ours.time_queue) > 15
+
+
+def test_statistics_never_replace_an_inner_layers():
+    pool = VectorEnv([lambda: single.RecordEpisodeStatistics(Walker())] * 2)
+    for inner in (pool, wrappers.ClipAction(wrappers.RecordEpisodeStatistics(Walkers(2)))):
+        with pytest.raises(fh.ArgumentError, match="another stats_key"):
+            wrappers.RecordEpisodeStatistics(inner)
+        envs = wrappers.RecordEpisodeStatistics(inner, stats_key="outer")
+        envs.reset(options={"start": 1.5})
+        assert {"episode", "outer"} <= set(envs.step([[1], [1]]).infos[0]["final_info"])
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", ["BatchEnv", *wrappers.__all__])
+def test_check_env_and_gymnasium_take_each(name, mode):
+    def make():
+        envs = Walkers(3, autoreset=mode)
+        if name == "ConvertArrays":
+            return wrappers.ConvertArrays(envs, pytest.importorskip("array_api_strict"))
+        return envs if name == "BatchEnv" else getattr(wrappers, name)(envs)
+
+    assert not check_env(make()).findings
+    theirs = to_gymnasium(make())
+    assert isinstance(theirs, gymnasium.vector.VectorEnv)
+    theirs.reset(seed=0)
+    for _ in range(4):
+        observations, _, _, truncated, _ = theirs.step(np.zeros((3, 1), np.float32))
+    assert observations in theirs.observation_space
+    assert truncated.all()
+
+
+def test_what_a_subclass_gives_is_checked():
+    class Careless(VectorWrapper):
+        def _after_step(self, step):
+            return self.change(step)
+
+    envs = Careless(Walkers(2))
+    for envs.change, error, reason in [
+        (
+            lambda s: VectorStep(s[0] + 500, *s[1:], s.final_observations),
+            fh.ObservationError,
+            "upper",
+        ),
+        (lambda s: VectorStep(*s, s.final_observations + 500), fh.ObservationError, "upper"),
+        (lambda s: VectorStep(s[0], s[1] * np.nan, *s[2:], s[0] + 0), fh.ElementError, "NaN"),
+        (lambda s: VectorStep(*s), fh.ArgumentTypeError, "pass step.final_observations"),
+        (tuple, fh.ArgumentTypeError, "must return a VectorStep"),
+    ]:
+        envs.reset(options={"start": 1.5})
+        with pytest.raises(error, match=f"{reason}.*Careless|Careless.*{reason}"):
+            envs.step([[1], [0]])
+
+
+def test_a_wrapper_inherits_warn_and_only_one_layer_warns():
+    class Same(VectorWrapper):
+        def _map_observations(self, observations):
+            return observations
+
+    envs = Same(Same(Puppet(fh.Box(0, 1, ()), out_of_bounds="warn")))
+    envs.unwrapped.show(np.float32([0, 5, 0]))
+    with pytest.warns(fh.BoundsWarning) as warned:
+        envs.reset(), play(envs, 2)
+    assert len(warned) == 1
+    assert Same(Puppet(fh.Box(0, 1, ()), out_of_bounds="clip")).out_of_bounds == "raise"
+
+
+def test_a_wrapper_of_a_failed_pool_says_that_it_can_only_be_closed():
+    envs = wrappers.ClipAction(VectorEnv([Walker] * 2))
+    envs.reset()
+    envs.set_attr("stride", [1.0, 1000.0])
+    with pytest.raises(fh.FehuError, match="upper bound"):
+        envs.step([[1], [1]])
+    with pytest.raises(fh.StateError, match="can only be closed"):
+        envs.step([[1], [1]])
+
+
+def test_the_wrong_thing_to_wrap_is_named():
+    for wrong, advice in [
+        (Walker(), "fehu_py.wrappers"),
+        (gymnasium.make_vec("CartPole-v1", 2), "from_gymnasium"),
+    ]:
+        for name in ("VectorWrapper", "ClipAction", "NormalizeObservation", "FlattenObservation"):
+            with pytest.raises(fh.ArgumentTypeError, match=advice):
+                getattr(wrappers, name)(wrong)
+    with pytest.raises(fh.UnsupportedSpaceError, match="ClipAction needs"):
+        wrappers.ClipAction(Puppet(fh.Discrete(2)))
