@@ -1,0 +1,20 @@
+"""An environment in another process or on another machine, over WebSocket: see docs/remote.md.
+
+Nothing is unpickled or evaluated on either side.
+"""
+
+from fehu_py._core.extras import needs_extra
+
+with needs_extra("remote"):
+    from fehu_py.remote.client import connect
+    from fehu_py.remote.errors import RemoteConnectionError, RemoteEnvError, RemoteTimeoutError
+    from fehu_py.remote.server import Server, serve
+
+__all__ = [
+    "RemoteConnectionError",
+    "RemoteEnvError",
+    "RemoteTimeoutError",
+    "Server",
+    "connect",
+    "serve",
+]

@@ -1,0 +1,221 @@
+"""`connect`: a served environment as an ordinary `Env`."""
+
+import math
+from ssl import SSLContext
+from typing import Any, NoReturn, final
+
+import msgspec
+from typing_extensions import TypeVar
+
+from fehu_py._core.arguments import real_argument
+from fehu_py._core.errors import (
+    ArgumentError,
+    ElementError,
+    FehuError,
+    StateError,
+    describe,
+    printable,
+)
+from fehu_py._core.rng import inherited_seed
+from fehu_py.env import Env, Info, Step
+from fehu_py.env.driving import phase_of
+from fehu_py.env.guards import in_observation
+from fehu_py.env.lifecycle import require_open, wrong_phase
+from fehu_py.remote import messages
+from fehu_py.remote.encodings import BinaryEncoding
+from fehu_py.remote.errors import MalformedMessageError
+from fehu_py.remote.handshake import Endpoint
+from fehu_py.remote.link import Link
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spec import Spec, diff_spec
+from fehu_py.structure import space_argument
+from fehu_py.wire import EnvSpecs
+from fehu_py.wire.documents.number_forms import write_integer
+from fehu_py.wire.documents.reading import read_document
+
+Obs = TypeVar("Obs", default=Any)
+Act = TypeVar("Act", default=Any)
+
+_STARTED = msgspec.msgpack.Decoder(messages.Started[bytes])
+_STEPPED = msgspec.msgpack.Decoder(messages.Stepped[bytes])
+_RETURNED = msgspec.msgpack.Decoder(messages.Returned[bytes])
+_CLOSED = msgspec.msgpack.Decoder(messages.Closed)
+
+# A socket refuses a timeout that its clock cannot hold. This is over twenty days.
+_LONGEST_TIMEOUT = 2_000_000
+
+
+def connect(
+    url: str,
+    *,
+    observation_space: Space[Obs] | None = None,
+    action_space: Space[Act] | None = None,
+    timeout: float | None = 60,
+    ssl: SSLContext | None = None,
+) -> Env[Obs, Act]:
+    """Return an environment that a server makes for this connection alone. Closing it closes both.
+
+    Args:
+        url: The server's URL. If it holds no token, `FEHU_TOKEN` gives that.
+        observation_space: A space of the server's spec, whose types observations then have. By
+            default it is built from that spec, with built-in types.
+        action_space: The same, for actions.
+        timeout: The seconds to wait for each answer, or None to wait for ever. A timeout ends
+            the connection.
+        ssl: A client's context, for a `wss://` URL whose certificate the system does not trust.
+
+    >>> import gymnasium
+    >>> from fehu_py import Choice
+    >>> from fehu_py.interop.gymnasium import from_gymnasium
+    >>> from fehu_py.remote import serve
+    >>> with serve(lambda: from_gymnasium(gymnasium.make("FrozenLake-v1"))) as server:
+    ...     with connect(server.url) as env:
+    ...         env.action_space, env.reset(seed=0)
+    (Discrete(4), (0, {'prob': 1}))
+    """
+    if observation_space is not None:
+        space_argument("observation_space", observation_space)
+    if action_space is not None:
+        space_argument("action_space", action_space)
+    link = Link(Endpoint(url, ssl, _timeout_argument(timeout)))
+    try:
+        specs = _specs_of(link)
+        return RemoteEnv(
+            link,
+            _agreed_space("observation_space", observation_space, specs.observation_space),
+            _agreed_space("action_space", action_space, specs.action_space),
+        )
+    except BaseException:
+        link.hang_up()
+        raise
+
+
+def _timeout_argument(timeout: object) -> float | None:
+    wanted = "a number of seconds above 0, or None"
+    seconds = math.inf if timeout is None else real_argument("timeout", timeout, wanted)
+    if not seconds > 0:
+        raise ArgumentError(f"timeout must be {wanted}, got {describe(timeout)}")
+    return seconds if seconds <= _LONGEST_TIMEOUT else None
+
+
+def _specs_of(link: Link) -> EnvSpecs:
+    try:
+        specs: EnvSpecs = read_document(link.hello.specs, EnvSpecs)
+    except FehuError as error:
+        raise link.endpoint.lost("connect", MalformedMessageError(error.under("specs"))) from None
+    return specs
+
+
+def _agreed_space(name: str, given: Space[Any] | None, served: Spec) -> Space[Any]:
+    if given is None:
+        return from_spec(served)
+    if differences := diff_spec(given.spec, served):
+        listed = "".join(f"\n  {difference}" for difference in differences)
+        raise ArgumentError(
+            f"the server's {name} is not the one given. Pass an equal one, or leave it out to get "
+            f"the server's. From yours to the server's:{listed}"
+        )
+    return given
+
+
+@final
+class RemoteEnv(Env[Obs, Act]):
+    """Passes each call to the server. Its own guards check what comes back, as any `Env`'s do."""
+
+    _is_built = False
+
+    def __init__(self, link: Link, observation_space: Space[Obs], action_space: Space[Act]) -> None:
+        hello = link.hello
+        self._link = link
+        self._encoding = BinaryEncoding(observation_space, action_space, hello.out_of_bounds)
+        self._was_reset = False
+        # After an answer that could not be read, the server is a step ahead of the caller.
+        self._missed_a_result = False
+        super().__init__(
+            observation_space=observation_space,
+            action_space=action_space,
+            render_mode=hello.render_mode,
+            out_of_bounds=hello.out_of_bounds,
+        )
+        self._is_built = True
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """Read an attribute that the server exposes, or else one that every `Env` has."""
+        if name in self._link.hello.exposed:
+            require_open(self, phase_of(self))
+            return self._returned("get_wrapper_attr", messages.Get(name), name)
+        try:
+            return super().get_wrapper_attr(name)
+        except AttributeError:
+            raise AttributeError(messages.not_exposed(name)) from None
+
+    def set_wrapper_attr(self, name: str, value: object) -> NoReturn:
+        """Refuse, since a client can only read the server's attributes."""
+        raise AttributeError(
+            f"{describe(name)} cannot be set on the server from {self!r}: give it to the "
+            "constructor there (--arg), or pass it in reset's options"
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Otherwise `env.unwrapped.gravity = 1` would land here, and the simulator never know.
+        if self._is_built and not name.startswith("_"):
+            self.set_wrapper_attr(name, value)
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return f"<{printable(self._link.hello.name[:200])} at {self._link.endpoint}>"
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise StateError(
+            f"{self!r} cannot be copied or pickled, since its state is on the server: "
+            "connect again, or give a worker a function that connects"
+        )
+
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
+        if seed is None and not self._was_reset:
+            seed = inherited_seed()  # The scope in force here does not reach the server.
+        encoding = self._encoding
+        request = messages.Reset(
+            None if seed is None else write_integer(seed),
+            None if options is None else encoding.write_data("options", options),
+        )
+        answer = self._link.ask("reset", encoding.write(request), _STARTED)
+        self._was_reset, self._missed_a_result = True, False
+        return self._observation_and_info(answer)
+
+    def _step(self, action: Act) -> Step[Obs]:
+        if self._missed_a_result:
+            raise wrong_phase(self, "failed")
+        encoding = self._encoding
+        request = encoding.write(messages.Step(encoding.actions.encode(action)))
+        answer = self._link.ask("step", request, _STEPPED)
+        observation, info = self._observation_and_info(answer)
+        return Step(observation, answer.reward, answer.terminated, answer.truncated, info)
+
+    def _render(self) -> Any:
+        return self._returned("render", messages.Render(), "frame")
+
+    def _close(self) -> None:
+        self._link.close(self._encoding.write(messages.Close()), _CLOSED)
+
+    def _stream_depth(self) -> int:
+        return self._link.hello.depth
+
+    def _observation_and_info(
+        self, answer: messages.Started[bytes] | messages.Stepped[bytes]
+    ) -> tuple[Obs, Info]:
+        try:
+            try:
+                observation = self._encoding.observations.decode(answer.observation).unwrap()
+            except ElementError as error:
+                raise in_observation(error, self) from None
+            info = {} if answer.info is None else self._encoding.read_dict("info", answer.info)
+        except BaseException:
+            self._missed_a_result = True
+            raise
+        return observation, info
+
+    def _returned(self, doing: str, request: msgspec.Struct, name: str) -> Any:
+        answer = self._link.ask(doing, self._encoding.write(request), _RETURNED)
+        return self._encoding.read_data(name, answer.value)

@@ -1,0 +1,111 @@
+"""The messages of the protocol, as docs/protocol.md defines them.
+
+A payload is an element or a `Value`. It is `bytes` in a binary frame, and JSON data in a text one.
+"""
+
+from typing import Annotated, Any, Final, Generic, Literal, TypeAlias, TypeVar
+
+from msgspec import Meta, Struct
+from websockets.typing import Subprotocol
+
+from fehu_py._core.errors import describe
+from fehu_py.structure import OutOfBounds
+
+SUBPROTOCOL: Final = Subprotocol("fehu.v1")
+MAX_MESSAGE_SIZE: Final = 64 * 2**20
+
+Payload = TypeVar("Payload")
+
+
+class _Request(Struct, forbid_unknown_fields=True):
+    """What a client sends. A misspelt `seed` must not give an unseeded episode."""
+
+
+class Reset(_Request, Generic[Payload], tag="reset"):
+    """Start an episode. The answer is `Started`."""
+
+    seed: int | str | None = None  # Past 64 bits it is hex text, as in an Int value.
+    options: Payload | None = None
+
+
+class Step(_Request, Generic[Payload], tag="step"):
+    """Apply an action. The answer is `Stepped`."""
+
+    action: Payload
+
+
+class Render(_Request, tag="render"):
+    """Draw the state. The answer is `Returned`."""
+
+
+class Get(_Request, tag="get"):
+    """Read an exposed attribute. The answer is `Returned`."""
+
+    name: str
+
+
+class Close(_Request, tag="close"):
+    """Close the environment. The answer is `Closed`."""
+
+
+Request: TypeAlias = Reset[Any] | Step[Any] | Render | Get | Close
+BinaryRequest: TypeAlias = Reset[bytes] | Step[bytes] | Render | Get | Close
+
+
+class Hello(Struct, tag="hello"):
+    """What the server sends first, always as JSON.
+
+    `specs` is the document of both specs. `depth` counts the environment's wrappers, so that the
+    client's own wrappers draw other random numbers than those do.
+    """
+
+    name: str
+    specs: Any
+    render_mode: str | None
+    out_of_bounds: OutOfBounds
+    exposed: list[str]
+    depth: Annotated[int, Meta(ge=0, le=2**16)]
+
+
+class Started(Struct, Generic[Payload], tag="started"):
+    """What `reset` gave. An empty info is None, which spares most steps a document."""
+
+    observation: Payload
+    info: Payload | None
+
+
+class Stepped(Struct, Generic[Payload], tag="stepped"):
+    """What `step` gave."""
+
+    observation: Payload
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: Payload | None
+
+
+class Returned(Struct, Generic[Payload], tag="returned"):
+    """A frame or an attribute."""
+
+    value: Payload
+
+
+class Closed(Struct, tag="closed"):
+    """The environment is closed, and the connection ends next."""
+
+
+FailureKind: TypeAlias = Literal["refused", "state", "observation", "unsendable", "environment"]
+
+
+class Failure(Struct, tag="error"):
+    """The answer in place of any other, always as JSON."""
+
+    kind: FailureKind
+    reason: str
+    path: list[str | int] = []
+    traceback: str = ""
+
+
+def not_exposed(name: str) -> str:
+    """Say why an attribute cannot be read. Either side may find that out."""
+    return f"the server does not expose {describe(name)}: name it in expose= (--expose) there"

@@ -1,0 +1,188 @@
+"""One client's conversation with its environment, on the server."""
+
+import contextlib
+import functools
+import logging
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any, assert_never
+
+from fehu_py._core.arguments import int_argument
+from fehu_py._core.errors import (
+    ArgumentError,
+    FehuError,
+    ObservationError,
+    StateError,
+    describe_exception,
+    printable,
+    under,
+)
+from fehu_py.env import Env
+from fehu_py.env.driving import silence_bounds_warnings
+from fehu_py.env.environment import env_argument
+from fehu_py.env.layers import depth_of, layers_of
+from fehu_py.env.lifecycle import wrong_phase
+from fehu_py.remote import messages
+from fehu_py.remote.connection import Connection, Message
+from fehu_py.remote.encodings import BinaryEncoding, Encoding, JsonEncoding, write_json
+from fehu_py.remote.messages import Failure, FailureKind
+from fehu_py.wire import EnvSpecs
+from fehu_py.wire.documents.number_forms import read_integer
+from fehu_py.wire.documents.writing import write_document
+
+_LONGEST_TRACEBACK = 2**16
+
+_log = logging.getLogger("fehu_py.remote")
+
+
+class Environments:
+    """Makes the clients' environments, and sees that no two clients get the same one."""
+
+    def __init__(self, factory: Callable[[], Env[Any, Any]], exposed: list[str]) -> None:
+        self.exposed = exposed
+        self._factory = factory
+        self._lock = threading.Lock()
+        self._in_use: set[int] = set()  # The `id` of the innermost layer of each.
+
+    @contextlib.contextmanager
+    def new(self) -> Iterator[Env[Any, Any]]:
+        """Make an environment, and close it at the end of the block."""
+        env = env_argument("what the factory returns", self._factory())
+        innermost = id(layers_of(env)[-1])
+        with self._lock:
+            if innermost in self._in_use:
+                raise ArgumentError(
+                    f"the factory returned the {env!r} that another client is using: "
+                    "make a new environment in each call"
+                )
+            self._in_use.add(innermost)
+        try:
+            silence_bounds_warnings(env)  # The client warns.
+            yield env
+        finally:
+            try:
+                env.close()
+            except BaseException:  # The client has gone, so only the log can tell.
+                _log.exception("%r failed in close", env)
+            with self._lock:
+                self._in_use.remove(innermost)
+
+
+def run_session(
+    connection: Connection, environments: Environments, stopping: threading.Event
+) -> None:
+    """Make an environment, and answer requests until the client or the server is done."""
+    with contextlib.ExitStack() as stack:
+        try:
+            session = _Session(stack.enter_context(environments.new()), environments.exposed)
+            hello = write_json(session.hello())
+        except BaseException as error:
+            connection.send(write_json(_failure_in("making the environment", error)))
+            return
+        connection.send(hello)
+        while not session.is_closed and not stopping.is_set():
+            connection.send(session.answer(connection.receive()))
+
+
+class _Session:
+    """Turns each request into its answer. Only a malformed one raises."""
+
+    def __init__(self, env: Env[Any, Any], exposed: list[str]) -> None:
+        self.is_closed = False
+        self._env, self._exposed = env, exposed
+        self._binary = BinaryEncoding(env.observation_space, env.action_space, env.out_of_bounds)
+        self._json = JsonEncoding(env.observation_space, env.action_space, env.out_of_bounds)
+        # A client that never saw the result of a step or a reset must not step on from there.
+        self._client_missed_a_result = False
+
+    def hello(self) -> messages.Hello:
+        env = self._env
+        specs = EnvSpecs(env.observation_space.spec, env.action_space.spec)
+        return messages.Hello(
+            name=printable(repr(env)),
+            specs=write_document(specs, binary=False),
+            render_mode=env.render_mode,
+            out_of_bounds=env.out_of_bounds,
+            exposed=self._exposed,
+            depth=depth_of(env),
+        )
+
+    def answer(self, frame: Message) -> Message:
+        """Read the request, run it, and write its result. Each of the three fails in its way."""
+        encoding: Encoding[Any] = self._json if isinstance(frame, str) else self._binary
+        request = encoding.read_request(frame)
+        kind_of_our_errors: FailureKind | None = "refused"
+        try:
+            call = self._call_for(request, encoding)
+            kind_of_our_errors = None
+            result = call()
+            kind_of_our_errors = "unsendable"
+            return self._written(request, result, encoding)
+        except BaseException as error:  # Even `sys.exit` in an environment ends only this call.
+            if kind_of_our_errors and isinstance(error, FehuError):
+                failure = Failure(kind_of_our_errors, printable(error.reason), list(error.path))
+            else:
+                failure = _failure_in(str(request.__struct_config__.tag), error)
+            return write_json(failure)
+
+    def _call_for(self, request: messages.Request, encoding: Encoding[Any]) -> Callable[[], Any]:
+        """Check what the client sent, and return the call that it asks for."""
+        match request:
+            case messages.Step():
+                return functools.partial(self._step, encoding.read_action(request.action).unwrap())
+            case messages.Reset(seed, options):
+                if seed is not None:
+                    with under("seed"):
+                        seed = int_argument("it", read_integer(seed), 0)
+                if options is not None:
+                    options = encoding.read_dict("options", options)
+                return functools.partial(self._env.reset, seed=seed, options=options)
+            case messages.Render():
+                return self._env.render
+            case messages.Get(name):
+                if name not in self._exposed:
+                    raise ArgumentError(messages.not_exposed(name))
+                return functools.partial(self._env.get_wrapper_attr, name)
+            case messages.Close():
+                self.is_closed = True
+                return self._env.close
+            case _:
+                assert_never(request)
+
+    def _step(self, action: object) -> object:
+        if self._client_missed_a_result:
+            raise wrong_phase(self._env, "failed")
+        return self._env.step(action)
+
+    def _written(self, request: messages.Request, result: Any, encoding: Encoding[Any]) -> Message:
+        match request:
+            case messages.Step() | messages.Reset():
+                self._client_missed_a_result = True
+                observation = encoding.write_observation(result[0])
+                info = encoding.write_data("info", result[-1]) if result[-1] else None
+                frame = encoding.write(
+                    messages.Stepped(observation, result[1], result[2], result[3], info)
+                    if isinstance(request, messages.Step)
+                    else messages.Started(observation, info)
+                )
+                self._client_missed_a_result = False
+                return frame
+            case messages.Render():
+                return encoding.write(messages.Returned(encoding.write_data("frame", result)))
+            case messages.Get(name):
+                return encoding.write(messages.Returned(encoding.write_data(name, result)))
+            case messages.Close():
+                return encoding.write(messages.Closed())
+            case _:
+                assert_never(request)
+
+
+def _failure_in(doing: str, error: BaseException) -> Failure:
+    """Describe an exception from the environment's side, with its traceback."""
+    lines = "".join(traceback.format_exception(error))[-_LONGEST_TRACEBACK:].splitlines()
+    text = "\n".join(map(printable, lines))
+    if isinstance(error, StateError | ObservationError):
+        kind: FailureKind = "state" if isinstance(error, StateError) else "observation"
+        return Failure(kind, printable(error.reason), list(error.path), text)
+    return Failure("environment", f"failed in {doing}: {describe_exception(error)}", [], text)
