@@ -4,13 +4,14 @@ import argparse
 import contextlib
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from fehu_py import __version__
 from fehu_py._core.errors import FehuError, describe_exception, printable
-from fehu_py.cli import commands
+from fehu_py.cli import commands, serving
 from fehu_py.cli.outcome import Outcome
 
 __all__ = ["main"]
@@ -18,11 +19,14 @@ __all__ = ["main"]
 _BAD_CALL = 2
 _INTERRUPTED = 130
 
+_TOKEN_IN_URL = re.compile(r"(?<=token=)[^\s&]+")
+
 _EPILOG = """\
 A source is one of:
   spec.json        a spec file, or - for standard input
   module:name      a space, an environment, or a function or class that makes one
   gym:CartPole-v1  an environment that Gymnasium registers
+  ws://host:port/  a served environment, by the URL that `fehu serve` prints
 
 Exit status: 0 if all is well, 1 for a difference or a finding, 2 for a bad call or file.
 """
@@ -39,9 +43,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     except (Exception, SystemExit) as error:  # Left alone, these would exit with 1, or even 0.
         cause = str(error) if isinstance(error, FehuError) else describe_exception(error)
-        print(f"fehu: {printable(cause)}", file=sys.stderr)
+        print(_complaint(cause), file=sys.stderr)
         return _BAD_CALL
-    return _print(outcome)
+    return _print(outcome) if outcome.text else 0
+
+
+def _complaint(cause: str) -> str:
+    """Return an error's one line. It may quote a URL from the call, but never its token."""
+    return f"fehu: {printable(_TOKEN_IN_URL.sub('...', cause))}"
 
 
 def _print(outcome: Outcome) -> int:
@@ -60,13 +69,13 @@ def _print(outcome: Outcome) -> int:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(_BAD_CALL, f"fehu: {printable(message)} (see {self.prog} --help)\n")
+        self.exit(_BAD_CALL, f"{_complaint(message)} (see {self.prog} --help)\n")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="fehu",
-        description="Show and compare spaces, and check environments.",
+        description="Show and compare spaces, and check, serve and replay environments.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -88,12 +97,25 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON, for scripts"
         )
+        if len(sources) == 1:
+            command.add_argument(
+                "--arg",
+                action="append",
+                default=[],
+                metavar="NAME=VALUE",
+                help="an argument for the source's constructor, as in size=8; may be repeated",
+            )
         command.set_defaults(run=run)
         return command
 
     add(commands.show, "print a space, or both of an environment, as a tree", "source")
     add(commands.diff, "list the differences between two sources", "old", "new")
-    check = add(commands.check, "drive an environment, and list its faults", "source")
+    _add_check_options(add(commands.check, "drive an environment, and list its faults", "source"))
+    _add_serve_options(add(serving.serve, "give each client an environment of its own", "source"))
+    return parser
+
+
+def _add_check_options(check: argparse.ArgumentParser) -> None:
     for option, meaning in [
         ("--seed", "the seed of the first episode"),
         ("--episodes", "how many random episodes follow those of the edge actions"),
@@ -104,4 +126,26 @@ def _parser() -> argparse.ArgumentParser:
             option, type=int, default=default, metavar="N", help=f"{meaning} (default: {default})"
         )
     check.add_argument("--traceback", action="store_true", help="print where each crash happened")
-    return parser
+
+
+def _add_serve_options(serve: argparse.ArgumentParser) -> None:
+    add = serve.add_argument
+    add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    add("--port", type=int, default=0, metavar="N", help="the port (default: any free one)")
+    add("--certificate", metavar="FILE", help="a PEM certificate, to encrypt the connections")
+    add("--key", metavar="FILE", help="its private key, if that is in another file")
+    add("--insecure", action="store_true", help="listen beyond loopback with no encryption")
+    add(
+        "--max-clients",
+        type=int,
+        default=64,
+        metavar="N",
+        help="the most environments at one time (default: %(default)s)",
+    )
+    add(
+        "--expose",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="an attribute that clients may read; may be repeated",
+    )

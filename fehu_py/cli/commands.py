@@ -8,9 +8,10 @@ from typing import Any, Final, TypeAlias
 import attrs
 
 from fehu_py._core.errors import ArgumentError, printable
+from fehu_py.cli.keywords import parse_keywords
 from fehu_py.cli.outcome import Outcome
 from fehu_py.cli.progress import progress_bar
-from fehu_py.cli.sources import load_specs, open_env, space_of
+from fehu_py.cli.sources import load_specs, open_env, our_space
 from fehu_py.cli.tree import format_specs
 from fehu_py.spaces.base import Space
 from fehu_py.spec import diff_spec
@@ -27,13 +28,13 @@ Command: TypeAlias = Callable[[Namespace], Outcome]
 
 def show(arguments: Namespace) -> Outcome:
     """Describe a source's specs."""
-    specs = load_specs(arguments.source)
+    specs = load_specs(arguments.source, parse_keywords(arguments.arg))
     return Outcome(to_json(specs) if arguments.json else format_specs(specs))
 
 
 def diff(arguments: Namespace) -> Outcome:
     """Compare two spaces, or two environments."""
-    old, new = load_specs(arguments.old), load_specs(arguments.new)
+    old, new = load_specs(arguments.old, {}), load_specs(arguments.new, {})
     if isinstance(old, EnvSpecs) and isinstance(new, EnvSpecs):
         differences = [
             attrs.evolve(difference, path=(name, *difference.path))
@@ -57,7 +58,8 @@ def diff(arguments: Namespace) -> Outcome:
 
 def check(arguments: Namespace) -> Outcome:
     """Run `check_env`."""
-    with open_env(arguments.source) as env, progress_bar() as on_progress:
+    keywords = parse_keywords(arguments.arg)
+    with open_env(arguments.source, keywords) as env, progress_bar() as on_progress:
         report = check_env(
             env,
             seed=arguments.seed,
@@ -65,7 +67,7 @@ def check(arguments: Namespace) -> Outcome:
             max_steps=arguments.max_steps,
             on_progress=on_progress,
         )
-        actions = space_of(env.action_space)
+        actions = our_space(env.action_space)
     if arguments.json:
         findings = [_plain_finding(finding, actions) for finding in report.findings]
         played = {"episodes": report.episodes, "steps": report.steps}

@@ -1,69 +1,96 @@
-"""What a source on the command line names: a file, `module:name` or `gym:ID`."""
+"""What a source on the command line names: a file, a folder, a URL, `module:name` or `gym:ID`."""
 
 import contextlib
+import functools
 import importlib
+import inspect
 import os
 import pkgutil
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from fehu_py._core.errors import ArgumentError, FehuError, describe, describe_exception, under
-from fehu_py._core.extras import is_gymnasiums, needs_extra
-from fehu_py.env.base import Env
+from fehu_py._core.extras import import_extra, is_gymnasiums
+from fehu_py.env import Env
 from fehu_py.spaces.base import Space
 from fehu_py.spec import Spec
 from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents.api import read_as
 from fehu_py.wire.documents.json_text import parse_json
 
+# The constructor's arguments, from --arg.
+Keywords: TypeAlias = Mapping[str, object]
+
 _GYM = "gym:"
 _GYM_ID = re.compile(r"-v\d+$")
 _MODULE_AND_NAME = re.compile(r"[\w.]+:[\w.]+")
+_URL = re.compile(r"\w+://")
 
 
-def load_specs(source: str) -> Spec | EnvSpecs:
+def load_specs(source: str, keywords: Keywords) -> Spec | EnvSpecs:
     """Return the spec of a source, or both specs if it is an environment."""
     with _blaming(source):
-        if _is_file(source):
+        if _is_path(source):
+            _require_none(keywords, "a file or a folder")
             return _read_file(source)
-        x = _load(source)
+        x = _load(source, keywords)
         if not _is_env(x):
-            return x if isinstance(x, Spec | EnvSpecs) else space_of(x).spec
+            return x if isinstance(x, Spec | EnvSpecs) else our_space(x).spec
         with contextlib.closing(x):
             return EnvSpecs(*[_spec_at(x, name) for name in EnvSpecs._fields])
 
 
-def open_env(source: str) -> contextlib.closing[Any]:
+def open_env(source: str, keywords: Keywords) -> contextlib.closing[Any]:
     """Return the environment of a source, ours or Gymnasium's, for a `with` block to close."""
     with _blaming(source):
-        if _is_file(source) or not _is_env(env := _load(source)):
-            raise ArgumentError("check needs an environment, as module:name or gym:ID")
+        if _is_path(source) or not _is_env(env := _load(source, keywords)):
+            raise ArgumentError("this needs an environment, as module:name, gym:ID or a URL")
         return contextlib.closing(env)
 
 
-def space_of(x: Any) -> Space[Any]:
-    """Return our space, or convert Gymnasium's."""
-    if isinstance(x, Space):
-        return x
-    if not is_gymnasiums(x, "Space"):
-        raise ArgumentError(f"expected a space or an environment, got {describe(x)}")
-    from fehu_py.interop.gymnasium import from_gymnasium
+def env_factory(source: str, keywords: Keywords) -> Callable[[], Env[Any, Any]]:
+    """Return a function that makes a new environment of ours. None is made yet."""
+    with _blaming(source):
+        if _is_path(source) or not _is_maker(make := _resolve(source)):
+            raise ArgumentError(
+                "each client needs a new environment, so name a class or a function that makes "
+                "one, as module:name, or gym:ID"
+            )
+        _require_fit(make, keywords)
+    return lambda: our_env(make(**keywords))
 
-    space: Space[Any] = from_gymnasium(x)
+
+def our_space(x: Any) -> Space[Any]:
+    """Return our space, or convert Gymnasium's."""
+    if not isinstance(x, Space) and not is_gymnasiums(x, "Space"):
+        raise ArgumentError(f"expected a space or an environment, got {describe(x)}")
+    space: Space[Any] = x if isinstance(x, Space) else _from_gymnasium(x)
     return space
+
+
+def our_env(x: Any) -> Env[Any, Any]:
+    """Return our environment, or convert Gymnasium's."""
+    if not _is_env(x):
+        raise ArgumentError(f"expected an environment, got {describe(x)}")
+    env: Env[Any, Any] = x if isinstance(x, Env) else _from_gymnasium(x)
+    return env
+
+
+def _from_gymnasium(x: object) -> Any:
+    return import_extra("fehu_py.interop.gymnasium", "gymnasium").from_gymnasium(x)
 
 
 def _spec_at(env: object, name: str) -> Spec:
     with under(name):
-        return space_of(getattr(env, name)).spec
+        return our_space(getattr(env, name)).spec
 
 
-def _is_file(source: str) -> bool:
-    names_code = source.startswith(_GYM) or _MODULE_AND_NAME.fullmatch(source)
-    return not names_code or os.path.exists(source)
+def _is_path(source: str) -> bool:
+    is_other = source.startswith(_GYM) or _MODULE_AND_NAME.fullmatch(source) or _URL.match(source)
+    return not is_other or os.path.exists(source)
 
 
 def _read_file(source: str) -> Spec | EnvSpecs:
@@ -83,27 +110,68 @@ def _read_file(source: str) -> Spec | EnvSpecs:
     return specs
 
 
-def _load(source: str) -> Any:
+def _load(source: str, keywords: Keywords) -> Any:
+    if _URL.match(source):
+        _require_none(keywords, "a URL: give it to fehu serve")
+    x = _resolve(source)
+    if not _is_maker(x):
+        _require_none(keywords, "what is made already: name its class")
+        return x
+    _require_fit(x, keywords)
+    return x(**keywords)
+
+
+def _resolve(source: str) -> Any:
+    """Return the object that a source names, or a function that makes it."""
+    if _URL.match(source):
+        from fehu_py.remote import connect
+
+        return lambda: connect(source)
     # As with `python -m`, modules in the current directory can be imported.
     sys.path.insert(0, os.getcwd())
     if source.startswith(_GYM):
-        return _make_registered(source.removeprefix(_GYM))
-    x = pkgutil.resolve_name(source)
-    # An action adapter is a space that can also be called.
-    return x() if callable(x) and not isinstance(x, Space) and not _is_env(x) else x
+        return _registered_maker(source.removeprefix(_GYM))
+    return pkgutil.resolve_name(source)
 
 
-def _make_registered(name: str) -> object:
-    with needs_extra("gymnasium"):
-        import gymnasium
+def _registered_maker(name: str) -> Callable[..., object]:
+    gymnasium = import_extra("gymnasium", "gymnasium")
     if name.startswith("ALE/"):
-        with needs_extra("atari"):
-            importlib.import_module("ale_py")  # Importing it registers the games.
-    return gymnasium.make(name, disable_env_checker=True)
+        import_extra("ale_py", "atari")  # Importing it registers the games.
+    package, _, registered = name.rpartition(":")
+    if package:
+        importlib.import_module(package)
+    # A server makes nothing until a client comes, and must not wait so long to refuse a typo.
+    # An id with no version is left to `make`, which looks for the latest one.
+    if _GYM_ID.search(registered):
+        gymnasium.spec(registered)
+    return functools.partial(gymnasium.make, registered, disable_env_checker=True)
+
+
+def _is_maker(x: object) -> bool:
+    # An action adapter is a space that can also be called.
+    return callable(x) and not isinstance(x, Space) and not _is_env(x)
 
 
 def _is_env(x: object) -> bool:
     return isinstance(x, Env) or is_gymnasiums(x, "Env")
+
+
+def _require_fit(make: Callable[..., object], keywords: Keywords) -> None:
+    try:
+        signature = inspect.signature(make)
+    except ValueError:  # A compiled class may have none.
+        return
+    try:
+        signature.bind(**keywords)
+    except TypeError as error:
+        names = ", ".join(signature.parameters) or "none"
+        raise ArgumentError(f"{error}; its arguments, for --arg NAME=VALUE, are: {names}") from None
+
+
+def _require_none(keywords: Keywords, what: str) -> None:
+    if keywords:
+        raise ArgumentError(f"--arg does not apply to {what}")
 
 
 @contextlib.contextmanager
@@ -112,5 +180,7 @@ def _blaming(source: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
+        if _URL.match(source) and isinstance(error, FehuError):  # It names its address.
+            raise
         cause = error if isinstance(error, FehuError) else describe_exception(error)
         raise ArgumentError(f"{source}: {cause}") from error

@@ -21,6 +21,14 @@ SPACE = fh.Dict(
     ]
 )
 GRAPH = fh.Dict(map=fh.Graph(fh.MultiDiscrete([2, 3]), fh.Sequence(fh.Text(), stack=True)))
+PYTHONS = fh.Dict(
+    [
+        ("battery", fh.Float(0, 1)),
+        ("count", fh.Int(0, 9, dtype="uint8")),
+        ("docked", fh.Bool()),
+        ("order", fh.Optional(fh.Union(move=fh.Choice(Move), say=fh.Text(9, charset=None)))),
+    ]
+)
 ADAPTER = fh.DiscreteToMultiDiscrete(fh.MultiDiscrete([2, 2]))
 
 
@@ -49,6 +57,14 @@ class Crashing(Counter):
 
 def sound():
     return Counter(size=6)
+
+
+MADE = Counter()
+
+
+def echo(**keywords):
+    print(keywords)
+    return sound()
 
 
 def broken_factory():

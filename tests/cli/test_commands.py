@@ -64,6 +64,49 @@ def test_show_draws_the_tree_and_escapes_control_characters():
     assert fingerprint == f"fingerprint: {fh.fingerprint(saved)}"
 
 
+def test_show_and_diff_know_pythons_own_kinds_and_go_by_label():
+    assert fehu("show project:PYTHONS").stdout.splitlines()[:-2] == [
+        "            kind      dtype    flat  values",
+        "space       Dict               0:14",
+        "  battery   Float     float64  0:1   0.0 to 1.0",
+        "  count     Int       uint8    1:2   0 to 9",
+        "  docked    Bool      bool     2:3   False to True",
+        "  order     Optional           3:14  None, or its base",
+        "    base    OneOf",
+        "      move  Discrete  int64          0 to 1: 'STAY', 'GO'",
+        "      say   Text                     0 to 9 characters of any Unicode",
+    ]
+    saved = fehu("show project:PYTHONS --json").stdout
+    Path("old.json").write_text(saved.replace('"max_length": 9', '"max_length": null'))
+    assert "0 or more characters" in fehu("show old.json").stdout
+    drift = fehu("diff old.json project:PYTHONS", 1).stdout
+    assert drift == "order.base.say: max_length changed from None to 9 (narrower)\n"
+
+
+def test_arguments_reach_the_constructor():
+    fehu("check project:Counter --arg size=6 --episodes 1")
+    assert "0 to 63" in fehu("show gym:FrozenLake-v1 --arg map_name=8x8").stdout
+    values = "a=8 b=-1e-3 c=False d=none e=a=b f=1#2 g= h=[1,2] i=\\'8\\' j=inf k=exit(1)"
+    printed = fehu("show project:echo " + " ".join(f"--arg {x}" for x in values.split())).stderr
+    expected = [8, -0.001, False, None, "a=b", "1#2", "", [1, 2], "8", float("inf"), "exit(1)"]
+    assert printed.splitlines()[1] == str(dict(zip("abcdefghijk", expected, strict=True)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "app", "version": "1.0.0"}',
+        '{"lr": 0.1}',
+        '{"kind": "Pod", "apiVersion": "v1"}',
+        "[1]",
+    ],
+)
+def test_another_programs_json_is_no_spec_file(text):
+    message = fehu("show -", 2, input=text).stderr
+    assert "no spec file" in message
+    assert "add" not in message
+
+
 def test_show_says_why_there_is_no_flat_vector():
     shown = fehu("show project:GRAPH").stdout
     assert "flat size: none (map: " in shown
@@ -179,7 +222,18 @@ def test_a_reader_that_stops_early_is_no_error():
         ("check project:exiting_factory", "SystemExit"),
         ("show gym:Cartpole-v1", "Did you mean: `CartPole`?"),
         ("diff project:SPACE project:sound", "project:sound has an environment's two spaces"),
-        ("check project:SPACE", "check needs an environment"),
+        ("check project:SPACE", "this needs an environment"),
+        ("check project:Counter --arg size", "--arg takes NAME=VALUE"),
+        ("check project:Counter --arg sise=8", "for --arg NAME=VALUE, are: size"),
+        ("check project:Counter --arg size=8 --arg size=9", "--arg size is given twice"),
+        ("check project:Counter --arg size=[true]", "'[true]' is no Python literal"),
+        ("check project:MADE --arg size=8", "--arg does not apply to what is made already"),
+        ("show typo.json --arg size=8", "--arg does not apply to a file"),
+        ("serve project:MADE", "name a class or a function"),
+        ("serve project:Counter --arg sise=8", "unexpected keyword argument 'sise'"),
+        ("serve gym:Cartpole-v1", "Did you mean: `CartPole`?"),
+        ("serve project:sound --host 0.0.0.0", "--insecure"),
+        ("serve project:sound --certificate typo.json", "each take a PEM file"),
         ("check project:sound --seed -1", "seed must be at least 0"),
     ],
 )
