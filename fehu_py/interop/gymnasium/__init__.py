@@ -13,7 +13,7 @@ from fehu_py.interop.gymnasium.from_env import FromGymnasium
 from fehu_py.interop.gymnasium.open_text import OpenText
 from fehu_py.interop.gymnasium.spaces import build_space, read_space
 from fehu_py.interop.gymnasium.stand_ins import StandIn
-from fehu_py.interop.gymnasium.streams import SeedLink
+from fehu_py.interop.gymnasium.streams import follow_seed
 from fehu_py.interop.gymnasium.to_env import ToGymnasium
 from fehu_py.interop.gymnasium.to_vector import GymnasiumVectorEnv
 from fehu_py.spaces.base import Space
@@ -115,7 +115,7 @@ def from_gymnasium(
         if setting is not None:
             raise ArgumentTypeError(f"{name} is only for an environment")
     space = from_spec(read_space(x))
-    SeedLink(x, space)
+    follow_seed(x, space)
     return space
 
 
@@ -153,7 +153,7 @@ def to_gymnasium(x: object) -> object:
     """
     if isinstance(x, Space):
         space = build_space(x.spec)
-        SeedLink(x, space)
+        follow_seed(x, space)
         return space
     if isinstance(x, Env):
         return ToGymnasium(x)

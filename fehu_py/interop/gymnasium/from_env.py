@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
+from numpy.random import Generator
+
 from fehu_py._core.errors import ArgumentTypeError, ElementError, describe, printable
 from fehu_py._core.extras import foreign_env_advice, needs_extra
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.guards import in_action, in_observation
-from fehu_py.interop.gymnasium.attributes import refuse_stray_assignment
+from fehu_py.interop.gymnasium.bridge import Bridge
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
-from fehu_py.interop.gymnasium.streams import SeedLink, is_entropy
+from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
 from fehu_py.structure import OutOfBounds
 
 with needs_extra("gymnasium"):
@@ -21,10 +23,8 @@ with needs_extra("gymnasium"):
 Obs = TypeVar("Obs")
 Act = TypeVar("Act")
 
-_CONVERSIONS = ("_import_observation", "_export_action")
 
-
-class FromGymnasium(Env[Obs, Act]):
+class FromGymnasium(Bridge, Env[Obs, Act]):
     """A Gymnasium environment, `gymnasium_env`, behind our guards. `from_gymnasium` makes one.
 
     Args:
@@ -34,8 +34,9 @@ class FromGymnasium(Env[Obs, Act]):
         out_of_bounds: As for `from_gymnasium`.
     """
 
-    _has_started = False
-    _seed_link: SeedLink | None = None
+    _has_started = _follows_seed = False
+    _planned = ("_import_observation", "_export_action")
+    _followed_stream: Generator | None = None
 
     def __init__(
         self,
@@ -50,15 +51,15 @@ class FromGymnasium(Env[Obs, Act]):
                 f"env must be a Gymnasium environment, got {describe(env)}{foreign_env_advice(env)}"
             )
         self.gymnasium_env = env
-        observations, actions, self._seed_link = our_spaces(
-            env, "", observation_space, action_space
-        )
+        observations, actions = our_spaces(env, "", observation_space, action_space)
         super().__init__(
             observation_space=observations,
             action_space=actions,
             render_mode=env.render_mode,
             out_of_bounds=default_out_of_bounds(out_of_bounds, observation_space),
         )
+        self._follows_seed = actions is not action_space
+        self._follow_seed()
         self._plan_conversions()
 
     @property
@@ -100,16 +101,8 @@ class FromGymnasium(Env[Obs, Act]):
             raise AttributeError(f"no layer of {self!r} has the attribute {describe(name)}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "_export_action" in vars(self):  # It has been built.
-            refuse_stray_assignment(self, name, self.gymnasium_env.has_wrapper_attr)
+        self._refuse_stray_assignment(name, lambda name: self.gymnasium_env.has_wrapper_attr(name))
         super().__setattr__(name, value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: item for name, item in vars(self).items() if name not in _CONVERSIONS}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._plan_conversions()
 
     def __repr__(self) -> str:
         return f"{super().__repr__()}({self._inner_name()})"
@@ -119,6 +112,11 @@ class FromGymnasium(Env[Obs, Act]):
         observations = converter(self.observation_space, theirs.observation_space)
         self._import_observation = observations.from_gymnasium
         self._export_action = converter(self.action_space, theirs.action_space).to_gymnasium
+
+    def _follow_seed(self) -> None:
+        if self._follows_seed:
+            theirs = self.gymnasium_env.action_space
+            self._followed_stream = follow_seed(theirs, self.action_space, self._followed_stream)
 
     def _inner_name(self) -> str:
         inner = self.gymnasium_env.unwrapped
@@ -130,8 +128,7 @@ class FromGymnasium(Env[Obs, Act]):
         result = self.gymnasium_env.reset(seed=seed, options=options)
         observation, info = self._values("reset", 2, result)
         self._has_started = True
-        if self._seed_link is not None:
-            self._seed_link.follow()
+        self._follow_seed()
         return self._observation(observation), info
 
     def _step(self, action: Act) -> Step[Obs]:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar, assert_never
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, located, under
 from fehu_py._core.extras import needs_extra
 from fehu_py.interop.gymnasium.spaces import is_custom, paired_parts, parts_of, read_space
-from fehu_py.interop.gymnasium.streams import SeedLink, seeded_stream
+from fehu_py.interop.gymnasium.streams import seeded_stream
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
@@ -41,8 +41,8 @@ StandIn: TypeAlias = Space[T] | dict[str, Any]
 
 def our_spaces(
     env: object, prefix: str, observations: StandIn[Any] | None, actions: StandIn[Any] | None
-) -> tuple[Space[Any], Space[Any], SeedLink | None]:
-    """Return our two spaces for `env`, and the link that seeds our action space after its own.
+) -> tuple[Space[Any], Space[Any]]:
+    """Return our two spaces for `env`.
 
     `prefix` goes before the names of its spaces: "single_" for a vector environment.
     """
@@ -51,11 +51,10 @@ def our_spaces(
     theirs: Any = getattr(env, f"{prefix}action_space", None)
     with under("action_space"):
         ours = _our_space(theirs, actions)
-    if ours is actions:  # It is the caller's, who may use it elsewhere: only a copy is seeded.
-        if seeded_stream(ours) is not None or seeded_stream(theirs) is None:
-            return observed, ours, None
+    # The caller may use a stand-in elsewhere, so only a copy of it follows their seed.
+    if ours is actions and seeded_stream(ours) is None and seeded_stream(theirs) is not None:
         ours = fresh(ours)
-    return observed, ours, SeedLink(theirs, ours)
+    return observed, ours
 
 
 def default_out_of_bounds(chosen: OutOfBounds | None, stand_in: object) -> OutOfBounds:

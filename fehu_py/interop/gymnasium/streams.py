@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from typing import Any, SupportsIndex, TypeVar
+from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from numpy.random import Generator
 
@@ -17,6 +17,7 @@ from fehu_py.structure import stream_of
 with needs_extra("gymnasium"):
     from gymnasium import spaces
 
+EitherSpace: TypeAlias = Space[Any] | spaces.Space[Any]
 S = TypeVar("S", bound=spaces.Space[Any])
 
 
@@ -25,7 +26,7 @@ def is_entropy(seed: object) -> bool:
     return isinstance(seed, int) and seed >= 2**64
 
 
-def seeded_stream(space: Space[Any] | spaces.Space[Any]) -> Generator | None:
+def seeded_stream(space: EitherSpace) -> Generator | None:
     """Return the stream that somebody gave to a space of either library, or to a part of it."""
     if isinstance(space, Space):
         return stream_of(space)
@@ -37,22 +38,18 @@ def seeded_stream(space: Space[Any] | spaces.Space[Any]) -> Generator | None:
     return next(filter(None, map(seeded_stream, parts_of(space).values())), None)
 
 
-class SeedLink:
-    """Seeds the space `target` whenever its twin `source` has been seeded, so that it repeats."""
+def follow_seed(
+    source: EitherSpace, target: EitherSpace, followed: Generator | None = None
+) -> Generator | None:
+    """Seed `target` if its twin `source` is seeded, so that its samples repeat too.
 
-    def __init__(
-        self, source: Space[Any] | spaces.Space[Any], target: Space[Any] | spaces.Space[Any]
-    ) -> None:
-        self._source, self._target = source, target
-        self._followed: Generator | None = None
-        self.follow()
-
-    def follow(self) -> None:
-        """Look at `source` again. Many environments seed their action space in `reset`."""
-        stream = seeded_stream(self._source)
-        if stream is not None and stream is not self._followed:
-            self._followed = stream
-            self._target.seed(int(copy.deepcopy(stream).integers(2**63)))
+    Many environments seed their action space in `reset`, so the bridges call this again after it.
+    They give the result of the last call as `followed`, and a stream is followed only once.
+    """
+    stream = seeded_stream(source)
+    if stream is not None and stream is not followed:
+        target.seed(int(copy.deepcopy(stream).integers(2**63)))
+    return stream
 
 
 def seeded_apart(space: S) -> S:

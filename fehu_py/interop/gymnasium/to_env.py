@@ -15,10 +15,10 @@ from fehu_py.env import Env, Info, Wrapper
 from fehu_py.env.environment import env_argument
 from fehu_py.env.guards import in_action
 from fehu_py.env.layers import layers_of
-from fehu_py.interop.gymnasium.attributes import refuse_stray_assignment
+from fehu_py.interop.gymnasium.bridge import Bridge
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.spaces import build_spaces
-from fehu_py.interop.gymnasium.streams import SeedLink, seeded_apart
+from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
 
 with needs_extra("gymnasium"):
     import gymnasium
@@ -26,10 +26,8 @@ with needs_extra("gymnasium"):
 
 UNKNOWN_SEED = -1  # As Gymnasium marks it.
 
-_CONVERSIONS = ("_export_observation", "_import_action")
 
-
-class ToGymnasium(gymnasium.Env[Any, Any]):
+class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
     """One of our environments, `fehu_env`, as a Gymnasium one. `to_gymnasium` makes one.
 
     Its elements are those of its Gymnasium spaces: a dict for a record, an index for a Choice.
@@ -38,7 +36,8 @@ class ToGymnasium(gymnasium.Env[Any, Any]):
         env: Our environment.
     """
 
-    _seed_link: SeedLink | None = None
+    _planned = ("_export_observation", "_import_action")
+    _followed_stream: Generator | None = None
 
     def __init__(self, env: Env[Any, Any]) -> None:
         self.fehu_env = env_argument("env", env)
@@ -47,8 +46,8 @@ class ToGymnasium(gymnasium.Env[Any, Any]):
         )
         self.metadata = gymnasium_metadata(_found(env, "metadata") or {}, env.render_mode)
         self.spec = _spec_of(env)
-        self._seed_link = SeedLink(env.action_space, seeded_apart(self.action_space))
         self._plan_conversions()
+        self._follow_seed()
 
     @property
     def render_mode(self) -> str | None:
@@ -97,8 +96,7 @@ class ToGymnasium(gymnasium.Env[Any, Any]):
         observation, info = self.fehu_env.reset(seed=seed, options=options)
         if seed is not None:
             self._np_random_seed = int(seed)
-        if self._seed_link is not None:
-            self._seed_link.follow()
+        self._follow_seed()
         return self._export_observation(observation), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
@@ -160,26 +158,22 @@ class ToGymnasium(gymnasium.Env[Any, Any]):
         return True
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "_import_action" in vars(self):  # It has been built.
-            refuse_stray_assignment(self, name, self.has_wrapper_attr)
+        self._refuse_stray_assignment(name, self.has_wrapper_attr)
         super().__setattr__(name, value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: item for name, item in vars(self).items() if name not in _CONVERSIONS}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        seeded_apart(self.action_space)
-        self._plan_conversions()
 
     def __str__(self) -> str:
         return f"<{type(self).__name__}({self.fehu_env!r})>"
 
     def _plan_conversions(self) -> None:
         ours = self.fehu_env
+        seeded_apart(self.action_space)
         observations = converter(ours.observation_space, self.observation_space)
         self._export_observation = observations.to_gymnasium
         self._import_action = converter(ours.action_space, self.action_space).from_gymnasium
+
+    def _follow_seed(self) -> None:
+        ours = self.fehu_env.action_space
+        self._followed_stream = follow_seed(ours, self.action_space, self._followed_stream)
 
     def _our_layers(self) -> list[Env[Any, Any]]:
         return [layer for layer in layers_of(self.fehu_env) if isinstance(layer, Env)]

@@ -12,10 +12,11 @@ from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import Array
 from fehu_py.env import Info
+from fehu_py.interop.gymnasium.bridge import Bridge
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_key, object_column
 from fehu_py.interop.gymnasium.spaces import build_spaces
-from fehu_py.interop.gymnasium.streams import SeedLink, seeded_apart
+from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
 from fehu_py.interop.gymnasium.to_env import UNKNOWN_SEED, gymnasium_metadata
 from fehu_py.vector import BaseVectorEnv
 from fehu_py.vector.arguments import Autoreset, seed_argument, seeds_of
@@ -31,10 +32,8 @@ MODES: dict[Autoreset, AutoresetMode] = {
     "disabled": AutoresetMode.DISABLED,
 }
 
-_CONVERTERS = ("_observations", "_actions")
 
-
-class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
+class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
     """Our vector environment `fehu_env` as a Gymnasium one. `to_gymnasium` makes one.
 
     Infos come as one dict of arrays, with a mask `_key` beside each `key`. Most of Gymnasium's
@@ -43,6 +42,8 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
     Args:
         env: Our vector environment.
     """
+
+    _planned = ("_observations", "_actions")
 
     def __init__(self, env: BaseVectorEnv[Any, Any]) -> None:
         if not isinstance(env, BaseVectorEnv):
@@ -57,13 +58,13 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
         )
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
         self.action_space = batch_space(self.single_action_space, env.num_envs)
-        SeedLink(env.single_action_space, seeded_apart(self.single_action_space))
-        SeedLink(env.action_space, seeded_apart(self.action_space))
         self.autoreset_mode = MODES[env.autoreset]
         self.metadata = gymnasium_metadata(env.metadata, env.render_mode)
         self.metadata["autoreset_mode"] = self.autoreset_mode
         self._seeds = [UNKNOWN_SEED] * env.num_envs
         self._plan_conversions()
+        follow_seed(env.single_action_space, self.single_action_space)
+        follow_seed(env.action_space, self.action_space)
 
     @property
     def np_random_seed(self) -> Any:
@@ -158,17 +159,10 @@ class GymnasiumVectorEnv(VectorEnv[Any, Any, Any]):
     def __del__(self) -> None:
         """Leave `fehu_env` open. Gymnasium 1.2 would close it, though the caller may hold it."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: item for name, item in vars(self).items() if name not in _CONVERTERS}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        seeded_apart(self.single_action_space)
-        seeded_apart(self.action_space)
-        self._plan_conversions()
-
     def _plan_conversions(self) -> None:
         ours = self.fehu_env
+        seeded_apart(self.single_action_space)
+        seeded_apart(self.action_space)
         self._observations = converter(ours.single_observation_space, self.single_observation_space)
         self._actions = converter(ours.single_action_space, self.single_action_space)
 
