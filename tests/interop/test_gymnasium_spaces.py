@@ -101,7 +101,9 @@ def test_a_space_only_ever_widens(spec, data):
         reject()
     back = from_gymnasium(theirs)
     x = data.draw(elements(space))
-    assert same_element(back.check(converter(space, theirs).to_gymnasium(x)).unwrap(), x)
+    convert = converter(space, theirs)
+    widened = back.check(convert.to_gymnasium(x)).unwrap()
+    assert same_element(space.check(convert.from_gymnasium(widened)).unwrap(), x)
     assert from_gymnasium(to_gymnasium(back)) == back
 
 

@@ -9,7 +9,9 @@ from typing_extensions import TypeVar
 from fehu_py._core.errors import ArgumentTypeError, describe
 from fehu_py._core.extras import foreign_env_advice, needs_extra
 from fehu_py.env import Env
+from fehu_py.interop.gymnasium.envpool import FromEnvPool, is_envpool
 from fehu_py.interop.gymnasium.from_env import FromGymnasium
+from fehu_py.interop.gymnasium.from_vector import FromGymnasiumVector
 from fehu_py.interop.gymnasium.open_text import OpenText
 from fehu_py.interop.gymnasium.spaces import build_space, read_space
 from fehu_py.interop.gymnasium.stand_ins import StandIn
@@ -33,6 +35,7 @@ with needs_extra("gymnasium"):
 
 __all__ = [
     "FromGymnasium",
+    "FromGymnasiumVector",
     "GymnasiumVectorEnv",
     "OpenText",
     "ToGymnasium",
@@ -41,7 +44,7 @@ __all__ = [
 ]
 
 # A pickle then names this module, and the files beneath it are free to move.
-for _kind in (FromGymnasium, GymnasiumVectorEnv, OpenText, ToGymnasium):
+for _kind in (FromGymnasium, FromGymnasiumVector, GymnasiumVectorEnv, OpenText, ToGymnasium):
     _kind.__module__ = __name__
 
 Obs = TypeVar("Obs", default=Any)
@@ -64,6 +67,14 @@ def from_gymnasium(x: spaces.Dict[Any]) -> Dict: ...
 def from_gymnasium(x: spaces.Space[Any]) -> Space[Any]: ...
 @overload
 def from_gymnasium(
+    x: gymnasium.vector.VectorEnv[Any, Any, Any],
+    *,
+    observation_space: StandIn[Obs] | None = None,
+    action_space: StandIn[Act] | None = None,
+    out_of_bounds: OutOfBounds | None = None,
+) -> FromGymnasiumVector[Obs, Act]: ...
+@overload
+def from_gymnasium(
     x: gymnasium.Env[Any, Any],
     *,
     observation_space: StandIn[Obs] | None = None,
@@ -77,13 +88,16 @@ def from_gymnasium(
     action_space: StandIn[Any] | None = None,
     out_of_bounds: OutOfBounds | None = None,
 ) -> object:
-    """Convert a Gymnasium space or environment. Key order, charset order, start and dtype survive.
+    """Convert a Gymnasium space, environment or vector environment, such as EnvPool's.
+
+    Key order, charset order, start and dtype survive.
 
     Args:
         x: What to convert.
         observation_space: A stand-in for the environment's own, which supplies static types,
             other bounds, or the members of a custom space. Without one, a custom space raises
             `UnsupportedSpaceError`. A plain dict gives stand-ins for some keys of a Dict.
+            For a vector environment it describes one row.
         action_space: The same, for actions.
         out_of_bounds: What happens to an observation past a bound: "raise", "warn" or "clip". Many
             stock environments leave their own bounds, so the default is "warn". With an
@@ -102,6 +116,8 @@ def from_gymnasium(
         "action_space": action_space,
         "out_of_bounds": out_of_bounds,
     }
+    if isinstance(x, gymnasium.vector.VectorEnv):
+        return (FromEnvPool if is_envpool(x.unwrapped) else FromGymnasiumVector)(x, **settings)
     if isinstance(x, gymnasium.Env):
         return FromGymnasium(x, **settings)
     if not isinstance(x, spaces.Space):

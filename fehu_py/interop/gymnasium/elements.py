@@ -146,7 +146,8 @@ def _batch_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
 
 def _custom_batch(ours: Space[Any], theirs: spaces.Space[Any], batch: Any) -> Any:
     rows = list(unstack(ours, batch))
-    return concatenate(theirs, rows, create_empty_array(theirs, len(rows)))
+    out: Any = create_empty_array(theirs, len(rows))
+    return concatenate(theirs, rows, out)
 
 
 def _numpy_integer(view: Numbers, theirs: spaces.Discrete[Any]) -> Conversion:

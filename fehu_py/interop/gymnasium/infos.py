@@ -3,13 +3,43 @@
 Beside each column `key` Gymnasium keeps a mask `_key`, which says which rows have that key.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fehu_py._core.errors import ElementError, describe
 from fehu_py._core.numbers import Array
 from fehu_py.env import Info
+from fehu_py.vector.batch.infos import LazyInfos
+from fehu_py.vector.snapshots import snapshot
+
+
+def by_row(columns: object, n: int) -> Sequence[Info]:
+    """Copy Gymnasium's infos, and give a dict for each row, which is made when it is first read."""
+    if isinstance(columns, Mapping):
+        return LazyInfos(n, partial(_row_of, snapshot(columns), n))
+    if isinstance(columns, list) and len(columns) == n:  # `DictInfoToList` has been at them.
+        return [snapshot(info) for info in columns]
+    raise ElementError(f"expected a dict of arrays, got {describe(columns)}", ("info",))
+
+
+def _row_of(columns: Mapping[str, Any], n: int, row: int) -> Info:
+    info: Info = {}
+    masks = {f"_{key}" for key in columns}
+    for key, column in columns.items():
+        mask = columns.get(f"_{key}")
+        if key in masks or (mask is not None and not mask[row]):
+            continue
+        if isinstance(column, Mapping):
+            info[key] = _row_of(column, n, row)
+        elif isinstance(column, np.ndarray) and column.shape == (n,):
+            info[key] = column.item(row)
+        else:
+            sizes = (len(column),) if isinstance(column, list) else getattr(column, "shape", ())
+            info[key] = column[row] if tuple(sizes[:1]) == (n,) else column
+    return info
 
 
 def by_key(infos: Mapping[int, Info], n: int) -> Info:

@@ -114,7 +114,7 @@ def paired_parts(
             ours = dict(zip(view.steps, view.parts, strict=True))
         case Sum():
             # An Optional's first branch has no counterpart to convert or compare.
-            ours = dict(enumerate(view.branches)) | ({0: None} if view.is_optional else {})
+            ours = {1: view.branches[1]} if view.is_optional else dict(enumerate(view.branches))
         case Repeat():
             ours = {"base": view.item}
         case Network():

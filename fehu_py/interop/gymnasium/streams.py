@@ -59,7 +59,8 @@ def seeded_apart(space: S) -> S:
     trainers do while they explore, would then repeat that environment's own draws.
     """
     if not isinstance(space, _SeededApart):
-        space.__class__ = _subclass_seeded_apart(type(space))
+        kind: type = type(space)
+        space.__class__ = _subclass_seeded_apart(kind)
     return space
 
 

@@ -20,6 +20,7 @@ from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
 from fehu_py.interop.gymnasium.to_env import UNKNOWN_SEED, gymnasium_metadata
 from fehu_py.vector import BaseVectorEnv
 from fehu_py.vector.arguments import Autoreset, seed_argument, seeds_of
+from fehu_py.vector.wrappers import ConvertArrays
 
 with needs_extra("gymnasium"):
     import gymnasium
@@ -51,7 +52,7 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
                 f"env must be a fehu_py vector environment, got {describe(env)}"
             )
         _require_safe_mode(env)
-        self.fehu_env = env
+        self.fehu_env, self._on_host = env, on_host(env)
         self.num_envs, self.render_mode = env.num_envs, env.render_mode
         self.single_observation_space, self.single_action_space = build_spaces(
             env.single_observation_space, env.single_action_space
@@ -88,7 +89,7 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
             options = dict(options)
             mask = options.pop("reset_mask")
             options = options or None
-        observations, infos = self.fehu_env.reset(seed=seed, mask=mask, options=options)
+        observations, infos = self._on_host.reset(seed=seed, mask=mask, options=options)
         for row, own in enumerate(seeds_of(seed_argument(seed, self.num_envs), self.num_envs)):
             if own is not None and (mask is None or mask[row]):
                 self._seeds[row] = own
@@ -104,7 +105,7 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
             actions: A member of `action_space`.
         """
         actions = self._actions.batch_from_gymnasium(actions)
-        observations, rewards, terminated, truncated, infos = self.fehu_env.step(actions)
+        observations, rewards, terminated, truncated, infos = self._on_host.step(actions)
         rows, finals = dict(enumerate(infos)), {}
         if self.fehu_env.autoreset == "same_step":
             for row in np.flatnonzero(terminated | truncated).tolist():
@@ -165,6 +166,11 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         seeded_apart(self.action_space)
         self._observations = converter(ours.single_observation_space, self.single_observation_space)
         self._actions = converter(ours.single_action_space, self.single_action_space)
+
+
+def on_host(env: BaseVectorEnv[Any, Any]) -> BaseVectorEnv[Any, Any]:
+    """Return `env` with batches of NumPy arrays, which are what other libraries' wrappers take."""
+    return env if env.xp is np else ConvertArrays(env, np)
 
 
 def _require_safe_mode(env: BaseVectorEnv[Any, Any]) -> None:

@@ -1,0 +1,331 @@
+"""A Gymnasium vector environment as one of ours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fehu_py._core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    ElementError,
+    StateError,
+    describe,
+    printable,
+)
+from fehu_py._core.extras import needs_extra
+from fehu_py._core.numbers import Array
+from fehu_py._core.rng import inherited_seed
+from fehu_py.env import Info
+from fehu_py.env.guards import BoundsWarner, guarded_observation, in_action, in_observation, in_step
+from fehu_py.env.layers import refuse_lossy_copy
+from fehu_py.interop.gymnasium.bridge import Bridge
+from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.interop.gymnasium.infos import by_row
+from fehu_py.interop.gymnasium.row_attributes import row_attributes
+from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
+from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
+from fehu_py.interop.gymnasium.to_vector import MODES, GymnasiumVectorEnv
+from fehu_py.spaces.base import Space
+from fehu_py.structure import OutOfBounds, crossing_of, leaves_of, stack
+from fehu_py.vector import BaseVectorEnv, VectorStep
+from fehu_py.vector.arguments import Autoreset, Options, Seed, options_of
+from fehu_py.vector.base import refuse_ended
+from fehu_py.vector.batch.guard import BatchGuard, outcome_guard
+from fehu_py.vector.batch.infos import LazyInfos
+from fehu_py.vector.batch.library import NUMPY
+from fehu_py.vector.snapshots import snapshot
+
+with needs_extra("gymnasium"):
+    from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+
+Obs = TypeVar("Obs")
+Act = TypeVar("Act")
+
+_WITH_SEPARATE_ROWS = (SyncVectorEnv, AsyncVectorEnv, GymnasiumVectorEnv)
+
+
+class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
+    """A Gymnasium vector environment, `gymnasium_env`, behind our guards.
+
+    `from_gymnasium` makes one. It keeps the autoreset mode that `gymnasium_env` has.
+
+    Args:
+        env: The Gymnasium vector environment.
+        observation_space: A stand-in for its `single_observation_space`, as for `from_gymnasium`.
+        action_space: A stand-in for its `single_action_space`.
+        out_of_bounds: As for `from_gymnasium`.
+    """
+
+    _planned = (
+        "_observation_guard",
+        "_action_guard",
+        "_outcome_guard",
+        "_observations",
+        "_actions",
+    )
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        *,
+        observation_space: StandIn[Obs] | None = None,
+        action_space: StandIn[Act] | None = None,
+        out_of_bounds: OutOfBounds | None = None,
+    ) -> None:
+        if not isinstance(env, VectorEnv):
+            raise ArgumentTypeError(
+                f"env must be a Gymnasium vector environment, got {describe(env)}"
+            )
+        self.gymnasium_env = env
+        observations, actions = our_spaces(env, "single_", observation_space, action_space)
+        if actions is not action_space:
+            follow_seed(env.single_action_space, actions)
+        super().__init__(
+            env.num_envs,
+            observation_space=observations,
+            action_space=actions,
+            autoreset=_autoreset_of(env),
+            render_mode=env.render_mode,
+            out_of_bounds=default_out_of_bounds(out_of_bounds, observation_space),
+            metadata={key: item for key, item in env.metadata.items() if key != "autoreset_mode"},
+        )
+        follow_seed(env.action_space, self.action_space)
+        self.has_row_seeds = isinstance(env.unwrapped, _WITH_SEPARATE_ROWS)
+        self._ended = np.zeros(self.num_envs, bool)
+        self._kept_options: dict[int, Info] = {}
+        self._warner = BoundsWarner()
+        # The newest batch as Gymnasium gave it, and the actions between `send` and `receive`.
+        self._newest: Any = None
+        self._sent: Any = None
+        self._plan_conversions()
+
+    def __repr__(self) -> str:
+        inner = printable(type(self.gymnasium_env.unwrapped).__name__)
+        return f"{type(self).__name__}({inner}, num_envs={self.num_envs})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        inner = self.gymnasium_env.unwrapped
+        if isinstance(inner, AsyncVectorEnv):
+            raise StateError(
+                f"{self!r} cannot be copied or pickled, since Gymnasium's workers hold its state: "
+                "use fehu_py.vector.VectorEnv with workers="
+            )
+        if self._newest is not None:
+            refuse_lossy_copy(self, [inner, *vars(inner).values()])
+        return super().__getstate__()
+
+    def _plan_conversions(self) -> None:
+        theirs, n = self.gymnasium_env, self.num_envs
+        observations, actions = self.single_observation_space, self.single_action_space
+        self._observation_guard = BatchGuard(observations, n, NUMPY, self.out_of_bounds)
+        self._action_guard = BatchGuard(actions, n, NUMPY)
+        self._outcome_guard = outcome_guard(n, NUMPY)
+        self._observations = converter(observations, theirs.single_observation_space)
+        self._actions = converter(actions, theirs.single_action_space)
+
+    def _reset_rows(
+        self, seed: Seed, mask: Array | None, options: Options, keep_options: bool
+    ) -> tuple[Any, Sequence[Info]]:
+        if isinstance(seed, list) and not self.has_row_seeds:
+            raise ArgumentError(f"{self!r} has one seed for all its rows: give one integer")
+        rows = range(self.num_envs) if mask is None else np.flatnonzero(mask).tolist()
+        each = options_of(options, self.num_envs)
+        groups = _by_options((row, each[row]) for row in rows)
+        if not self._takes_masks():
+            keeps = keep_options and any(own for own, _ in groups)
+            if keeps or any(len(group) < self.num_envs for _, group in groups):
+                raise ArgumentError(
+                    f"{self!r} can reset only all its rows at once, so it takes no mask, list of "
+                    "options or keep_options. An unwrapped SyncVectorEnv or AsyncVectorEnv does, "
+                    "and so does fehu_py.vector.VectorEnv"
+                )
+        if seed is None and self._newest is None and self._is_unseeded():
+            seed = inherited_seed()
+        infos = self._reset_groups(groups, seed)
+        for row in rows if self._kept_options or keep_options else ():
+            self._kept_options.pop(row, None)
+            if keep_options and (own := each[row]):
+                self._kept_options[row] = snapshot(own)
+        return self._checked_observations(), _overlaid(self.num_envs, infos, lambda _: {})
+
+    def _send(self, actions: Any) -> None:
+        if self.autoreset == "disabled" and self._ended.any():
+            refuse_ended(self, np.flatnonzero(self._ended).tolist())
+        try:
+            self._sent = self._actions.batch_to_gymnasium(self._action_guard.admit(actions))
+        except ElementError as error:
+            raise in_action(error, self) from None
+        self._start_step()
+
+    def _receive(self) -> VectorStep:
+        try:
+            result = self._finish_step()
+        finally:
+            self._sent = None
+        self._newest, reward, terminated, truncated, columns = self._values("step", 5, result)
+        try:
+            outcome = {"reward": reward, "terminated": terminated, "truncated": truncated}
+            rewards, terminated, truncated = self._outcome_guard.admit(outcome).values()
+            if isinstance(columns, dict) and "final_obs" in columns:
+                # ALE's own vector environment gives a whole batch, and no mask for it.
+                columns = {"_final_obs": terminated | truncated, **columns}
+            infos = by_row(columns, self.num_envs)
+        except ElementError as error:
+            raise in_step(error, self) from None
+        was_reset, self._ended = self._ended, terminated | truncated
+        finals = {}
+        if self.autoreset == "same_step":
+            was_reset, self._ended = self._ended, was_reset
+            finals = {row: self._final(row, infos[row]) for row in was_reset.nonzero()[0].tolist()}
+        if self._kept_options:
+            # Gymnasium's automatic resets take no options, so those rows are reset once more.
+            again = [pair for pair in self._kept_options.items() if was_reset[pair[0]]]
+            overlay = self._reset_groups(_by_options(again), None)
+            infos = _overlaid(self.num_envs, overlay, infos.__getitem__)
+        observations, before = self._checked_observations(), None
+        if finals:
+            space = self.single_observation_space
+            for row, final in finals.items():
+                infos[row].update(final)
+            ends = stack(space, [final["final_observation"] for final in finals.values()])
+            before = with_rows(space, observations, list(finals), ends)
+        return VectorStep(observations, rewards, terminated, truncated, infos, before)
+
+    def _get_attr(self, name: str) -> list[Any]:
+        return row_attributes(self.gymnasium_env).get_attr(name)
+
+    def _set_attr(self, name: str, values: list[Any]) -> None:
+        row_attributes(self.gymnasium_env).set_attr(name, values)
+
+    def _call(
+        self, indices: list[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> list[Any]:
+        return row_attributes(self.gymnasium_env).call_at(indices, name, *args, **kwargs)
+
+    def _render(self) -> list[Any]:
+        frames = None if self.render_mode is None else self.gymnasium_env.render()
+        return super()._render() if frames is None else list(frames)
+
+    def _close(self) -> None:
+        try:
+            if self._sent is not None and isinstance(self.gymnasium_env, AsyncVectorEnv):
+                self._finish_step()  # Gymnasium warns of a step that is under way.
+        finally:
+            self.gymnasium_env.close()
+
+    # EnvPool has its own way to do each of the next five.
+
+    def _takes_masks(self) -> bool:
+        """Say whether "reset_mask" works. Native ones and wrappers may ignore it."""
+        return isinstance(self.gymnasium_env, _WITH_SEPARATE_ROWS) or self.autoreset == "disabled"
+
+    def _is_unseeded(self) -> bool:
+        seeds = self.gymnasium_env.unwrapped.np_random_seed
+        return all(map(is_entropy, seeds if isinstance(seeds, tuple) else [seeds]))
+
+    def _reset_group(self, rows: list[int], seed: Any, options: Info | None) -> Sequence[Info]:
+        """Reset these rows, and keep the whole batch. Return an info for each row of the batch."""
+        options = snapshot(options)
+        # Gymnasium cannot make a batch before every row has been reset.
+        if len(rows) < self.num_envs and self._newest is not None:
+            options = {**(options or {}), "reset_mask": np.isin(np.arange(self.num_envs), rows)}
+        result = self.gymnasium_env.reset(seed=seed, options=options)
+        self._newest, columns = self._values("reset", 2, result)
+        return by_row(columns, self.num_envs)
+
+    def _start_step(self) -> None:
+        if isinstance(self.gymnasium_env, AsyncVectorEnv):
+            self.gymnasium_env.step_async(self._sent)
+
+    def _finish_step(self) -> object:
+        if isinstance(self.gymnasium_env, AsyncVectorEnv):
+            return self.gymnasium_env.step_wait()
+        return self.gymnasium_env.step(self._sent)
+
+    def _reset_groups(self, groups: list[_Group], seed: Seed) -> dict[int, Sequence[Info]]:
+        """Make one reset for each group. Map each of their rows to the infos that hold its own."""
+        infos: dict[int, Sequence[Info]] = {}
+        for options, rows in groups:
+            infos |= dict.fromkeys(rows, self._reset_group(rows, seed, options))
+            self._ended[rows] = False
+        return infos
+
+    def _checked_observations(self) -> Any:
+        if self._observation_guard.out_of_bounds != self.out_of_bounds:
+            self._plan_conversions()
+        try:
+            batch = self._observations.batch_from_gymnasium(self._newest)
+            return self._observation_guard.admit(batch, self._warn)
+        except ElementError as error:
+            raise in_observation(error, self) from None
+
+    def _warn(self, batch: Any) -> None:
+        self._warner.warn(self.observation_space, batch, self)
+
+    def _final(self, row: int, info: Info) -> Info:
+        """Take the end of a row's episode out of its info, and return it under our two keys."""
+        if "final_obs" not in info:
+            reason = 'its info has no "final_obs", though the mode is same-step'
+            raise in_step(ElementError(reason, (row,)), self)
+        try:
+            x = self._observations.from_gymnasium(info.pop("final_obs"))
+        except ElementError as error:
+            raise in_observation(error.under(row), self) from None
+        try:
+            space = self.single_observation_space
+            x = guarded_observation(space, x, self.out_of_bounds, self._warner, self)
+        except ElementError as error:
+            raise error.under(row) from None
+        return {"final_observation": x, "final_info": info.get("final_info", dict(info))}
+
+    def _values(self, call: str, count: int, result: object) -> tuple[Any, ...]:
+        if not isinstance(result, tuple) or len(result) != count:
+            raise ElementError(
+                f"{call} of {self!r} must return {count} values, got {describe(result)}"
+            )
+        return result
+
+
+# Some options, and the rows that are to be reset with them.
+_Group = tuple[Info | None, list[int]]
+
+
+def _by_options(rows: Iterable[tuple[int, Info | None]]) -> list[_Group]:
+    groups: dict[int, _Group] = {}
+    for row, options in rows:
+        groups.setdefault(id(options), (options, []))[1].append(row)
+    return list(groups.values())
+
+
+def _overlaid(n: int, infos: Mapping[int, Sequence[Info]], otherwise: Any) -> Sequence[Info]:
+    return LazyInfos(n, lambda row: infos[row][row] if row in infos else otherwise(row))
+
+
+def with_rows(space: Space[Any], batch: Any, rows: list[int], new: Any) -> Any:
+    """Return a copy of a batch of `space` in which `rows` hold the rows of the batch `new`."""
+
+    def replaced(column: Any, items: Any) -> Any:
+        if isinstance(column, np.ndarray):
+            column = column.copy()
+            column[rows] = items
+            return column
+        by_position = dict(zip(rows, items, strict=True))
+        return tuple([by_position.get(row, item) for row, item in enumerate(column)])
+
+    leaves = leaves_of(crossing_of(space).builtin)
+    return leaves.join(list(map(replaced, leaves.split(batch), leaves.split(new))))
+
+
+def _autoreset_of(env: VectorEnv[Any, Any, Any]) -> Autoreset:
+    # Before Gymnasium 1.4, all vectors of one class of environment share one `metadata`.
+    mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+    for name, known in MODES.items():
+        if mode in (known, known.value):
+            return name
+    raise ArgumentError(
+        f"{printable(type(env).__name__)} does not say when it resets an episode that has ended: "
+        'set its metadata["autoreset_mode"] to a gymnasium.vector.AutoresetMode'
+    )
