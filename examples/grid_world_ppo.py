@@ -1,24 +1,23 @@
-"""Stable-Baselines3's PPO learns the typed grid world through `to_gymnasium`.
+"""Stable-Baselines3's PPO learns the typed grid world through `to_vec_env`.
 
 PPO sees dicts of numbers and gives indices. On the way back, a batch of one observation is what
 `predict` takes, and `element_at` turns its answer into a Move.
 
-Run: pip install stable-baselines3 && python examples/grid_world_ppo.py
+Run: pip install ".[stable-baselines3]" && python examples/grid_world_ppo.py
 """
 
 from collections.abc import Callable
 
 from grid_world import MOVES, POSITIONS, Move, Position, make_env, show
 from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
 
 import fehu_py as fh
-from fehu_py.interop.gymnasium import to_gymnasium
+from fehu_py.interop.stable_baselines3 import to_vec_env
 
 
 def train(timesteps: int = 30_000, seed: int = 0) -> Callable[[Position], Move]:
     """Train PPO, and return it as a typed policy."""
-    envs = make_vec_env(lambda: to_gymnasium(make_env()), n_envs=16, seed=seed)
+    envs = to_vec_env(fh.vector.VectorEnv([make_env] * 16))
     model = PPO(
         "MultiInputPolicy",
         envs,

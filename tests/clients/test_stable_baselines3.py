@@ -1,13 +1,30 @@
-"""Stable-Baselines3 takes our environments through `to_gymnasium`, and learns on them."""
+"""Stable-Baselines3 takes our environments, single and vector, and learns on them."""
 
 import importlib
 from pathlib import Path
 
+import envpool
+import gymnasium
+import numpy as np
 import pytest
 import torch
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.evaluation import evaluate_policy as evaluate_masked_policy
+from stable_baselines3 import PPO, TD3
 from stable_baselines3.common.env_checker import check_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from fehu_py.interop.gymnasium import to_gymnasium
+import fehu_py as fh
+from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
+from fehu_py.interop.stable_baselines3 import to_vec_env
+from fehu_py.vector import VectorEnv
+from fehu_py.vector import wrappers as vector_wrappers
+from fehu_py.wrappers import RecordEpisodeStatistics, TimeLimit
+from tests.vector.envs import Sampler, Walker
+
+torch.set_num_threads(1)  # The networks are tiny, and threads only compete.
 
 
 @pytest.fixture
@@ -17,12 +34,16 @@ def example(monkeypatch):
     return importlib.import_module
 
 
+def cartpoles(n, **settings):
+    # A worker that was sent a function of this module would import torch with it.
+    return VectorEnv([lambda: from_gymnasium(gymnasium.make("CartPole-v1"))] * n, **settings)
+
+
 def test_the_grid_world_passes_its_checker(example):
     check_env(to_gymnasium(example("grid_world").make_env()))
 
 
 def test_ppo_learns_the_grid_world(example):
-    torch.set_num_threads(1)  # The network is tiny, and threads only compete.
     world, train = example("grid_world"), example("grid_world_ppo").train
 
     def solved(policy):
@@ -30,3 +51,126 @@ def test_ppo_learns_the_grid_world(example):
 
     assert not any(solved(train(timesteps=0)))
     assert all(solved(train()))
+
+
+class Throttle(fh.Env):
+    def __init__(self):
+        super().__init__(observation_space=fh.Box(0, 1), action_space=fh.Box(-0.3, 0.9))
+        self.actions = []
+
+    def _reset(self, seed, options):
+        return self.observation_space.sample(), {}
+
+    def _step(self, action):
+        self.actions.append(action[0])
+        return fh.Step(self.observation_space.sample(), reward=action[0])
+
+
+def test_td3_reaches_both_bounds_of_a_lopsided_box():
+    env, noise = Throttle(), NormalActionNoise(np.zeros(1), np.ones(1))
+    settings = {"action_noise": noise, "policy_kwargs": {"net_arch": [16]}, "seed": 0}
+    TD3("MlpPolicy", to_gymnasium(TimeLimit(env, 20)), batch_size=16, **settings).learn(400)
+    assert (min(env.actions), max(env.actions)) == (np.float32(-0.3), np.float32(0.9))
+
+
+def test_ppo_learns_cartpole_on_workers_under_vec_normalize():
+    envs = VecNormalize(
+        to_vec_env(vector_wrappers.RecordEpisodeStatistics(cartpoles(8, workers=2)))
+    )
+    model = PPO("MlpPolicy", envs, n_steps=64, batch_size=256, learning_rate=2e-3, seed=0)
+
+    def mean_length():
+        _, lengths = evaluate_policy(model, envs, 8, False, return_episode_rewards=True, warn=False)
+        return np.mean(lengths)
+
+    assert mean_length() < 50
+    model.learn(16_000)
+    assert all(episode["r"] == episode["l"] for episode in model.ep_info_buffer)
+    assert len(model.ep_info_buffer) > 50
+    assert mean_length() > 150
+    envs.close()
+
+
+def test_maskable_ppo_learns_tic_tac_toe_on_workers(example):
+    # The game refuses an illegal move, so a mask that was lost would end the run.
+    envs = to_vec_env(VectorEnv([example("tic_tac_toe").TicTacToe] * 16, workers=2))
+    model = MaskablePPO(
+        "MultiInputPolicy", envs, n_steps=32, batch_size=256, learning_rate=3e-3, seed=0
+    )
+
+    def score():
+        return evaluate_masked_policy(model, envs, 400, deterministic=False, warn=False)[0]
+
+    before = score()
+    model.learn(16_000)
+    assert score() > max(before + 0.25, 0.6)
+    envs.close()
+
+
+def trajectory(envs):
+    envs.seed(3)
+    envs.action_space.seed(0)
+    results = [envs.reset(), list(envs.reset_infos)]
+    for _ in range(12):
+        results.append(envs.step(np.array([envs.action_space.sample() for _ in range(3)])))
+        results.append(list(envs.reset_infos))
+    envs.close()
+    return results
+
+
+SPACES = fh.Dict(speed=fh.Float(0, 1), on=fh.Bool(), gear=fh.Choice(["low", "high"]))
+
+
+class Gauges(fh.Env):
+    def __init__(self):
+        super().__init__(observation_space=SPACES, action_space=fh.Float(0, 1))
+
+    def _reset(self, seed, options):
+        return SPACES.sample(), {"options": options}
+
+    def _step(self, action):
+        return fh.Step(SPACES.sample(), action, action > 0.8, info={"action": action})
+
+
+@pytest.mark.parametrize("autoreset", [None, "next_step", "disabled"])
+@pytest.mark.parametrize("make", [Walker, lambda: TimeLimit(Gauges(), 3)])
+def test_it_steps_as_a_dummy_vec_env_does(make, autoreset):
+    ours = to_vec_env(VectorEnv([make] * 3, autoreset=autoreset))
+    theirs = DummyVecEnv([lambda: to_gymnasium(make())] * 3)
+    assert (ours.observation_space, ours.action_space) == (
+        theirs.observation_space,
+        theirs.action_space,
+    )
+    for envs in (ours, theirs):
+        envs.set_options([{"start": 1.0}, {}, {"start": -1.0}])
+    np.testing.assert_equal(trajectory(ours), trajectory(theirs))
+
+
+def test_attributes_and_methods_are_reached_by_row():
+    envs = to_vec_env(VectorEnv([lambda: RecordEpisodeStatistics(Walker())] * 3))
+    envs.set_attr("stride", 2.0)
+    envs.set_attr("stride", 3.0, indices=1)
+    assert envs.get_attr("stride") == [2, 3, 2]
+    assert envs.env_method("scaled", 2, indices=[1, 0]) == [6, 4]
+    assert (envs.has_attr("scaled"), envs.has_attr("absent")) == (True, False)
+
+
+@pytest.mark.filterwarnings("ignore:.*precision lowered")  # EnvPool's own spaces.
+def test_a_batch_on_a_device_and_an_envpool_train_too(example):
+    carts = example("cart_pole").CartPoles(8, xp=torch)
+    pool = from_gymnasium(envpool.make_gymnasium("CartPole-v1", num_envs=8, num_threads=1))
+    for ours in (carts, pool):
+        envs = to_vec_env(vector_wrappers.RecordEpisodeStatistics(ours))
+        model = PPO("MlpPolicy", envs, n_steps=64, n_epochs=1, seed=0).learn(512)
+        assert len(model.ep_info_buffer) > 8
+        assert all(episode["r"] == episode["l"] for episode in model.ep_info_buffer)
+        envs.close()
+
+
+def test_numbers_that_it_would_misread_are_refused_and_the_advice_works():
+    with pytest.raises(fh.UnsupportedSpaceError, match=r"^action_space: .*use a Choice"):
+        to_vec_env(VectorEnv([lambda: Sampler(fh.Int(1, 6))]))
+    envs = to_vec_env(VectorEnv([lambda: Sampler(fh.Choice(range(1, 7)))]))
+    assert envs.action_space == gymnasium.spaces.Discrete(6)
+    with pytest.raises(fh.ArgumentTypeError, match=r"fehu_py\.vector\.VectorEnv"):
+        to_vec_env(Walker())

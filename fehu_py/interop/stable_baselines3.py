@@ -1,0 +1,215 @@
+"""Our vector environments for Stable-Baselines3. It needs the `stable-baselines3` extra."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fehu_py._core.errors import (
+    ArgumentTypeError,
+    ElementError,
+    FehuError,
+    StateError,
+    UnsupportedSpaceError,
+    describe,
+    under,
+)
+from fehu_py._core.extras import foreign_env_advice, needs_extra
+from fehu_py._core.numbers import Array
+from fehu_py.env import Env, Info
+from fehu_py.env.guards import in_action
+from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.interop.gymnasium.spaces import build_spaces, parts_of
+from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
+from fehu_py.interop.gymnasium.to_vector import on_host
+from fehu_py.structure import unstack
+from fehu_py.vector import BaseVectorEnv
+
+with needs_extra("stable-baselines3"):
+    from gymnasium import spaces
+    from stable_baselines3.common.vec_env import VecEnv
+
+__all__ = ["ToVecEnv", "to_vec_env"]
+
+Indices = int | Iterable[int] | None
+
+
+def to_vec_env(envs: BaseVectorEnv[Any, Any]) -> ToVecEnv:
+    """Return one of our vector environments as Stable-Baselines3's `VecEnv`.
+
+    Its spaces and elements are those that `to_gymnasium` gives.
+
+    Args:
+        envs: Any vector environment. Unless its `autoreset` is "same_step", as by default, it must
+            take `reset(mask=...)`, since Stable-Baselines3 wants each episode restarted at once.
+    """
+    return ToVecEnv(envs)
+
+
+class ToVecEnv(VecEnv):
+    """Our vector environment `fehu_env` as a `VecEnv`, whose methods Stable-Baselines3 documents.
+
+    Args:
+        envs: As for `to_vec_env`, which makes one.
+    """
+
+    def __init__(self, envs: BaseVectorEnv[Any, Any]) -> None:
+        if not isinstance(envs, BaseVectorEnv):
+            advice = foreign_env_advice(envs)
+            if isinstance(envs, Env):
+                advice = "; give its class or factory to fehu_py.vector.VectorEnv"
+            raise ArgumentTypeError(
+                f"envs must be a fehu_py vector environment, got {describe(envs)}{advice}"
+            )
+        self.fehu_env, self._on_host = envs, on_host(envs)
+        observations, actions = build_spaces(
+            envs.single_observation_space, envs.single_action_space
+        )
+        for name, space in (("observation_space", observations), ("action_space", actions)):
+            with under(name):
+                _require_numbering_from_zero(space)
+        follow_seed(envs.single_action_space, seeded_apart(actions))
+        self._observations = converter(envs.single_observation_space, observations)
+        self._actions = converter(envs.single_action_space, actions)
+        super().__init__(envs.num_envs, observations, actions)
+        self.metadata = envs.metadata | self.metadata
+
+    def reset(self) -> Any:
+        """Start every episode, with what `seed` and `set_options` were given since the last."""
+        first, options = self._seeds[0], [own or None for own in self._options]
+        # `seed` counts up from the first, as our `reset` does. A BatchEnv takes no list.
+        is_shared = all(own is options[0] for own in options)
+        observations, infos = self._on_host.reset(
+            seed=first, options=options[0] if is_shared else options
+        )
+        self.reset_infos = list(infos)
+        self._seeds, self._options = [None] * self.num_envs, [{} for _ in options]
+        return self._observations.batch_to_gymnasium(observations)
+
+    def step_async(self, actions: Array) -> None:
+        """Begin a step.
+
+        Args:
+            actions: One row for each environment.
+        """
+        try:
+            actions = self._actions.batch_from_gymnasium(actions)
+        except ElementError as error:
+            raise in_action(error, self.fehu_env) from None
+        self._on_host.send(actions)
+
+    def step_wait(self) -> tuple[Any, Array, Array, list[Info]]:
+        """Finish the step. Return observations, rewards, which episodes ended, and infos."""
+        observations, rewards, terminated, truncated, lazy_infos = self._on_host.receive()
+        ended, infos = terminated | truncated, list(lazy_infos)
+        if rows := ended.nonzero()[0].tolist():
+            if self.fehu_env.autoreset == "same_step":
+                for row in rows:
+                    start = self.reset_infos[row] = infos[row]
+                    final = self._observations.to_gymnasium(start.pop("final_observation"))
+                    infos[row] = {**start.pop("final_info"), "terminal_observation": final}
+            else:
+                observations = self._restart(observations, ended, infos)
+        for info, is_cut_short in zip(infos, (truncated > terminated).tolist(), strict=True):
+            info["TimeLimit.truncated"] = is_cut_short
+        observations = self._observations.batch_to_gymnasium(observations)
+        return observations, rewards.astype(np.float32), ended, infos
+
+    def _restart(self, observations: Any, ended: Array, infos: list[Info]) -> Any:
+        """Do what `autoreset="same_step"` would have done, and return the new batch."""
+        finals = list(unstack(self.fehu_env.single_observation_space, observations))
+        observations, starts = self._on_host.reset(mask=ended)
+        for row in ended.nonzero()[0].tolist():
+            infos[row]["terminal_observation"] = self._observations.to_gymnasium(finals[row])
+            self.reset_infos[row] = starts[row]
+        return observations
+
+    def close(self) -> None:
+        """Close `fehu_env`."""
+        self.fehu_env.close()
+
+    def get_images(self) -> Sequence[Any]:
+        """Return what each environment draws."""
+        return self.fehu_env.render()
+
+    def has_attr(self, attr_name: str) -> bool:
+        """Say whether the environments have an attribute.
+
+        Args:
+            attr_name: Its name.
+        """
+        try:
+            self.get_attr(attr_name)
+        except AttributeError:
+            return False
+        except FehuError as error:  # It is there, but cannot be sent from a worker.
+            if isinstance(error, StateError):
+                raise
+        return True
+
+    def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
+        """Return an attribute of some environments.
+
+        Args:
+            attr_name: Its name.
+            indices: One environment, several, or None for all.
+        """
+        is_shared = attr_name == "render_mode"  # Stable-Baselines3 asks every vector for it.
+        envs = self.fehu_env
+        values = [envs.render_mode] * self.num_envs if is_shared else envs.get_attr(attr_name)
+        return [values[row] for row in self._rows(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
+        """Set an attribute of some environments, on the outermost wrapper that has it.
+
+        Args:
+            attr_name: Its name.
+            value: Its new value.
+            indices: One environment, several, or None for all.
+        """
+        values = [value] * self.num_envs if indices is None else self.fehu_env.get_attr(attr_name)
+        for row in self._rows(indices):
+            values[row] = value
+        self.fehu_env.set_attr(attr_name, values)
+
+    def env_method(
+        self, method_name: str, *method_args: Any, indices: Indices = None, **method_kwargs: Any
+    ) -> list[Any]:
+        """Call a method of some environments.
+
+        Args:
+            method_name: Its name.
+            *method_args: Its arguments.
+            indices: One environment, several, or None for all.
+            **method_kwargs: Its keyword arguments.
+        """
+        rows = self._rows(indices)
+        return self.fehu_env.call_at(rows, method_name, *method_args, **method_kwargs)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
+        """Return False for each: `evaluate_policy` then sums the rewards itself.
+
+        Args:
+            wrapper_class: A Gymnasium wrapper, such as `Monitor`.
+            indices: One environment, several, or None for all.
+        """
+        return [False for _ in self._rows(indices)]
+
+    def _rows(self, indices: Indices) -> list[int]:
+        if indices is None:
+            return list(range(self.num_envs))
+        return list(indices) if isinstance(indices, Iterable) else [indices]
+
+
+def _require_numbering_from_zero(space: spaces.Space[Any]) -> None:
+    """Stable-Baselines3 ignores `start`, so it would choose and encode other numbers."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
+        raise UnsupportedSpaceError(
+            f"Stable-Baselines3 counts from 0, but {space} does not: use a Choice of the numbers, "
+            "which it sees as their positions"
+        )
+    for step, part in parts_of(space).items():
+        with under(step):
+            _require_numbering_from_zero(part)
