@@ -13,8 +13,9 @@ import dataclasses
 import enum
 import math
 from collections import ChainMap
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from functools import cached_property
+from itertools import repeat
 from types import MappingProxyType
 from typing import Any, Self, TypeAlias, assert_never, final
 
@@ -64,11 +65,11 @@ __all__ = [
 
 
 def _to_bool(x: bool | np.bool_) -> bool:
-    return bool_argument("Bool's value", x)
+    return x if type(x) is bool else bool_argument("Bool's value", x)
 
 
 def _to_int(x: Integer) -> int:
-    return int_argument("Int's value", x)
+    return x if type(x) is int else int_argument("Int's value", x)
 
 
 def _to_float(x: float | np.floating[Any]) -> float:
@@ -277,10 +278,10 @@ class List(_NeedsNoCopy):
 class _ChangedItems:
     """The `items` of a List from `with_item`. Any other List's own attribute hides this."""
 
-    def __get__(self, changed: Any, owner: type[List]) -> object:
+    def __get__(self, changed: List | None, owner: type[List]) -> object:
         if changed is None:
             return self
-        items, position, item = changed._change
+        items, position, item = vars(changed)["_change"]
         return (*items[:position], item, *items[position + 1 :])
 
 
@@ -373,11 +374,22 @@ def of_array(array: Array) -> IntArray | FloatArray | BoolArray:
     return BoolArray(array) if array.dtype.kind == "b" else IntArray(array)
 
 
+_VARIANT_OF_TYPE: dict[type, Callable[[Any], Value]] = {
+    bool: Bool,
+    int: Int,
+    float: Float,
+    str: String,
+}
+
+
 def _of(obj: object, levels_left: int) -> Value:
+    # A served info is converted at each step, and most of its items are of these very types.
+    if variant := _VARIANT_OF_TYPE.get(type(obj)):
+        return variant(obj)
     match obj:
         case None:
             return Null()
-        case bool() | np.bool_():
+        case np.bool_():
             return Bool(obj)
         case int() | np.integer():
             return Int(obj)
@@ -394,11 +406,11 @@ def _of(obj: object, levels_left: int) -> Value:
     if not levels_left:
         raise ArgumentError(_TOO_DEEP)
     if (fields := obj if isinstance(obj, Mapping) else record_fields(obj)) is not None:
-        keys = [text_argument("a key", key) for key in fields]
-        items = located(keys, (_of(item, levels_left - 1) for item in fields.values()))
+        keys = [key if type(key) is str else text_argument("a key", key) for key in fields]
+        items = located(keys, map(_of, fields.values(), repeat(levels_left - 1)))
         return Dict(dict(zip(keys, items, strict=True)))
     if isinstance(obj, list | tuple):
-        return List(located(range(len(obj)), (_of(item, levels_left - 1) for item in obj)))
+        return List(located(range(len(obj)), map(_of, obj, repeat(levels_left - 1))))
     raise ArgumentTypeError(f"no Value stands for {describe(obj)}")
 
 

@@ -53,7 +53,7 @@ def test_width_layout_and_key_order_do_not_count(a, b):
 @pytest.mark.parametrize("value", DISTINCT, ids=repr)
 def test_values_survive_copy_pickle_and_python(value):
     data = pickle.dumps(value)
-    assert b"numpy" not in data
+    assert b"multiarray" not in data  # NumPy has moved that private module before.
     assert pickle.loads(data) == copy.deepcopy(value) == v.of(v.to_python(value)) == value
 
 

@@ -22,6 +22,7 @@ from fehu_py.spec.composites import (
     spec_argument,
 )
 from fehu_py.spec.fields import fields_of
+from fehu_py.spec.leaves import ScalarSpec
 from fehu_py.spec.spelling import spell_items
 from fehu_py.spec.subspec import is_subspec, lengths_fit
 
@@ -150,6 +151,8 @@ def _changes(old: Spec, new: Spec, skip: str = "") -> str:
     changes = []
     for name in fields_of(type(old)):
         before, after = getattr(old, name), getattr(new, name)
+        if isinstance(old, ScalarSpec) and isinstance(new, ScalarSpec) and name != "dtype":
+            before, after = np.array(before, old.dtype), np.array(after, new.dtype)  # Fewer digits.
         if isinstance(before, np.ndarray):
             if before.shape == after.shape:
                 changes.append(_array_change(name, before, after))

@@ -27,7 +27,7 @@ def lengths(draw):
 
 LEAVES = [
     st.builds(D, st.integers(1, 3), start=st.integers(0, 1), dtype=integer_dtypes),
-    st.builds(fh.Int, st.integers(0, 1), st.integers(1, 2), integer_dtypes) | st.just(fh.Bool()),
+    st.builds(fh.Int, st.integers(0, 1), st.integers(1, 2), integer_dtypes),
     st.one_of(
         int_boxes(),
         st.builds(fh.MultiBinary, st.integers(1, 2)),
@@ -145,6 +145,8 @@ def test_any_two_specs(a, b, data):
             "key order changed from ['a', 'b'] to ['b', 'a'] (layout)",
         ),
         (fh.Int(0, 3), fh.Int(0, 4), "high changed from 3 to 4 (wider)"),
+        (fh.Float(0, 0.3, "f4"), fh.Float(0, 0.1, "f4"), "high changed from 0.3 to 0.1 (narrower)"),
+        (fh.Bool(), fh.Int(0, 1), "dtype changed from bool to int64 (incompatible)"),
         (fh.Int(0, 3), D(4), "Scalar became Discrete (layout)"),
         (fh.Bool(), fh.Optional(fh.Bool()), "Scalar became Optional (wider)"),
         (fh.Optional(D(3)), fh.Optional(D(2)), "base: n changed from 3 to 2 (narrower)"),

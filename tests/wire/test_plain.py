@@ -88,6 +88,12 @@ def test_a_whole_float_is_an_integer_and_an_integer_is_a_float():
         (fh.Discrete(5), 3.9, "expected an integer from 0 to 4, got 3.9"),
         (fh.Discrete(5), "3", "expected an integer from 0 to 4, got the string '3'"),
         (fh.Discrete(5), True, "expected an integer from 0 to 4, got true"),
+        (fh.Int(1), "1", "expected an integer of at least 1, got the string '1'"),
+        (
+            fh.Optional(fh.Float(high=2)),
+            "",
+            "expected a number of at most 2.0, got the string ''; n",
+        ),
         (fh.Bool(), 1, "expected true or false, got 1"),
         (fh.Float(), None, "expected a number, got null"),
         (fh.Float(), float("nan"), "NaN is never a member"),

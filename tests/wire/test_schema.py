@@ -20,6 +20,7 @@ from fehu_py import wire
 from fehu_py.spec.composites import children_of, leaves_of
 from fehu_py.structure import crossing_of
 from fehu_py.testing.strategies import elements, specs
+from tests.routes.typed_spaces import typed_spaces
 from tests.sample_spaces import every_space
 from tests.wire.mutations import mutated_tree
 from tests.wire.tools import CALLS, Say
@@ -60,6 +61,13 @@ def test_named_spaces(space):
 @given(st.data())
 def test_generated_spaces(data):
     space = fh.from_spec(data.draw(specs(max_depth=2)))
+    assert_agreement(space, [data.draw(elements(space))], 30)
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_generated_typed_spaces(data):
+    space = data.draw(typed_spaces())
     assert_agreement(space, [data.draw(elements(space))], 30)
 
 

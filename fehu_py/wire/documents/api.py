@@ -5,6 +5,8 @@ cattrs and msgspec load on first use, since `import fehu_py` comes through this 
 
 from __future__ import annotations
 
+import functools
+import importlib
 import json
 import types
 import typing
@@ -83,9 +85,8 @@ def to_bytes(x: Spec | Value | EnvSpecs) -> bytes:
     >>> spec_from_bytes(to_bytes(Discrete(3).spec))
     Ok(value=DiscreteSpec(3))
     """
-    from fehu_py.wire.documents.messagepack import format_messagepack
-
-    return format_messagepack(write_document(x, binary=True))
+    data: bytes = _messagepack().format_messagepack(write_document(x, binary=True))
+    return data
 
 
 def spec_from_bytes(data: bytes | bytearray | memoryview) -> Result[Spec]:
@@ -94,9 +95,7 @@ def spec_from_bytes(data: bytes | bytearray | memoryview) -> Result[Spec]:
     Args:
         data: One whole MessagePack document.
     """
-    from fehu_py.wire.documents.messagepack import parse_messagepack
-
-    return read_as(Spec, parse_messagepack, data)
+    return read_as(Spec, _messagepack().parse_messagepack, data)
 
 
 def value_from_bytes(data: bytes | bytearray | memoryview) -> Result[Value]:
@@ -105,9 +104,13 @@ def value_from_bytes(data: bytes | bytearray | memoryview) -> Result[Value]:
     Args:
         data: One whole MessagePack document.
     """
-    from fehu_py.wire.documents.messagepack import parse_messagepack
+    return read_as(Value, _messagepack().parse_messagepack, data)
 
-    return read_as(Value, parse_messagepack, data)
+
+@functools.cache
+def _messagepack() -> Any:
+    """Import the module once: an `import` statement costs two microseconds each time."""
+    return importlib.import_module("fehu_py.wire.documents.messagepack")
 
 
 def read_as(wanted: object, parse: Callable[[Any], object], data: object) -> Result[Any]:

@@ -6,7 +6,7 @@ from typing import Any, assert_never
 
 from fehu_py._core.errors import ElementError, describe
 from fehu_py._core.frozen_arrays import core_of
-from fehu_py._core.numbers import INT_RANGES, Shape
+from fehu_py._core.numbers import Shape
 from fehu_py.spaces.base import Space
 from fehu_py.structure import Characters, Network, Numbers, Product, Repeat, Sum, view_of
 from fehu_py.wire.documents.strict import nearest
@@ -92,9 +92,12 @@ def number_wanted(view: Numbers, shape: Shape) -> str:
     lows, highs = core_of(view.low), core_of(view.high)
     if kind != "b" and lows.size == highs.size == 1:
         low, high = lows.flat[0], highs.flat[0]
-        limits = INT_RANGES.get(view.dtype, (-float("inf"), float("inf")))
-        if (low, high) != limits or view.dtype.itemsize < 2:
+        # Nobody needs telling about an infinity, or a limit of 64 bits.
+        has_low, has_high = float(low) > -(2**63), float(high) < 2**63
+        if has_low and has_high:
             words += f" from {describe(low)} to {describe(high)}"
+        elif has_low or has_high:
+            words += f" of at least {describe(low)}" if has_low else f" of at most {describe(high)}"
     if not shape:
         return words
     lists = f"a list of length {shape[0]}" if len(shape) == 1 else f"lists of the shape {shape}"

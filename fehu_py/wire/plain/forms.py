@@ -6,7 +6,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from fehu_py._core.errors import ElementError, FehuError, describe, located, under
+from fehu_py._core.errors import ElementError, FehuError, located, under
 from fehu_py._core.numbers import COPY, MEMBER, plain_items
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
@@ -76,10 +76,17 @@ def _converted(inner: Form, down: Callable[[Any], Any], up: Callable[[Any], Any]
 
 
 def _or_null(inner: Form) -> Form:
-    write, read = inner.write, inner.read
-    return Form(
-        lambda x: None if x is None else write(x), lambda data: None if data is None else read(data)
-    )
+    write, read_inner = inner.write, inner.read
+
+    def read(data: Any) -> Any:
+        try:
+            return None if data is None else read_inner(data)
+        except ElementError as error:
+            if error.path:
+                raise
+            raise ElementError(f"{error.reason}; null is allowed too") from None
+
+    return Form(lambda x: None if x is None else write(x), read)
 
 
 def _text_form(view: Characters) -> Form:
@@ -254,8 +261,8 @@ def _batch_form(rows: Space[Any], style: Style) -> Form:
 
 def _graph_form(view: Network, style: Style) -> Form:
     keys = GraphInstance._fields
-    edges = _NO_EDGES if view.edges is None else _batch_form(view.edges, style)
-    parts = _batch_form(view.nodes, style), _or_null(edges), _or_null(_batch_form(LINK, style))
+    edges = _NO_EDGES if view.edges is None else _or_null(_batch_form(view.edges, style))
+    parts = _batch_form(view.nodes, style), edges, _or_null(_batch_form(LINK, style))
 
     def write(x: GraphInstance) -> Any:
         return {key: part.write(item) for key, part, item in zip(keys, parts, x, strict=True)}
@@ -269,11 +276,12 @@ def _graph_form(view: Network, style: Style) -> Form:
     return Form(write, read)
 
 
-def _refuse_edges(data: object) -> Any:
-    raise ElementError(f"the Graph has no edge_space, so expected null, got {describe(data)}")
+def _only_null(data: object) -> None:
+    if data is not None:
+        raise expected("null, since the Graph has no edge_space", data)
 
 
-_NO_EDGES = Form(_refuse_edges, _refuse_edges)
+_NO_EDGES = Form(_only_null, _only_null)
 
 
 def _checked_whole(space: Space[Any], batches: Form, style: Style) -> Form:
