@@ -97,23 +97,22 @@ class GymnasiumCart(gymnasium.Env):
         return np.array(self.state, np.float32), 1.0, is_over, False, {}
 
 
-def cartpole():
-    return gymnasium.make("CartPole-v1")
+def bridged(env_id):
+    return from_gymnasium(gymnasium.make(env_id))
 
 
-def pong():
-    return gymnasium.make("ale_py:ALE/Pong-v5")
-
-
-def bridged(make):
-    return from_gymnasium(make())
+def stock(name, n, env_id):
+    return f"{n} {name}, bridged", n, partial(bridged, env_id), partial(gymnasium.make, env_id)
 
 
 SUBJECTS = [
     ("16 CartPoles, native", 16, Cart, GymnasiumCart),
-    ("16 CartPoles, bridged", 16, partial(bridged, cartpole), cartpole),
+    stock("CartPoles", 16, "CartPole-v1"),
+    stock("Pendulums", 16, "Pendulum-v1"),
+    stock("MountainCars", 16, "MountainCar-v0"),
+    stock("Acrobots", 16, "Acrobot-v1"),
     ("16 Dict observations, native", 16, Robot, GymnasiumRobot),
-    ("8 Atari games, bridged", 8, partial(bridged, pong), pong),
+    stock("Atari games", 8, "ale_py:ALE/Pong-v5"),
 ]
 PEERS = [("vector, in process", 0, SyncVectorEnv), ("vector, 2 workers", 2, AsyncVectorEnv)]
 
@@ -157,7 +156,7 @@ def step_cases() -> Iterator[Case]:
             rng = np.random.default_rng(0)
             actions = [ours.action_space.sample(rng=rng) for _ in range(1000)]
             steps = stepper(ours, actions), stepper(peer, actions)
-            yield Case(group, name, *steps, peer_class.__name__, n, seconds_a_round=0.25)
+            yield Case(group, name, *steps, peer_class.__name__, n, seconds_a_round=0.15)
 
 
 def stepper(envs, actions):

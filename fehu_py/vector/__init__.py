@@ -21,4 +21,5 @@ __all__ = [
 ]
 
 # A pickle then names these by their public path, so their files may move.
-RayVectorEnv.__module__ = VectorEnv.__module__ = VectorStep.__module__ = __name__
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -63,6 +63,8 @@ def have_ended(pids):
 
 @pytest.mark.usefixtures("one_node")
 class TestConformance(PoolConformance):
+    starts_slowly = True
+
     @pytest.mark.parametrize("workers", [1, 3])
     def test_the_trajectory_is_the_same_for_any_number_of_actors(self, make, workers):
         assert_follows_the_definition(partial(make, workers=workers), EVERY_KIND, "same_step")

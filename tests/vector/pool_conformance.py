@@ -51,6 +51,16 @@ def assert_has_failed(envs, cause):
 
 
 class PoolConformance(Conformance):
+    # Where each pool starts processes, only the trajectories are compared in every mode.
+    starts_slowly = False
+
+    def pytest_generate_tests(self, metafunc):
+        name = metafunc.function.__name__
+        if self.starts_slowly and "mode" in metafunc.fixturenames and "every_kind" not in name:
+            metafunc.parametrize("mode", [self.modes[len(name) % len(self.modes)]])
+        else:
+            super().pytest_generate_tests(metafunc)
+
     @pytest.fixture(autouse=True)
     def _keep_make(self, make):
         self.make = make

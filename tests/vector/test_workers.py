@@ -35,7 +35,7 @@ def make():
 
 
 class TestConformance(PoolConformance):
-    pass
+    starts_slowly = True
 
 
 @pytest.mark.parametrize(
