@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from fehu_py.testing.checker import check_env
+from fehu_py.testing.coverage.collector import Coverage
+from fehu_py.testing.coverage.rows import CoverageRow
 from fehu_py.testing.report import Finding, Report
 
 if TYPE_CHECKING:
@@ -21,4 +23,4 @@ else:
 
 
 # The strategies are left out, so that a star import needs no extra.
-__all__ = ["Finding", "Report", "check_env"]
+__all__ = ["Coverage", "CoverageRow", "Finding", "Report", "check_env"]

@@ -1,23 +1,35 @@
 """The actions that `check_env` plays: edge values and random ones, all of them legal."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.random import Generator
 
-from fehu_py import spec as specs
 from fehu_py import value
+from fehu_py._core.errors import EmptyMaskError, FehuError
+from fehu_py._core.numbers import FIT, LARGEST_FLOATS
 from fehu_py._core.result import Ok
-from fehu_py.env.base import Env, Info
+from fehu_py.env import Info
 from fehu_py.spaces.base import Space
-from fehu_py.spec.composites import children_of
+from fehu_py.structure import (
+    Characters,
+    Network,
+    Numbers,
+    Product,
+    Repeat,
+    Sum,
+    crossing_of,
+    view_of,
+)
 from fehu_py.value import Value
 
 # Played where an action has no bound: the first that lies past its other bound. Sound arithmetic
 # overflows on an infinity or next to one.
 _LARGE_ACTIONS = 1e2, 1e4, 1e6, 1e9
+_NEARLY_LARGEST_INT64 = 2**63 - 2
 
 
 def edge_actions(space: Space[Any]) -> list[Value]:
@@ -30,6 +42,10 @@ def edge_actions(space: Space[Any]) -> list[Value]:
 
 
 def _finite(v: Value, large: float) -> Value:
+    if isinstance(v, value.Float) and abs(v.value) in (math.inf, *LARGEST_FLOATS.values()):
+        return value.Float(math.copysign(large, v.value))
+    if isinstance(v, value.Int) and abs(v.value) >= _NEARLY_LARGEST_INT64:
+        return value.Int(int(math.copysign(large, v.value)))
     if isinstance(v, value.FloatArray):
         is_extreme = np.abs(v.value) >= np.finfo(v.value.dtype).max
         stand_in = np.sign(v.value).astype(np.float64) * large
@@ -41,66 +57,88 @@ def _finite(v: Value, large: float) -> Value:
     return v
 
 
-def published_mask(env: Env[Any, Any], observation: object, info: Info) -> object:
-    """Return the legal moves from where trainers look for them, or None.
+def mask_among(observation: object, info: Info) -> object:
+    """Return the `action_mask` of the info or else of the observation, or None."""
+    if "action_mask" in info:
+        return info["action_mask"]
+    if isinstance(observation, Mapping):
+        return observation.get("action_mask")
+    return getattr(observation, "action_mask", None)
 
-    Those places are the method `action_masks`, and `action_mask` in the info or the observation.
+
+def has_standard_masks(space: Space[Any]) -> bool:
+    """Say whether libraries agree on the form of a mask for this space."""
+    view = view_of(space)
+    return isinstance(view, Numbers) and view.is_one_hot
+
+
+class Chooser:
+    """Chooses the actions of one episode: `edge` where that is legal, and else a random legal one.
+
+    A mask that does not fit the space raises, unless there is an `ignore` to hand the error to.
     """
-    try:
-        masks = env.get_wrapper_attr("action_masks")
-    except AttributeError:
-        if "action_mask" in info:
-            return info["action_mask"]
-        if isinstance(observation, Mapping):
-            return observation.get("action_mask")
-        return getattr(observation, "action_mask", None)
-    return masks() if callable(masks) else masks
+
+    def __init__(
+        self, space: Space[Any], edge: Value | None, ignore: Callable[[FehuError], None] | None
+    ) -> None:
+        self.edge = edge
+        self._space, self._builtin, self._ignore = space, crossing_of(space).builtin, ignore
+
+    def action(self, mask: object, rng: Generator) -> Value:
+        """Return an action that the mask allows, packed."""
+        if mask is None:
+            return self._space.pack(self._space.sample(rng=rng)) if self.edge is None else self.edge
+        try:
+            legal = self._space.sample(mask, rng=rng)
+        except FehuError as error:
+            if self._ignore is None or isinstance(error, EmptyMaskError):
+                raise
+            self._ignore(error)
+            return self.action(None, rng)
+        if self.edge is not None and _allows(
+            self._builtin, mask, self._builtin.unpack(self.edge).unwrap()
+        ):
+            return self.edge
+        return self._space.pack(legal)
 
 
-def mask_must_fit(env: Env[Any, Any]) -> bool:
-    """Say whether a published mask is surely one for `env.action_space.sample`.
+def _allows(builtin: Space[Any], mask: Any, action: Any) -> bool:
+    """Say whether a mask that fits the space is known to allow an action."""
+    if mask is None or isinstance(mask, bool | np.bool_):
+        return mask is None or bool(mask)
+    match view := view_of(builtin):
+        case Numbers() if view.python_type:
+            return bool(mask[action - int(view.low)])
+        case Numbers() if view.is_one_hot:
+            return _allows_each_item(view, mask, action)
+        case Product():
+            parts = zip(view.steps, view.parts, strict=True)
+            return all(_allows(part, mask[step], action[step]) for step, part in parts)
+        case Sum():
+            index, item = view.choose(action, FIT)
+            own = (
+                mask.get(view.labels[index])
+                if view.labels and isinstance(mask, Mapping)
+                else mask[index]
+            )
+            return _allows(view.branches[index], own, item)
+        case Numbers() | Characters() | Repeat() | Network():
+            return False
+        case _:
+            assert_never(view)
 
-    A wrapper may have changed the actions, and for other kinds libraries differ on its form.
-    """
-    is_categorical = isinstance(env.action_space.spec, specs.DiscreteSpec | specs.MultiDiscreteSpec)
-    return is_categorical and _keeps_its_actions(env)
 
-
-def _keeps_its_actions(env: Any) -> bool:
-    """Compare the outermost and the innermost action space, on each side of every bridge."""
-    core = env.unwrapped
-    beyond = getattr(core, "gymnasium_env", None) or getattr(core, "fehu_env", None)
-    return env.action_space == core.action_space and (beyond is None or _keeps_its_actions(beyond))
-
-
-def choose_action(space: Space[Any], edge: Value | None, mask: object, rng: Generator) -> Value:
-    """Return `edge` if there is one and it is legal, or else a random legal action."""
-    if mask is None and edge is not None:
-        return edge
-    legal = space.pack(space.sample(mask, rng=rng))
-    return edge if edge is not None and _allows(space.spec, mask, edge) else legal
-
-
-def _allows(spec: specs.Spec, mask: Any, action: Any) -> bool:
-    """Say whether a mask that fits the spec is known to allow a packed action."""
-    if mask is None:
-        return True
-    if isinstance(spec, specs.DiscreteSpec):
-        return bool(mask[action.value - spec.start])
-    if isinstance(spec, specs.MultiDiscreteSpec):
-        sizes = spec.nvec.ravel().astype(np.intp)
-        offsets = np.cumsum(sizes) - sizes
-        flags: list[bool] = []
-        for part in _innermost(mask):
-            if part is None:  # It frees the item whose flags start here.
-                part = np.ones(sizes[offsets.searchsorted(len(flags))])
-            flags += np.asarray(part, bool).flat
-        chosen = offsets + (action.value.astype(np.int64) - spec.start).ravel().astype(np.intp)
-        return bool(np.array(flags)[chosen].all())
-    if isinstance(spec, specs.TupleSpec | specs.DictSpec):
-        parts = action.fields if isinstance(spec, specs.DictSpec) else action.items
-        return all(_allows(child, mask[step], parts[step]) for step, child in children_of(spec))
-    return False
+def _allows_each_item(view: Numbers, mask: object, action: Any) -> bool:
+    """Read the mask of a MultiDiscrete, which may be nested or flat."""
+    sizes = (view.high.astype(np.intp) - view.low.astype(np.intp) + 1).ravel()
+    offsets = np.cumsum(sizes) - sizes
+    flags: list[bool] = []
+    for part in _innermost(mask):
+        if part is None:  # It frees the item whose flags start here.
+            part = np.ones(sizes[offsets.searchsorted(len(flags))])
+        flags += np.asarray(part, bool).flat
+    chosen = offsets + (action.astype(np.intp) - view.low.astype(np.intp)).ravel()
+    return bool(np.array(flags)[chosen].all())
 
 
 def _innermost(mask: object) -> Iterator[object]:

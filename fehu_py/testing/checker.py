@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,16 +9,20 @@ from numpy.random import Generator
 
 from fehu_py._core.arguments import Integer, function_argument, int_argument
 from fehu_py._core.errors import ArgumentTypeError, EmptyMaskError, FehuError, describe
-from fehu_py._core.extras import is_gymnasiums
+from fehu_py._core.extras import GymnasiumEnv, foreign_env_advice, import_extra, is_gymnasiums
 from fehu_py._core.rng import side_rng
-from fehu_py.env.base import Env, Info
-from fehu_py.testing.actions import choose_action, edge_actions, mask_must_fit, published_mask
-from fehu_py.testing.episode import CannotContinue, Episode, Outcome
+from fehu_py.env import Env, Info
+from fehu_py.testing.actions import Chooser, edge_actions
+from fehu_py.testing.blame import Fault
+from fehu_py.testing.episode import CannotContinue, Episode
 from fehu_py.testing.report import Finding, Report
+from fehu_py.testing.subjects import SingleSubject, Subject
+from fehu_py.testing.watch import Watch
 from fehu_py.value import Value
+from fehu_py.wire import Codec
 
 if TYPE_CHECKING:
-    import gymnasium
+    from fehu_py.vector import BaseVectorEnv
 
 Obs = TypeVar("Obs")
 
@@ -28,7 +31,7 @@ _ACTION_STREAM = (0, 0)
 
 
 def check_env(
-    env: Env[Obs, Any] | gymnasium.Env[Obs, Any],
+    env: Env[Obs, Any] | BaseVectorEnv[Obs, Any] | GymnasiumEnv[Obs],
     *,
     seed: Integer = 0,
     episodes: Integer = 10,
@@ -38,13 +41,18 @@ def check_env(
 ) -> Report:
     """Look for crashes, bad observations, rewards and masks, a seed that fails, and reused buffers.
 
-    It plays an episode for each edge action, which it holds throughout, and then `episodes`
-    random ones. Each is cut off after `max_steps`, and played twice. The environment, ours or
-    Gymnasium's, is left open.
+    It plays an episode for each edge action, which it holds throughout, and then random ones.
+    Each is played twice. The report also holds the `coverage` of what was seen.
 
-    Only legal moves are played if `mask(observation, info)` gives them, or else the environment's
-    `action_masks()`, or an `action_mask` in its info or observation. `on_progress(done, total)`
-    is called at the start and after each episode.
+    Args:
+        env: A single or a vector environment, ours or Gymnasium's. It is left open. An
+            observation past a bound is reported whatever its `out_of_bounds` says.
+        seed: The first episode's seed. The others follow it.
+        episodes: The number of random episodes.
+        max_steps: An episode that has not ended by then is cut off, which is no fault.
+        mask: `mask(observation, info)` gives the legal moves, and only those are played. By default
+            they come from `action_masks()`, or an `action_mask` in the info or the observation.
+        on_progress: `on_progress(done, total)` is called at the start and after each episode.
 
     >>> from fehu_py import Discrete, Step
     >>> class Counter(Env[int, int]):
@@ -65,109 +73,117 @@ def check_env(
     for name, function in (("mask", mask), ("on_progress", on_progress)):
         if function is not None:
             function_argument(name, function)
-    checker = _Checker(env, int_argument("max_steps", max_steps, 1), mask)
-    edges = edge_actions(checker.env.action_space)
+    max_steps = int_argument("max_steps", max_steps, 1)
+    subject = _subject_of(env)
+    checker = _Checker(subject, max_steps, mask)
+    edges = edge_actions(subject.single_action_space)
     total = len(edges) + episodes
     report_progress = on_progress or (lambda done, total: None)
     report_progress(0, total)
-    for index in range(total):
-        checker.check(seed + index, edges[index] if index < len(edges) else None)
-        report_progress(index + 1, total)
+    with subject.enforcing_bounds():
+        for index in range(total):
+            if checker.can_go_on:
+                checker.check(
+                    seed + index * subject.rows, edges[index] if index < len(edges) else None
+                )
+            report_progress(index + 1, total)
     return checker.report()
+
+
+def _subject_of(env: Any) -> Subject:
+    if isinstance(env, Env):
+        return SingleSubject(env)
+    if is_gymnasiums(env, "Env") and not hasattr(env, "num_envs"):
+        bridge = import_extra("fehu_py.interop.gymnasium.subject", "gymnasium").GymnasiumSubject(
+            env
+        )
+        return SingleSubject(bridge, bridge.original)
+    if not hasattr(env, "num_envs") or isinstance(env, type):
+        raise ArgumentTypeError(
+            "env must be a fehu_py or Gymnasium environment, "
+            f"got {describe(env)}{foreign_env_advice(env)}"
+        )
+    # The vector package loads multiprocessing, which a check of one environment can do without.
+    from fehu_py.testing.vector_subject import VectorSubject
+    from fehu_py.vector import BaseVectorEnv
+
+    if not isinstance(env, BaseVectorEnv):
+        env = import_extra("fehu_py.interop.gymnasium", "gymnasium").from_gymnasium(env)
+    return VectorSubject(env)
 
 
 class _Checker:
     """Plays episodes, and keeps the shortest replay of each fault."""
 
     def __init__(
-        self, env: object, max_steps: int, mask: Callable[[Any, Info], object] | None
+        self, subject: Subject, max_steps: int, mask: Callable[[Any, Info], object] | None
     ) -> None:
-        self.env, self._original = _subject(env)
-        self._max_steps = max_steps
-        self._mask = mask
+        self.can_go_on = True
+        self._subject, self._max_steps, self._mask = subject, max_steps, mask
+        self._watch = Watch(Codec(subject.observation_space).encode)
         self._findings: dict[Hashable, Finding] = {}
+        self._remarks: dict[str, str] = {}
         self._episodes = self._steps = 0
 
     def check(self, seed: int, edge: Value | None) -> None:
-        first = Episode(self.env, seed, self._original)
-        with contextlib.suppress(CannotContinue):
-            self._play(first, edge)
-        self._collect(first)
-        if first.outcomes and _promises_to_reproduce(self.env):
-            second = Episode(self.env, seed, self._original)
-            with contextlib.suppress(CannotContinue):
-                _replay(first, second)
-            self._collect(second)
+        first = self._run(seed, lambda episode: self._play(episode, edge))
+        if first.has_started and self.can_go_on and self._subject.promises_to_reproduce:
+            self._run(seed, lambda episode: episode.replay(first))
 
     def report(self) -> Report:
-        return Report(tuple(self._findings.values()), self._episodes, self._steps)
+        findings, remarks = tuple(self._findings.values()), tuple(self._remarks.values())
+        return Report(findings, self._episodes, self._steps, self._subject.coverage, remarks)
 
-    def _play(self, episode: Episode, edge: Value | None) -> None:
-        rng = side_rng(episode.seed, _ACTION_STREAM)
-        episode.reset()
-        while not episode.has_ended and len(episode.actions) < self._max_steps:
-            episode.step(self._next_action(episode, edge, rng))
-        episode.finish()
-
-    def _next_action(self, episode: Episode, edge: Value | None, rng: Generator) -> Value:
-        space, mask, is_given = self.env.action_space, self._legal(episode), self._mask is not None
+    def _run(self, seed: int, play: Callable[[Episode], None]) -> Episode:
+        episode = Episode(self._subject, seed, self._watch)
+        self._watch.start_episode(seed)
         try:
-            return choose_action(space, edge, mask, rng)
-        except FehuError as error:
-            if mask is None or (is_given and not isinstance(error, EmptyMaskError)):
-                raise
-            if not is_given and not mask_must_fit(self.env):
-                return choose_action(space, edge, None, rng)
-            episode.note("mask", str(error), cause=isinstance(error, EmptyMaskError))
-            raise CannotContinue from error
-
-    def _legal(self, episode: Episode) -> object:
-        observation, info = episode.observation, episode.info
-        if self._mask is not None:
-            return self._mask(observation, info)
-        return episode.call(
-            lambda: published_mask(self.env, observation, info), "in action_masks(), "
-        )
-
-    def _collect(self, episode: Episode) -> None:
+            play(episode)
+        except CannotContinue:
+            if not self._subject.recovers():
+                self.can_go_on = False
+                self._remarks["stop"] = (
+                    "the check stopped early, since a failure ends this environment"
+                )
         self._episodes += 1
         self._steps += len(episode.actions)
-        for cause, finding in episode.faults.items():
+        for cause, finding in episode.findings.items():
             known = self._findings.get(cause)
             if known is None or len(finding.actions) < len(known.actions):
                 self._findings[cause] = finding
+        return episode
 
-
-def _replay(first: Episode, second: Episode) -> None:
-    """Repeat the calls that succeeded, up to the first one that comes out differently."""
-    for position, expected in enumerate(first.outcomes):
-        if position:
-            second.step(first.actions[position - 1])
-        else:
-            second.reset()
-        for name, old, new in zip(Outcome._fields, expected, second.outcomes[-1], strict=True):
-            if old != new:
-                second.note("seed", f"two runs with this seed and these actions differ in {name}")
-                return
-
-
-def _subject(env: Any) -> tuple[Env[Any, Any], Callable[[Any], Any]]:
-    """Return the environment to drive, and the way to its own copy of the newest observation."""
-    if isinstance(env, Env):
-        return env, lambda observation: observation
-    if not is_gymnasiums(env, "Env"):
-        raise ArgumentTypeError(
-            f"env must be a fehu_py or Gymnasium environment, got {describe(env)}"
+    def _play(self, episode: Episode, edge: Value | None) -> None:
+        subject, rng = self._subject, side_rng(episode.seed, _ACTION_STREAM)
+        may_ignore = self._mask is None and not subject.mask_must_fit
+        choose = Chooser(
+            subject.single_action_space, edge, self._ignore_mask if may_ignore else None
         )
-    from fehu_py.testing.gymnasium_subject import GymnasiumSubject
+        subject.count_turn(None, episode.reset(), is_reset=True)
+        while not subject.is_over and len(episode.actions) < self._max_steps:
+            action = self._next_action(episode, choose, rng)
+            subject.count_turn(episode.unpacked(action), episode.step(action), is_reset=False)
+        subject.count_cut_off()
+        episode.finish()
 
-    subject = GymnasiumSubject(env)
-    return subject, subject.original
+    def _next_action(self, episode: Episode, choose: Chooser, rng: Generator) -> Value:
+        if self._mask is None:
+            masks = episode.call(self._subject.published_masks, "in action_masks(), ")
+        else:
+            masks = [state and self._mask(*state) for state in self._subject.states()]
+        try:
+            return self._subject.next_action(choose, masks, rng)
+        except FehuError as error:
+            is_empty = isinstance(error, EmptyMaskError)
+            # Neither a sampler that fails by itself nor the caller's own mask is a finding.
+            if all(mask is None for mask in masks) or (self._mask is not None and not is_empty):
+                raise
+            episode.note(Fault("mask", str(error), cause=is_empty))
+            raise CannotContinue from error
 
-
-def _promises_to_reproduce(env: Env[Any, Any]) -> bool:
-    """False if a Gymnasium environment is registered as `nondeterministic`."""
-    try:
-        return not env.get_wrapper_attr("spec").nondeterministic
-    except AttributeError:
-        return True
+    def _ignore_mask(self, error: FehuError) -> None:
+        self._remarks.setdefault(
+            "mask",
+            f"a mask was found and ignored, so illegal moves may have been played: {error}. "
+            "Pass mask= to give one that fits the action space",
+        )

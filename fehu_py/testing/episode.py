@@ -1,142 +1,147 @@
 """One watched episode: it passes calls to an environment, and notes each fault that it sees."""
 
-from __future__ import annotations
-
-import collections
 import hashlib
-import math
-import os
-import traceback
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
-from fehu_py._core.errors import ElementError, ObservationError, Path, describe_exception
-from fehu_py.env.base import Env, Info
-from fehu_py.testing.report import Finding, Kind
+import numpy as np
+
+from fehu_py._core.errors import ElementError
+from fehu_py._core.numbers import first_index
+from fehu_py._core.result import Ok
+from fehu_py.spaces.from_spec import from_spec
+from fehu_py.testing.blame import Fault, fault_of
+from fehu_py.testing.report import Finding
+from fehu_py.testing.subjects import Subject, Turn
+from fehu_py.testing.watch import Watch
+from fehu_py.transforms.comparison import first_mismatch
 from fehu_py.value import Value
 from fehu_py.wire import Codec
 
 R = TypeVar("R")
 
-# So many observations are kept and watched for changes, which also finds a ring of buffers.
-_WATCHED = 32
+# Observations are kept whole up to so many bytes, so that a replay can show what differs. Of the
+# later ones only a digest is kept.
+_MOST_BYTES_KEPT = 2**27
+_RUNS_DIFFER = "two runs with this seed and these actions differ in"
 
 
 class CannotContinue(Exception):
     """The environment failed, and the fault has been noted."""
 
 
-class Outcome(NamedTuple):
-    """What a call gave, in a form that a replay must match. NaN equals NaN as text."""
-
-    observation: bytes
-    reward: str = ""
-    terminated: bool = False
-    truncated: bool = False
-
-
 class Episode:
-    """Plays from `seed`. Its `faults` are keyed by their cause, so that repeats can be dropped."""
+    """Plays from `seed`. Its `findings` are keyed by cause, so that repeats can be dropped."""
 
-    def __init__(self, env: Env[Any, Any], seed: int, original: Callable[[Any], Any]) -> None:
-        """`original` maps the newest observation to the object that its maker still holds."""
+    def __init__(self, subject: Subject, seed: int, watch: Watch) -> None:
         self.seed = seed
         self.actions: list[Value] = []
-        self.outcomes: list[Outcome] = []
-        self.faults: dict[Hashable, Finding] = {}
-        self.observation: Any = None
-        self.info: Info = {}
-        self._env = env
-        self._original = original
-        self._encode = Codec(env.observation_space).encode
-        self._watched: collections.deque[tuple[int, object, bytes]] = collections.deque()
+        self.findings: dict[Hashable, Finding] = {}
+        self._subject, self._watch = subject, watch
+        self._encode = Codec(subject.observation_space).encode
+        # What each call gave, with the observation as a message or as that message's digest.
+        self._turns: list[Turn] = []
+        self._bytes_seen = 0
 
     @property
-    def has_ended(self) -> bool:
-        """Whether the last step ended the episode."""
-        return self.outcomes[-1].terminated or self.outcomes[-1].truncated
+    def has_started(self) -> bool:
+        """Whether its reset has succeeded."""
+        return bool(self._turns)
 
-    def reset(self) -> None:
+    def reset(self) -> Turn:
         """Start the episode."""
-        self.observation, self.info = self.call(lambda: self._env.reset(seed=self.seed))
-        self.outcomes.append(Outcome(self._watch_newest()))
+        return self._record(self.call(lambda: self._subject.reset(self.seed)))
 
-    def step(self, action: Value) -> None:
+    def step(self, action: Value) -> Turn:
         """Play an action. It is kept packed, since an environment may change its argument."""
         self.actions.append(action)
-        step = self.call(lambda: self._env.step(self._unpacked(action)))
-        self.observation, reward, terminated, truncated, self.info = step
-        if not math.isfinite(reward):
-            self.note("reward", f"the reward is {reward}")
-        self.outcomes.append(Outcome(self._watch_newest(), repr(reward), terminated, truncated))
+        turn = self.call(lambda: self._subject.step(self.unpacked(action)))
+        rewards = np.asarray(turn.reward)
+        if (is_bad := ~np.isfinite(rewards)).any():
+            row = first_index(is_bad)
+            self.note(Fault("reward", f"the reward{_in_row(row)} is {rewards[row]}"))
+            if np.isnan(rewards).any():  # Only a vector environment with no guards gives one.
+                raise CannotContinue
+        return self._record(turn)
 
     def finish(self) -> None:
         """Reset once more, as a trainer would while it still holds the last observations."""
-        self._check_unchanged(self._watched)
-        self.call(self._env.reset, "in the next reset(), ")
-        self._check_unchanged(self._watched, "in the next reset(), ")
+        self._note_overwritten(self._watch.check_all())
+        when = "in the next reset(), "
+        self.call(lambda: self._subject.reset(None), when)
+        self._note_overwritten(self._watch.check_all(), when)
+
+    def replay(self, first: "Episode") -> None:
+        """Repeat the calls that succeeded in `first`, up to one that comes out differently."""
+        for position in range(len(first._turns)):
+            if position:
+                self.step(first.actions[position - 1])
+            else:
+                self.reset()
+            if (fault := self._difference(first._turns[position])) is not None:
+                self.note(fault)
+                return
 
     def call(self, function: Callable[[], R], when: str = "") -> R:
         """Run the environment's code. If it raises, note that and raise `CannotContinue`."""
         try:
             return function()
         except Exception as error:
-            self._note_error(error, when)
+            self.note(fault_of(error, when))
             raise CannotContinue from error
 
-    def note(
-        self, kind: Kind, reason: str, path: Path = (), *, cause: Hashable = None, trace: str = ""
-    ) -> None:
-        """Note a fault at the current step, unless this cause has shown itself before."""
+    def note(self, fault: Fault) -> None:
+        """Note a fault at the current step, unless its cause has shown itself before."""
+        kind, reason, path, cause, trace = fault
         key = kind, cause, tuple(step for step in path if isinstance(step, str))
-        if key not in self.faults:
-            actions = tuple(map(self._unpacked, self.actions))
-            self.faults[key] = Finding(kind, reason, self.seed, actions, path, trace)
+        if key not in self.findings:
+            actions = tuple(map(self.unpacked, self.actions))
+            self.findings[key] = Finding(kind, reason, self.seed, actions, path, trace)
 
-    def _unpacked(self, action: Value) -> Any:
-        return self._env.action_space.unpack(action).unwrap()
+    def unpacked(self, action: Value) -> Any:
+        """Return a new copy of an action."""
+        return self._subject.action_space.unpack(action).unwrap()
 
-    def _note_error(self, error: Exception, when: str) -> None:
-        if isinstance(error, ObservationError):
-            self.note("observation", when + error.reason, error.path)
-        elif isinstance(error, ElementError) and error.path == ("reward",):
-            self.note("reward", error.reason)
-        else:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
-            self.note(
-                "crash",
-                f"{when}{describe_exception(error)} (at {place})",
-                cause=(type(error).__name__, frame.filename, frame.lineno),
-                trace="".join(traceback.format_exception(error)),
-            )
+    def _note_overwritten(self, reason: str | None, when: str = "") -> None:
+        if reason is not None:
+            self.note(Fault("buffer", when + reason))
 
-    def _digest(self, observation: object) -> bytes:
+    def _record(self, turn: Turn) -> Turn:
         try:
-            return hashlib.sha256(self._encode(observation)).digest()
-        except ElementError:  # It was a member, so it has been changed.
-            return b""
+            message = self._encode(turn.observation)
+        except ElementError as error:  # A guard passes a subclass's instance, but no route does.
+            reason = f"{error.reason} (a vector environment or a recorder would refuse it)"
+            self.note(Fault("observation", reason, error.path))
+            raise CannotContinue from error
+        self._bytes_seen += len(message)
+        if self._bytes_seen > _MOST_BYTES_KEPT:
+            message = hashlib.sha256(message).digest()
+        self._turns.append(Turn(message, *map(np.array, turn[1:])))
+        original = self._subject.original(turn.observation)
+        self._note_overwritten(self._watch.add(len(self.actions), original))
+        return turn
 
-    def _watch_newest(self) -> bytes:
-        """Check the previous observation and the oldest one, and start to watch the newest."""
-        if self._watched:
-            self._check_unchanged([self._watched[-1]])
-        if len(self._watched) == _WATCHED:
-            self._check_unchanged([self._watched.popleft()])
-        observation = self._original(self.observation)
-        digest = self._digest(observation)
-        self._watched.append((len(self.actions), observation, digest))
-        return digest
+    def _difference(self, expected: Turn) -> Fault | None:
+        """Compare the newest turn with the one that an earlier run gave."""
+        turn = self._turns[-1]
+        if turn.observation != expected.observation:
+            builtin = from_spec(self._subject.observation_space.spec)
+            decoded = [Codec(builtin).decode(each.observation) for each in (expected, turn)]
+            match decoded:
+                case [Ok(before), Ok(now)]:
+                    # Finding no mismatch means that only the sign of a zero differs.
+                    if mismatch := first_mismatch(builtin, before, now):
+                        values = f"{mismatch.first}, then {mismatch.second}"
+                        return Fault("seed", f"{_RUNS_DIFFER} observation: {values}", mismatch.path)
+                case _:  # They are digests.
+                    return Fault("seed", f"{_RUNS_DIFFER} observation")
+        for name, old, new in zip(Turn._fields[1:], expected[1:], turn[1:], strict=True):
+            if (differs := np.asarray(old != new)).any():
+                row = first_index(differs)
+                values = f"{old[row]}, then {new[row]}"
+                return Fault("seed", f"{_RUNS_DIFFER} {name}{_in_row(row)}: {values}")
+        return None
 
-    def _check_unchanged(
-        self, watched: Iterable[tuple[int, object, bytes]], when: str = ""
-    ) -> None:
-        for step, observation, digest in watched:
-            if self._digest(observation) != digest:
-                source = f"step {step}" if step else "reset"
-                self.note(
-                    "buffer",
-                    f"{when}the observation from {source} was overwritten after it was returned; "
-                    "return a copy",
-                )
-                return
+
+def _in_row(index: tuple[int, ...]) -> str:
+    return f" of row {index[0]}" if index else ""

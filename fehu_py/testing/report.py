@@ -6,7 +6,9 @@ from typing import Any, Literal, NoReturn, TypeAlias, final
 import attrs
 
 from fehu_py._core.errors import ArgumentTypeError, Path, format_problem, printable
+from fehu_py._core.tables import html_table
 from fehu_py.spec.spelling import spell_items
+from fehu_py.testing.coverage.collector import Coverage
 
 Kind: TypeAlias = Literal["crash", "observation", "reward", "mask", "seed", "buffer"]
 
@@ -18,7 +20,13 @@ _LONGEST_ACTION = 120
 class Finding:
     """One fault. Calling `reset(seed=seed)` and then `step` with each of `actions` replays it.
 
-    `path` leads into the observation, and `traceback` is empty unless the kind is "crash".
+    Args:
+        kind: "crash", "observation", "reward", "mask", "seed" or "buffer".
+        reason: What went wrong.
+        seed: The seed of the episode.
+        actions: The actions that led to it. For a vector environment each is a batch.
+        path: The place in the observation, if the fault has one.
+        traceback: The text of a crash's traceback, and else "".
 
     >>> print(Finding("reward", "the reward is nan", seed=3, actions=(0, 1, 1, 1)))
     reward at step 4: the reward is nan
@@ -33,10 +41,19 @@ class Finding:
     traceback: str = attrs.field(default="", repr=False)
 
     def __str__(self) -> str:
-        moment = f"step {len(self.actions)}" if self.actions else "reset"
-        problem = printable(format_problem(self.path, self.reason))
-        steps = f", then step with {_spell_actions(self.actions)}" if self.actions else ""
-        return f"{self.kind} at {moment}: {problem}\n  replay: reset(seed={self.seed}){steps}"
+        return "{} at {}: {}\n  replay: {}".format(*_cells(self))
+
+
+def _cells(finding: Finding) -> list[str]:
+    """Spell the kind, the moment, the problem and the replay."""
+    actions = finding.actions
+    steps = f", then step with {_spell_actions(actions)}" if actions else ""
+    return [
+        finding.kind,
+        f"step {len(actions)}" if actions else "reset",
+        printable(format_problem(finding.path, finding.reason)),
+        f"reset(seed={finding.seed}){steps}",
+    ]
 
 
 def _spell_actions(actions: tuple[Any, ...]) -> str:
@@ -54,14 +71,23 @@ def _spell_action(action: object) -> str:
 @final
 @attrs.frozen(eq=False)
 class Report:
-    """The `findings`, and how many `episodes` and `steps` were played, replays included.
+    """What `check_env` found and saw.
 
     Like a `Result` it is neither true nor false, so `assert check_env(env)` cannot pass by mistake.
+
+    Args:
+        findings: The faults.
+        episodes: How many episodes were played, replays included.
+        steps: How many steps were played, replays included.
+        coverage: What was seen of each part of the spaces. Print it for a table.
+        remarks: What made the check less thorough, such as a mask that was ignored.
     """
 
     findings: tuple[Finding, ...]
     episodes: int
     steps: int
+    coverage: Coverage
+    remarks: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -72,9 +98,19 @@ class Report:
         raise ArgumentTypeError("a Report is neither true nor false: read its .ok")
 
     def __str__(self) -> str:
+        return "\n".join([*map(str, self.findings), self._summary()])
+
+    def _repr_html_(self) -> str:
+        header = ["kind", "at", "problem", "replay"]
+        findings = html_table(header, map(_cells, self.findings), self._summary())
+        return findings + self.coverage._repr_html_()
+
+    def _summary(self) -> str:
         found = _counted(len(self.findings), "finding") if self.findings else "no findings"
         played = f"{_counted(self.episodes, 'episode')} and {_counted(self.steps, 'step')}"
-        return "\n".join([*map(str, self.findings), f"{found} in {played}"])
+        return "\n".join(
+            [*(f"remark: {printable(text)}" for text in self.remarks), f"{found} in {played}"]
+        )
 
 
 def _counted(count: int, noun: str) -> str:

@@ -1,0 +1,1 @@
+"""`Coverage`: what was seen of each part of a space, beside what it declares."""

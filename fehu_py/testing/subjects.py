@@ -1,0 +1,161 @@
+"""The environment under check, behind one interface for single and vector environments."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from numpy.random import Generator
+from typing_extensions import override
+
+from fehu_py.env import Env, Info
+from fehu_py.env.driving import swap_out_of_bounds
+from fehu_py.env.layers import layers_of
+from fehu_py.spaces.base import Space
+from fehu_py.testing.actions import Chooser, has_standard_masks, mask_among
+from fehu_py.testing.coverage.collector import Coverage
+from fehu_py.value import Value
+
+
+class Turn(NamedTuple):
+    """What a reset or a step gave. For a vector environment each is a batch."""
+
+    observation: Any
+    reward: Any = 0.0
+    terminated: Any = False
+    truncated: Any = False
+
+
+class Subject(ABC):
+    """The spaces are those of a `Turn` and of `step`. `coverage` is over one row's."""
+
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    single_action_space: Space[Any]
+    coverage: Coverage
+
+    # How many seeds one reset uses up.
+    rows = 1
+    # Whether the episode has gone on for long enough.
+    is_over = False
+    # Whether a mask that the environment publishes is surely one for its action space.
+    mask_must_fit = False
+    promises_to_reproduce = True
+
+    @abstractmethod
+    def enforcing_bounds(self) -> contextlib.AbstractContextManager[None]:
+        """Make every layer refuse a number past a bound, inside a `with` block."""
+
+    @abstractmethod
+    def reset(self, seed: int | None) -> Turn:
+        """Start an episode."""
+
+    @abstractmethod
+    def step(self, action: Any) -> Turn:
+        """Play an action."""
+
+    @abstractmethod
+    def states(self) -> list[tuple[Any, Info] | None]:
+        """Return each row's observation and info, or None for a row whose action is ignored."""
+
+    @abstractmethod
+    def published_masks(self) -> list[object]:
+        """Return each row's legal moves, from where trainers look. With no masks it may be empty."""
+
+    @abstractmethod
+    def next_action(self, choose: Chooser, masks: list[object], rng: Generator) -> Value:
+        """Return an element of `action_space`, packed."""
+
+    @abstractmethod
+    def count_turn(self, action: Any, turn: Turn, is_reset: bool) -> None:
+        """Add the newest turn to the coverage."""
+
+    @abstractmethod
+    def count_cut_off(self) -> None:
+        """Add to the coverage each episode that is left unfinished."""
+
+    def original(self, observation: Any) -> Any:
+        """Return the newest observation as the object that its maker may still hold."""
+        return observation
+
+    def recovers(self) -> bool:
+        """Say, after a failure, whether there can be another episode."""
+        return True
+
+
+class SingleSubject(Subject):
+    """One of our environments, or a bridge to one of Gymnasium's."""
+
+    def __init__(self, env: Env[Any, Any], original: Callable[[Any], Any] | None = None) -> None:
+        self._env, self._original, self._length = env, original, 0
+        self.observation_space = env.observation_space
+        self.action_space = self.single_action_space = env.action_space
+        self.coverage = Coverage(env.observation_space, env.action_space)
+        self.mask_must_fit = has_standard_masks(env.action_space) and _keeps_its_actions(env)
+        with contextlib.suppress(AttributeError):  # Gymnasium's registry may say that it does not.
+            self.promises_to_reproduce = not env.get_wrapper_attr("spec").nondeterministic
+
+    @override
+    @contextlib.contextmanager
+    def enforcing_bounds(self) -> Iterator[None]:
+        settings = swap_out_of_bounds(self._env)
+        try:
+            yield
+        finally:
+            swap_out_of_bounds(self._env, settings)
+
+    @override
+    def reset(self, seed: int | None) -> Turn:
+        self._state = self._env.reset(seed=seed)
+        self.is_over, self._length = False, 0
+        return Turn(self._state[0])
+
+    @override
+    def step(self, action: Any) -> Turn:
+        observation, reward, terminated, truncated, info = self._env.step(action)
+        self._state, self.is_over = (observation, info), terminated or truncated
+        self._length += 1
+        return Turn(observation, reward, terminated, truncated)
+
+    @override
+    def states(self) -> list[tuple[Any, Info] | None]:
+        return [self._state]
+
+    @override
+    def published_masks(self) -> list[object]:
+        try:
+            masks = self._env.get_wrapper_attr("action_masks")
+        except AttributeError:
+            return [mask_among(*self._state)]
+        return [masks() if callable(masks) else masks]
+
+    @override
+    def next_action(self, choose: Chooser, masks: list[object], rng: Generator) -> Value:
+        return choose.action(masks[0], rng)
+
+    @override
+    def count_turn(self, action: Any, turn: Turn, is_reset: bool) -> None:
+        self.coverage.add_observation(turn.observation)
+        if not is_reset:
+            self.coverage.add_action(action)
+            self.coverage.add_reward(turn.reward)
+        if self.is_over:
+            self.coverage.add_episode(self._length, turn.terminated, turn.truncated)
+
+    @override
+    def count_cut_off(self) -> None:
+        if not self.is_over:
+            self.coverage.add_episode(self._length, False, False)
+
+    @override
+    def original(self, observation: Any) -> Any:
+        return observation if self._original is None else self._original(observation)
+
+
+def _keeps_its_actions(env: Env[Any, Any]) -> bool:
+    """Say whether no wrapper changes the action space, on either side of any bridge."""
+    ours: list[object] = []
+    theirs: list[object] = []
+    for layer in layers_of(env):
+        (ours if isinstance(layer, Env) else theirs).append(layer.action_space)
+    return all(space == spaces[0] for spaces in (ours, theirs) for space in spaces)

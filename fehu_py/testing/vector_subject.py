@@ -1,0 +1,182 @@
+"""A vector environment under check. It is played in whole batches, in any autoreset mode."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from typing_extensions import override
+
+from fehu_py._core.errors import ElementError, FehuError, StateError, describe
+from fehu_py._core.numbers import MEMBER, Array
+from fehu_py.env import Info
+from fehu_py.env.guards import in_observation, in_step
+from fehu_py.structure import admit_batch, crossing_of, leaves_of, stack, unstack
+from fehu_py.testing.actions import Chooser, mask_among
+from fehu_py.testing.coverage.collector import Coverage
+from fehu_py.testing.subjects import Subject, Turn
+from fehu_py.value import Value
+from fehu_py.vector.base import BaseVectorEnv
+from fehu_py.vector.pool.pool import Pool
+from fehu_py.vector.wrappers import ConvertArrays, VectorWrapper
+
+# Play goes on for so many steps after the last row's first end, to try what follows a reset.
+_STEPS_AFTER_ENDS = 2
+
+
+class VectorSubject(Subject):
+    """A subclass of `BaseVectorEnv` need have no guards, so each batch is checked here."""
+
+    def __init__(self, envs: BaseVectorEnv[Any, Any]) -> None:
+        self._layers = [envs]
+        while isinstance(self._layers[-1], VectorWrapper):
+            self._layers.append(self._layers[-1].envs)
+        self._envs = envs if envs.xp is np else ConvertArrays(envs, np)
+        self.rows, self._single_space = envs.num_envs, envs.single_observation_space
+        self.observation_space, self.action_space = envs.observation_space, envs.action_space
+        self.single_action_space = envs.single_action_space
+        self.coverage = Coverage(self._single_space, self.single_action_space)
+        self._infos: Sequence[Info] = []
+        self._has_mask_method: bool | None = None
+
+    @override
+    @contextlib.contextmanager
+    def enforcing_bounds(self) -> Iterator[None]:
+        with contextlib.ExitStack() as restore:
+            for layer in {*self._layers, self._envs}:
+                restore.callback(setattr, layer, "out_of_bounds", layer.out_of_bounds)
+                layer.out_of_bounds = "raise"
+            if isinstance(pool := self._layers[-1], Pool):
+                restore.callback(_restore_rows, pool, pool.call("_swap_out_of_bounds"))
+            yield
+
+    @override
+    def reset(self, seed: int | None) -> Turn:
+        observations, self._infos = self._envs.reset(seed=seed)
+        self._observations = self._checked(observations)
+        self._lengths = np.zeros(self.rows, int)
+        self._ended = self._has_ever_ended = np.zeros(self.rows, bool)
+        self.is_over, self._steps_left = False, _STEPS_AFTER_ENDS
+        return Turn(observations)
+
+    @override
+    def step(self, action: Any) -> Turn:
+        envs = self._envs
+        step = envs.step(action)
+        self._infos, self._observations = step.infos, self._checked(step.observations)
+        self._finals = self._checked(step.final_observations)
+        self._require_column("reward", step.rewards, "f")
+        self._require_column("terminated", step.terminated, "b")
+        self._require_column("truncated", step.truncated, "b")
+        # Under "next_step", a row that had ended has only been reset.
+        self._stepped = ~self._ended if envs.autoreset == "next_step" else np.ones(self.rows, bool)
+        self._lengths = np.where(self._ended, 0, self._lengths) + self._stepped
+        self._ended = step.terminated | step.truncated
+        self._steps_left -= bool(self._has_ever_ended.all())
+        self._has_ever_ended, self.is_over = (
+            self._has_ever_ended | self._ended,
+            not self._steps_left,
+        )
+        if envs.autoreset == "disabled" and self._ended.any():
+            observations, infos = envs.reset(mask=self._ended)
+            self._observations = self._checked(observations)
+            self._infos = [
+                new if has_ended else old
+                for has_ended, new, old in zip(self._ended, infos, step.infos, strict=True)
+            ]
+        return Turn(*step[:4])
+
+    def _checked(self, batch: Any) -> Any:
+        try:
+            return admit_batch(self._single_space, batch, self.rows, MEMBER)
+        except ElementError as error:
+            raise in_observation(error, self._layers[0]) from None
+
+    def _require_column(self, name: str, x: Any, kind: str) -> None:
+        if not isinstance(x, np.ndarray) or x.shape != (self.rows,) or x.dtype.kind != kind:
+            wanted = f"an array of {self.rows} {'floats' if kind == 'f' else 'bools'}"
+            raise in_step(
+                ElementError(f"expected {wanted}, got {describe(x)}", (name,)), self._layers[0]
+            )
+
+    @override
+    def states(self) -> list[tuple[Any, Info] | None]:
+        pairs = zip(unstack(self._single_space, self._observations), self._infos, strict=True)
+        return self._where_acted_on(list(pairs))
+
+    def _where_acted_on(self, items: list[Any]) -> list[Any]:
+        """Put None for each row that the next step only resets. Its game may have no move left."""
+        if self._envs.autoreset != "next_step":
+            return items
+        return [None if has_ended else x for has_ended, x in zip(self._ended, items, strict=True)]
+
+    @override
+    def published_masks(self) -> list[object]:
+        if self._has_mask_method is None:
+            try:
+                self._has_mask_method = bool(self._envs.get_attr("action_masks"))
+            except (AttributeError, FehuError):
+                self._has_mask_method = False
+        if self._has_mask_method:
+            return self._where_acted_on(self._envs.call("action_masks"))
+        # Taking a large batch apart is slow, so its first row speaks for all.
+        if mask_among(self._observations, self._infos[int(self._ended.argmin())]) is None:
+            return []
+        return [state and mask_among(*state) for state in self.states()]
+
+    @override
+    def next_action(self, choose: Chooser, masks: list[object], rng: Generator) -> Value:
+        space = self.single_action_space
+        if not masks and choose.edge is not None:
+            rows = [space.unpack(choose.edge).unwrap()] * self.rows
+        elif not masks and not crossing_of(space).is_partial:
+            return self.action_space.pack(self.action_space.sample(rng=rng))
+        else:
+            packed = [choose.action(mask, rng) for mask in masks or [None] * self.rows]
+            rows = [space.unpack(action).unwrap() for action in packed]
+        return self.action_space.pack(stack(space, rows))
+
+    @override
+    def count_turn(self, action: Any, turn: Turn, is_reset: bool) -> None:
+        coverage, ended = self.coverage, self._ended
+        coverage.add_observations(self._observations)
+        if is_reset:
+            return
+        if self._envs.autoreset != "next_step" and ended.any():
+            coverage.add_observations(_rows_where(self._single_space, self._finals, ended))
+        coverage.add_actions(_rows_where(self.single_action_space, action, self._stepped))
+        coverage.add_rewards(turn.reward[self._stepped])
+        for row in np.flatnonzero(ended):
+            coverage.add_episode(self._lengths[row], turn.terminated[row], turn.truncated[row])
+
+    @override
+    def count_cut_off(self) -> None:
+        # A row in a later episode is left unfinished only because the others have had their turn.
+        for length in self._lengths[~self._has_ever_ended]:
+            self.coverage.add_episode(length, False, False)
+
+    @override
+    def recovers(self) -> bool:
+        try:
+            self._envs.reset(seed=0)
+        except Exception as error:
+            return not isinstance(error, StateError)
+        return True
+
+
+def _restore_rows(pool: Pool[Any, Any], settings: list[Any]) -> None:
+    with contextlib.suppress(StateError):  # A pool that has failed has ended its environments.
+        for row, own in enumerate(settings):
+            pool.call_at([row], "_swap_out_of_bounds", own)
+
+
+def _rows_where(space: Any, batch: Any, where: Array) -> Any:
+    leaves = leaves_of(crossing_of(space).builtin)
+    return leaves.join(
+        [
+            column[where] if isinstance(column, np.ndarray) else tuple(compress(column, where))
+            for column in leaves.split(batch)
+        ]
+    )
