@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import fehu_py as fh
 from fehu_py.testing.strategies import elements, specs
 from fehu_py.transforms import SharedBatch, batch_space, concatenate
+from fehu_py.transforms.shared import regions, shared_batch
 from tests.leaks import comes_true, linux_only, members, script, segments
 from tests.sample_spaces import SPACES, Even, same_element
 
@@ -211,3 +212,64 @@ def test_the_part_with_no_bound_is_named():
     space = fh.Dict(a=fh.Sequence(fh.Sequence(fh.Discrete(2)), max_length=2))
     with pytest.raises(fh.UnsupportedSpaceError, match=r"^a\.base: this Sequence"):
         fh.SharedBatch(space, 1)
+
+
+def test_a_slot_that_was_never_written_holds_a_member():
+    space = fh.Dict(gear=fh.Discrete(3, start=1), depth=fh.Box([-9, 0], [-2, 5]), n=fh.Int(4, 9))
+    with SharedBatch(space, 2) as shared:
+        assert shared.read() in batch_space(space, 2)
+        assert shared.read()["depth"].tolist() == [[-2, 0]] * 2
+
+
+@pytest.mark.parametrize(("setting", "arrives"), [("warn", 1.5), ("clip", 1.0)])
+def test_the_setting_for_bounds_travels_with_a_copy(setting, arrives):
+    space = fh.Dict(x=fh.Box(0, 1, (1,)), y=fh.Optional(fh.Float(0, 1)), gear=fh.Discrete(2))
+    with (
+        SharedBatch(space, 1, out_of_bounds=setting) as shared,
+        pickle.loads(pickle.dumps(shared)) as writer,
+    ):
+        writer.write(0, {"x": [1.5], "y": 1.5, "gear": 1})
+        for fault in ({"gear": 2}, {"y": np.nan}, {"x": [np.nan]}, {"x": np.float64([1.5])}):
+            with pytest.raises(fh.ElementError):
+                writer.write(0, {"x": [7.0], "y": 0.0, "gear": 0} | fault)
+        assert (shared.read()["x"].item(), shared.read()["y"]) == (arrives, (arrives,))
+    with pytest.raises(fh.ArgumentError, match="out_of_bounds must be"):
+        SharedBatch(space, 1, out_of_bounds="ignore")
+
+
+def write_even_rows(shared, stop):
+    count = 0
+    while not stop.wait(0.001):
+        count += 1
+        shared.write(0, dict.fromkeys("ab", np.full(10**5, count)))
+
+
+def test_a_read_never_gives_half_of_a_write():
+    context, leaf = multiprocessing.get_context("spawn"), fh.Box(0, 10**9, (10**5,), np.int64)
+    with SharedBatch(fh.Dict(a=leaf, b=leaf), 1) as shared:
+        stop = context.Event()
+        writer = context.Process(target=write_even_rows, args=(shared, stop))
+        writer.start()
+        try:
+            assert comes_true(lambda: shared.read()["a"].any())
+            for _ in range(300):
+                row = np.concatenate(list(shared.read().values()))
+                assert row.min() == row.max()
+        finally:
+            stop.set()
+            writer.join()
+
+
+def test_a_write_that_was_cut_short_is_not_read_until_it_is_repeated(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(shared_batch, "_SECONDS_TO_WAIT_FOR_WRITERS", 0.01)
+    with SharedBatch(fh.Tuple(fh.Discrete(3), fh.Text(3)), 1) as shared:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(regions.MessageRegion, "put", interrupt)
+            shared.write(0, (2, "new"))
+        with pytest.raises(fh.StateError, match="write again"):
+            shared.read()
+        shared.write(0, (2, "new"))
+        assert shared.read()[1] == ("new",)

@@ -64,7 +64,7 @@ def _remove(owned: SharedMemory) -> None:
 def _reserve(name: str, size: int) -> None:
     # Linux finds pages when they are first written, and sends SIGBUS if there are none left.
     if sys.platform == "linux":
-        with open(_posixshmem.shm_open(f"/{name}", os.O_RDWR, 0o600), "rb", 0) as file:
+        with open(f"/dev/shm/{name}", "r+b", 0) as file:
             os.posix_fallocate(file.fileno(), 0, size)
 
 
@@ -73,7 +73,8 @@ def _map(name: str, size: int) -> mmap.mmap:
         if sys.platform == "win32":
             with contextlib.closing(SharedMemory(name)):
                 return mmap.mmap(-1, size, tagname=name)
-        # Before Python 3.13 `SharedMemory(name)` makes this process remove the name as it exits.
+        # This module is private, but before Python 3.13 nothing public serves: `SharedMemory(name)`
+        # would make this process remove the name as it exits.
         with open(_posixshmem.shm_open(f"/{name}", os.O_RDWR, 0o600), "rb", 0) as file:
             return mmap.mmap(file.fileno(), size)
     except FileNotFoundError:

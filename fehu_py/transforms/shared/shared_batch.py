@@ -1,34 +1,51 @@
 """`SharedBatch`: a batch that several processes can write and read."""
 
-import struct
-from collections.abc import Sequence
+import time
 from mmap import mmap
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, final
 
 from fehu_py._core.arguments import int_argument
-from fehu_py._core.errors import StateError, UnsupportedSpaceError, under
+from fehu_py._core.errors import BoxBoundError, StateError, UnsupportedSpaceError
 from fehu_py._core.limits import MAX_ITEMS
 from fehu_py._core.numbers import MEMBER
-from fehu_py.spaces.base import Space, space_argument
-from fehu_py.spec import GraphSpec, SequenceSpec, Spec
-from fehu_py.spec.composites import children_of
-from fehu_py.transforms.shared.columns import ArrayColumn, Columns, MessageColumn, Packed
+from fehu_py.spaces.base import Space
+from fehu_py.structure import (
+    GUARD_RULES,
+    OutOfBounds,
+    admit,
+    admitter,
+    crossing_of,
+    leaves_of,
+    out_of_bounds_argument,
+    space_argument,
+    unbounded,
+    unbounded_part,
+)
+from fehu_py.transforms.shared.regions import Region, region_for
 
 if TYPE_CHECKING:
     from fehu_py.transforms.shared.segment import Segment
 
 T = TypeVar("T")
 
-_LENGTH = struct.Struct("Q")
+# The memory starts with two counts for each slot: of the writes begun, and of those finished.
+_COUNT_SIZE = 8
+_SECONDS_TO_WAIT_FOR_WRITERS = 5.0
 
 
 @final
 class SharedBatch(Generic[T]):
     """Slots for `n` elements of `space`, in shared memory. Pickle it to reach another process.
 
-    It holds every kind of bounded size: all but a Graph and a Sequence with no `max_length`.
-    There is no lock, so give each writer its own slots, and read once they have finished. The
-    process that made it removes the memory, on `close`, on garbage collection or at exit.
+    Give each writer its own slots. The process that made it removes the memory, on `close`, on
+    garbage collection or at exit.
+
+    Args:
+        space: The space of one slot. Its size must be bounded: it can hold no Graph, and no
+            Sequence or Text without a `max_length`.
+        n: The number of slots.
+        out_of_bounds: What `write` does with a number past a Box's or a scalar's bound: "raise"
+            refuses it, "warn" lets it pass in silence, and "clip" moves it onto the bound.
 
     >>> from fehu_py import Discrete, Text, Tuple
     >>> with SharedBatch(Tuple(Discrete(9), Text()), 2) as shared:
@@ -38,23 +55,40 @@ class SharedBatch(Generic[T]):
     (array([4, 7]), ('left', 'up'))
     """
 
-    def __init__(self, space: Space[T], n: int) -> None:
+    def __init__(self, space: Space[T], n: int, *, out_of_bounds: OutOfBounds = "raise") -> None:
         from fehu_py.transforms.shared.segment import Segment  # multiprocessing is slow to import.
 
-        size = self._lay_out(space_argument("space", space), int_argument("n", n, 0, MAX_ITEMS))
-        self._segment = Segment.create(size)
-
-    def _lay_out(self, space: Space[T], n: int) -> int:
-        self._space, self._n, self._columns = space, n, Columns(space)
-        self._regions: list[_Rows | _Messages] = []
-        size = 0
-        for column in self._columns.columns:
-            region = (
-                _Rows(column, size) if isinstance(column, ArrayColumn) else _Messages(column, size)
+        if (found := unbounded_part(space_argument("space", space).spec)) is not None:
+            path, part = found
+            raise UnsupportedSpaceError(
+                f"this {part.kind} has no largest element, so shared memory cannot hold it: use "
+                "a Sequence or a Text with a max_length, or send elements with fehu_py.wire.Codec",
+                path,
             )
-            self._regions.append(region)
-            size += region.stride * n
+        size = self._lay_out(
+            space, int_argument("n", n, 0, MAX_ITEMS), out_of_bounds_argument(out_of_bounds)
+        )
+        self._attach(Segment.create(size))
+        for region in self._regions:
+            region.fill_with_blanks(self._segment.memory)
+
+    def _lay_out(self, space: Space[T], n: int, out_of_bounds: OutOfBounds) -> int:
+        """Give each leaf a region of the memory, and return the size of it all."""
+        self._space, self._n, self._out_of_bounds = space, n, out_of_bounds
+        crossing = crossing_of(space)
+        self._lower = None if crossing.is_identity else crossing.lower
+        self._leaves, self._admit = leaves_of(crossing.builtin), admitter(crossing.builtin)
+        self._regions: list[Region] = []
+        size = 2 * _COUNT_SIZE * n
+        for leaf in self._leaves.spaces:
+            self._regions.append(region_for(leaf, n, size, out_of_bounds))
+            size += self._regions[-1].slot_size * n
         return size
+
+    def _attach(self, segment: "Segment") -> None:
+        self._segment, size = segment, _COUNT_SIZE * self._n
+        self._begun = memoryview(segment.memory)[:size].cast("Q")
+        self._finished = memoryview(segment.memory)[size : 2 * size].cast("Q")
 
     @property
     def space(self) -> Space[T]:
@@ -65,24 +99,61 @@ class SharedBatch(Generic[T]):
         return self._n
 
     def write(self, i: int, x: T) -> None:
-        """Put a member in slot `i`. Anything else raises `ElementError`, and changes nothing."""
-        memory, space = self._memory(), self._space
+        """Put a member in a slot. Anything else raises `ElementError`, and changes nothing.
+
+        Args:
+            i: The slot, from 0.
+            x: The element.
+        """
+        memory = self._memory()
         if type(i) is not int or not 0 <= i < self._n:
             i = int_argument("i", i, 0, self._n - 1)
-        cells = self._columns.cells(space._to_builtin(space._admit(x, MEMBER)))
-        for region, cell in zip(self._regions, cells):  # noqa: B905  # The keyword costs 100 ns.
-            region.put(memory, i, cell)
+        builtin = x if self._lower is None else self._lower(x)
+        try:
+            builtin = self._admit(builtin, MEMBER)
+        except BoxBoundError:
+            if self._out_of_bounds == "raise":
+                raise
+            builtin = self._past_bounds(builtin)
+        parts = self._leaves.split(builtin)
+        count = self._begun[i] = self._begun[i] + 1
+        for region, part in zip(self._regions, parts):  # noqa: B905  # The keyword costs 100 ns.
+            region.put(memory, i, part)
+        self._finished[i] = count
+
+    def _past_bounds(self, builtin: Any) -> Any:
+        """Admit an element whose only fault may be a bound, which the setting forgives."""
+        crossing = crossing_of(self._space)
+        builtin = admit(unbounded(self._space), builtin, MEMBER)
+        builtin = self._admit(builtin, GUARD_RULES[self._out_of_bounds])
+        crossing.lift(builtin)  # A clipped element may stand for no member.
+        return builtin
 
     def read(self) -> Any:
         """Return a copy of the batch, laid out as by `concatenate`.
 
-        A slot that was never written holds zeros, and the first edge value of a kind whose size
-        varies, such as the shortest Text.
+        It waits for any write that is under way, so no row is half old and half new. A slot that
+        was never written holds the numbers nearest to zero, and the first edge value of a kind
+        whose size varies, such as the shortest Text.
         """
-        return self._columns.unpack(self._read_packed(), self._n)
+        memory, deadline = self._memory(), None
+        while True:
+            finished = self._finished.tobytes()
+            copies = [region.copy(memory) for region in self._regions]
+            if self._begun.tobytes() == finished:
+                return self._leaves.join([r.column(c) for r, c in zip(self._regions, copies)])  # noqa: B905
+            deadline = deadline or time.monotonic() + _SECONDS_TO_WAIT_FOR_WRITERS
+            if time.monotonic() > deadline:
+                raise StateError(
+                    f"{self!r} is still being written: pause its writers while you read, and "
+                    "write again any slot whose writer was killed"
+                )
+            time.sleep(1e-4)
 
     def close(self) -> None:
         """Give up the memory. In the process that made it, also remove it."""
+        self._begun.release()
+        self._finished.release()
         self._segment.close()
 
     def __enter__(self) -> Self:
@@ -94,88 +165,16 @@ class SharedBatch(Generic[T]):
     def __repr__(self) -> str:
         return f"SharedBatch({self._space!r}, {self._n})"
 
-    def __getstate__(self) -> "tuple[Space[T], int, Segment]":
+    def __getstate__(self) -> "tuple[Space[T], int, OutOfBounds, Segment]":
         self._memory()
-        return self._space, self._n, self._segment
+        return self._space, self._n, self._out_of_bounds, self._segment
 
-    def __setstate__(self, state: "tuple[Space[T], int, Segment]") -> None:
-        space, n, self._segment = state
-        self._lay_out(space, n)
+    def __setstate__(self, state: "tuple[Space[T], int, OutOfBounds, Segment]") -> None:
+        self._lay_out(*state[:3])
+        self._attach(state[3])
 
     def _memory(self) -> mmap:
         memory = self._segment.memory
         if memory.closed:
             raise StateError(f"{self!r} is closed")
         return memory
-
-    def _write_packed(self, first: int, packed: Sequence[Packed]) -> None:
-        """Fill the slots from `first` on with rows that `Columns.pack` has checked."""
-        memory = self._memory()
-        for region, part in zip(self._regions, packed, strict=True):
-            region.put_all(memory, first, part)
-
-    def _read_packed(self) -> list[Packed]:
-        memory = self._memory()
-        return [region.get_all(memory, self._n) for region in self._regions]
-
-
-class _Rows:
-    """Where an array's rows lie, end to end."""
-
-    def __init__(self, column: ArrayColumn, offset: int) -> None:
-        self._offset, self.stride = offset, column.cell_size
-
-    def put(self, memory: mmap, i: int, data: bytes) -> None:
-        start = self._offset + i * self.stride
-        memory[start : start + len(data)] = data
-
-    put_all = put
-
-    def get_all(self, memory: mmap, n: int) -> Packed:
-        return bytearray(memoryview(memory)[self._offset : self._offset + n * self.stride])
-
-
-class _Messages:
-    """Where a column's messages lie: each slot is a length, and room for the longest."""
-
-    def __init__(self, column: MessageColumn, offset: int) -> None:
-        if (most := column.codec.max_size) is None:
-            with under(*column.path):
-                _require_bounded(column.leaf.spec)
-        self._column, self._offset = column, offset
-        self.stride = _LENGTH.size + (most or 0)
-        self._blank = b""
-
-    def put(self, memory: mmap, i: int, message: bytes) -> None:
-        start = self._offset + i * self.stride
-        data = _LENGTH.pack(len(message)) + message
-        memory[start : start + len(data)] = data
-
-    def put_all(self, memory: mmap, first: int, messages: Packed) -> None:
-        for i, message in enumerate(messages, first):
-            self.put(memory, i, message)
-
-    def get_all(self, memory: mmap, n: int) -> Packed:
-        messages = []
-        for slot in range(self._offset, self._offset + n * self.stride, self.stride):
-            start, (length,) = slot + _LENGTH.size, _LENGTH.unpack_from(memory, slot)
-            messages.append(memory[start : start + length] or self._blank_message())
-        return messages
-
-    def _blank_message(self) -> bytes:
-        if not self._blank:
-            leaf = self._column.leaf
-            self._blank = self._column.cell(leaf._unpack(leaf._some_edge_values()[0]))
-        return self._blank
-
-
-def _require_bounded(spec: Spec) -> None:
-    """Raise at the outermost part that has no largest element."""
-    if isinstance(spec, GraphSpec) or (isinstance(spec, SequenceSpec) and spec.max_length is None):
-        raise UnsupportedSpaceError(
-            f"this {spec.kind} has no largest element, so shared memory cannot hold it: "
-            "use a Sequence with a max_length, or send elements with fehu_py.wire.Codec"
-        )
-    for step, child in children_of(spec):
-        with under(step):
-            _require_bounded(child)

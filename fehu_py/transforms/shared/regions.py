@@ -1,0 +1,98 @@
+"""Where the `n` rows of one leaf lie in a `SharedBatch`. All that is put there has been checked."""
+
+import math
+import struct
+from collections.abc import Callable
+from mmap import mmap
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fehu_py._core.frozen_arrays import core_of
+from fehu_py._core.numbers import Array
+from fehu_py.spaces.base import Space
+from fehu_py.structure import Numbers, OutOfBounds, unbounded, view_of
+from fehu_py.wire.codec.codec import Codec
+
+_LENGTH = struct.Struct("Q")
+
+
+class ArrayRegion:
+    """A numeric leaf: its rows end to end, as in the batch's array."""
+
+    def __init__(self, view: Numbers, n: int, start: int) -> None:
+        self._view, self._shape, self._dtype = view, (n, *view.shape), view.dtype
+        self.slot_size = view.dtype.itemsize * math.prod(view.shape)
+        self._start, self._end = start, start + n * self.slot_size
+        self._to_bytes: Callable[[Any], bytes] = (
+            struct.Struct(view.dtype.char).pack if view.python_type else np.ndarray.tobytes
+        )
+
+    def fill_with_blanks(self, memory: mmap) -> None:
+        """Move the zeros of new memory inside the bounds."""
+        low, high = core_of(self._view.low), core_of(self._view.high)
+        if (low > 0).any() or (high < 0).any():
+            rows = np.ndarray(self._shape, self._dtype, memory, self._start)
+            np.clip(rows, low, high, out=rows)
+
+    def put(self, memory: mmap, i: int, x: Any) -> None:
+        """Write row `i`."""
+        start = self._start + i * self.slot_size
+        memory[start : start + self.slot_size] = self._to_bytes(x)
+
+    def copy(self, memory: mmap) -> bytearray:
+        """Copy the rows' bytes."""
+        return bytearray(memoryview(memory)[self._start : self._end])
+
+    def column(self, copied: Any) -> Array:
+        """Turn what `copy` gave into this leaf's part of the batch."""
+        return np.ndarray(self._shape, self._dtype, copied)
+
+
+class MessageRegion:
+    """A leaf whose elements vary in size: each slot is a length, and room for any `Codec` message."""
+
+    def __init__(self, leaf: Space[Any], n: int, start: int, out_of_bounds: OutOfBounds) -> None:
+        self._leaf, self._codec = leaf, Codec(unbounded(leaf) if out_of_bounds == "warn" else leaf)
+        assert self._codec.max_size is not None
+        self.slot_size = _LENGTH.size + self._codec.max_size
+        self._slots = range(start, start + n * self.slot_size, self.slot_size)
+
+    def fill_with_blanks(self, memory: mmap) -> None:
+        """Put the first edge value in each slot."""
+        blank = self._leaf.unpack(self._leaf.boundary_values()[0]).unwrap()
+        data = self._slot_data(blank)
+        for slot in self._slots:
+            memory[slot : slot + len(data)] = data
+
+    def _slot_data(self, x: Any) -> bytes:
+        message = self._codec.encode(x)
+        return _LENGTH.pack(len(message)) + message
+
+    def put(self, memory: mmap, i: int, x: Any) -> None:
+        """Write row `i`."""
+        slot, data = self._slots[i], self._slot_data(x)
+        memory[slot : slot + len(data)] = data
+
+    def copy(self, memory: mmap) -> list[bytes]:
+        """Copy the messages."""
+        messages = []
+        for slot in self._slots:
+            start, (length,) = slot + _LENGTH.size, _LENGTH.unpack_from(memory, slot)
+            messages.append(memory[start : start + length])
+        return messages
+
+    def column(self, copied: Any) -> tuple[Any, ...]:
+        """Turn what `copy` gave into this leaf's part of the batch."""
+        return tuple([self._codec.decode(message).unwrap() for message in copied])
+
+
+Region: TypeAlias = ArrayRegion | MessageRegion
+
+
+def region_for(leaf: Space[Any], n: int, start: int, out_of_bounds: OutOfBounds) -> Region:
+    """Lay out `n` rows of a built-in leaf of bounded size, from the byte `start` on."""
+    view = view_of(leaf)
+    if isinstance(view, Numbers):
+        return ArrayRegion(view, n, start)
+    return MessageRegion(leaf, n, start, out_of_bounds)
