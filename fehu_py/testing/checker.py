@@ -80,7 +80,7 @@ def check_env(
     total = len(edges) + episodes
     report_progress = on_progress or (lambda done, total: None)
     report_progress(0, total)
-    with subject.enforcing_bounds():
+    with subject.under_check():
         for index in range(total):
             if checker.can_go_on:
                 checker.check(

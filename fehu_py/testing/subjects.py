@@ -43,8 +43,8 @@ class Subject(ABC):
     promises_to_reproduce = True
 
     @abstractmethod
-    def enforcing_bounds(self) -> contextlib.AbstractContextManager[None]:
-        """Make every layer refuse a number past a bound, inside a `with` block."""
+    def under_check(self) -> contextlib.AbstractContextManager[None]:
+        """For a `with` block, make every layer refuse a number past a bound, and stop learning."""
 
     @abstractmethod
     def reset(self, seed: int | None) -> Turn:
@@ -60,7 +60,7 @@ class Subject(ABC):
 
     @abstractmethod
     def published_masks(self) -> list[object]:
-        """Return each row's legal moves, from where trainers look. With no masks it may be empty."""
+        """Return each row's legal moves, from where trainers look. With no masks, perhaps []."""
 
     @abstractmethod
     def next_action(self, choose: Chooser, masks: list[object], rng: Generator) -> Value:
@@ -97,7 +97,7 @@ class SingleSubject(Subject):
 
     @override
     @contextlib.contextmanager
-    def enforcing_bounds(self) -> Iterator[None]:
+    def under_check(self) -> Iterator[None]:
         settings = swap_out_of_bounds(self._env)
         try:
             yield

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.random import Generator
@@ -43,11 +43,15 @@ class VectorSubject(Subject):
 
     @override
     @contextlib.contextmanager
-    def enforcing_bounds(self) -> Iterator[None]:
+    def under_check(self) -> Iterator[None]:
         with contextlib.ExitStack() as restore:
             for layer in {*self._layers, self._envs}:
                 restore.callback(setattr, layer, "out_of_bounds", layer.out_of_bounds)
                 layer.out_of_bounds = "raise"
+                # A normaliser would learn from the check, and give each replay other numbers.
+                if hasattr(layer, "state_dict") and hasattr(layer, "frozen"):
+                    restore.callback(setattr, layer, "frozen", layer.frozen)
+                    layer.frozen = True
             if isinstance(pool := self._layers[-1], Pool):
                 restore.callback(_restore_rows, pool, pool.call("_swap_out_of_bounds"))
             yield
@@ -70,6 +74,8 @@ class VectorSubject(Subject):
         self._require_column("reward", step.rewards, "f")
         self._require_column("terminated", step.terminated, "b")
         self._require_column("truncated", step.truncated, "b")
+        if len(step.infos) != self.rows:
+            self._refuse("infos", f"{self.rows} dicts", step.infos)
         # Under "next_step", a row that had ended has only been reset.
         self._stepped = ~self._ended if envs.autoreset == "next_step" else np.ones(self.rows, bool)
         self._lengths = np.where(self._ended, 0, self._lengths) + self._stepped
@@ -96,10 +102,11 @@ class VectorSubject(Subject):
 
     def _require_column(self, name: str, x: Any, kind: str) -> None:
         if not isinstance(x, np.ndarray) or x.shape != (self.rows,) or x.dtype.kind != kind:
-            wanted = f"an array of {self.rows} {'floats' if kind == 'f' else 'bools'}"
-            raise in_step(
-                ElementError(f"expected {wanted}, got {describe(x)}", (name,)), self._layers[0]
-            )
+            self._refuse(name, f"an array of {self.rows} {'floats' if kind == 'f' else 'bools'}", x)
+
+    def _refuse(self, name: str, wanted: str, x: object) -> NoReturn:
+        error = ElementError(f"expected {wanted}, got {describe(x)}", (name,))
+        raise in_step(error, self._layers[0])
 
     @override
     def states(self) -> list[tuple[Any, Info] | None]:

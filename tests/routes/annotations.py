@@ -31,7 +31,7 @@ _LEAVES = [
     (Literal["up", "down"], fh.Choice(["down", "up"])),
     (Annotated[int, Interval(gt=-1, le=9)], fh.Int(0, 9)),
     (Annotated[float, Gt(0)], fh.Float(math.nextafter(0, 1))),
-    (Annotated[float, msgspec.Meta(ge=-1, le=1)], fh.Float(-1, 1)),
+    (Annotated[float, fh.Float(-1, 1, np.float32)], fh.Float(-1, 1, np.float32)),
     (Annotated[int, pydantic.Field(ge=1, lt=4)], fh.Int(1, 3)),
     (Annotated[str, Len(1, 4)], fh.Text(4, min_length=1, charset=None)),
     (Annotated[str, Switch()], Switch()),

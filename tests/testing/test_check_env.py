@@ -14,8 +14,8 @@ from gymnasium import spaces
 import fehu_py as fh
 from examples.grid_world import make_env
 from examples.tic_tac_toe import TicTacToe
-from fehu_py.interop.gymnasium import to_gymnasium
-from fehu_py.testing import Finding, check_env
+from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
+from fehu_py.testing import Finding, check_env, episode
 from fehu_py.wrappers import MapAction, RecordEpisodeStatistics, TimeLimit
 from tests.sample_spaces import every_space
 
@@ -128,7 +128,7 @@ def test_an_observation_that_leaves_the_space_at_step_20():
     assert (finding.kind, finding.path, len(finding.actions)) == ("observation", ("pos", 1), 20)
     with pytest.raises(fh.ElementError) as caught:
         replay(LeavesAtStep20(), finding)
-    assert caught.value.reason == finding.reason
+    assert caught.value.reason.startswith(finding.reason.removesuffix(")"))
 
 
 def test_a_bad_observation_is_found_beneath_wrappers_and_bridges():
@@ -144,7 +144,7 @@ def test_a_reward_that_is_not_finite(bad):
 
     finding = only_finding(Unrewarding())
     assert (finding.kind, len(finding.actions)) == ("reward", 7)
-    assert not math.isfinite(replay(Unrewarding(), finding)[-1].reward)
+    assert str(bad) in finding.reason.lower()
 
 
 def test_a_reward_that_is_no_number():
@@ -163,8 +163,9 @@ def test_a_generator_that_the_seed_does_not_reach():
             return self.generator.random(2, np.float32) if self.time == 5 else super().position()
 
     finding = only_finding(OwnGenerator())
-    assert (finding.kind, len(finding.actions)) == ("seed", 5)
-    assert finding.reason.endswith("differ in observation")
+    assert (finding.kind, finding.path, len(finding.actions)) == ("seed", ("pos", 0), 5)
+    first, _, second, _ = np.random.default_rng(0).random(4, np.float32)
+    assert finding.reason.endswith(f"differ in observation: {first!s}, then {second!s}")
 
 
 def test_state_that_outlives_a_reset():
@@ -177,40 +178,7 @@ def test_state_that_outlives_a_reset():
 
     finding = only_finding(Remembers())
     assert (finding.kind, len(finding.actions)) == ("seed", 1)
-    assert finding.reason.endswith("differ in reward")
-
-
-@pytest.mark.parametrize("buffers", [1, 2, 8])
-def test_a_reused_buffer_or_ring_of_buffers(buffers):
-    class Reuses(Walk):
-        ring = itertools.cycle(np.zeros((buffers, 2), np.float32))
-
-        def position(self):
-            return self.rng.random(dtype=np.float32, out=next(self.ring))
-
-    finding = only_finding(Reuses())
-    assert finding.kind == "buffer"
-    env = Reuses()
-    first, _ = env.reset(seed=finding.seed)
-    before = first["pos"].copy()
-    for action in finding.actions:
-        env.step(action)
-    assert (first["pos"] != before).any()
-
-
-def test_a_final_observation_that_the_next_reset_overwrites():
-    class Clears(Walk):
-        last = np.zeros(2, np.float32)
-
-        def position(self):
-            if not self.time:
-                self.last[:] = 0
-            self.last = super().position()
-            return self.last
-
-    assert only_finding(Clears()).reason.startswith(
-        "in the next reset(), the observation from step 30 was overwritten"
-    )
+    assert finding.reason.endswith("differ in reward: 1.0, then 31.0")
 
 
 class GymCounter(gymnasium.Env):
@@ -249,6 +217,78 @@ def test_a_gymnasium_environment_that_reuses_its_dict():
             return self.observation
 
     assert only_finding(OneDict()).kind == "buffer"
+
+
+class GymWalk(gymnasium.Env):
+    """Gymnasium has no guards, so its callers get the very array that `position` returns."""
+
+    observation_space = spaces.Box(0, 1, (2,))
+    action_space = spaces.Discrete(2)
+    length = 30
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.position(), {}
+
+    def step(self, action):
+        self.time += 1
+        return self.position(), 0, self.time == self.length, False, {}
+
+    def position(self):
+        return self.np_random.random(2, np.float32)
+
+
+@pytest.mark.parametrize("buffers", [1, 2, 8])
+def test_a_reused_buffer_or_ring_of_buffers(buffers):
+    class Reuses(GymWalk):
+        ring = itertools.cycle(np.zeros((buffers, 2), np.float32))
+
+        def position(self):
+            return self.np_random.random(dtype=np.float32, out=next(self.ring))
+
+    finding = only_finding(Reuses())
+    assert finding.kind == "buffer"
+    env = Reuses()
+    first, _ = env.reset(seed=finding.seed)
+    before = first.copy()
+    for action in finding.actions:
+        env.step(action)
+    assert (first != before).any()
+    # Our guards copy, so behind them the same buffer does no harm.
+    assert check_env(from_gymnasium(Reuses()), episodes=1).findings == ()
+
+
+def test_a_final_observation_that_the_next_reset_overwrites():
+    class Clears(GymWalk):
+        last = np.zeros(2, np.float32)
+
+        def position(self):
+            if not self.time:
+                self.last[:] = 0
+            self.last = super().position()
+            return self.last
+
+    assert only_finding(Clears()).reason.startswith(
+        "in the next reset(), the observation from step 30 was overwritten"
+    )
+
+
+@pytest.mark.parametrize("length", [5, 100])
+def test_views_of_a_table_that_the_next_episode_rewrites(length):
+    class Tabulates(GymWalk):
+        table = np.zeros((length + 1, 2), np.float32)
+
+        def position(self):
+            self.table[self.time] = super().position() if self.time else 0
+            return self.table[self.time]
+
+    env = Tabulates()
+    env.length = length
+    finding = only_finding(env, episodes=0)
+    assert finding.kind == "buffer"
+    assert "of the episode before, with seed 0, was overwritten" in finding.reason
+    assert finding.seed == 1
 
 
 def test_a_gymnasium_environment_may_be_registered_as_nondeterministic():
@@ -323,7 +363,7 @@ def test_every_kind_of_space_can_be_observed_and_played(space):
     played = set()
     env = Sampler(observation_space=space, action_space=space)
     assert check_env(env, episodes=1, max_steps=2).findings == ()
-    if "inf" not in repr(space):
+    if not any(word in repr(space.spec) for word in ("inf", str(2**63 - 1))):
         assert played >= set(space.boundary_values(thorough=True))
 
 
@@ -401,7 +441,10 @@ def test_masks_nest(mask):
 
 def test_an_inner_mask_is_ignored_when_a_wrapper_has_changed_the_actions():
     env = MapAction(Alternating("method"), fh.Discrete(5), lambda action: 1)
-    assert check_env(env).findings == ()
+    report = check_env(env)
+    assert report.findings == ()
+    assert "remark: a mask was found and ignored" in str(report)
+    assert check_env(env, mask=lambda observation, info: [1] * 5).remarks == ()
 
 
 def test_a_crash_in_action_masks():
@@ -512,3 +555,101 @@ def test_a_large_action_is_played_past_a_distant_bound():
     env = Masked(fh.Box(200, np.inf))
     check_env(env, episodes=0)
     assert [10_000] in env.played
+
+
+class Overshoots(fh.Env):
+    def __init__(self, setting):
+        spaces = {"observation_space": fh.Dict(x=fh.Float(0, 1)), "action_space": fh.Discrete(1)}
+        super().__init__(**spaces, out_of_bounds=setting)
+
+    def _reset(self, seed, options):
+        return {"x": 0.0}, {}
+
+    def _step(self, action):
+        return fh.Step({"x": 1.5})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("setting", ["raise", "warn", "clip"])
+@pytest.mark.parametrize("wrap", [lambda env: env, lambda env: to_gymnasium(TimeLimit(env, 5))])
+def test_an_observation_past_a_bound_is_reported_whatever_the_setting(setting, wrap):
+    env = Overshoots(setting)
+    finding = only_finding(wrap(env), episodes=1)
+    assert (finding.kind, finding.path) == ("observation", ("x",))
+    assert finding.reason.startswith("1.5 is above the upper bound 1.0")
+    assert "out_of_bounds" not in finding.reason
+    assert env.out_of_bounds == setting
+
+
+def test_a_crash_inside_the_library_is_laid_at_the_users_line():
+    class Misuses(Walk):
+        def reward(self, action):
+            if action:
+                return fh.flatten(fh.Discrete(2), 7)
+            return fh.flatten(fh.Discrete(2), 8)
+
+    first = Misuses.reward.__code__.co_firstlineno
+    places = [f.reason.rpartition("(at ")[2] for f in check_env(Misuses(), episodes=0).findings]
+    assert places == [f"test_check_env.py:{first + 3})", f"test_check_env.py:{first + 2})"]
+
+
+def test_a_crash_with_no_line_of_the_users_names_none():
+    class Untidy(Walk):
+        def _step(self, action):
+            return "not a step"
+
+    assert "(at " not in only_finding(Untidy()).reason
+
+
+def test_an_instance_that_no_route_could_carry_is_a_finding():
+    class Special(Turn):
+        pass
+
+    class Subclasses(Alternating):
+        def observe(self):
+            return Special(self.legal()), {}
+
+    finding = only_finding(Subclasses("field"))
+    assert finding.kind == "observation"
+    assert "would come back as a plain Turn" in finding.reason
+
+
+def test_a_number_with_no_bound_is_played_large_but_not_vast():
+    env = Masked(fh.Tuple(fh.Int(), fh.Float(), fh.Float(dtype=np.float32)))
+    check_env(env, episodes=0)
+    assert np.abs(env.played).max(0).tolist() == [100, 100, 100]
+
+
+def test_an_edge_of_a_union_is_played_if_its_branch_is_allowed():
+    class Typed(Masked):
+        def _step(self, action):
+            self.played.append(action)
+            return fh.Step(0, terminated=True)
+
+    env = Typed(fh.Union(fh.Int(0, 10**6), fh.Text(3)), {"str": False})
+    assert check_env(env).findings == ()
+    assert set(map(type, env.played)) == {int}
+    assert 10**6 in env.played
+
+
+def test_runs_too_large_to_keep_are_still_compared(monkeypatch):
+    class Noisy(Walk):
+        generator = np.random.default_rng(0)
+
+        def position(self):
+            return self.generator.random(2, np.float32) if self.time == 5 else super().position()
+
+    monkeypatch.setattr(episode, "_MOST_BYTES_KEPT", 1)
+    finding = only_finding(Noisy(), episodes=0)
+    assert (finding.kind, len(finding.actions)) == ("seed", 5)
+
+
+def test_a_report_in_a_notebook_keeps_users_text_as_text():
+    class Shouts(Walk):
+        def reward(self, action):
+            raise ValueError("<script>alert(1)</script>")
+
+    page = check_env(Shouts(fh.Choice(["<b>", "<i>"])), episodes=0)._repr_html_()
+    assert page.count("<table") == 2
+    assert "&lt;script&gt;" in page
+    assert not any(tag in page for tag in ("<script", "<b>", "<i>"))

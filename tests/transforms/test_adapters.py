@@ -93,3 +93,11 @@ def test_bad_construction(adapter, arguments, words):
 def test_an_axis_with_no_zero_may_be_driven():
     assert fh.BoxToMultiDiscrete(NO_ZERO, [1])([0.0]).tolist() == [0, 1]
     assert fh.DiscreteToMultiDiscrete(NO_ZERO, {0: [0, 2]})(0).tolist() == [0, 2]
+
+
+def test_adapters_are_equal_only_if_they_convert_alike():
+    alike = [*ADAPTERS, fh.DiscreteToMultiDiscrete(PAD, [2, 0]), fh.BoxToMultiDiscrete(PAD, [1, 0])]
+    spaces = [*alike, fh.DiscreteToMultiDiscrete(fh.MultiDiscrete([9, 2, 2])), fh.Discrete(4)]
+    for i, first in enumerate(spaces):
+        assert [first == second for second in spaces] == [i == j for j in range(len(spaces))]
+        assert pickle.loads(pickle.dumps(first)) == first

@@ -124,3 +124,26 @@ def test_gymnasiums_habit_of_passing_the_batched_space_is_explained(space):
     batched = fh.batch_space(space, 4)
     with pytest.raises(fh.ElementError, match="takes the single space"):
         fh.iterate(batched, batched.sample())
+
+
+def test_a_row_may_be_a_view_of_another_leaf_of_out():
+    frame = fh.Box(0, 255, (84, 84, 3), np.uint8)
+    space = fh.Dict(now=frame, before=frame)
+    out = fh.create_empty_array(space, 2)
+    out["now"][:] = 1
+    rows = [{"now": np.full(frame.shape, 2, np.uint8), "before": old} for old in out["now"]]
+    batch = fh.concatenate(space, rows, out)
+    assert (np.unique(batch["now"]).tolist(), np.unique(batch["before"]).tolist()) == ([2], [1])
+
+
+def test_the_batches_of_a_seeded_space_repeat_and_leave_its_own_draws_alone():
+    def draws(seed, with_batches):
+        space = fh.Discrete(10**9)
+        space.seed(seed)
+        batch = fh.batch_space(space, 2).sample().tolist() if with_batches else None
+        return batch, [space.sample(), space.sample()]
+
+    batch, own = draws(0, True)
+    assert (batch, own) == draws(0, True)
+    assert own == draws(0, False)[1]
+    assert not set(batch) & {*own, *draws(1, True)[0]}

@@ -50,7 +50,7 @@ class ArrayRegion:
 
 
 class MessageRegion:
-    """A leaf whose elements vary in size: each slot is a length, and room for any `Codec` message."""
+    """A leaf whose elements vary in size: a slot is a length, and room for any `Codec` message."""
 
     def __init__(self, leaf: Space[Any], n: int, start: int, out_of_bounds: OutOfBounds) -> None:
         self._leaf, self._codec = leaf, Codec(unbounded(leaf) if out_of_bounds == "warn" else leaf)
