@@ -69,7 +69,7 @@ def concatenate(space: Space[T], elements: Iterable[T], out: Any = None) -> Any:
     Args:
         space: The space of one element.
         elements: The rows.
-        out: A batch from `create_empty_array` to write into, in place of new arrays.
+        out: What `create_empty_array` gave. It is filled, and the batch shares its arrays.
 
     >>> from fehu_py import Dict, Discrete
     >>> concatenate(Dict(move=Discrete(4)), [{"move": 1}, {"move": 3}])
@@ -79,7 +79,24 @@ def concatenate(space: Space[T], elements: Iterable[T], out: Any = None) -> Any:
         if not isinstance(elements, Iterable):
             raise ArgumentTypeError(f"elements must be iterable, got {describe(elements)}")
         elements = list(elements)
-    return batching_of(space_argument("space", space)).stack(elements, out)
+    return plan(space_argument("space", space), concatenate, _stacker)(elements, out)
+
+
+def _stacker(space: Space[Any]) -> Callable[[list[Any], Any], Any]:
+    """Return `stack`, extended to fill the lists that `out` has for leaves of varying size."""
+    stack, leaves = batching_of(space).stack, leaves_of(crossing_of(space).builtin)
+    varying = [i for i, leaf in enumerate(leaves.spaces) if not isinstance(view_of(leaf), Numbers)]
+
+    def stack_and_fill(elements: list[Any], out: Any) -> Any:
+        batch = stack(elements, out)
+        if out is not None:
+            targets, columns = leaves.split(out), leaves.split(batch)
+            for position in varying:
+                if type(targets[position]) is list:
+                    targets[position][:] = columns[position]
+        return batch
+
+    return stack_and_fill if varying else stack
 
 
 def iterate(space: Space[T], batch: Any) -> Iterator[T]:
@@ -103,7 +120,7 @@ def iterate(space: Space[T], batch: Any) -> Iterator[T]:
 
 
 def create_empty_array(space: Space[Any], n: Integer = 1) -> Any:
-    """Return a batch to pass as `out`: zeros, and empty elements where sizes vary.
+    """Return a batch to pass as `out`: zeros, and lists of empty elements where sizes vary.
 
     Args:
         space: The space of one row.
@@ -111,17 +128,21 @@ def create_empty_array(space: Space[Any], n: Integer = 1) -> Any:
 
     >>> from fehu_py import Discrete, Text, Tuple
     >>> create_empty_array(Tuple(Discrete(4), Text()), 2)
-    (array([0, 0]), ('', ''))
+    (array([0, 0]), ['', ''])
     """
-    return plan(space_argument("space", space), create_empty_array, _blank_maker)(_count(n))
+    return plan(space_argument("space", space), create_empty_array, _out_maker)(_count(n))
 
 
 def _count(n: Integer) -> int:
     return n if type(n) is int and 0 <= n <= MAX_ITEMS else int_argument("n", n, 0, MAX_ITEMS)
 
 
-def _blank_maker(space: Space[Any]) -> Callable[[int], Any]:
-    """Return the function that makes a blank batch of `n` rows."""
+def _out_maker(space: Space[Any]) -> Callable[[int], Any]:
+    return _blank_maker(space, list)
+
+
+def _blank_maker(space: Space[Any], column: type[Any] = tuple) -> Callable[[int], Any]:
+    """Return what makes a blank batch of `n` rows. A leaf that is no array becomes a `column`."""
     match view := view_of(crossing_of(space).builtin):
         case Numbers():
             shape, dtype = view.shape, view.dtype
@@ -129,7 +150,7 @@ def _blank_maker(space: Space[Any]) -> Callable[[int], Any]:
         case Characters():
             element: Any = (view.charset or " ")[0] * view.min_length
         case Product():
-            join, makers = view.join, list(map(_blank_maker, view.parts))
+            join, makers = view.join, [_blank_maker(part, column) for part in view.parts]
             return lambda n: join([make(n) for make in makers])
         case Sum():
             element = view.wrap(0, _blank_element(view.branches[0]))
@@ -139,7 +160,7 @@ def _blank_maker(space: Space[Any]) -> Callable[[int], Any]:
             element = GraphInstance(_blank_maker(view.nodes)(0))
         case _:
             assert_never(view)
-    return lambda n: (element,) * n
+    return lambda n: column([element]) * n
 
 
 def _blank_element(builtin: Space[Any]) -> Any:

@@ -169,6 +169,10 @@ class _Matcher:
         self._problems.append((path, reason))
         return _unchanged
 
+    def _gained_labels(self, path: Path, noun: str, number: Name, label: Name) -> None:
+        advice = f"give each number its own, as in renames={ {(*path, number): label} }"
+        self._problem(path, f"its {noun} have gained labels: {advice}")
+
     def _new_name(self, path: Path, name: Name) -> Name:
         self._named[*path, name] = None
         return self._renames.get((*path, name), name)
@@ -189,8 +193,7 @@ class _Matcher:
         # A range of numbers may be too long to list, and then `renames` cannot cover it.
         names = [self._new_name(path, name) for name in old[: len(self._renames) + 1024]]
         if has_labels and not had_labels and not all(isinstance(name, str) for name in names):
-            advice = f"give each number its own, as in renames={ {(*path, old[0]): new[0]} }"
-            self._problem(path, f"its {noun} have gained labels: {advice}")
+            self._gained_labels(path, noun, old[0], new[0])
             return []
         names += [self._new_name(path, name) for name in old[len(names) :]]
         for before, name in zip(old, names, strict=True):
@@ -249,6 +252,8 @@ class _Matcher:
                 sources[name] = index
             elif name != step and new.is_keyed:
                 self._problem((*path, step), _no_such_name(name, new.steps))
+            elif new.is_keyed and new.steps and not old.is_keyed:
+                self._gained_labels(path, "parts", step, new.steps[0])
             else:
                 own = (*path, step)
                 advice = f"say so with drop=[{own!r}], or give its new name in renames"

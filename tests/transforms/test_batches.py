@@ -147,3 +147,11 @@ def test_the_batches_of_a_seeded_space_repeat_and_leave_its_own_draws_alone():
     assert (batch, own) == draws(0, True)
     assert own == draws(0, False)[1]
     assert not set(batch) & {*own, *draws(1, True)[0]}
+
+
+def test_out_holds_the_leaves_of_varying_size_too():
+    space = fh.Tuple(fh.Discrete(3), fh.Dict(name=fh.Text(), load=fh.Optional(fh.Int())))
+    rows = [(1, {"name": "up", "load": 4}), (2, {"name": "", "load": None})]
+    out = fh.create_empty_array(space, 2)
+    fh.concatenate(space, rows, out)
+    assert list(fh.iterate(space, out)) == rows
