@@ -1,8 +1,10 @@
 """OpenEnv's side of benchmarks/remote.py, which runs this file in OpenEnv's own Python.
 
-`serve KIND` prints a URL. `drive URL sync|async` reads a number of steps from each line of its
-input, takes them, and prints a line. OpenEnv may report usage, so it starts only where there is no
-network but loopback.
+`serve KIND SETUP` prints a URL. `drive URL SETUP` reads a number of steps from each line of its
+input, takes them, and prints a line. The setup "default" is OpenEnv as it comes, with its blocking
+client. "tuned" is its fastest on loopback: the async client, and no compression.
+
+OpenEnv may report usage, so it starts only where there is no network but loopback.
 """
 
 import socket
@@ -35,7 +37,7 @@ class Seen(Observation):
     image: str | None = None
 
 
-def serve(kind):
+def serve(kind, setup):
     class Still(Environment):
         state = State()
 
@@ -50,9 +52,8 @@ def serve(kind):
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
-    # Compression is on by default, and on loopback it would only slow OpenEnv down.
     app = create_fastapi_app(Still, Push, Seen)
-    config = uvicorn.Config(app, log_level="critical", ws_per_message_deflate=False)
+    config = uvicorn.Config(app, log_level="critical", ws_per_message_deflate=setup == "default")
     uvicorn.Server(config).run([listener])
 
 
@@ -83,9 +84,9 @@ async def drive_async(url):
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["serve", kind]:
-            serve(kind)
-        case ["drive", url, "sync"]:
+        case ["serve", kind, setup]:
+            serve(kind, setup)
+        case ["drive", url, "default"]:
             drive(url)
-        case ["drive", url, "async"]:
+        case ["drive", url, "tuned"]:
             asyncio.run(drive_async(url))

@@ -43,7 +43,7 @@ class Still(fh.Env):
         super().__init__(observation_space=SPACES[kind], action_space=fh.Discrete(2))
         self.observation = SPACES[kind].sample(rng=np.random.default_rng(0))
         self.seconds = seconds
-        self.info = {"lives": 3, "speed": 0.5, "mask": np.ones(6, np.int8)} if with_info else {}
+        self.info = {"lives": 3, "speed": np.float64(0.5), "mode": "fast"} if with_info else {}
 
     def _reset(self, seed, options):
         return self.observation, {}
@@ -120,13 +120,13 @@ def beside_openenv(kind: str) -> Iterator[Timing]:
 
     with our_server(f"kind={kind}") as server, connect(url_of(server)) as env:
         env.reset(seed=0)
-        for client in ("sync", "async"):
+        for setup in ("default", "tuned"):
             with (
-                running(*peer, "serve", kind) as their_server,
-                running(*peer, "drive", url_of(their_server), client) as driver,
+                running(*peer, "serve", kind, setup) as their_server,
+                running(*peer, "drive", url_of(their_server), setup) as driver,
             ):
                 name = f"{kind} observation"
-                peer_name = f"OpenEnv's {client} client"
+                peer_name = "OpenEnv" if setup == "default" else "OpenEnv, async and uncompressed"
                 yield measure(Case(f"serving, {kind}", name, ours, theirs, peer_name, STEPS_A_CALL))
 
 

@@ -210,7 +210,9 @@ class RemoteEnv(Env[Obs, Act]):
                 observation = self._encoding.observations.decode(answer.observation).unwrap()
             except ElementError as error:
                 raise in_observation(error, self) from None
-            info = {} if answer.info is None else self._encoding.read_dict("info", answer.info)
+            info = answer.info
+            if isinstance(info, bytes):
+                info = self._encoding.read_dict("info", info)
         except BaseException:
             self._missed_a_result = True
             raise

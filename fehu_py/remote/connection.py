@@ -27,6 +27,7 @@ NO_LOG: Final = logging.Logger("unused", logging.CRITICAL + 1)
 _READ_SIZE = 2**16
 _LONGEST_CLOSE_REASON = 123  # In bytes, by RFC 6455.
 _LINGER_SECONDS = 2.0
+_TIMEOUT_PRECISION = 0.01
 
 # The kernel probes a silent peer, so one whose machine has vanished is noticed within a minute.
 # Pings would not do: a client reads nothing while it trains. Systems differ in which they offer.
@@ -56,7 +57,8 @@ class Connection:
     def allow(self, seconds: float | None) -> None:
         """Set one deadline for all the calls that follow, however the peer spreads its bytes."""
         self._deadline = None if seconds is None else time.monotonic() + seconds
-        self.socket.settimeout(seconds)
+        if seconds != self.socket.gettimeout():
+            self.socket.settimeout(seconds)
 
     def send(self, message: Message) -> None:
         """Send one message."""
@@ -149,7 +151,9 @@ class Connection:
             seconds = self._deadline - time.monotonic()
             if seconds <= 0:
                 raise TimeoutError
-            self.socket.settimeout(seconds)
+            # Setting it is a system call, which a prompt answer is spared.
+            if (self.socket.gettimeout() or 0) - seconds > _TIMEOUT_PRECISION:
+                self.socket.settimeout(seconds)
 
     def _ended(self) -> ConnectionError:
         protocol = self._protocol

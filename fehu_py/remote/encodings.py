@@ -8,6 +8,7 @@ import math
 from typing import Any, Generic, TypeVar
 
 import msgspec
+import numpy as np
 
 from fehu_py import value
 from fehu_py._core.errors import ElementError, FehuError, describe, under
@@ -28,6 +29,9 @@ M = TypeVar("M")
 F = TypeVar("F", str, bytes)
 
 _BINARY_REQUESTS: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(BinaryRequest)
+
+_PYTHON_SCALARS = frozenset({type(None), bool, int, float, str})
+_NUMPY_SCALARS = frozenset({np.bool_, np.int32, np.int64, np.float32, np.float64})
 
 
 class Encoding(abc.ABC, Generic[Payload]):
@@ -67,6 +71,10 @@ class Encoding(abc.ABC, Generic[Payload]):
             raise ElementError(f"expected a Dict value, got {describe(data)}", (name,))
         return data
 
+    def write_info(self, info: Info) -> Payload | msgspec.Raw:
+        """Return what stands for an info in a message."""
+        return self.write_data("info", info)
+
     def write_data(self, name: str, data: object) -> Payload:
         """Return Python data as a `Value`'s payload. An error's path starts with `name`."""
         try:
@@ -96,6 +104,18 @@ class BinaryEncoding(Encoding[bytes]):
 
     def write_observation(self, observation: object) -> bytes:
         return self.observations.encode(observation)
+
+    def write_info(self, info: Info) -> bytes | msgspec.Raw:
+        # A map of scalars gives what the document would, in a twentieth of the time.
+        scalars = {}
+        for key, item in info.items():
+            scalars[key] = item = item.item() if type(item) in _NUMPY_SCALARS else item
+            if type(key) is not str or type(item) not in _PYTHON_SCALARS:
+                return super().write_info(info)
+        try:
+            return msgspec.Raw(msgspec.msgpack.encode(scalars))
+        except (OverflowError, UnicodeEncodeError):  # An integer past 64 bits, or a lone surrogate.
+            return super().write_info(info)
 
     def _read_value(self, payload: bytes) -> Result[Value]:
         return value_from_bytes(payload)

@@ -16,6 +16,9 @@ MAX_MESSAGE_SIZE: Final = 64 * 2**20
 
 Payload = TypeVar("Payload")
 
+# Most infos hold only these, and a binary frame then carries them with no document around them.
+Scalars: TypeAlias = dict[str, bool | int | float | str | None]
+
 
 class _Request(Struct, forbid_unknown_fields=True):
     """What a client sends. A misspelt `seed` must not give an unseeded episode."""
@@ -68,10 +71,10 @@ class Hello(Struct, tag="hello"):
 
 
 class Started(Struct, Generic[Payload], tag="started"):
-    """What `reset` gave. An empty info is None, which spares most steps a document."""
+    """What `reset` gave."""
 
     observation: Payload
-    info: Payload | None
+    info: Payload | Scalars
 
 
 class Stepped(Struct, Generic[Payload], tag="stepped"):
@@ -81,7 +84,7 @@ class Stepped(Struct, Generic[Payload], tag="stepped"):
     reward: float
     terminated: bool
     truncated: bool
-    info: Payload | None
+    info: Payload | Scalars
 
 
 class Returned(Struct, Generic[Payload], tag="returned"):

@@ -1,12 +1,13 @@
 """One client's conversation with its environment, on the server."""
 
 import contextlib
-import functools
 import logging
 import threading
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, assert_never
+
+from msgspec import Struct
 
 from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import (
@@ -18,7 +19,8 @@ from fehu_py._core.errors import (
     printable,
     under,
 )
-from fehu_py.env import Env
+from fehu_py._core.result import Err
+from fehu_py.env import Env, Info
 from fehu_py.env.driving import silence_bounds_warnings
 from fehu_py.env.environment import env_argument
 from fehu_py.env.layers import depth_of, layers_of
@@ -109,73 +111,82 @@ class _Session:
         )
 
     def answer(self, frame: Message) -> Message:
-        """Read the request, run it, and write its result. Each of the three fails in its way."""
+        """Return the answer to a request, in the same kind of frame, or else an error."""
         encoding: Encoding[Any] = self._json if isinstance(frame, str) else self._binary
         request = encoding.read_request(frame)
-        kind_of_our_errors: FailureKind | None = "refused"
         try:
-            call = self._call_for(request, encoding)
-            kind_of_our_errors = None
-            result = call()
-            kind_of_our_errors = "unsendable"
-            return self._written(request, result, encoding)
+            match request:
+                case messages.Step():
+                    return self._step(request, encoding)
+                case messages.Reset():
+                    return self._reset(request, encoding)
+                case messages.Render():
+                    return _returned("frame", self._env.render(), encoding)
+                case messages.Get(name):
+                    if name not in self._exposed:
+                        raise _NoAnswerError("refused", FehuError(messages.not_exposed(name)))
+                    return _returned(name, self._env.get_wrapper_attr(name), encoding)
+                case messages.Close():
+                    self.is_closed = True
+                    self._env.close()
+                    return encoding.write(messages.Closed())
+                case _:
+                    assert_never(request)
+        except _NoAnswerError as error:
+            return write_json(error.failure)
         except BaseException as error:  # Even `sys.exit` in an environment ends only this call.
-            if kind_of_our_errors and isinstance(error, FehuError):
-                failure = Failure(kind_of_our_errors, printable(error.reason), list(error.path))
-            else:
-                failure = _failure_in(str(request.__struct_config__.tag), error)
-            return write_json(failure)
+            return write_json(_failure_in(str(request.__struct_config__.tag), error))
 
-    def _call_for(self, request: messages.Request, encoding: Encoding[Any]) -> Callable[[], Any]:
-        """Check what the client sent, and return the call that it asks for."""
-        match request:
-            case messages.Step():
-                return functools.partial(self._step, encoding.read_action(request.action).unwrap())
-            case messages.Reset(seed, options):
-                if seed is not None:
-                    with under("seed"):
-                        seed = int_argument("it", read_integer(seed), 0)
-                if options is not None:
-                    options = encoding.read_dict("options", options)
-                return functools.partial(self._env.reset, seed=seed, options=options)
-            case messages.Render():
-                return self._env.render
-            case messages.Get(name):
-                if name not in self._exposed:
-                    raise ArgumentError(messages.not_exposed(name))
-                return functools.partial(self._env.get_wrapper_attr, name)
-            case messages.Close():
-                self.is_closed = True
-                return self._env.close
-            case _:
-                assert_never(request)
+    def _reset(self, request: messages.Reset[Any], encoding: Encoding[Any]) -> Message:
+        seed, options = request.seed, request.options
+        try:
+            with under("seed"):
+                seed = None if seed is None else int_argument("it", read_integer(seed), 0)
+            options = None if options is None else encoding.read_dict("options", options)
+        except FehuError as error:
+            raise _NoAnswerError("refused", error) from None
+        observation, info = self._env.reset(seed=seed, options=options)
+        return self._result(messages.Started, observation, (), info, encoding)
 
-    def _step(self, action: object) -> object:
+    def _step(self, request: messages.Step[Any], encoding: Encoding[Any]) -> Message:
         if self._client_missed_a_result:
             raise wrong_phase(self._env, "failed")
-        return self._env.step(action)
+        action = encoding.read_action(request.action)
+        if isinstance(action, Err):
+            raise _NoAnswerError("refused", action)
+        step = self._env.step(action.value)
+        return self._result(messages.Stepped, step[0], step[1:4], step[4], encoding)
 
-    def _written(self, request: messages.Request, result: Any, encoding: Encoding[Any]) -> Message:
-        match request:
-            case messages.Step() | messages.Reset():
-                self._client_missed_a_result = True
-                observation = encoding.write_observation(result[0])
-                info = encoding.write_data("info", result[-1]) if result[-1] else None
-                frame = encoding.write(
-                    messages.Stepped(observation, result[1], result[2], result[3], info)
-                    if isinstance(request, messages.Step)
-                    else messages.Started(observation, info)
-                )
-                self._client_missed_a_result = False
-                return frame
-            case messages.Render():
-                return encoding.write(messages.Returned(encoding.write_data("frame", result)))
-            case messages.Get(name):
-                return encoding.write(messages.Returned(encoding.write_data(name, result)))
-            case messages.Close():
-                return encoding.write(messages.Closed())
-            case _:
-                assert_never(request)
+    def _result(
+        self,
+        answer: Callable[..., Struct],
+        observation: object,
+        reward_and_flags: tuple[object, ...],
+        info: Info,
+        encoding: Encoding[Any],
+    ) -> Message:
+        self._client_missed_a_result = True
+        try:
+            payload = encoding.write_observation(observation)
+            frame = encoding.write(answer(payload, *reward_and_flags, encoding.write_info(info)))
+        except FehuError as error:
+            raise _NoAnswerError("unsendable", error) from None
+        self._client_missed_a_result = False
+        return frame
+
+
+class _NoAnswerError(Exception):
+    """The fault lies in a request or in its result, so the client needs no traceback."""
+
+    def __init__(self, kind: FailureKind, cause: FehuError | Err) -> None:
+        self.failure = Failure(kind, printable(cause.reason), list(cause.path))
+
+
+def _returned(name: str, data: object, encoding: Encoding[Any]) -> Message:
+    try:
+        return encoding.write(messages.Returned(encoding.write_data(name, data)))
+    except FehuError as error:
+        raise _NoAnswerError("unsendable", error) from None
 
 
 def _failure_in(doing: str, error: BaseException) -> Failure:

@@ -40,7 +40,7 @@ def test_binary_frames_are_as_the_page_says():
         refusal = json.loads(ask_in_binary(type="step", action=go[:8] + (2).to_bytes(8, "little")))
         assert refusal["kind"] == "refused"
         answer = msgspec.msgpack.decode(ask_in_binary(type="step", action=go))
-    assert msgspec.msgpack.decode(answer.pop("info"))["fields"]["left"]["value"] == 1
+    assert answer.pop("info") == {"left": 1}
     assert answer.pop("observation") == wire.Codec(env.observation_space).encode(1)
     assert answer == {"type": "stepped", "reward": 0.0, "terminated": False, "truncated": False}
 

@@ -8,10 +8,12 @@ import warnings
 import gymnasium
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import from_dtype
 
 import fehu_py as fh
-from fehu_py import wire
+from fehu_py import value, wire
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.remote import RemoteConnectionError, connect, serve
 from fehu_py.wrappers import TimeLimit
@@ -98,8 +100,8 @@ def test_a_server_on_the_oldest_numpy():
 
 
 def test_a_gymnasium_environment():
-    with fehu_serve("gym:Taxi-v4", "--arg", "render_mode=ansi") as (_, url):
-        assert_plays_as(from_gymnasium(gymnasium.make("Taxi-v4", render_mode="ansi")), url)
+    with fehu_serve("gym:FrozenLake-v1", "--arg", "render_mode=ansi") as (_, url):
+        assert_plays_as(from_gymnasium(gymnasium.make("FrozenLake-v1", render_mode="ansi")), url)
 
 
 def test_spaces_that_are_left_out_are_the_servers():
@@ -124,6 +126,31 @@ def test_seeds_of_any_size_and_what_becomes_of_options():
             "options": {"item": "BOX", "move": {"dx": 0.5}, "pair": [1, 2.0]},
         }
         assert env.reset(options={})[1] == {"seed": None, "options": {}}
+
+
+SCALARS = st.one_of(
+    *(st.none(), st.booleans(), st.integers(), st.floats(), st.text()),
+    *(from_dtype(np.dtype(code)) for code in "?bilLefd"),
+)
+
+
+def test_infos_of_scalars_arrive_as_their_values_would():
+    class Reporting(Corridor):
+        def _reset(self, seed, options):
+            return 0, infos.pop()
+
+    @given(st.dictionaries(st.text(), SCALARS))
+    @example({"large": 2**64, "small": -(2**63) - 1})
+    def check(info):
+        infos.append(info)
+        assert repr(env.reset()[1]) == repr(value.to_python(value.of(info)))
+
+    infos = [{1: 2}, {"a": "\ud800"}]
+    with serve(Reporting) as server, connect(server.url) as env:
+        for words in ("info.a: .*surrogate", "info: a key must be a string"):
+            with pytest.raises(fh.ElementError, match=words):
+                env.reset()
+        check()
 
 
 def test_a_scope_reaches_the_server_and_nothing_else_gives_a_seed():
