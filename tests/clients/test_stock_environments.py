@@ -25,6 +25,11 @@ TASKS = [*LEAVE_THEIR_BOUNDS, "Hopper-v5", "HalfCheetah-v5", "Ant-v5"]
 pytestmark = pytest.mark.filterwarnings("ignore:builtin type", "ignore:.*pkg_resources")
 
 
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log into the current directory.
+
+
 def bridged(name):
     return from_gymnasium(gymnasium.make(name))
 

@@ -146,6 +146,18 @@ def test_from_gymnasium_converts_each_value():
     assert inner.closed == 1
 
 
+@pytest.mark.parametrize("reward", [0.5, np.float64(0.5), np.float32(0.5), 2, np.array(0.5)])
+@pytest.mark.parametrize("flag", [False, np.True_])
+def test_a_step_is_the_one_that_its_five_values_make(reward, flag):
+    inner, info = GymEcho(spaces.Discrete(2), first=0), {"a": 1}
+    inner.step = lambda action: (1, reward, False, flag, info)
+    env = from_gymnasium(inner)
+    env.reset()
+    step = env.step(0)
+    assert same_element(step, fh.Step(1, reward, False, flag, info))
+    assert step.info is not info
+
+
 @pytest.mark.parametrize("typed", [False, True])
 def test_a_bad_observation_is_refused_with_its_path_and_the_environments_name(typed):
     inner = GymEcho(spaces.Dict(gear=spaces.Discrete(2)), first={"gear": 2})

@@ -245,7 +245,7 @@ def test_each_setting_holds_for_observations_and_final_ones(fields):
 )
 def test_a_bad_step_is_refused_with_the_environments_name(fields, words):
     envs = from_gymnasium(Native(**fields))
-    with pytest.raises(fh.ElementError, match=words) as caught:
+    with pytest.raises(fh.FehuError, match=words) as caught:
         one_step(envs)
     assert "FromGymnasiumVector(Native" in str(caught.value)
     with pytest.raises(fh.StateError, match="reset"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from fehu_py._core.errors import ArgumentError, describe
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe
 
 
 class Bridge:
@@ -24,16 +24,24 @@ class Bridge:
 
     def _refuse_stray_assignment(self, name: str, inner_has: Callable[[str], bool]) -> None:
         """Refuse to set an attribute here if the two sides would then disagree."""
-        if self._planned[-1] not in vars(self):  # It is still being built.
+        if not hasattr(self, self._planned[-1]):  # It is still being built.
             return
         if name in ("observation_space", "action_space"):
             raise ArgumentError(
                 f"the {name} of {self} cannot be replaced, since its conversions are planned for "
                 "it: put a wrapper with the new space around it"
             )
-        is_own = name in vars(self) or hasattr(type(self), name)
-        if not is_own and inner_has(name):
+        if not hasattr(self, name) and inner_has(name):
             raise ArgumentError(
                 f"{describe(name)} belongs to the environment behind {self}, which would not see "
                 f"the change: call set_wrapper_attr({describe(name)}, value)"
             )
+
+
+def returned_values(bridge: Bridge, call: str, count: int, result: object) -> tuple[Any, ...]:
+    """Return what Gymnasium's `reset` or `step` gave, which in the old gym was one value fewer."""
+    if not isinstance(result, tuple) or len(result) != count:
+        raise ArgumentTypeError(
+            f"{call} of {bridge!r} must return {count} values, got {describe(result)}"
+        )
+    return result

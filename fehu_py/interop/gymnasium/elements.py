@@ -43,6 +43,8 @@ Conversion: TypeAlias = Callable[[Any], Any]
 # Gymnasium sees an Optional as a OneOf, whose first branch has one member that stands for None.
 _NONE, _BRANCH = Discrete(1), Discrete(2)
 
+_MOST_READY_MADE_INTEGERS = 256
+
 
 class Converter(NamedTuple):
     """The conversions between the elements of one of our spaces and of a Gymnasium space.
@@ -152,10 +154,12 @@ def _custom_batch(ours: Space[Any], theirs: spaces.Space[Any], batch: Any) -> An
 
 def _numpy_integer(view: Numbers, theirs: spaces.Discrete[Any]) -> Conversion:
     dtype = np.dtype(theirs.dtype)
-    least, most = INT_RANGES[dtype]
-    if least <= int(view.low) and int(view.high) <= most:
-        return dtype.type
-    return lambda x: to_array(x, dtype, (), CAST)[()]
+    (least, most), low, high = INT_RANGES[dtype], int(view.low), int(view.high)
+    if low < least or high > most:
+        return lambda x: to_array(x, dtype, (), CAST)[()]
+    if high - low < _MOST_READY_MADE_INTEGERS:  # A lookup costs a fifth of making one.
+        return {number: dtype.type(number) for number in range(low, high + 1)}.__getitem__
+    return dtype.type
 
 
 def _scalar_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:

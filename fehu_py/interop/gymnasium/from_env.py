@@ -11,8 +11,9 @@ from fehu_py._core.extras import foreign_env_advice, needs_extra
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.guards import in_action, in_observation
-from fehu_py.interop.gymnasium.bridge import Bridge
-from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.env.step import step_of
+from fehu_py.interop.gymnasium.bridge import Bridge, returned_values
+from fehu_py.interop.gymnasium.elements import converter, unchanged
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
 from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
 from fehu_py.structure import OutOfBounds
@@ -101,7 +102,7 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
             raise AttributeError(f"no layer of {self!r} has the attribute {describe(name)}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._refuse_stray_assignment(name, lambda name: self.gymnasium_env.has_wrapper_attr(name))
+        self._refuse_stray_assignment(name, self._inner_has)
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
@@ -118,6 +119,9 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
             theirs = self.gymnasium_env.action_space
             self._followed_stream = follow_seed(theirs, self.action_space, self._followed_stream)
 
+    def _inner_has(self, name: str) -> bool:
+        return self.gymnasium_env.has_wrapper_attr(name)
+
     def _inner_name(self) -> str:
         inner = self.gymnasium_env.unwrapped
         return printable(type(inner).__name__ if inner.spec is None else inner.spec.id)
@@ -126,7 +130,7 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
         if seed is None and not self._has_started and is_entropy(self.gymnasium_env.np_random_seed):
             seed = inherited_seed()
         result = self.gymnasium_env.reset(seed=seed, options=options)
-        observation, info = self._values("reset", 2, result)
+        observation, info = returned_values(self, "reset", 2, result)
         self._has_started = True
         self._follow_seed()
         return self._observation(observation), info
@@ -136,9 +140,15 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
             theirs = self._export_action(action)
         except ElementError as error:
             raise in_action(error, self) from None
-        result = self.gymnasium_env.step(theirs)
-        observation, reward, terminated, truncated, info = self._values("step", 5, result)
-        return Step(self._observation(observation), reward, terminated, truncated, info)
+        result: Any = self.gymnasium_env.step(theirs)
+        # Most steps need no conversion, and this takes a third of the time of the way below.
+        if self._import_observation is unchanged and type(result) is tuple and len(result) == 5:
+            observation, reward, terminated, truncated, info = result
+            if type(terminated) is type(truncated) is bool and type(info) is dict:
+                if isinstance(reward, float):  # NumPy's float64 is one.
+                    return step_of((observation, float(reward), terminated, truncated, info.copy()))
+        observation, *rest = returned_values(self, "step", 5, result)
+        return Step(self._observation(observation), *rest)
 
     def _render(self) -> Any:
         return self.gymnasium_env.render()
@@ -148,13 +158,6 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
 
     def _beneath(self) -> object:
         return self.gymnasium_env
-
-    def _values(self, call: str, count: int, result: object) -> tuple[Any, ...]:
-        if not isinstance(result, tuple) or len(result) != count:
-            raise ArgumentTypeError(
-                f"{call} of {self!r} must return {count} values, got {describe(result)}"
-            )
-        return result
 
     def _observation(self, x: object) -> Obs:
         try:

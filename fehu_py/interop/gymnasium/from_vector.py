@@ -21,7 +21,7 @@ from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Info
 from fehu_py.env.guards import BoundsWarner, guarded_observation, in_action, in_observation, in_step
 from fehu_py.env.layers import refuse_lossy_copy
-from fehu_py.interop.gymnasium.bridge import Bridge
+from fehu_py.interop.gymnasium.bridge import Bridge, returned_values
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_row
 from fehu_py.interop.gymnasium.row_attributes import row_attributes
@@ -165,7 +165,9 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             result = self._finish_step()
         finally:
             self._sent = None
-        self._newest, reward, terminated, truncated, columns = self._values("step", 5, result)
+        self._newest, reward, terminated, truncated, columns = returned_values(
+            self, "step", 5, result
+        )
         try:
             outcome = {"reward": reward, "terminated": terminated, "truncated": truncated}
             rewards, terminated, truncated = self._outcome_guard.admit(outcome).values()
@@ -233,7 +235,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         if len(rows) < self.num_envs and self._newest is not None:
             options = {**(options or {}), "reset_mask": np.isin(np.arange(self.num_envs), rows)}
         result = self.gymnasium_env.reset(seed=seed, options=options)
-        self._newest, columns = self._values("reset", 2, result)
+        self._newest, columns = returned_values(self, "reset", 2, result)
         return by_row(columns, self.num_envs)
 
     def _start_step(self) -> None:
@@ -280,13 +282,6 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         except ElementError as error:
             raise error.under(row) from None
         return {"final_observation": x, "final_info": info.get("final_info", dict(info))}
-
-    def _values(self, call: str, count: int, result: object) -> tuple[Any, ...]:
-        if not isinstance(result, tuple) or len(result) != count:
-            raise ElementError(
-                f"{call} of {self!r} must return {count} values, got {describe(result)}"
-            )
-        return result
 
 
 # Some options, and the rows that are to be reset with them.

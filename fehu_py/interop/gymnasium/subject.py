@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from fehu_py._core.errors import ObservationError
-from fehu_py._core.result import Err
+from fehu_py._core.numbers import MEMBER
 from fehu_py.interop.gymnasium.from_env import FromGymnasium
+from fehu_py.structure import admit
 
 
 class GymnasiumSubject(FromGymnasium[Any, Any]):
@@ -23,9 +23,12 @@ class GymnasiumSubject(FromGymnasium[Any, Any]):
     def __repr__(self) -> str:
         return self._inner_name()
 
-    def _observation(self, x: object) -> Any:
-        self._newest = x
-        result = self.observation_space.check(super()._observation(x))
-        if isinstance(result, Err):
-            raise ObservationError.of(result.reason, result.path, self)
-        return result.value
+    def _plan_conversions(self) -> None:
+        super()._plan_conversions()
+        convert = self._import_observation
+
+        def convert_strictly(x: object) -> Any:
+            self._newest = x
+            return admit(self.observation_space, convert(x), MEMBER)
+
+        self._import_observation = convert_strictly
