@@ -21,6 +21,7 @@ from fehu_py.vector.wrappers import RecordEpisodeStatistics
 
 GRAVITY, FORCE, SECONDS = 9.8, 10.0, 0.02
 POLE_MASS, TOTAL_MASS, HALF_POLE = 0.1, 1.1, 0.5
+PUSH, LEVER = FORCE / TOTAL_MASS, HALF_POLE * POLE_MASS / TOTAL_MASS
 TRACK_END, STEEPEST, MOST_STEPS = 2.4, math.radians(12), 500
 
 # The cart's position and speed, and the pole's angle and its rate of change.
@@ -42,6 +43,7 @@ class CartPoles(BatchEnv[NDArray[np.float32], int]):
         )
         xp = self.xp
         self.state = [xp.zeros(num_envs, dtype=xp.float32, device=self.device)] * 4
+        self.rewards = xp.ones(num_envs, dtype=xp.float32, device=self.device)
         self.steps = xp.zeros(num_envs, dtype=xp.int32, device=self.device)
 
     def _reset(self, mask: Any, options: fh.Info | None) -> None:
@@ -54,17 +56,16 @@ class CartPoles(BatchEnv[NDArray[np.float32], int]):
         xp = self.xp
         position, speed, angle, spin = self.state
         sin, cos = xp.sin(angle), xp.cos(angle)
-        force = xp.astype(actions, xp.float32) * (2 * FORCE) - FORCE
-        push = (force + POLE_MASS * HALF_POLE * spin * spin * sin) / TOTAL_MASS
-        inertia = 4 / 3 * HALF_POLE - HALF_POLE * POLE_MASS / TOTAL_MASS * cos * cos
-        spin_change = (GRAVITY * sin - cos * push) / inertia
-        speed_change = push - POLE_MASS * HALF_POLE / TOTAL_MASS * spin_change * cos
+        push = xp.astype(actions, xp.float32) * (2 * PUSH) - PUSH + LEVER * spin * spin * sin
+        lever = LEVER * cos
+        spin_change = (GRAVITY * sin - cos * push) / (4 / 3 * HALF_POLE - lever * cos)
+        speed_change = push - lever * spin_change
         position, speed = position + SECONDS * speed, speed + SECONDS * speed_change
         angle, spin = angle + SECONDS * spin, spin + SECONDS * spin_change
         self.state = [position, speed, angle, spin]
         self.steps = self.steps + 1
         terminated = (xp.abs(position) > TRACK_END) | (xp.abs(angle) > STEEPEST)
-        return xp.ones_like(angle), terminated, self.steps >= MOST_STEPS
+        return self.rewards, terminated, self.steps >= MOST_STEPS
 
     def _observe(self) -> Any:
         return self.xp.stack(self.state, axis=1)

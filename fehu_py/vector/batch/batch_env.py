@@ -2,13 +2,14 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, final
+from typing import Any, final
 
+import attrs
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, DTypeLike
 
-from fehu_py._core.arguments import DTYPES, dtype_argument, shape_argument
+from fehu_py._core.arguments import shape_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, under
 from fehu_py._core.rng import env_stream, make_rng, replace_env_stream, unseeded_rng
 from fehu_py.env import Info
@@ -21,14 +22,16 @@ from fehu_py.vector.arguments import options_of
 from fehu_py.vector.base import Autoreset, Options, Seed, refuse_ended
 from fehu_py.vector.batch.array_env import ArrayVectorEnv
 from fehu_py.vector.batch.attributes import mask_keyword, value_by_row, value_of_rows
-from fehu_py.vector.batch.guard import BatchGuard, outcome_guard
+from fehu_py.vector.batch.guard import BatchGuard
 from fehu_py.vector.batch.infos import LazyInfos, element_reader, fetched, info_reader, no_info
 from fehu_py.vector.batch.library import array_library
+from fehu_py.vector.batch.outcomes import OutcomeGuard, Outcomes
 from fehu_py.vector.snapshots import snapshot
 from fehu_py.vector.step import VectorStep
 
 
-class _Rows(NamedTuple):
+@attrs.define
+class _Rows:
     """A mask, with its number of true items: counting them again would wait for the device."""
 
     mask: Any
@@ -109,10 +112,10 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             self._observation_guard()  # It refuses a space that the library cannot hold.
         with under("action_space"):
             self.__actions = BatchGuard(action_space, n, library, takes_host_data=True)
-        self.__outcomes = outcome_guard(n, library)
+        self.__outcomes = OutcomeGuard(n, library)
         self.__sent: Any = None
-        # Each row's latest observation, as `_observe` gave it. Nobody else has these columns.
-        self.__latest: list[Any] = []
+        # Each row's latest observation, as `_observe` gave it. Nobody else has this batch.
+        self.__latest: Any = None
         self.__ended: _Rows | None = None  # The rows that wait for a reset.
         self.__resetting: _Rows | None = None  # Those that `_reset` is working on.
         self.__kept_options: Options = None
@@ -177,14 +180,11 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             where: A mask such as `_reset` gets. Only its rows are drawn, and the others are zero.
             dtype: A NumPy float type.
         """
-        library, sizes, floats = (
-            self._library,
-            shape_argument("shape", shape),
-            dtype_argument(dtype),
-        )
+        library = self._library
+        sizes = shape if type(shape) is tuple else shape_argument("shape", shape)
         draw: Any = self.rng.uniform
         if where is None:
-            return library.put(draw(low, high, sizes).astype(floats))
+            return library.put(draw(low, high, sizes).astype(dtype))
         if sizes[:1] != (self.num_envs,):
             raise ArgumentError(
                 f"with where=, shape is that of all {self.num_envs} rows: "
@@ -194,7 +194,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         if rows is None or where is not rows.mask:
             rows = self.__rows(self._checked_mask(where))
         drawn = draw(low, high, (rows.size, *sizes[1:]))
-        return library.spread(drawn.astype(floats), rows.mask)
+        return library.spread(drawn.astype(dtype), rows.mask)
 
     @final
     def _reset_rows(
@@ -208,7 +208,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             self.__keep(snapshot(options) if keep_options else None, mask)
             if mask is None:
                 self.__restart(
-                    self.__rows(~self._library.zeros((self.num_envs,), DTYPES["bool"])), options
+                    self.__rows(self._library.put(np.ones(self.num_envs, bool))), options
                 )
                 self.__observe()
             elif (rows := self.__rows(mask)).size:
@@ -237,7 +237,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         late = self.__ended  # Under "next_step", this step is their reset.
         if late is not None:
             self.__restart(late, self.__kept_options)
-        outcomes, read_info = self.__outcomes_of(self.__run(self._step, self.__sent), late)
+        outcomes, read_info = self.__read_result(self.__run(self._step, self.__sent), late)
         self.__observe()
         if late is not None:
             self.__restart(late, self.__kept_options)
@@ -308,60 +308,49 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         guard, batch = self._observation_guard(), self.__run(self._observe)
         try:
             if rows is None:
-                self.__latest = guard.hold(guard.split(batch))
+                self.__latest = guard.hold(batch)
             else:
-                self.__latest = guard.replace_rows(self.__latest, guard.split(batch), rows.mask)
+                self.__latest = guard.replace_rows(self.__latest, batch, rows.mask)
         except ElementError as error:
             raise in_observation(error, self) from None
 
     def __checked_observations(self) -> Any:
-        guard = self._observation_guard()
         try:
-            return guard.admit(guard.join(self.__latest), self._warn_of_bounds)
+            return self._observation_guard().admit(self.__latest, self._warn_of_bounds)
         except ElementError as error:
             raise in_observation(error, self) from None
 
-    def __outcomes_of(
+    def __read_result(
         self, result: Any, late: _Rows | None
-    ) -> tuple[list[Any], Callable[[int], Info]]:
-        """Read what `_step` returned, less the results of the `late` rows."""
+    ) -> tuple[Outcomes, Callable[[int], Info]]:
+        """Take apart what `_step` returned, and discard what it gave for the `late` rows."""
         if not isinstance(result, tuple) or len(result) not in (3, 4):
             raise ArgumentTypeError(
                 f"_step of {self!r} must return (rewards, terminated, truncated), and perhaps an "
                 f"info, got {describe(result)}; observations come from _observe"
             )
-        library, guard = self._library, self.__outcomes
+        library = self._library
         try:
-            if len(getattr(result[0], "shape", ())) > 1:
-                raise ElementError(
-                    "vector rewards and several agents are not supported: give one number for "
-                    f"each environment, not the shape {tuple(result[0].shape)}",
-                    ("reward",),
-                )
-            outcomes = list(result[:3]) if late is None else guard.hold(result[:3])
-            with under("info"):
-                read = info_reader(library, self.num_envs, result[3]) if result[3:] else no_info
+            read = no_info if len(result) == 3 else info_reader(library, self.num_envs, result[3])
+            if late is None:
+                return result[:3], read
+            outcomes = self.__outcomes.without_rows(result[:3], late.mask)
         except ElementError as error:
             raise in_step(error, self) from None
-        if late is None:
-            return outcomes, read
-        zeros = [library.xp.zeros_like(column) for column in outcomes]
         is_late = fetched(library, late.mask)
-        outcomes = guard.replace_rows(outcomes, zeros, late.mask)
         return outcomes, lambda row: {} if is_late()[row] else read(row)
 
-    def __checked_step(self, outcomes: list[Any]) -> tuple[Any, list[Any], _Rows | None]:
+    def __checked_step(self, outcomes: Outcomes) -> tuple[Any, Outcomes, _Rows | None]:
         """Check the observations and the outcomes, and find the ended rows, in one wait."""
-        xp, guard = self._library.xp, self._observation_guard()
         try:
-            columns, passed = guard.screen(self.__latest)
+            observations, passed = self._observation_guard().screen(self.__latest)
         except ElementError as error:
             raise in_observation(error, self) from None
         try:
             checked, outcomes_passed = self.__outcomes.screen(outcomes)
-            ended = checked[1] | checked[2]
-            count, passed = self._library.count(ended), passed & outcomes_passed
-            size = int(count if passed is True else xp.where(passed, count, -1))
+            ended, passed = checked[1] | checked[2], passed & outcomes_passed
+            count = self._library.count(ended)
+            size = int(count if passed is True else self.xp.where(passed, count, -1))
             if size < 0:
                 self.__outcomes.review(outcomes)
         except ElementError as error:
@@ -369,7 +358,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         if size < 0:
             self.__checked_observations()  # It raises, or warns.
             size = int(count)
-        return guard.join(columns), checked, _Rows(ended, size) if size else None
+        return observations, checked, _Rows(ended, size) if size else None
 
     def __with_finals(
         self, read_info: Callable[[int], Info], ended: _Rows, final: Any

@@ -9,7 +9,7 @@ from fehu_py._core.errors import BoxBoundError, ElementError
 from fehu_py._core.numbers import COPY, INT_RANGES, PASS, SNAP, Array, DType, Rule
 from fehu_py.spaces.base import Space
 from fehu_py.structure import Numbers, admitter, batched, open_sides, rounding_margins, view_of
-from fehu_py.vector.batch.library import DeviceLibrary, by_row
+from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, by_row
 
 
 class HostColumn:
@@ -37,7 +37,10 @@ class HostColumn:
         return held
 
     def screen(self, x: Any) -> tuple[Any, Any]:
-        """Return a copy in the declared type, and whether it needs no `review`. It may raise."""
+        """Return a copy in the declared type, and a verdict on whether it needs no `review`.
+
+        The verdict is a bool, or on a device an array of one bool. A fault may also raise at once.
+        """
         if not self._watches_bounds:
             return self._admit(x, self._rule), True
         try:
@@ -111,6 +114,10 @@ class DeviceColumn(HostColumn):
             inside = x == x  # Only NaN is refused.
         return (self._library.copy(x) if self._rule is PASS else copy), passed & xp.all(inside)
 
+    def review(self, x: Any) -> Any:
+        """Return the column on the host, as the space admits it, or raise."""
+        return super().review(self._library.fetch(x))
+
     def _is_held_to_bounds(self) -> bool:
         return self._rule is SNAP or self._watches_bounds or self._is_categorical
 
@@ -127,6 +134,15 @@ class DeviceColumn(HostColumn):
         elif library.numpy_dtype(x.dtype) is not None:
             return x
         raise ElementError(f"expected {self._held_as}, got {x.dtype}: convert it with xp.astype")
+
+
+def column_guard(
+    leaf: Space[Any], n: int, library: ArrayLibrary, rule: Rule, takes_host_data: bool
+) -> HostColumn:
+    """Return the guard for a column of `n`. Only arrays live on a device."""
+    if isinstance(library, DeviceLibrary) and isinstance(view_of(leaf), Numbers):
+        return DeviceColumn(leaf, n, rule, library, takes_host_data)
+    return HostColumn(leaf, n, rule)
 
 
 @np.errstate(all="ignore")

@@ -6,7 +6,7 @@ once. Only if that is false does `review` bring the batch to the host, to say wh
 """
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import repeat
 from typing import Any
 
@@ -16,25 +16,17 @@ from fehu_py._core.errors import FehuError, UnsupportedSpaceError, located
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
-from fehu_py.structure import (
-    GUARD_RULES,
-    Leaves,
-    Numbers,
-    OutOfBounds,
-    crossing_of,
-    leaves_of,
-    unstack,
-    view_of,
-)
-from fehu_py.vector.batch.columns import DeviceColumn, HostColumn
-from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary
+from fehu_py.structure import GUARD_RULES, Leaves, OutOfBounds, crossing_of, leaves_of, unstack
+from fehu_py.vector.batch.columns import HostColumn, column_guard
+from fehu_py.vector.batch.library import ArrayLibrary
 
 
 class BatchGuard:
-    """The guard for batches of `n` elements of `space`. It works on their columns: see `split`.
+    """The guard for batches of `n` elements of `space`.
 
-    The path of an error starts with the row, where the fault lies in one. With `takes_host_data`,
-    a device's guard also takes NumPy arrays and lists, and moves them.
+    `hold`, `replace_rows`, `screen` and `review` do for a batch what `HostColumn` says they do for
+    a column. The path of an error starts with the row, where the fault lies in one. With
+    `takes_host_data`, a device's guard also takes NumPy arrays and lists, and moves them.
     """
 
     def __init__(
@@ -46,64 +38,70 @@ class BatchGuard:
         takes_host_data: bool = False,
     ) -> None:
         self._arguments = space, n, library, out_of_bounds, takes_host_data
-        self._n, self._library, self.out_of_bounds = n, library, out_of_bounds
-        self._crossing, rule = crossing_of(space), GUARD_RULES[out_of_bounds]
-        self._leaves = leaves_of(self._crossing.builtin)
-        self.split, self.join = self._leaves.split, self._leaves.join
-        if self._crossing.is_partial and not library.is_numpy:
+        self.out_of_bounds = out_of_bounds
+        crossing = crossing_of(space)
+        if crossing.is_partial and not library.is_numpy:
             raise UnsupportedSpaceError(
                 f"only Python code can tell the members of {space!r}, so they cannot be checked "
                 f"in {library}: use from_spec(space.spec), or NumPy"
             )
-
-        def guard_of(leaf: Space[Any]) -> HostColumn:
-            if isinstance(library, DeviceLibrary) and isinstance(view_of(leaf), Numbers):
-                return DeviceColumn(leaf, n, rule, library, takes_host_data)
-            return HostColumn(leaf, n, rule)
-
-        guards = self._leaves.each(repeat(guard_of), self._leaves.spaces)
-        self._holds = [guard.hold for guard in guards]
-        self._replaces = [guard.replace_rows for guard in guards]
-        self._screens = [guard.screen for guard in guards]
-        self._reviews = [guard.review for guard in guards]
+        leaves, settings = leaves_of(crossing.builtin), (n, library, GUARD_RULES[out_of_bounds])
+        columns = leaves.each(
+            repeat(lambda leaf: column_guard(leaf, *settings, takes_host_data)), leaves.spaces
+        )
+        is_one_column = leaves.is_single and not crossing.is_partial
+        guard = columns[0] if is_one_column else _Columns(space, n, columns)
+        self.hold, self.replace_rows = guard.hold, guard.replace_rows
+        self.screen, self.review = guard.screen, guard.review
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BatchGuard, self._arguments
 
-    def hold(self, columns: Sequence[Any]) -> list[Any]:
-        """Copy columns that have the right form, without judging their numbers."""
-        return each_column(self._leaves, self._holds, columns)
-
-    def replace_rows(self, held: list[Any], columns: Sequence[Any], mask: Any) -> list[Any]:
-        """Return what `hold` gave, with the masked rows of `columns`. `held` is used up."""
-        return each_column(self._leaves, self._replaces, held, columns, repeat(mask))
-
-    def screen(self, columns: Sequence[Any]) -> tuple[list[Any], Any]:
-        """Return new columns in the declared types, and a verdict: True or an array of one bool."""
-        copies, passed = [], True
-        for copy, verdict in each_column(self._leaves, self._screens, columns):
-            copies.append(copy)
-            passed = verdict if passed is True else passed & verdict
-        if self._crossing.is_partial and copies:
-            rows = unstack(self._crossing.builtin, self.join(copies))
-            located(range(self._n), map(self._crossing.lift, rows))  # One may be no member.
-        return copies, passed
-
-    def review(self, columns: Sequence[Any]) -> Any:
-        """Raise for columns whose verdict was false, or return the NumPy batch to warn about."""
-        return self.join(
-            each_column(self._leaves, self._reviews, map(self._library.fetch, columns))
-        )
-
     def admit(self, batch: Any, warn: Callable[[Any], None] | None = None) -> Any:
         """Return a checked copy of a batch. This waits for the device once."""
-        columns = self.split(batch)
-        copies, passed = self.screen(columns)
+        copy, passed = self.screen(batch)
         if not passed:
-            overshooting = self.review(columns)
+            on_host = self.review(batch)
             if warn is not None and self.out_of_bounds == "warn":
-                warn(overshooting)
-        return self.join(copies)
+                warn(on_host)
+        return copy
+
+
+class _Columns:
+    """Gives each column of a batch to its own guard."""
+
+    def __init__(self, space: Space[Any], n: int, columns: list[HostColumn]) -> None:
+        self._crossing, self._n = crossing_of(space), n
+        self._leaves = leaves_of(self._crossing.builtin)
+        self._holds = [column.hold for column in columns]
+        self._replaces = [column.replace_rows for column in columns]
+        self._screens = [column.screen for column in columns]
+        self._reviews = [column.review for column in columns]
+
+    def hold(self, x: Any) -> Any:
+        leaves = self._leaves
+        return leaves.join(each_column(leaves, self._holds, leaves.split(x)))
+
+    def replace_rows(self, held: Any, x: Any, mask: Any) -> Any:
+        leaves = self._leaves
+        arguments = leaves.split(held), leaves.split(x), repeat(mask)
+        return leaves.join(each_column(leaves, self._replaces, *arguments))
+
+    def screen(self, x: Any) -> tuple[Any, Any]:
+        leaves, copies, passed = self._leaves, [], True
+        for copy, verdict in each_column(leaves, self._screens, leaves.split(x)):
+            copies.append(copy)
+            passed = verdict if passed is True else passed & verdict
+        batch = leaves.join(copies)
+        if self._crossing.is_partial and copies:  # A row may stand for no member.
+            located(
+                range(self._n), map(self._crossing.lift, unstack(self._crossing.builtin, batch))
+            )
+        return batch, passed
+
+    def review(self, x: Any) -> Any:
+        leaves = self._leaves
+        return leaves.join(each_column(leaves, self._reviews, leaves.split(x)))
 
 
 def each_column(

@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from fehu_py._core.errors import ElementError, describe, under
+from fehu_py._core.errors import ElementError, Path, describe
 from fehu_py.env import Info
 from fehu_py.spaces.base import Space
 from fehu_py.structure import crossing_of, leaves_of, unstack
@@ -61,38 +61,40 @@ def fetched(library: ArrayLibrary, x: Any) -> Callable[[], Any]:
 
 def element_reader(space: Space[Any], library: ArrayLibrary, batch: Any) -> Callable[[int], Any]:
     """Return a function that gives one row of a batch, as an element of its own on the host."""
-    leaves = leaves_of(crossing_of(space).builtin)
-    columns = [fetched(library, column) for column in leaves.split(batch)]
+    columns: list[Any] = []
 
     def read(row: int) -> Any:
-        if not columns:
+        leaves = leaves_of(crossing_of(space).builtin)
+        if not leaves.paths:
             return leaves_of(space).join([])
-        one = [snapshot(column()[row : row + 1]) for column in columns]
+        if not columns:
+            columns.extend([library.fetch(column) for column in leaves.split(batch)])
+        one = [snapshot(column[row : row + 1]) for column in columns]
         return next(unstack(space, leaves.join(one)))
 
     return read
 
 
-def info_reader(library: ArrayLibrary, n: int, columns: object) -> Callable[[int], Info]:
+def info_reader(
+    library: ArrayLibrary, n: int, columns: object, path: Path = ("info",)
+) -> Callable[[int], Info]:
     """Copy a dict of arrays with `n` rows, and return a function that gives one row's dict."""
     if not isinstance(columns, Mapping):
-        raise ElementError(f"expected a dict of arrays, got {describe(columns)}")
-    readers = {}
-    for key, column in columns.items():
-        with under(key):
-            readers[key] = _column_reader(library, n, column)
+        raise ElementError(f"expected a dict of arrays, got {describe(columns)}", path)
+    readers = {key: _column_reader(library, n, x, (*path, key)) for key, x in columns.items()}
     return lambda row: {key: read(row) for key, read in readers.items()}
 
 
-def _column_reader(library: ArrayLibrary, n: int, column: Any) -> Callable[[int], Any]:
+def _column_reader(library: ArrayLibrary, n: int, column: Any, path: Path) -> Callable[[int], Any]:
     if isinstance(column, Mapping):
-        return info_reader(library, n, column)
+        return info_reader(library, n, column, path)
     if isinstance(column, list | tuple) and len(column) == n:
         return functools.partial(operator.getitem, snapshot(column))
     if not has_rows(library, n, column):
         raise ElementError(
             f"expected an array or a list with one row for each of {n} environments, "
-            f"got {describe(column)}"
+            f"got {describe(column)}",
+            path,
         )
     array = fetched(library, (snapshot if isinstance(column, np.ndarray) else library.copy)(column))
     return lambda row: array().item(row) if array().ndim == 1 else array()[row].copy()

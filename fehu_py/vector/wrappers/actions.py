@@ -43,7 +43,7 @@ class ClipAction(_MapActionLeaves[Obs]):
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium
     >>> ClipAction(from_gymnasium(gymnasium.make_vec("Pendulum-v1", 2))).single_action_space
-    Box(-inf, inf, (1,))
+    Box(-np.inf, np.inf, (1,))
     """
 
     def __init__(self, envs: BaseVectorEnv[Obs, Any], *, at: At = None) -> None:

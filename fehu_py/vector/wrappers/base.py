@@ -12,9 +12,10 @@ from fehu_py.spaces.base import Space
 from fehu_py.structure import OutOfBounds
 from fehu_py.vector.base import BaseVectorEnv, Options, Seed
 from fehu_py.vector.batch.array_env import ArrayVectorEnv
-from fehu_py.vector.batch.guard import BatchGuard, outcome_guard
+from fehu_py.vector.batch.guard import BatchGuard
 from fehu_py.vector.batch.infos import LazyInfos, element_reader
 from fehu_py.vector.batch.library import array_library
+from fehu_py.vector.batch.outcomes import OutcomeGuard
 from fehu_py.vector.step import VectorStep
 
 
@@ -82,7 +83,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
             or self.__overrides("_map_observations", "_after_reset", "_after_step")
         ):
             self._observation_guard()  # It refuses a space that the library cannot hold.
-            self.__outcomes = outcome_guard(n, library)
+            self.__outcomes = OutcomeGuard(n, library)
 
     def _map_actions(self, actions: Any) -> Any:
         """Turn a checked copy of a batch of this wrapper's actions into one for `envs`."""
@@ -151,11 +152,10 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
                 "are bootstrapped from the next episode: pass step.final_observations to VectorStep"
             )
         try:
-            outcomes = self.__outcomes.admit(self.__outcomes.join(result[1:4]))
+            rewards, terminated, truncated = self.__outcomes.admit(result[1:4])
         except ElementError as error:
             raise in_step(error, self) from None
         result = self.__with_observations(result, self.__checked)
-        rewards, terminated, truncated = outcomes.values()
         return VectorStep(
             result[0], rewards, terminated, truncated, result[4], result.final_observations
         )
