@@ -70,11 +70,12 @@ def check(arguments: Namespace) -> Outcome:
         actions = our_space(env.action_space)
     if arguments.json:
         findings = [_plain_finding(finding, actions) for finding in report.findings]
-        played = {"episodes": report.episodes, "steps": report.steps}
-        return Outcome(format_json({"ok": report.ok, **played, "findings": findings}), report.ok)
+        played = {"ok": report.ok, "episodes": report.episodes, "steps": report.steps}
+        seen = {"remarks": list(report.remarks), "coverage": report.coverage.to_plain()}
+        return Outcome(format_json({**played, "findings": findings, **seen}), report.ok)
     tracebacks = [finding.traceback for finding in report.findings if arguments.traceback]
-    lines = "".join(f"{text.rstrip()}\n\n" for text in tracebacks if text) + str(report)
-    return Outcome(lines, report.ok)
+    sections = [str(report.coverage), *tracebacks, str(report)]
+    return Outcome("\n\n".join(text.rstrip() for text in sections if text), report.ok)
 
 
 def _plain_finding(finding: Finding, action_space: Space[Any]) -> dict[str, Any]:

@@ -37,16 +37,18 @@ def load_specs(source: str, keywords: Keywords) -> Spec | EnvSpecs:
             _require_none(keywords, "a file or a folder")
             return _read_file(source)
         x = _load(source, keywords)
-        if not _is_env(x):
+        if not _is_env(x) and not _is_vector_env(x):
             return x if isinstance(x, Spec | EnvSpecs) else our_space(x).spec
+        prefix = "single_" if _is_vector_env(x) else ""
         with contextlib.closing(x):
-            return EnvSpecs(*[_spec_at(x, name) for name in EnvSpecs._fields])
+            return EnvSpecs(*[_spec_at(x, prefix + name) for name in EnvSpecs._fields])
 
 
 def open_env(source: str, keywords: Keywords) -> contextlib.closing[Any]:
-    """Return the environment of a source, ours or Gymnasium's, for a `with` block to close."""
+    """Return the environment of a source, of either library, for a `with` block to close."""
     with _blaming(source):
-        if _is_path(source) or not _is_env(env := _load(source, keywords)):
+        env: Any = None if _is_path(source) else _load(source, keywords)
+        if not _is_env(env) and not _is_vector_env(env):
             raise ArgumentError("this needs an environment, as module:name, gym:ID or a URL")
         return contextlib.closing(env)
 
@@ -74,7 +76,7 @@ def our_space(x: Any) -> Space[Any]:
 def our_env(x: Any) -> Env[Any, Any]:
     """Return our environment, or convert Gymnasium's."""
     if not _is_env(x):
-        raise ArgumentError(f"expected an environment, got {describe(x)}")
+        raise ArgumentError(f"expected a single environment, got {describe(x)}")
     env: Env[Any, Any] = x if isinstance(x, Env) else _from_gymnasium(x)
     return env
 
@@ -155,6 +157,10 @@ def _is_maker(x: object) -> bool:
 
 def _is_env(x: object) -> bool:
     return isinstance(x, Env) or is_gymnasiums(x, "Env")
+
+
+def _is_vector_env(x: object) -> bool:
+    return hasattr(x, "single_action_space")  # Ours and Gymnasium's both have it.
 
 
 def _require_fit(make: Callable[..., object], keywords: Keywords) -> None:

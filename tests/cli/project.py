@@ -4,6 +4,7 @@ import enum
 import pathlib
 
 import fehu_py as fh
+from fehu_py.vector import VectorEnv
 
 print("a banner, printed on import")
 
@@ -60,6 +61,10 @@ def sound():
 
 
 MADE = Counter()
+
+
+def pair():
+    return VectorEnv([Counter] * 2)
 
 
 def echo(**keywords):

@@ -165,17 +165,29 @@ def test_a_huge_space_is_never_allocated():
 
 def test_check_passes_a_sound_environment():
     done = fehu("check project:sound --episodes 2 --max-steps 20")
-    assert done.stdout.startswith("no findings in 8 episodes")
+    assert done.stdout.splitlines()[-1].startswith("no findings in 8 episodes")
     assert done.stderr == "a banner, printed on import\n"  # And no progress bar.
     assert Path("closed").exists()
     assert json.loads(fehu("check gym:CartPole-v1 --json").stdout)["ok"] is True
+
+
+def test_check_shows_what_it_saw():
+    line = "check project:Counter --arg size=7 --episodes 2 --max-steps 20"
+    assert re.search(r"^observation .* never 6$", fehu(line).stdout, re.M)
+    rows = {row["part"]: row for row in json.loads(fehu(f"{line} --json").stdout)["coverage"]}
+    assert rows["observation"]["remark"] == "never 6"
+
+
+def test_a_vector_environment_is_a_source():
+    assert fehu("show project:pair").stdout == fehu("show project:Counter").stdout
+    assert json.loads(fehu("check project:pair --json --episodes 1", 1).stdout)["findings"]
 
 
 def test_check_gives_the_replay_of_a_finding():
     shown = fehu("check project:Counter --seed 10", 1).stdout
     assert "replay: reset(seed=11), then step with <Move.GO: 1> (3 times)" in shown
     [finding] = json.loads(fehu("check project:Counter --json", 1).stdout)["findings"]
-    assert (finding["kind"], finding["seed"], finding["actions"]) == ("observation", 1, [1, 1, 1])
+    assert (finding["kind"], finding["seed"], finding["actions"]) == ("observation", 1, ["GO"] * 3)
 
 
 def test_a_crash_is_a_finding_with_a_traceback_on_request():
