@@ -19,6 +19,7 @@ _MOVED = {
     "fehu_py.spaces.derived": "fehu_py",
     "fehu_py.spaces.option_indices": "fehu_py",
     "fehu_py.spaces.record_spaces": "fehu_py",
+    "fehu_py.transforms.flat_vectors": "fehu_py",
     "fehu_py.transforms.shared_batch": "fehu_py",
     "fehu_py.wire.writing": "fehu_py.wire",
     "fehu_py.interop.gymnasium_envs": "fehu_py.interop.gymnasium",

@@ -1,8 +1,10 @@
 """The one rule for turning any object into numbers of a dtype, or saying why not."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
-from itertools import chain, repeat
+from itertools import repeat
 from typing import Any, Final, TypeAlias
 
 import attrs
@@ -123,9 +125,13 @@ def innermost_items(x: Sequence[Any], shape: Shape) -> Sequence[Any] | None:
     if len(x) != shape[0]:
         return None
     for size in shape[1:]:
-        if not (_PLAIN_SEQUENCES.issuperset(map(type, x)) and {size}.issuperset(map(len, x))):
+        # Counting and `iadd` take half the time of sets and `chain` on an image's many rows.
+        are_lists = operator.countOf(map(type, x), list) == len(x)
+        if not (are_lists or _PLAIN_SEQUENCES.issuperset(map(type, x))):
             return None
-        x = list(chain.from_iterable(x))
+        if operator.countOf(map(len, x), size) != len(x):
+            return None
+        x = functools.reduce(operator.iadd, x, [])
     return x
 
 

@@ -20,15 +20,22 @@ class _HasNoTruth:
 
 
 @final
-@attrs.frozen
+@attrs.frozen(init=False)
 class Ok(_HasNoTruth, Generic[T_co]):
     """A success, holding `value`."""
 
     value: T_co
 
+    def __init__(self, value: T_co) -> None:
+        _set_value(self, value)
+
     def unwrap(self) -> T_co:
         """Return the value."""
         return self.value
+
+
+# The slot's own setter takes two thirds of the time of the `__init__` that attrs would write.
+_set_value = vars(Ok)["value"].__set__
 
 
 @final

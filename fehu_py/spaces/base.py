@@ -415,44 +415,6 @@ class Space(Generic[T]):
             return type(self), own, keys
         return None if all(key is None for key in keys) else keys
 
-    # OLD-HOOKS-BEGIN
-
-    @property
-    def _builtin(self) -> Space[Any]:
-        from fehu_py.spaces.crossing import crossing_of
-
-        return crossing_of(self).builtin
-
-    def _to_builtin(self, x: Any) -> Any:
-        from fehu_py.spaces.crossing import crossing_of
-
-        return crossing_of(self).lower(x)
-
-    def _from_builtin(self, x: Any) -> T:
-        from fehu_py.spaces.crossing import crossing_of
-
-        return crossing_of(self).lift(x)
-
-    def _batched(self, n: int) -> Space[Any]:
-        from fehu_py.spaces.stacking import batched
-
-        return batched(self, n)
-
-    def _batch_length(self, batch: Any) -> int:
-        from fehu_py.spaces.stacking import batch_length
-
-        return batch_length(self, batch)
-
-    def _unstack_rows(self, batch: Any, n: int) -> Iterator[T]:
-        from fehu_py.spaces.leaves import leaves_of
-        from fehu_py.spaces.stacking import unstack
-
-        return unstack(self, batch) if leaves_of(self).paths else leaves_of(self).join_rows([], n)
-
-    _length_evidence = 1
-
-    # OLD-HOOKS-END
-
 
 def space_argument(name: str, x: Space[T]) -> Space[T]:
     """Return `x`, which must be a space."""

@@ -204,8 +204,6 @@ class OneOf(TaggedSum[T]):
             index = self._checked_index(index, rule)
         return index, item
 
-    _branch = _choose  # OLD-HOOK
-
     def _wrap(self, index: int, item: Any) -> Any:
         return index, item
 

@@ -14,8 +14,7 @@ from fehu_py.spaces import numbering
 from fehu_py.spaces.base import Draw, Space
 from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.numeric.masks import mask_name, part_draws
-from fehu_py.spaces.view import Product as ProductView
-from fehu_py.spaces.view import RecordNotes, View
+from fehu_py.spaces.view import Product, RecordNotes, View
 from fehu_py.spec import DictSpec, TupleSpec
 from fehu_py.value import Null, Value
 
@@ -191,16 +190,13 @@ class ProductSpace(Space[T]):
         """Return `_join`, or a faster function that does the same."""
         return self._join
 
+    def _choose_split(self) -> Callable[[Any], Sequence[Any]]:
+        """Return `_split_to_send`, or a faster function that does the same."""
+        return self._split_to_send
+
     def _read_notes(self) -> RecordNotes | None:
         return None
 
     def _make_view(self) -> View:
-        functions = self._split_to_send, self._choose_join(), self._join_columns, self._read_notes
-        return ProductView(self, self._spec, self._steps, self._subspaces, *functions)
-
-    @property
-    def _plain(self) -> Any:  # OLD-HOOK
-        return self._builtin
-
-
-Product = ProductSpace  # OLD-HOOK
+        functions = self._choose_split(), self._choose_join(), self._join_columns, self._read_notes
+        return Product(self, self._spec, self._steps, self._subspaces, *functions)

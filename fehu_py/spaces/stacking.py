@@ -5,6 +5,7 @@ of its elements. So a batch holds built-in elements, such as the indices of a Ch
 """
 
 import copy
+import operator
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -72,6 +73,7 @@ class Batching(Generic[T]):
             leaf if isinstance(leaf, NumericSpace) else _TupleColumn(leaf)
             for leaf in self._batches.spaces
         ]
+        self._stacks = [column._stack_column for column in self._columns]
         self._unstacks = [column._unstack_column for column in self._columns]
         # An empty array can claim any length for free, so it is believed only if all are empty.
         has_data = [0 not in (leaf.shape or ()) for leaf in self._batches.spaces]
@@ -105,26 +107,35 @@ class Batching(Generic[T]):
 
     def stack(self, elements: Sequence[T], out: Any = None) -> Any:
         """Make a batch of elements, perhaps in the arrays of `out`. A refusal leaves those."""
-        leaves, writes = self._batches, Writes()
+        writes: Writes = []
+        by_leaf = self._elements.split_rows(elements)
+        if self._batches.is_single:  # One leaf has no path to add, which saves a third.
+            batch = self._columns[0]._stack_column(by_leaf[0], out, writes)
+        else:
+            batch = self._batches.join(self._stack_columns(by_leaf, out, writes))
+        for target, source in writes:
+            target[...] = source
+        return batch
+
+    def _stack_columns(
+        self, by_leaf: Sequence[Sequence[Any]], out: Any, writes: Writes
+    ) -> list[Any]:
+        leaves = self._batches
         try:
-            outs = [None] * len(self._columns) if out is None else leaves.split(out)
+            outs = [None] * len(by_leaf) if out is None else leaves.split(out)
         except ElementError as error:
             raise ArgumentError(f"out: {error.reason}", error.path) from None
         columns: list[Any] = []
-        for rows in self._elements.split_rows(elements):
-            position = len(columns)
-            try:
-                columns.append(self._columns[position]._stack_column(rows, outs[position], writes))
-            except FehuError as error:
-                # A user looks the row up first, and then the leaf in it.
-                at = 1 if isinstance(error, ElementError) else 0
-                error.path = (*error.path[:at], *leaves.paths[position], *error.path[at:])
-                raise
-        if writes and len(columns) > 1:
+        try:
+            columns.extend(map(operator.call, self._stacks, by_leaf, outs, repeat(writes)))
+        except FehuError as error:
+            # A user looks the row up first, and then the leaf in it.
+            at = 1 if isinstance(error, ElementError) else 0
+            error.path = (*error.path[:at], *leaves.paths[len(columns)], *error.path[at:])
+            raise
+        if writes:
             self._detach_from_out(columns, writes)
-        for target, source in writes:
-            target[...] = source
-        return leaves.join(columns)
+        return columns
 
     def _detach_from_out(self, columns: list[Any], writes: Writes) -> None:
         """Copy whatever may be a view of an array in `out`, before one leaf overwrites another."""

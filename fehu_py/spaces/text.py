@@ -191,9 +191,3 @@ class Text(Space[str]):
 
     def _element_classes(self) -> set[type]:
         return {str}
-
-    # OLD-HOOKS-BEGIN
-    _code_points: Any = property(lambda self: self._alphabet._code_points)
-    _spells: Any = property(lambda self: self._allows)
-    _spell: Any = property(lambda self: self._alphabet.spell)
-    # OLD-HOOKS-END

@@ -135,5 +135,12 @@ def _tiny_varied(low: Array, high: Array) -> BoundsTest:
 
 def _varied(low: Array, high: Array) -> BoundsTest:
     lows, highs = operand(low), operand(high)
-    # Searching the bytes for a False costs a tenth of `.all()` on small arrays.
-    return lambda x: 0 not in (x >= lows).tobytes() and 0 not in (x <= highs).tobytes()
+    # Both ways of searching for a False cost a tenth of `.all()` on small arrays.
+    if low.size <= _FEW_BYTES:
+        return lambda x: 0 not in (x >= lows).tobytes() and 0 not in (x <= highs).tobytes()
+
+    def test(x: Array) -> bool:
+        above, below = x >= lows, x <= highs
+        return bool(above.item(above.argmin()) and below.item(below.argmin()))
+
+    return test

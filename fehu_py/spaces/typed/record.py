@@ -156,17 +156,14 @@ class Record(Keyed[T]):
         return kept
 
     def _split_to_send(self, x: Any) -> Sequence[Any]:
-        if type(x) is self._class and not self._is_guarded:
-            try:  # `_split`, written out for the hot path.
-                return self._get_fields(x)
-            except AttributeError:
-                pass
         parts = self._split(x)
         if type(x) is not self._class:
             raise ElementError(
                 f"this {printable(type(x).__name__)} would come back as a plain {self._name}: "
                 f"pass a {self._name}, or give the subclass a record of its own"
             )
+        if not self._is_guarded:
+            return parts
         rebuilt = self._rebuild(parts)
         if rebuilt.field is not None:
             raise ElementError(self._changes_each_time(), (rebuilt.field,))
@@ -178,6 +175,19 @@ class Record(Keyed[T]):
                     (name,),
                 )
         return parts
+
+    def _choose_split(self) -> Callable[[Any], Sequence[Any]]:
+        cls, get_fields, split = self._class, self._get_fields, self._split_to_send
+        if self._is_guarded:
+            return split
+
+        def split_plain(x: Any) -> Sequence[Any]:
+            try:
+                return get_fields(x) if type(x) is cls else split(x)
+            except AttributeError:  # The general way names the missing field.
+                return split(x)
+
+        return split_plain
 
     # Building an instance.
 
@@ -221,7 +231,10 @@ class Record(Keyed[T]):
         raise UnsupportedSpaceError(self._changes_each_time(), (rebuilt.field or "",))
 
     def _choose_join(self) -> Callable[[Sequence[Any]], T]:
-        return self._join if self._is_guarded else self._construct
+        cls, in_order = self._class, self._by_position
+        if self._is_guarded or in_order is None:
+            return self._join
+        return lambda parts: cls(*in_order(parts))  # A plain class refuses nothing.
 
     def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[T]:
         rows = list(zip(*columns, strict=True))
