@@ -2,7 +2,6 @@
 
 from fehu_py.env.environment import Act, Env, Obs, env_argument
 from fehu_py.env.guards import in_action
-from fehu_py.env.lifecycle import released_phase as _Phase
 from fehu_py.env.step import Info, Step, step_of
 from fehu_py.env.wrapper import Wrapper
 
@@ -13,7 +12,6 @@ __all__ = [
     "Obs",
     "Step",
     "Wrapper",
-    "_Phase",
     "env_argument",
     "in_action",
     "step_of",

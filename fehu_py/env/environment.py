@@ -344,9 +344,6 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
             layer.out_of_bounds = "raise" if settings is None else settings[position]
         return before
 
-    def _innermost_of_any_library(self) -> Any:
-        return layers_of(self)[-1]
-
     def __refuse_action(self, error: Exception) -> NoReturn:
         # A call at the wrong time is the more useful news.
         if (phase := self._lifecycle_phase()) != "running":

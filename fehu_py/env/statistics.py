@@ -21,7 +21,7 @@ class EpisodeStatistics:
     def start_statistics(
         self, buffer_length: int, stats_key: str, inner_keys: Collection[str]
     ) -> None:
-        """Check the constructor's arguments. `inner_keys` are those that inner layers write."""
+        """Check `buffer_length`, and that `stats_key` is not among the `inner_keys` in use."""
         length = int_argument("buffer_length", buffer_length, 0, 2**31 - 1)
         self.stats_key = text_argument("stats_key", stats_key)
         if self.stats_key in inner_keys:
@@ -31,7 +31,7 @@ class EpisodeStatistics:
         self.time_queue = deque(maxlen=length)
 
     def with_statistics(self, info: Info, total: float, length: int, seconds: float) -> Info:
-        """Keep an episode's figures, and return a copy of its last info that holds them."""
+        """Keep an episode's `total`, `length` and `seconds`, and add them to a copy of `info`."""
         info = statistics_info(info, self.stats_key, total, length, seconds)
         self.return_queue.append(total)
         self.length_queue.append(length)

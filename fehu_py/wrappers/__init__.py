@@ -51,3 +51,7 @@ __all__ = [
     "TimeLimit",
     "make_atari",
 ]
+
+# Pickles and tracebacks then say `fehu_py.wrappers.Resize`, which stays true when a file moves.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -7,8 +7,8 @@ from fehu_py._core.arguments import int_argument
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.lifecycle import wrong_phase
-from fehu_py.env.relay import Relay
 from fehu_py.env.statistics import EpisodeStatistics, statistics_keys
+from fehu_py.wrappers.relay import Relay
 
 
 class TimeLimit(Relay[Obs, Act, Obs, Act]):

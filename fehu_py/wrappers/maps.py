@@ -16,13 +16,13 @@ from fehu_py.env import Env, Info, Step
 from fehu_py.env.driving import checked_action, checked_observation
 from fehu_py.env.environment import Act, Obs, env_argument
 from fehu_py.env.leaf_maps import At, LeafMap, clipping, narrowing, rescaling
-from fehu_py.env.relay import Relay
 from fehu_py.env.step import checked_reward, step_of
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.structure import OutOfBounds, space_argument
 from fehu_py.transforms import flatten, flatten_space
 from fehu_py.wrappers.parts import function_of
+from fehu_py.wrappers.relay import Relay
 
 if TYPE_CHECKING:
     from fehu_py.wrappers.parts import BoxForActions, BoxForObservations

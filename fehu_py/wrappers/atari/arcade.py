@@ -7,9 +7,9 @@ from fehu_py._core.errors import ElementError, UnsupportedSpaceError, describe
 from fehu_py._core.numbers import INTEGER_TYPES
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.env.environment import Act, Obs, env_argument
-from fehu_py.env.relay import Relay
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.wrappers.parts import require_action
+from fehu_py.wrappers.relay import Relay
 
 # A game that ends at every press of FIRE must not keep `reset` from returning.
 _MOST_PRESSES = 8

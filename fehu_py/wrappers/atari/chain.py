@@ -11,7 +11,6 @@ from fehu_py._core.arguments import bool_argument, int_argument, real_argument, 
 from fehu_py._core.errors import ArgumentError, describe
 from fehu_py._core.extras import GymnasiumEnv, import_extra
 from fehu_py.env import Env, Step
-from fehu_py.env.relay import Relay
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, noop_max_argument
@@ -20,6 +19,7 @@ from fehu_py.wrappers.episodes import RecordEpisodeStatistics
 from fehu_py.wrappers.frames import StackFrames
 from fehu_py.wrappers.maps import ClipReward
 from fehu_py.wrappers.parts import Part, require_action, unsuitable_env
+from fehu_py.wrappers.relay import Relay
 
 
 class AtariEnv(Relay[NDArray[np.uint8], int, NDArray[np.uint8], int]):
