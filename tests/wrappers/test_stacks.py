@@ -38,6 +38,7 @@ every_relay = pytest.mark.parametrize("relay", RELAYS.values(), ids=list(RELAYS)
         (w.Grayscale, fh.Box(0, 1, (6, 8, 3), np.int64), "pixels of uint8"),
         (lambda env: w.Resize(env, 2, 2), fh.Box(0, 1, (6,)), "frames of shape"),
         (lambda env: w.Resize(env, 2, 2), fh.Box(0, 1, (6, 0)), "pixels"),
+        (lambda env: w.Resize(env, 2, 2), fh.Box(0, 1, (4, 84, 84)), "channels on the last axis"),
         (lambda env: w.StackFrames(env, 2), fh.Dict(image=RGB), "a Box"),
         (w.MaxAndSkip, fh.Text(), "a Box"),
         (lambda env: w.ClipObservation(env, 0, 1), fh.MultiBinary(2), "a Box"),

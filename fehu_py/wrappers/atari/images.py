@@ -80,6 +80,9 @@ class Resize(MapObservation[Obs, Act, Obs]):
         if len(box.shape) not in (2, 3):
             need = "frames of shape (height, width) or (height, width, channels)"
             raise unsuitable_env(self, need, env).under(*part.path)
+        if _has_channels_first(box.shape):
+            need = "channels on the last axis (resize before you stack, or move that axis)"
+            raise unsuitable_env(self, need, env).under(*part.path)
         size = int_argument("height", height, 1), int_argument("width", width, 1)
         shape = shape_argument("the resized shape", (*size, *box.shape[2:]))
         low = np.broadcast_to(box.low.min(axis=(0, 1)), shape)
@@ -88,6 +91,11 @@ class Resize(MapObservation[Obs, Act, Obs]):
         space = part.space_with(resized)
         resample = functools.partial(opencv.resample, resized)
         super().__init__(env, space, part.mapping(space, resample))
+
+
+def _has_channels_first(shape: tuple[int, ...]) -> bool:
+    """Say whether a shape such as (4, 84, 84) is surely a few pictures, and not a few rows."""
+    return len(shape) == 3 and shape[2] > 4 and 4 * shape[0] <= min(shape[1:])
 
 
 def _pixels_of(wrapper: object, env: Env[Any, Any], at: At) -> Part:
