@@ -8,7 +8,7 @@ Run: python examples/tic_tac_toe.py
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,16 +23,10 @@ LINES = np.array(
 
 
 class Board(NamedTuple):
-    squares: NDArray[np.int8]
-    action_mask: NDArray[np.bool_]
+    squares: Annotated[NDArray[np.int8], fh.Box(OPPONENT, AGENT, (9,), np.int8)]
+    action_mask: Annotated[NDArray[np.bool_], fh.Box(False, True, (9,), np.bool_)]
 
 
-BOARDS = fh.record(
-    Board(
-        squares=fh.field(fh.Box(OPPONENT, AGENT, (9,), np.int8)),
-        action_mask=fh.field(fh.Box(False, True, (9,), np.bool_)),
-    )
-)
 SQUARES = fh.Discrete(9)
 
 
@@ -44,7 +38,7 @@ class TicTacToe(fh.Env[Board, int]):
     """The agent moves first. A game ends with a reward of 1 for a win, and -1 for a loss."""
 
     def __init__(self) -> None:
-        super().__init__(observation_space=BOARDS, action_space=SQUARES)
+        super().__init__(action_space=SQUARES)
         self.squares = np.full(9, EMPTY, np.int8)
 
     def action_masks(self) -> NDArray[np.bool_]:
@@ -66,7 +60,7 @@ class TicTacToe(fh.Env[Board, int]):
         return fh.Step(self._board(), reward=-1.0 if lost else 0.0, terminated=lost)
 
     def _board(self) -> Board:
-        return Board(self.squares.copy(), self.action_masks())
+        return Board(self.squares, self.action_masks())
 
 
 def random_player(board: Board) -> int:
