@@ -29,7 +29,8 @@ def note_declared_spaces(cls: type[Any], base: type[Any]) -> None:
         frame = frame.f_back
     if frame is None:
         return
-    local_names = {} if frame.f_locals is frame.f_globals else frame.f_locals
+    is_top_level = frame.f_locals is getattr(sys.modules.get(cls.__module__), "__dict__", None)
+    local_names = {} if is_top_level else frame.f_locals
     spaces = {}
     for side in _SIDES:
         owner, annotation = _declaration(cls, base, side)

@@ -1,5 +1,6 @@
 """On the real emulator."""
 
+import copy
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation, Transf
 
 import fehu_py as fh
 from fehu_py import wrappers as w
+from fehu_py.interop.gymnasium import to_gymnasium
 from tests.sample_spaces import same_element
 from tests.wrappers.sample_envs import episode, started
 
@@ -214,3 +216,13 @@ def test_the_example_saves_a_picture_of_a_game_in_motion(tmp_path):
     assert picture.shape == (3 * 84, 4 * 84)
     tiles = [tile for row in np.vsplit(picture, 3) for tile in np.hsplit(row, 4)]
     assert len({tile.tobytes() for tile in tiles}) == 12
+
+
+def test_the_score_cannot_be_replaced_and_the_game_cannot_be_copied():
+    with w.make_atari("pong", clip_reward=True) as env:
+        assert to_gymnasium(env).metadata["render_fps"] == 30
+        with pytest.raises(fh.ArgumentError, match="stats_key"):
+            w.RecordEpisodeStatistics(env)
+        env.reset(seed=0)
+        with pytest.raises(fh.StateError, match=r"Emulator\('pong'\) cannot be copied .* AtariEnv"):
+            copy.deepcopy(env)

@@ -53,3 +53,25 @@ def test_two_recorders_keep_their_figures_under_their_keys():
     inner = ClipReward(RecordEpisodeStatistics(three_steps()))
     info = episode(started(RecordEpisodeStatistics(inner, stats_key="clipped")))[-1].info
     assert (info["episode"]["r"], info["clipped"]["r"]) == (6.0, 3.0)
+
+
+def test_a_key_that_an_inner_layer_writes_is_refused():
+    theirs = gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.make("CartPole-v1"))
+    for inner in (ClipReward(RecordEpisodeStatistics(three_steps())), from_gymnasium(theirs)):
+        with pytest.raises(fh.ArgumentError, match=r"info\['episode'\] already.*stats_key"):
+            RecordEpisodeStatistics(inner)
+        info = episode(started(RecordEpisodeStatistics(inner, stats_key="outer")))[-1].info
+        assert info["outer"]["l"] == info["episode"]["l"]
+
+
+def test_an_environments_own_entry_is_never_replaced():
+    with pytest.raises(fh.ArgumentError, match=r"info\['time'\] already.*stats_key"):
+        episode(started(RecordEpisodeStatistics(three_steps(), stats_key="time")))
+
+
+def test_no_layer_above_a_time_limit_goes_on_after_it():
+    env = ClipReward(RecordEpisodeStatistics(TimeLimit(three_steps(), 1)))
+    episode(started(env))
+    for layer in (env, env.env, env.env.env):
+        with pytest.raises(fh.StateError, match="has ended"):
+            layer.step(0)

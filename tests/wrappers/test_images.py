@@ -80,3 +80,25 @@ def test_resampling_only_what_changed_gives_what_resize_gives():
     for _ in range(2):
         frames = [env.reset()[0], *(step.observation for step in episode(env))]
         assert same_element(frames, [by_area(screen, 84, 84) for screen in screens])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [(8, 8), (7, 5), (3, 3), (2, 2)])
+def test_an_infinite_pixel_gives_no_nan(dtype, size):
+    frame = np.ones((4, 4), dtype)
+    frame[0, 0], frame[3, 2:] = np.inf, (np.inf, -np.inf)
+    resized = shown(Resize(still(fh.Box(-np.inf, np.inf, (4, 4), dtype), frame), *size))
+    assert resized[0, 0] == np.inf
+    np.testing.assert_allclose(resized[0, -1], 1, rtol=1e-6)
+
+
+def test_both_infinities_in_one_pixel_give_no_nan():
+    pixel = still(fh.Box(-np.inf, np.inf, (1, 1, 3)), [[[-np.inf, np.inf, 0]]])
+    assert shown(Grayscale(pixel)).item() == np.inf
+
+
+def test_resize_does_not_hide_what_warn_lets_pass():
+    inner = still(fh.Box(0, 1, (4, 4)), np.full((4, 4), 3, np.float32))
+    inner.out_of_bounds = "warn"
+    with pytest.warns(fh.BoundsWarning):
+        assert shown(Resize(inner, 2, 2)).tolist() == [[3, 3], [3, 3]]

@@ -8,57 +8,8 @@ import numpy as np
 import pytest
 
 import fehu_py as fh
+from tests.env.scripted import Dice, Scripted, rolls, started
 from tests.sample_spaces import every_space, same_element
-
-
-class Scripted(fh.Env):
-    """Returns what it is told to, and records what it is given."""
-
-    def __init__(self, observation_space=None, action_space=None, **options):
-        super().__init__(
-            observation_space=fh.Discrete(3) if observation_space is None else observation_space,
-            action_space=fh.Discrete(2) if action_space is None else action_space,
-            **options,
-        )
-        self.start, self.result = (0, {}), fh.Step(1)
-        self.resets, self.actions, self.closes = [], [], 0
-
-    def _reset(self, seed, options):
-        self.resets.append((seed, options))
-        return self.start
-
-    def _step(self, action):
-        self.actions.append(action)
-        return self.result
-
-    def _render(self):
-        return "picture"
-
-    def _close(self):
-        self.closes += 1
-
-
-class Dice(fh.Env):
-    """Its observations are an opponent's moves, sampled from the action space."""
-
-    def __init__(self):
-        moves = fh.Discrete(10**9)
-        super().__init__(observation_space=moves, action_space=moves)
-
-    def _reset(self, seed, options):
-        return int(self.rng.integers(10**9)), {}
-
-    def _step(self, action):
-        return fh.Step(self.action_space.sample())
-
-
-def started(env):
-    env.reset(seed=0)
-    return env
-
-
-def rolls(env, seed=None):
-    return [env.reset(seed=seed)[0], *(env.step(env.action_space.sample())[0] for _ in range(5))]
 
 
 def test_a_step_unpacks_matches_and_names_its_fields():
@@ -354,3 +305,38 @@ def test_a_leftover_call_of_super_reset_is_named():
     with pytest.raises(RecursionError) as caught:
         Ported().reset()
     assert caught.value.__notes__ == ["reset calls _reset, so _reset must not call super().reset"]
+
+
+def test_set_wrapper_attr_sets_the_outermost_and_invents_nothing():
+    env = fh.Wrapper(fh.Wrapper(Scripted()))
+    env.set_wrapper_attr("closes", 5)
+    assert (env.unwrapped.closes, hasattr(env, "closes")) == (5, False)
+    env.env.closes = "middle"
+    env.set_wrapper_attr("closes", 6)
+    assert (env.env.closes, env.unwrapped.closes) == (6, 5)
+    with pytest.raises(AttributeError, match="closs"):
+        env.set_wrapper_attr("closs", 1)
+
+
+def test_a_vector_environment_or_a_class_is_told_apart():
+    advice = r"vector environment: .*vector.wrappers"
+    with fh.vector.VectorEnv([Dice]) as envs, pytest.raises(fh.ArgumentTypeError, match=advice):
+        fh.Wrapper(envs)
+    with pytest.raises(fh.ArgumentTypeError, match="the class Dice; call it"):
+        fh.Wrapper(Dice)
+
+
+def test_an_exception_from_the_users_step_leaves_the_episode_open():
+    class Picky(Scripted):
+        def _step(self, action):
+            return fh.Step(1 // action)
+
+    env = started(fh.Wrapper(Picky()))
+    with pytest.raises(ZeroDivisionError):
+        env.step(0)
+    assert env.step(1).observation == 1
+
+
+def test_a_call_at_the_wrong_time_is_named_before_a_bad_action():
+    with pytest.raises(fh.StateError, match="has not been reset"):
+        Scripted().step("up")
