@@ -1,6 +1,6 @@
 """`Result`: a value, or the place and the reason that there is none."""
 
-from typing import Generic, NoReturn, TypeAlias, TypeVar, final
+from typing import TYPE_CHECKING, Generic, NoReturn, TypeAlias, TypeVar, final
 
 import attrs
 
@@ -20,14 +20,16 @@ class _HasNoTruth:
 
 
 @final
-@attrs.frozen(init=False)
+@attrs.frozen
 class Ok(_HasNoTruth, Generic[T_co]):
     """A success, holding `value`."""
 
     value: T_co
 
-    def __init__(self, value: T_co) -> None:
-        _set_value(self, value)
+    if not TYPE_CHECKING:
+
+        def __init__(self, value):
+            _set_value(self, value)
 
     def unwrap(self) -> T_co:
         """Return the value."""
