@@ -10,8 +10,6 @@ import numpy as np
 from fehu_py._core.errors import (
     ArgumentTypeError,
     ElementError,
-    FehuError,
-    StateError,
     UnsupportedSpaceError,
     describe,
     under,
@@ -20,6 +18,7 @@ from fehu_py._core.extras import foreign_env_advice, needs_extra
 from fehu_py._core.numbers import Array
 from fehu_py.env import Env, Info
 from fehu_py.env.guards import in_action
+from fehu_py.interop.gymnasium.bridge import has_row_attribute
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.spaces import build_spaces, parts_of
 from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
@@ -140,14 +139,7 @@ class ToVecEnv(VecEnv):
         Args:
             attr_name: Its name.
         """
-        try:
-            self.get_attr(attr_name)
-        except AttributeError:
-            return False
-        except FehuError as error:  # It is there, but cannot be sent from a worker.
-            if isinstance(error, StateError):
-                raise
-        return True
+        return has_row_attribute(self.get_attr, attr_name)
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
         """Return an attribute of some environments.

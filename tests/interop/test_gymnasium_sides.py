@@ -1,10 +1,8 @@
 """The two sides of a bridge agree: on attributes, random streams, copies and registration."""
 
+import ast
 import copy
-import os
 import pickle
-import subprocess
-import sys
 import warnings
 from pathlib import Path
 
@@ -15,6 +13,7 @@ import pytest
 from gymnasium import spaces
 
 import fehu_py as fh
+from examples.cart_pole import CartPoles
 from examples.grid_world import GridWorld
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.vector import VectorEnv
@@ -63,6 +62,15 @@ class TestAttributes:
             with pytest.raises(fh.ArgumentError, match="put a wrapper"):
                 setattr(bridge, name, getattr(bridge, name))
 
+    def test_the_same_holds_for_vectors_both_ways(self):
+        native = gymnasium.make_vec("CartPole-v1", 2)
+        for envs in (from_gymnasium(native), to_gymnasium(from_gymnasium(native))):
+            native.gravity = 9.8
+            with pytest.raises(fh.ArgumentError, match=r"set_attr\('gravity', values\)"):
+                envs.unwrapped.gravity = 1.0
+            envs.set_attr("gravity", [1.0, 1.0])
+            assert native.gravity == 1
+
     def test_there_is_one_render_mode(self):
         lake = gymnasium.make("FrozenLake-v1")
         ours = from_gymnasium(lake)
@@ -100,6 +108,22 @@ class TestRegistration:
         envs.reset(seed=4)
         envs.reset(seed=[None, 9, None])
         assert envs.np_random_seed == (4, 9, 6)
+        assert len(envs.np_random) == 3
+
+    @pytest.mark.parametrize(
+        "make",
+        [
+            lambda: CartPoles(3, autoreset="next_step"),
+            lambda: from_gymnasium(gymnasium.make_vec("CartPole-v1", 3)),
+        ],
+    )
+    def test_a_native_vector_has_one_seed_and_a_stream_that_replays(self, make):
+        envs = to_gymnasium(make())
+        envs.reset(seed=4)
+        assert envs.np_random_seed == 4
+        state, first = envs.np_random.bit_generator.state, envs.reset()[0]
+        envs.np_random.bit_generator.state = state
+        np.testing.assert_equal(envs.reset()[0], first)
 
 
 class RockPaperScissors(fh.Env):
@@ -329,16 +353,14 @@ def test_gymnasiums_statistics_are_right_unless_the_caller_chose_a_mode_they_mis
     assert list(envs.length_queue) == ([3, 2, 2] if is_miscounted else [3, 3, 3])
 
 
-def test_mypy_reaches_gymnasium_only_through_interop(tmp_path):
-    """A stand-in for Gymnasium that cannot be parsed stops mypy as soon as it is read."""
-    (tmp_path / "gymnasium.pyi").write_text("not python (")
-    program = "import fehu_py, fehu_py.cli"
-    command = [sys.executable, "-m", "mypy", "--cache-dir", str(tmp_path / "cache"), "-c", program]
-    root = Path(fh.__file__).parents[1]
-    path = os.pathsep.join(map(str, [tmp_path, root, root / "typings"]))
-    done = subprocess.run(
-        command, cwd=tmp_path, env=os.environ | {"MYPYPATH": path}, capture_output=True, text=True
-    )
-    assert "gymnasium.pyi" not in done.stdout
-    assert "source file" in done.stdout
-    assert "prevented further checking" not in done.stdout
+def test_only_interop_lets_mypy_see_gymnasium():
+    """mypy follows every import statement, and Gymnasium's annotations can take it minutes."""
+    package, found = Path(fh.__file__).parent, []
+    for file in set(package.rglob("*.py")) - set((package / "interop").rglob("*.py")):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                found += [f"{prefix}{alias.name} in {file.name}" for alias in node.names]
+    assert any(name.startswith("numpy") for name in found)
+    leads_there = ("gymnasium", "ale_py", "fehu_py.interop")
+    assert [name for name in found if name.startswith(leads_there)] == []

@@ -4,6 +4,7 @@ import copy
 import warnings
 
 import ale_py
+import array_api_strict
 import gymnasium
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 import fehu_py as fh
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.vector import VectorEnv
+from tests.batch.envs import Walkers
 from tests.interop.test_gymnasium_envs import Echo, GymEcho, Words
 from tests.interop.test_gymnasium_kinds import KINDS
 from tests.sample_spaces import same_element
@@ -74,8 +76,21 @@ class TestThereAndBack(Conformance):
         return from_gymnasium(to_gymnasium(VectorEnv([Walker] * n, autoreset=autoreset)))
 
 
-def cartpoles(mode="vector_entry_point", n=3):
-    return gymnasium.make_vec("CartPole-v1", n, vectorization_mode=mode)
+class TestBatchThereAndBack(Conformance):
+    """A batch that stays on its device until the bridge fetches it."""
+
+    has_row_options = False
+
+    def build(self, n, autoreset):
+        device = array_api_strict.Device("device1")
+        walkers = Walkers(n, autoreset=autoreset, xp=array_api_strict, device=device)
+        return from_gymnasium(to_gymnasium(walkers))
+
+
+def cartpoles(mode="native", n=3):
+    if mode == "sync":
+        return SyncVectorEnv([lambda: gymnasium.make("CartPole-v1")] * n)
+    return gymnasium.make_vec("CartPole-v1", n)
 
 
 def trajectory(envs, count=60):
@@ -83,7 +98,7 @@ def trajectory(envs, count=60):
     return [envs.reset(seed=3)[:1], *(envs.step(batch)[:4] for batch in actions)]
 
 
-@pytest.mark.parametrize("mode", ["vector_entry_point", "sync"])
+@pytest.mark.parametrize("mode", ["native", "sync"])
 def test_cartpoles_step_as_they_do_in_gymnasium(mode):
     expected, ours = trajectory(cartpoles(mode)), from_gymnasium(cartpoles(mode))
     assert (ours.autoreset, ours.has_row_seeds) == ("next_step", mode == "sync")
@@ -93,7 +108,7 @@ def test_cartpoles_step_as_they_do_in_gymnasium(mode):
     assert fh.testing.check_env(ours, episodes=3, max_steps=30).findings == ()
 
 
-@pytest.mark.parametrize("mode", ["vector_entry_point", "sync"])
+@pytest.mark.parametrize("mode", ["native", "sync"])
 def test_the_scope_seeds_a_first_reset_and_a_copy_goes_on_identically(mode):
     with fh.rng_scope(1):
         envs = from_gymnasium(cartpoles(mode))
@@ -155,6 +170,8 @@ def test_a_native_one_has_one_seed_and_shared_attributes():
 
 @pytest.mark.parametrize("as_list", [False, True])
 def test_each_row_gets_only_its_own_info(as_list):
+    if as_list and gymnasium.__version__ == "1.2.0":
+        pytest.skip("its DictInfoToList fails on its own statistics")
     inner = RecordEpisodeStatistics(cartpoles())
     envs = from_gymnasium(DictInfoToList(inner) if as_list else inner)
     envs.reset(seed=0)

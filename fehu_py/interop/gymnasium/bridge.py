@@ -3,39 +3,63 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, FehuError, StateError, describe
+
+_SPACES = frozenset(
+    f"{prefix}{role}_space" for prefix in ("", "single_") for role in ("observation", "action")
+)
 
 
 class Bridge:
-    """Leaves its conversions, which are closures, out of a pickle, and plans them again."""
+    """Refuses an assignment that would make its two sides disagree, and can be pickled.
 
-    # The attributes that `_plan_conversions` sets.
+    Its conversions are closures, so a pickle leaves them out, and a copy plans them again.
+    """
+
+    # The attributes that `_plan_conversions` sets, in that order. It is the last step of building.
     _planned: ClassVar[tuple[str, ...]]
+    # The call that sets an attribute of the environment behind the bridge.
+    _setter: ClassVar[str] = "set_wrapper_attr({name}, value)"
 
     def _plan_conversions(self) -> None:
+        raise NotImplementedError
+
+    def _inner_has(self, name: str) -> bool:
+        """Say whether the environment behind the bridge has an attribute."""
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: item for name, item in vars(self).items() if name not in self._planned}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({name: item for name, item in state.items() if name not in self._planned})
         self._plan_conversions()
 
-    def _refuse_stray_assignment(self, name: str, inner_has: Callable[[str], bool]) -> None:
-        """Refuse to set an attribute here if the two sides would then disagree."""
-        if not hasattr(self, self._planned[-1]):  # It is still being built.
-            return
-        if name in ("observation_space", "action_space"):
-            raise ArgumentError(
-                f"the {name} of {self} cannot be replaced, since its conversions are planned for "
-                "it: put a wrapper with the new space around it"
-            )
-        if not hasattr(self, name) and inner_has(name):
-            raise ArgumentError(
-                f"{describe(name)} belongs to the environment behind {self}, which would not see "
-                f"the change: call set_wrapper_attr({describe(name)}, value)"
-            )
+    def __setattr__(self, name: str, value: Any) -> None:
+        if (name in _SPACES or not hasattr(self, name)) and hasattr(self, self._planned[-1]):
+            if name in _SPACES:
+                raise ArgumentError(
+                    f"the {name} of {self} cannot be replaced, since its conversions are planned "
+                    "for it: put a wrapper with the new space around it"
+                )
+            if self._inner_has(name):
+                raise ArgumentError(
+                    f"{describe(name)} belongs to the environment behind {self}, which would not "
+                    f"see the change: call {self._setter.format(name=describe(name))}"
+                )
+        object.__setattr__(self, name, value)
+
+
+def has_row_attribute(get_attr: Callable[[str], object], name: str) -> bool:
+    """Say whether the rows of a vector environment have an attribute, by its `get_attr`."""
+    try:
+        get_attr(name)
+    except AttributeError:
+        return False
+    except FehuError as error:  # It is there, but a worker cannot send it.
+        if isinstance(error, StateError):
+            raise
+    return True
 
 
 def returned_values(bridge: Bridge, call: str, count: int, result: object) -> tuple[Any, ...]:

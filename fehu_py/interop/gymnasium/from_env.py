@@ -101,10 +101,6 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
         elif not self.gymnasium_env.set_wrapper_attr(name, value, force=False):
             raise AttributeError(f"no layer of {self!r} has the attribute {describe(name)}")
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._refuse_stray_assignment(name, self._inner_has)
-        super().__setattr__(name, value)
-
     def __repr__(self) -> str:
         return f"{super().__repr__()}({self._inner_name()})"
 
@@ -131,8 +127,9 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
             seed = inherited_seed()
         result = self.gymnasium_env.reset(seed=seed, options=options)
         observation, info = returned_values(self, "reset", 2, result)
-        self._has_started = True
-        self._follow_seed()
+        if seed is not None or not self._has_started:
+            self._has_started = True
+            self._follow_seed()
         return self._observation(observation), info
 
     def _step(self, action: Act) -> Step[Obs]:

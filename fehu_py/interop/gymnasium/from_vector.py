@@ -21,7 +21,7 @@ from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Info
 from fehu_py.env.guards import BoundsWarner, guarded_observation, in_action, in_observation, in_step
 from fehu_py.env.layers import refuse_lossy_copy
-from fehu_py.interop.gymnasium.bridge import Bridge, returned_values
+from fehu_py.interop.gymnasium.bridge import Bridge, has_row_attribute, returned_values
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_row
 from fehu_py.interop.gymnasium.row_attributes import row_attributes
@@ -33,9 +33,10 @@ from fehu_py.structure import OutOfBounds, crossing_of, leaves_of, stack
 from fehu_py.vector import BaseVectorEnv, VectorStep
 from fehu_py.vector.arguments import Autoreset, Options, Seed, options_of
 from fehu_py.vector.base import refuse_ended
-from fehu_py.vector.batch.guard import BatchGuard, outcome_guard
+from fehu_py.vector.batch.guard import BatchGuard
 from fehu_py.vector.batch.infos import LazyInfos
 from fehu_py.vector.batch.library import NUMPY
+from fehu_py.vector.batch.outcomes import OutcomeGuard
 from fehu_py.vector.snapshots import snapshot
 
 with needs_extra("gymnasium"):
@@ -44,7 +45,7 @@ with needs_extra("gymnasium"):
 Obs = TypeVar("Obs")
 Act = TypeVar("Act")
 
-_WITH_SEPARATE_ROWS = (SyncVectorEnv, AsyncVectorEnv, GymnasiumVectorEnv)
+_TAKE_MASKS = (SyncVectorEnv, AsyncVectorEnv, GymnasiumVectorEnv)
 
 
 class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
@@ -66,6 +67,8 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         "_observations",
         "_actions",
     )
+
+    _setter = "set_attr({name}, values)"
 
     def __init__(
         self,
@@ -93,7 +96,11 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             metadata={key: item for key, item in env.metadata.items() if key != "autoreset_mode"},
         )
         follow_seed(env.action_space, self.action_space)
-        self.has_row_seeds = isinstance(env.unwrapped, _WITH_SEPARATE_ROWS)
+        inner = env.unwrapped
+        if isinstance(inner, GymnasiumVectorEnv):
+            self.has_row_seeds = inner.fehu_env.has_row_seeds
+        else:
+            self.has_row_seeds = isinstance(inner, SyncVectorEnv | AsyncVectorEnv)
         self._ended = np.zeros(self.num_envs, bool)
         self._kept_options: dict[int, Info] = {}
         self._warner = BoundsWarner()
@@ -122,9 +129,12 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         observations, actions = self.single_observation_space, self.single_action_space
         self._observation_guard = BatchGuard(observations, n, NUMPY, self.out_of_bounds)
         self._action_guard = BatchGuard(actions, n, NUMPY)
-        self._outcome_guard = outcome_guard(n, NUMPY)
+        self._outcome_guard = OutcomeGuard(n, NUMPY)
         self._observations = converter(observations, theirs.single_observation_space)
         self._actions = converter(actions, theirs.single_action_space)
+
+    def _inner_has(self, name: str) -> bool:
+        return has_row_attribute(row_attributes(self.gymnasium_env).get_attr, name)
 
     def _reset_rows(
         self, seed: Seed, mask: Array | None, options: Options, keep_options: bool
@@ -165,12 +175,9 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             result = self._finish_step()
         finally:
             self._sent = None
-        self._newest, reward, terminated, truncated, columns = returned_values(
-            self, "step", 5, result
-        )
+        self._newest, *outcomes, columns = returned_values(self, "step", 5, result)
         try:
-            outcome = {"reward": reward, "terminated": terminated, "truncated": truncated}
-            rewards, terminated, truncated = self._outcome_guard.admit(outcome).values()
+            rewards, terminated, truncated = self._outcome_guard.admit(outcomes)
             if isinstance(columns, dict) and "final_obs" in columns:
                 # ALE's own vector environment gives a whole batch, and no mask for it.
                 columns = {"_final_obs": terminated | truncated, **columns}
@@ -222,7 +229,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
 
     def _takes_masks(self) -> bool:
         """Say whether "reset_mask" works. Native ones and wrappers may ignore it."""
-        return isinstance(self.gymnasium_env, _WITH_SEPARATE_ROWS) or self.autoreset == "disabled"
+        return isinstance(self.gymnasium_env, _TAKE_MASKS) or self.autoreset == "disabled"
 
     def _is_unseeded(self) -> bool:
         seeds = self.gymnasium_env.unwrapped.np_random_seed

@@ -157,10 +157,6 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         self.fehu_env.set_wrapper_attr(name, value)
         return True
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._refuse_stray_assignment(name, self.has_wrapper_attr)
-        super().__setattr__(name, value)
-
     def __str__(self) -> str:
         return f"<{type(self).__name__}({self.fehu_env!r})>"
 
@@ -170,6 +166,9 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         observations = converter(ours.observation_space, self.observation_space)
         self._export_observation = observations.to_gymnasium
         self._import_action = converter(ours.action_space, self.action_space).from_gymnasium
+
+    def _inner_has(self, name: str) -> bool:
+        return self.has_wrapper_attr(name)
 
     def _follow_seed(self) -> None:
         ours = self.fehu_env.action_space

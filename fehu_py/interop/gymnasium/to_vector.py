@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import Array
 from fehu_py.env import Info
-from fehu_py.interop.gymnasium.bridge import Bridge
+from fehu_py.env.guards import in_action
+from fehu_py.interop.gymnasium.bridge import Bridge, has_row_attribute
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_key, object_column
 from fehu_py.interop.gymnasium.spaces import build_spaces
@@ -45,6 +45,7 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
     """
 
     _planned = ("_observations", "_actions")
+    _setter = "set_attr({name}, values)"
 
     def __init__(self, env: BaseVectorEnv[Any, Any]) -> None:
         if not isinstance(env, BaseVectorEnv):
@@ -68,11 +69,23 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         follow_seed(env.action_space, self.action_space)
 
     @property
+    def np_random(self) -> Any:
+        """The one stream of a natively batched environment, or else a copy of each row's."""
+        if self.fehu_env.has_row_seeds:
+            return self._of_each_row("np_random") or self._of_each_row("rng")
+        inner: Any = self.fehu_env.unwrapped
+        return inner.gymnasium_env.np_random if isinstance(inner, Bridge) else inner.rng
+
+    @np_random.setter
+    def np_random(self, rng: Any) -> None:
+        raise ArgumentError("the streams of a vector environment are set by reset(seed=...)")
+
+    @property
     def np_random_seed(self) -> Any:
-        """The seed of each environment, as a tuple. One that is not known is -1."""
-        with contextlib.suppress(AttributeError):  # Only Gymnasium's own environments have it.
-            return tuple(self.fehu_env.get_attr("np_random_seed"))
-        return tuple(self._seeds)
+        """The seed of `np_random`, or a tuple of them. One that is not known is -1."""
+        if self.fehu_env.has_row_seeds:
+            return self._of_each_row("np_random_seed") or tuple(self._seeds)
+        return self._seeds[0]
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
@@ -93,8 +106,6 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         for row, own in enumerate(seeds_of(seed_argument(seed, self.num_envs), self.num_envs)):
             if own is not None and (mask is None or mask[row]):
                 self._seeds[row] = own
-        if isinstance(seed, int | np.integer):
-            super().reset(seed=int(seed))
         info = by_key(dict(enumerate(infos)), self.num_envs)
         return self._observations.batch_to_gymnasium(observations), info
 
@@ -104,7 +115,10 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         Args:
             actions: A member of `action_space`.
         """
-        actions = self._actions.batch_from_gymnasium(actions)
+        try:
+            actions = self._actions.batch_from_gymnasium(actions)
+        except ElementError as error:
+            raise in_action(error, self.fehu_env) from None
         observations, rewards, terminated, truncated, infos = self._on_host.step(actions)
         rows, finals = dict(enumerate(infos)), {}
         if self.fehu_env.autoreset == "same_step":
@@ -159,6 +173,15 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
 
     def __del__(self) -> None:
         """Leave `fehu_env` open. Gymnasium 1.2 would close it, though the caller may hold it."""
+
+    def _of_each_row(self, name: str) -> tuple[Any, ...] | None:
+        try:
+            return tuple(self.fehu_env.get_attr(name))
+        except AttributeError:
+            return None
+
+    def _inner_has(self, name: str) -> bool:
+        return has_row_attribute(self.fehu_env.get_attr, name)
 
     def _plan_conversions(self) -> None:
         ours = self.fehu_env
