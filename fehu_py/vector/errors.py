@@ -2,19 +2,22 @@
 
 import traceback
 
-from fehu_py._core.errors import FehuError, describe_exception, printable
+from fehu_py._core.errors import ElementError, FehuError, describe_exception, printable
 
 
 class EnvError(FehuError, RuntimeError):
     """Environment number `index` raised, or gave something that its space refuses.
 
-    In process, `__cause__` is the exception itself.
+    In process, `__cause__` is the exception itself. If that is one of our own `ElementError`s,
+    such as a refused observation, it is also in `refusal`, which reaches the caller from a worker.
 
     Args:
         reason: What failed, and how.
         index: The number of the environment.
         remote_traceback: The text of the traceback.
     """
+
+    refusal: ElementError | None = None
 
     def __init__(self, reason: str, index: int = 0, remote_traceback: str = "") -> None:
         super().__init__(reason)
@@ -56,4 +59,7 @@ def env_error(
     """Put an exception into words, since it may not survive pickling."""
     lines = traceback.format_exception(error)
     summary = describe_exception(error)
-    return kind(f"environment {index} failed in {doing}: {summary}", index, "".join(lines))
+    failure = kind(f"environment {index} failed in {doing}: {summary}", index, "".join(lines))
+    if isinstance(error, ElementError) and type(error).__module__.split(".")[0] == "fehu_py":
+        failure.refusal = error
+    return failure

@@ -300,6 +300,7 @@ class PoolConformance(Conformance):
             envs.step([0, 0, 0, 3])
         error = pickle.loads(pickle.dumps(caught.value))
         assert error.index == 3
+        assert isinstance(error.refusal, fh.ElementError) == (fault != "raising")
         assert line in error.remote_traceback
         assert line in str(error)
         assert len(list(tmp_path.iterdir())) == 4

@@ -187,6 +187,8 @@ def test_an_attribute_is_set_on_the_layer_that_has_it(make):
     assert envs.call("scaled", 1) == [9]
     with pytest.raises(AttributeError, match=r"set_attr.*gaol"):
         envs.set_attr("gaol", [9])
+    with pytest.raises(fh.ArgumentError, match="in a factory"):
+        envs.set_attr("out_of_bounds", ["clip"])
 
 
 def test_a_simulator_that_its_constructor_seeded_is_left_so(make):

@@ -7,7 +7,8 @@ import textwrap
 from tests.leaks import ROOT, script
 
 DEFINITIONS = """
-    import dataclasses, enum, functools, threading
+    import dataclasses, enum, functools, threading, typing
+    import msgspec
     import numpy as np
     import fehu_py as fh
     from fehu_py.vector import VectorEnv
@@ -28,7 +29,7 @@ DEFINITIONS = """
     @dataclasses.dataclass(frozen=True)
     class View:
         planet: Planet
-        weight: float
+        weight: typing.Annotated[float, msgspec.Meta(ge=0)]
 
     def weigh(planet, mass=NOTHING):
         return planet.gravity * SCALE * (1 if mass is NOTHING else -1)
@@ -85,13 +86,15 @@ def test_classes_of_the_main_script_exist_once_and_see_its_settings(tmp_path):
     class Locking(Lander):
         def reward(self, action):
             with LOCK:
-                return float(is_red(action)) + BONUS
+                return float(is_red(action)) + math.floor(BONUS)
 
     class Replaced(Lander):
         def reward(self, action):
             return 1.0
 
     if __name__ == "__main__":
+        import math
+
         SCALE, BONUS, Lander.offset = 10, 5, 1000
 
         class Replaced(Lander):

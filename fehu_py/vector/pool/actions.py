@@ -1,6 +1,7 @@
 """The guard on a batch of actions, which also deals them out to the workers."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from fehu_py._core.errors import ElementError, Path, located
@@ -18,13 +19,13 @@ class ActionDealer:
         self._shares, self._n = shares, shares[-1].stop
         self._admitters = [admitter(batched(leaf, self._n)) for leaf in self._columns.leaves.spaces]
 
-    def deal(self, actions: Any) -> list[list[Packed]]:
+    def deal(self, actions: Any) -> list[Sequence[Packed]]:
         """Return the packed columns of each share. They share no memory with `actions`."""
         try:
             parts = self._columns.leaves.split(actions)
         except ElementError as error:
             raise self._in_batch(error.reason, error.path) from None
-        pieces: list[list[Packed]] = [[] for _ in self._shares]
+        cut_columns = []
         for position, column in enumerate(self._columns.columns):
             try:
                 part = self._admitters[position](parts[position], SNAP)
@@ -33,15 +34,16 @@ class ActionDealer:
                 if not error.path:
                     raise self._in_batch(error.reason, leaf) from None
                 raise _in_action(error.reason, (error.path[0], *leaf, *error.path[1:])) from None
-            for worker, rows in enumerate(self._shares):
-                pieces[worker].append(column.cut(part, rows))
+            cut_columns.append(column.cut(part, self._shares))
+        pieces: list[Sequence[Packed]] = list(zip(*cut_columns)) or [()] * len(self._shares)  # noqa: B905
         if self._crossing.is_partial:
             self._require_members(pieces)
         return pieces
 
-    def _require_members(self, pieces: Sequence[list[Packed]]) -> None:
+    def _require_members(self, pieces: Sequence[Sequence[Packed]]) -> None:
         """Refuse what a record's validator or a user's space would refuse in a worker."""
-        rows = self._columns.elements(self._columns.merge(pieces), self._n)
+        runs = map(self._columns.elements, pieces, map(len, self._shares))
+        rows = chain.from_iterable(runs)
         try:
             located(range(self._n), map(self._crossing.lift, rows))
         except ElementError as error:

@@ -17,27 +17,36 @@ _CHUNK = 1 << 16
 
 def send(connection: socket.socket, message: bytes, on_silence: Callable[[], object]) -> None:
     """Send one message."""
-    unsent = memoryview(_LENGTH.pack(len(message)) + message)
-    while unsent:
-        try:
-            unsent = unsent[connection.send(unsent) :]
-        except TimeoutError:
-            on_silence()
-
-
-def receive(connection: socket.socket, on_silence: Callable[[], object]) -> bytearray:
-    """Return the next message."""
-    received = bytearray()
+    unsent: bytes | memoryview = _LENGTH.pack(len(message)) + message
     while True:
         try:
-            chunk = connection.recv(_CHUNK)
+            if (sent := connection.send(unsent)) == len(unsent):
+                return
+            unsent = memoryview(unsent)[sent:]
         except TimeoutError:
             on_silence()
-            continue
-        if not chunk:
+
+
+def receive(connection: socket.socket, on_silence: Callable[[], object]) -> bytes:
+    """Return the next message."""
+    received = _some_bytes(connection, on_silence)
+    while len(received) < _LENGTH.size:
+        received += _some_bytes(connection, on_silence)
+    message = received[_LENGTH.size :]
+    if missing := _LENGTH.unpack_from(received)[0] - len(message):
+        chunks = [message]
+        while missing:
+            chunks.append(_some_bytes(connection, on_silence))
+            missing -= len(chunks[-1])
+        return b"".join(chunks)
+    return message
+
+
+def _some_bytes(connection: socket.socket, on_silence: Callable[[], object]) -> bytes:
+    while True:
+        try:
+            if chunk := connection.recv(_CHUNK):
+                return chunk
             raise ConnectionError("the other end has closed")
-        received += chunk
-        size = len(received) - _LENGTH.size
-        if size >= 0 and size >= _LENGTH.unpack_from(received)[0]:
-            del received[: _LENGTH.size]
-            return received
+        except TimeoutError:
+            on_silence()

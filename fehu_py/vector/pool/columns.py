@@ -61,13 +61,10 @@ class ArrayColumn:
             self.has_overshot, self._leaf, self._bounds_tests = True, unbounded(self._leaf), {}
         return bytearray(mended.tobytes())
 
-    def cut(self, batch: Array, rows: range) -> Packed:
-        """Copy some rows of a batch that has been checked."""
-        return bytearray(batch[rows.start : rows.stop].tobytes())
-
-    def merge(self, pieces: Sequence[Packed]) -> Packed:
-        """Join runs of rows."""
-        return bytearray().join(pieces)
+    def cut(self, batch: Array, shares: Sequence[range]) -> list[Packed]:
+        """Copy each share of the rows of a batch that has been checked."""
+        size, packed = self.cell_size, bytearray(batch.tobytes())
+        return [packed[rows.start * size : rows.stop * size] for rows in shares]
 
     def replaced(self, packed: Packed, rows: Sequence[int], others: Packed) -> Packed:
         """Return a copy of `packed` that has the cells of `others` in these rows."""
@@ -114,8 +111,8 @@ class MessageColumn:
 
     def __init__(self, leaf: Space[Any], rule: Rule) -> None:
         self._leaf, self._rule = leaf, rule
-        self._codec = Codec(unbounded(leaf) if rule is PASS else leaf)
-        self._has_loose_bounds = self._codec.space != leaf
+        self._codec = Codec(leaf, out_of_bounds="warn" if rule is PASS else "raise")
+        self._has_loose_bounds = rule is PASS and unbounded(leaf) != leaf
         self.has_overshot = False
 
     def cell(self, x: Any) -> bytes:
@@ -131,13 +128,10 @@ class MessageColumn:
         """Join cells."""
         return list(cells)
 
-    def cut(self, batch: Sequence[Any], rows: range) -> Packed:
-        """Copy some rows of a batch that has been checked."""
-        return list(map(self._codec.encode, batch[rows.start : rows.stop]))
-
-    def merge(self, pieces: Sequence[Packed]) -> Packed:
-        """Join runs of rows."""
-        return [cell for piece in pieces for cell in piece]
+    def cut(self, batch: Sequence[Any], shares: Sequence[range]) -> list[Packed]:
+        """Copy each share of the rows of a batch that has been checked."""
+        packed = list(map(self._codec.encode, batch))
+        return [packed[rows.start : rows.stop] for rows in shares]
 
     def replaced(self, packed: Packed, rows: Sequence[int], others: Packed) -> Packed:
         """Return a copy of `packed` that has the cells of `others` in these rows."""
@@ -190,13 +184,13 @@ class Columns:
         return answer
 
     def merge(self, pieces: Sequence[list[Packed]]) -> list[Packed]:
-        """Join the packed columns of several runs of rows. A column that is None stays so."""
-        if len(pieces) == 1:
-            return pieces[0]
-        return [
-            None if parts[0] is None else column.merge(parts)
-            for column, parts in zip(self.columns, zip(*pieces))  # noqa: B905  # Hot path.
-        ]
+        """Join the packed columns of several runs of rows, by adding the others to the first."""
+        packed = pieces[0]
+        for piece in pieces[1:]:
+            for position, part in enumerate(piece):
+                if part is not None:  # Those are in shared memory.
+                    packed[position] += part
+        return packed
 
     def replaced(
         self, packed: Sequence[Packed], rows: Sequence[int], others: Sequence[Packed]

@@ -188,6 +188,8 @@ class Group:
                 if args or kwargs or (callable(found) and not isinstance(found, Space)):
                     found = found(*copy_of_data(args), **copy_of_data(kwargs))
                 results.append(copy_of_data(found))
+        if GUARD_RULES[self._envs[0].out_of_bounds] is not self._rule:  # `check_env` does that.
+            self._prepare()
         return results, None
 
     def get_attr(self, name: str) -> Reply:
@@ -220,7 +222,8 @@ class Group:
 
     def _prepare(self) -> None:
         """Decide once which conversions each environment needs. Its types may be its own."""
-        rule = GUARD_RULES[self._envs[0].out_of_bounds]
+        self._rule = rule = GUARD_RULES[self._envs[0].out_of_bounds]
+        self._members = []
         self._observations = Columns(self._envs[0].observation_space, rule)
         self._actions = Columns(self._envs[0].action_space, SNAP)
         for env in self._envs:

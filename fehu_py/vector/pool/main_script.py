@@ -9,7 +9,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 
 # A spawned worker imports the main script under the second name.
@@ -53,7 +53,7 @@ def variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
                 yield name, key, value
     for function in _functions_of(definition):
         for key in _globals_read(function.__code__) & function.__globals__.keys():
-            if not isinstance(function.__globals__[key], ModuleType) and key != "__name__":
+            if not key.endswith("__"):
                 yield None, key, function.__globals__[key]
 
 

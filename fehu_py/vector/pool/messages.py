@@ -46,7 +46,7 @@ class Server:
     def __init__(self) -> None:
         self.group, self._pickling = _DistantGroup(), Pickling()
 
-    def answer(self, request: bytes | bytearray) -> bytes:
+    def answer(self, request: bytes) -> bytes:
         """Carry out one request."""
         try:
             method, arguments = self._pickling.loads(request)
@@ -85,7 +85,7 @@ class MessageTransport(Transport):
         """Give each worker's `Server` its request."""
 
     @abc.abstractmethod
-    def _receive_bytes(self) -> Sequence[bytes | bytearray]:
+    def _receive_bytes(self) -> Sequence[bytes]:
         """Wait for each one's answer."""
 
     def send(self, method: str, arguments: Sequence[Arguments]) -> None:

@@ -18,6 +18,7 @@ from types import CodeType
 from typing import Any, TypeAlias
 
 import cloudpickle
+import msgspec
 
 from fehu_py.vector.pool import main_script
 
@@ -61,7 +62,7 @@ class Pickling:
         except Exception:  # It refuses any class that came by value.
             return self.dumps(x)
 
-    def loads(self, data: bytes | bytearray) -> Any:
+    def loads(self, data: bytes) -> Any:
         """Invert the other end's `dumps` or `dumps_data`."""
         if data[0] != _OUR_FORMAT[0]:
             return pickle.loads(data)
@@ -131,6 +132,8 @@ class _Pickler(cloudpickle.Pickler):
             return marshal.loads, (marshal.dumps(obj),)
         if type(obj) is functools.cached_property:  # On Python 3.11 it holds a lock.
             return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
+        if type(obj) is msgspec.Meta:  # It may be in a field's annotation, and has no pickle.
+            return functools.partial(msgspec.Meta, **dict(obj.__rich_repr__())), ()
         reduced = super().reducer_override(obj)
         if not isinstance(obj, type) or reduced is NotImplemented or len(reduced) < 6:
             return reduced

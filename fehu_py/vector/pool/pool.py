@@ -7,11 +7,12 @@ from typing import Any, Final, NoReturn
 
 import numpy as np
 
-from fehu_py._core.errors import ArgumentTypeError, StateError
+from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError
+from fehu_py._core.numbers import PASS
 from fehu_py._core.rng import draw_seeds, inherited_seeds
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.structure import GUARD_RULES, crossing_of
+from fehu_py.structure import crossing_of
 from fehu_py.vector.arguments import autoreset_argument, options_of, seeds_of
 from fehu_py.vector.base import Autoreset, BaseVectorEnv, Options, Seed, refuse_ended
 from fehu_py.vector.errors import EnvError
@@ -77,7 +78,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
             self._transport.start()
             yield
             self._dealer = ActionDealer(self.single_action_space, self._shares)
-            self._columns = Columns(self.single_observation_space, GUARD_RULES[self.out_of_bounds])
+            self._columns = Columns(self.single_observation_space, PASS)  # The groups check.
             if self._transport.shares_memory:
                 self._shared = SharedColumns.where_worthwhile(self._columns, self.num_envs)
             if self._shared is not None:
@@ -168,6 +169,8 @@ class Pool(BaseVectorEnv[Obs, Act]):
         return _items(self._query("get_attr", self._for_all(name)))
 
     def _set_attr(self, name: str, values: list[Any]) -> None:
+        if name in ("observation_space", "action_space", "out_of_bounds"):
+            raise ArgumentError(f"{self!r} guards by the {name} it began with: set it in a factory")
         self._query("set_attr", [(name, *own) for own in self._dealt(values)])
 
     def _call(

@@ -65,7 +65,7 @@ class Processes(MessageTransport):
         except ConnectionError:
             raise self._died(self._current) from None
 
-    def _receive_bytes(self) -> list[bytearray]:
+    def _receive_bytes(self) -> list[bytes]:
         workers, answers = self._workers, []
         try:
             # The last to start is likely the last to finish. Waking for an earlier one would

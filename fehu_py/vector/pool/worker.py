@@ -41,7 +41,7 @@ def serve(
             lifeline.close_group(server.group)
 
 
-def _next_request(connection: socket.socket, worker: int, workers: int) -> bytearray:
+def _next_request(connection: socket.socket, worker: int, workers: int) -> bytes:
     """Wait on a core of this worker's own, if there are none to spare.
 
     Linux wakes a worker while the caller still runs, and would queue it behind another worker,
