@@ -1,6 +1,7 @@
 """Flat vectors and batches, beside Gymnasium's."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from gymnasium import spaces as gym
@@ -9,12 +10,29 @@ from gymnasium.vector import utils as vector
 import fehu_py as fh
 from benchmarks.subjects import SUBJECTS, Subject, unseen
 from benchmarks.timing import UNSEEN_SEED, Case
+from fehu_py.interop.gymnasium import to_gymnasium
+from fehu_py.interop.gymnasium.elements import converter
 
 _IMAGES = ("Atari frame", "float image")
 _LEAVES = ("Discrete", "Box 4, uniform", *_IMAGES, "MultiBinary", "MultiDiscrete", "Text")
 _COMPOSITES = ("Tuple", "nested Dict", "record", "OneOf", "Sequence", "Graph", "Dict of 200")
 _RAGGED = ("Text", "OneOf", "Sequence", "Graph")
 _MODULES = {"fh": fh, "gym": gym, "vector": vector, "np": np}
+
+
+@dataclass(frozen=True)
+class Status:
+    battery: float
+    speed: float
+    steps: int
+    is_docked: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    status: Status
+    distance: float | None
+    command: Status | int
 
 
 def cases() -> Iterator[Case]:
@@ -34,6 +52,8 @@ def cases() -> Iterator[Case]:
         yield from _loop_cases(SUBJECTS[name])
     for name in ("Box 4, uniform", "Atari frame", "nested Dict"):
         yield from _derived_space_cases(SUBJECTS[name])
+    for name, annotation in [("record of scalars", Status), ("record with options", Report)]:
+        yield from _annotated_cases(name, fh.space_of(annotation))
 
 
 def _flat_cases(group: str, subject: Subject) -> Iterator[Case]:
@@ -91,3 +111,26 @@ def _derived_space_cases(subject: Subject) -> Iterator[Case]:
     ]:
         calls = f"fh.{call}(ours{arguments})", f"{module}.{call}(theirs{arguments})"
         yield Case("derived spaces, repeated call", f"{call} {subject.name}", *calls, names=names)
+
+
+def _annotated_cases(name: str, ours: fh.Space[object]) -> Iterator[Case]:
+    """Gymnasium gets its nearest spaces and elements: a Dict, with an array for each number."""
+    theirs, rng = to_gymnasium(ours), np.random.default_rng(0)
+    xs = [ours.sample(rng=rng) for _ in range(256)]
+    ys = list(map(converter(ours, theirs).to_gymnasium, xs))
+    names = {**_MODULES, "ours": ours, "theirs": theirs, "xs": xs, "ys": ys}
+    names |= {"flat": fh.flatten(ours, xs[0]), "their_flat": gym.flatten(theirs, ys[0])}
+    names |= {"batch": fh.concatenate(ours, xs), "out": vector.create_empty_array(theirs, len(xs))}
+    for call, our_call, their_call in [
+        ("flatten", "fh.flatten(ours, xs[0])", "gym.flatten(theirs, ys[0])"),
+        ("unflatten", "fh.unflatten(ours, flat)", "gym.unflatten(theirs, their_flat)"),
+        ("concatenate 256 x", "fh.concatenate(ours, xs)", "vector.concatenate(theirs, ys, out)"),
+        (
+            "flatten_batch 256 x",
+            "fh.flatten_batch(ours, batch)",
+            "np.stack([gym.flatten(theirs, y) for y in ys])",
+        ),
+    ]:
+        yield Case(
+            "transforms, annotated records", f"{call} {name}", our_call, their_call, names=names
+        )

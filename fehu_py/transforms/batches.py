@@ -96,7 +96,15 @@ def _stacker(space: Space[Any]) -> Callable[[list[Any], Any], Any]:
                     targets[position][:] = columns[position]
         return batch
 
-    return stack_and_fill if varying else stack
+    def stack_and_fill_one(elements: list[Any], out: Any) -> Any:
+        column = stack(elements, None)
+        if type(out) is list:
+            out[:] = column
+        return column
+
+    if not varying:
+        return stack
+    return stack_and_fill_one if leaves.is_single else stack_and_fill  # Splitting costs more.
 
 
 def iterate(space: Space[T], batch: Any) -> Iterator[T]:

@@ -78,13 +78,20 @@ def test_flat_vectors_dtypes_and_bounds(space, seed):
 
 
 @settings(max_examples=200)
+def as_tuples(x):
+    """Our `out` has lists where sizes vary, so that they can be filled."""
+    if isinstance(x, dict):
+        return {key: as_tuples(part) for key, part in x.items()}
+    return tuple(map(as_tuples, x)) if isinstance(x, tuple | list) else x
+
+
 @given(spaces, st.integers(1, 3), st.integers(0, 99))
 def test_batches(space, n, seed):
     theirs, rng = to_gymnasium(space), np.random.default_rng(seed)
     rows = [space.sample(rng=rng) for _ in range(n)]
     out = their_batches.create_empty_array(theirs, n)
     if "OneOf" not in repr(space):
-        assert same_element(fh.create_empty_array(space, n), out)
+        assert same_element(as_tuples(fh.create_empty_array(space, n)), out)
     batch = their_batches.concatenate(theirs, rows, out)
     assert same_element(fh.concatenate(space, rows), batch)
     assert same_element(list(fh.iterate(space, batch)), rows)

@@ -43,6 +43,9 @@ def check_flat_laws(space, rows):
     assert same_element(fh.unflatten_batch(space, matrix, argmax=True), batch)
     if has_leaves(space.spec):
         assert same_element(fh.flatten_batch(space, batch), matrix)
+        if "OneOf" in repr(space.spec) or "Optional" in repr(space.spec):  # Many rows are grouped.
+            many = fh.concatenate(space, [x for x, _ in pairs] * 32)
+            assert same_element(fh.flatten_batch(space, many), np.tile(matrix, (32, 1)))
 
 
 def check_batch_laws(space, rows):

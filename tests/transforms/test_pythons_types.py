@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fehu_py as fh
 from tests.sample_spaces import same_element
@@ -72,6 +74,27 @@ def test_a_bad_text_in_a_batch_is_refused_with_its_row(rows):
 def test_a_vector_that_no_element_has_is_refused(space, vector, words):
     with pytest.raises(fh.ElementError, match=words):
         fh.unflatten(space, vector)
+
+
+@given(
+    st.sampled_from(["bool", "uint8", "int64", "float16", "float32", "float64"]),
+    st.floats() | st.integers(-(2**63), 2**63 - 1) | st.sampled_from([0.0, 1.0, 256.0, 2.0**63]),
+)
+def test_a_scalar_is_read_as_a_box_of_one_number_is(dtype, number):
+    scalar, box = fh.from_spec(fh.ScalarSpec(dtype=dtype)), fh.Box(-np.inf, np.inf, (), dtype)
+    try:
+        expected = fh.unflatten(box, np.array([number])).item()
+    except fh.ElementError:
+        with pytest.raises(fh.ElementError):
+            fh.unflatten(scalar, np.array([number]))
+    else:
+        assert repr(fh.unflatten(scalar, np.array([number]))) == repr(expected)
+
+
+def test_a_bad_row_among_many_branches_is_refused_with_its_row():
+    with pytest.raises(fh.ElementError) as caught:
+        fh.flatten_batch(fh.Optional(fh.Discrete(2)), (None, 1) * 40 + (2,))
+    assert caught.value.path == (80,)
 
 
 def test_scalars_batch_as_arrays_and_the_others_as_tuples():

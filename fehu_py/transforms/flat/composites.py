@@ -1,7 +1,8 @@
 """The flat layouts of the composites, and the choice of a layout for any space."""
 
+import contextlib
 from collections.abc import Sequence
-from itertools import accumulate, count, repeat
+from itertools import accumulate, compress, count, repeat
 from typing import Any, assert_never
 
 import numpy as np
@@ -11,7 +12,18 @@ from fehu_py._core.numbers import CAST, FIT, Array, DType
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spec.composites import children_of
-from fehu_py.structure import Characters, Network, Numbers, Product, Repeat, Sum, admitter, view_of
+from fehu_py.structure import (
+    Characters,
+    Network,
+    Numbers,
+    Product,
+    Repeat,
+    Sum,
+    admitter,
+    sized_tuple,
+    stack,
+    view_of,
+)
 from fehu_py.transforms.flat.layout import FlatLayout, widened_for
 from fehu_py.transforms.flat.leaves import (
     ArrayLayout,
@@ -21,6 +33,9 @@ from fehu_py.transforms.flat.leaves import (
     TextLayout,
 )
 
+# With fewer rows, sorting them by branch costs more than it saves.
+_FEWEST_GROUPED_ROWS = 32
+
 
 def flat_layout_of(builtin: Space[Any]) -> FlatLayout:
     """Lay a built-in space out. Raises `UnsupportedSpaceError` if its size has no bound."""
@@ -28,7 +43,7 @@ def flat_layout_of(builtin: Space[Any]) -> FlatLayout:
         case Numbers() if view.is_one_hot:
             return DiscreteLayout(view) if view.python_type else MultiDiscreteLayout(view)
         case Numbers():
-            return ScalarLayout(view) if view.python_type else ArrayLayout(view)
+            return ScalarLayout(view, view.python_type) if view.python_type else ArrayLayout(view)
         case Characters():
             if view.max_length is None:
                 raise UnsupportedSpaceError(
@@ -138,6 +153,26 @@ class SumLayout(FlatLayout):
             raise
         if 1 < 1 + branch.size < self.size:
             out[at + 1 + branch.size : at + self.size] = out[at + 1]
+
+    def write_batch(self, batch: Any, out: Array, at: int) -> None:
+        if len(out) >= _FEWEST_GROUPED_ROWS:
+            with contextlib.suppress(FehuError):  # Row by row, the fault gets its path.
+                return self._write_by_branch(
+                    sized_tuple(batch, len(out)), out[:, at : at + self.size]
+                )
+        super().write_batch(batch, out, at)
+
+    def _write_by_branch(self, rows: Sequence[Any], out: Array) -> None:
+        """Write the rows of each branch as one batch, which is several times faster."""
+        indices, items = zip(*map(self._view.choose, rows, repeat(FIT)), strict=True)
+        out[:, 0] = chosen = np.array(indices)
+        for index in set(indices):
+            is_own, branch = chosen == index, self._branches[index]
+            own = list(compress(items, is_own.tolist()))
+            block = branch.encode_batch(stack(self._view.branches[index], own), len(own), out.dtype)
+            out[is_own, 1 : 1 + branch.size] = block
+            if branch.size:
+                out[is_own, 1 + branch.size :] = block[:, :1]
 
     def read(self, flat: Array, at: int, argmax: bool) -> Any:
         try:

@@ -12,7 +12,16 @@ import numpy as np
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import core_of
-from fehu_py._core.numbers import CAST, EXACT_INTEGERS, FIT, Array, DType, first_index, to_array
+from fehu_py._core.numbers import (
+    CAST,
+    EXACT_INTEGERS,
+    FIT,
+    INT_RANGES,
+    Array,
+    DType,
+    first_index,
+    to_array,
+)
 from fehu_py.spaces.box import Box
 from fehu_py.structure import Characters, Numbers, admit, batched, saturate
 from fehu_py.transforms.flat.layout import FlatLayout, choose_conversion
@@ -91,6 +100,15 @@ class ScalarLayout(ArrayLayout):
 
     encode = FlatLayout.encode
 
+    def __init__(self, view: Numbers, python_type: type[float]) -> None:
+        super().__init__(view)
+        self._python_type = python_type
+        # In this range, the dtype holds whatever the Python type does. A narrow float has none.
+        no_range, float_range = (1, 0), (-math.inf, math.inf)
+        self._safe_range = INT_RANGES.get(self.dtype) or (
+            float_range if self.dtype == np.float64 else no_range
+        )
+
     def write(self, x: Any, out: Array, at: int) -> None:
         number = self._admit(x, FIT)
         # A number this small neither overflows nor, as an integer, rounds. So it needs no array.
@@ -100,8 +118,11 @@ class ScalarLayout(ArrayLayout):
             out[at] = self._converted(np.array(number, self.dtype), out.dtype)
 
     def read(self, flat: Array, at: int, argmax: bool) -> Any:
+        number, (low, high) = flat.item(at), self._safe_range
         if flat.dtype is self.dtype:
-            return flat.item(at)
+            return number
+        if low <= number <= high and (converted := self._python_type(number)) == number:
+            return converted
         return super().read(flat, at, argmax).item()
 
 

@@ -1,7 +1,7 @@
 """Flat vectors, for networks: Gymnasium's layout and dtype, with every step checked."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -106,7 +106,8 @@ def flatten_space(space: Space[Any], *, dtype: DTypeLike | None = None) -> Box[A
         low, high = np.zeros((2, layout.size), flat_dtype)
         layout.write_bounds(low, high)
         plans[key] = Box(low, high, dtype=flat_dtype).spec
-    return cast("Box[Any]", from_spec(plans[key]))
+    box: Box[Any] = from_spec(plans[key])  # type: ignore[assignment]
+    return box
 
 
 def flatten_batch(space: Space[Any], batch: Any, *, dtype: DTypeLike | None = None) -> NDArray[Any]:

@@ -40,13 +40,10 @@ class ArrayRegion:
         start = self._start + i * self.slot_size
         memory[start : start + self.slot_size] = self._to_bytes(x)
 
-    def copy(self, memory: mmap) -> bytearray:
-        """Copy the rows' bytes."""
-        return bytearray(memoryview(memory)[self._start : self._end])
-
-    def column(self, copied: Any) -> Array:
-        """Turn what `copy` gave into this leaf's part of the batch."""
-        return np.ndarray(self._shape, self._dtype, copied)
+    def copy(self, memory: mmap) -> Array:
+        """Copy the rows."""
+        data = bytearray(memoryview(memory)[self._start : self._end])
+        return np.ndarray(self._shape, self._dtype, data)
 
 
 class MessageRegion:
@@ -82,7 +79,7 @@ class MessageRegion:
             messages.append(memory[start : start + length])
         return messages
 
-    def column(self, copied: Any) -> tuple[Any, ...]:
+    def decode(self, copied: list[bytes]) -> tuple[Any, ...]:
         """Turn what `copy` gave into this leaf's part of the batch."""
         return tuple([self._codec.decode(message).unwrap() for message in copied])
 

@@ -21,7 +21,7 @@ from fehu_py.structure import (
     unbounded,
     unbounded_part,
 )
-from fehu_py.transforms.shared.regions import Region, region_for
+from fehu_py.transforms.shared.regions import MessageRegion, Region, region_for
 
 if TYPE_CHECKING:
     from fehu_py.transforms.shared.segment import Segment
@@ -83,6 +83,8 @@ class SharedBatch(Generic[T]):
         for leaf in self._leaves.spaces:
             self._regions.append(region_for(leaf, n, size, out_of_bounds))
             size += self._regions[-1].slot_size * n
+        regions = enumerate(self._regions)
+        self._decoders = [(i, own.decode) for i, own in regions if isinstance(own, MessageRegion)]
         return size
 
     def _attach(self, segment: "Segment") -> None:
@@ -139,9 +141,11 @@ class SharedBatch(Generic[T]):
         memory, deadline = self._memory(), None
         while True:
             finished = self._finished.tobytes()
-            copies = [region.copy(memory) for region in self._regions]
+            copies: list[Any] = [region.copy(memory) for region in self._regions]
             if self._begun.tobytes() == finished:
-                return self._leaves.join([r.column(c) for r, c in zip(self._regions, copies)])  # noqa: B905
+                for position, decode in self._decoders:
+                    copies[position] = decode(copies[position])
+                return self._leaves.join(copies)
             deadline = deadline or time.monotonic() + _SECONDS_TO_WAIT_FOR_WRITERS
             if time.monotonic() > deadline:
                 raise StateError(
