@@ -66,6 +66,14 @@ def test_numbers_give_their_range_and_a_histogram_over_the_declared_one():
     ]
 
 
+def test_items_with_bounds_of_their_own_get_a_row_each():
+    rows = rows_after(fh.Box([-4, 0], [4, np.inf]), [1, 0], [2, 0])
+    assert [(row.part, row.declared, row.seen, row.remark) for row in rows] == [
+        ("observation[0]", (-4, 4), (1, 2), ""),
+        ("observation[1]", (0, np.inf), (0, 0), "always 0"),
+    ]
+
+
 def test_with_no_bound_the_histogram_spans_what_was_seen():
     [row] = rows_after(fh.Float(), -np.inf, 1.0, 3.0)
     assert (row.seen, row.histogram[:2]) == ((-np.inf, 3), (1, 3))

@@ -5,13 +5,13 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
-from fehu_py.vector.wrappers import ConvertArrays, NormalizeObservation, RecordEpisodeStatistics
 
 import fehu_py as fh
 from examples.tic_tac_toe import TicTacToe
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.testing import check_env
 from fehu_py.vector import BaseVectorEnv, BatchEnv, VectorEnv, VectorStep
+from fehu_py.vector.wrappers import ConvertArrays, NormalizeObservation, RecordEpisodeStatistics
 from tests.testing.test_check_env import (
     Alternating,
     CrashesOnTopAction,

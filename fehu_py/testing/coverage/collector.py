@@ -114,14 +114,12 @@ class Coverage:
         [endings] = self._endings.rows()
         # Most environments lack one of the three, so only having no end at all stands out.
         never_ends = endings.count and endings.missing == _ENDINGS[:2]
-        counts = zip(_ENDINGS, endings.histogram.counts if endings.histogram else (), strict=False)
-        summary = ", ".join(f"{count} {name}" for name, count in counts if count)
         return [
             *self._observations.tally.rows(),
             *self._actions.tally.rows(),
             *self._rewards.rows(),
             *self._lengths.rows(),
-            attrs.evolve(endings, remark="no episode ended" if never_ends else summary),
+            attrs.evolve(endings, remark="no episode ended" if never_ends else ""),
         ]
 
     @property

@@ -2,11 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Protocol, assert_never
+
+import numpy as np
 
 from fehu_py._core.errors import format_path
 from fehu_py._core.frozen_arrays import core_of
-from fehu_py._core.numbers import FIT, INT_RANGES
+from fehu_py._core.numbers import FIT
 from fehu_py.spaces.base import Space
 from fehu_py.structure import (
     Characters,
@@ -25,6 +28,7 @@ from fehu_py.transforms.comparison import branch_names
 
 # A Discrete with more values than this is summed up as numbers, not value by value.
 _MOST_COUNTED_VALUES = 4096
+_MOST_ITEMS_APART = 32
 
 
 class Tally(Protocol):
@@ -62,19 +66,24 @@ def tally_of(builtin: Space[Any], part: str) -> Tally:
 def _numbers_tally(view: Numbers, part: str) -> Tally:
     if not view.low.size:
         return NumberTally(part, None)
-    low, high = core_of(view.low).min().item(), core_of(view.high).max().item()
+    lows, highs = core_of(view.low), core_of(view.high)
+    if max(lows.size, highs.size) > 1 and view.low.size <= _MOST_ITEMS_APART:
+        return _ItemsTally(view, part)
     if view.python_type is bool:
         return CategoryTally(part, (0, 1), ["False", "True"])
-    if (
-        view.python_type
-        and view.is_categorical
-        and (view.labels or high - low < _MOST_COUNTED_VALUES)
-    ):
+    low, high = lows.min().item(), highs.max().item()
+    is_discrete = view.python_type and view.is_categorical
+    if is_discrete and (view.labels or high - low < _MOST_COUNTED_VALUES):
         return CategoryTally(part, (low, high), view.labels)
-    if view.dtype.kind in "iu" and view.dtype.itemsize == 8:  # Its limits stand in for no bound.
-        lowest, highest = INT_RANGES[view.dtype]
-        low, high = -math.inf if low == lowest < 0 else low, math.inf if high == highest else high
-    return NumberTally(part, (low, high))
+    return NumberTally(part, _declared(low, high))
+
+
+def _declared(low: float, high: float) -> Range:
+    """Put an infinity for the limit of a 64-bit integer, which stands in for no bound."""
+    return -math.inf if low == -(2**63) else low, math.inf if high in (
+        2**63 - 1,
+        2**64 - 1,
+    ) else high
 
 
 def _lengths(view: Characters | Repeat) -> Range:
@@ -85,7 +94,37 @@ def _beneath(part: str, *steps: str | int) -> str:
     return part + format_path(("_", *steps))[1:]
 
 
-class _ProductTally:
+class _Tallies:
+    """A part that is counted by several tallies."""
+
+    _tallies: Sequence[Tally]
+
+    def rows(self) -> list[CoverageRow]:
+        return [row for tally in self._tallies for row in tally.rows()]
+
+
+class _ItemsTally(_Tallies):
+    """A small array whose items have bounds of their own, and so are different quantities."""
+
+    def __init__(self, view: Numbers, part: str) -> None:
+        self._tallies = [
+            NumberTally(
+                _beneath(part, *index), _declared(view.low.item(index), view.high.item(index))
+            )
+            for index in np.ndindex(view.shape)
+        ]
+
+    def add(self, x: Any) -> None:
+        for tally, number in zip(self._tallies, x.flat, strict=True):
+            tally.add(number)
+
+    def add_column(self, column: Any) -> None:
+        items = column.reshape(len(column), len(self._tallies)).T
+        for tally, numbers in zip(self._tallies, items, strict=True):
+            tally.add_column(numbers)
+
+
+class _ProductTally(_Tallies):
     def __init__(self, builtin: Space[Any], part: str) -> None:
         self._leaves = leaves = leaves_of(builtin)
         places = [_beneath(part, *path) for path in leaves.paths]
@@ -99,11 +138,8 @@ class _ProductTally:
         for tally, leaf in zip(self._tallies, self._leaves.split(column), strict=True):
             tally.add_column(leaf)
 
-    def rows(self) -> list[CoverageRow]:
-        return [row for tally in self._tallies for row in tally.rows()]
 
-
-class _VaryingTally(ABC):
+class _VaryingTally(_Tallies, ABC):
     """A part whose elements vary in size, so that its batch is a tuple of them."""
 
     def __init__(self, *tallies: Tally) -> None:
@@ -115,9 +151,6 @@ class _VaryingTally(ABC):
     def add_column(self, column: Any) -> None:
         for x in column:
             self.add(x)
-
-    def rows(self) -> list[CoverageRow]:
-        return [row for tally in self._tallies for row in tally.rows()]
 
 
 class _TextTally(_VaryingTally):

@@ -58,6 +58,9 @@ class CoverageRow:
         if self.names is not None:
             declared = spell_names(self.names)
             seen = f"{len(self.names) - len(self.missing)} of {len(self.names)}"
+            if self.histogram is not None and len(self.histogram.counts) == len(self.names):
+                counted = zip(self.histogram.counts, self.names, strict=True)
+                seen = spell_names(tuple(f"{count} {name}" for count, name in counted if count))
         return [self.part, str(self.count), declared, seen, bars, self.remark]
 
     def to_plain(self) -> dict[str, Any]:
