@@ -8,8 +8,9 @@ from fehu_py._core.errors import printable
 
 Row: TypeAlias = Sequence[str]
 
-# Spaces are kept, since they indent a tree. Notebooks align cells to the right unless told.
-_CELL_STYLE = "text-align: left; vertical-align: top; white-space: pre-wrap; padding: 0.2em 0.6em"
+# Spaces indent a tree and stand for a histogram's empty bins, so they keep their width.
+# Notebooks align cells to the right unless told.
+_STYLE = "font-family: monospace; white-space: pre; text-align: left; padding: 0.2em 0.6em"
 
 
 def text_table(header: Row, rows: Iterable[Row]) -> str:
@@ -27,7 +28,7 @@ def text_table(header: Row, rows: Iterable[Row]) -> str:
 def html_table(header: Row, rows: Iterable[Row], caption: str = "") -> str:
     """Return the same table for `_repr_html_`, with a caption beneath it."""
     names, *body = _printable_rows(header, rows)
-    caption_style = f"caption-side: bottom; {_CELL_STYLE}"
+    caption_style = f"caption-side: bottom; {_STYLE}"
     caption_text = "\n".join(map(printable, caption.split("\n")))
     return (
         # These classes stop MathJax 2 and 3 from reading the text between two `$` as TeX.
@@ -46,7 +47,7 @@ def _printable_rows(header: Row, rows: Iterable[Row]) -> list[list[str]]:
 
 
 def _html_row(tag: str, row: Row) -> str:
-    return f"<tr>{''.join(_element(tag, cell, _CELL_STYLE) for cell in row)}</tr>"
+    return f"<tr>{''.join(_element(tag, cell, _STYLE) for cell in row)}</tr>"
 
 
 def _element(tag: str, text: str, style: str) -> str:

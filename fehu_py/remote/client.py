@@ -138,6 +138,7 @@ class RemoteEnv(Env[Obs, Act]):
             render_mode=hello.render_mode,
             out_of_bounds=hello.out_of_bounds,
         )
+        self.metadata = {} if hello.render_fps is None else {"render_fps": hello.render_fps}
         self._is_built = True
 
     def get_wrapper_attr(self, name: str) -> Any:
@@ -159,7 +160,11 @@ class RemoteEnv(Env[Obs, Act]):
 
     def __setattr__(self, name: str, value: object) -> None:
         # Otherwise `env.unwrapped.gravity = 1` would land here, and the simulator never know.
-        if self._is_built and not name.startswith("_"):
+        if name == "rng":
+            # Before the first reset, it gives the server a seed.
+            if self._was_reset and value is not self.rng:
+                raise StateError(f"the stream of {self!r} is on the server: use reset(seed=...)")
+        elif self._is_built and not name.startswith("_") and name != "out_of_bounds":
             self.set_wrapper_attr(name, value)
         super().__setattr__(name, value)
 

@@ -65,6 +65,7 @@ class Hello(Struct, tag="hello"):
     name: str
     specs: Any
     render_mode: str | None
+    render_fps: Annotated[float, Meta(gt=0)] | None
     out_of_bounds: OutOfBounds
     exposed: list[str]
     depth: Annotated[int, Meta(ge=0, le=2**16)]

@@ -2,6 +2,8 @@
 
 import contextlib
 import logging
+import math
+import numbers
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -33,7 +35,8 @@ from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents.number_forms import read_integer
 from fehu_py.wire.documents.writing import write_document
 
-_LONGEST_TRACEBACK = 2**16
+# Texts in an error are cut to this, so that the error itself can always be sent.
+_LONGEST_TEXT = 2**15
 
 _log = logging.getLogger("fehu_py.remote")
 
@@ -105,6 +108,7 @@ class _Session:
             name=printable(repr(env)),
             specs=write_document(specs, binary=False),
             render_mode=env.render_mode,
+            render_fps=_render_fps(env),
             out_of_bounds=env.out_of_bounds,
             exposed=self._exposed,
             depth=depth_of(env),
@@ -179,7 +183,16 @@ class _NoAnswerError(Exception):
     """The fault lies in a request or in its result, so the client needs no traceback."""
 
     def __init__(self, kind: FailureKind, cause: FehuError | Err) -> None:
-        self.failure = Failure(kind, printable(cause.reason), list(cause.path))
+        self.failure = _failure(kind, cause)
+
+
+def _render_fps(env: Env[Any, Any]) -> float | None:
+    """Return the frame rate that a client's video needs. The rest of `metadata` stays here."""
+    try:
+        fps = env.get_wrapper_attr("metadata").get("render_fps")
+    except AttributeError:
+        return None
+    return float(fps) if isinstance(fps, numbers.Real) and 0 < float(fps) < math.inf else None
 
 
 def _returned(name: str, data: object, encoding: Encoding[Any]) -> Message:
@@ -191,9 +204,14 @@ def _returned(name: str, data: object, encoding: Encoding[Any]) -> Message:
 
 def _failure_in(doing: str, error: BaseException) -> Failure:
     """Describe an exception from the environment's side, with its traceback."""
-    lines = "".join(traceback.format_exception(error))[-_LONGEST_TRACEBACK:].splitlines()
+    lines = "".join(traceback.format_exception(error))[-_LONGEST_TEXT:].splitlines()
     text = "\n".join(map(printable, lines))
     if isinstance(error, StateError | ObservationError):
         kind: FailureKind = "state" if isinstance(error, StateError) else "observation"
-        return Failure(kind, printable(error.reason), list(error.path), text)
+        return _failure(kind, error, text)
     return Failure("environment", f"failed in {doing}: {describe_exception(error)}", [], text)
+
+
+def _failure(kind: FailureKind, cause: FehuError | Err, traceback: str = "") -> Failure:
+    path = [step[:_LONGEST_TEXT] if isinstance(step, str) else int(step) for step in cause.path]
+    return Failure(kind, printable(cause.reason[:_LONGEST_TEXT]), path, traceback)

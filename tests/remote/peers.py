@@ -127,4 +127,6 @@ def hello_of(**changes):
         "action_space": {"kind": "Dict", "spaces": {"add": {"kind": "Discrete", "n": 10}}},
     }
     fields = {"name": "Counter", "specs": specs, "render_mode": None, "out_of_bounds": "raise"}
-    return json.dumps({"type": "hello", **fields, "exposed": [], "depth": 0} | changes)
+    return json.dumps(
+        {"type": "hello", **fields, "render_fps": None, "exposed": [], "depth": 0} | changes
+    )

@@ -8,14 +8,16 @@ import warnings
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.utils import env_checker
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import from_dtype
 
 import fehu_py as fh
 from fehu_py import value, wire
-from fehu_py.interop.gymnasium import from_gymnasium
+from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.remote import RemoteConnectionError, connect, serve
+from fehu_py.testing import check_env
 from fehu_py.wrappers import TimeLimit
 from tests.remote.envs import Corridor, Counter, Echo, Item, Move
 from tests.remote.peers import ask, fehu_serve, json_client
@@ -102,6 +104,18 @@ def test_a_server_on_the_oldest_numpy():
 def test_a_gymnasium_environment():
     with fehu_serve("gym:FrozenLake-v1", "--arg", "render_mode=ansi") as (_, url):
         assert_plays_as(from_gymnasium(gymnasium.make("FrozenLake-v1", render_mode="ansi")), url)
+
+
+def test_gymnasium_takes_a_connection_with_its_frame_rate():
+    with (
+        serve(lambda: from_gymnasium(gymnasium.make("FrozenLake-v1"))) as server,
+        to_gymnasium(connect(server.url)) as env,
+    ):
+        assert env.metadata["render_fps"] == 4
+        with warnings.catch_warnings(action="ignore"):  # It has no registered spec.
+            env_checker.check_env(env, skip_render_check=True)
+        with pytest.raises(fh.StateError, match=r"on the server: use reset\(seed"):
+            env.np_random = np.random.default_rng(0)
 
 
 def test_spaces_that_are_left_out_are_the_servers():
@@ -203,6 +217,7 @@ def test_warn_travels_and_only_the_client_warns_once():
         [warning] = caught
         assert warning.category is fh.BoundsWarning
         assert "speed[0]" in str(warning.message)
+        assert check_env(env, episodes=1, max_steps=2).findings[0].path == ("speed", 0)
         with json_client(server.url) as (client, hello):
             assert hello["out_of_bounds"] == "warn"
             ask(client, type="reset")
