@@ -17,20 +17,33 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc 
 
 
 @contextlib.contextmanager
+def interruptible():
+    """Let SIGINT interrupt this process and its children. A shell's background job ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+@contextlib.contextmanager
 def script(directory, source):
     """Start a script in a session of its own. Whatever of that is left at the end is killed."""
     path = directory / "script.py"
     path.write_text(textwrap.dedent(source))
-    with subprocess.Popen(
-        [sys.executable, "-W", "error", path],
-        cwd=directory,
-        env=os.environ | {"PYTHONPATH": str(ROOT)},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    ) as process:
+    with (
+        interruptible(),
+        subprocess.Popen(
+            [sys.executable, "-W", "error", path],
+            cwd=directory,
+            env=os.environ | {"PYTHONPATH": str(ROOT)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        ) as process,
+    ):
         try:
             yield process
         finally:

@@ -2,10 +2,12 @@
 
 import contextlib
 
+from tests.leaks import interruptible
+
 
 def maker(kind, **defaults):
     """The body of a `make` fixture."""
-    with contextlib.ExitStack() as stack:
+    with interruptible(), contextlib.ExitStack() as stack:
         yield lambda factories, **options: stack.enter_context(
             kind(factories, **defaults | options)
         )

@@ -1,3 +1,4 @@
+import copy
 import gc
 import multiprocessing
 import os
@@ -228,6 +229,27 @@ def test_an_id_that_was_registered_at_run_time_is_explained(make):
     with pytest.raises(EnvError, match=r"starts afresh.*gymnasium\.register.*inside the factory"):
         make([partial(factory, False)])
     assert make([partial(factory, True)]).reset()[0].shape == (1, 4)
+
+
+@pytest.mark.parametrize(("workers", "error"), [(0, fh.StateError), (1, EnvError)])
+def test_a_copy_that_would_lose_the_episode_is_refused(make, workers, error):
+    def factory():
+        import gymnasium.envs.classic_control
+
+        from fehu_py.interop.gymnasium import from_gymnasium
+
+        class Forgetful(gymnasium.utils.EzPickle, gymnasium.envs.classic_control.CartPoleEnv):
+            def __init__(self):
+                gymnasium.utils.EzPickle.__init__(self)
+                gymnasium.envs.classic_control.CartPoleEnv.__init__(self)
+
+        return from_gymnasium(Forgetful())
+
+    envs = make([factory], workers=workers)
+    envs.reset()
+    with pytest.raises(error, match="Forgetful is an EzPickle"):
+        copy.deepcopy(envs)
+    assert envs.step([0]).rewards.tolist() == [1]
 
 
 def test_an_environment_that_cannot_be_saved_is_named_and_goes_on(make):
