@@ -66,7 +66,6 @@ def connect(
         ssl: A client's context, for a `wss://` URL whose certificate the system does not trust.
 
     >>> import gymnasium
-    >>> from fehu_py import Choice
     >>> from fehu_py.interop.gymnasium import from_gymnasium
     >>> from fehu_py.remote import serve
     >>> with serve(lambda: from_gymnasium(gymnasium.make("FrozenLake-v1"))) as server:

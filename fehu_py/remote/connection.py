@@ -28,6 +28,9 @@ _READ_SIZE = 2**16
 _LONGEST_CLOSE_REASON = 123  # In bytes, by RFC 6455.
 _LINGER_SECONDS = 2.0
 _TIMEOUT_PRECISION = 0.01
+# A process that wakes this long after its deadline was suspended, and its peer may have been too.
+# It then waits afresh.
+_SUSPENDED_SECONDS = 1.0
 
 # The kernel probes a silent peer, so one whose machine has vanished is noticed within a minute.
 # Pings would not do: a client reads nothing while it trains. Systems differ in which they offer.
@@ -44,6 +47,7 @@ class Connection:
         self.socket = sock
         self._protocol = protocol
         self._events: collections.deque[Event] = collections.deque()
+        self._seconds_allowed: float | None = None
         self._deadline: float | None = None
         # Without it, `cut` could hit a file descriptor that was just closed and reused.
         self._closing = threading.Lock()
@@ -56,6 +60,7 @@ class Connection:
 
     def allow(self, seconds: float | None) -> None:
         """Set one deadline for all the calls that follow, however the peer spreads its bytes."""
+        self._seconds_allowed = seconds
         self._deadline = None if seconds is None else time.monotonic() + seconds
         if seconds != self.socket.gettimeout():
             self.socket.settimeout(seconds)
@@ -95,8 +100,7 @@ class Connection:
         while not self._events:
             if self._protocol.close_expected():
                 raise self._ended()
-            self._keep_deadline()
-            data = self.socket.recv(_READ_SIZE)
+            data = self._read()
             if not data:
                 raise ConnectionError("the connection was cut")
             self._protocol.receive_data(data)
@@ -126,8 +130,8 @@ class Connection:
                 self._protocol.send_close(code, short.decode(errors="ignore"))
             self.flush()
             self.socket.shutdown(socket.SHUT_WR)
-            while self.socket.recv(_READ_SIZE):
-                self._keep_deadline()
+            while self._read():
+                pass
 
     def cut(self, how: int = socket.SHUT_RDWR) -> None:
         """Make the call that another thread is waiting in raise."""
@@ -146,14 +150,25 @@ class Connection:
             if _is_data(frame):
                 return frame
 
-    def _keep_deadline(self) -> None:
-        if self._deadline is not None:
-            seconds = self._deadline - time.monotonic()
-            if seconds <= 0:
-                raise TimeoutError
-            # Setting it is a system call, which a prompt answer is spared.
-            if (self.socket.gettimeout() or 0) - seconds > _TIMEOUT_PRECISION:
-                self.socket.settimeout(seconds)
+    def _read(self) -> bytes:
+        """Return the next bytes, or none once the peer has hung up."""
+        while True:
+            if self._deadline is not None:
+                self._keep_deadline(self._deadline - time.monotonic())
+            try:
+                return self.socket.recv(_READ_SIZE)
+            except TimeoutError as error:
+                if error.errno is not None:  # The kernel has given the connection up.
+                    raise
+
+    def _keep_deadline(self, seconds_left: float) -> None:
+        if seconds_left < -_SUSPENDED_SECONDS:
+            self.allow(self._seconds_allowed)
+        elif seconds_left <= 0:
+            raise TimeoutError
+        # Setting it is a system call, which a prompt answer is spared.
+        elif (self.socket.gettimeout() or 0) - seconds_left > _TIMEOUT_PRECISION:
+            self.socket.settimeout(seconds_left)
 
     def _ended(self) -> ConnectionError:
         protocol = self._protocol

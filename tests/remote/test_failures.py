@@ -106,6 +106,26 @@ def test_after_ctrl_c_the_late_answer_never_comes():
         signal.signal(signal.SIGINT, usual)
 
 
+@linux_only
+def test_a_job_that_was_suspended_past_its_timeout_goes_on(tmp_path):
+    with serve_counters() as (server, made):
+        source = f"""
+            from fehu_py.remote import connect
+            with connect({server.url!r}) as env:
+                env.reset(options={{"then": "wait"}})
+                env._link.endpoint.timeout = 1.5
+                print(env.step({{"add": 1}}).observation)
+        """
+        with script(tmp_path, source) as client:
+            assert comes_true(lambda: made) and made[0].in_step.wait(PATIENCE)
+            client.send_signal(signal.SIGSTOP)
+            time.sleep(2.6)
+            client.send_signal(signal.SIGCONT)
+            time.sleep(0.1)
+            made[0].may_go_on.set()
+            assert client.communicate(timeout=PATIENCE) == ("1\n", "")
+
+
 def test_a_client_that_is_killed_has_its_environment_closed(tmp_path):
     with serve_counters() as (server, made):
         source = f"""

@@ -11,4 +11,4 @@ def connections(url: str) -> None:
     assert_type(connect(url, action_space=fh.Discrete(2)), fh.Env[Any, int])
     env = connect(url, observation_space=fh.Float(), action_space=fh.Text())
     assert_type(env.step("go").observation, float)
-    env.step(1)  # type: ignore[arg-type]
+    env.step(1)  # error: arg-type
