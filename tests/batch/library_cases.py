@@ -244,7 +244,9 @@ class LibraryCases(InLibrary):
         drawn = on_host(envs, envs.uniform([0, 10], [1, 11], (3, 2), where=moved(envs, mask)))
         expected = np.random.default_rng(5).uniform([0, 10], [1, 11], (3, 2)).astype(np.float32)
         assert same_element(drawn, np.stack([expected[0], np.zeros(2, np.float32), expected[1]]))
-        assert same_element(on_host(envs, envs.uniform([0, 10], [1, 11], 2)), expected[2])
+        assert same_element(
+            on_host(envs, envs.uniform([0, 10], [1, 11], 2, dtype=envs.xp.float32)), expected[2]
+        )
         with pytest.raises(fh.ArgumentError, match=r"write \(3, 2\)"):
             envs.uniform(0, 1, 2, where=mask)
 

@@ -4,6 +4,7 @@ import pickle
 from dataclasses import dataclass
 from typing import Annotated
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -231,6 +232,15 @@ def test_what_rows_share_cannot_be_changed_for_only_some():
     envs.set_attr("gravity", [4.0] * 3)
     assert (envs.call("lighten"), envs.get_attr("gravity")) == ([None] * 3, [2.0] * 3)
     assert (envs.call_at([1], "slow"), envs.get_attr("stride")) == ([None], [1, 0, 1])
+
+
+def test_a_copy_that_would_lose_a_simulators_state_is_refused():
+    envs = Walkers(2)
+    envs.simulator = gymnasium.utils.EzPickle()
+    assert pickle.loads(pickle.dumps(envs)).num_envs == 2
+    envs.reset()
+    with pytest.raises(fh.StateError, match="EzPickle"):
+        pickle.dumps(envs)
 
 
 def test_a_subclass_that_misreads_the_hooks_is_told():

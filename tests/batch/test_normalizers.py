@@ -130,7 +130,7 @@ def test_a_state_that_is_damaged_or_for_other_settings_changes_nothing():
 
     def damaged(**change):
         state = copy.deepcopy(fresh)
-        list(state["moments"].values())[-1].update(change)
+        state["moments"][-1].update(change)
         return state
 
     for state, reason in [
@@ -138,7 +138,7 @@ def test_a_state_that_is_damaged_or_for_other_settings_changes_nothing():
         (NormalizeReward(Puppet(SPACE)).state_dict(), "saved with.*gamma"),
         ({"mean": 0}, r"what state_dict\(\) returned"),
         (fresh | {"moments": {}}, "missing"),
-        (damaged(mean=[0, 0]), "grip.*mean"),
+        (damaged(mean=[0, 0]), r"moments\[1\].mean"),
         (damaged(mean=np.nan), "finite"),
         (damaged(variance=-1), "negative"),
     ]:

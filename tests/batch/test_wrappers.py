@@ -10,7 +10,7 @@ import pytest
 
 import fehu_py as fh
 from fehu_py import wrappers as single
-from fehu_py.interop.gymnasium import to_gymnasium
+from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.testing import check_env
 from fehu_py.vector import VectorEnv, VectorStep, VectorWrapper, wrappers
 from tests.batch.envs import Puppet, Walkers
@@ -25,13 +25,13 @@ class Doubled(VectorWrapper):
 
     def __init__(self, envs):
         super().__init__(envs, observation_space=fh.Box(-200, 200, (2,)))
+        self.buffer = np.zeros((self.num_envs, 2), np.float32)
 
     def _map_actions(self, actions):
         return -actions
 
     def _map_observations(self, observations):
-        observations *= 2
-        return observations
+        return np.multiply(observations, 2, out=self.buffer)
 
     def _after_step(self, step):
         return VectorStep(step[0], step.rewards * 2, *step[2:], step.final_observations)
@@ -156,6 +156,9 @@ def test_statistics_are_those_of_the_single_wrapper(mode):
 
 def test_statistics_never_replace_an_inner_layers():
     pool = VectorEnv([lambda: single.RecordEpisodeStatistics(Walker())] * 2)
+    counted = gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.make("CartPole-v1"))
+    with pytest.raises(fh.ArgumentError, match="another stats_key"):
+        wrappers.RecordEpisodeStatistics(VectorEnv([lambda: from_gymnasium(counted)]))
     for inner in (pool, wrappers.ClipAction(wrappers.RecordEpisodeStatistics(Walkers(2)))):
         with pytest.raises(fh.ArgumentError, match="another stats_key"):
             wrappers.RecordEpisodeStatistics(inner)
@@ -198,6 +201,11 @@ def test_what_a_subclass_gives_is_checked():
         (lambda s: VectorStep(*s, s.final_observations + 500), fh.ObservationError, "upper"),
         (lambda s: VectorStep(s[0], s[1] * np.nan, *s[2:], s[0] + 0), fh.ElementError, "NaN"),
         (lambda s: VectorStep(*s), fh.ArgumentTypeError, "pass step.final_observations"),
+        (
+            lambda s: VectorStep(*s[:3], ~s[3], s[4], s[0] + 0),
+            fh.ElementError,
+            "which episodes end",
+        ),
         (tuple, fh.ArgumentTypeError, "must return a VectorStep"),
     ]:
         envs.reset(options={"start": 1.5})

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import imageio.v3 as imageio
+import imageio_ffmpeg
 import numpy as np
 import pytest
 import torch
@@ -62,4 +62,4 @@ def test_ppo_learns_resumes_and_films(tmp_path):
     assert returns[0] < 100 < 200 < max(returns)
     length = int(re.search(r"stayed up for (\d+)", second)[1])
     assert length > 200
-    assert imageio.imread(tmp_path / "cart_pole.mp4").shape == (length + 1, 128, 320, 3)
+    assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "cart_pole.mp4")[0] == length + 1

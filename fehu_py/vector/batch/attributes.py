@@ -9,7 +9,7 @@ from fehu_py._core.errors import ArgumentError, ElementError, describe
 from fehu_py._core.numbers import CAST, to_array
 from fehu_py.vector.batch.infos import has_rows
 from fehu_py.vector.batch.library import ArrayLibrary
-from fehu_py.vector.snapshots import snapshot
+from fehu_py.vector.snapshots import copy_of_data
 
 
 def value_by_row(library: ArrayLibrary, n: int, value: Any) -> list[Any]:
@@ -17,7 +17,7 @@ def value_by_row(library: ArrayLibrary, n: int, value: Any) -> list[Any]:
     if has_rows(library, n, value):
         array = np.array(library.fetch(value))
         return list(array) if array.ndim > 1 else list(array.tolist())
-    own = snapshot(value)
+    own = copy_of_data(value)
     return own if isinstance(own, list) and len(own) == n else [own] * n
 
 
@@ -31,14 +31,14 @@ def value_of_rows(library: ArrayLibrary, name: str, old: Any, values: list[Any])
             raise error.under("values") from None
         return array if isinstance(old, np.ndarray) else library.put(array)
     if isinstance(old, list) and len(old) == len(values):
-        return snapshot(values)
+        return copy_of_data(values)
     first = values[0]
     if not all(value is first or np.array_equal(value, first) for value in values):
         raise ArgumentError(
             f"all rows share the attribute {describe(name)}, so the values must be equal: "
             "make it an array with one row for each environment"
         )
-    return snapshot(first)
+    return copy_of_data(first)
 
 
 def mask_keyword(

@@ -7,7 +7,7 @@ from typing import Any, final
 import attrs
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from fehu_py._core.arguments import shape_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, under
@@ -16,6 +16,7 @@ from fehu_py.env import Info
 from fehu_py.env.declared import given_or_declared, note_declared_spaces
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_action, in_observation, in_step
+from fehu_py.env.layers import refuse_lossy_copy
 from fehu_py.spaces.base import Space
 from fehu_py.structure import OutOfBounds, rng_argument
 from fehu_py.vector.arguments import options_of
@@ -24,9 +25,9 @@ from fehu_py.vector.batch.array_env import ArrayVectorEnv
 from fehu_py.vector.batch.attributes import mask_keyword, value_by_row, value_of_rows
 from fehu_py.vector.batch.guard import BatchGuard
 from fehu_py.vector.batch.infos import LazyInfos, element_reader, fetched, info_reader, no_info
-from fehu_py.vector.batch.library import array_library
+from fehu_py.vector.batch.library import array_library, both
 from fehu_py.vector.batch.outcomes import OutcomeGuard, Outcomes
-from fehu_py.vector.snapshots import snapshot
+from fehu_py.vector.snapshots import copy_of_data
 from fehu_py.vector.step import VectorStep
 
 
@@ -130,6 +131,11 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
                 )
         note_declared_spaces(cls, BatchEnv)
 
+    def __getstate__(self) -> object:
+        if self.__latest is not None:
+            refuse_lossy_copy(self, vars(self).values())
+        return super().__getstate__()
+
     @abc.abstractmethod
     def _reset(self, mask: Any, options: Info | None) -> None:
         """Restart the rows where the bool array `mask` is true, and leave the others alone.
@@ -169,7 +175,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         shape: int | Sequence[int],
         *,
         where: Any = None,
-        dtype: DTypeLike = np.float32,
+        dtype: Any = np.float32,
     ) -> Any:
         """Draw from `rng`, and return an array on the device. Every library gets the same numbers.
 
@@ -178,13 +184,13 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             high: The greatest.
             shape: The shape of the whole array. With `where`, it starts with `num_envs`.
             where: A mask such as `_reset` gets. Only its rows are drawn, and the others are zero.
-            dtype: A NumPy float type.
+            dtype: A float type, of NumPy or of `xp`.
         """
-        library = self._library
+        library, floats = self._library, self._library.read_dtype(dtype)
         sizes = shape if type(shape) is tuple else shape_argument("shape", shape)
         draw: Any = self.rng.uniform
         if where is None:
-            return library.put(draw(low, high, sizes).astype(dtype))
+            return library.put(draw(low, high, sizes).astype(floats))
         if sizes[:1] != (self.num_envs,):
             raise ArgumentError(
                 f"with where=, shape is that of all {self.num_envs} rows: "
@@ -194,7 +200,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         if rows is None or where is not rows.mask:
             rows = self.__rows(self._checked_mask(where))
         drawn = draw(low, high, (rows.size, *sizes[1:]))
-        return library.spread(drawn.astype(dtype), rows.mask)
+        return library.spread(drawn.astype(floats), rows.mask)
 
     @final
     def _reset_rows(
@@ -205,7 +211,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         if seed is not None or not self.__has_lasting_rng:
             self.rng = unseeded_rng() if seed is None else make_rng(seed)
         try:
-            self.__keep(snapshot(options) if keep_options else None, mask)
+            self.__keep(copy_of_data(options) if keep_options else None, mask)
             if mask is None:
                 self.__restart(
                     self.__rows(self._library.put(np.ones(self.num_envs, bool))), options
@@ -292,7 +298,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         library = self._library
         if not isinstance(options, list):
             self.__resetting = _Rows(library.copy(rows.mask), rows.size)
-            self.__run(self._reset, self.__resetting.mask, options and snapshot(options))
+            self.__run(self._reset, self.__resetting.mask, options and copy_of_data(options))
             self.__resetting = None
             return
         groups: dict[int, list[int]] = {}
@@ -348,7 +354,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             raise in_observation(error, self) from None
         try:
             checked, outcomes_passed = self.__outcomes.screen(outcomes)
-            ended, passed = checked[1] | checked[2], passed & outcomes_passed
+            ended, passed = checked[1] | checked[2], both(passed, outcomes_passed)
             count = self._library.count(ended)
             size = int(count if passed is True else self.xp.where(passed, count, -1))
             if size < 0:

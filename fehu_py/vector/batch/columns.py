@@ -6,10 +6,10 @@ import numpy as np
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import BoxBoundError, ElementError
-from fehu_py._core.numbers import COPY, INT_RANGES, PASS, SNAP, Array, DType, Rule
+from fehu_py._core.numbers import CLIP, COPY, INT_RANGES, PASS, SNAP, Array, DType, Rule
 from fehu_py.spaces.base import Space
 from fehu_py.structure import Numbers, admitter, batched, open_sides, rounding_margins, view_of
-from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, by_row
+from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, both, by_row
 
 
 class HostColumn:
@@ -77,15 +77,20 @@ class DeviceColumn(HostColumn):
         assert isinstance(view, Numbers)
         self._library, self._takes_host_data = library, takes_host_data
         self._held_as, self._dtype = library.held_as(view.dtype), library.dtype(view.dtype)
-        self._is_float, self._is_categorical = view.dtype.kind == "f", view.is_categorical
+        self._is_float, self._is_bool = view.dtype.kind == "f", view.dtype.kind == "b"
         low, high = view.low, view.high
+        least, most = INT_RANGES.get(self._held_as, (-np.inf, np.inf))
         if self._held_as != view.dtype:  # No number on the device can lie past these.
-            least, most = INT_RANGES[self._held_as]
             low, high = np.asarray(np.maximum(low, least)), np.asarray(np.minimum(high, most))
         self._bounds = library.put(low), library.put(high)
-        # The widest numbers that pass, by whether the array came as float64.
+        self._has_bounds = bool(np.any(low > least) or np.any(high < most))
+        # Under SNAP only floats move, and under CLIP all numbers but categories.
+        moves = self._is_float if rule is SNAP else rule is CLIP and not view.is_categorical
+        self._clamps = self._has_bounds and moves
+        self._refuses_overshoot = rule is SNAP or view.is_categorical
+        # The last numbers that pass, by whether the array came as float64.
         self._limits = dict.fromkeys((False, True), self._bounds)
-        if rule is SNAP and self._is_float:
+        if rule is SNAP and self._clamps:
             for is_wide in self._limits:
                 limits = _with_margins(low, high, open_sides(leaf), is_wide)
                 self._limits[is_wide] = library.put(limits[0]), library.put(limits[1])
@@ -101,25 +106,29 @@ class DeviceColumn(HostColumn):
 
     def screen(self, x: Any) -> tuple[Any, Any]:
         """Return a copy in the declared type, and whether it needs no `review`."""
-        xp, given = self._library.xp, self._formed(x)
-        x, passed = self._library.cast(given, self._held_as)
-        if self._held_as.kind == "b":  # Bools have no order in the Array API.
-            low, high = self._bounds
-            inside, copy = (x | ~low) & (high | ~x), (x | low) & high
-        else:
-            low, high = self._limits[self._library.numpy_dtype(given.dtype) == np.float64]
-            inside = (x >= low) & (x <= high) if self._is_held_to_bounds() else None
-            copy = xp.minimum(xp.maximum(x, self._bounds[0]), self._bounds[1])
-        if not self._is_held_to_bounds():
-            inside = x == x  # Only NaN is refused.
-        return (self._library.copy(x) if self._rule is PASS else copy), passed & xp.all(inside)
+        library, given = self._library, self._formed(x)
+        x, passed = library.cast(given, self._held_as)
+        if self._has_bounds and (self._refuses_overshoot or self._watches_bounds):
+            is_wide = library.numpy_dtype(given.dtype) is DTYPES["float64"]
+            passed = both(passed, library.xp.all(self._inside(x, is_wide)))
+        elif self._is_float:
+            passed = both(passed, library.xp.all(x == x))  # Only NaN is refused.
+        if self._clamps:
+            return self._clamped(x), passed
+        return (library.copy(x) if x is given else x), passed
 
     def review(self, x: Any) -> Any:
         """Return the column on the host, as the space admits it, or raise."""
         return super().review(self._library.fetch(x))
 
-    def _is_held_to_bounds(self) -> bool:
-        return self._rule is SNAP or self._watches_bounds or self._is_categorical
+    def _inside(self, x: Any, is_wide: bool) -> Any:
+        low, high = self._limits[is_wide]
+        # Bools have no order in the Array API.
+        return (x | ~low) & (high | ~x) if self._is_bool else (x >= low) & (x <= high)
+
+    def _clamped(self, x: Any) -> Any:
+        xp, (low, high) = self._library.xp, self._bounds
+        return (x | low) & high if self._is_bool else xp.minimum(xp.maximum(x, low), high)
 
     def _formed(self, x: Any) -> Any:
         library = self._library

@@ -18,7 +18,7 @@ from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
 from fehu_py.structure import GUARD_RULES, Leaves, OutOfBounds, crossing_of, leaves_of, unstack
 from fehu_py.vector.batch.columns import HostColumn, column_guard
-from fehu_py.vector.batch.library import ArrayLibrary
+from fehu_py.vector.batch.library import ArrayLibrary, both
 
 
 class BatchGuard:
@@ -91,7 +91,7 @@ class _Columns:
         leaves, copies, passed = self._leaves, [], True
         for copy, verdict in each_column(leaves, self._screens, leaves.split(x)):
             copies.append(copy)
-            passed = verdict if passed is True else passed & verdict
+            passed = both(passed, verdict)
         batch = leaves.join(copies)
         if self._crossing.is_partial and copies:  # A row may stand for no member.
             located(

@@ -45,6 +45,10 @@ class ArrayLibrary:
         """Return the library's own object for `held_as(dtype)`."""
         return dtype
 
+    def read_dtype(self, dtype: Any) -> Any:
+        """Return NumPy's form of a dtype that a user gave, in NumPy's terms or this library's."""
+        return dtype
+
     def put(self, array: Array) -> Any:
         """Return a NumPy array's numbers on the device, or raise if one would change."""
         return array
@@ -123,6 +127,10 @@ class DeviceLibrary(ArrayLibrary):
     def dtype(self, dtype: DType) -> Any:
         """Return the library's own object for `held_as(dtype)`."""
         return self._dtypes[self.held_as(dtype)]
+
+    def read_dtype(self, dtype: Any) -> Any:
+        """Return NumPy's form of a dtype that a user gave, in NumPy's terms or this library's."""
+        return self.numpy_dtype(dtype) if isinstance(dtype, type(self.xp.float32)) else dtype
 
     def numpy_dtype(self, own: Any) -> DType | None:
         """Invert `dtype`. None for a type that no space has, such as bfloat16."""
@@ -225,3 +233,8 @@ def array_library(xp: Any = None, device: Any = None) -> ArrayLibrary:
 def by_row(mask: Any, like: Any, xp: Any) -> Any:
     """Give a mask of rows the axes that let it broadcast over the batch `like`."""
     return xp.reshape(mask, (-1, *[1] * (like.ndim - 1)))
+
+
+def both(first: Any, second: Any) -> Any:
+    """Join two verdicts, each a bool or an array of one. A plain True costs the device nothing."""
+    return second if first is True else first if second is True else first & second

@@ -1,6 +1,6 @@
 """`VectorWrapper`: a vector environment around another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fehu_py._core.errors import ArgumentTypeError, ElementError, StateError, describe, printable
@@ -71,19 +71,17 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
         )
         self.autoreset_was_chosen = envs.autoreset_was_chosen
         self._library = library = array_library(envs.xp, envs.device)
-        n = self.num_envs
-        self.__maps_observations = self.__overrides("_map_observations")
-        self.__has_own_bounds = observation_space is not None
+        n, has_own_space = self.num_envs, observation_space is not None
         self.__actions = self.__outcomes = None
         if action_space is not None or self.__overrides("_map_actions"):
             self.__actions = BatchGuard(self.single_action_space, n, library, takes_host_data=True)
-        if self._runs_user_code and (
-            self.__has_own_bounds
-            or out_of_bounds is not None
-            or self.__overrides("_map_observations", "_after_reset", "_after_step")
-        ):
-            self._observation_guard()  # It refuses a space that the library cannot hold.
+        if self._runs_user_code and self.__overrides("_after_step"):
             self.__outcomes = OutcomeGuard(n, library)
+        self.__maps_observations = (
+            has_own_space or out_of_bounds is not None or self.__overrides("_map_observations")
+        )
+        # An inner environment under "warn" has warned of the bounds that are its own.
+        self.__warns = has_own_space or inherited != "warn"
 
     def _map_actions(self, actions: Any) -> Any:
         """Turn a checked copy of a batch of this wrapper's actions into one for `envs`."""
@@ -103,7 +101,10 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
         return observations, infos
 
     def _after_step(self, step: VectorStep) -> VectorStep:
-        """See or change what `step` will return. Its observations have been mapped."""
+        """See or change what `step` will return, but not which episodes end.
+
+        Its observations have been mapped.
+        """
         return step
 
     @property
@@ -119,9 +120,12 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     ) -> tuple[Any, Sequence[Info]]:
         observations, infos = self._reset_inner(seed, mask, options, keep_options)
         try:
-            mapped = self._map_observations(observations)
-            observations, infos = self._after_reset(mapped, infos, mask)
-            return self.__checked(observations), infos
+            if self.__maps_observations:
+                observations = self.__mapped(observations)
+            if self.__overrides("_after_reset"):
+                observations, infos = self._after_reset(observations, infos, mask)
+                observations = self.__checked(observations)
+            return observations, infos
         except Exception as error:
             self._fail("reset", error)  # Even after an ArgumentError, `envs` has been reset.
             raise
@@ -138,21 +142,22 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     def _receive(self) -> VectorStep:
         step = self._receive_inner()
         if self.__maps_observations:
-            step = self.__with_observations(step, self._map_observations)
-        result = self._after_step(step)
+            step = self.__with_observations(step, self.__mapped)
         if self.__outcomes is None:
-            return result
-        if not isinstance(result, VectorStep):
+            return self._after_step(step)
+        ended, result = step.terminated | step.truncated, self._after_step(step)
+        if not isinstance(result, VectorStep) or (_has_finals(step) and not _has_finals(result)):
             raise ArgumentTypeError(
-                f"_after_step of {self!r} must return a VectorStep, got {describe(result)}"
-            )
-        if _has_finals(step) and not _has_finals(result):
-            raise ArgumentTypeError(
-                f"_after_step of {self!r} dropped the final observations, without which values "
-                "are bootstrapped from the next episode: pass step.final_observations to VectorStep"
+                f"_after_step of {self!r} must return a VectorStep that keeps the final "
+                "observations: pass step.final_observations as its last argument"
             )
         try:
             rewards, terminated, truncated = self.__outcomes.admit(result[1:4])
+            if self.xp.any(ended != (terminated | truncated)):
+                raise ElementError(
+                    "a vector wrapper cannot change which episodes end, since the inner "
+                    "environment restarts them: do that there, as with TimeLimit"
+                )
         except ElementError as error:
             raise in_step(error, self) from None
         result = self.__with_observations(result, self.__checked)
@@ -197,18 +202,20 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     def __overrides(self, *hooks: str) -> bool:
         return any(getattr(type(self), hook) is not getattr(VectorWrapper, hook) for hook in hooks)
 
+    def __mapped(self, observations: Any) -> Any:
+        # The check copies at once, so a hook may use one buffer for both batches of a step.
+        return self.__checked(self._map_observations(observations))
+
     def __checked(self, observations: Any) -> Any:
-        if self.__outcomes is None:
+        if not self._runs_user_code:
             return observations
-        # The inner environment has warned of the bounds that are its own.
-        is_news = self.__has_own_bounds or self.envs.out_of_bounds != "warn"
-        warn = self._warn_of_bounds if is_news else None
+        warn = self._warn_of_bounds if self.__warns else None
         try:
             return self._observation_guard().admit(observations, warn)
         except ElementError as error:
             raise in_observation(error, self) from None
 
-    def __with_observations(self, step: VectorStep, function: Any) -> VectorStep:
+    def __with_observations(self, step: VectorStep, function: Callable[[Any], Any]) -> VectorStep:
         """Put a step's observations through `function`, wherever it holds them."""
         observations, rewards, terminated, truncated, infos = step
         if not _has_finals(step):

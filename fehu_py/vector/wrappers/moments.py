@@ -32,21 +32,27 @@ class RunningMoments:
     def update(self, batch: Any, mask: Any = None) -> None:
         """Count in the rows of a `widened` batch, or those of them where `mask` is true."""
         xp = self._library.xp
-        counted = xp.isfinite(batch)
-        if mask is not None:
-            counted = counted & by_row(mask, batch, xp)
-        if self._library.is_numpy and counted.all():  # Asking a device would wait for it.
-            added, sum_of = len(batch), _sum_of_rows
-        else:
-            added = xp.sum(self.widened(counted), axis=0)
-            sum_of = lambda x: xp.sum(xp.where(counted, x, 0.0), axis=0)  # noqa: E731
+        counted = None
+        # The sum shows whether there is an infinity. To ask a device that would wait for it.
+        if (
+            mask is not None
+            or not self._library.is_numpy
+            or not np.isfinite(sums := _sums(batch)).all()
+        ):
+            counted = xp.isfinite(batch)
+            counted = counted if mask is None else counted & by_row(mask, batch, xp)
+            sums = xp.sum(xp.where(counted, batch, 0.0), axis=0)
+        added = batch.shape[0] if counted is None else xp.sum(self.widened(counted), axis=0)
         total = self._count + added
         old_share = self._count / total
-        mean = self.mean * old_share + sum_of(batch) / total
+        mean = self.mean * old_share + sums / total
         # Squares around the new mean are never negative, so even in float32 nothing cancels.
         shift, deviations = mean - self.mean, batch - mean
-        old_squares = (self.variance + shift * shift) * old_share
-        self.variance = old_squares + sum_of(deviations * deviations) / total
+        if counted is None:
+            squares = np.einsum("i...,i...->...", deviations, deviations)
+        else:
+            squares = xp.sum(xp.where(counted, deviations * deviations, 0.0), axis=0)
+        self.variance = (self.variance + shift * shift) * old_share + squares / total
         self.mean, self._count = mean, total
 
     def deviation(self, epsilon: float) -> Any:
@@ -82,6 +88,6 @@ class RunningMoments:
         return array.copy()
 
 
-def _sum_of_rows(x: Array) -> Any:
+def _sums(x: Array) -> Any:
     # On many short rows, `sum(axis=0)` takes several times as long.
     return np.einsum("i...->...", x)

@@ -1,5 +1,6 @@
 """Wrappers that scale observations and rewards by their running statistics."""
 
+import abc
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fehu_py._core.arguments import DTYPES, bool_argument, real_argument
-from fehu_py._core.errors import ArgumentError, describe, format_path, under
+from fehu_py._core.errors import ArgumentError, describe, located, under
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.leaf_maps import At, float_leaves, with_leaves
@@ -24,10 +25,10 @@ from fehu_py.wire import spec_from_json, to_json
 
 
 class _Normalizer(VectorWrapper[Obs, Act]):
-    """Holds running moments by name, and saves and restores them."""
+    """Holds running moments, and saves and restores them."""
 
     _runs_user_code = False
-    _moments: dict[str, RunningMoments]
+    _moments: list[RunningMoments]
     _frozen = False
 
     @property
@@ -47,7 +48,7 @@ class _Normalizer(VectorWrapper[Obs, Act]):
         return {
             "spec": to_json(self.envs.single_observation_space.spec),
             "settings": self._settings(),
-            "moments": {name: moments.state() for name, moments in self._moments.items()},
+            "moments": [moments.state() for moments in self._moments],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -64,20 +65,20 @@ class _Normalizer(VectorWrapper[Obs, Act]):
             heading = f"the state was saved for other observations than {self.envs!r} gives:"
             raise ArgumentError("\n  ".join([heading, *map(str, differences)]))
         saved = state["moments"]
-        if state["settings"] != self._settings() or not isinstance(saved, Mapping):
+        if state["settings"] != self._settings():
             raise ArgumentError(
                 f"the state was saved with {state['settings']!r:.300}, "
                 f"but {self!r} has {self._settings()!r:.300}: make the wrapper as it was then"
             )
-        restored = {}
-        for name, moments in self._moments.items():
-            with under("moments", name):
-                restored[name] = moments.restored(saved.get(name))
-        self._moments = restored
+        with under("moments"):
+            if not isinstance(saved, list) or len(saved) != len(self._moments):
+                raise ArgumentError("some are missing: give what state_dict() returned")
+            restored = map(RunningMoments.restored, self._moments, saved)
+            self._moments = located(range(len(saved)), restored)
 
+    @abc.abstractmethod
     def _settings(self) -> dict[str, Any]:
         """Return the arguments without which the saved moments would give other numbers."""
-        raise NotImplementedError
 
 
 class NormalizeObservation(_Normalizer[Any, Act]):
@@ -109,15 +110,12 @@ class NormalizeObservation(_Normalizer[Any, Act]):
         scaled = {position: _unbounded_float32(leaves.spaces[position]) for position in positions}
         super().__init__(envs, observation_space=with_leaves(space, scaled))
         self.epsilon = _epsilon_argument(epsilon)
-        # `format_path` shortens long keys, so the position keeps the names apart.
-        self._positions = {f"{i}:{format_path(leaves.paths[i])}": i for i in positions}
-        self._moments = {
-            name: RunningMoments(self._library, scaled[position].shape or ())
-            for name, position in self._positions.items()
-        }
+        self._positions = positions
+        self._moments = [RunningMoments(self._library, scaled[i].shape or ()) for i in positions]
 
     def _settings(self) -> dict[str, Any]:
-        return {"parts": list(self._positions), "epsilon": self.epsilon}
+        paths = leaves_of(self._plain).paths
+        return {"parts": [list(paths[i]) for i in self._positions], "epsilon": self.epsilon}
 
     def _reset_inner(
         self, seed: Seed, mask: Any, options: Options, keep_options: bool
@@ -134,14 +132,13 @@ class NormalizeObservation(_Normalizer[Any, Act]):
     def _learn(self, observations: Any, mask: Any) -> None:
         if not self._frozen:
             columns = leaves_of(self._plain).split(observations)
-            for name, moments in self._moments.items():
-                moments.update(moments.widened(columns[self._positions[name]]), mask)
+            for position, moments in zip(self._positions, self._moments, strict=True):
+                moments.update(moments.widened(columns[position]), mask)
 
     def _map_observations(self, observations: Any) -> Any:
         leaves, library = leaves_of(self._plain), self._library
         columns, float32 = list(leaves.split(observations)), library.dtype(DTYPES["float32"])
-        for name, position in self._positions.items():
-            moments = self._moments[name]
+        for position, moments in zip(self._positions, self._moments, strict=True):
             centred = moments.widened(columns[position]) - moments.mean
             centred /= moments.deviation(self.epsilon)
             columns[position] = library.xp.astype(centred, float32, copy=False)
@@ -173,7 +170,7 @@ class NormalizeReward(_Normalizer[Obs, Act]):
             raise ArgumentError(f"gamma must be from 0 to 1, got {describe(gamma)}")
         self.epsilon = _epsilon_argument(epsilon)
         library = self._library
-        self._moments = {"return": RunningMoments(library, ())}
+        self._moments = [RunningMoments(library, ())]
         self._returns = library.zeros((self.num_envs,), library.widest_float)
         # Under "next_step", the rows whose next step is more than their reset. None is all.
         self._running: Any = None
@@ -193,7 +190,7 @@ class NormalizeReward(_Normalizer[Obs, Act]):
 
     def _after_step(self, step: VectorStep) -> VectorStep:
         observations, rewards, terminated, truncated, infos = step
-        xp, moments, running = self.xp, self._moments["return"], self._running
+        xp, moments, running = self.xp, self._moments[0], self._running
         returns = xp.where(terminated, rewards, self._returns * self.gamma + rewards)
         if not self._frozen:
             moments.update(returns, running)

@@ -1,6 +1,7 @@
 """The vector twin of `RecordEpisodeStatistics`."""
 
 import bisect
+import contextlib
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -100,7 +101,8 @@ def _inner_keys(envs: BaseVectorEnv[Any, Any]) -> list[str]:
     if isinstance(envs, VectorWrapper):
         own = [envs.stats_key] if isinstance(envs, EpisodeStatistics) else []
         return own + _inner_keys(envs.envs)
-    try:
-        return envs.get_attr("stats_key")
-    except AttributeError:
-        return []
+    keys = []
+    for name in ("stats_key", "_stats_key"):  # Our single wrapper's, and Gymnasium's.
+        with contextlib.suppress(AttributeError):
+            keys += envs.get_attr(name)
+    return keys
