@@ -16,7 +16,7 @@ from fehu_py.env.step import Step
 # Each takes the environment first. They are the methods themselves, to save a call on every step.
 checked_action = Env._checked_action
 checked_observation = Env._checked_observation
-step_unguarded = Env._unguarded_step
+step_without_guards = Env._unguarded_step
 swap_out_of_bounds = Env._swap_out_of_bounds
 
 

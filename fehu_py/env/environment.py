@@ -165,7 +165,12 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
         Args:
             name: The attribute's name.
         """
-        return getattr(self, name)
+        try:
+            return getattr(self, name)
+        except AttributeError:
+            if (inner := self._beneath()) is None:
+                raise
+        return inner.get_wrapper_attr(name)
 
     def set_wrapper_attr(self, name: str, value: Any) -> None:
         """Set the attribute on the outermost layer that has it.
@@ -176,8 +181,12 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
             name: The attribute's name.
             value: Its new value.
         """
-        getattr(self, name)
-        setattr(self, name, value)
+        if hasattr(self, name):
+            setattr(self, name, value)
+        elif (inner := self._beneath()) is not None:
+            inner.set_wrapper_attr(name, value)
+        else:
+            raise AttributeError(f"{self!r} has no attribute {describe(name)}")
 
     @final
     def reset(

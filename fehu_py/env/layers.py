@@ -13,8 +13,8 @@ from fehu_py._core.extras import is_gymnasiums
 class Layer:
     """The base of `Env`, with the hooks by which a stack of environments is walked."""
 
-    def _beneath(self) -> object | None:
-        """Return the environment, of any library, that this one passes its calls to."""
+    def _beneath(self) -> Any:
+        """Return the environment, of any library, that this one passes its calls to, or None."""
         return None
 
     def _stream_depth(self) -> int:

@@ -30,14 +30,6 @@ class EpisodeStatistics:
         self.length_queue = deque(maxlen=length)
         self.time_queue = deque(maxlen=length)
 
-    def with_statistics(self, info: Info, total: float, length: int, seconds: float) -> Info:
-        """Keep an episode's `total`, `length` and `seconds`, and add them to a copy of `info`."""
-        info = statistics_info(info, self.stats_key, total, length, seconds)
-        self.return_queue.append(total)
-        self.length_queue.append(length)
-        self.time_queue.append(seconds)
-        return info
-
 
 def statistics_info(info: Info, key: str, total: float, length: int, seconds: float) -> Info:
     """Return a copy of `info` with an episode's figures under `key`, named as in Gymnasium."""

@@ -65,29 +65,6 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
         """The environment beneath all wrappers."""
         return self.env.unwrapped
 
-    def get_wrapper_attr(self, name: str) -> Any:
-        """Return the attribute of the outermost layer that has it. Raises `AttributeError`.
-
-        Args:
-            name: The attribute's name.
-        """
-        try:
-            return getattr(self, name)
-        except AttributeError:
-            return self.env.get_wrapper_attr(name)
-
-    def set_wrapper_attr(self, name: str, value: Any) -> None:
-        """Set the attribute on the outermost layer that has it. Raises `AttributeError`.
-
-        Args:
-            name: The attribute's name.
-            value: Its new value.
-        """
-        if hasattr(self, name):
-            setattr(self, name, value)
-        else:
-            self.env.set_wrapper_attr(name, value)
-
     def __repr__(self) -> str:
         return f"{super().__repr__()}({self.env!r})"
 

@@ -7,7 +7,7 @@ from fehu_py._core.arguments import int_argument
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.lifecycle import wrong_phase
-from fehu_py.env.statistics import EpisodeStatistics, statistics_keys
+from fehu_py.env.statistics import EpisodeStatistics, statistics_info, statistics_keys
 from fehu_py.wrappers.relay import Relay
 
 
@@ -72,7 +72,11 @@ class RecordEpisodeStatistics(Relay[Obs, Act, Obs, Act], EpisodeStatistics):
         if not (step[2] or step[3]):
             return step
         seconds = round(time.perf_counter() - self._start, 6)
-        return Step(*step[:4], self.with_statistics(step.info, self._return, self._steps, seconds))
+        info = statistics_info(step.info, self.stats_key, self._return, self._steps, seconds)
+        self.return_queue.append(self._return)
+        self.length_queue.append(self._steps)
+        self.time_queue.append(seconds)
+        return Step(*step[:4], info)
 
     def __getstate__(self) -> dict[str, Any]:
         # A reading of `perf_counter` means nothing in another process, so the seconds are saved.

@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any, ClassVar, Generic
 
-from fehu_py.env.driving import checked_action, checked_observation, step_unguarded
+from fehu_py.env.driving import checked_action, checked_observation, step_without_guards
 from fehu_py.env.environment import Act, Env, Obs
 from fehu_py.env.step import Step, step_of
 from fehu_py.env.wrapper import InnerAct, InnerObs, Wrapper
@@ -39,7 +39,7 @@ class Relay(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerObs, I
         env = self.env
         if env.action_space is not self.action_space and not self._maps_actions:
             action = checked_action(env, action)
-        step = step_unguarded(env, action)
+        step = step_without_guards(env, action)
         if self._maps_observations or _observe_alike(self, env):
             return step
         return step_of((checked_observation(env, step[0]), *step[1:]))
