@@ -24,7 +24,7 @@ def note_declared_spaces(cls: type[Any], base: type[Any]) -> None:
     frame = inspect.currentframe()
     while frame is not None and (
         frame.f_globals.get("__name__") != cls.__module__
-        or frame.f_code.co_name == "__init_subclass__"
+        or frame.f_code.co_name.startswith(("__init_subclass__", "<generic parameters"))
     ):
         frame = frame.f_back
     if frame is None:

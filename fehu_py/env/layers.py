@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import gc
 import sys
-from collections.abc import Iterable, Mapping
+import types
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fehu_py._core.errors import StateError, printable
 from fehu_py._core.extras import is_gymnasiums
+
+_PICKLE_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
+_SAVED_BY_NAME = (type, types.FunctionType, types.ModuleType)
 
 
 class Layer:
@@ -53,10 +58,8 @@ def refuse_lossy_copy(owner: object, held: Iterable[object]) -> None:
     gymnasium = sys.modules.get("gymnasium")
     if gymnasium is None:
         return
-    for item in _opened(held):
-        # Our own layers make this check when their turn comes.
-        simulator: Any = layers_of(item)[-1] if is_gymnasiums(item, "Env") else item
-        if getattr(type(simulator), "__getstate__", None) is gymnasium.utils.EzPickle.__getstate__:
+    for simulator in _saved_with(held):
+        if type(simulator).__getstate__ is gymnasium.utils.EzPickle.__getstate__:
             raise StateError(
                 f"{owner!r} cannot be copied or pickled once it has been reset: "
                 f"{printable(type(simulator).__name__)} is an EzPickle, which saves only its "
@@ -65,9 +68,24 @@ def refuse_lossy_copy(owner: object, held: Iterable[object]) -> None:
             )
 
 
-def _opened(held: Iterable[object]) -> Iterable[object]:
-    """Yield each object, and the items of those that are containers."""
-    for item in held:
+def _saved_with(held: Iterable[object]) -> Iterator[object]:
+    """Yield these objects, and all that a pickle would save inside them in the ordinary way.
+
+    An object that pickles in a way of its own answers for what it holds, as each `Env` does.
+    """
+    waiting, seen = list(held), set()
+    while waiting:
+        item = waiting.pop()
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
         yield item
-        if isinstance(item, list | tuple | Mapping):
-            yield from item.values() if isinstance(item, Mapping) else item
+        if isinstance(item, dict | list | tuple):
+            parts = item.values() if isinstance(item, dict) else item
+        elif not isinstance(item, _SAVED_BY_NAME) and all(
+            getattr(type(item), hook) is getattr(object, hook) for hook in _PICKLE_HOOKS
+        ):
+            parts = getattr(item, "__dict__", {}).values()
+        else:
+            continue
+        waiting += filter(gc.is_tracked, parts)  # That leaves out numbers, text and arrays.

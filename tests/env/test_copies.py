@@ -28,6 +28,11 @@ class Forgetful(gymnasium.Env, EzPickle):
         return 0, {}
 
 
+class Arm:
+    def __init__(self, simulator):
+        self.simulator, self.itself = simulator, self
+
+
 class Holding(Scripted):
     def __init__(self, simulator):
         super().__init__()
@@ -52,6 +57,7 @@ class ItselfForgetful(Scripted, EzPickle):
         lambda: w.TimeLimit(from_gymnasium(gymnasium.wrappers.TimeLimit(Forgetful(), 9)), 9),
         lambda: Holding(Forgetful()),
         lambda: Holding({"left": gymnasium.Wrapper(Forgetful())}),
+        lambda: Holding([Arm(Forgetful())]),
         ItselfForgetful,
     ],
 )
