@@ -131,7 +131,8 @@ class _Checker:
             self._run(seed, lambda episode: episode.replay(first))
 
     def report(self) -> Report:
-        findings, remarks = tuple(self._findings.values()), tuple(self._remarks.values())
+        findings = tuple(self._findings.values())
+        remarks = (*self._subject.remarks, *self._remarks.values())
         return Report(findings, self._episodes, self._steps, self._subject.coverage, remarks)
 
     def _run(self, seed: int, play: Callable[[Episode], None]) -> Episode:

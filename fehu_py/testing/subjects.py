@@ -1,6 +1,7 @@
 """The environment under check, behind one interface for single and vector environments."""
 
 import contextlib
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -41,6 +42,8 @@ class Subject(ABC):
     # Whether a mask that the environment publishes is surely one for its action space.
     mask_must_fit = False
     promises_to_reproduce = True
+    # What the check cannot see of this environment, for the report.
+    remarks: tuple[str, ...] = ()
 
     @abstractmethod
     def under_check(self) -> contextlib.AbstractContextManager[None]:
@@ -94,6 +97,8 @@ class SingleSubject(Subject):
         self.mask_must_fit = has_standard_masks(env.action_space) and _keeps_its_actions(env)
         with contextlib.suppress(AttributeError):  # Gymnasium's registry may say that it does not.
             self.promises_to_reproduce = not env.get_wrapper_attr("spec").nondeterministic
+        if _is_clipped_by_a_server(layers_of(env)[-1]):
+            self.remarks = ("the server clips its observations, so check their bounds there",)
 
     @override
     @contextlib.contextmanager
@@ -150,6 +155,13 @@ class SingleSubject(Subject):
     @override
     def original(self, observation: Any) -> Any:
         return observation if self._original is None else self._original(observation)
+
+
+def _is_clipped_by_a_server(innermost: Any) -> bool:
+    client = sys.modules.get("fehu_py.remote.client")  # It needs an extra, so it is not imported.
+    return bool(
+        client and isinstance(innermost, client.RemoteEnv) and innermost.out_of_bounds == "clip"
+    )
 
 
 def _keeps_its_actions(env: Env[Any, Any]) -> bool:

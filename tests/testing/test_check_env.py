@@ -15,6 +15,7 @@ import fehu_py as fh
 from examples.grid_world import make_env
 from examples.tic_tac_toe import TicTacToe
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
+from fehu_py.remote import connect, serve
 from fehu_py.testing import Finding, check_env, episode
 from fehu_py.wrappers import MapAction, RecordEpisodeStatistics, TimeLimit
 from tests.sample_spaces import every_space
@@ -653,3 +654,18 @@ def test_a_report_in_a_notebook_keeps_users_text_as_text():
     assert page.count("<table") == 2
     assert "&lt;script&gt;" in page
     assert not any(tag in page for tag in ("<script", "<b>", "<i>"))
+
+
+@pytest.mark.parametrize("setting", ["warn", "clip"])
+def test_a_served_observation_past_a_bound_is_reported_or_said_to_be_hidden(setting):
+    with serve(lambda: Overshoots(setting)) as server, connect(server.url) as env:
+        report = check_env(env, episodes=0, max_steps=2)
+    assert [f.kind for f in report.findings] == (["observation"] if setting == "warn" else [])
+    assert ("remark: the server clips" in str(report)) == (setting == "clip")
+
+
+def test_a_crash_on_a_server_is_a_finding_on_one_line():
+    with serve(CrashesOnTopAction) as server, connect(server.url) as env:
+        finding = only_finding(env, episodes=0)
+    assert "IndexError" in finding.reason
+    assert "Traceback" not in finding.reason
