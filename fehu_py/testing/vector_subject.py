@@ -20,6 +20,7 @@ from fehu_py.testing.subjects import Subject, Turn
 from fehu_py.value import Value
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.pool.pool import Pool
+from fehu_py.vector.step import VectorStep
 from fehu_py.vector.wrappers import ConvertArrays, VectorWrapper
 
 # Play goes on for so many steps after the last row's first end, to try what follows a reset.
@@ -71,20 +72,14 @@ class VectorSubject(Subject):
         step = envs.step(action)
         self._infos, self._observations = step.infos, self._checked(step.observations)
         self._finals = self._checked(step.final_observations)
-        self._require_column("reward", step.rewards, "f")
-        self._require_column("terminated", step.terminated, "b")
-        self._require_column("truncated", step.truncated, "b")
-        if len(step.infos) != self.rows:
-            self._refuse("infos", f"{self.rows} dicts", step.infos)
+        self._require_one_for_each_row(step)
         # Under "next_step", a row that had ended has only been reset.
         self._stepped = ~self._ended if envs.autoreset == "next_step" else np.ones(self.rows, bool)
         self._lengths = np.where(self._ended, 0, self._lengths) + self._stepped
         self._ended = step.terminated | step.truncated
         self._steps_left -= bool(self._has_ever_ended.all())
-        self._has_ever_ended, self.is_over = (
-            self._has_ever_ended | self._ended,
-            not self._steps_left,
-        )
+        self._has_ever_ended = self._has_ever_ended | self._ended
+        self.is_over = not self._steps_left
         if envs.autoreset == "disabled" and self._ended.any():
             observations, infos = envs.reset(mask=self._ended)
             self._observations = self._checked(observations)
@@ -100,9 +95,16 @@ class VectorSubject(Subject):
         except ElementError as error:
             raise in_observation(error, self._layers[0]) from None
 
-    def _require_column(self, name: str, x: Any, kind: str) -> None:
-        if not isinstance(x, np.ndarray) or x.shape != (self.rows,) or x.dtype.kind != kind:
-            self._refuse(name, f"an array of {self.rows} {'floats' if kind == 'f' else 'bools'}", x)
+    def _require_one_for_each_row(self, step: VectorStep) -> None:
+        for name, x, kind, noun in [
+            ("reward", step.rewards, "f", "floats"),
+            ("terminated", step.terminated, "b", "bools"),
+            ("truncated", step.truncated, "b", "bools"),
+        ]:
+            if not isinstance(x, np.ndarray) or x.shape != (self.rows,) or x.dtype.kind != kind:
+                self._refuse(name, f"an array of {self.rows} {noun}", x)
+        if len(step.infos) != self.rows:
+            self._refuse("infos", f"{self.rows} dicts", step.infos)
 
     def _refuse(self, name: str, wanted: str, x: object) -> NoReturn:
         error = ElementError(f"expected {wanted}, got {describe(x)}", (name,))
