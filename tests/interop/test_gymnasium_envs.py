@@ -232,6 +232,16 @@ def test_a_stand_in_of_another_form_is_refused_at_once(theirs, stand_in):
     assert caught.value.path == ("action_space", "x")
 
 
+def test_a_custom_spaces_elements_cross_as_they_are_at_any_depth():
+    words = fh.Choice(["stop", "go"])
+    inner = GymEcho(spaces.Sequence(spaces.OneOf([Words(), spaces.Discrete(2)])), ((0, "go"),))
+    space = fh.Sequence(fh.OneOf(words, words))
+    env = from_gymnasium(inner, observation_space=space, action_space=space)
+    assert env.reset()[0] == ((0, "go"),)
+    assert env.step(((0, "stop"), (1, "go"))).observation == ((0, "stop"), (1, "go"))
+    assert inner.received == ((0, "stop"), (1, 1))
+
+
 def test_a_stand_in_must_be_one_of_our_spaces():
     with pytest.raises(fh.ArgumentTypeError, match=r"^action_space: .*from_gymnasium"):
         from_gymnasium(GymEcho(spaces.Discrete(2)), action_space=spaces.Discrete(2))

@@ -16,7 +16,7 @@ import numpy as np
 from fehu_py._core.errors import ElementError, describe, located, under
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import CAST, INT_RANGES, PASS, shape_of, to_array
-from fehu_py.interop.gymnasium.spaces import holds_custom, is_custom, paired_parts
+from fehu_py.interop.gymnasium.spaces import is_custom, paired_parts
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.structure import (
@@ -80,31 +80,27 @@ _UNCHANGED = _Pair()
 
 
 def _element_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
-    """Plan for a space that may be typed. A custom space's elements are its stand-in's."""
+    """Plan for the space's own elements, which may be typed."""
     if is_custom(theirs):
         return _UNCHANGED
-    view, crossing = view_of(ours), crossing_of(ours)
-    if isinstance(view, Product) and view.conversion is None and holds_custom(theirs):
-        pairs = [_element_pair(*both) for both in paired_parts(view, theirs).values()]
-        plain = view_of(crossing.builtin)
-        assert isinstance(plain, Product)
-        return _product_pair(view, plain, pairs)
-    builtin = crossing.builtin
-    outward, inward = pair = _builtin_pair(builtin, theirs)
+    crossing = crossing_of(ours)
+    outward, inward = pair = _builtin_pair(ours, theirs)
     if crossing.is_identity:
         return pair
     # A user's `_to_base` may give a list where the base holds an array, so both ways admit.
+    builtin, lower, lift = crossing.builtin, crossing.lower, crossing.lift
     return _Pair(
-        lambda x: outward(admit(builtin, crossing.lower(x), PASS)),
-        lambda x: crossing.lift(admit(builtin, inward(x), PASS)),
+        lambda x: outward(admit(builtin, lower(x), PASS)),
+        lambda x: lift(admit(builtin, inward(x), PASS)),
     )
 
 
 def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
-    if is_custom(theirs):
-        return _UNCHANGED
-    view = view_of(ours)
-    parts = paired_parts(view, theirs).values()
+    """Plan for the built-in elements of `ours`."""
+    crossing = crossing_of(ours)
+    if is_custom(theirs):  # Its elements are its stand-in's own, and not the built-in ones.
+        return _UNCHANGED if crossing.is_identity else _Pair(crossing.lift, crossing.lower)
+    view, parts = view_of(crossing.builtin), paired_parts(view_of(ours), theirs).values()
     match view:
         case Numbers() if isinstance(theirs, spaces.Discrete):
             return _Pair(_numpy_integer(view, theirs))
@@ -115,7 +111,7 @@ def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
         case Characters():
             return _UNCHANGED
         case Product():
-            return _product_pair(view, view, [_builtin_pair(*both) for both in parts])
+            return _product_pair(view, [_builtin_pair(*both) for both in parts])
         case Sum() if view.is_optional:
             return _optional_pair(*[_builtin_pair(*both) for both in parts])
         case Sum():
@@ -135,15 +131,14 @@ def _batch_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
     """Plan for batches. In both libraries numbers gain an axis, and the rest are tuples of rows."""
     if is_custom(theirs):
         return _Pair(partial(_custom_batch, ours, theirs), lambda batch: stack(ours, list(batch)))
-    builtin = crossing_of(ours).builtin
-    view = view_of(builtin)
+    view = view_of(crossing_of(ours).builtin)
     if isinstance(view, Numbers):
         is_reshaped = view.shape != theirs.shape
         return _scalar_column_pair(view, theirs) if is_reshaped else _array_pair(view, theirs)
     if isinstance(view, Product):
         parts = paired_parts(view_of(ours), theirs).values()
-        return _product_pair(view, view, [_batch_pair(*both) for both in parts])
-    return _rows_pair(_builtin_pair(builtin, theirs))
+        return _product_pair(view, [_batch_pair(*both) for both in parts])
+    return _rows_pair(_builtin_pair(ours, theirs))
 
 
 def _custom_batch(ours: Space[Any], theirs: spaces.Space[Any], batch: Any) -> Any:
@@ -186,18 +181,17 @@ def _array_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:
     return _UNCHANGED if dtype == view.dtype else _Pair(lambda x: to_array(x, dtype, x.shape, CAST))
 
 
-def _product_pair(ours: Product, plain: Product, pairs: Sequence[_Pair]) -> _Pair:
-    """Plan for a product. `plain` is its built-in twin, whose dict or tuple Gymnasium uses too."""
+def _product_pair(view: Product, pairs: Sequence[_Pair]) -> _Pair:
     return _Pair(
-        _each_part(ours, plain, [pair.outward for pair in pairs]),
-        _each_part(plain, ours, [pair.inward for pair in pairs]),
+        _each_part(view, [pair.outward for pair in pairs]),
+        _each_part(view, [pair.inward for pair in pairs]),
     )
 
 
-def _each_part(source: Product, target: Product, conversions: Sequence[Conversion]) -> Conversion:
-    if source is target and _change_nothing(conversions):
+def _each_part(view: Product, conversions: Sequence[Conversion]) -> Conversion:
+    if _change_nothing(conversions):
         return unchanged
-    return lambda x: target.join(located(source.steps, map(call, conversions, source.split(x))))
+    return lambda x: view.join(located(view.steps, map(call, conversions, view.split(x))))
 
 
 def _sum_pair(view: Sum, pairs: Sequence[_Pair]) -> _Pair:

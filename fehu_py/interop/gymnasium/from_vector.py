@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -101,6 +101,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             self.has_row_seeds = inner.fehu_env.has_row_seeds
         else:
             self.has_row_seeds = isinstance(inner, SyncVectorEnv | AsyncVectorEnv)
+        # The rows whose episodes have ended, and that still wait for their reset.
         self._ended = np.zeros(self.num_envs, bool)
         self._kept_options: dict[int, Info] = {}
         self._warner = BoundsWarner()
@@ -184,11 +185,12 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             infos = by_row(columns, self.num_envs)
         except ElementError as error:
             raise in_step(error, self) from None
-        was_reset, self._ended = self._ended, terminated | truncated
         finals = {}
         if self.autoreset == "same_step":
-            was_reset, self._ended = self._ended, was_reset
+            was_reset = terminated | truncated
             finals = {row: self._final(row, infos[row]) for row in was_reset.nonzero()[0].tolist()}
+        else:  # The rows that had ended before this step have been reset in it.
+            was_reset, self._ended = self._ended, terminated | truncated
         if self._kept_options:
             # Gymnasium's automatic resets take no options, so those rows are reset once more.
             again = [pair for pair in self._kept_options.items() if was_reset[pair[0]]]
@@ -302,7 +304,10 @@ def _by_options(rows: Iterable[tuple[int, Info | None]]) -> list[_Group]:
     return list(groups.values())
 
 
-def _overlaid(n: int, infos: Mapping[int, Sequence[Info]], otherwise: Any) -> Sequence[Info]:
+def _overlaid(
+    n: int, infos: Mapping[int, Sequence[Info]], otherwise: Callable[[int], Info]
+) -> Sequence[Info]:
+    """Give each row its info from `infos`, if it has one there."""
     return LazyInfos(n, lambda row: infos[row][row] if row in infos else otherwise(row))
 
 

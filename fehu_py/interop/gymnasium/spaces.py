@@ -132,11 +132,6 @@ def is_custom(space: spaces.Space[Any]) -> bool:
     return kind is None or (own.contains, own.__contains__) != (kind.contains, kind.__contains__)
 
 
-def holds_custom(space: spaces.Space[Any]) -> bool:
-    """Say whether a Gymnasium space, or any part of it, is custom."""
-    return is_custom(space) or any(map(holds_custom, parts_of(space).values()))
-
-
 def _charset(space: spaces.Text) -> Iterable[str]:
     """Keep the order of a charset that was a string, and sort one that was a set.
 
