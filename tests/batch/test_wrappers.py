@@ -186,6 +186,20 @@ def test_check_env_and_gymnasium_take_each(name, mode):
     assert truncated.all()
 
 
+def test_what_a_wrapper_adds_to_an_empty_info_reaches_gymnasium():
+    class Marking(VectorWrapper):
+        def _after_step(self, step):
+            step.infos[2]["mark"] = 7
+            return step
+
+    inner = Puppet(fh.Box(0, 1, (1,)), autoreset="same_step")
+    inner.give(np.ones(3), np.array([True, False, False]), np.zeros(3, bool))
+    theirs = to_gymnasium(wrappers.RecordEpisodeStatistics(Marking(inner)))
+    theirs.reset()
+    infos = theirs.step(np.zeros(3, int))[4]
+    assert (infos["mark"].tolist(), infos["episode"]["l"].tolist()) == ([0, 0, 7], [1, 0, 0])
+
+
 def test_what_a_subclass_gives_is_checked():
     class Careless(VectorWrapper):
         def _after_step(self, step):

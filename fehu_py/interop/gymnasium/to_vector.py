@@ -20,6 +20,7 @@ from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
 from fehu_py.interop.gymnasium.to_env import UNKNOWN_SEED, gymnasium_metadata
 from fehu_py.vector import BaseVectorEnv
 from fehu_py.vector.arguments import Autoreset, seed_argument, seeds_of
+from fehu_py.vector.batch.infos import is_sparse
 from fehu_py.vector.wrappers import ConvertArrays
 
 with needs_extra("gymnasium"):
@@ -120,7 +121,9 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         except ElementError as error:
             raise in_action(error, self.fehu_env) from None
         observations, rewards, terminated, truncated, infos = self._on_host.step(actions)
-        rows, finals = dict(enumerate(infos)), {}
+        ended = np.flatnonzero(terminated | truncated).tolist()
+        rows = {row: infos[row] for row in ended} if is_sparse(infos) else dict(enumerate(infos))
+        finals = {}
         if self.fehu_env.autoreset == "same_step":
             for row in np.flatnonzero(terminated | truncated).tolist():
                 finals[row] = self._observations.to_gymnasium(rows[row].pop("final_observation"))

@@ -24,7 +24,7 @@ from fehu_py.vector.base import Autoreset, Options, Seed, refuse_ended
 from fehu_py.vector.batch.array_env import ArrayVectorEnv
 from fehu_py.vector.batch.attributes import mask_keyword, value_by_row, value_of_rows
 from fehu_py.vector.batch.guard import BatchGuard
-from fehu_py.vector.batch.infos import LazyInfos, element_reader, fetched, info_reader, no_info
+from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, fetched, info_reader, no_info
 from fehu_py.vector.batch.library import array_library, both
 from fehu_py.vector.batch.outcomes import OutcomeGuard, Outcomes
 from fehu_py.vector.snapshots import copy_of_data
@@ -249,13 +249,13 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             self.__restart(late, self.__kept_options)
             self.__observe(late)
         observations, (rewards, terminated, truncated), ended = self.__checked_step(outcomes)
-        final, self.__ended = None, ended
+        final, self.__ended, is_sparse = None, ended, read_info is no_info
         if ended is not None and self.autoreset == "same_step":
             self.__restart(ended, self.__kept_options)
             self.__observe(ended)
             final, observations, self.__ended = observations, self.__checked_observations(), None
             read_info = self.__with_finals(read_info, ended, final)
-        infos = LazyInfos(self.num_envs, read_info)
+        infos = LazyInfos(self.num_envs, read_info, is_sparse)
         return VectorStep(observations, rewards, terminated, truncated, infos, final)
 
     def _get_attr(self, name: str) -> list[Any]:
@@ -343,6 +343,8 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             outcomes = self.__outcomes.without_rows(result[:3], late.mask)
         except ElementError as error:
             raise in_step(error, self) from None
+        if read is no_info:
+            return outcomes, read
         is_late = fetched(library, late.mask)
         return outcomes, lambda row: {} if is_late()[row] else read(row)
 
@@ -369,12 +371,11 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
     def __with_finals(
         self, read_info: Callable[[int], Info], ended: _Rows, final: Any
     ) -> Callable[[int], Info]:
-        has_ended = fetched(self._library, ended.mask)
-        read_final = element_reader(self.single_observation_space, self._library, final)
+        finals = FinalObservations(self.single_observation_space, self._library, final, ended.mask)
 
         def read(row: int) -> Info:
-            if not has_ended()[row]:
+            if row not in finals.by_row:
                 return read_info(row)
-            return {"final_info": read_info(row), "final_observation": read_final(row)}
+            return {"final_info": read_info(row), "final_observation": finals.by_row[row]}
 
         return read

@@ -10,12 +10,8 @@ from collections.abc import Callable, Iterable
 from itertools import repeat
 from typing import Any
 
-import numpy as np
-
 from fehu_py._core.errors import FehuError, UnsupportedSpaceError, located
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.box import Box
-from fehu_py.spaces.dict import Dict
 from fehu_py.structure import GUARD_RULES, Leaves, OutOfBounds, crossing_of, leaves_of, unstack
 from fehu_py.vector.batch.columns import HostColumn, column_guard
 from fehu_py.vector.batch.library import ArrayLibrary, both
@@ -115,10 +111,3 @@ def each_column(
         error.path = (*error.path[:1], *leaves.paths[len(results)], *error.path[1:])
         raise
     return results
-
-
-def outcome_guard(n: int, library: ArrayLibrary) -> BatchGuard:
-    """Return the guard for the three columns of rewards, terminated and truncated."""
-    flag = Box(0, 1, (), np.bool_)
-    reward = Box(-np.inf, np.inf, (), library.widest_float)
-    return BatchGuard(Dict(reward=reward, terminated=flag, truncated=flag), n, library)

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -16,12 +16,15 @@ from fehu_py.vector.snapshots import snapshot
 
 
 class LazyInfos(Sequence[Info]):
-    """One dict for each of `n` rows. `make(row)` is called when that row is first read."""
+    """One dict for each of `n` rows. `make(row)` is called when that row is first read.
 
-    __slots__ = ("_made", "_make", "_n")
+    `is_sparse` promises that it makes an empty dict for each row whose episode did not just end.
+    """
 
-    def __init__(self, n: int, make: Callable[[int], Info]) -> None:
-        self._n, self._make = n, make
+    __slots__ = ("_is_sparse", "_made", "_make", "_n")
+
+    def __init__(self, n: int, make: Callable[[int], Info], is_sparse: bool = False) -> None:
+        self._n, self._make, self._is_sparse = n, make, is_sparse
         self._made: dict[int, Info] = {}
 
     def __len__(self) -> int:
@@ -39,6 +42,11 @@ class LazyInfos(Sequence[Info]):
             self._made[rows] = self._make(rows)
         return self._made[rows]
 
+    def __iter__(self) -> Iterator[Info]:
+        made, make = self._made, self._make
+        for row in range(self._n):
+            yield made[row] if row in made else made.setdefault(row, make(row))
+
     def __eq__(self, other: object) -> bool:
         return list(self) == list(other) if isinstance(other, list | LazyInfos) else NotImplemented
 
@@ -47,6 +55,11 @@ class LazyInfos(Sequence[Info]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
+
+
+def is_sparse(infos: Sequence[Info]) -> bool:
+    """Say whether only rows that have just ended can hold anything, so no other need be read."""
+    return isinstance(infos, LazyInfos) and infos._is_sparse and not infos._made
 
 
 def no_info(row: int) -> Info:
@@ -59,20 +72,27 @@ def fetched(library: ArrayLibrary, x: Any) -> Callable[[], Any]:
     return (lambda: x) if library.is_numpy else functools.cache(lambda: library.fetch(x))
 
 
-def element_reader(space: Space[Any], library: ArrayLibrary, batch: Any) -> Callable[[int], Any]:
-    """Return a function that gives one row of a batch, as an element of its own on the host."""
-    columns: list[Any] = []
+class FinalObservations:
+    """The last observation of each ended row, as an element on the host, made when first read."""
 
-    def read(row: int) -> Any:
+    def __init__(self, space: Space[Any], library: ArrayLibrary, batch: Any, ended: Any) -> None:
+        self._sources = space, library, batch, ended
+
+    @functools.cached_property
+    def by_row(self) -> dict[int, Any]:
+        """The elements, which share no memory with the batch."""
+        space, library, batch, ended = self._sources
         leaves = leaves_of(crossing_of(space).builtin)
+        rows = library.fetch(ended).nonzero()[0].tolist()
         if not leaves.paths:
-            return leaves_of(space).join([])
-        if not columns:
-            columns.extend([library.fetch(column) for column in leaves.split(batch)])
-        one = [snapshot(column[row : row + 1]) for column in columns]
-        return next(unstack(space, leaves.join(one)))
-
-    return read
+            return {row: leaves_of(space).join([]) for row in rows}
+        columns = [
+            snapshot(tuple([column[row] for row in rows]))
+            if isinstance(column, tuple)
+            else library.fetch(column)[rows]
+            for column in leaves.split(batch)
+        ]
+        return dict(zip(rows, unstack(space, leaves.join(columns)), strict=True))
 
 
 def info_reader(

@@ -5,19 +5,20 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fehu_py._core.errors import ElementError
-from fehu_py.vector.batch.guard import outcome_guard
+from fehu_py.spaces.box import Box
+from fehu_py.spaces.dict import Dict
+from fehu_py.vector.batch.guard import BatchGuard
 from fehu_py.vector.batch.library import ArrayLibrary
 
 Outcomes: TypeAlias = tuple[Any, Any, Any]
-
-_NAMES = ("reward", "terminated", "truncated")
 
 
 class OutcomeGuard:
     """Checks the three arrays as the columns of one batch. Rewards become the widest float."""
 
     def __init__(self, n: int, library: ArrayLibrary) -> None:
-        self._guard = outcome_guard(n, library)
+        reward, flag = Box(-np.inf, np.inf, (), library.widest_float), Box(0, 1, (), np.bool_)
+        self._guard = BatchGuard(Dict(reward=reward, terminated=flag, truncated=flag), n, library)
         self._library, self._shape = library, (n,)
 
     def screen(self, outcomes: Outcomes) -> tuple[Outcomes, Any]:
@@ -61,7 +62,7 @@ def _as_batch(outcomes: Outcomes) -> dict[str, Any]:
             f"environment, not the shape {tuple(shape)}",
             ("reward",),
         )
-    return dict(zip(_NAMES, outcomes, strict=True))
+    return {"reward": outcomes[0], "terminated": outcomes[1], "truncated": outcomes[2]}
 
 
 def _as_outcomes(batch: dict[str, Any]) -> Outcomes:

@@ -13,7 +13,7 @@ from fehu_py.structure import OutOfBounds
 from fehu_py.vector.base import BaseVectorEnv, Options, Seed
 from fehu_py.vector.batch.array_env import ArrayVectorEnv
 from fehu_py.vector.batch.guard import BatchGuard
-from fehu_py.vector.batch.infos import LazyInfos, element_reader
+from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, is_sparse
 from fehu_py.vector.batch.library import array_library
 from fehu_py.vector.batch.outcomes import OutcomeGuard
 from fehu_py.vector.step import VectorStep
@@ -70,6 +70,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
             metadata=envs.metadata,
         )
         self.autoreset_was_chosen = envs.autoreset_was_chosen
+        self.has_row_seeds = envs.has_row_seeds
         self._library = library = array_library(envs.xp, envs.device)
         n, has_own_space = self.num_envs, observation_space is not None
         self.__actions = self.__outcomes = None
@@ -160,10 +161,9 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
                 )
         except ElementError as error:
             raise in_step(error, self) from None
-        result = self.__with_observations(result, self.__checked)
-        return VectorStep(
-            result[0], rewards, terminated, truncated, result[4], result.final_observations
-        )
+        finals = result.final_observations
+        step = VectorStep(result[0], rewards, terminated, truncated, result[4], finals)
+        return self.__with_observations(step, self.__checked)
 
     def _reset_inner(
         self, seed: Seed, mask: Any, options: Options, keep_options: bool
@@ -221,15 +221,16 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
         if not _has_finals(step):
             return VectorStep(function(observations), rewards, terminated, truncated, infos)
         finals = function(step.final_observations)
-        read_final = element_reader(self.single_observation_space, self._library, finals)
+        space, ended = self.single_observation_space, terminated | truncated
+        elements = FinalObservations(space, self._library, finals, ended)
 
         def read(row: int) -> Info:
             info = infos[row]
             if "final_observation" in info:
-                return {**info, "final_observation": read_final(row)}
+                return {**info, "final_observation": elements.by_row[row]}
             return info
 
-        lazy = LazyInfos(self.num_envs, read)
+        lazy = LazyInfos(self.num_envs, read, is_sparse(infos))
         return VectorStep(function(observations), rewards, terminated, truncated, lazy, finals)
 
 

@@ -12,7 +12,7 @@ from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.statistics import EpisodeStatistics, statistics_info
 from fehu_py.vector.base import BaseVectorEnv
-from fehu_py.vector.batch.infos import LazyInfos
+from fehu_py.vector.batch.infos import LazyInfos, is_sparse
 from fehu_py.vector.step import VectorStep
 from fehu_py.vector.wrappers.base import VectorWrapper
 
@@ -78,11 +78,11 @@ class RecordEpisodeStatistics(VectorWrapper[Obs, Act], EpisodeStatistics):
         # Under "next_step" the next step is the reset, which is no part of a length.
         self._first_steps[rows] = self._steps + (self.autoreset == "next_step")
         self._start_times[rows] = now
-        key = self.stats_key
+        key, ended_rows = self.stats_key, rows.tolist()
 
         def read(row: int) -> Info:
-            info, at = infos[row], bisect.bisect_left(rows, row)
-            if at == len(rows) or rows[at] != row:
+            info, at = infos[row], bisect.bisect_left(ended_rows, row)
+            if at == len(rows) or ended_rows[at] != row:
                 return info
             figures = returns[at], lengths[at], seconds[at]
             info = statistics_info(info, key, *figures)
@@ -90,7 +90,7 @@ class RecordEpisodeStatistics(VectorWrapper[Obs, Act], EpisodeStatistics):
                 info["final_info"] = statistics_info(info["final_info"], key, *figures)
             return info
 
-        lazy = LazyInfos(self.num_envs, read)
+        lazy = LazyInfos(self.num_envs, read, is_sparse(infos))
         return VectorStep(
             observations, rewards, terminated, truncated, lazy, step.final_observations
         )
