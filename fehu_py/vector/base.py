@@ -12,6 +12,7 @@ from fehu_py._core.errors import (
     ArgumentTypeError,
     ElementError,
     FehuError,
+    Path,
     StateError,
     describe_exception,
 )
@@ -93,7 +94,8 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
         self.out_of_bounds = out_of_bounds_argument(out_of_bounds)
         self.metadata = dict(metadata or {})
         self.__phase: Phase = "new"
-        self.__is_in_a_call, self.__warner = False, BoundsWarner()
+        self.__is_in_a_call = False
+        self.__warned_leaves: set[Path] = set()
         self.__failure, self.__is_abandoned = "", False
 
     @abc.abstractmethod
@@ -324,7 +326,8 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
     @final
     def _warn_of_bounds(self, batch: Any) -> None:
         """Warn of each leaf of a NumPy batch that is past a bound for the first time."""
-        self.__warner.warn(batched(self.single_observation_space, self.num_envs), batch, self)
+        space = batched(self.single_observation_space, self.num_envs)
+        BoundsWarner(self.__warned_leaves).warn(space, batch, self)
 
     def __exclusively(self, hook: Any, *arguments: Any) -> list[Any]:
         self._require_idle()

@@ -7,8 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fehu_py._core.arguments import DTYPES
+
 _IMMUTABLE = frozenset(
-    {int, float, bool, str, bytes, type(None), np.bool_, np.float32, np.float64, np.int64}
+    {int, float, bool, str, bytes, type(None), *[dtype.type for dtype in DTYPES.values()]}
 )
 
 # The copy that has been made of each object, by its `id`.

@@ -83,7 +83,10 @@ def test_classes_of_the_main_script_exist_once_and_see_its_settings(tmp_path):
     def is_red(planet):
         return planet is Planet.MARS
 
-    class Locking(Lander):
+    class Rewarding(typing.Protocol):
+        def reward(self, action): ...
+
+    class Locking(Lander, Rewarding):
         def reward(self, action):
             with LOCK:
                 return float(is_red(action)) + math.floor(BONUS)

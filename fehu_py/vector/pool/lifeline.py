@@ -34,7 +34,8 @@ class Lifeline:
         self._is_closing = threading.Event()
         connection.set_inheritable(False)
         connection.settimeout(1.0)
-        _set_alarm_on_hang_up(connection)
+        with contextlib.suppress(OSError):  # A sandbox may forbid it.
+            _set_alarm_on_hang_up(connection)
         threading.Thread(target=self._watch, args=(os.getppid(),), daemon=True).start()
 
     def close_group(self, group: Group) -> None:

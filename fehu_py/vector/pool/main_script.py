@@ -15,6 +15,8 @@ from typing import Any
 # A spawned worker imports the main script under the second name.
 _MAIN_MODULES = ("__main__", "__mp_main__")
 
+_KINDS_OF_DEFINITION = (type, FunctionType, type(functools.cache(len)))
+
 
 def outlines() -> dict[str, object]:
     """Describe each top-level class and function, well enough to tell it from a later namesake."""
@@ -49,7 +51,7 @@ def variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
         yield name, "__bases__", definition.__bases__
         for key, value in vars(definition).items():
             is_special = key.startswith("_") and key.endswith("_")
-            if not (is_special or hasattr(value, "__get__") or isinstance(value, definition)):
+            if not (is_special or hasattr(value, "__get__") or type(value) is definition):
                 yield name, key, value
     for function in _functions_of(definition):
         for key in _globals_read(function.__code__) & function.__globals__.keys():
@@ -67,6 +69,8 @@ def namespace_of(owner: str | None) -> Any:
 
 
 class _Globals:
+    """Shows a dict's items as attributes, so that globals are set as a class's variables are."""
+
     def __init__(self, variables: dict[str, Any]) -> None:
         self.__dict__ = variables
 
@@ -77,11 +81,8 @@ def _definitions() -> dict[str, Any]:
 
 
 def _is_defined_in_main(x: object) -> bool:
-    is_definition = issubclass(type(x), type | FunctionType | _CACHED_FUNCTION)
+    is_definition = issubclass(type(x), _KINDS_OF_DEFINITION)
     return is_definition and getattr(x, "__module__", None) in _MAIN_MODULES
-
-
-_CACHED_FUNCTION: type = type(functools.cache(len))
 
 
 def _functions_of(x: Any) -> Iterator[FunctionType]:
