@@ -17,8 +17,8 @@ from gymnasium.wrappers import vector as theirs
 import fehu_py as fh
 from benchmarks.timing import Case
 from examples.cart_pole import CartPoles
-from fehu_py.interop.gymnasium import to_gymnasium
-from fehu_py.vector import BaseVectorEnv, VectorStep
+from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
+from fehu_py.vector import BaseVectorEnv, VectorEnv, VectorStep
 from fehu_py.vector import wrappers as ours
 
 SIZES = (16, 256, 4096, 65536)
@@ -38,6 +38,7 @@ def cases() -> Iterator[Case]:
     yield from _cart_poles()
     yield from _other_libraries()
     yield from _wrappers()
+    yield from _stacks()
 
 
 def _cart_poles() -> Iterator[Case]:
@@ -53,6 +54,25 @@ def _cart_poles() -> Iterator[Case]:
         for mode in ("next_step", "disabled"):
             other = _stepper(CartPoles(n, autoreset=mode))
             yield Case("BatchEnv, other modes", f"{name}, {mode}", other, native)
+
+
+def _stacks() -> Iterator[Case]:
+    """What a training run steps: statistics and both normalisers, in each side's default mode."""
+
+    def stacked(envs: Any, wrappers: Any) -> Callable[[], object]:
+        normalized = wrappers.NormalizeObservation(wrappers.RecordEpisodeStatistics(envs))
+        return _stepper(wrappers.NormalizeReward(normalized))
+
+    for n in (48, 3000):
+        native = gymnasium.make_vec("CartPole-v1", n)
+        name = f"{n:,} batched CartPoles"
+        yield Case("training stack", name, stacked(CartPoles(n), ours), stacked(native, theirs))
+        bridged = _stepper(to_gymnasium(CartPoles(n, autoreset="next_step")))
+        yield Case("BatchEnv, through to_gymnasium", name, bridged, _stepper(native))
+    pool = VectorEnv([lambda: from_gymnasium(gymnasium.make("CartPole-v1"))] * 12)
+    looped = gymnasium.make_vec("CartPole-v1", 12, "sync")
+    name = "12 single CartPoles"
+    yield Case("training stack", name, stacked(pool, ours), stacked(looped, theirs))
 
 
 def _other_libraries() -> Iterator[Case]:

@@ -20,10 +20,21 @@ class HostColumn:
         self._shape = (n, *view.shape) if isinstance(view, Numbers) else None
         self._admit, self._rule = admitter(batched(leaf, n)), rule
         self._watches_bounds = rule is PASS
+        self._buffer: Array | None = None
 
     def hold(self, x: Any) -> Any:
-        """Copy a column that has the right form. Its numbers are not judged: some may be unused."""
-        return self._formed(x).copy() if self._shape else self._formed(x)
+        """Copy a column that has the right form, to be kept until the next `hold`.
+
+        Its numbers are not judged, since some rows may be replaced first.
+        """
+        x = self._formed(x)
+        if self._shape is None:
+            return x
+        # A new array would lie just behind `x`, and some processors copy ten times slower there.
+        if self._buffer is None or self._buffer.dtype != x.dtype:
+            self._buffer = np.empty(self._shape, x.dtype)
+        self._buffer[...] = x
+        return self._buffer
 
     def replace_rows(self, held: Any, x: Any, mask: Any) -> Any:
         """Return what `hold` gave, with the masked rows of `x`. It may be changed in place."""
