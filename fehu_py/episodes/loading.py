@@ -1,0 +1,204 @@
+"""`load`: the episodes of a folder as a lazy sequence, migrated to today's spaces if need be."""
+
+import bisect
+import copy
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any, Generic, Self, final, overload
+
+import numpy as np
+
+from fehu_py._core.arguments import int_argument
+from fehu_py._core.errors import ArgumentError, ElementError, Path, printable
+from fehu_py.env.environment import Act, Obs
+from fehu_py.episodes.batches import joined_columns
+from fehu_py.episodes.episode import Episode
+from fehu_py.episodes.migrating import Migration
+from fehu_py.episodes.storage.arrow import ArrowTable
+from fehu_py.episodes.storage.columns import numbers_of
+from fehu_py.episodes.storage.errors import reading
+from fehu_py.episodes.storage.folder import folder_argument, open_files
+from fehu_py.episodes.storage.stored_file import StoredFile
+from fehu_py.episodes.storage.table import Run, runs_of
+from fehu_py.spaces.base import Space
+from fehu_py.structure import OutOfBounds, leaves_of
+
+
+@final
+class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
+    """The episodes that a folder held when `load` was called. Each is read when it is asked for.
+
+    Iterating is the fastest way through them. A slice is lazy too.
+    """
+
+    def __init__(self, files: Sequence[StoredFile], migration: Migration) -> None:
+        self._files, self._migration = files, migration
+        # The position of each file's first episode, and then the number of episodes.
+        self._starts = list(accumulate([len(file.episodes) for file in files], initial=0))
+        self._positions = range(self._starts[-1])
+        # The group that was read last, since the next index is likely to be in it too.
+        self._newest: tuple[StoredFile, int, ArrowTable] | None = None
+
+    @property
+    def observation_space(self) -> Space[Obs]:
+        """The space that `load` was given, or else the recorded one."""
+        return self._migration.observation_space
+
+    @property
+    def action_space(self) -> Space[Act]:
+        """The space that `load` was given, or else the recorded one."""
+        return self._migration.action_space
+
+    @property
+    def out_of_bounds(self) -> OutOfBounds:
+        """The environment's setting. If runs differ in it, "warn" wins: some data may need it."""
+        settings = [file.header.out_of_bounds for file in self._files]
+        return "warn" if "warn" in settings else settings[-1]
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    @overload
+    def __getitem__(self, index: int) -> Episode[Obs, Act]: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> Episode[Obs, Act] | Self:
+        if isinstance(index, slice):
+            part = copy.copy(self)
+            part._positions = self._positions[index]
+            return part
+        if not -len(self) <= (index := int_argument("index", index)) < len(self):
+            raise IndexError(f"there is no episode at {index}, since there are {len(self)}")
+        position = self._positions[index]
+        [episode] = self._read(position, position + 1)
+        return episode
+
+    def __iter__(self) -> Iterator[Episode[Obs, Act]]:
+        if self._positions.step != 1:
+            return map(self.__getitem__, range(len(self)))
+        return self._read(self._positions.start, self._positions.stop)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} episodes of {printable(str(self._files[0].path.parent))}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_newest": None}
+
+    def _read(self, start: int, stop: int) -> Iterator[Episode[Obs, Act]]:
+        while start < stop:
+            index = bisect.bisect_right(self._starts, start) - 1
+            file, before = self._files[index], self._starts[index]
+            wanted = file.episodes[start - before : stop - before]
+            for episode in self._read_file(file, wanted):
+                yield self._migration.apply(episode, file)
+            start += len(wanted)
+
+    def _read_file(self, file: StoredFile, wanted: range) -> Iterator[Episode[Any, Any]]:
+        """Read the groups that have rows of these episodes, and join each episode's runs."""
+        first = bisect.bisect_left(file.groups, wanted.start, key=lambda group: group.last)
+        stop = bisect.bisect_left(file.groups, wanted.stop, key=lambda group: group.first)
+        runs: list[Run] = []
+        number, steps = wanted.start, 0
+        with reading(file.path):
+            for index in range(first, stop):
+                for run in runs_of(file.header, self._rows(file, index, wanted)):
+                    if (run.episode, run.first_step) != (number, steps):
+                        raise ElementError(f"episode {number} has no step {steps}")
+                    runs.append(run)
+                    steps += len(run.rewards)
+                    if run.is_last:
+                        episode, runs, number, steps = _joined(file, runs), [], number + 1, 0
+                        yield episode
+            if number != wanted.stop:
+                raise ElementError(f"episode {number} has no end")
+
+    def _rows(self, file: StoredFile, index: int, wanted: range) -> ArrowTable:
+        """Return the rows that these episodes have in one group."""
+        newest = self._newest
+        if newest is None or newest[:2] != (file, index):
+            newest = self._newest = file, index, file.read_group(index)
+        table = newest[2]
+        numbers = numbers_of(table["episode"].combine_chunks())
+        start, stop = np.searchsorted(numbers, [wanted.start, wanted.stop]).tolist()
+        if start >= stop or (numbers.min(), numbers.max()) != file.groups[index]:
+            raise ElementError(f"row group {index} does not hold the episodes that it should")
+        return table.slice(start, stop - start)
+
+
+def _joined(file: StoredFile, runs: Sequence[Run]) -> Episode[Any, Any]:
+    """Make an episode, with arrays of its own, from all its runs."""
+    first, last = runs[0], runs[-1]
+    observation_space, action_space = file.header.observation_space, file.header.action_space
+    return Episode(
+        observation_space,
+        action_space,
+        leaves_of(observation_space).join(joined_columns([run.observations for run in runs])),
+        leaves_of(action_space).join(joined_columns([run.actions for run in runs])),
+        np.concatenate([run.rewards for run in runs]),
+        [info for run in runs for info in run.infos],
+        last.terminated,
+        last.truncated,
+        first.seed,
+        first.options,
+        first.episode if file.numbers else None,
+    )
+
+
+@overload
+def load(
+    folder: str | os.PathLike[str],
+    *,
+    observation_space: Space[Obs],
+    action_space: Space[Act],
+    renames: Mapping[Any, str] | None = None,
+    drop: Iterable[Path] = (),
+) -> Episodes[Obs, Act]: ...
+@overload
+def load(
+    folder: str | os.PathLike[str],
+    *,
+    observation_space: Space[Obs],
+    action_space: None = None,
+    renames: Mapping[Any, str] | None = None,
+    drop: Iterable[Path] = (),
+) -> Episodes[Obs, Any]: ...
+@overload
+def load(
+    folder: str | os.PathLike[str],
+    *,
+    observation_space: None = None,
+    action_space: Space[Act],
+    renames: Mapping[Any, str] | None = None,
+    drop: Iterable[Path] = (),
+) -> Episodes[Any, Act]: ...
+@overload
+def load(folder: str | os.PathLike[str]) -> Episodes[Any, Any]: ...
+def load(
+    folder: str | os.PathLike[str],
+    *,
+    observation_space: Space[Any] | None = None,
+    action_space: Space[Any] | None = None,
+    renames: Mapping[Any, str] | None = None,
+    drop: Iterable[Path] = (),
+) -> Episodes[Any, Any]:
+    """Open the episodes of a folder, those that are still in a recorder's journal too.
+
+    A damaged or foreign file raises `EpisodeFileError`, here or when its episodes are read.
+
+    Args:
+        folder: What a recorder was given.
+        observation_space: The space to give observations in. If its spec is not the recorded
+            one, they are migrated as by `fehu_py.migration`. None is the recorded, built-in one.
+        action_space: The same for actions.
+        renames: The new name of each field, option or branch that was renamed, by its old path.
+            A path starts with "observation" or "action", as in `("observation", "charge")`.
+        drop: The paths of the fields that were removed.
+    """
+    path = folder_argument(folder)
+    files = open_files(path) if path.exists() else []
+    if not files:
+        problem = "holds no recorded episodes" if path.exists() else "does not exist"
+        raise ArgumentError(f"the folder {printable(str(path))} {problem}")
+    migration = Migration(files[0].header, observation_space, action_space, renames, drop)
+    return Episodes(files, migration)

@@ -1,0 +1,62 @@
+"""`Recorder`: a wrapper that adds each episode of one environment to a folder."""
+
+import os
+
+from fehu_py.env import Env, Info, Step, Wrapper
+from fehu_py.env.environment import Act, Obs
+from fehu_py.episodes.track import Track, options_text
+
+
+class Recorder(Wrapper[Obs, Act]):
+    """Adds every episode of `env` to a folder, which other recorders may share.
+
+    An episode is safe from a crash as soon as its last `step` has returned. `reset` and `close`
+    keep one that they cut off, if it has a step.
+
+    Args:
+        env: The environment to record. Wrappers beneath the recorder are recorded too.
+        folder: Where the files go. It is made if need be. If it has episodes already, they must
+            have the same specs.
+        infos: Whether to keep the infos.
+
+    >>> import gymnasium, tempfile
+    >>> from fehu_py.episodes import collect, load
+    >>> from fehu_py.interop.gymnasium import from_gymnasium
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with Recorder(from_gymnasium(gymnasium.make("CartPole-v1")), folder) as env:
+    ...         played = list(collect(env, lambda observation: 0, episodes=3, seed=0))
+    ...     list(load(folder)) == played
+    True
+    """
+
+    def __init__(
+        self, env: Env[Obs, Act], folder: str | os.PathLike[str], *, infos: bool = True
+    ) -> None:
+        super().__init__(env)
+        self._track = Track(
+            folder, env.observation_space, env.action_space, env.out_of_bounds, infos
+        )
+
+    def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
+        stored_options = options_text(options)
+        self._track.cut()
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._track.start(observation, info, seed, stored_options)
+        return observation, info
+
+    def _step(self, action: Act) -> Step[Obs]:
+        track = self._track
+        track.prepare_step()
+        try:
+            step = self.env.step(action)
+        except KeyboardInterrupt:
+            track.lose_step()  # The environment may have moved on, or not.
+            raise
+        track.add(action, step)
+        return step
+
+    def _close(self) -> None:
+        try:
+            self._track.close()
+        finally:
+            self.env.close()

@@ -1,0 +1,169 @@
+"""A journal: the file that finished episodes are appended to, until it is folded into Parquet.
+
+It is a line of magic and then records: first the header, and then pieces. A process that is
+killed leaves a prefix of what it was writing, so an unfinished end is no damage.
+"""
+
+import os
+import struct
+import weakref
+import zlib
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+import msgspec
+
+from fehu_py._core.errors import ElementError, StateError, printable
+from fehu_py.episodes.storage.arrow import ArrowTable, pa
+from fehu_py.episodes.storage.errors import bad_file, reading
+from fehu_py.episodes.storage.header import Header, read_header
+from fehu_py.episodes.storage.pieces import Piece
+from fehu_py.episodes.storage.stored_file import Span, StoredFile, numbers_in
+from fehu_py.episodes.storage.table import table_of
+
+_MAGIC = b"fehu_py journal\n"
+# The fields of `_Frame`, and then a checksum of those, which tells damage from an unfinished end.
+_FRAME = struct.Struct("<QQQ?I")
+_CHECKSUM = struct.Struct("<I")
+_FRAME_SIZE = _FRAME.size + _CHECKSUM.size
+
+# A group becomes a Parquet row group, which is the least that is read to find one episode.
+_ROWS_A_GROUP = 8192
+_BYTES_A_GROUP = 16 * 2**20
+
+_LZ4 = pa.Codec("lz4_raw")
+_LZ4_BEST_RATIO = 255
+_encode = msgspec.msgpack.Encoder().encode
+_decode_piece = msgspec.msgpack.Decoder(Piece).decode
+
+
+class _Frame(NamedTuple):
+    """What stands before each record's compressed bytes."""
+
+    size: int
+    unpacked_size: int
+    rows: int
+    ends_episode: bool
+    checksum: int
+
+
+def journal_start(header: Header) -> bytes:
+    """Return the first bytes of a journal."""
+    return _MAGIC + _record(_encode(header.fields), 0, False)
+
+
+def piece_record(piece: Piece) -> tuple[bytes, int]:
+    """Return the record of a piece, and its size before compression."""
+    content = _encode(piece)
+    return _record(content, piece.rows, piece.ending is not None), len(content)
+
+
+def _record(content: bytes, rows: int, ends_episode: bool) -> bytes:
+    packed: bytes = _LZ4.compress(content, asbytes=True)
+    frame = _FRAME.pack(len(packed), len(content), rows, ends_episode, zlib.crc32(packed))
+    return frame + _CHECKSUM.pack(zlib.crc32(frame)) + packed
+
+
+def _read_frame(data: bytes) -> _Frame:
+    if data[_FRAME.size :] != _CHECKSUM.pack(zlib.crc32(data[: _FRAME.size])):
+        raise ElementError("the start of a record does not match its checksum")
+    return _Frame(*_FRAME.unpack_from(data))
+
+
+def _content(frame: _Frame, packed: bytes) -> bytes:
+    if zlib.crc32(packed) != frame.checksum or frame.unpacked_size > _LZ4_BEST_RATIO * frame.size:
+        raise ElementError("a record does not match its checksum")
+    content: bytes = _LZ4.decompress(packed, frame.unpacked_size, asbytes=True)
+    return content
+
+
+class UnfinishedJournal(Exception):
+    """The journal ends before its header does, so it has no specs and no episodes."""
+
+
+class Journal(StoredFile):
+    """The episodes that a journal held whole when it was opened.
+
+    The file stays open, so they can still be read after a recorder has folded and removed it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.numbers = path, numbers_in(path.name)
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        self.groups = []
+        # Where each group starts in the file, and where the last one ends.
+        self._offsets: list[int] = []
+        with reading(path):
+            try:
+                self._scan()
+            except UnfinishedJournal:
+                if self.numbers is None:
+                    raise
+            if self.numbers and self.episodes != range(self.numbers.first, self.numbers.last + 1):
+                raise ElementError("it does not hold as many episodes as its name says")
+
+    def _scan(self) -> None:
+        """Read the header, and find the groups from the frames alone."""
+        with open(self._descriptor, "rb", closefd=False) as file:
+            size = os.fstat(self._descriptor).st_size
+            if not _MAGIC.startswith(file.read(len(_MAGIC))):
+                raise bad_file(self.path, "is no journal of a fehu_py recorder")
+            offset, frames = len(_MAGIC), []
+            while offset + _FRAME_SIZE <= size:
+                file.seek(offset)
+                if len(data := file.read(_FRAME_SIZE)) < _FRAME_SIZE:
+                    break  # Its writer has just taken back an append that failed.
+                frame = _read_frame(data)
+                if (offset := offset + _FRAME_SIZE + frame.size) > size:
+                    break
+                frames.append(frame)
+            if not frames:
+                raise UnfinishedJournal
+            file.seek(len(_MAGIC) + _FRAME_SIZE)
+            fields = _content(frames[0], file.read(frames[0].size))
+            self.header = read_header(
+                self.path, msgspec.msgpack.decode(fields, type=dict[str, str])
+            )
+            self._offsets.append(file.tell())
+        del frames[0]
+        while frames and not frames[-1].ends_episode:
+            frames.pop()
+        self._group(frames)
+
+    def _group(self, frames: list[_Frame]) -> None:
+        first = episode = self.numbers.first if self.numbers else 0
+        offset, rows, size = self._offsets[0], 0, 0
+        for frame in frames:
+            offset += _FRAME_SIZE + frame.size
+            rows, size = rows + frame.rows, size + frame.unpacked_size
+            if rows >= _ROWS_A_GROUP or size >= _BYTES_A_GROUP or frame is frames[-1]:
+                self.groups.append(Span(first, episode))
+                self._offsets.append(offset)
+                first, rows, size = episode + frame.ends_episode, 0, 0
+            episode += frame.ends_episode
+
+    def read_group(self, index: int) -> ArrowTable:
+        """Return the rows of one group."""
+        with reading(self.path):
+            return table_of(self.header, self.read_pieces(index), self.groups[index].first)
+
+    def read_pieces(self, index: int) -> list[Piece]:
+        """Return the pieces of one group."""
+        start, end = self._offsets[index : index + 2]
+        # `pread` keeps no position, which a forked process would share.
+        data = os.pread(self._descriptor, end - start, start)
+        pieces, at = [], 0
+        while at < end - start:
+            frame = _read_frame(data[at : at + _FRAME_SIZE])
+            at += _FRAME_SIZE + frame.size
+            pieces.append(piece := _decode_piece(_content(frame, data[at - frame.size : at])))
+            if (piece.rows, piece.ending is not None) != (frame.rows, frame.ends_episode):
+                raise ElementError("a record does not hold the rows that it announces")
+        return pieces
+
+    def __reduce__(self) -> NoReturn:
+        raise StateError(
+            f"the episodes in {printable(str(self.path))} cannot be pickled while they are in a "
+            "journal: close the recorder, or after a crash open and close a new one, and load again"
+        )

@@ -1,0 +1,105 @@
+"""A Parquet file of episodes: writing one from a journal, and reading it."""
+
+import functools
+import io
+import zlib
+from collections.abc import Mapping
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fehu_py._core.errors import ElementError
+from fehu_py.episodes.storage.arrow import ArrowTable, pq
+from fehu_py.episodes.storage.errors import bad_file, reading
+from fehu_py.episodes.storage.header import read_header
+from fehu_py.episodes.storage.stored_file import Span, StoredFile, numbers_in, parquet_name
+from fehu_py.episodes.storage.table import schema_of
+
+_GROUPS, _CHECKSUM = "fehu_py.row_groups", "fehu_py.checksum"
+
+
+def write_parquet(source: StoredFile, path: Path) -> None:
+    """Write the groups of `source` as the row groups of a new file."""
+    schema = schema_of(source.header)
+    fields = {**source.header.fields, _GROUPS: msgspec.json.encode(source.groups).decode()}
+    options = _writer_options(schema)
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
+        for index in range(len(source.groups)):
+            writer.write_table(source.read_group(index))
+        writer.add_key_value_metadata({**fields, _CHECKSUM: footer_checksum(fields)})
+
+
+def _writer_options(schema: Any) -> dict[str, Any]:
+    """Choose how each of Parquet's columns is encoded, which pyarrow asks for by dotted path."""
+    pq.write_table(schema.empty_table(), empty := io.BytesIO())
+    types: dict[str, set[str]] = {}
+    for column in pq.ParquetFile(empty).schema:
+        # Keys with dots can give two columns one path. If their types differ, both stay plain.
+        types.setdefault(column.path, set()).add(column.physical_type)
+    floats = [path for path, own in types.items() if own <= {"FLOAT", "DOUBLE"}]
+    encodings = dict.fromkeys(floats, "BYTE_STREAM_SPLIT")
+    encodings |= dict.fromkeys(["episode", "step"], "DELTA_BINARY_PACKED")
+    # A dictionary is no use for floats and images, and would take 0.0 and -0.0 for one number.
+    repeating = {"INT32", "INT64", "BYTE_ARRAY"}
+    return {
+        "compression": "zstd",
+        "compression_level": 9,
+        "column_encoding": encodings,
+        "use_dictionary": [
+            p for p, own in types.items() if own <= repeating and p not in encodings
+        ],
+        "write_statistics": [p for p, own in types.items() if "FIXED_LEN_BYTE_ARRAY" not in own],
+        "write_page_checksum": True,
+    }
+
+
+def footer_checksum(fields: Mapping[str, str]) -> str:
+    """Sum up our part of the footer, which Parquet's own checksums do not cover."""
+    own = [fields[key] for key in sorted(fields) if key.startswith("fehu_py.") and key != _CHECKSUM]
+    return f"{zlib.crc32(''.join(own).encode()):08x}"
+
+
+class ParquetFile(StoredFile):
+    """A folded file. It is opened anew for each group, so a large folder keeps no files open."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.numbers = path, numbers_in(path.name)
+        with reading(path):
+            footer = _footer(self)
+            stored = (footer.metadata or {}).items()
+            fields = {k.decode(): v.decode() for k, v in stored if k.startswith(b"fehu_py.")}
+            self.header = read_header(path, fields)
+            if fields.get(_CHECKSUM) != footer_checksum(fields):
+                raise ElementError("its footer does not match its checksum")
+            self.groups = msgspec.json.decode(fields.get(_GROUPS, ""), type=list[Span])
+            if not (0 < len(self.groups) == footer.num_row_groups and _is_in_order(self.groups)):
+                raise ElementError("its list of row groups is wrong")
+        own_name = parquet_name(Span(self.groups[0].first, self.groups[-1].last))
+        if path.name != own_name:
+            raise bad_file(path, f"has been renamed, and is read only as {own_name}")
+
+    def read_group(self, index: int) -> ArrowTable:
+        """Return the rows of one row group."""
+        with reading(self.path), self.path.open("rb") as file:
+            reader = pq.ParquetFile(
+                file, metadata=_footer(self), pre_buffer=False, page_checksum_verification=True
+            )
+            # With no threads of pyarrow's, reading is safe in a forked process.
+            table = reader.read_row_group(index, use_threads=False)
+            if table.schema != schema_of(self.header):
+                raise ElementError("its columns are not those of its specs")
+            return table
+
+
+@functools.lru_cache(maxsize=8)
+def _footer(stored: ParquetFile) -> Any:
+    with stored.path.open("rb") as file:
+        return pq.ParquetFile(file).metadata
+
+
+def _is_in_order(groups: list[Span]) -> bool:
+    """Say whether each group starts in the episode where the one before ended, or in the next."""
+    is_joined = all(after.first - before.last in (0, 1) for before, after in pairwise(groups))
+    return is_joined and all(0 <= group.first <= group.last for group in groups)

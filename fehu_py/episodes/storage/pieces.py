@@ -1,0 +1,69 @@
+"""`Piece`: some rows of one episode, in a form that is quick to append to a journal."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import msgspec
+
+from fehu_py._core.errors import ElementError, under
+from fehu_py._core.frozen_arrays import from_little_endian
+from fehu_py._core.numbers import MEMBER
+from fehu_py.episodes.batches import Column
+from fehu_py.spaces.base import Space
+from fehu_py.structure import Numbers, OutOfBounds, admit_batch, leaves_of, unbounded, view_of
+from fehu_py.wire import Codec
+
+# The bytes of a numeric leaf's column, or a `Codec` message for each row of any other leaf.
+PackedColumn: TypeAlias = bytes | list[bytes]
+
+
+class Piece(msgspec.Struct, array_like=True, gc=False):
+    """`steps` steps from `first_step` on, each with the observation that it started from.
+
+    The last piece of an episode has its `ending`, the two flags, and one more observation and
+    info. Only the first has the seed and the options. Those and the infos are text already.
+    """
+
+    first_step: int
+    steps: int
+    observations: list[PackedColumn]
+    actions: list[PackedColumn]
+    rewards: bytes
+    infos: list[str] | None
+    seed: str | None
+    options: str | None
+    ending: tuple[bool, bool] | None
+
+    @property
+    def rows(self) -> int:
+        """The number of observations."""
+        return self.steps + (self.ending is not None)
+
+
+def unpacked_batch(
+    space: Space[Any],
+    out_of_bounds: OutOfBounds,
+    packed: Sequence[Sequence[PackedColumn]],
+    n: int,
+) -> Any:
+    """Join the packed columns of several pieces into one checked batch of `n` members."""
+    leaves = leaves_of(space)
+    columns = []
+    for path, leaf, *parts in zip(leaves.paths, leaves.spaces, *packed, strict=True):
+        with under(*path):
+            columns.append(_unpacked_column(leaf, out_of_bounds, parts, n))
+    return leaves.join(columns)
+
+
+def _unpacked_column(
+    leaf: Space[Any], out_of_bounds: OutOfBounds, parts: Sequence[Any], n: int
+) -> Column:
+    view = view_of(leaf)
+    if set(map(type, parts)) != {bytes if isinstance(view, Numbers) else list}:
+        raise ElementError("its column has the form of another kind of space")
+    if isinstance(view, Numbers):
+        array = from_little_endian(b"".join(parts), view.dtype, (n, *view.shape))
+        admit_batch(unbounded(leaf) if out_of_bounds == "warn" else leaf, array, n, MEMBER)
+        return array
+    decode = Codec(leaf, out_of_bounds="warn" if out_of_bounds == "warn" else "raise").decode
+    return tuple([decode(message).unwrap() for part in parts for message in part])

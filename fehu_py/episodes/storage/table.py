@@ -1,0 +1,209 @@
+"""The table of a file, with one row for each observation: made from pieces, and read as runs."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fehu_py._core.arguments import DTYPES
+from fehu_py._core.errors import ElementError, FehuError, describe, under
+from fehu_py._core.frozen_arrays import from_little_endian
+from fehu_py._core.numbers import COPY, MEMBER, Array
+from fehu_py.env import Info
+from fehu_py.episodes.batches import Column
+from fehu_py.episodes.storage.arrow import ArrowArray, ArrowTable, pa
+from fehu_py.episodes.storage.columns import (
+    gathered,
+    numbers_of,
+    read_column,
+    spread,
+    texts_of,
+    write_column,
+)
+from fehu_py.episodes.storage.header import Header
+from fehu_py.episodes.storage.infos import read_info
+from fehu_py.episodes.storage.pieces import Piece, unpacked_batch
+from fehu_py.spaces.base import Space
+from fehu_py.structure import admit_batch, leaves_of, plan, stack, unbounded
+
+
+def schema_of(header: Header) -> Any:
+    """Return the names and types of the columns."""
+    return pa.schema(
+        {
+            "episode": pa.int64(),
+            "step": pa.int64(),
+            "observation": plan(header.observation_space, _column_type, _column_type),
+            "action": plan(header.action_space, _column_type, _column_type),
+            "reward": pa.float64(),
+            "terminated": pa.bool_(),
+            "truncated": pa.bool_(),
+            "info": pa.large_string(),
+            "seed": pa.large_string(),
+            "options": pa.large_string(),
+        }
+    )
+
+
+def _column_type(space: Space[Any]) -> Any:
+    return write_column(space, stack(space, []), 0).type
+
+
+def table_of(header: Header, pieces: Sequence[Piece], first_episode: int) -> ArrowTable:
+    """Make the table of consecutive pieces, of which the first belongs to `first_episode`."""
+    if any([len(piece.rewards) != 8 * piece.steps for piece in pieces]):
+        raise ElementError("a piece does not have one reward for each step")
+    rows = np.array([piece.rows for piece in pieces])
+    is_last = np.array([piece.ending is not None for piece in pieces])
+    ends = np.cumsum(rows)
+    starts, n = ends - rows, int(ends[-1])
+    steps = n - int(is_last.sum())
+    # The last row of an episode has only an observation and its info.
+    has_step = np.ones(n, bool)
+    has_step[ends[is_last] - 1] = False
+    is_first = np.zeros(n, bool)
+    is_first[starts] = True
+    flags = np.zeros((2, n), bool)
+    ended = [piece.steps > 0 and piece.ending is not None for piece in pieces]
+    if endings := [piece.ending for piece in pieces if piece.steps and piece.ending]:
+        flags[:, ends[ended] - 2] = np.transpose(endings)
+    with under("observation"):
+        packed = [piece.observations for piece in pieces]
+        observations = unpacked_batch(header.observation_space, header.out_of_bounds, packed, n)
+    with under("action"):
+        packed = [piece.actions for piece in pieces]
+        actions = unpacked_batch(header.action_space, "raise", packed, steps)
+    rewards = b"".join([piece.rewards for piece in pieces])
+    infos: list[str | None] = []
+    for piece in pieces:
+        infos += [None] * piece.rows if piece.infos is None else piece.infos
+    columns = [
+        np.repeat(first_episode + np.cumsum(is_last) - is_last, rows),
+        np.arange(n) + np.repeat([piece.first_step for piece in pieces] - starts, rows),
+        write_column(header.observation_space, observations, n),
+        spread(write_column(header.action_space, actions, steps), has_step),
+        spread(pa.array(from_little_endian(rewards, DTYPES["float64"], (steps,))), has_step),
+        pa.array(flags[0], mask=~has_step),
+        pa.array(flags[1], mask=~has_step),
+        pa.array(infos, pa.large_string()),
+        spread(pa.array([piece.seed for piece in pieces], pa.large_string()), is_first),
+        spread(pa.array([piece.options for piece in pieces], pa.large_string()), is_first),
+    ]
+    return pa.Table.from_arrays(columns, schema=schema_of(header))
+
+
+class Run(NamedTuple):
+    """The rows that one episode has in one table, checked. Its arrays are views of the table.
+
+    If `is_last`, it has one observation and one info more than it has steps. The flags are those
+    of its last step.
+    """
+
+    episode: int
+    first_step: int
+    is_last: bool
+    observations: list[Column]
+    actions: list[Column]
+    rewards: Array
+    terminated: bool
+    truncated: bool
+    infos: list[Info]
+    seed: int | None
+    options: Info | None
+
+
+def runs_of(header: Header, table: ArrowTable) -> Iterator[Run]:
+    """Check a table that has the header's schema, and cut it where a new episode starts."""
+    table.validate(full=True)
+    column = {name: _whole(table[name]) for name in table.column_names}
+    episodes, steps = numbers_of(column["episode"]), numbers_of(column["step"])
+    has_step = numbers_of(column["reward"].is_valid())
+    goes_on = episodes[1:] == episodes[:-1]
+    if (goes_on != has_step[:-1]).any() or (np.diff(steps)[goes_on] != 1).any():
+        raise ElementError("its rows are not the steps of whole episodes, in order")
+    rewards = numbers_of(column["reward"].drop_null())
+    if np.isnan(rewards).any():
+        raise ElementError("NaN is no reward", ("reward",))
+    terminated, truncated = (_flags(column, name, has_step) for name in ("terminated", "truncated"))
+
+    space = header.observation_space
+    with under("observation"):
+        allowed = unbounded(space) if header.out_of_bounds == "warn" else space
+        observations = _members(allowed, column["observation"], episodes, steps)
+    with under("action"):
+        present = gathered(column["action"], has_step)
+        actions = _members(header.action_space, present, episodes[has_step], steps[has_step])
+    infos = texts_of(column["info"])
+
+    starts = np.concatenate([[0], np.flatnonzero(~goes_on) + 1])
+    firsts = zip(
+        episodes[starts].tolist(),
+        steps[starts].tolist(),
+        texts_of(column["seed"].take(starts)),
+        texts_of(column["options"].take(starts)),
+        strict=True,
+    )
+    spans = pairwise([*starts.tolist(), len(table)])
+    # Each run before this one has ended, and so has one step fewer than it has rows.
+    for before, ((start, end), first) in enumerate(zip(spans, firsts, strict=True)):
+        episode, first_step, seed, options = first
+        is_last = not has_step[end - 1]
+        own_steps = slice(start - before, end - before - is_last)
+        yield Run(
+            episode,
+            first_step,
+            is_last,
+            [leaf[start:end] for leaf in observations],
+            [leaf[own_steps] for leaf in actions],
+            rewards[own_steps],
+            True in terminated[own_steps],
+            True in truncated[own_steps],
+            _dicts("info", infos[start:end], episode),
+            None if seed is None else _seed(seed),
+            None if options is None else _dicts("options", [options], episode)[0],
+        )
+
+
+def _whole(column: Any) -> ArrowArray:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _flags(column: dict[str, ArrowArray], name: str, has_step: Array) -> list[bool]:
+    """Return one flag for each step. Only the step before an episode's last row may have it set."""
+    with under(name):
+        flags = numbers_of(gathered(column[name], has_step))
+        if (flags & np.append(has_step[1:], True)[has_step]).any():
+            raise ElementError("an episode goes on after its end")
+    listed: list[bool] = flags.tolist()
+    return listed
+
+
+def _members(space: Space[Any], array: ArrowArray, episodes: Array, steps: Array) -> list[Column]:
+    """Read a column of elements, check their membership, and return one column for each leaf."""
+    leaves = leaves_of(space)
+    batch = leaves.split(read_column(space, array))
+    checked = []
+    for path, leaf, column in zip(leaves.paths, leaves.spaces, batch, strict=True):
+        try:
+            # Elements of other leaves are handed out as they are, so they need arrays of their own.
+            rule = COPY if type(column) is tuple else MEMBER
+            checked.append(admit_batch(leaf, column, len(array), rule))
+        except FehuError as error:
+            row, *inside = error.path
+            place = f"in episode {episodes[int(row)]}, step {steps[int(row)]}"
+            raise ElementError(f"{error.reason} ({place})", (*path, *inside)) from None
+    return checked
+
+
+def _dicts(name: str, texts: Sequence[str | None], episode: int) -> list[Info]:
+    try:
+        return [{} if text is None else read_info(text) for text in texts]
+    except ElementError as error:
+        raise ElementError(f"{error.reason} (in episode {episode})", (name,)) from None
+
+
+def _seed(digits: str) -> int:
+    if not (digits.isascii() and digits.isdecimal()):
+        raise ElementError(f"expected decimal digits, got {describe(digits)}", ("seed",))
+    return int(digits)

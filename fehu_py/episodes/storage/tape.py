@@ -1,0 +1,234 @@
+"""`Tape`: the episodes that are under way in a recorder, one track for each environment.
+
+Steps are copied into buffers of a fixed size. A full buffer becomes a piece, which waits in a
+`Draft` until its episode ends and goes to the journal in one append.
+"""
+
+import collections
+import math
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from io import FileIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fehu_py._core.errors import StateError, printable
+from fehu_py._core.frozen_arrays import little_endian_bytes
+from fehu_py._core.numbers import Array
+from fehu_py.episodes.storage.header import Header
+from fehu_py.episodes.storage.journal import piece_record
+from fehu_py.episodes.storage.pieces import PackedColumn, Piece
+from fehu_py.episodes.storage.writer import FolderWriter, write_at
+from fehu_py.spaces.base import Space
+from fehu_py.structure import Numbers, leaves_of, view_of
+from fehu_py.wire import Codec
+
+_MOST_STEPS_A_PIECE = 256
+_BYTES_A_PIECE = 2**20
+_BYTES_OF_ALL_BUFFERS = 128 * 2**20
+# Past this, a draft's records wait on the disk, so an endless episode takes no more memory.
+_BYTES_A_DRAFT_IN_MEMORY = 4 * 2**20
+
+
+class LeafBuffers:
+    """For each leaf of a built-in space, an array with a row of slots for each track.
+
+    A numeric leaf's slots hold its numbers, and any other's hold `Codec` messages. Either way the
+    buffer shares nothing with the element, which the caller may go on to change.
+    """
+
+    def __init__(self, space: Space[Any], tracks: int, slots: int) -> None:
+        self._arrays: list[Array] = []
+        self._codecs: list[Codec[Any] | None] = []
+        for leaf in leaves_of(space).spaces:
+            if isinstance(view := view_of(leaf), Numbers):
+                self._arrays.append(np.zeros((tracks, slots, *view.shape), view.dtype))
+                self._codecs.append(None)
+            else:
+                self._arrays.append(np.empty((tracks, slots), object))
+                self._codecs.append(Codec(leaf, out_of_bounds="warn"))  # The guards have judged.
+
+    def put(self, track: int, slot: int, leaves: Sequence[Any]) -> None:
+        """Store the leaves of one element."""
+        for array, codec, leaf in zip(self._arrays, self._codecs, leaves):  # noqa: B905  # Slow.
+            array[track, slot] = leaf if codec is None else codec.encode(leaf)
+
+    def put_rows(self, tracks: Array, slots: Array | int, columns: Sequence[Any]) -> None:
+        """Store row `t` of a batch for each track `t` of `tracks`, which are in order."""
+        for array, codec, column in zip(self._arrays, self._codecs, columns, strict=True):
+            if codec is not None:
+                array[tracks, slots] = [codec.encode(column[track]) for track in tracks.tolist()]
+            else:
+                array[tracks, slots] = column if len(tracks) == len(column) else column[tracks]
+
+    def packed(self, track: int, count: int) -> list[PackedColumn]:
+        """Return the first `count` slots of a track, as a piece holds them."""
+        return [
+            array[track, :count].tolist() if codec else little_endian_bytes(array[track, :count])
+            for array, codec in zip(self._arrays, self._codecs, strict=True)
+        ]
+
+    def move_to_start(self, track: int, slot: int) -> None:
+        """Copy one slot of a track into its first."""
+        for array in self._arrays:
+            array[track, 0] = array[track, slot]
+
+
+def _bytes_an_element(space: Space[Any]) -> int:
+    views = map(view_of, leaves_of(space).spaces)
+    return sum(
+        math.prod(v.shape) * v.dtype.itemsize if isinstance(v, Numbers) else 8 for v in views
+    )
+
+
+class Draft:
+    """An episode that is not in the journal yet: how it began, and its records so far."""
+
+    def __init__(self, seed: str | None, options: str | None, infos: list[str] | None) -> None:
+        self.seed, self.options = seed, options
+        # The infos that are in no record yet, or None if they are left out.
+        self.infos = infos
+        self.steps = self.unpacked_size = 0
+        self._records: list[bytes] = []
+        self._overflow: FileIO | None = None
+        self._bytes_in_memory = self._bytes_on_disk = 0
+
+    def add(self, piece: Piece) -> None:
+        """Add the episode's next piece."""
+        record, unpacked_size = piece_record(piece)
+        self._records.append(record)
+        self._bytes_in_memory += len(record)
+        self.unpacked_size += unpacked_size
+        self.steps += piece.steps
+        self.seed = self.options = None
+
+    def limit_memory(self, folder: Path) -> None:
+        """Move the records to a file with no name, if they have grown large."""
+        if self._bytes_in_memory > _BYTES_A_DRAFT_IN_MEMORY:
+            if self._overflow is None:
+                self._overflow = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
+            data = b"".join(self._records)
+            self._bytes_on_disk = write_at(self._overflow, data, self._bytes_on_disk)
+            self._records, self._bytes_in_memory = [], 0
+
+    def chunks(self) -> Iterator[bytes]:
+        """Give the bytes of all the records."""
+        if self._overflow is not None:
+            for start in range(0, self._bytes_on_disk, _BYTES_A_PIECE):
+                size = min(_BYTES_A_PIECE, self._bytes_on_disk - start)
+                yield os.pread(self._overflow.fileno(), size, start)
+        yield b"".join(self._records)
+
+    def discard(self) -> None:
+        """Give back the room that it took on the disk."""
+        if self._overflow is not None:
+            self._overflow.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        data = b"".join(self.chunks())
+        in_memory = {"_records": [data], "_bytes_in_memory": len(data)}
+        return vars(self) | in_memory | {"_overflow": None, "_bytes_on_disk": 0}
+
+
+class Tape:
+    """Records `tracks` environments into a folder.
+
+    For each step, a recorder calls `make_room`, steps, fills the next slot of `actions`, `rewards`
+    and `observations`, calls `finish` where an episode ended, and then `save`. Only `make_room`
+    and `save` touch the disk. If they raise, nothing is lost, and the next call tries again.
+    """
+
+    def __init__(self, folder: Path, header: Header, tracks: int) -> None:
+        step_size = 8 + sum(map(_bytes_an_element, (header.observation_space, header.action_space)))
+        most_bytes = min(_BYTES_A_PIECE, _BYTES_OF_ALL_BUFFERS // tracks)
+        self.capacity = min(max(most_bytes // step_size, 1), _MOST_STEPS_A_PIECE)
+        # Slot `i` has a step's action and reward, and the observation that came before it.
+        self.observations = LeafBuffers(header.observation_space, tracks, self.capacity + 1)
+        self.actions = LeafBuffers(header.action_space, tracks, self.capacity)
+        self.rewards = np.zeros((tracks, self.capacity))
+        # How many steps each track has in the buffers, and its episode if one is under way.
+        self.lengths = np.zeros(tracks, np.intp)
+        self.drafts: list[Draft | None] = [None] * tracks
+        self._finished: collections.deque[Draft] = collections.deque()
+        self._process = os.getpid()
+        self._writer = FolderWriter(folder, header)
+        self._writer.open()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # What the original has finished is the original's to save.
+        vars(self).update(state, _process=os.getpid(), _finished=collections.deque())
+
+    def make_room(self, track: int) -> None:
+        """Turn a track's full buffer into a piece. Its newest observation starts the next one."""
+        draft = self.drafts[track]
+        if draft is not None:
+            self._require_own_process()
+            draft.limit_memory(self._writer.folder)
+            draft.add(self._piece(track, draft, None))
+            self.observations.move_to_start(track, self.capacity)
+            self.lengths[track] = 0
+            draft.infos = draft.infos and draft.infos[-1:]
+
+    def finish(self, track: int, terminated: bool = False, truncated: bool = False) -> None:
+        """End a track's episode, if it has one. One that has no step is dropped."""
+        draft, self.drafts[track] = self.drafts[track], None
+        if draft is not None and (draft.steps or self.lengths[track]):
+            draft.add(self._piece(track, draft, (terminated, truncated)))
+            self._finished.append(draft)
+        self.lengths[track] = 0
+
+    def cut_all(self) -> None:
+        """End every episode where it stands. In a forked process they are left to the parent."""
+        for track in range(len(self.drafts)):
+            self.finish(track)
+        if self._process != os.getpid():
+            self._process = os.getpid()
+            self._writer.forget()
+            while self._finished:
+                self._finished.pop().discard()
+
+    def save(self) -> None:
+        """Append the finished episodes to the journal."""
+        self._require_own_process()
+        while self._finished:
+            draft = self._finished[0]
+            self._writer.append(draft.chunks(), draft.unpacked_size)
+            self._finished.popleft().discard()
+            self._writer.fold_if_full()
+
+    def close(self) -> None:
+        """Save what there is, and fold the journal."""
+        is_forked = self._process != os.getpid()
+        self.cut_all()
+        if not is_forked:
+            try:
+                self.save()
+            finally:
+                while self._finished:
+                    self._finished.pop().discard()
+                self._writer.close()
+
+    def _piece(self, track: int, draft: Draft, ending: tuple[bool, bool] | None) -> Piece:
+        steps = self.lengths.item(track)
+        rows = steps + (ending is not None)
+        return Piece(
+            draft.steps,
+            steps,
+            self.observations.packed(track, rows),
+            self.actions.packed(track, steps),
+            little_endian_bytes(self.rewards[track, :steps]),
+            draft.infos and draft.infos[:rows],
+            draft.seed,
+            draft.options,
+            ending,
+        )
+
+    def _require_own_process(self) -> None:
+        if self._process != os.getpid():
+            raise StateError(
+                f"the recorder of {printable(str(self._writer.folder))} was forked in the middle "
+                "of an episode, which is its parent's: call reset() in this process first"
+            )

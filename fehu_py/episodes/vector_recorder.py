@@ -1,0 +1,173 @@
+"""`VectorRecorder`: a wrapper that adds each episode of a vector environment to a folder."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fehu_py._core.arguments import bool_argument
+from fehu_py._core.errors import ElementError, under
+from fehu_py._core.numbers import SNAP, Array
+from fehu_py.env import Info
+from fehu_py.env.environment import Act, Obs
+from fehu_py.env.statistics import EpisodeStatistics
+from fehu_py.episodes.storage.folder import folder_argument
+from fehu_py.episodes.storage.header import Header
+from fehu_py.episodes.storage.tape import Draft, Tape
+from fehu_py.episodes.track import info_text, options_text
+from fehu_py.spaces.base import Space
+from fehu_py.structure import admit_batch, leaves_of
+from fehu_py.vector import BaseVectorEnv, VectorStep, VectorWrapper
+from fehu_py.vector.arguments import Options, Seed, options_of, seeds_of
+from fehu_py.vector.batch.library import array_library
+from fehu_py.wire import EnvSpecs
+
+
+class VectorRecorder(VectorWrapper[Obs, Act]):
+    """Adds every episode of every environment in `envs` to a folder, in any autoreset mode.
+
+    Each is stored as a `Recorder` would store it, with its true last observation and info.
+
+    Args:
+        envs: The vector environment to record.
+        folder: Where the files go, as for `Recorder`.
+        infos: Whether to keep the infos.
+
+    >>> import gymnasium, tempfile
+    >>> from fehu_py.episodes import load
+    >>> from fehu_py.interop.gymnasium import from_gymnasium
+    >>> from fehu_py.vector import VectorEnv
+    >>> carts = VectorEnv([lambda: from_gymnasium(gymnasium.make("CartPole-v1"))] * 2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with VectorRecorder(carts, folder) as envs:
+    ...         _ = envs.reset(seed=7), envs.step([0, 1])
+    ...     [(episode.seed, len(episode)) for episode in load(folder)]
+    [(7, 1), (8, 1)]
+    """
+
+    def __init__(
+        self, envs: BaseVectorEnv[Obs, Act], folder: str | os.PathLike[str], *, infos: bool = True
+    ) -> None:
+        super().__init__(envs)
+        self._keeps_infos = bool_argument("infos", infos)
+        self._source = array_library(envs.xp, envs.device)
+        self._keys_of_an_end = _keys_of_an_end(envs)
+        self._all_rows = np.arange(self.num_envs)
+        # The options that each row's automatic resets use, as they are stored.
+        self._kept_options: list[str | None] = [None] * self.num_envs
+        # Under "next_step", the rows whose next step is a reset.
+        self._awaits_reset = np.zeros(self.num_envs, bool)
+        self._sent_actions: Sequence[Any] = ()
+        specs = EnvSpecs(self.single_observation_space.spec, self.single_action_space.spec)
+        self._header = Header(specs, envs.out_of_bounds)
+        self._tape = Tape(folder_argument(folder), self._header, self.num_envs)
+
+    def _reset_rows(
+        self, seed: Seed, mask: Any, options: Options, keep_options: bool
+    ) -> tuple[Any, Sequence[Info]]:
+        n, tape = self.num_envs, self._tape
+        stored_options = [options_text(own) for own in options_of(options, n)]
+        observations, infos = super()._reset_rows(seed, mask, options, keep_options)
+        if mask is None:
+            rows = self._all_rows
+            tape.cut_all()
+        else:
+            rows = np.flatnonzero(self._source.fetch(mask))
+        # Where all rows draw from one stream, no seed would bring one row's episode back.
+        seeds = seeds_of(seed if self.unwrapped.has_row_seeds else None, n)
+        for row in rows.tolist():
+            tape.finish(row)
+            self._kept_options[row] = stored_options[row] if keep_options else None
+        self._start(rows, observations, infos, seeds, stored_options)
+        tape.save()
+        return observations, infos
+
+    def _send(self, actions: Any) -> None:
+        tape, space = self._tape, self._header.action_space
+        for row in np.flatnonzero(tape.lengths == tape.capacity).tolist():
+            tape.make_room(row)
+        super()._send(actions)
+        # The inner guard has taken them, and this makes of them what it made.
+        on_host = leaves_of(space).join(self._columns(space, actions))
+        self._sent_actions = leaves_of(space).split(
+            admit_batch(space, on_host, self.num_envs, SNAP)
+        )
+
+    def _receive(self) -> VectorStep:
+        step, tape = super()._receive(), self._tape
+        terminated, truncated = map(self._source.fetch, step[2:4])
+        has_ended = terminated | truncated
+        if self.autoreset == "next_step":
+            stepped, restarted = np.flatnonzero(~self._awaits_reset), self._awaits_reset
+        else:
+            stepped, restarted = self._all_rows, has_ended & (self.autoreset == "same_step")
+        if self._keeps_infos:
+            self._add_infos(stepped, step.infos, restarted)
+        slots = tape.lengths[stepped]
+        observations = self._columns(self._header.observation_space, step.final_observations)
+        tape.observations.put_rows(stepped, slots + 1, observations)
+        tape.actions.put_rows(stepped, slots, self._sent_actions)
+        tape.rewards[stepped, slots] = self._source.fetch(step.rewards)[stepped]
+        tape.lengths[stepped] = slots + 1
+        for row in np.flatnonzero(has_ended).tolist():
+            tape.finish(row, terminated.item(row), truncated.item(row))
+        if restarted.any():
+            rows = np.flatnonzero(restarted)
+            self._start(rows, step.observations, step.infos, None, self._kept_options)
+        if self.autoreset == "next_step":
+            self._awaits_reset = has_ended
+        tape.save()
+        return step
+
+    def _close(self) -> None:
+        try:
+            self._tape.close()
+        finally:
+            super()._close()
+
+    def _columns(self, space: Space[Any], batch: Any) -> list[Any]:
+        """Return the leaves of a batch, as NumPy's arrays where they were a device's."""
+        return list(map(self._source.fetch, leaves_of(space).split(batch)))
+
+    def _add_infos(self, rows: Array, infos: Sequence[Info], restarted: Array) -> None:
+        drafts, has_restarted = self._tape.drafts, restarted.tolist()
+        try:
+            for row in rows.tolist():
+                if (draft := drafts[row]) is not None and draft.infos is not None:
+                    info = infos[row]["final_info"] if has_restarted[row] else infos[row]
+                    draft.infos.append(info_text(info))
+        except ElementError as error:
+            raise error.under(row) from None
+
+    def _start(
+        self,
+        rows: Array,
+        observations: Any,
+        infos: Sequence[Info],
+        seeds: Sequence[int | None] | None,
+        options: Sequence[str | None],
+    ) -> None:
+        """Begin an episode in each of `rows`. With no `seeds`, these were automatic resets."""
+        tape = self._tape
+        columns = self._columns(self._header.observation_space, observations)
+        tape.observations.put_rows(rows, 0, columns)
+        self._awaits_reset[rows] = False
+        for row in rows.tolist():
+            first_infos = None
+            if self._keeps_infos:
+                info = infos[row]
+                if seeds is None and self.autoreset == "same_step":
+                    info = {key: info[key] for key in info if key not in self._keys_of_an_end}
+                with under(row):
+                    first_infos = [info_text(info)]
+            seed = None if seeds is None or seeds[row] is None else str(seeds[row])
+            tape.drafts[row] = Draft(seed, options[row], first_infos)
+
+
+def _keys_of_an_end(envs: BaseVectorEnv[Any, Any]) -> set[str]:
+    """List the keys by which a restarted row's info tells of the episode that ended there."""
+    if not isinstance(envs, VectorWrapper):
+        return {"final_observation", "final_info"}
+    own = {envs.stats_key} if isinstance(envs, EpisodeStatistics) else set()
+    return own | _keys_of_an_end(envs.envs)
