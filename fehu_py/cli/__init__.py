@@ -24,6 +24,7 @@ _TOKEN_IN_URL = re.compile(r"(?<=token=)[^\s&]+")
 _EPILOG = """\
 A source is one of:
   spec.json        a spec file, or - for standard input
+  run/             a folder of recorded episodes
   module:name      a space, an environment, or a function or class that makes one
   gym:CartPole-v1  an environment that Gymnasium registers
   ws://host:port/  a served environment, by the URL that `fehu serve` prints
@@ -112,6 +113,8 @@ def _parser() -> argparse.ArgumentParser:
     add(commands.diff, "list the differences between two sources", "old", "new")
     _add_check_options(add(commands.check, "drive an environment, and list its faults", "source"))
     _add_serve_options(add(serving.serve, "give each client an environment of its own", "source"))
+    replay = add(commands.replay, "play recorded episodes again, up to the first change", "source")
+    replay.add_argument("folder", metavar="FOLDER", help="a folder of recorded episodes")
     return parser
 
 

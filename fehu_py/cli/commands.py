@@ -1,6 +1,7 @@
-"""What `show`, `diff` and `check` do."""
+"""What `show`, `diff`, `check` and `replay` do."""
 
 import inspect
+import os
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Any, Final, TypeAlias
@@ -11,7 +12,7 @@ from fehu_py._core.errors import ArgumentError, printable
 from fehu_py.cli.keywords import parse_keywords
 from fehu_py.cli.outcome import Outcome
 from fehu_py.cli.progress import progress_bar
-from fehu_py.cli.sources import load_specs, open_env, our_space
+from fehu_py.cli.sources import load_specs, open_env, our_env, our_space
 from fehu_py.cli.tree import format_specs
 from fehu_py.spaces.base import Space
 from fehu_py.spec import diff_spec
@@ -27,7 +28,11 @@ Command: TypeAlias = Callable[[Namespace], Outcome]
 
 
 def show(arguments: Namespace) -> Outcome:
-    """Describe a source's specs."""
+    """Describe a source's specs, and for a folder its episodes too."""
+    if os.path.isdir(arguments.source) and not arguments.arg:
+        from fehu_py.cli.episodes import show_folder  # It needs an extra.
+
+        return show_folder(arguments.source, arguments.json)
     specs = load_specs(arguments.source, parse_keywords(arguments.arg))
     return Outcome(to_json(specs) if arguments.json else format_specs(specs))
 
@@ -76,6 +81,14 @@ def check(arguments: Namespace) -> Outcome:
     tracebacks = [finding.traceback for finding in report.findings if arguments.traceback]
     sections = [str(report.coverage), *tracebacks, str(report)]
     return Outcome("\n\n".join(text.rstrip() for text in sections if text), report.ok)
+
+
+def replay(arguments: Namespace) -> Outcome:
+    """Play a folder's episodes again, in today's environment."""
+    from fehu_py.cli.episodes import replay_folder  # It needs an extra.
+
+    with open_env(arguments.source, parse_keywords(arguments.arg)) as env:
+        return replay_folder(our_env(env), arguments.folder, arguments.json)
 
 
 def _plain_finding(finding: Finding, action_space: Space[Any]) -> dict[str, Any]:

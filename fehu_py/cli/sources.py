@@ -35,7 +35,7 @@ def load_specs(source: str, keywords: Keywords) -> Spec | EnvSpecs:
     with _blaming(source):
         if _is_path(source):
             _require_none(keywords, "a file or a folder")
-            return _read_file(source)
+            return _read_folder(source) if os.path.isdir(source) else _read_file(source)
         x = _load(source, keywords)
         if not _is_env(x) and not _is_vector_env(x):
             return x if isinstance(x, Spec | EnvSpecs) else our_space(x).spec
@@ -93,6 +93,12 @@ def _spec_at(env: object, name: str) -> Spec:
 def _is_path(source: str) -> bool:
     is_other = source.startswith(_GYM) or _MODULE_AND_NAME.fullmatch(source) or _URL.match(source)
     return not is_other or os.path.exists(source)
+
+
+def _read_folder(source: str) -> EnvSpecs:
+    from fehu_py.cli.episodes import folder_specs  # It needs an extra.
+
+    return folder_specs(source)
 
 
 def _read_file(source: str) -> Spec | EnvSpecs:
