@@ -30,6 +30,10 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
     """The episodes that a folder held when `load` was called. Each is read when it is asked for.
 
     Iterating is the fastest way through them. A slice is lazy too.
+
+    Args:
+        files: The folder's files, which `load` has opened.
+        migration: What `load` has made of its other arguments.
     """
 
     def __init__(self, files: Sequence[StoredFile], migration: Migration) -> None:

@@ -1,0 +1,334 @@
+"""Folders of episodes to and from Minari's local data sets. It needs the `minari` extra."""
+
+import os
+import shutil
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fehu_py._core.arguments import DTYPES, bool_argument, text_argument
+from fehu_py._core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    ElementError,
+    FehuError,
+    UnsupportedSpaceError,
+    describe,
+    under,
+)
+from fehu_py._core.extras import import_extra
+from fehu_py._core.numbers import COPY, FIT, PASS, Rule, first_index, to_array
+from fehu_py.env import Info
+from fehu_py.env.step import nan_reward
+from fehu_py.episodes import Episode, load
+from fehu_py.episodes.track import Track, info_text, options_text
+from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.interop.gymnasium.spaces import build_space, read_space
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.from_spec import from_spec
+from fehu_py.structure import (
+    Characters,
+    Numbers,
+    Product,
+    admit_batch,
+    space_argument,
+    view_of,
+)
+
+__all__ = ["from_minari", "to_minari"]
+
+_minari = import_extra("minari", "minari")
+_LARGEST_SEED = 2**64 - 1
+
+
+def from_minari(
+    dataset: Any,
+    folder: str | os.PathLike[str],
+    *,
+    observation_space: Space[Any] | None = None,
+    action_space: Space[Any] | None = None,
+) -> None:
+    """Add the episodes of a Minari data set to a folder. If one is refused, none is added.
+
+    As with `from_gymnasium`, observations may lie past the bounds of Minari's space.
+
+    Args:
+        dataset: A `MinariDataset`, or the id of a local one. Nothing is downloaded.
+        folder: Where the files go, as for `Recorder`.
+        observation_space: The space to store observations in, for a data set whose numbers do
+            not fit its own space. Its bounds hold.
+        action_space: The same for actions.
+    """
+    if isinstance(dataset, str):
+        try:
+            dataset = _minari.load_dataset(dataset, download=False)
+        except FileNotFoundError:
+            raise ArgumentError(
+                f"Minari has no local data set {describe(dataset)}: see minari.list_local_datasets"
+            ) from None
+    if not isinstance(dataset, _minari.MinariDataset):
+        raise ArgumentTypeError(
+            f"dataset must be a MinariDataset or an id, got {describe(dataset)}"
+        )
+    rule = PASS if observation_space is None else COPY
+    observations = _our_space("observation_space", observation_space, dataset.observation_space)
+    actions = _our_space("action_space", action_space, dataset.action_space)
+    # Files cannot be taken back from a shared folder, so a first pass only checks.
+    for episode in _imported(dataset, observations, actions, rule):
+        for info in episode.infos:
+            info_text(info)
+    track = Track(folder, observations, actions, "warn" if rule is PASS else "raise", True)
+    try:
+        for episode in _imported(dataset, observations, actions, rule):
+            options = options_text(episode.options)
+            track.start(episode.first_observation, episode.infos[0], episode.seed, options)
+            for action, step in episode.steps():
+                track.prepare_step()
+                track.add(action, step)
+            track.cut()
+    finally:
+        track.close()
+
+
+def _our_space(name: str, given: Space[Any] | None, theirs: Any) -> Space[Any]:
+    return from_spec(read_space(theirs)) if given is None else space_argument(name, given)
+
+
+def _imported(
+    dataset: Any, observation_space: Space[Any], action_space: Space[Any], rule: Rule
+) -> Iterator[Episode[Any, Any]]:
+    starts = dataset.storage.get_episode_metadata(dataset.episode_indices)
+    for data, start in zip(dataset.iterate_episodes(), starts, strict=True):
+        n, seed = len(data), start.get("seed")
+        try:
+            options_text(start.get("options"))
+            episode = Episode(
+                observation_space,
+                action_space,
+                _members("observation", observation_space, data.observations, n + 1, rule),
+                _members("action", action_space, data.actions, n, COPY),
+                _rewards(data.rewards),
+                [_info_at(data.infos or {}, row, n) for row in range(n + 1)],
+                _last_flag("terminated", data.terminations),
+                _last_flag("truncated", data.truncations),
+                None if seed is None else int(seed),
+                start.get("options"),
+            )
+        except FehuError as error:
+            reason = f"{error.reason} (in Minari's episode {data.id})"
+            raise ElementError(reason, error.path) from None
+        yield episode
+
+
+def _members(name: str, space: Space[Any], batch: Any, n: int, rule: Rule) -> Any:
+    """Check one of Minari's batches, which have the layout of ours. No number may change."""
+    try:
+        return admit_batch(space, admit_batch(space, batch, n, FIT), n, rule)
+    except ElementError as error:
+        reason = f"{error.reason}; give an {name}_space that holds the data"
+        raise ElementError(reason, (name, *error.path)) from None
+
+
+def _rewards(rewards: Any) -> Any:
+    if np.ndim(rewards) != 1:
+        raise ElementError("vector rewards are not supported", ("reward",))
+    rewards = to_array(rewards, DTYPES["float64"], (len(rewards),), FIT)
+    if np.isnan(rewards).any():
+        raise nan_reward(first_index(np.isnan(rewards)))
+    return rewards
+
+
+def _last_flag(name: str, flags: Any) -> bool:
+    if np.any(flags[:-1]):
+        raise ElementError("the episode goes on after its end", (name, *first_index(flags)))
+    return bool(np.any(flags))
+
+
+def _info_at(columns: Mapping[str, Any], row: int, n: int) -> Info:
+    """Return one info of an episode of `n` steps. A column of `n` has nothing for the reset."""
+    info: Info = {}
+    for key, column in columns.items():
+        if isinstance(column, Mapping):
+            info[key] = _info_at(column, row, n)
+        elif np.shape(column)[:1] not in ((n,), (n + 1,)):
+            raise ElementError("it has no value for each step", ("info", key))
+        elif (own_row := row - (len(column) == n)) >= 0:
+            item = column[own_row]
+            # HDF5 gives text back as bytes.
+            info[key] = item.decode() if type(item) is bytes else item
+    return info
+
+
+def to_minari(
+    folder: str | os.PathLike[str], dataset_id: str, *, infos: bool = True, **metadata: Any
+) -> Any:
+    """Write a folder's episodes as a new local data set, and return that `MinariDataset`.
+
+    It uses HDF5, with exact images. Spaces take the form that `to_gymnasium` gives them. What
+    Minari cannot hold is refused with its path, and then no data set is left.
+
+    Args:
+        folder: What a recorder was given.
+        dataset_id: Minari's name for it, such as "warehouse/random-v0".
+        infos: Whether to export the infos. Minari needs the same keys at every step.
+        **metadata: Passed on to `minari.create_dataset_from_buffers`, such as `author`,
+            `description` or `env`.
+    """
+    episodes, keeps_infos = load(folder), bool_argument("infos", infos)
+    with under("observation"):
+        _require_storable(episodes.observation_space)
+    with under("action"):
+        _require_storable(episodes.action_space)
+    place = _new_place(dataset_id)
+    observation_space = build_space(episodes.observation_space.spec)
+    action_space = build_space(episodes.action_space.spec, is_action=True)
+    observations = converter(episodes.observation_space, observation_space).batch_to_gymnasium
+    actions = converter(episodes.action_space, action_space).batch_to_gymnasium
+
+    def buffers() -> Iterator[Any]:
+        for position, episode in enumerate(episodes):
+            try:
+                with under("observation"):
+                    observed = _storable(observation_space, observations(episode.observations))
+                with under("action"):
+                    acted = _storable(action_space, actions(episode.actions))
+                buffer = _buffer(episode, observed, acted, keeps_infos)
+            except ElementError as error:
+                raise ElementError(f"{error.reason} (in episode {position})", error.path) from None
+            yield buffer
+
+    try:
+        with warnings.catch_warnings():
+            # Minari warns of each piece of metadata that was left out.
+            warnings.filterwarnings("ignore", r"`\w+` is set to None|env_spec is None")
+            return _minari.create_dataset_from_buffers(
+                dataset_id,
+                buffers(),
+                observation_space=observation_space,
+                action_space=action_space,
+                data_format="hdf5",
+                jpeg_encoding=False,
+                **metadata,
+            )
+    except BaseException:
+        shutil.rmtree(place, ignore_errors=True)
+        raise
+
+
+def _new_place(dataset_id: str) -> Any:
+    """Return the folder that Minari will make for a data set, which must not exist yet."""
+    try:
+        _minari.dataset.minari_dataset.parse_dataset_id(text_argument("dataset_id", dataset_id))
+    except (ValueError, TypeError):
+        raise ArgumentError(
+            f"dataset_id must be like 'name-v0' or 'group/name-v0', got {describe(dataset_id)}"
+        ) from None
+    place = _minari.storage.get_dataset_path(dataset_id)
+    if os.path.lexists(place):
+        raise ArgumentError(
+            f"Minari has a data set {describe(dataset_id)} already: choose a new id"
+        )
+    return place
+
+
+def _require_storable(space: Space[Any]) -> None:
+    match view := view_of(space):
+        case Product():
+            for step, part in zip(view.steps, view.parts, strict=True):
+                with under(step):
+                    if view.is_keyed and not _is_name(step):
+                        raise UnsupportedSpaceError(_NO_NAME)
+                    _require_storable(part)
+            return
+        case Numbers() if 0 in view.shape:
+            what = "an empty array"
+        case Characters() if view.charset is None or view.max_length is None:
+            what = "text with no charset or no max_length"
+        case Numbers() | Characters():
+            return
+        case _:
+            what = f"the kind {view.spec.kind}"
+    raise UnsupportedSpaceError(
+        f"Minari cannot hold {what}: record through a wrapper that leaves this part out"
+    )
+
+
+_NO_NAME = "Minari cannot hold this key, since HDF5 takes it for a path"
+
+
+def _is_name(key: object) -> bool:
+    return isinstance(key, str) and key not in ("", ".") and "/" not in key and "\0" not in key
+
+
+def _storable(space: Any, batch: Any) -> Any:
+    """Give Minari a list for each column of text, since it takes any tuple for a Tuple's."""
+    if isinstance(batch, Mapping):
+        return dict(zip(batch, _each_storable(space, batch, list(batch)), strict=True))
+    if hasattr(space, "spaces"):
+        return tuple(_each_storable(space, batch, range(len(batch))))
+    return _texts(batch) if isinstance(batch, tuple) else batch
+
+
+def _each_storable(space: Any, batch: Any, steps: Sequence[Any]) -> Iterator[Any]:
+    for step in steps:
+        with under(step):
+            yield _storable(space[step], batch[step])
+
+
+def _texts(texts: Sequence[str]) -> list[str]:
+    if any("\0" in text for text in texts):
+        raise ElementError("Minari cannot hold text with the character NUL")
+    return list(texts)
+
+
+def _buffer(episode: Episode[Any, Any], observations: Any, actions: Any, keeps_infos: bool) -> Any:
+    if episode.seed is not None and episode.seed > _LARGEST_SEED:
+        raise ElementError("Minari cannot hold a seed of more than 64 bits", ("seed",))
+    with under("options"):
+        _info_columns([episode.options or {}])
+    try:
+        infos = _info_columns(episode.infos) if keeps_infos else None
+    except ElementError as error:
+        raise ElementError(f"{error.reason}: pass infos=False", ("info", *error.path)) from None
+    is_last = np.arange(len(episode)) == len(episode) - 1
+    return _minari.data_collector.EpisodeBuffer(
+        seed=episode.seed,
+        options=episode.options,
+        observations=observations,
+        actions=actions,
+        rewards=episode.rewards,
+        terminations=is_last & episode.terminated,
+        truncations=is_last & episode.truncated,
+        infos=infos,
+    )
+
+
+def _info_columns(infos: Sequence[Info]) -> dict[str, Any]:
+    """Turn one dict for each row into one dict of columns."""
+    columns = {}
+    for key in dict.fromkeys(key for info in infos for key in info):
+        with under(key if isinstance(key, str) else describe(key)):
+            if not _is_name(key):
+                raise ElementError(_NO_NAME)
+            if not all(key in info for info in infos):
+                raise ElementError("Minari cannot hold a key that only some steps have")
+            columns[key] = _info_column([info[key] for info in infos])
+    return columns
+
+
+def _info_column(items: list[Any]) -> Any:
+    if all(isinstance(item, dict) for item in items):
+        return _info_columns(items)
+    if all(isinstance(item, str) for item in items):
+        return _texts(items)
+    try:
+        column = np.array(items)
+        if column.dtype.kind in "biuf" and column.size:
+            for item in items:  # An integer among floats must not round.
+                to_array(item, column.dtype, column.shape[1:], FIT)
+            return column
+    except ValueError:
+        pass
+    raise ElementError("Minari holds only text, or numbers and arrays of one shape")
