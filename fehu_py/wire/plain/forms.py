@@ -1,6 +1,5 @@
 """The plain form of each shape of space, chosen once for a space and a style."""
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, assert_never
 
@@ -121,7 +120,14 @@ def _product_form(view: Product, parts: Sequence[Form], style: Style) -> Form:
     def read_items(data: Any) -> Any:
         if not isinstance(data, (list, tuple)) or len(data) != len(reads):
             raise expected(wanted(view.space, indices=style.indices), data)
-        return join(located(steps, map(operator.call, reads, data)))
+        items: list[Any] = []
+        try:
+            for read_part in reads:
+                items.append(read_part(data[len(items)]))
+        except FehuError as error:
+            error.under(len(items))
+            raise
+        return join(items)
 
     if view.is_keyed:
         return Form(write_fields, _fields_reader(view, reads, style))

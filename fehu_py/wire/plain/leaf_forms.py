@@ -81,7 +81,7 @@ def array_form(view: Numbers, setting: OutOfBounds) -> Form:
     """Spell an array as nested lists."""
     admit, dtype, shape = admitter_under(view.space, setting), view.dtype, view.shape
     size, is_flat = math.prod(shape), len(shape) == 1
-    # `struct` converts a list three times as fast as NumPy, and refuses what overflows.
+    # `struct` converts a list faster than NumPy does, and refuses what overflows.
     pack = struct.Struct(f"={size}{struct_code(dtype)}").pack
     usual_type, are_numbers = type(dtype.type().item()), _NUMBER_TYPES[dtype.kind].issuperset
     is_finite_member = _finite_member_test(view, setting)
@@ -95,7 +95,7 @@ def array_form(view: Numbers, setting: OutOfBounds) -> Form:
     def read(data: Any) -> Any:
         if type(data) is list and shape:
             items = data if is_flat else innermost_items(data, shape)
-            # Counting one type takes half the time of looking each up.
+            # Counting one type is quicker than looking each up.
             if items is not None and (
                 countOf(map(type, items), usual_type) == size or are_numbers(map(type, items))
             ):
