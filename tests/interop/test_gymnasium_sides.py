@@ -257,6 +257,15 @@ class TestCopies:
                 with pytest.raises(fh.StateError, match="AtariEnv is an EzPickle"):
                     duplicate(env)
 
+    def test_a_pickle_of_the_release_goes_on(self):
+        """It holds both bridges around a CartPole with a Choice, after these two calls."""
+        stored, env = Path(__file__).with_name("bridges-0.1.0.pickle"), cartpole()
+        env.reset(seed=0)
+        env.step(1)
+        twin = pickle.loads(stored.read_bytes())
+        np.testing.assert_equal([twin.step(0), twin.reset()], [env.step(0), env.reset()])
+        assert twin.fehu_env.step("left").reward == 1
+
     def test_any_other_copy_goes_on_identically(self):
         env = to_gymnasium(from_gymnasium(cartpole(), action_space=fh.Choice(["left", "right"])))
         env.reset(seed=0)

@@ -176,7 +176,8 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             result = self._finish_step()
         finally:
             self._sent = None
-        self._newest, *outcomes, columns = returned_values(self, "step", 5, result)
+        values = returned_values(self, "step", 5, result)
+        self._newest, outcomes, columns = values[0], values[1:4], values[4]
         try:
             rewards, terminated, truncated = self._outcome_guard.admit(outcomes)
             if isinstance(columns, dict) and "final_obs" in columns:

@@ -19,7 +19,7 @@ from fehu_py.vector.snapshots import snapshot
 def by_row(columns: object, n: int) -> Sequence[Info]:
     """Copy Gymnasium's infos, and give a dict for each row, which is made when it is first read."""
     if isinstance(columns, Mapping):
-        return LazyInfos(n, partial(_row_of, snapshot(columns), n))
+        return LazyInfos(n, partial(_row_of, snapshot(columns), n), is_sparse=not columns)
     if isinstance(columns, list) and len(columns) == n:  # `DictInfoToList` has been at them.
         return [snapshot(info) for info in columns]
     raise ElementError(f"expected a dict of arrays, got {describe(columns)}", ("info",))

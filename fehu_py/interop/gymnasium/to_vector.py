@@ -75,7 +75,7 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         if self.fehu_env.has_row_seeds:
             return self._of_each_row("np_random") or self._of_each_row("rng")
         inner: Any = self.fehu_env.unwrapped
-        return inner.gymnasium_env.np_random if isinstance(inner, Bridge) else inner.rng
+        return inner.gymnasium_env.np_random if hasattr(inner, "gymnasium_env") else inner.rng
 
     @np_random.setter
     def np_random(self, rng: Any) -> None:
@@ -125,7 +125,7 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         rows = {row: infos[row] for row in ended} if is_sparse(infos) else dict(enumerate(infos))
         finals = {}
         if self.fehu_env.autoreset == "same_step":
-            for row in np.flatnonzero(terminated | truncated).tolist():
+            for row in ended:
                 finals[row] = self._observations.to_gymnasium(rows[row].pop("final_observation"))
         info = by_key(rows, self.num_envs)
         if finals:
