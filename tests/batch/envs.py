@@ -64,7 +64,8 @@ class Puppet(BatchEnv):
 
 def moved(envs, x):
     """Put the NumPy arrays of a batch on the device of `envs`."""
-    return _each_array(array_library(envs.xp, envs.device).put, x, np.ndarray)
+    library = array_library(envs.xp, envs.device)
+    return _each_array(lambda array: library.put(array.copy()), x, np.ndarray)
 
 
 def on_host(envs, x):

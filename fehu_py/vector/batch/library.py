@@ -50,7 +50,10 @@ class ArrayLibrary:
         return dtype
 
     def put(self, array: Array) -> Any:
-        """Return a NumPy array's numbers on the device, or raise if one would change."""
+        """Return a NumPy array's numbers on the device, or raise if one would change.
+
+        The result may share its memory, so the caller must not change `array` afterwards.
+        """
         return array
 
     def fetch(self, x: Any) -> Any:
@@ -104,6 +107,7 @@ class DeviceLibrary(ArrayLibrary):
         if hasattr(xp, "float16"):  # The standard leaves it out, but most libraries have it.
             offered["float16"] = xp.float16
         self._dtypes = {DTYPES[name]: own for name, own in offered.items() if name in DTYPES}
+        self._bfloat16 = getattr(xp, "bfloat16", None)
         self.widest_float = DTYPES["float64" if "float64" in offered else "float32"]
 
     def __str__(self) -> str:
@@ -138,23 +142,24 @@ class DeviceLibrary(ArrayLibrary):
 
     def put(self, array: Array) -> Any:
         """Return a NumPy array's numbers on the device, or raise if one would change."""
-        held = self.held_as(array.dtype)
-        try:
-            narrowed = to_array(array, held, array.shape, CAST)
-        except ElementError as error:
-            reason = f"{error.reason}, and {self} has no {array.dtype} {_WIDER_TYPES}"
-            raise ElementError(reason, error.path) from None
-        # Libraries on the CPU share the memory they are given, and torch refuses some strides.
-        own = np.array(narrowed, order="C")
-        return self.xp.asarray(own, dtype=self._dtypes[held], device=self.device)
+        if array.dtype not in self._dtypes:
+            held = self.held_as(array.dtype)
+            try:
+                array = to_array(array, held, array.shape, CAST)
+            except ElementError as error:
+                reason = f"{error.reason}, and {self} has no {array.dtype} {_WIDER_TYPES}"
+                raise ElementError(reason, error.path) from None
+        if not array.flags.carray:  # torch refuses negative strides, and warns of read-only memory.
+            array = array.copy()
+        return self.xp.asarray(array, device=self.device)
 
     def fetch(self, x: Any) -> Any:
         """Return a NumPy array for an array on the device, and anything else as it is."""
         if not self.holds(x):
             return x
-        if self.numpy_dtype(x.dtype) is None and self.xp.isdtype(x.dtype, "real floating"):
+        if self._bfloat16 is not None and x.dtype == self._bfloat16:
             x = self.xp.astype(x, self.xp.float32)  # NumPy has no bfloat16.
-        if self._compat.is_torch_array(x):  # DLPack refuses a tensor that has a gradient.
+        if self._name == "torch":  # DLPack refuses a tensor that has a gradient.
             return x.numpy(force=True)
         return np.from_dlpack(x, **_TO_HOST)
 

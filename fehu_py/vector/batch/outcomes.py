@@ -51,6 +51,11 @@ class OutcomeGuard:
     def without_rows(self, outcomes: Outcomes, mask: Any) -> Outcomes:
         """Return copies that have no reward and no end in the masked rows."""
         xp, held = self._library.xp, self._guard.hold(_as_batch(outcomes))
+        if self._library.is_numpy:
+            rows = mask.nonzero()[0]
+            for column in held.values():
+                column[rows] = 0
+            return _as_outcomes(held)
         zeros = {name: xp.zeros_like(column) for name, column in held.items()}
         return _as_outcomes(self._guard.replace_rows(held, zeros, mask))
 

@@ -95,6 +95,8 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
     def _converted(self, batch: Any) -> Any:
         leaves = leaves_of(self._plain_observations)
         try:
+            if leaves.is_single:  # It needs no walk, which would double the time.
+                return self._moved(batch, self._dtypes[0])
             moved = each_column(leaves, repeat(self._moved), leaves.split(batch), self._dtypes)
         except ElementError as error:
             raise in_observation(error, self) from None
@@ -104,6 +106,7 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
         if dtype is None:
             return column
         array = self._inner_library.fetch(column)
-        array = to_array(array, dtype, array.shape, CAST)
+        if array.dtype != dtype:
+            array = to_array(array, dtype, array.shape, CAST)
         # JAX lends its memory read-only.
         return self._library.put(array if array.flags.writeable else array.copy())

@@ -11,6 +11,7 @@ from fehu_py.vector.batch.library import ArrayLibrary, by_row
 
 # As in Gymnasium, the moments start as if a tiny part of a row with variance 1 had been seen.
 _FIRST_COUNT = 1e-4
+_SHORT_ROW = 16
 
 
 class RunningMoments:
@@ -27,18 +28,18 @@ class RunningMoments:
     def widened(self, batch: Any) -> Any:
         """Return a batch in the dtype of the moments."""
         library = self._library
+        if library.is_numpy:
+            # NumPy loops slowly over short rows, so those are stored column by column.
+            is_short = batch.size <= _SHORT_ROW * len(batch)
+            return batch.astype(np.float64, "F" if is_short else "C", copy=False)
         return library.xp.astype(batch, library.dtype(library.widest_float), copy=False)
 
     def update(self, batch: Any, mask: Any = None) -> None:
         """Count in the rows of a `widened` batch, or those of them where `mask` is true."""
-        xp = self._library.xp
-        counted = None
-        # The sum shows whether there is an infinity. To ask a device that would wait for it.
-        if (
-            mask is not None
-            or not self._library.is_numpy
-            or not np.isfinite(sums := _sums(batch)).all()
-        ):
+        xp, counted = self._library.xp, None
+        # The sums show whether there is an infinity, but to ask a device would wait for it.
+        sums = np.einsum("i...->...", batch) if mask is None and self._library.is_numpy else None
+        if sums is None or 0 in np.isfinite(sums).tobytes():
             counted = xp.isfinite(batch)
             counted = counted if mask is None else counted & by_row(mask, batch, xp)
             sums = xp.sum(xp.where(counted, batch, 0.0), axis=0)
@@ -54,6 +55,14 @@ class RunningMoments:
             squares = xp.sum(xp.where(counted, deviations * deviations, 0.0), axis=0)
         self.variance = (self.variance + shift * shift) * old_share + squares / total
         self.mean, self._count = mean, total
+
+    def standardized(self, batch: Any, epsilon: float) -> Any:
+        """Return a batch less the mean, over the `deviation`, as float32."""
+        library, scaled = self._library, self.widened(batch) - self.mean
+        scaled /= self.deviation(epsilon)
+        if library.is_numpy:
+            return scaled.astype(np.float32, "C")
+        return library.xp.astype(scaled, library.xp.float32, copy=False)
 
     def deviation(self, epsilon: float) -> Any:
         """Return the standard deviation, kept from zero by `epsilon` under the root."""
@@ -86,8 +95,3 @@ class RunningMoments:
             if not np.isfinite(array).all():
                 raise ArgumentError("every number must be finite")
         return array.copy()
-
-
-def _sums(x: Array) -> Any:
-    # On many short rows, `sum(axis=0)` takes several times as long.
-    return np.einsum("i...->...", x)

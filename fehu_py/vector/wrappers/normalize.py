@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fehu_py._core.arguments import DTYPES, bool_argument, real_argument
+from fehu_py._core.arguments import bool_argument, real_argument
 from fehu_py._core.errors import ArgumentError, describe, located, under
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
@@ -136,12 +136,10 @@ class NormalizeObservation(_Normalizer[Any, Act]):
                 moments.update(moments.widened(columns[position]), mask)
 
     def _map_observations(self, observations: Any) -> Any:
-        leaves, library = leaves_of(self._plain), self._library
-        columns, float32 = list(leaves.split(observations)), library.dtype(DTYPES["float32"])
+        leaves = leaves_of(self._plain)
+        columns = list(leaves.split(observations))
         for position, moments in zip(self._positions, self._moments, strict=True):
-            centred = moments.widened(columns[position]) - moments.mean
-            centred /= moments.deviation(self.epsilon)
-            columns[position] = library.xp.astype(centred, float32, copy=False)
+            columns[position] = moments.standardized(columns[position], self.epsilon)
         return leaves.join(columns)
 
 
