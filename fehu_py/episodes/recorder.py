@@ -2,8 +2,10 @@
 
 import os
 
+from fehu_py._core.errors import ObservationError
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.env.environment import Act, Obs
+from fehu_py.env.guards import guarded_observation
 from fehu_py.episodes.track import Track, options_text
 
 
@@ -41,7 +43,7 @@ class Recorder(Wrapper[Obs, Act]):
         stored_options = options_text(options)
         self._track.cut()
         observation, info = self.env.reset(seed=seed, options=options)
-        self._track.start(observation, info, seed, stored_options)
+        self._track.start(self._storable(observation), info, seed, stored_options)
         return observation, info
 
     def _step(self, action: Act) -> Step[Obs]:
@@ -49,11 +51,20 @@ class Recorder(Wrapper[Obs, Act]):
         track.prepare_step()
         try:
             step = self.env.step(action)
-        except KeyboardInterrupt:
-            track.lose_step()  # The environment may have moved on, or not.
+            observation = self._storable(step[0])
+        except (KeyboardInterrupt, ObservationError):
+            track.lose_step()  # The environment may have moved on.
             raise
-        track.add(action, step)
+        track.add(action, observation, *step[1:])
         return step
+
+    def _storable(self, observation: Obs) -> Obs:
+        """Check an observation again if `env` has replaced its space or its setting."""
+        env, track = self.env, self._track
+        space, setting = track.observation_space, track.out_of_bounds
+        if env.observation_space is space and env.out_of_bounds == setting:
+            return observation
+        return guarded_observation(space, observation, setting, None, self)
 
     def _close(self) -> None:
         try:

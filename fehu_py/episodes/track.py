@@ -4,7 +4,7 @@ from typing import Any, Generic
 
 from fehu_py._core.arguments import bool_argument
 from fehu_py._core.errors import ArgumentError, ElementError, StateError
-from fehu_py.env import Info, Step
+from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.episodes.storage.folder import folder_argument
 from fehu_py.episodes.storage.header import Header
@@ -27,7 +27,8 @@ class Track(Generic[Obs, Act]):
         keeps_infos: bool,
     ) -> None:
         self._keeps_infos = bool_argument("infos", keeps_infos)
-        self._spaces = observation_space, action_space
+        self.observation_space, self.action_space = observation_space, action_space
+        self.out_of_bounds = out_of_bounds
         header = Header(EnvSpecs(observation_space.spec, action_space.spec), out_of_bounds)
         self._tape = Tape(folder_argument(folder), header, 1)
 
@@ -39,7 +40,7 @@ class Track(Generic[Obs, Act]):
     def start(self, observation: Obs, info: Info, seed: int | None, options: str | None) -> None:
         """Begin an episode. `options` comes from `options_text`."""
         infos = [info_text(info)] if self._keeps_infos else None
-        self._tape.observations.put(0, 0, leaves_of(self._spaces[0]).split(observation))
+        self._tape.observations.put(0, 0, leaves_of(self.observation_space).split(observation))
         self._tape.drafts[0] = Draft(None if seed is None else str(seed), options, infos)
 
     def prepare_step(self) -> None:
@@ -50,16 +51,23 @@ class Track(Generic[Obs, Act]):
         if tape.lengths.item() == tape.capacity:
             tape.make_room(0)
 
-    def add(self, action: Act, step: Step[Obs]) -> None:
+    def add(
+        self,
+        action: Act,
+        observation: Obs,
+        reward: float,
+        terminated: bool,
+        truncated: bool,
+        info: Info,
+    ) -> None:
         """Add a step, and save the episode if that ends it."""
-        tape, (observation_space, action_space) = self._tape, self._spaces
-        observation, reward, terminated, truncated, info = step
+        tape = self._tape
         slot, draft = tape.lengths.item(), tape.drafts[0]
         try:
             if draft is not None and draft.infos is not None:
                 draft.infos.append(info_text(info))
-            tape.actions.put(0, slot, leaves_of(action_space).split(action))
-            tape.observations.put(0, slot + 1, leaves_of(observation_space).split(observation))
+            tape.actions.put(0, slot, leaves_of(self.action_space).split(action))
+            tape.observations.put(0, slot + 1, leaves_of(self.observation_space).split(observation))
             tape.rewards[0, slot] = reward
             tape.lengths[0] = slot + 1
         except BaseException:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fehu_py._core.arguments import bool_argument
 from fehu_py._core.errors import ElementError, under
-from fehu_py._core.numbers import SNAP, Array
+from fehu_py._core.numbers import Array
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.statistics import EpisodeStatistics
@@ -17,9 +17,10 @@ from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.tape import Draft, Tape
 from fehu_py.episodes.track import info_text, options_text
 from fehu_py.spaces.base import Space
-from fehu_py.structure import admit_batch, leaves_of
+from fehu_py.structure import leaves_of
 from fehu_py.vector import BaseVectorEnv, VectorStep, VectorWrapper
 from fehu_py.vector.arguments import Options, Seed, options_of, seeds_of
+from fehu_py.vector.batch.infos import is_sparse
 from fehu_py.vector.batch.library import array_library
 from fehu_py.wire import EnvSpecs
 
@@ -83,16 +84,12 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         tape.save()
         return observations, infos
 
-    def _send(self, actions: Any) -> None:
-        tape, space = self._tape, self._header.action_space
+    def _map_actions(self, actions: Any) -> Any:
+        tape = self._tape
         for row in np.flatnonzero(tape.lengths == tape.capacity).tolist():
             tape.make_room(row)
-        super()._send(actions)
-        # The inner guard has taken them, and this makes of them what it made.
-        on_host = leaves_of(space).join(self._columns(space, actions))
-        self._sent_actions = leaves_of(space).split(
-            admit_batch(space, on_host, self.num_envs, SNAP)
-        )
+        self._sent_actions = self._columns(self._header.action_space, actions)
+        return actions
 
     def _receive(self) -> VectorStep:
         step, tape = super()._receive(), self._tape
@@ -103,7 +100,7 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         else:
             stepped, restarted = self._all_rows, has_ended & (self.autoreset == "same_step")
         if self._keeps_infos:
-            self._add_infos(stepped, step.infos, restarted)
+            self._add_infos(stepped, step.infos, has_ended)
         slots = tape.lengths[stepped]
         observations = self._columns(self._header.observation_space, step.final_observations)
         tape.observations.put_rows(stepped, slots + 1, observations)
@@ -130,13 +127,20 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         """Return the leaves of a batch, as NumPy's arrays where they were a device's."""
         return list(map(self._source.fetch, leaves_of(space).split(batch)))
 
-    def _add_infos(self, rows: Array, infos: Sequence[Info], restarted: Array) -> None:
-        drafts, has_restarted = self._tape.drafts, restarted.tolist()
+    def _add_infos(self, rows: Array, infos: Sequence[Info], has_ended: Array) -> None:
+        drafts, ended = self._tape.drafts, has_ended.tolist()
+        # A batch makes a row's dict only when it is read, and often knows that most are empty.
+        are_empty = is_sparse(infos)
         try:
             for row in rows.tolist():
-                if (draft := drafts[row]) is not None and draft.infos is not None:
-                    info = infos[row]["final_info"] if has_restarted[row] else infos[row]
-                    draft.infos.append(info_text(info))
+                if (draft := drafts[row]) is None or draft.infos is None:
+                    continue
+                if ended[row] and self.autoreset == "same_step":
+                    draft.infos.append(info_text(infos[row]["final_info"]))
+                elif are_empty and not ended[row]:
+                    draft.infos.append("{}")
+                else:
+                    draft.infos.append(info_text(infos[row]))
         except ElementError as error:
             raise error.under(row) from None
 

@@ -86,7 +86,7 @@ def from_minari(
             track.start(episode.first_observation, episode.infos[0], episode.seed, options)
             for action, step in episode.steps():
                 track.prepare_step()
-                track.add(action, step)
+                track.add(action, *step)
             track.cut()
     finally:
         track.close()

@@ -6,6 +6,7 @@ import os
 import pickle
 import threading
 
+import array_api_strict as strict
 import numpy as np
 import pytest
 
@@ -13,6 +14,7 @@ import fehu_py as fh
 from fehu_py.episodes import EpisodeFileError, Recorder, VectorRecorder, collect, load
 from fehu_py.episodes.storage import writer
 from fehu_py.vector import VectorEnv
+from fehu_py.vector.wrappers import ConvertArrays
 from tests.episodes.scripts import Reporter, Script, Scripted, counting, play, play_vector
 from tests.vector.conformance import Conformance, Walker
 
@@ -157,6 +159,33 @@ def test_ctrl_c_in_a_step_leaves_no_gap(tmp_path):
         with pytest.raises(fh.StateError):
             env.step(SCRIPT.member(1, 3))
     assert [len(episode) for episode in load(tmp_path)] == [1]
+
+
+def test_an_environment_that_replaces_its_space_cannot_spoil_the_files(tmp_path):
+    script = Script(fh.Box(0, 1, (2,)), [np.zeros(2, np.float32)] * 2 + [np.full(2, 5, np.float32)])
+    with Recorder(inner := Scripted(script), tmp_path) as env:
+        inner.observation_space = fh.Box(0, 9, (2,))
+        with pytest.raises(fh.ObservationError):
+            list(collect(env, lambda observation: observation, episodes=1))
+    assert [len(episode) for episode in load(tmp_path)] == [1]
+
+
+@pytest.mark.parametrize("autoreset", ["same_step", "next_step", "disabled"])
+def test_batches_on_a_device_are_recorded_as_numpy_would_be(autoreset, tmp_path):
+    device = strict.Device("device1")
+    for name in ("host", "device"):
+        envs = VectorEnv([Walker] * 2, autoreset=autoreset)
+        if name == "device":
+            envs = ConvertArrays(envs, strict, device)
+        with VectorRecorder(envs, tmp_path / name) as recorder:
+            recorder.reset(seed=0)
+            for _ in range(5):
+                actions = envs.xp.asarray([[1.0], [0.5]], dtype=envs.xp.float32, device=envs.device)
+                step = recorder.step(actions)
+                if autoreset == "disabled":
+                    recorder.reset(mask=step.terminated | step.truncated)
+    assert len(load(tmp_path / "host")) > 2
+    assert list(load(tmp_path / "device")) == list(load(tmp_path / "host"))
 
 
 class Overshooting(fh.Env):

@@ -48,9 +48,21 @@ def write_info(info: Mapping[Any, Any], *, is_exact: bool = False) -> str:
     if not info:
         return "{}"
     try:
-        return _encode(_tagged(info, MAX_VALUE_DEPTH, is_exact)).decode()
+        return _encode(
+            info if _is_plain(info) else _tagged(info, MAX_VALUE_DEPTH, is_exact)
+        ).decode()
     except UnicodeEncodeError:
         raise ElementError("text with a lone surrogate cannot be stored") from None
+
+
+def _is_plain(info: Mapping[Any, Any]) -> bool:
+    """Say whether an info is flat and needs no tag, as most are. That saves the walk over it."""
+    for key, item in info.items():
+        cls = type(item)
+        is_number = (cls is float or cls is int) and abs(item) <= _LARGEST_PLAIN_INT
+        if type(key) is not str or key[:1] == "$" or not (is_number or cls is bool or cls is str):
+            return False
+    return type(info) is dict
 
 
 def _tagged(x: Any, levels_left: int, is_exact: bool) -> Any:

@@ -1,0 +1,223 @@
+"""Recording and reading episodes, beside both of Minari's storages and `np.savez_compressed`.
+
+The time to record is what a recorder adds to the same steps without it, closing included.
+"""
+
+import contextlib
+import importlib.util
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import ale_py
+import gymnasium
+import numpy as np
+
+import fehu_py as fh
+from benchmarks.timing import Timing
+from fehu_py.episodes import Recorder, VectorRecorder, load
+from fehu_py.interop.gymnasium import from_gymnasium
+from fehu_py.vector import BatchEnv
+
+ROUNDS = 3
+STEPS_A_TURN = 20
+
+
+class Goals(gymnasium.Env):
+    """A robot's Dict of small arrays, which move smoothly, and an info."""
+
+    def __init__(self) -> None:
+        sizes = {"observation": 25, "achieved_goal": 3, "desired_goal": 3}
+        boxes = {key: gymnasium.spaces.Box(-np.inf, np.inf, (n,)) for key, n in sizes.items()}
+        self.observation_space = gymnasium.spaces.Dict(boxes)
+        self.action_space = gymnasium.spaces.Box(-1, 1, (4,))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.t, self.state = 0, self.np_random.random(28, np.float32)
+        return self.observe(), {"is_success": False, "distance": 1.0}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self.t += 1
+        self.state[:24] += np.tile(action, 6) / 50
+        distance = float(abs(self.state[0] - self.state[25]))
+        info = {"is_success": distance < 0.05, "distance": distance}
+        return self.observe(), -distance, False, self.t == 50, info
+
+    def observe(self) -> dict[str, Any]:
+        state = self.state.copy()
+        return {"observation": state[:25], "achieved_goal": state[:3], "desired_goal": state[25:]}
+
+
+def pong() -> gymnasium.Env[Any, Any]:
+    gymnasium.register_envs(ale_py)
+    return gymnasium.make("ALE/Pong-v5", max_episode_steps=150)
+
+
+# Each with the steps of a round. Minari's Arrow storage slows as a data set grows.
+SUBJECTS: dict[str, tuple[Callable[[], gymnasium.Env[Any, Any]], int]] = {
+    "CartPole": (lambda: gymnasium.make("CartPole-v1"), 2000),
+    "Dict": (Goals, 1000),
+    "Atari": (pong, 300),
+}
+
+
+class Cost(NamedTuple):
+    """For each step: microseconds to record, microseconds to read, and bytes."""
+
+    record: float
+    read: float
+    size: float
+
+
+def cases() -> Iterator[Timing]:
+    has_minari = all(importlib.util.find_spec(name) for name in ("minari", "jax", "h5py"))
+    if not has_minari:
+        print('Minari is left out: pip install "minari[hdf5,arrow,create]"')
+    for name, (make, steps) in SUBJECTS.items():
+        space = make().action_space
+        space.seed(0)
+        actions = [space.sample() for _ in range(steps)]
+        ours = _median_cost(_ours, make, actions)
+        peers = {}
+        if has_minari:
+            for storage, label in [("hdf5", "Minari HDF5"), ("arrow", "Minari Arrow")]:
+                peers[label] = _median_cost(_minari, make, actions, storage)
+        if name == "Atari":
+            peers["savez_compressed"] = _median_cost(_savez, make, actions)
+        for label, peer in peers.items():
+            yield Timing("episodes, recording", name, label, ours.record, peer.record)
+            yield Timing("episodes, reading", name, label, ours.read, peer.read)
+            yield Timing("episodes, size", name, label, ours.size, peer.size, unit="bytes")
+    if sys.platform == "linux":
+        yield from _memory()
+
+
+def _median_cost(measure: Callable[..., Cost], *arguments: Any) -> Cost:
+    costs = []
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as folder:
+            costs.append(measure(Path(folder), *arguments))
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def _seconds(function: Callable[..., object], *arguments: Any) -> float:
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def _added_seconds(bare: Any, recorded: Any, actions: list[Any]) -> float:
+    """Step the two by turns, so that a change in the machine's speed touches both alike."""
+    totals = [0.0, 0.0]
+    for env in (bare, recorded):
+        env.reset(seed=0)
+    for start in range(0, len(actions), STEPS_A_TURN):
+        for side, env in enumerate((bare, recorded)):
+            totals[side] += _seconds(_play, env, actions, start)
+    return totals[1] - totals[0]
+
+
+def _play(env: Any, actions: list[Any], start: int) -> None:
+    for count, action in enumerate(actions[start : start + STEPS_A_TURN], start):
+        if any(env.step(action)[2:4]):
+            env.reset(seed=count)  # Given none, Minari would draw one and play other episodes.
+
+
+def _cost(folder: Path, steps: int, recording: float, read: Callable[[], object]) -> Cost:
+    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    reading = statistics.median(_seconds(read) for _ in range(3))
+    return Cost(recording / steps * 1e6, reading / steps * 1e6, size / steps)
+
+
+def _ours(folder: Path, make: Callable[[], Any], actions: list[Any]) -> Cost:
+    recorder = Recorder(from_gymnasium(make()), folder)
+    seconds = _added_seconds(from_gymnasium(make()), recorder, actions) + _seconds(recorder.close)
+    return _cost(folder, len(actions), seconds, lambda: sum(map(len, load(folder))))
+
+
+def _minari(folder: Path, make: Callable[[], Any], actions: list[Any], storage: str) -> Cost:
+    import minari
+
+    with mock.patch.dict(os.environ, MINARI_DATASETS_PATH=str(folder)):
+        # By default it would store frames as JPEG, which is not the same work.
+        options = {"data_format": storage, "jpeg_encoding": False}
+        # It cannot store Atari's infos, whose keys differ. Ours are stored all the same.
+        options["record_infos"] = make is not pong
+        with contextlib.closing(minari.DataCollector(make(), **options)) as collector:
+            seconds = _added_seconds(make(), collector, actions)
+            seconds += _seconds(collector.create_dataset, "bench-v0")
+
+        def read() -> int:
+            return sum(map(len, minari.load_dataset("bench-v0")))
+
+        return _cost(folder, len(actions), seconds, read)
+
+
+def _savez(folder: Path, make: Callable[[], Any], actions: list[Any]) -> Cost:
+    """Save only the frames, one file for each episode."""
+    env, seconds = make(), 0.0
+    frames = [env.reset(seed=0)[0]]
+    for count, action in enumerate(actions, 1):
+        frame, _, terminated, truncated, _ = env.step(action)
+        frames.append(frame)
+        if terminated or truncated or count == len(actions):
+            seconds += _seconds(np.savez_compressed, folder / str(count), frames)
+            frames = [env.reset(seed=count - 1)[0]]
+    return _cost(
+        folder, len(actions), seconds, lambda: [np.load(p)["arr_0"] for p in folder.iterdir()]
+    )
+
+
+class Drift(BatchEnv[Any, int]):
+    """Random numbers of CartPole's shape, which cost next to nothing to make."""
+
+    def __init__(self, n: int) -> None:
+        super().__init__(n, observation_space=fh.Box(0, 1, (4,)), action_space=fh.Discrete(2))
+
+    def _reset(self, mask: Any, options: Any) -> None:
+        pass
+
+    def _step(self, actions: Any) -> tuple[Any, Any, Any]:
+        n = self.num_envs
+        return np.ones(n), self.rng.random(n) < 1 / 500, np.zeros(n, bool)
+
+    def _observe(self) -> Any:
+        return self.rng.random((self.num_envs, 4), np.float32)
+
+
+def _memory() -> Iterator[Timing]:
+    """Compare each process's peak after ten million steps with its peak after two million."""
+    with tempfile.TemporaryDirectory() as folder:
+        for work in ("recording", "reading"):
+            command = [sys.executable, "-m", "benchmarks.episodes", work, folder]
+            early, late = map(float, subprocess.check_output(command).split())
+            yield Timing("episodes, memory", f"{work} 10M steps", "the first 2M", late, early, "MB")
+
+
+def _record_steps(folder: str) -> Iterator[int]:
+    with VectorRecorder(Drift(500), folder, infos=False) as envs:
+        envs.reset(seed=0)
+        for _ in range(20_000):
+            yield len(envs.step(np.zeros(500, int)).rewards)
+
+
+def _print_peaks(work: str, folder: str) -> None:
+    done = 0
+    for steps in _record_steps(folder) if work == "recording" else map(len, load(folder)):
+        if any(done < mark <= done + steps for mark in (2_000_000, 10_000_000)):
+            # `getrusage` would give the peak of the parent, if that is higher.
+            status = Path("/proc/self/status").read_text()
+            print(int(status.partition("VmHWM:")[2].split()[0]) / 1000)
+        done += steps
+
+
+if __name__ == "__main__":
+    _print_peaks(*sys.argv[1:])
