@@ -190,12 +190,12 @@ class _Matcher:
         if had_labels and not has_labels:
             self._problem(path, f"its {noun} had labels, and have none now: give them labels=")
             return [None] * len(old)
-        # A range of numbers may be too long to list, and then `renames` cannot cover it.
-        names = [self._new_name(path, name) for name in old[: len(self._renames) + 1024]]
-        if has_labels and not had_labels and not all(isinstance(name, str) for name in names):
+        # This stops at the first number with no name, since a range may be too long to list.
+        if has_labels and not had_labels and any((*path, n) not in self._renames for n in old):
+            self._named |= {own: None for own in self._renames if own[:-1] == path}
             self._gained_labels(path, noun, old[0], new[0])
             return []
-        names += [self._new_name(path, name) for name in old[len(names) :]]
+        names = [self._new_name(path, name) for name in old]
         for before, name in zip(old, names, strict=True):
             if name != before and name not in positions:
                 self._problem((*path, before), _no_such_name(name, new))
