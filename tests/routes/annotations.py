@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import operator
+import types
 from typing import Annotated, Literal, NamedTuple, NewType, TypedDict
 
 import attrs
@@ -31,6 +32,7 @@ _LEAVES = [
     (Literal["up", "down"], fh.Choice(["down", "up"])),
     (Annotated[int, Interval(gt=-1, le=9)], fh.Int(0, 9)),
     (Annotated[float, Gt(0)], fh.Float(math.nextafter(0, 1))),
+    (Annotated[float, msgspec.Meta(ge=-1, le=1)], fh.Float(-1, 1)),
     (Annotated[float, fh.Float(-1, 1, np.float32)], fh.Float(-1, 1, np.float32)),
     (Annotated[int, pydantic.Field(ge=1, lt=4)], fh.Int(1, 3)),
     (Annotated[str, Len(1, 4)], fh.Text(4, min_length=1, charset=None)),
@@ -49,7 +51,9 @@ _CLASS_MAKERS = [
 
 
 def _typed_dict(name, fields):
-    return TypedDict(name, dict(fields))
+    return types.new_class(
+        name, (TypedDict,), {}, lambda body: body.update(__annotations__=dict(fields))
+    )
 
 
 def _model(name, fields):

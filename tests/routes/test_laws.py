@@ -1,6 +1,8 @@
 """The laws of spaces, flat vectors and batches hold for generated typed spaces too."""
 
-import cloudpickle
+import io
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -29,12 +31,35 @@ def spaces(request, annotations):
     ]
 
 
+class KeepsClasses:
+    """Stands in for `pickle`. A generated class has no name to be found by, so it is kept here."""
+
+    def __init__(self):
+        self.classes = []
+
+    def dumps(self, x):
+        pickler = type("Pickler", (pickle.Pickler,), {"persistent_id": self.number})
+        pickler(file := io.BytesIO()).dump(x)
+        return file.getvalue()
+
+    def number(self, x):
+        if isinstance(x, type) and x.__name__ in ("Item", "Say", "Drop"):
+            self.classes.append(x)
+            return len(self.classes) - 1
+        return None
+
+    def loads(self, data):
+        unpickler = type(
+            "Unpickler", (pickle.Unpickler,), {"persistent_load": self.classes.__getitem__}
+        )
+        return unpickler(io.BytesIO(data)).load()
+
+
 @pytest.fixture(autouse=True)
 def compare_every_sort_of_record(monkeypatch):
     for module in (space_laws, transform_laws):
         monkeypatch.setattr(module, "same_element", same)
-    # A generated class has no name to be pickled by.
-    monkeypatch.setattr(space_laws, "pickle", cloudpickle)
+    monkeypatch.setattr(space_laws, "pickle", KeepsClasses())
 
 
 def test_an_annotation_gives_its_spec(annotations):
