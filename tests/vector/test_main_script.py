@@ -26,8 +26,7 @@ DEFINITIONS = """
     class Note:
         planet: Planet
 
-    @dataclasses.dataclass(frozen=True)
-    class View:
+    class View(typing.NamedTuple):
         planet: Planet
         weight: typing.Annotated[float, msgspec.Meta(ge=0)]
 
@@ -111,6 +110,14 @@ def test_classes_of_the_main_script_exist_once_and_see_its_settings(tmp_path):
         "[1074.0, 1178.0] [6.0, 5.0]",
         "[1074.0, 1178.0] [2.0, 2.0]",
     ]
+
+
+def test_a_script_may_be_run_by_another_program(tmp_path):
+    # As under IPython's `%run`, multiprocessing has been imported before the script is `__main__`.
+    inner = textwrap.dedent(DEFINITIONS) + "if __name__ == '__main__': compare(Lander)"
+    (tmp_path / "inner.py").write_text(inner)
+    source = "import multiprocessing, runpy; runpy.run_path('inner.py', run_name='__main__')"
+    assert output_of(tmp_path, source) == "[7.4, 17.8] [0.0, 0.0]\n"
 
 
 def test_classes_of_a_notebook_travel_by_value():

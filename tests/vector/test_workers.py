@@ -9,6 +9,7 @@ import threading
 import weakref
 from functools import partial
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -112,6 +113,8 @@ def test_what_cannot_be_pickled_is_refused_and_changes_nothing(make):
     with pytest.raises(fh.ArgumentTypeError, match=r"factories must be pickled.*lock"):
         make([Counter, lambda: lock])
     envs = make([Counter, partial(Faulty, "unpicklable_info")], workers=1)
+    with pytest.raises(fh.ArgumentTypeError, match=r"Struct Local .* define it in a module"):
+        envs.call("scaled", msgspec.defstruct("Local", ["x"]))
     with pytest.raises(fh.ArgumentTypeError, match="arguments of call"):
         envs.call("scaled", lock)
     with pytest.raises(fh.ArgumentTypeError, match="arguments of reset"):

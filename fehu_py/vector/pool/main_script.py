@@ -18,6 +18,14 @@ _MAIN_MODULES = ("__main__", "__mp_main__")
 _KINDS_OF_DEFINITION = (type, FunctionType, type(functools.cache(len)))
 
 
+def answer_to_workers_name() -> None:
+    """Let this process find the classes that a worker's pickles name.
+
+    multiprocessing does so on import, but a runner such as IPython may swap `__main__` later.
+    """
+    sys.modules["__mp_main__"] = sys.modules["__main__"]
+
+
 def outlines() -> dict[str, object]:
     """Describe each top-level class and function, well enough to tell it from a later namesake."""
     return {

@@ -138,14 +138,23 @@ class _Pickler(cloudpickle.Pickler):
         if not isinstance(obj, type) or reduced is NotImplemented or len(reduced) < 6:
             return reduced
         self.by_value.append(obj)
-        _complete_classes.add(obj)
-        make, arguments, state, _, _, set_state = reduced
-        if "__slots__" in vars(obj) and type(obj) in (type, abc.ABCMeta):
-            # cloudpickle's copy would have no slots, so its instances could not come back.
-            metaclass, class_name, bases, namespace, *rest = arguments
-            namespace = {**namespace, "__slots__": vars(obj)["__slots__"]}
-            arguments = metaclass, class_name, bases, namespace, *rest
-        return make, arguments, (set_state, state, _member_attributes(obj)), None, None, _complete
+        return _class_by_value(obj, reduced)
+
+
+def _class_by_value(cls: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Mend cloudpickle's recipe, which makes an empty class and then fills it in."""
+    if issubclass(cls, msgspec.Struct):  # Its fields are fixed when the class is made.
+        raise pickle.PicklingError(
+            f"the msgspec.Struct {cls.__name__} cannot be sent by value: define it in a module, "
+            "or make it a dataclass"
+        )
+    _complete_classes.add(cls)
+    make, arguments, state, _, _, set_state = reduced
+    if vars(cls).get("__slots__") and type(cls) in (type, abc.ABCMeta):
+        # With no slots in the copy, its instances could not come back.
+        metaclass, name, bases, namespace, *rest = arguments
+        arguments = metaclass, name, bases, namespace | {"__slots__": vars(cls)["__slots__"]}, *rest
+    return make, arguments, (set_state, state, _member_attributes(cls)), None, None, _complete
 
 
 def _member_attributes(cls: type) -> dict[str, dict[str, Any]]:

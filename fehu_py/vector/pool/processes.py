@@ -45,6 +45,7 @@ class Processes(MessageTransport):
                 raise self._lost(worker, problem) from error
             self._workers.append(process)
             process.connection.settimeout(self._seconds_a_wait)
+        main_script.answer_to_workers_name()
         ours = main_script.outlines()
         for worker, greeting in enumerate(self._receive_bytes()):
             theirs = pickle.loads(greeting)
