@@ -46,7 +46,6 @@ _CLASS_MAKERS = [
     dataclasses.make_dataclass,
     lambda name, fields: attrs.make_class(name, {n: attrs.field(type=t) for n, t in fields}),
     lambda name, fields: NamedTuple(name, fields),
-    msgspec.defstruct,
 ]
 
 
@@ -61,24 +60,25 @@ def _model(name, fields):
 
 
 @st.composite
-def annotated_types(draw, depth=2):
+def annotated_types(draw, depth=2, with_structs=True):
     """Generate pairs of an annotation and its spec."""
     kinds = ["leaf", "record", "union", "optional", "tuple", "tuple of any length", "list", "model"]
     kind = draw(st.sampled_from(kinds if depth else kinds[:1]))
     if kind == "leaf":
         annotation, space = draw(st.sampled_from(_LEAVES))
         return annotation, space.spec
-    children = annotated_types(depth - 1)
+    children = annotated_types(depth - 1, with_structs)
+    makers = _CLASS_MAKERS + [msgspec.defstruct] * with_structs
     match kind:
         case "record":
-            make = draw(st.sampled_from([*_CLASS_MAKERS, _typed_dict]))
+            make = draw(st.sampled_from([*makers, _typed_dict]))
             return _record(make, "Item", draw(st.lists(children, max_size=3)))
         case "model":  # pydantic has rules of its own for the classes that it holds.
             return _record(_model, "Item", draw(st.lists(annotated_types(0), max_size=3)))
         case "union":
             branches = {"int": (int, fh.Int().spec)} if draw(st.booleans()) else {}
             for label in ("Say", "Drop"):
-                make = draw(st.sampled_from(_CLASS_MAKERS))
+                make = draw(st.sampled_from(makers))
                 branches[label] = _record(make, label, draw(st.lists(children, max_size=2)))
             union = functools.reduce(operator.or_, [member for member, _ in branches.values()])
             labels = sorted(branches)
