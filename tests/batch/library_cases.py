@@ -95,6 +95,9 @@ class LibraryCases(InLibrary):
 
     @pytest.mark.parametrize("mode", MODES)
     def test_a_copy_goes_on_identically(self, mode):
+        array_type = type(self.xp.zeros(1))
+        if self.xp.__name__ == "array_api_strict" and "__reduce__" not in vars(array_type):
+            pytest.skip("this array-api-strict cannot pickle its arrays")
         envs = training_stack(CartPoles(4, autoreset=mode, **self.where))
         envs.reset(seed=0)
         play(envs, 12)
