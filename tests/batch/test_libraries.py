@@ -66,7 +66,7 @@ def test_an_array_on_another_device_is_refused(make):
         envs.step(actions)
     with pytest.raises(fh.ArgumentError, match=r"mask: .*got one on .*CPU_DEVICE"):
         envs.reset(mask=strict.asarray([True, False]))
-    assert envs.step(actions.to_device(SECOND)).infos == [{"steps": 1}] * 2
+    assert envs.step(envs.xp.asarray(actions, device=envs.device)).infos == [{"steps": 1}] * 2
 
 
 @pytest.mark.parametrize("given", [np.float32, np.float64])

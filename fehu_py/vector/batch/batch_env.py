@@ -213,9 +213,8 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         try:
             self.__keep(copy_of_data(options) if keep_options else None, mask)
             if mask is None:
-                self.__restart(
-                    self.__rows(self._library.put(np.ones(self.num_envs, bool))), options
-                )
+                every_row = self._library.put(np.ones(self.num_envs, bool))
+                self.__restart(_Rows(every_row, self.num_envs), options)
                 self.__observe()
             elif (rows := self.__rows(mask)).size:
                 self.__restart(rows, options)

@@ -172,9 +172,14 @@ class DeviceLibrary(ArrayLibrary):
     def require(self, x: Any, shape: Shape) -> None:
         """Raise `ElementError` unless `x` is an array of this shape, on this device."""
         if not self.holds(x):
-            raise ElementError(f"expected an array of {self}, got {describe(x)}")
+            raise ElementError(
+                f"expected an array of {self}, got {describe(x)}: convert it with xp.asarray"
+            )
         if (device := self._compat.device(x)) != self.device:
-            raise ElementError(f"expected an array on {self.device}, got one on {device}")
+            raise ElementError(
+                f"expected an array on {self.device}, got one on {device}: "
+                "move it with xp.asarray(x, device=envs.device)"
+            )
         if tuple(x.shape) != shape:
             raise ElementError(f"expected an array with shape {shape}, got {tuple(x.shape)}")
 
