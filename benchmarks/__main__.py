@@ -9,7 +9,7 @@ from benchmarks.timing import Case, measure
 
 SUITES = (
     *("spaces", "transforms", "codec", "plain", "envs", "vector", "batched", "remote", "episodes"),
-    *("footprint", "scaling"),
+    *("clients", "footprint", "scaling"),
 )
 
 

@@ -79,11 +79,7 @@ from fehu_py.transforms import (
 from fehu_py.value import Value
 
 if TYPE_CHECKING:
-    from fehu_py import episodes as episodes
-    from fehu_py import remote as remote
-    from fehu_py import testing as testing
-    from fehu_py import vector as vector
-    from fehu_py import wrappers as wrappers
+    from fehu_py import episodes, remote, testing, vector, wrappers
 else:
 
     def __getattr__(name):
@@ -176,6 +172,8 @@ __all__ = [
     "value",
     "wire",
 ]
+if TYPE_CHECKING:  # At run time, `import *` must not load them.
+    __all__ += ["episodes", "remote", "testing", "vector", "wrappers"]
 
 
 def _name_publicly(*packages: str) -> None:
