@@ -1,8 +1,10 @@
 """OpenEnv's side of benchmarks/remote.py, which runs this file in OpenEnv's own Python.
 
-`serve KIND SETUP` prints a URL. `drive URL SETUP` reads a number of steps from each line of its
-input, takes them, and prints a line. The setup "default" is OpenEnv as it comes, with its blocking
-client. "tuned" is its fastest on loopback: the async client, and no compression.
+`serve SETUP` prints a URL. `drive URL SETUP` reads a kind of observation and a number of steps from
+each line of its input, takes them, and prints a line.
+
+The setup "default" is OpenEnv as it comes, with its blocking client. "tuned" is its fastest on
+loopback: the async client, and no compression.
 
 OpenEnv may report usage, so it starts only where there is no network but loopback.
 """
@@ -29,7 +31,7 @@ IMAGE = RNG.integers(0, 256, (84, 84, 3), np.uint8)
 
 
 class Push(Action):
-    push: int
+    kind: str
 
 
 class Seen(Observation):
@@ -37,15 +39,15 @@ class Seen(Observation):
     image: str | None = None
 
 
-def serve(kind, setup):
+def serve(setup):
     class Still(Environment):
         state = State()
 
         def reset(self, seed=None, episode_id=None, **options):
-            return self.step(None)
+            return Seen()
 
         def step(self, action, timeout_s=None, **options):
-            if kind == "image":
+            if action.kind == "image":
                 return Seen(image=base64.b64encode(IMAGE).decode(), reward=1.0)
             return Seen(numbers=NUMBERS.tolist(), reward=1.0)
 
@@ -68,8 +70,9 @@ def drive(url):
     with GenericEnvClient(base_url=url).sync() as env:
         env.reset()
         for line in sys.stdin:
-            for _ in range(int(line)):
-                array_of(env.step({"push": 1}))
+            kind, steps = line.split()
+            for _ in range(int(steps)):
+                array_of(env.step({"kind": kind}))
             print("done", flush=True)
 
 
@@ -77,15 +80,16 @@ async def drive_async(url):
     async with GenericEnvClient(base_url=url) as env:
         await env.reset()
         while line := await asyncio.to_thread(sys.stdin.readline):
-            for _ in range(int(line)):
-                array_of(await env.step({"push": 1}))
+            kind, steps = line.split()
+            for _ in range(int(steps)):
+                array_of(await env.step({"kind": kind}))
             print("done", flush=True)
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["serve", kind, setup]:
-            serve(kind, setup)
+        case ["serve", setup]:
+            serve(setup)
         case ["drive", url, "default"]:
             drive(url)
         case ["drive", url, "tuned"]:

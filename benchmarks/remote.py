@@ -34,6 +34,7 @@ ISOLATED = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 SPACES = {"small": fh.Box(-1, 1, (4,)), "image": fh.Box(0, 255, (84, 84, 3), np.uint8)}
 STEPS_A_CALL = 200
+OPENENV_SETUPS = {"default": "OpenEnv", "tuned": "OpenEnv, async and uncompressed"}
 
 
 class Still(fh.Env):
@@ -106,7 +107,7 @@ def sixteen_slow_servers() -> Iterator[Case]:
         )
 
 
-def beside_openenv(kind: str) -> Iterator[Timing]:
+def beside_openenv(setup: str, peer_name: str) -> Iterator[Timing]:
     peer = OPENENV_PYTHON, str(Path(__file__).with_name("openenv_peer.py"))
 
     def ours() -> None:
@@ -114,19 +115,18 @@ def beside_openenv(kind: str) -> Iterator[Timing]:
             env.step(1)
 
     def theirs() -> None:
-        print(STEPS_A_CALL, file=driver.stdin, flush=True)
+        print(kind, STEPS_A_CALL, file=driver.stdin, flush=True)
         if not driver.stdout.readline():
             raise RuntimeError("OpenEnv's client has stopped")
 
-    with our_server(f"kind={kind}") as server, connect(url_of(server)) as env:
-        env.reset(seed=0)
-        for setup in ("default", "tuned"):
-            with (
-                running(*peer, "serve", kind, setup) as their_server,
-                running(*peer, "drive", url_of(their_server), setup) as driver,
-            ):
-                name = f"{kind} observation"
-                peer_name = "OpenEnv" if setup == "default" else "OpenEnv, async and uncompressed"
+    with (
+        running(*peer, "serve", setup) as their_server,
+        running(*peer, "drive", url_of(their_server), setup) as driver,
+    ):
+        for kind in SPACES:
+            with our_server(f"kind={kind}") as server, connect(url_of(server)) as env:
+                env.reset(seed=0)
+                name = f"beside {peer_name}"
                 yield measure(Case(f"serving, {kind}", name, ours, theirs, peer_name, STEPS_A_CALL))
 
 
@@ -157,8 +157,8 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["soak"]:
         soak()
     elif sys.argv[1:] == ["openenv"]:  # `cases` starts this inside the namespace.
-        for kind in SPACES:
-            for timing in beside_openenv(kind):
+        for setup, peer_name in OPENENV_SETUPS.items():
+            for timing in beside_openenv(setup, peer_name):
                 print(json.dumps(dataclasses.asdict(timing)))
     else:
         sys.exit(__doc__)

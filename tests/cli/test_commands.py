@@ -15,6 +15,7 @@ import pytest
 
 import fehu_py as fh
 from fehu_py import wire
+from fehu_py.cli import main
 
 COMMAND = [sys.executable, "-m", "fehu_py"]
 SCRIPT = shutil.which("fehu", path=sysconfig.get_path("scripts"))
@@ -249,13 +250,18 @@ def test_a_reader_that_stops_early_is_no_error():
         ("check project:sound --seed -1", "seed must be at least 0"),
     ],
 )
-def test_a_bad_call_gets_one_line(line, cause):
+def test_a_bad_call_gets_one_line(line, cause, capsys, monkeypatch):
+    # These run in this process, since starting one for each would take most of the file's time.
     Path("typo.json").write_text('{"version": 1, "kind": "box"}')
-    done = fehu(line, 2)
-    [message] = done.stderr.removeprefix("a banner, printed on import\n").splitlines()
-    assert message.startswith("fehu: ")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with pytest.raises(SystemExit) as ended:
+        sys.exit(main(shlex.split(line)))
+    sys.modules.pop("project", None)
+    printed, complaint = capsys.readouterr()
+    [message] = complaint.removeprefix("a banner, printed on import\n").splitlines()
+    assert (ended.value.code, printed) == (2, "")
+    assert message.startswith("fehu: ") and message.isprintable()
     assert cause in message
-    assert not done.stdout
 
 
 def test_the_pages_transcripts():

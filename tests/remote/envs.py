@@ -61,10 +61,9 @@ class Counter(fh.Env):
         if fault == "wait":
             self.may_go_on.wait(60)
         self.total += action["add"]
-        info = {
-            "lock": {"deep": [0, self.lock]},
-            "huge": {"frame": np.zeros(2**26, np.uint8)} if fault == "huge" else {},
-        }.get(fault)
+        info = {"deep": [0, self.lock]} if fault == "lock" else {}
+        if fault == "huge":
+            info["frame"] = np.zeros(2**26, np.uint8)
         return fh.Step(-1 if fault == "leave" else self.total, float(action["add"]), info=info)
 
     def _close(self):

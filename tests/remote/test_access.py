@@ -209,7 +209,7 @@ def test_a_malformed_or_oversized_frame_ends_that_connection_alone(message, code
                 client.recv(PATIENCE)
         assert caught.value.rcvd.code == code
         assert reason in caught.value.rcvd.reason
-        assert made[1].was_closed.is_set() or made[1].was_closed.wait(PATIENCE)
+        assert made[1].was_closed.wait(PATIENCE)
         assert other.step({"add": 1}).observation == 6
 
 

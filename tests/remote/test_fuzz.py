@@ -172,18 +172,18 @@ def test_damaged_answers():
     ]
     failure = {"type": "error", "kind": "state", "reason": "\a", "path": ["\a"], "traceback": "\a"}
     sound = [json.dumps(hello), *map(msgspec.msgpack.encode, answers)]
-    script = []
+    recital = []
 
     def recite(client):
-        for message in list(script):
+        for message in list(recital):
             client.send(message)
             client.recv()
 
     @given(st.data(), st.integers(0, 4))
     def check(data, turn):
-        script[:] = sound
+        recital[:] = sound
         usual = damaged_binary(answers[turn - 1]) if turn else damaged_text(hello)
-        script[turn] = data.draw(usual | usual | damaged_text(failure))
+        recital[turn] = data.draw(usual | usual | damaged_text(failure))
         drive(url)
 
     with false_server(recite) as url:
