@@ -2,7 +2,7 @@ PYTHON ?= python3
 PYTHONS ?= python3.11 python3.12 python3.13 python3.14
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench test-clients test-packaging test-versions
+.PHONY: demo test lint docs bench bench-all test-clients test-packaging test-versions
 
 demo: .venv/.required
 	$(BIN)/python examples/robot_link.py
@@ -24,7 +24,12 @@ docs: .venv/.docs
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Stable-Baselines3 and Ray are heavy, so they get an environment of their own.
+# With the heavy peers too: Stable-Baselines3, EnvPool, torch, JAX and Minari's collector.
+bench-all: .venv-clients/.installed
+	.venv-clients/bin/pip install -q -e ".[test]" "minari[arrow,create]"
+	.venv-clients/bin/python -m benchmarks $(ARGS)
+
+# Trainers, simulators and Ray are heavy, so they get an environment of their own.
 test-clients: .venv-clients/.installed
 	.venv-clients/bin/pytest -q -rs tests/clients/test_*.py
 

@@ -13,6 +13,12 @@ from benchmarks.timing import Timing
 
 DOCS = Path(__file__).parent.parent / "docs"
 
+_PEERS = (
+    *("numpy", "gymnasium", "ale-py", "pydantic", "stable-baselines3", "envpool", "torch", "jax"),
+    *("pyarrow", "minari"),
+)
+_STEPPING = ("guards", "wrappers", "BatchEnv", "vector, in process", "vector, 2 workers")
+
 Groups = dict[tuple[str, str], list[Timing]]
 
 
@@ -29,8 +35,11 @@ def ratio(x: float) -> str:
 
 def amounts(timing: Timing) -> str:
     unit = timing.unit.replace("us", "µs")
-    ours, peer = (f"{x:,.0f}" if x >= 100 else f"{x:.3g}" for x in (timing.ours, timing.peer))
-    return f"{ours} against {peer} {unit}"
+    return f"{_amount(timing.ours)} against {_amount(timing.peer)} {unit}"
+
+
+def _amount(x: float) -> str:
+    return f"{x:,.0f}" if x >= 100 else f"{x:.3g}"
 
 
 def table(groups: Groups) -> str:
@@ -63,13 +72,12 @@ def misses(groups: Groups) -> str:
 def steps(groups: Groups) -> str:
     """List each case that steps an environment, since a mean hides how they differ."""
     lines = [
-        "| Work | Case | Peer | Our µs | Its µs | Our steps a second | Speed-up |",
-        "|---|---|---|--:|--:|--:|--:|",
+        "| Work | Case | Peer | Our µs | Its µs | Speed-up |",
+        "|---|---|---|--:|--:|--:|",
     ]
     for (group, peer), timings in groups.items():
-        for t in timings if group.startswith(("guards", "wrappers", "vector")) else ():
-            rate = f"{round(1e6 / t.ours, -2):,.0f}"
-            cells = group, t.name, peer, f"{t.ours:.3g}", f"{t.peer:.3g}", rate, ratio(t.speedup)
+        for t in timings if group in _STEPPING or group.startswith(("serving", "SB3")) else ():
+            cells = group, t.name, peer, _amount(t.ours), _amount(t.peer), ratio(t.speedup)
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
@@ -77,8 +85,10 @@ def steps(groups: Groups) -> str:
 def machine() -> str:
     cpu_info = Path("/proc/cpuinfo")
     models = re.findall(r"model name\s*: (.*)", cpu_info.read_text()) if cpu_info.exists() else []
-    packages = "numpy", "gymnasium", "ale-py", "opencv-python-headless", "msgspec"
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+    installed = {
+        d.name.lower().replace("_", "-"): d.version for d in importlib.metadata.distributions()
+    }
+    versions = ", ".join(f"{name} {installed[name]}" for name in _PEERS if name in installed)
     return (
         f"Measured on {os.cpu_count()} cores of {models[0] if models else platform.machine()}, "
         f"{platform.system()}, Python {platform.python_version()}, {versions}."

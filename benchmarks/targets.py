@@ -31,7 +31,16 @@ def _close_behind(timing: Timing) -> bool:
     return timing.ours <= timing.peer * 1.1 + 0.5
 
 
-_HOT = Target("mean 10x, each 1x", 10, lambda timing: timing.speedup >= 1)
+def _by_name(ratios: dict[str, float]) -> Target:
+    """Set a ratio for each case whose name starts with one of the keys. The rest have none."""
+
+    def each(timing: Timing) -> bool:
+        return all(timing.speedup >= x for key, x in ratios.items() if timing.name.startswith(key))
+
+    return Target("; ".join(f"{key} {x:g}x" for key, x in ratios.items()), each=each)
+
+
+_HOT = Target("mean 12x, each 1.5x", 12, lambda timing: timing.speedup >= 1.5)
 _CLOSE = Target("each within 10% + 0.5 µs", each=_close_behind)
 _NONE = Target("none")
 
@@ -39,6 +48,8 @@ _BY_GROUP = {
     "contains": _HOT,
     "sample": _HOT,
     "unseen spaces": _HOT,
+    "contains, scalars": _at_least(0.5),
+    "contains, a megabyte of text": _at_least(0.9),
     "transforms, composites": Target(f"mean 2x, {_CLOSE.words}", 2, _close_behind),
     "transforms, leaves": _CLOSE,
     "transforms, batches of ragged kinds": _CLOSE,
@@ -46,22 +57,48 @@ _BY_GROUP = {
     "SharedBatch": _CLOSE,
     "batched, small elements": _at_least(30),
     "batched, images": _at_least(5),
-    "Codec, small arrays": Target("mean 3x", 3),
+    "Codec, small arrays": Target("mean 3.5x", 3.5),
     "Codec, large arrays": _at_least(1),
-    "guards": _at_most_more(3),
-    "make_atari": _at_least(1.15),
+    "Codec, records of scalars": _at_least(2),
+    "plain data, both ways": Target("mean 1x", 1),
+    "from_plain, tool calls": _at_least(0.67),
+    "guards": _at_most_more(1.2),
+    "wrappers": _by_name({"Box: clip": 0.9, "Dict": 1, "Box: three": 0.2}),
+    "make_atari": _at_least(1.2),
+    "vector, in process": Target("mean 0.97x", 0.97),
+    "vector, 2 workers": _by_name(
+        {
+            "16 CartPoles, bridged": 5,
+            "16 Pendulums": 4.5,
+            "16 MountainCars": 4.2,
+            "16 Acrobots": 2.6,
+        }
+    ),
+    "BatchEnv": _by_name({"4,096": 1.5}),
+    "BatchEnv, base class": _by_name({"4,096": 0.75}),
+    "wrappers of vectors": _at_least(1),
+    "serving, small": _at_least(4),
+    "serving, image": _at_least(8),
+    "serving, threads": Target("under 10 ms", each=lambda timing: timing.ours < 10_000),
+    "episodes, recording": _by_name({"CartPole": 15}),
+    "episodes, reading": _by_name({"CartPole": 8}),
+    "episodes, size": _by_name({"CartPole": 4}),
+    "episodes, memory": _at_least(0.9),
 }
-_BY_PEER = {"ALE C++": Target("within 5%", each=lambda timing: timing.ours <= timing.peer * 1.05)}
-# These two are stated for CartPole alone.
-_ON_CARTPOLE = {"vector, in process": _at_most_more(2), "vector, 2 workers": _at_least(4)}
+# These come first.
+_BY_GROUP_AND_PEER = {
+    ("make_atari", "ALE C++"): _at_least(0.95),
+    ("BatchEnv", "EnvPool"): _by_name({"4,096": 20}),
+    ("SB3 VecEnv.step", "SubprocVecEnv"): _at_least(2.5),
+    ("episodes, recording", "savez_compressed"): _at_least(1),
+    ("episodes, reading", "savez_compressed"): _NONE,
+    ("episodes, size", "savez_compressed"): _at_least(1),
+}
 
 
 def target_of(timing: Timing) -> Target:
-    if target := _ON_CARTPOLE.get(timing.group):
-        return Target(
-            f"CartPole: {target.words}", each=lambda t: "CartPole" not in t.name or target.each(t)
-        )
-    return _BY_PEER.get(timing.peer_name) or _BY_GROUP.get(timing.group, _NONE)
+    general = _BY_GROUP.get(timing.group, _NONE)
+    return _BY_GROUP_AND_PEER.get((timing.group, timing.peer_name), general)
 
 
 def mean_speedup(timings: list[Timing]) -> float:

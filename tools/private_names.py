@@ -11,6 +11,7 @@ from pathlib import Path
 
 # The hooks that the manual documents, which any subclass may define and call.
 HOOKS = {"_reset", "_step", "_render", "_close", "_observe", "_to_base", "_from_base"}
+HOOKS |= {"_map_actions", "_map_observations", "_after_reset", "_after_step"}
 # Public names of the standard library.
 STANDARD = {"_asdict", "_exit", "_field_defaults", "_fields", "_getframe", "_make", "_replace"}
 # `structure` is the door into `spaces`, so the two count as one.
