@@ -119,12 +119,26 @@ def iterate(space: Space[T], batch: Any) -> Iterator[T]:
     [{'move': 1}, {'move': 3}]
     """
     try:
-        return batching_of(space_argument("space", space)).unstack(batch)
+        return plan(space_argument("space", space), iterate, _unstacker)(batch)
     except ElementError as error:
         # Gymnasium's `iterate` takes the batched space, whose member the batch then is.
         if space.contains(batch):
             error.reason += "; iterate takes the single space, not the batched one"
         raise
+
+
+def _unstacker(space: Space[T]) -> Callable[[Any], Iterator[T]]:
+    """Return `unstack`, with a way past it for a plain batch of arrays, which saves a third."""
+    general, view = batching_of(space).unstack, view_of(space)
+    if not isinstance(view, Numbers) or not view.shape or view.conversion is not None:
+        return general
+    dtype, shape = view.dtype, view.shape
+
+    def unstack_arrays(batch: Any) -> Iterator[Any]:
+        is_plain = type(batch) is np.ndarray and batch.dtype is dtype and batch.shape[1:] == shape
+        return iter(batch) if is_plain else general(batch)
+
+    return unstack_arrays
 
 
 def create_empty_array(space: Space[Any], n: Integer = 1) -> Any:
