@@ -1,7 +1,10 @@
 """What `show`, `diff` and `replay` do with a folder of episodes."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from fehu_py._core.errors import ArgumentError, format_problem, printable
 from fehu_py._core.result import Err
@@ -9,13 +12,17 @@ from fehu_py.cli.outcome import Outcome
 from fehu_py.cli.progress import progress_bar
 from fehu_py.cli.tree import format_specs
 from fehu_py.env import Env
-from fehu_py.episodes import Episodes, load, replay
+from fehu_py.episodes import Episode, Episodes, load, replay
+from fehu_py.episodes.batches import joined_batches
+from fehu_py.structure import leaves_of
 from fehu_py.testing import Coverage
 from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents.json_text import format_json
 from fehu_py.wire.documents.writing import write_document
 
-_EPISODES_A_REDRAW = 16
+_ENDINGS = "terminated", "truncated", "cut_off"
+# Coverage takes about as long for one short episode as for this many steps in one batch.
+_STEPS_A_GROUP = 512
 
 
 def folder_specs(folder: str) -> EnvSpecs:
@@ -30,52 +37,90 @@ def _specs(episodes: Episodes[Any, Any]) -> EnvSpecs:
 def show_folder(folder: str, as_json: bool) -> Outcome:
     """Give a folder's specs, its counts and returns, and how much of the spaces it covers."""
     episodes = load(folder)
-    coverage = Coverage(episodes.observation_space, episodes.action_space)
-    endings = dict.fromkeys(["terminated", "truncated", "cut_off"], 0)
-    steps = seeded = in_journals = 0
-    returns = []
+    summary = _Summary(episodes)
     with progress_bar() as on_progress:
-        for done, episode in enumerate(episodes):
-            if on_progress and done % _EPISODES_A_REDRAW == 0:
-                on_progress(done, len(episodes))
-            coverage.add_observations(episode.observations)
-            coverage.add_actions(episode.actions)
-            coverage.add_rewards(episode.rewards)
-            coverage.add_episode(len(episode), episode.terminated, episode.truncated)
+        for group in _in_groups(episodes):
+            summary.add(group)
+            if on_progress:
+                on_progress(summary.counts["episodes"], len(episodes))
+    return Outcome(format_json(summary.to_plain()) if as_json else str(summary))
+
+
+def _in_groups(episodes: Episodes[Any, Any]) -> Iterator[list[Episode[Any, Any]]]:
+    group, steps = [], 0
+    for episode in episodes:
+        group.append(episode)
+        if (steps := steps + len(episode)) >= _STEPS_A_GROUP:
+            yield group
+            group, steps = [], 0
+    if group:
+        yield group
+
+
+class _Summary:
+    """What `show` says of a folder, as text or as data."""
+
+    def __init__(self, episodes: Episodes[Any, Any]) -> None:
+        self.counts = dict.fromkeys(["episodes", "steps", *_ENDINGS, "seeded", "in_journals"], 0)
+        self._episodes = episodes
+        self._coverage = Coverage(episodes.observation_space, episodes.action_space)
+        self._returns: list[float] = []
+
+    def add(self, group: list[Episode[Any, Any]]) -> None:
+        """Count some episodes."""
+        counts, coverage = self.counts, self._coverage
+        for episode in group:
             ending = "truncated" if episode.truncated else "cut_off"
-            endings["terminated" if episode.terminated else ending] += 1
-            steps += len(episode)
-            seeded += episode.seed is not None
-            in_journals += episode.number is None
+            counts["terminated" if episode.terminated else ending] += 1
+            counts["episodes"] += 1
+            counts["steps"] += len(episode)
+            counts["seeded"] += episode.seed is not None
+            counts["in_journals"] += episode.number is None
+            coverage.add_episode(len(episode), episode.terminated, episode.truncated)
             if episode.terminated or episode.truncated:  # One that was cut off has no return yet.
-                returns.append(sum(episode.rewards.tolist()))
-    summary = {}
-    if returns:
-        summary = {"min": min(returns), "mean": sum(returns) / len(returns), "max": max(returns)}
-    if as_json:
-        report = {
-            "specs": write_document(_specs(episodes), binary=False),
-            "out_of_bounds": episodes.out_of_bounds,
-            "episodes": len(episodes),
-            "steps": steps,
-            **endings,
-            "seeded": seeded,
-            "in_journals": in_journals,
-            "returns": {name: x if math.isfinite(x) else str(x) for name, x in summary.items()},
-            "coverage": coverage.to_plain(),
+                self._returns.append(sum(episode.rewards.tolist()))
+        coverage.add_rewards(np.concatenate([episode.rewards for episode in group]))
+        for add, space, batches in [
+            (
+                coverage.add_observations,
+                group[0].observation_space,
+                [e.observations for e in group],
+            ),
+            (coverage.add_actions, group[0].action_space, [e.actions for e in group]),
+        ]:
+            if leaves_of(space).paths:
+                add(joined_batches(space, batches))
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return it as data for JSON."""
+        returns = self._spread_of_returns().items()
+        return {
+            "specs": write_document(_specs(self._episodes), binary=False),
+            "out_of_bounds": self._episodes.out_of_bounds,
+            **self.counts,
+            "returns": {name: x if math.isfinite(x) else str(x) for name, x in returns},
+            "coverage": self._coverage.to_plain(),
         }
-        return Outcome(format_json(report))
-    counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in endings.items())
-    spelled = ", ".join(f"{name} {number:g}" for name, number in summary.items())
-    lines = [
-        f"episodes: {len(episodes):,} ({counts}), {seeded:,} with a seed",
-        f"steps: {steps:,}",
-        f"returns: {spelled or 'none, since no episode ended'}",
-        f"out_of_bounds: {episodes.out_of_bounds}",
-    ]
-    if in_journals:
-        lines.append(f"in journals, which `*.parquet` leaves out: {in_journals:,}")
-    return Outcome("\n\n".join([format_specs(_specs(episodes)), "\n".join(lines), str(coverage)]))
+
+    def __str__(self) -> str:
+        counts = self.counts
+        endings = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in _ENDINGS)
+        returns = ", ".join(f"{name} {x:g}" for name, x in self._spread_of_returns().items())
+        lines = [
+            f"episodes: {counts['episodes']:,} ({endings}), {counts['seeded']:,} with a seed",
+            f"steps: {counts['steps']:,}",
+            f"returns: {returns or 'none, since no episode ended'}",
+            f"out_of_bounds: {self._episodes.out_of_bounds}",
+        ]
+        if counts["in_journals"]:
+            lines.append(f"in journals, which `*.parquet` leaves out: {counts['in_journals']:,}")
+        parts = format_specs(_specs(self._episodes)), "\n".join(lines), str(self._coverage)
+        return "\n\n".join(parts)
+
+    def _spread_of_returns(self) -> dict[str, float]:
+        if not (returns := self._returns):
+            return {}
+        return {"min": min(returns), "mean": sum(returns) / len(returns), "max": max(returns)}
 
 
 def replay_folder(env: Env[Any, Any], folder: str, as_json: bool) -> Outcome:

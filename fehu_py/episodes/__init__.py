@@ -17,3 +17,7 @@ __all__ = [
     "load",
     "replay",
 ]
+
+# Pickles and tracebacks then name the public place, which stays when files move.
+for _cls in (Episode, EpisodeFileError, Episodes, Recorder, VectorRecorder):
+    _cls.__module__ = __name__

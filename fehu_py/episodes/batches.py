@@ -28,3 +28,9 @@ def joined_columns(parts: Sequence[Sequence[Column]]) -> list[Column]:
         tuple(chain.from_iterable(same)) if type(same[0]) is tuple else np.concatenate(same)
         for same in zip(*parts, strict=True)
     ]
+
+
+def joined_batches(builtin: Space[Any], batches: Sequence[Any]) -> Any:
+    """Concatenate one or more batches of a built-in space."""
+    leaves = leaves_of(builtin)
+    return leaves.join(joined_columns([leaves.split(batch) for batch in batches]))

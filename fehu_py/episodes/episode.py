@@ -88,6 +88,9 @@ class Episode(Generic[Obs, Act]):
         dicts = [_comparable(info) for info in (self.options, *self.infos)]
         return [messages, self.rewards.tobytes(), self.terminated, self.truncated, self.seed, dicts]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Episode, attrs.astuple(self, recurse=False)
+
     def __repr__(self) -> str:
         flags = [name for name in ("terminated", "truncated") if getattr(self, name)]
         ending = " and ".join(flags) or "cut off"

@@ -235,6 +235,8 @@ def _new_place(dataset_id: str) -> Any:
 
 def _require_storable(space: Space[Any]) -> None:
     match view := view_of(space):
+        case Product() if not view.parts:
+            what = f"an empty {view.spec.kind}"
         case Product():
             for step, part in zip(view.steps, view.parts, strict=True):
                 with under(step):

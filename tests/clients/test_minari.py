@@ -152,6 +152,7 @@ def test_pythons_own_types_go_as_gymnasium_sees_them(folder):
         ("x", fh.Tuple(fh.Optional(fh.Bool())), (None,), r"observation\.x\[0\]: .* Optional"),
         ("x", fh.Graph(fh.Discrete(1)), ([0], None, None), r"observation\.x: .* Graph"),
         ("x", fh.Text(None, charset=None), "", r"observation\.x: .* no charset"),
+        ("x", fh.Tuple(), (), r"observation\.x: .* empty Tuple"),
         ("x", fh.Box(0, 1, (0,)), [], r"observation\.x: .* empty array"),
         ("x", fh.Text(1, charset="\0"), "\0", r"observation\.x: .* NUL"),
         ("a/b", fh.Bool(), True, r"observation\['a/b'\]: .* path"),

@@ -43,6 +43,12 @@ def test_it_is_a_sequence(thirty):
         episodes["first"]
 
 
+def test_an_episode_pickles_under_its_public_name(thirty):
+    data = pickle.dumps(episode := load(thirty)[4])
+    assert (pickle.loads(data), pickle.loads(data).number) == (episode, 4)
+    assert b"fehu_py.episodes." not in data
+
+
 def test_one_episode_is_found_without_reading_the_rest(thirty, monkeypatch):
     read, read_group = [], parquet.ParquetFile.read_group
     monkeypatch.setattr(

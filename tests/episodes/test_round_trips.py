@@ -7,15 +7,17 @@ import functools
 import pickle
 import struct
 
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fehu_py as fh
-from fehu_py.episodes import Recorder, VectorRecorder, collect, load
+from fehu_py.episodes import Recorder, VectorRecorder, collect, load, replay
 from fehu_py.episodes.storage import journal, tape, writer
 from fehu_py.episodes.storage.infos import read_info, write_info
+from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.structure import leaves_of
 from fehu_py.testing import elements, specs
 from fehu_py.vector import VectorEnv
@@ -179,6 +181,21 @@ def test_a_seed_is_kept_only_where_it_would_replay(autoreset, tmp_path):
         seeds = [episode.seed for episode in load(tmp_path / name)]
         assert seeds[:2] == first
         assert set(seeds[2:]) == {None}
+
+
+@pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
+def test_what_a_bridged_vector_played_replays_where_it_has_a_seed(mode, tmp_path):
+    carts = from_gymnasium(gymnasium.make_vec("CartPole-v1", 3, vectorization_mode=mode))
+    with VectorRecorder(carts, tmp_path) as envs:
+        envs.reset(seed=0)
+        ends = sum(envs.step(np.array([0, 1, 0])).terminated.sum() for _ in range(30))
+    episodes = list(load(tmp_path))
+    assert sum(episode.terminated for episode in episodes) == ends > 3
+    assert all(abs(episode.observations[0]).max() <= 0.05 for episode in episodes)
+    assert all(abs(e.observations[-1, 2]) > 0.2 for e in episodes if e.terminated)
+    env = from_gymnasium(gymnasium.make("CartPole-v1"))
+    results = [replay(env, episode) for episode in episodes if episode.seed is not None]
+    assert results == [fh.Ok(None)] * (3 if mode == "sync" else 0)
 
 
 @pytest.mark.parametrize("keep", [False, True])

@@ -7,10 +7,9 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError, describe, under
 from fehu_py._core.numbers import FIT, Array, to_array
-from fehu_py.episodes.batches import elements_of, joined_columns
+from fehu_py.episodes.batches import elements_of, joined_batches
 from fehu_py.episodes.storage.arrow import ArrowArray, pa, pc
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import GraphInstance
@@ -220,10 +219,9 @@ def _read_sum(view: Sum, array: ArrowArray) -> tuple[Any, ...]:
 
 def _write_batches(space: Space[Any], batches: Sequence[Any]) -> ArrowArray:
     """Write each batch as a list of its rows."""
-    leaves = leaves_of(space)
     lengths = [batch_length(space, batch) for batch in batches]
-    columns = joined_columns([leaves.split(batch) for batch in batches or [stack(space, [])]])
-    return _lists(write_column(space, leaves.join(columns), sum(lengths)), lengths)
+    rows = joined_batches(space, batches or [stack(space, [])])
+    return _lists(write_column(space, rows, sum(lengths)), lengths)
 
 
 def _read_batches(space: Space[Any], lists: ArrowArray) -> tuple[Any, ...]:
@@ -251,6 +249,6 @@ def _read_graphs(view: Network, array: ArrowArray) -> tuple[GraphInstance, ...]:
     with under("edges"):
         edges = _read_batches(view.edges, array.field("edges"))
     lists = array.field("edge_links")
-    ends = numbers_of(lists.flatten()).view(DTYPES["int32"])
+    ends = numbers_of(lists.flatten())
     links = [ends[span].reshape(-1, 2) for span in _spans(lists)]
     return tuple(map(GraphInstance, nodes, edges, links))

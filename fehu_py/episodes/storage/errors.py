@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
+
 from fehu_py._core.errors import ElementError, FehuError, describe_exception, printable
 from fehu_py.episodes.storage.arrow import pa
 
@@ -28,7 +30,7 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except FehuError as error:
         raise bad_file(path, f"is damaged: {error}") from None
-    except (pa.ArrowException, OSError, ValueError) as error:
+    except (pa.ArrowException, msgspec.DecodeError, OSError, ValueError) as error:
         # pyarrow reports bad data as an OSError too, but only the system's own has a number.
         if isinstance(error, OSError) and error.errno is not None:
             raise

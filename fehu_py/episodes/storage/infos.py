@@ -37,6 +37,14 @@ _CONTAINERS = {cls.__name__: cls for cls in (tuple, set, frozenset, collections.
 _PLAIN_DTYPE = re.compile(r"[<>|]([biuSU]\d+|f[248]|c(8|16)|[mM]8(\[\w+\])?)")
 _FLOAT_BITS = struct.Struct(">d")
 _LARGEST_PLAIN_INT = 2**63 - 1
+_FAULTS_OF_BAD_TEXT = (
+    msgspec.DecodeError,
+    struct.error,
+    ValueError,
+    TypeError,
+    ArithmeticError,
+    RecursionError,
+)
 
 
 def write_info(info: Mapping[Any, Any], *, is_exact: bool = False) -> str:
@@ -135,7 +143,7 @@ def read_info(text: str) -> Info:
         return {}
     try:
         info = _untagged(_decode(text)) if '"$' in text else _decode(text)
-    except (ValueError, TypeError, ArithmeticError, RecursionError, struct.error) as error:
+    except _FAULTS_OF_BAD_TEXT as error:
         raise ElementError(f"it is no stored dict: {describe_exception(error)}") from None
     if type(info) is not dict:
         raise ElementError(f"expected a dict, got {describe(info)}")

@@ -37,13 +37,13 @@ class FolderWriter:
         self.folder, self.header = folder, header
         self._journal: FileIO | None = None
         self._size = self._unpacked_size = 0
+        folder.mkdir(parents=True, exist_ok=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FolderWriter, (self.folder, self.header)
 
     def open(self) -> None:
         """Check the folder's files, fold what dead writers left, and claim it for these specs."""
-        self.folder.mkdir(parents=True, exist_ok=True)
         for file in open_files(self.folder)[:1]:
             self._require_same_specs(file.header)
         _fold_abandoned(self.folder)
@@ -87,8 +87,10 @@ class FolderWriter:
         # Names in the order of time keep the episodes of open journals roughly in order.
         path = self.folder / f".{time.time_ns()}-{secrets.token_hex(4)}.journal"
         with _locked(self.folder):
-            # Another recorder may have come first. All files agree, so one speaks for them.
-            files = filter(None, (open_file(self.folder / name) for name in names_in(self.folder)))
+            # Another recorder may have come first. All files agree, so one speaks for them, and
+            # the last is the quickest to open: journals sort first.
+            ours = [name for name in names_in(self.folder) if is_journal(name) or numbers_in(name)]
+            files = filter(None, (open_file(self.folder / name) for name in reversed(ours)))
             if (file := next(files, None)) is not None:
                 self._require_same_specs(file.header)
             journal = FileIO(path, "x+")
