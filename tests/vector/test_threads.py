@@ -7,7 +7,7 @@ import pytest
 
 import fehu_py as fh
 from fehu_py.vector import EnvError, VectorEnv, WorkerTimeoutError
-from fehu_py.vector.pool import threads
+from fehu_py.vector.pool.transports import threads
 from tests.leaks import comes_true
 from tests.vector.envs import Counter, Scripted
 from tests.vector.making import maker

@@ -21,7 +21,7 @@ from fehu_py.vector.pool.actions import ActionDealer
 from fehu_py.vector.pool.columns import Columns, Packed
 from fehu_py.vector.pool.group import Reply, ResetOrder
 from fehu_py.vector.pool.shared_columns import SharedColumns
-from fehu_py.vector.pool.transport import Arguments, Transport
+from fehu_py.vector.pool.transports.base import Arguments, Transport
 from fehu_py.vector.step import VectorStep
 
 DEFAULT_TIMEOUT: Final = 600.0

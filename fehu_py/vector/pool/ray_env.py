@@ -7,9 +7,9 @@ from fehu_py._core.arguments import fields_argument, int_argument
 from fehu_py.env import Env
 from fehu_py.env.environment import Act, Obs
 from fehu_py.vector.base import Autoreset
-from fehu_py.vector.pool.actors import Actors
 from fehu_py.vector.pool.pool import DEFAULT_TIMEOUT, Pool
-from fehu_py.vector.pool.transport import Transport
+from fehu_py.vector.pool.transports.actors import Actors
+from fehu_py.vector.pool.transports.base import Transport
 
 
 class RayVectorEnv(Pool[Obs, Act]):

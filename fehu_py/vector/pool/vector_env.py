@@ -8,9 +8,9 @@ from fehu_py.env import Env
 from fehu_py.env.environment import Act, Obs
 from fehu_py.vector.base import Autoreset
 from fehu_py.vector.pool.pool import DEFAULT_TIMEOUT, Pool
-from fehu_py.vector.pool.processes import Processes
-from fehu_py.vector.pool.threads import Threads
-from fehu_py.vector.pool.transport import InProcess, Transport
+from fehu_py.vector.pool.transports.base import InProcess, Transport
+from fehu_py.vector.pool.transports.processes.caller import Processes
+from fehu_py.vector.pool.transports.threads import Threads
 
 
 class VectorEnv(Pool[Obs, Act]):

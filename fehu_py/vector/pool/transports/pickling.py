@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 import cloudpickle
 import msgspec
 
-from fehu_py.vector.pool import main_script
+from fehu_py.vector.pool.transports import main_script
 
 # A variable of the main script: its owner, its name and its pickled value.
 _Variable: TypeAlias = tuple[str | None, str, bytes]

@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 
 from fehu_py.vector.errors import EnvError, WorkerError
 from fehu_py.vector.pool.group import Group, Reply
-from fehu_py.vector.pool.transport import (
+from fehu_py.vector.pool.transports.base import (
     GRACE_SECONDS,
     Arguments,
     Transport,

@@ -15,7 +15,7 @@ import sys
 import threading
 
 from fehu_py.vector.pool.group import Group
-from fehu_py.vector.pool.transport import GRACE_SECONDS
+from fehu_py.vector.pool.transports.base import GRACE_SECONDS
 
 CLOSING, CLOSED = b".", b"!"
 

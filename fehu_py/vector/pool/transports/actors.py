@@ -9,8 +9,8 @@ from typing import Any
 from fehu_py._core.errors import ArgumentError, StateError, describe_exception
 from fehu_py._core.extras import needs_extra
 from fehu_py.vector.errors import EnvError
-from fehu_py.vector.pool.messages import MessageTransport, Server
-from fehu_py.vector.pool.transport import GRACE_SECONDS, warn_of_stuck
+from fehu_py.vector.pool.transports.base import GRACE_SECONDS, warn_of_stuck
+from fehu_py.vector.pool.transports.messages import MessageTransport, Server
 
 
 class _ActorServer(Server):

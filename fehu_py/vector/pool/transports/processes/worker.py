@@ -7,9 +7,10 @@ import signal
 import socket
 import sys
 
-from fehu_py.vector.pool import channel, main_script
-from fehu_py.vector.pool.lifeline import Lifeline
-from fehu_py.vector.pool.messages import Server
+from fehu_py.vector.pool.transports import main_script
+from fehu_py.vector.pool.transports.messages import Server
+from fehu_py.vector.pool.transports.processes import channel
+from fehu_py.vector.pool.transports.processes.lifeline import Lifeline
 
 
 def serve(

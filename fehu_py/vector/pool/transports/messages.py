@@ -7,10 +7,10 @@ from typing import Any
 
 from fehu_py._core.errors import ArgumentTypeError, describe_exception, printable
 from fehu_py.vector.errors import EnvError, WorkerError, env_error
-from fehu_py.vector.pool import main_script
 from fehu_py.vector.pool.group import Group, Reply
-from fehu_py.vector.pool.pickling import Pickling
-from fehu_py.vector.pool.transport import Arguments, Transport, worker_name
+from fehu_py.vector.pool.transports import main_script
+from fehu_py.vector.pool.transports.base import Arguments, Transport, worker_name
+from fehu_py.vector.pool.transports.pickling import Pickling
 
 _STARTS_AFRESH = (
     " (if this works with workers=0: a worker starts afresh, and does not see what the program did"

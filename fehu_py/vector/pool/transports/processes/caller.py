@@ -12,11 +12,12 @@ from multiprocessing.util import Finalize
 
 from fehu_py._core.errors import describe_exception
 from fehu_py.vector.errors import EnvError, WorkerError
-from fehu_py.vector.pool import channel, lifeline, main_script
-from fehu_py.vector.pool.messages import MessageTransport
-from fehu_py.vector.pool.pickling import Pickling
-from fehu_py.vector.pool.transport import GRACE_SECONDS, warn_of_stuck
-from fehu_py.vector.pool.worker import serve
+from fehu_py.vector.pool.transports import main_script
+from fehu_py.vector.pool.transports.base import GRACE_SECONDS, warn_of_stuck
+from fehu_py.vector.pool.transports.messages import MessageTransport
+from fehu_py.vector.pool.transports.pickling import Pickling
+from fehu_py.vector.pool.transports.processes import channel, lifeline
+from fehu_py.vector.pool.transports.processes.worker import serve
 
 _SECONDS_BETWEEN_LOOKS_AT_CLOSING = 0.05
 

@@ -1,0 +1,1 @@
+"""What carries requests to the groups: a plain call, threads, processes or Ray actors."""
