@@ -1,15 +1,20 @@
 """`VectorStep`: what one step of a vector environment gives."""
 
 from collections.abc import Sequence
-from typing import Any, Self, final
+from typing import Any, Generic, Self, final
+
+from typing_extensions import TypeVar
 
 from fehu_py.env import Info
+
+Rewards = TypeVar("Rewards", covariant=True, default=Any)
+Flags = TypeVar("Flags", covariant=True, default=Any)
 
 _new_tuple = tuple.__new__
 
 
 @final
-class VectorStep(tuple[Any, Any, Any, Any, Sequence[Info]]):
+class VectorStep(tuple[Any, Rewards, Flags, Flags, Sequence[Info]], Generic[Rewards, Flags]):
     """Gymnasium's five values, with names. The arrays are those of the environment's `xp`.
 
     Args:
@@ -33,9 +38,9 @@ class VectorStep(tuple[Any, Any, Any, Any, Sequence[Info]]):
     def __new__(
         cls,
         observations: Any,
-        rewards: Any,
-        terminated: Any,
-        truncated: Any,
+        rewards: Rewards,
+        terminated: Flags,
+        truncated: Flags,
         infos: Sequence[Info],
         final_observations: Any = None,
     ) -> Self:
@@ -51,17 +56,17 @@ class VectorStep(tuple[Any, Any, Any, Any, Sequence[Info]]):
         return self[0]
 
     @property
-    def rewards(self) -> Any:
+    def rewards(self) -> Rewards:
         """An array with each environment's reward."""
         return self[1]
 
     @property
-    def terminated(self) -> Any:
+    def terminated(self) -> Flags:
         """A bool array: where the task itself has ended."""
         return self[2]
 
     @property
-    def truncated(self) -> Any:
+    def truncated(self) -> Flags:
         """A bool array: where the episode was cut short from outside, as by a time limit."""
         return self[3]
 

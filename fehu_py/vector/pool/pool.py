@@ -3,9 +3,10 @@
 import abc
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Final, NoReturn
+from typing import TYPE_CHECKING, Any, Final, NoReturn, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError
 from fehu_py._core.numbers import PASS
@@ -26,6 +27,8 @@ from fehu_py.vector.step import VectorStep
 
 DEFAULT_TIMEOUT: Final = 600.0
 
+_NumPyStep: TypeAlias = VectorStep[NDArray[np.float64], NDArray[np.bool_]]
+
 # The attributes that a copy makes anew.
 _MACHINERY = ("_transport", "_shared", "_dealer", "_columns")
 
@@ -34,6 +37,11 @@ class Pool(BaseVectorEnv[Obs, Act]):
     """What `VectorEnv` and `RayVectorEnv` have in common. Each worker holds one `Group`."""
 
     has_row_seeds = True
+
+    if TYPE_CHECKING:  # The interface cannot say that these arrays are NumPy's.
+
+        def step(self, actions: Any) -> _NumPyStep: ...  # type: ignore[misc]  # noqa: D102
+        def receive(self) -> _NumPyStep: ...  # type: ignore[misc]  # noqa: D102
 
     def __init__(
         self,
@@ -127,7 +135,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
             refuse_ended(self, self._ended)
         self._transport.send("step", list(zip(self._dealer.deal(actions))))
 
-    def _receive(self) -> VectorStep:
+    def _receive(self) -> _NumPyStep:
         n = self.num_envs
         terminated, truncated = np.zeros(n, bool), np.zeros(n, bool)
         infos, rewards, ended, pieces, final_pieces, has_overshot = [], [], [], [], [], False
