@@ -88,6 +88,7 @@ class NumberColumn(ArrayColumn):
 
     def __init__(self, leaf: Space[Any], view: Numbers, rule: Rule) -> None:
         super().__init__(leaf, view, rule)
+        self._is_checked = rule is not PASS or view.is_categorical
         self._to_bytes = struct.Struct(view.dtype.char).pack
 
     def cell(self, x: Any) -> bytes:
@@ -96,7 +97,7 @@ class NumberColumn(ArrayColumn):
 
     def pack(self, cells: Sequence[bytes]) -> Packed:
         """Join cells. They have been checked, but under PASS they may be past a bound."""
-        return super().pack(cells) if self._rule is PASS else bytearray().join(cells)
+        return bytearray().join(cells) if self._is_checked else super().pack(cells)
 
     def elements(self, packed: Packed, n: int) -> Iterator[Any]:
         """Iterate over the numbers."""
@@ -156,7 +157,7 @@ class Columns:
     def __init__(self, space: Space[Any], rule: Rule) -> None:
         self.leaves = leaves_of(crossing_of(space).builtin)
         self.columns = [_column_of(leaf, rule) for leaf in self.leaves.spaces]
-        self._cell_makers = [column.cell for column in self.columns]
+        self._split, self._cell_makers = self.leaves.split, [each.cell for each in self.columns]
         # A lone column needs no lists and no loops, which saves microseconds on each step.
         self._only = self.columns[0] if self.leaves.is_single else None
         # Takes an element apart, into what `pack` takes for it.
@@ -214,7 +215,14 @@ class Columns:
         return self.leaves.join_rows([column.elements(part, n) for column, part in pairs], n)
 
     def _cells(self, x: Any) -> list[bytes]:
-        return self.leaves.each(self._cell_makers, self.leaves.split(x))
+        parts = self._split(x)
+        cells: list[bytes] = []
+        try:
+            for make in self._cell_makers:  # `leaves.each`, written out for the hot path.
+                cells.append(make(parts[len(cells)]))
+        except ElementError as error:
+            raise error.under(*self.leaves.paths[len(cells)]) from None
+        return cells
 
 
 def _column_of(leaf: Space[Any], rule: Rule) -> Column:

@@ -237,7 +237,7 @@ class Group:
     def _restart(self, index: int, env: Env[Any, Any]) -> tuple[Any, Info]:
         options = self._kept_options[index]
         observation, info = env.reset(options=options and copy_of_data(options))
-        return observation, snapshot(info)
+        return observation, snapshot(info) if info else info
 
     def _packed(self, rows: list[Any], indices: Sequence[int], doing: str) -> list[Packed]:
         try:
