@@ -112,6 +112,8 @@ class SumSpace(Space[T]):
             except EmptyMaskError:
                 continue
             except FehuError as error:
+                if isinstance(own, int | float | np.number):
+                    error.reason += "; False forbids a branch, True frees it, and none has a weight"
                 error.under(self._labels[index] if self._labels else index)
                 raise
         if not draws:

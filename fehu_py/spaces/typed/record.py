@@ -171,7 +171,8 @@ class Record(Keyed[T]):
             if not same_data(getattr(x, name, None), getattr(rebuilt.instance, name, None)):
                 raise ElementError(
                     f"this field would be lost, since the constructor of {self._name} does not "
-                    "take it: let it, or mark the field compare=False (in attrs, eq=False)",
+                    "take it: make it an ordinary field or, if it may be lost, mark it "
+                    "compare=False in a dataclass and eq=False in attrs",
                     (name,),
                 )
         return parts

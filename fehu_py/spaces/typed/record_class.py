@@ -6,7 +6,6 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import attrs
@@ -17,6 +16,17 @@ from fehu_py._core.errors import ArgumentTypeError, describe, printable
 Replace: TypeAlias = Callable[[Any, Sequence[str], Sequence[Any]], Any]
 
 _set_attribute = object.__setattr__
+
+
+@attrs.frozen
+class Constant:
+    """Makes a default that is always the same object."""
+
+    value: object
+
+    def __call__(self) -> object:
+        """Return that object."""
+        return self.value
 
 
 class RecordClass(NamedTuple):
@@ -92,10 +102,6 @@ def _reader_of(cls: type[Any]) -> Callable[[Any], RecordClass] | None:
     return _read_model if pydantic and issubclass(cls, pydantic.BaseModel) else None
 
 
-def _constant(x: object) -> Callable[[], Any]:
-    return lambda: x
-
-
 def _code_of(function: object) -> types.CodeType:
     """Return the code of a function, and for one that is written in C, code of no interest."""
     return getattr(function, "__code__", _code_of.__code__)
@@ -107,12 +113,15 @@ def _read_dataclass(cls: Any) -> RecordClass:
     is_generated = _code_of(cls.__init__).co_qualname.startswith("__create_fn__")
     if is_generated:
         _require_no_other_arguments(cls, {field.name for field in given})
-    defaults = {f.name: _constant(f.default) for f in given if f.default is not dataclasses.MISSING}
+    defaults: dict[str, Callable[[], Any]] = {}
     for field in given:
         if field.default_factory is not dataclasses.MISSING:
             defaults[field.name] = field.default_factory
-    if hasattr(cls, "__pydantic_fields__"):  # There a default may be a `Field`.
-        defaults = _pydantic_defaults(cls.__pydantic_fields__)
+        elif field.default is not dataclasses.MISSING:
+            defaults[field.name] = Constant(field.default)
+    construct = cls
+    if hasattr(cls, "__pydantic_fields__"):  # There a default may be a `Field`, with an alias.
+        defaults, construct = _pydantic_defaults(cls.__pydantic_fields__), _builder_by_name(cls)
     is_frozen = cls.__dataclass_params__.frozen
     sets_plainly = is_frozen or cls.__setattr__ is _set_attribute
     return RecordClass(
@@ -121,8 +130,16 @@ def _read_dataclass(cls: Any) -> RecordClass:
         computed=[field.name for field in fields if field.compare and not field.init],
         is_plain=is_generated and sets_plainly and cls.__new__ is object.__new__,
         is_frozen=is_frozen,
-        construct=cls,
+        construct=construct,
         replace=_replace_attributes,
+    )
+
+
+def _builder_by_name(cls: Any) -> Callable[..., Any]:
+    """Return a pydantic dataclass's constructor. Its own ignores a field that has an alias."""
+    arguments = sys.modules["pydantic_core"].ArgsKwargs
+    return lambda **parts: cls.__pydantic_validator__.validate_python(
+        arguments((), parts), self_instance=cls.__new__(cls), by_alias=False, by_name=True
     )
 
 
@@ -143,11 +160,11 @@ def _require_no_other_arguments(cls: Any, names: set[str]) -> None:
 def _read_attrs(cls: Any) -> RecordClass:
     fields = attrs.fields(cls)
     given = [field for field in fields if field.init]
-    defaults = {}
+    defaults: dict[str, Callable[[], Any]] = {}
     for field in given:
         if not isinstance(field.default, attrs.Factory):  # type: ignore[arg-type]
             if field.default is not attrs.NOTHING:
-                defaults[field.name] = _constant(field.default)
+                defaults[field.name] = Constant(field.default)
         elif not field.default.takes_self:
             defaults[field.name] = field.default.factory
     is_generated = _code_of(cls.__init__).co_filename.startswith("<attrs generated")
@@ -175,7 +192,7 @@ def _read_named_tuple(cls: Any) -> RecordClass:
     is_generated = "_tuple_new" in _code_of(cls.__new__).co_names
     return RecordClass(
         keywords={name: name for name in cls._fields},
-        defaults={name: _constant(x) for name, x in cls._field_defaults.items()},
+        defaults={name: Constant(x) for name, x in cls._field_defaults.items()},
         computed=(),
         is_plain=is_generated and cls.__init__ is tuple.__init__,
         is_frozen=True,
@@ -188,12 +205,12 @@ def _read_struct(cls: Any) -> RecordClass:
     import msgspec
 
     names = cls.__struct_fields__
-    defaults = {}
+    defaults: dict[str, Callable[[], Any]] = {}
     # `msgspec.structs.fields` would evaluate the annotations, which may name local classes.
     for name, default in zip(reversed(names), reversed(cls.__struct_defaults__), strict=False):
         if default is not msgspec.NODEFAULT:
             is_factory = type(default).__module__.startswith("msgspec")
-            defaults[name] = default.factory if is_factory else _constant(default)
+            defaults[name] = default.factory if is_factory else Constant(default)
 
     def replace(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
         new = copy.copy(x)
@@ -209,22 +226,26 @@ def _read_model(cls: Any) -> RecordClass:
     fields = cls.model_fields
 
     def construct(**parts: Any) -> Any:
-        return cls.model_validate(parts, by_alias=False, by_name=True)
+        given = parts["root"] if cls.__pydantic_root_model__ else parts
+        return cls.model_validate(given, by_alias=False, by_name=True)
 
     def replace(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
-        return x.model_copy(update=dict(zip(names, parts, strict=True)))
+        new = x.model_copy()  # With `update=`, every field would count as set by the user.
+        vars(new).update(zip(names, parts, strict=True))
+        return new
 
     extra = ["model_extra"] if cls.model_config.get("extra") == "allow" else []
+    computed = [*cls.__private_attributes__, *extra]
     is_frozen = bool(cls.model_config.get("frozen"))
     keywords = {name: name for name in fields}
     return RecordClass(
-        keywords, _pydantic_defaults(fields), extra, False, is_frozen, construct, replace
+        keywords, _pydantic_defaults(fields), computed, False, is_frozen, construct, replace
     )
 
 
 def _pydantic_defaults(fields: dict[str, Any]) -> dict[str, Callable[[], Any]]:
     return {
-        name: partial(field.get_default, call_default_factory=True)
+        name: field.default_factory or Constant(field.default)
         for name, field in fields.items()
         if not field.is_required() and not field.default_factory_takes_validated_data
     }

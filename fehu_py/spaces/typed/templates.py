@@ -7,10 +7,7 @@ from typing import Any, TypeVar, overload
 
 import attrs
 
-from fehu_py._core.errors import (
-    ArgumentTypeError,
-    describe,
-)
+from fehu_py._core.errors import ArgumentTypeError, describe
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.dict import Dict, Keyed
 from fehu_py.spaces.typed.record import Record, require_fields
@@ -20,7 +17,9 @@ T = TypeVar("T")
 
 
 @attrs.frozen(repr=False)
-class _Placeholder:
+class Placeholder:
+    """What `field` returns."""
+
     space: Space[Any]
 
     def __repr__(self) -> str:
@@ -32,7 +31,7 @@ def field(space: Space[T]) -> T:
 
     To mypy the result is an element. At run time it is a placeholder.
     """
-    return _Placeholder(space_argument("space", space))  # type: ignore[return-value]
+    return Placeholder(space_argument("space", space))  # type: ignore[return-value]
 
 
 @overload
@@ -62,7 +61,7 @@ def record(template: Any, /, **spaces: Space[Any]) -> Keyed[Any]:
     cls = typing.get_origin(template) or template  # `Pair[int]` stands for `Pair`.
     if isinstance(cls, type):
         return record_of(cls, spaces)
-    if isinstance(template, _Placeholder):
+    if isinstance(template, Placeholder):
         raise ArgumentTypeError("record needs a class or an instance of one, not a bare field(...)")
     if spaces:
         raise ArgumentTypeError("record takes spaces by name only after a class, not a template")
@@ -95,7 +94,7 @@ def is_required_key(cls: Any, key: str) -> bool:
 
 
 def _read_field(name: str, item: object) -> Space[Any]:
-    if isinstance(item, _Placeholder):
+    if isinstance(item, Placeholder):
         return item.space
     if isinstance(item, dict) or (not isinstance(item, type) and is_record_class(type(item))):
         return record(item)

@@ -12,9 +12,11 @@ from typing_extensions import Doc
 
 from fehu_py._core.arguments import DTYPES, int_argument
 from fehu_py._core.errors import UnsupportedSpaceError, describe, printable
+from fehu_py._core.extras import is_gymnasiums
 from fehu_py._core.numbers import INT_RANGES
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.scalars import Float, Int
+from fehu_py.spaces.typed.templates import Placeholder
 from fehu_py.spec import Spec
 
 # The three libraries agree on these names.
@@ -37,8 +39,9 @@ class Constraints:
         """Refuse a rule that the space of `what` could not keep."""
         for name, item in self.rules:
             if name not in allowed:
+                rule = f"{name}={describe(item)}" if isinstance(item, int | float | str) else name
                 raise UnsupportedSpaceError(
-                    f"the constraint {printable(name)}={describe(item)} cannot be kept on {what}: "
+                    f"the constraint {printable(rule)} cannot be kept on {what}: "
                     "remove it, or write Annotated[X, space] with a space that holds it"
                 )
 
@@ -47,7 +50,7 @@ class Constraints:
         for item in found:
             if not isinstance(item, int | float | np.number) or item != item:
                 raise UnsupportedSpaceError(f"{name} must be a number, got {describe(item)}")
-        return found
+        return [x.item() if isinstance(x, np.number) else x for x in found]
 
     def lengths(self) -> dict[str, Any]:
         """Return the `min_length` and `max_length` that every rule allows."""
@@ -88,33 +91,51 @@ def is_pydantic_hook(item: object) -> bool:
     return hasattr(item, "__get_pydantic_core_schema__") and not _is_constraint(item)
 
 
+def declares_a_field(x: object) -> bool:
+    """Say whether `x` is a space or the like, which describes a field and is no value of one."""
+    return isinstance(x, Space) or _is_mistaken_for_a_space(x) or _is_pydantic_field(x)
+
+
+def _is_mistaken_for_a_space(x: object) -> bool:
+    is_kind = isinstance(x, type) and issubclass(x, Space)
+    return is_kind or isinstance(x, Spec | Placeholder) or is_gymnasiums(x, "Space")
+
+
+def _is_pydantic_field(x: object) -> bool:
+    return type(x).__module__.startswith("pydantic.") and hasattr(x, "metadata")
+
+
 def _is_constraint(item: object) -> bool:
     is_pydantics = any(base.__name__ == "PydanticMetadata" for base in type(item).__mro__)
     return is_pydantics or isinstance(item, annotated_types.BaseMetadata | annotated_types.Not)
 
 
 def _pairs(item: Any) -> Iterator[tuple[str, Any]]:
-    library = type(item).__module__.partition(".")[0]
     if isinstance(item, Space):
         yield "space", item
-    elif isinstance(item, Spec) or (isinstance(item, type) and issubclass(item, Space)):
+    elif _is_mistaken_for_a_space(item):
+        hint = " of Gymnasium: convert it with from_gymnasium" * is_gymnasiums(item, "Space")
         raise UnsupportedSpaceError(
-            f"Annotated takes a space, such as fh.Float(0, 1), and got {describe(item)}"
+            f"Annotated takes a space, such as fh.Float(0, 1), and got {describe(item)}{hint}"
         )
     elif isinstance(item, Doc):
         yield "description", item.documentation
     elif isinstance(item, annotated_types.GroupedMetadata):
         for member in item:
             yield from _pairs(member)
-    elif library == "pydantic" and hasattr(item, "metadata"):  # It is a `Field`.
+    elif _is_pydantic_field(item):
         yield "description", item.description
         for member in item.metadata:
             yield from _pairs(member)
-    elif library == "msgspec" and type(item).__name__ == "Meta":
+    elif type(item).__module__.startswith("msgspec") and type(item).__name__ == "Meta":
         yield from ((name, getattr(item, name)) for name in _META_FIELDS)
     elif is_pydantic_hook(item):
         if "Serializer" not in type(item).__name__:
             yield type(item).__name__, item
+    elif isinstance(item, annotated_types.Predicate) and item.func is math.isfinite:
+        yield "allow_inf_nan", False
+    elif isinstance(item, annotated_types.Predicate | annotated_types.Not):
+        yield type(item).__name__, item
     elif _is_constraint(item):
         names = [*getattr(item, "__dataclass_fields__", ()), *getattr(item, "__dict__", ())]
         for name in dict.fromkeys(names):

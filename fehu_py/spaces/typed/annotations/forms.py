@@ -1,5 +1,6 @@
 """Peeling an annotation: strings, aliases, NewTypes and `Annotated`, down to the type itself."""
 
+import builtins
 import sys
 import types
 import typing
@@ -29,8 +30,10 @@ class Scope(NamedTuple):
     namespace: Mapping[str, Any]
     variables: Variables = types.MappingProxyType({})
     enclosing: tuple[Any, ...] = ()
-    # The classes that a class body defines, the class itself, and its type parameters.
+    # What a class body defines, the class itself, and its type parameters.
     class_names: Mapping[str, Any] = types.MappingProxyType({})
+    # False for a definition at the top of a module, which never saw a function's local names.
+    is_local: bool = True
 
     def inside(self, definition: Any) -> "Scope":
         """Note that a class or an alias is being read, and refuse one that holds itself."""
@@ -42,9 +45,25 @@ class Scope(NamedTuple):
         """Return the scope of what a class or an alias defines."""
         names = {x.__name__: x for x in (*getattr(owner, "__type_params__", ()), owner)}
         if isinstance(owner, type):
-            names |= {name: x for name, x in vars(owner).items() if isinstance(x, type)}
+            names |= _body_names(owner)
         module = vars(sys.modules[owner.__module__]) if owner.__module__ in sys.modules else {}
-        return self._replace(module=module, variables=variables, class_names=names)
+        is_local = "<locals>" in getattr(owner, "__qualname__", "")
+        return Scope(module, self.namespace, variables, self.enclosing, names, is_local)
+
+
+def own_annotations(cls: type) -> dict[str, Any]:
+    """Return the annotations in the body of `cls`, also if some name in them is undefined."""
+    return typing_extensions.get_annotations(cls, format=typing_extensions.Format.FORWARDREF)
+
+
+def _body_names(cls: type) -> dict[str, Any]:
+    """Return a class's constants and inner types. A field or a method must hide no type's name."""
+    fields = {name for name, x in own_annotations(cls).items() if "ClassVar" not in str(x)}
+    return {
+        name: x
+        for name, x in vars(cls).items()
+        if isinstance(x, type) or not (name in fields or hasattr(type(x), "__get__"))
+    }
 
 
 class Peeled(NamedTuple):
@@ -112,12 +131,15 @@ def _evaluate(reference: str | ForwardRef, scope: Scope) -> Any:
     # A TypedDict holds the fields of its bases, each with the module that it came from.
     home = sys.modules.get(getattr(reference, "__forward_module__", None) or "")
     holder = type("Holder", (), {"__annotations__": {"field": text}})
+    module = vars(home) if home else scope.module
+    local_names = {
+        name: x
+        for name, x in scope.namespace.items()
+        if scope.is_local or not (name in module or name in vars(builtins))
+    }
     try:
         hints = typing.get_type_hints(
-            holder,
-            vars(home) if home else scope.module,
-            {**scope.namespace, **scope.class_names},
-            include_extras=True,
+            holder, module, {**local_names, **scope.class_names}, include_extras=True
         )
     except Exception as error:
         advice = ": define it at the top of its module, or pass namespace=locals()"

@@ -7,10 +7,16 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 import numpy as np
-import typing_extensions
 from typing_extensions import Doc
 
-from fehu_py._core.errors import FehuError, UnsupportedSpaceError, describe, located, under
+from fehu_py._core.errors import (
+    ArgumentError,
+    FehuError,
+    UnsupportedSpaceError,
+    describe,
+    located,
+    under,
+)
 from fehu_py.spaces import sequence
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.optional import Optional
@@ -21,14 +27,23 @@ from fehu_py.spaces.typed.annotations.constraints import (
     BOUNDS,
     LENGTHS,
     Constraints,
+    declares_a_field,
     is_pydantic_hook,
     read_metadata,
 )
 from fehu_py.spaces.typed.annotations.fitting import fits
-from fehu_py.spaces.typed.annotations.forms import Peeled, Scope, peel, spell, union_members
+from fehu_py.spaces.typed.annotations.forms import (
+    Peeled,
+    Scope,
+    own_annotations,
+    peel,
+    spell,
+    union_members,
+)
 from fehu_py.spaces.typed.annotations.generics import substitute, variables_by_class
 from fehu_py.spaces.typed.choice import Choice
-from fehu_py.spaces.typed.record_class import is_record_class, is_typed_dict, read_class
+from fehu_py.spaces.typed.record import Record
+from fehu_py.spaces.typed.record_class import Constant, is_record_class, is_typed_dict, read_class
 from fehu_py.spaces.typed.templates import is_required_key, record_of
 from fehu_py.spaces.typed.union import label_of, union_of
 
@@ -90,9 +105,10 @@ def _read(form: Peeled) -> Space[Any]:
 def _given_space(space: Space[Any], constraints: Constraints, form: Peeled) -> Space[Any]:
     constraints.require_only((), "an annotation that has a space")
     if not fits(space, form):
+        wants_lists = form.origin is list and isinstance(space, sequence.Sequence)
         raise UnsupportedSpaceError(
             f"the elements of {space!r} are not all of the type {spell(form.type)}: "
-            "change the annotation or the space"
+            f"change the annotation or the space{' (as_list=True gives lists)' * wants_lists}"
         )
     # `typing` caches `Annotated` forms, so this object may be any equal one, and may be seeded.
     return space._unseeded_copy()
@@ -149,7 +165,7 @@ def _read_union(members: Sequence[Peeled]) -> Space[Any]:
     if options:
         for literal in literals:
             read_metadata(literal.metadata).require_only((), spell(literal.type))
-        choice = Choice(sorted(options.values(), key=_literal_order))
+        choice = _choice_of(sorted(options.values(), key=_literal_order))
         named.append(((len(literals) == 1 and literals[0].name) or label_of(choice), choice))
     for member in members:
         if member.type is types.NoneType:
@@ -164,6 +180,15 @@ def _read_union(members: Sequence[Peeled]) -> Space[Any]:
         raise _no_space(Peeled(types.NoneType, members[0].scope))
     space = named[0][1] if len(named) == 1 else union_of(named)
     return Optional(space) if has_none and not space.contains(None) else space
+
+
+def _choice_of(options: list[Any]) -> Choice[Any]:
+    try:
+        return Choice(options)
+    except ArgumentError:  # They are distinct as Literals, as 1, True and "1" are.
+        raise UnsupportedSpaceError(
+            "two options of this Literal are equal, or are spelled alike: write an Enum"
+        ) from None
 
 
 def _literal_order(option: object) -> tuple[int, Any]:
@@ -182,6 +207,7 @@ def _literal_order(option: object) -> tuple[int, Any]:
 def _read_record(form: Peeled) -> Space[Any]:
     cls = form.origin
     spaces, docs = {}, {}
+    defaults = {} if is_typed_dict(cls) else read_class(cls).defaults
     for name, (annotation, scope) in _field_annotations(form).items():
         with under(name):
             field = peel(annotation, scope)
@@ -190,9 +216,30 @@ def _read_record(form: Peeled) -> Space[Any]:
             if hasattr(cls, "__pydantic_fields__"):  # The class runs its own validators.
                 field = field._replace(metadata=_without_hooks(field.metadata))
             spaces[name] = _read(field)
+            _require_fitting_field(cls, spaces[name], defaults.get(name))
             if doc := _doc_of(field):
                 docs[name] = doc
     return record_of(cls, spaces, docs)
+
+
+def _require_fitting_field(cls: type, space: Space[Any], default: object) -> None:
+    """Refuse what the class says of a field, if the space of its annotation would ignore that."""
+    if isinstance(default, Constant) and declares_a_field(default.value):
+        raise UnsupportedSpaceError(
+            "this field's default is a space or a Field, which would be ignored there: "
+            "move it into the annotation, as in Annotated[int, fh.Int(0, 9)]"
+        )
+    if getattr(cls, "model_config", {}).get("use_enum_values") and _holds_an_enum(space):
+        raise UnsupportedSpaceError(
+            f"with use_enum_values, {spell(cls)} never holds the Enum that this field is "
+            "annotated with: turn that off, or write a Literal of the values"
+        )
+
+
+def _holds_an_enum(space: Space[Any]) -> bool:
+    if isinstance(space, Choice):
+        return any(isinstance(option, enum.Enum) for option in space.options)
+    return not isinstance(space, Record) and any(map(_holds_an_enum, space._subspaces))
 
 
 def _without_hooks(metadata: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -215,8 +262,7 @@ def _field_annotations(form: Peeled) -> dict[str, tuple[Any, Scope]]:
     # A TypedDict has no bases at run time, and repeats their annotations as its own.
     for owner in [*reversed(cls.__mro__), *(owners if is_typed_dict(cls) else ())]:
         inner = scope.of(owner, owners.get(owner, {}))
-        own = typing_extensions.get_annotations(owner, format=typing_extensions.Format.FORWARDREF)
-        for name, annotation in own.items():
+        for name, annotation in own_annotations(owner).items():
             if not is_typed_dict(cls) or declared.get(name, (annotation,))[0] == annotation:
                 declared[name] = annotation, inner
     if is_typed_dict(cls):
