@@ -21,7 +21,7 @@ from fehu_py._core.errors import (
 from fehu_py._core.extras import foreign_env_advice
 from fehu_py._core.numbers import COPY, SNAP, Rule
 from fehu_py._core.rng import env_stream, layer_rng, replace_env_stream, unseeded_rng
-from fehu_py.env.declared import given_or_declared, note_declared_spaces
+from fehu_py.env.declared import given_or_assigned, given_or_declared, note_declared_spaces
 from fehu_py.env.guards import (
     BoundsWarner,
     clipping_advice,
@@ -94,8 +94,12 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
         out_of_bounds: OutOfBounds | None = None,
     ) -> None:
         cls = type(self)
-        self.observation_space = given_or_declared(cls, Env, "observation_space", observation_space)
-        self.action_space = given_or_declared(cls, Env, "action_space", action_space)
+        observations = given_or_assigned(self, "observation_space", observation_space)
+        actions = given_or_assigned(self, "action_space", action_space)
+        self.observation_space = given_or_declared(cls, Env, "observation_space", observations)
+        self.action_space = given_or_declared(cls, Env, "action_space", actions)
+        if render_mode is None:
+            render_mode = getattr(self, "render_mode", None)
         self.render_mode = (
             None if render_mode is None else text_argument("render_mode", render_mode)
         )

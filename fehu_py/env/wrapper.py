@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from fehu_py.env.declared import given_or_assigned
 from fehu_py.env.environment import Act, Env, Obs, env_argument
 from fehu_py.env.step import Info, Step
 from fehu_py.spaces.base import Space
@@ -50,14 +51,15 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
     ) -> None:
         self.env = env_argument("env", env)
         inner: Env[Any, Any] = env
-        inherited: OutOfBounds = "warn" if inner.out_of_bounds == "warn" else self.out_of_bounds
+        observations = given_or_assigned(self, "observation_space", observation_space)
+        actions = given_or_assigned(self, "action_space", action_space)
+        if out_of_bounds is None and self.out_of_bounds == "raise" and env.out_of_bounds == "warn":
+            out_of_bounds = "warn"
         super().__init__(
-            observation_space=inner.observation_space
-            if observation_space is None
-            else observation_space,
-            action_space=inner.action_space if action_space is None else action_space,
-            render_mode=inner.render_mode,
-            out_of_bounds=inherited if out_of_bounds is None else out_of_bounds,
+            observation_space=inner.observation_space if observations is None else observations,
+            action_space=inner.action_space if actions is None else actions,
+            render_mode=getattr(self, "render_mode", None) or inner.render_mode,
+            out_of_bounds=out_of_bounds,
         )
 
     @property

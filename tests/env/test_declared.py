@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
 
 import cloudpickle
+import gymnasium
 import numpy as np
 import pytest
 from numpy.typing import NDArray
@@ -170,3 +171,29 @@ def test_a_notebooks_class_works_where_its_module_does_not_exist():
     sent = cloudpickle.dumps(cells["Warehouse"])
     done = subprocess.run([sys.executable, "-c", program], input=sent, capture_output=True)
     assert done.stdout.strip() == b"View(battery=0.25, carrying=<Item.BOX: 1>)", done.stderr
+
+
+def test_what_was_assigned_before_the_base_constructor_is_kept() -> None:
+    class Early(Echo[int, int]):
+        def __init__(self) -> None:
+            self.action_space, self.render_mode = fh.Discrete(4), "ansi"
+            super().__init__()
+
+    assert (Early().action_space, Early().render_mode) == (fh.Discrete(4), "ansi")
+
+
+def test_a_wrapper_keeps_what_its_class_body_assigns() -> None:
+    class Narrow(fh.Wrapper):
+        observation_space = fh.Float(0, 1)
+        out_of_bounds = "clip"
+
+    wrapper = Narrow(Robot(observation_space=fh.Float(5, 6), out_of_bounds="warn"))
+    assert wrapper.reset()[0] == 1.0 and wrapper.action_space == Robot().action_space
+
+
+def test_a_gymnasium_space_in_the_class_body_is_not_ignored() -> None:
+    class Ported(Echo[int, int]):
+        action_space = gymnasium.spaces.Discrete(4)
+
+    with pytest.raises(fh.ArgumentTypeError, match="convert it with from_gymnasium"):
+        Ported()
