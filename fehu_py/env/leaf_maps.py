@@ -1,6 +1,7 @@
 """Clipping and rescaling, leaf by leaf, for a single wrapper and its vector twin alike."""
 
-from collections.abc import Callable, Mapping
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
+    FehuError,
     Path,
     UnsupportedSpaceError,
     describe,
@@ -16,11 +18,12 @@ from fehu_py._core.errors import (
 )
 from fehu_py._core.frozen_arrays import operand
 from fehu_py._core.numbers import Array
+from fehu_py._core.rng import make_rng
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spec import ScalarSpec
-from fehu_py.structure import Numbers, leaves_of, view_of
+from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
 
 # A part of a composite: one key or index, a tuple of them, or None for the whole.
 At: TypeAlias = str | int | Path | None
@@ -73,7 +76,37 @@ def rescaling(
                 raise unsuitable("RescaleAction", need, whose, space)
             outer = Box(low, high, view.shape, view.dtype)
             leaves[i], constants[i] = _like(view, outer), _line_between(outer, view)
-    return LeafMap(with_leaves(space, leaves), constants, rescale)
+    plan = LeafMap(with_leaves(space, leaves), constants, rescale)
+    if crossing_of(plan.space).is_partial:
+        _require_whole_range(space, plan.space, leaves, whose)
+    return plan
+
+
+def _require_whole_range(
+    inner: Space[Any], outer: Space[Any], rescaled: Mapping[int, Space[Any]], whose: str
+) -> None:
+    """Refuse a record that holds a rescaled leaf to its old bounds: some actions would be lost."""
+    member = leaves_of(inner).split(inner.sample(rng=make_rng(0)))
+    for position in rescaled:
+        for end in ("low", "high"):
+            was_kept = _keeps_end(inner, member, position, end)
+            if was_kept and not _keeps_end(outer, member, position, end):
+                raise UnsupportedSpaceError(
+                    f"RescaleAction cannot put new bounds in {whose}, since a class there refuses "
+                    "or changes such numbers: give the bounds only as Annotated[X, space], or use "
+                    "MapAction with a space of its own",
+                    leaves_of(inner).paths[position],
+                )
+
+
+def _keeps_end(space: Space[Any], member: Sequence[Any], position: int, end: str) -> bool:
+    """Say whether the classes in `space` keep one leaf of a member at its lower or upper bound."""
+    leaves, parts = leaves_of(space), list(member)
+    parts[position] = bound = copy.copy(getattr(leaves.spaces[position], end))
+    try:
+        return np.array_equal(leaves.split(leaves.join(parts))[position], bound)
+    except FehuError:
+        return False
 
 
 def clip(xp: Any, x: Any, low: Any, high: Any) -> Any:
