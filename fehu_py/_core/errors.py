@@ -52,12 +52,6 @@ class BoxBoundError(ElementError):
 class ObservationError(ElementError):
     """An environment gave an observation outside its space: its own fault, not its caller's."""
 
-    @classmethod
-    def of(cls, reason: str, path: Path, env: object = None) -> Self:
-        """Make the error for an observation from `env` that was refused at `path` for `reason`."""
-        source = "" if env is None else f" from {env!r}"
-        return cls(f"{reason} (in an observation{source})", path)
-
 
 class EmptyMaskError(ArgumentError):
     """A mask or a set of probabilities allows no element at all."""
