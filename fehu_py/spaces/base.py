@@ -7,7 +7,7 @@ import functools
 import secrets
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, get_origin
 
 import numpy as np
 from numpy.random import Generator
@@ -60,7 +60,7 @@ class Space(Generic[T]):
 
     # What a kind derives from its spec lives in slots, and what it works out later in cached
     # properties. So any other attribute is the user's own.
-    __slots__ = ("_spec", "_subspaces", "_own_stream", "_plans", "__dict__", "__weakref__")
+    __slots__ = ("__dict__", "__weakref__", "_own_stream", "_plans", "_spec", "_subspaces")
 
     # The slots that hold constructor arguments which the spec leaves out, with their defaults.
     _arguments: ClassVar[dict[str, Any]] = {}
@@ -209,7 +209,7 @@ class Space(Generic[T]):
         return self._pack(self.check(x).unwrap())
 
     def unpack(self, v: Value) -> Result[T]:
-        """Convert `v`, a `Value` of this space's variant, to a member. Floats round to the dtype."""
+        """Convert `v`, a `Value` of this space's variant, to a member. Floats are rounded."""
         try:
             return Ok(self._unpack(v))
         except FehuError as error:  # A batch that claims too many rows is an `ArgumentError`.
@@ -420,6 +420,9 @@ def space_argument(name: str, x: Space[T]) -> Space[T]:
     """Return `x`, which must be a space."""
     if not isinstance(x, Space):
         hint = "; convert it with from_gymnasium" if "gymnasium" in type(x).__module__ else ""
+        if isinstance(x, type) or get_origin(x) is not None:
+            is_ours = isinstance(x, type) and issubclass(x, Space)
+            hint = "; call it to make one" if is_ours else "; space_of gives the space of a type"
         raise ArgumentTypeError(f"{name} must be a fehu_py Space, got {describe(x)}{hint}")
     return x
 

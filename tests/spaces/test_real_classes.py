@@ -1,11 +1,14 @@
 """`space_of` on classes as programs really write them, where a misreading would go unseen."""
 
+import collections
 import dataclasses
 import enum
+import functools
 import math
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import gymnasium
+import msgspec
 import numpy as np
 import pydantic
 import pytest
@@ -13,7 +16,9 @@ from annotated_types import Ge, IsFinite, Le, Predicate
 
 import fehu_py as fh
 from fehu_py import wire
+from fehu_py._core.numbers import COPY
 from fehu_py.interop.gymnasium import from_gymnasium
+from fehu_py.structure import admit
 
 SIZE = 9
 
@@ -166,3 +171,51 @@ def test_a_number_as_the_mask_of_a_branch_says_what_to_write() -> None:
     with pytest.raises(fh.ArgumentError, match="False forbids a branch"):
         space.sample([0, 1])
     assert type(space.sample([False, True])) is bool
+
+
+def test_a_model_with_its_own_constructor_gets_a_field_that_has_an_alias() -> None:
+    class Order(pydantic.BaseModel):
+        count: int = pydantic.Field(default=0, alias="Count")
+
+        def __init__(self, **fields: object) -> None:
+            super().__init__(**fields)
+
+    assert wire.from_plain(fh.space_of(Order), {"count": 5}) == fh.Ok(Order(Count=5))
+
+
+def test_a_copy_forgets_a_cached_view_of_the_original() -> None:
+    @dataclasses.dataclass
+    class Scan:
+        rays: Annotated[np.ndarray, fh.Box(0, 9, (2,))]
+
+        @functools.cached_property
+        def ahead(self) -> np.ndarray:
+            return self.rays[:1]
+
+    scan = Scan(np.zeros(2, np.float32))
+    assert scan.ahead == 0
+    copied = admit(fh.space_of(Scan), scan, COPY)
+    scan.rays[:] = 5
+    assert (scan.ahead, copied.ahead) == (5, 0)
+
+
+def test_a_copy_of_a_struct_keeps_its_other_attributes() -> None:
+    class Route(msgspec.Struct, dict=True):
+        stops: list[int]
+
+    route = Route([1])
+    route.note = "urgent"
+    assert admit(fh.space_of(Route), route, COPY).note == "urgent"
+
+
+@pytest.mark.parametrize("base", [list, collections.OrderedDict, Exception])
+def test_a_class_with_data_outside_its_fields_is_refused(base: type) -> None:
+    cls = dataclasses.make_dataclass("Output", [("x", int)], bases=(base,))
+    with pytest.raises(fh.UnsupportedSpaceError, match="holds data outside its fields"):
+        fh.space_of(cls)
+
+
+@pytest.mark.parametrize("annotation", [int, Grid | None, list[int]])
+def test_a_type_in_the_place_of_a_space_points_to_space_of(annotation: object) -> None:
+    with pytest.raises(fh.ArgumentTypeError, match="space_of gives the space of a type"):
+        fh.Dict(part=annotation)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import inspect
 import sys
 import types
@@ -63,6 +64,8 @@ def read_class(cls: type[Any]) -> RecordClass:
             f"pydantic model, got {describe(cls)}"
         )
     found = reader(cls)
+    if found.replace is _replace_attributes:
+        _require_only_attributes(cls)
     names = list(found.keywords)
     runs_no_hooks = (
         type(cls).__call__ is type.__call__
@@ -70,7 +73,31 @@ def read_class(cls: type[Any]) -> RecordClass:
         and not hasattr(cls, "__post_init__")
         and not has_properties(cls, names)
     )
-    return found._replace(is_plain=found.is_plain and runs_no_hooks and not found.computed)
+    is_plain = found.is_plain and runs_no_hooks and not found.computed
+    return found._replace(is_plain=is_plain, replace=_forgetting_caches(cls, found))
+
+
+def _require_only_attributes(cls: type[Any]) -> None:
+    for base in cls.__mro__[:-1]:
+        if inspect.isbuiltin(vars(base).get("__new__")):
+            raise ArgumentTypeError(
+                f"{printable(cls.__name__)} derives from {printable(base.__name__)}, which holds "
+                "data outside its fields: use a class without that base, or a Derived space"
+            )
+
+
+def _forgetting_caches(cls: type[Any], found: RecordClass) -> Replace:
+    """Keep each `cached_property` out of a copy: it may be stale, or a view of an old field."""
+    attributes = {name: x for base in reversed(cls.__mro__) for name, x in vars(base).items()}
+    cached = {name for name, x in attributes.items() if isinstance(x, functools.cached_property)}
+
+    def replace(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
+        new = found.replace(x, names, parts)
+        for name in cached.difference(names):
+            getattr(new, "__dict__", {}).pop(name, None)
+        return new
+
+    return replace if cached else found.replace
 
 
 def has_properties(cls: type[Any], names: Sequence[str]) -> bool:
@@ -214,6 +241,8 @@ def _read_struct(cls: Any) -> RecordClass:
 
     def replace(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
         new = copy.copy(x)
+        if hasattr(new, "__dict__"):
+            vars(new).update(vars(x))
         for name, part in zip(names, parts, strict=True):
             msgspec.structs.force_setattr(new, name, part)
         return new
@@ -238,6 +267,10 @@ def _read_model(cls: Any) -> RecordClass:
     computed = [*cls.__private_attributes__, *extra]
     is_frozen = bool(cls.model_config.get("frozen"))
     keywords = {name: name for name in fields}
+    if cls.__pydantic_custom_init__ and cls.model_config.get("validate_by_alias", True):
+        # The user's `__init__` validates anew, and would ignore a field that has an alias.
+        aliases = {name: field.validation_alias for name, field in fields.items()}
+        keywords |= {name: alias for name, alias in aliases.items() if isinstance(alias, str)}
     return RecordClass(
         keywords, _pydantic_defaults(fields), computed, False, is_frozen, construct, replace
     )

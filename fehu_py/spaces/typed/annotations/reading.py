@@ -107,7 +107,7 @@ def _given_space(space: Space[Any], constraints: Constraints, form: Peeled) -> S
     if not fits(space, form):
         wants_lists = form.origin is list and isinstance(space, sequence.Sequence)
         raise UnsupportedSpaceError(
-            f"the elements of {space!r} are not all of the type {spell(form.type)}: "
+            f"the elements of {space!r} are not all of the type {_spelled(form)}: "
             f"change the annotation or the space{' (as_list=True gives lists)' * wants_lists}"
         )
     # `typing` caches `Annotated` forms, so this object may be any equal one, and may be seeded.
@@ -143,7 +143,11 @@ def _no_space(form: Peeled) -> UnsupportedSpaceError:
         advice = "every key must be present, so write X | None"
     elif isinstance(origin, type):
         advice = next((text for base, text in _ADVICE if issubclass(origin, base)), advice)
-    return UnsupportedSpaceError(f"{spell(form.type)} has no space: {advice}")
+    return UnsupportedSpaceError(f"{_spelled(form)} has no space: {advice}")
+
+
+def _spelled(form: Peeled) -> str:
+    return spell(substitute(form.type, form.scope.variables))
 
 
 def _alternatives(form: Peeled) -> Iterator[Peeled]:
