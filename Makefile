@@ -17,7 +17,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/python tools/private_names.py fehu_py
 
-# The manual and the API reference, as a site. Open build/docs/index.html.
+# The manual and the API reference, as a site. Open build/docs/tutorial.html.
 docs: .venv/.docs
 	$(BIN)/mkdocs build -q
 

@@ -4,6 +4,14 @@ use_directory_urls: false
 theme:
   name: readthedocs
   highlightjs: false  # It would be fetched from another host.
+nav:
+  - tutorial.md
+  - Spaces: [annotations.md, spaces.md, transforms.md, plain-data.md, wire-format.md]
+  - Environments: [environments.md, wrappers.md, testing.md, command-line.md]
+  - Many at once: [vector.md, training.md]
+  - Elsewhere and later: [remote.md, protocol.md, episodes.md, episode-files.md]
+  - Coming from: [from-gymnasium.md, from-fehu.md]
+  - Reference: [api.md, architecture.md, performance.md]
 plugins:
   - mkdocstrings:
       handlers:

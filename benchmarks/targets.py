@@ -51,6 +51,7 @@ _BY_GROUP = {
     "contains, scalars": _at_least(0.5),
     "contains, a megabyte of text": _at_least(0.9),
     "transforms, composites": Target(f"mean 2x, {_CLOSE.words}", 2, _close_behind),
+    "transforms, annotated records": Target("mean 2x", 2),
     "transforms, leaves": _CLOSE,
     "transforms, batches of ragged kinds": _CLOSE,
     "unseen transforms": _CLOSE,
