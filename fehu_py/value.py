@@ -403,6 +403,11 @@ def _of(obj: object, levels_left: int) -> Value:
             return obj
         case enum.Enum(name=str(name)):
             return String(name)
+        case _:
+            return _of_container(obj, levels_left)
+
+
+def _of_container(obj: object, levels_left: int) -> Value:
     if not levels_left:
         raise ArgumentError(_TOO_DEEP)
     if (fields := obj if isinstance(obj, Mapping) else record_fields(obj)) is not None:

@@ -203,19 +203,11 @@ class GraphSpec(_Composite):
         return [child.digest for child in self._children()]
 
 
+LeafSpec: TypeAlias = (
+    DiscreteSpec | BoxSpec | MultiBinarySpec | MultiDiscreteSpec | ScalarSpec | TextSpec
+)
 Spec: TypeAlias = (
-    DiscreteSpec
-    | BoxSpec
-    | MultiBinarySpec
-    | MultiDiscreteSpec
-    | ScalarSpec
-    | TextSpec
-    | TupleSpec
-    | DictSpec
-    | SequenceSpec
-    | OneOfSpec
-    | OptionalSpec
-    | GraphSpec
+    LeafSpec | TupleSpec | DictSpec | SequenceSpec | OneOfSpec | OptionalSpec | GraphSpec
 )
 
 
@@ -230,9 +222,7 @@ def spec_argument(name: str, x: Spec) -> Spec:
 def children_of(spec: Spec) -> list[tuple[str | int, Spec]]:
     """List the children with the step of the path that leads to each."""
     match spec:
-        case DiscreteSpec() | BoxSpec() | MultiBinarySpec() | MultiDiscreteSpec():
-            return []
-        case ScalarSpec() | TextSpec():
+        case _ if isinstance(spec, LeafSpec):
             return []
         case TupleSpec():
             return list(enumerate(spec.spaces))
@@ -260,8 +250,10 @@ def without_branch_labels(spec: Spec) -> Spec:
             return SequenceSpec(children[0], spec.min_length, spec.max_length, spec.stack)
         case OptionalSpec() | GraphSpec():
             return type(spec)(*children)
-        case _:
+        case _ if isinstance(spec, LeafSpec):
             return spec
+        case _:
+            assert_never(spec)
 
 
 def leaves_of(spec: Spec) -> Iterator[Spec]:

@@ -1,7 +1,7 @@
 """`diff_spec`: what changed between two specs, and what that does to their members."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, assert_never
 
 import attrs
 import numpy as np
@@ -13,6 +13,7 @@ from fehu_py._core.tables import html_table
 from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,
+    LeafSpec,
     OneOfSpec,
     OptionalSpec,
     SequenceSpec,
@@ -79,32 +80,52 @@ def diff_spec(old: Spec, new: Spec) -> list[Difference]:
 def _differences(old: Spec, new: Spec, path: Path) -> Iterator[Difference]:
     if old == new:
         return
-    match old, new:
-        case OneOfSpec(), OneOfSpec() if old.labels or new.labels:
+    match old:
+        case OneOfSpec() if isinstance(new, OneOfSpec) and (old.labels or new.labels):
             yield from _labelled_differences(old, new, path)
-        case OptionalSpec(), OptionalSpec():
+        case TupleSpec() | DictSpec() | OneOfSpec():
+            if isinstance(new, _Parent) and old.kind == new.kind:
+                yield from _child_differences(old, new, path)
+            else:
+                yield _as_a_whole(old, new, path)
+        case OptionalSpec() if isinstance(new, OptionalSpec):
             yield from _differences(old.base, new.base, (*path, "base"))
-        case _ if isinstance(old, _Parent) and isinstance(new, _Parent) and old.kind == new.kind:
-            yield from _child_differences(old, new, path)
-        # Where there can be no items, the base's members decide nothing: that is one change.
-        case SequenceSpec(), SequenceSpec() if 0 not in (old.max_length, new.max_length):
-            if changes := _changes(old, new, skip="base"):
-                same = old.stack == new.stack
-                kind = _kind(same and lengths_fit(old, new), same and lengths_fit(new, old))
-                yield Difference(path, kind, changes)
-            yield from _differences(old.base, new.base, (*path, "base"))
-        case GraphSpec(), GraphSpec():
-            yield from _differences(old.node_space, new.node_space, (*path, "node_space"))
-            if old.edge_space is not None and new.edge_space is not None:
-                yield from _differences(old.edge_space, new.edge_space, (*path, "edge_space"))
-            elif old.edge_space is not None:
-                yield Difference((*path, "edge_space"), "narrower", "was removed")
-            elif new.edge_space is not None:
-                yield Difference((*path, "edge_space"), "wider", "was added")
+        case SequenceSpec() if isinstance(new, SequenceSpec):
+            yield from _sequence_differences(old, new, path)
+        case GraphSpec() if isinstance(new, GraphSpec):
+            yield from _graph_differences(old, new, path)
+        case _ if isinstance(old, LeafSpec | OptionalSpec | SequenceSpec | GraphSpec):
+            yield _as_a_whole(old, new, path)
         case _:
-            is_same_kind = old.kind == new.kind
-            reason = _changes(old, new) if is_same_kind else f"{old.kind} became {new.kind}"
-            yield Difference(path, _kind(is_subspec(old, new), is_subspec(new, old)), reason)
+            assert_never(old)
+
+
+def _as_a_whole(old: Spec, new: Spec, path: Path) -> Difference:
+    """Describe the change of a leaf, or of a part that became another kind."""
+    reason = _changes(old, new) if old.kind == new.kind else f"{old.kind} became {new.kind}"
+    return Difference(path, _kind(is_subspec(old, new), is_subspec(new, old)), reason)
+
+
+def _sequence_differences(old: SequenceSpec, new: SequenceSpec, path: Path) -> Iterator[Difference]:
+    # Where there can be no items, the base's members decide nothing: that is one change.
+    if 0 in (old.max_length, new.max_length):
+        yield _as_a_whole(old, new, path)
+        return
+    if changes := _changes(old, new, skip="base"):
+        same = old.stack == new.stack
+        kind = _kind(same and lengths_fit(old, new), same and lengths_fit(new, old))
+        yield Difference(path, kind, changes)
+    yield from _differences(old.base, new.base, (*path, "base"))
+
+
+def _graph_differences(old: GraphSpec, new: GraphSpec, path: Path) -> Iterator[Difference]:
+    yield from _differences(old.node_space, new.node_space, (*path, "node_space"))
+    if old.edge_space is not None and new.edge_space is not None:
+        yield from _differences(old.edge_space, new.edge_space, (*path, "edge_space"))
+    elif old.edge_space is not None:
+        yield Difference((*path, "edge_space"), "narrower", "was removed")
+    elif new.edge_space is not None:
+        yield Difference((*path, "edge_space"), "wider", "was added")
 
 
 def _kind(old_fits_new: bool, new_fits_old: bool) -> Kind:

@@ -1,9 +1,23 @@
 """The version of the wire format, which every document and message carries."""
 
-from typing import Final
+from typing import Final, assert_never
 
 from fehu_py._core.errors import ElementError, describe
-from fehu_py.spec import OneOfSpec, OptionalSpec, ScalarSpec, Spec, TextSpec
+from fehu_py.spec import (
+    BoxSpec,
+    DictSpec,
+    DiscreteSpec,
+    GraphSpec,
+    MultiBinarySpec,
+    MultiDiscreteSpec,
+    OneOfSpec,
+    OptionalSpec,
+    ScalarSpec,
+    SequenceSpec,
+    Spec,
+    TextSpec,
+    TupleSpec,
+)
 from fehu_py.spec.composites import children_of
 from fehu_py.value import Value
 
@@ -17,12 +31,16 @@ def version_of(x: Spec | Value | tuple[Spec, ...]) -> int:
     match x:
         case tuple():
             return max(map(version_of, x), default=1)
+        case DiscreteSpec() | MultiDiscreteSpec() | BoxSpec() | MultiBinarySpec():
+            return 1
         case ScalarSpec() | OptionalSpec() | OneOfSpec(labels=tuple()):
             return 2
-        case TextSpec(max_length=None) | TextSpec(charset=None):
-            return 2
-        case _:
+        case TextSpec():
+            return 2 if x.max_length is None or x.charset is None else 1
+        case TupleSpec() | DictSpec() | OneOfSpec() | SequenceSpec() | GraphSpec():
             return version_of(tuple(child for _, child in children_of(x)))
+        case _:
+            assert_never(x)
 
 
 def unreadable_version(found: object) -> ElementError:
