@@ -4,7 +4,7 @@ import importlib
 import types
 from typing import TYPE_CHECKING
 
-from fehu_py import old_pickles, value, wire
+from fehu_py import old_pickles, value
 from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -79,12 +79,12 @@ from fehu_py.transforms import (
 from fehu_py.value import Value
 
 if TYPE_CHECKING:
-    from fehu_py import episodes, remote, testing, vector, wrappers
+    from fehu_py import episodes, remote, testing, vector, wire, wrappers
 else:
 
     def __getattr__(name):
         # `fh.vector` and the like load on first use, which keeps `import fehu_py` quick.
-        if name in ("episodes", "remote", "testing", "vector", "wrappers"):
+        if name in ("episodes", "remote", "testing", "vector", "wire", "wrappers"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -9,7 +9,6 @@ import numpy as np
 from fehu_py._core.errors import Path, describe, format_path, format_problem, printable
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Array, first_index
-from fehu_py._core.tables import html_table
 from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,
@@ -55,6 +54,8 @@ class _Differences(list[Difference]):
     """A list that a notebook shows as a table."""
 
     def _repr_html_(self) -> str:
+        from fehu_py._core.tables import html_table  # `html` is slow to import.
+
         rows = [[format_path(item.path), item.kind, item.reason] for item in self]
         return html_table(["path", "kind", "change"], rows, "" if self else "no differences")
 

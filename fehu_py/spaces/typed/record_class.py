@@ -19,11 +19,11 @@ Replace: TypeAlias = Callable[[Any, Sequence[str], Sequence[Any]], Any]
 _set_attribute = object.__setattr__
 
 
-@attrs.frozen
 class Constant:
     """Makes a default that is always the same object."""
 
-    value: object
+    def __init__(self, value: object) -> None:
+        self.value = value
 
     def __call__(self) -> object:
         """Return that object."""

@@ -5,8 +5,6 @@ import typing
 from collections.abc import Mapping
 from typing import Any, TypeVar, overload
 
-import attrs
-
 from fehu_py._core.errors import ArgumentTypeError, describe
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.dict import Dict, Keyed
@@ -16,11 +14,11 @@ from fehu_py.spaces.typed.record_class import class_doc, is_record_class, is_typ
 T = TypeVar("T")
 
 
-@attrs.frozen(repr=False)
 class Placeholder:
     """What `field` returns."""
 
-    space: Space[Any]
+    def __init__(self, space: Space[Any]) -> None:
+        self.space = space
 
     def __repr__(self) -> str:
         return f"<field({self.space!r}): a placeholder for record(...) to read, not an element>"

@@ -12,7 +12,6 @@ from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Array
 from fehu_py.spaces.base import Space
 from fehu_py.structure import Numbers, OutOfBounds, unbounded, view_of
-from fehu_py.wire.codec.codec import Codec
 
 _LENGTH = struct.Struct("Q")
 
@@ -50,6 +49,8 @@ class MessageRegion:
     """A leaf whose elements vary in size: a slot is a length, and room for any `Codec` message."""
 
     def __init__(self, leaf: Space[Any], n: int, start: int, out_of_bounds: OutOfBounds) -> None:
+        from fehu_py.wire import Codec  # `import fehu_py` need not wait for the wire.
+
         self._leaf, self._codec = leaf, Codec(unbounded(leaf) if out_of_bounds == "warn" else leaf)
         assert self._codec.max_size is not None
         self.slot_size = _LENGTH.size + self._codec.max_size

@@ -1,6 +1,6 @@
 """Specs and values as JSON and MessagePack: two syntaxes for one tree of plain data.
 
-cattrs and msgspec load on first use, since `import fehu_py` comes through this package.
+cattrs and msgspec load on first use, so that `Codec` and plain data need not wait for them.
 """
 
 from __future__ import annotations
