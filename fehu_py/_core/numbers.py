@@ -61,6 +61,8 @@ EXACT_INTEGERS: Final[dict[DType, float]] = {
 }
 # Listed by type because `np.timedelta64` is a subclass of `np.integer`.
 INTEGER_TYPES: Final = frozenset({int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
+# NumPy's usual scalars, which fast paths know by their type.
+COMMON_NUMPY_NUMBERS: Final = frozenset({np.float32, np.float64, np.int32, np.int64})
 
 CAST_HINT: Final = "; convert it, or check with cast=True"
 

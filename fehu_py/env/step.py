@@ -8,14 +8,13 @@ import numpy as np
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError, Path, describe
-from fehu_py._core.numbers import CAST, to_array
+from fehu_py._core.numbers import CAST, COMMON_NUMPY_NUMBERS, to_array
 
 Info: TypeAlias = dict[str, Any]
 
 Obs_co = TypeVar("Obs_co", covariant=True)
 
 _new_tuple = tuple.__new__
-_NUMPY_NUMBERS = frozenset({np.float32, np.float64, np.int32, np.int64})
 
 
 class StepFieldError(ElementError):
@@ -122,7 +121,7 @@ def checked_flag(name: str, x: object) -> bool:
 
 def _as_reward(x: Any) -> float:
     # These need no array, unless an int is too large for a float.
-    if type(x) in _NUMPY_NUMBERS or (type(x) is int and x.bit_length() <= 64):
+    if type(x) in COMMON_NUMPY_NUMBERS or (type(x) is int and x.bit_length() <= 64):
         return float(x)
     try:
         return float(to_array(x, DTYPES["float64"], (), CAST))

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar, overload
 
-from fehu_py._core.errors import (
-    ArgumentError,
-)
+from fehu_py._core.errors import ArgumentError
 from fehu_py._core.numbers import Rule
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.sum import TaggedSum

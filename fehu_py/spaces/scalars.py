@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from fehu_py import value
 from fehu_py._core.arguments import DTYPE_NAMES, Integer, bool_argument, dtype_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
-from fehu_py._core.numbers import CAST, FIT, INT_RANGES, Array, DType, Rule
+from fehu_py._core.numbers import CAST, COMMON_NUMPY_NUMBERS, FIT, INT_RANGES, Array, DType, Rule
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.box import Box
@@ -27,7 +27,6 @@ from fehu_py.value import Value
 
 N = TypeVar("N", bound=float)
 
-_NUMPY_NUMBERS = frozenset({np.float32, np.float64, np.int32, np.int64})
 # An Int with a missing bound draws numbers that are on average nine away from zero.
 _CHANCE_TO_STOP = 0.1
 
@@ -82,7 +81,7 @@ class Scalar(NumericSpace[N]):
 
     def _require_own_sort(self, x: object) -> None:
         """Refuse a bool for a number and a number for a bool, both of which a Box would take."""
-        if type(x) in (int, float) or type(x) in _NUMPY_NUMBERS:
+        if type(x) in (int, float) or type(x) in COMMON_NUMPY_NUMBERS:
             is_bool = False
         else:  # This also reads the dtype of another library's array.
             is_bool = type(x) is bool or "bool" in str(getattr(x, "dtype", ""))
@@ -191,8 +190,8 @@ class Float(Scalar[float]):
         self._is_float64 = self._dtype.itemsize == 8
 
     def __repr__(self) -> str:
-        is_open = (self._low, self._high) == (-math.inf, math.inf) and self._is_float64
-        return f"Float({'' if is_open else self._spec.spelled_arguments()})"
+        is_default = (self._low, self._high) == (-math.inf, math.inf) and self._is_float64
+        return f"Float({'' if is_default else self._spec.spelled_arguments()})"
 
     def _as_box(self, shape: tuple[int, ...]) -> Box[Any]:
         box = super()._as_box(shape)

@@ -24,7 +24,6 @@ from fehu_py.spaces.stacking import (
 from fehu_py.spaces.tuple import sized_tuple
 from fehu_py.spaces.typed.annotations import space_of
 from fehu_py.spaces.typed.annotations.generics import type_arguments
-from fehu_py.spaces.typed.record_class import is_record_class
 from fehu_py.spaces.view import (
     Characters,
     Conversion,
@@ -39,7 +38,6 @@ from fehu_py.spaces.view import (
 from fehu_py.structure.access import (
     admit,
     admitter,
-    bounds_test,
     fresh,
     open_sides,
     plan,
@@ -81,10 +79,8 @@ __all__ = [
     "batch_length",
     "batched",
     "batching_of",
-    "bounds_test",
     "crossing_of",
     "fresh",
-    "is_record_class",
     "leaves_of",
     "open_sides",
     "out_of_bounds_argument",

@@ -5,12 +5,11 @@ from typing import Any, TypeVar
 
 from numpy.random import Generator
 
-from fehu_py._core.numbers import Array, Rule
+from fehu_py._core.numbers import Rule
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.numeric.bounds_checks import choose_bounds_test
 from fehu_py.spaces.scalars import Float
-from fehu_py.spaces.view import Numbers, View
+from fehu_py.spaces.view import View
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Space[Any])
@@ -29,11 +28,6 @@ def admit(space: Space[T], x: object, rule: Rule) -> T:
 def admitter(space: Space[T]) -> Callable[[Any, Rule], T]:
     """Return `admit` for one space, which saves a call on a hot path."""
     return space._admit
-
-
-def bounds_test(view: Numbers) -> Callable[[Array], bool]:
-    """Return the fastest test of whether an array of the view's shape and dtype is in bounds."""
-    return choose_bounds_test(view.low, view.high)
 
 
 def open_sides(space: Space[Any]) -> tuple[bool, bool]:

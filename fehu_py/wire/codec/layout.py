@@ -26,7 +26,7 @@ from fehu_py.structure import (
     batched,
     batching_of,
     crossing_of,
-    plans_of,
+    plan,
     view_of,
 )
 from fehu_py.wire.checking import admitter_under
@@ -57,17 +57,16 @@ _FLAG = struct.Struct("<B")
 
 def layout_of(space: Space[Any], setting: OutOfBounds) -> Layout:
     """Return the layout of a space's own elements."""
-    plans = plans_of(space)
-    layout: Layout | None = plans.get((Layout, setting))
-    if layout is None:
+
+    def make(_: object) -> Layout:
         view = view_of(space)
         layout = _choose_layout(view, setting)
         if view.conversion is not None:
             layout = _converted(layout, *view.conversion)
-        if not isinstance(view, Numbers) or view.python_type is None:  # One number is quick as is.
-            layout = packed_layout(space, setting, layout)
-        plans[Layout, setting] = layout
-    return layout
+        is_one_number = isinstance(view, Numbers) and view.python_type is not None
+        return layout if is_one_number else packed_layout(space, setting, layout)
+
+    return plan(space, (Layout, setting), make)
 
 
 def _choose_layout(view: View, setting: OutOfBounds) -> Layout:
