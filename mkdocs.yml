@@ -23,4 +23,4 @@ plugins:
             merge_init_into_class: true
             inherited_members: false
             filters: ["!^_", "^_(reset|step|render|close|observe|to_base|from_base)$"]
-            docstring_options: {warn_missing_types: false}
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}

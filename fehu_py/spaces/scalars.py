@@ -2,6 +2,7 @@
 
 import math
 import struct
+import sys
 from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, ClassVar, TypeVar
@@ -13,7 +14,16 @@ from numpy.typing import DTypeLike
 from fehu_py import value
 from fehu_py._core.arguments import DTYPE_NAMES, Integer, bool_argument, dtype_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
-from fehu_py._core.numbers import CAST, COMMON_NUMPY_NUMBERS, FIT, INT_RANGES, Array, DType, Rule
+from fehu_py._core.numbers import (
+    CAST,
+    COMMON_NUMPY_NUMBERS,
+    FIT,
+    INT_RANGES,
+    LARGEST_FLOATS,
+    Array,
+    DType,
+    Rule,
+)
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.box import Box
@@ -27,6 +37,8 @@ from fehu_py.value import Value
 
 N = TypeVar("N", bound=float)
 
+_LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
+_HALF_OF_LARGEST = sys.float_info.max / 2
 # An Int with a missing bound draws numbers that are on average nine away from zero.
 _CHANCE_TO_STOP = 0.1
 
@@ -220,22 +232,28 @@ class Float(Scalar[float]):
             return float(x)
         return super()._admit(x, rule)
 
+    @cached_property
+    def _sampled(self) -> Box[Any]:
+        """A bound at the largest float only keeps the infinity out, and no sample is infinite."""
+        largest = LARGEST_FLOATS[self._dtype]
+        low = -math.inf if self._low == -largest < self._high else self._low
+        high = math.inf if self._high == largest > self._low else self._high
+        return Box(low, high, (), self._dtype)
+
     def _sample(self, rng: Generator) -> float:
-        width = self._high - self._low
-        if self._is_float64 and width < math.inf:  # As the Box would, with no array.
-            return self._low + rng.random() * width  # type: ignore[no-any-return]
-        return float(self._box._sample(rng))
+        low, high = self._low, self._high
+        # As the Box would, with no array.
+        if self._is_float64 and low > -_HALF_OF_LARGEST and high < _HALF_OF_LARGEST:
+            return low + rng.random() * (high - low)  # type: ignore[no-any-return]
+        return float(self._sampled._sample(rng))
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[float]:
-        numbers: list[float] = self._box._sampler(rng, (n,)).tolist()
+        numbers: list[float] = self._sampled._sampler(rng, (n,)).tolist()
         return numbers
 
     def _near_miss_values(self) -> list[Value]:
         arrays = [v.value for v in self._box._near_miss_values() if type(v) is value.FloatArray]
         return [*(value.Float(x.item()) for x in arrays if not x.ndim), value.Bool(False)]
-
-
-_LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
 
 
 class Int(Scalar[int]):
@@ -252,14 +270,16 @@ class Int(Scalar[int]):
     (True, False)
     """
 
-    __slots__ = ()
+    __slots__ = ("_was_given_both_bounds",)
 
+    _arguments: ClassVar[dict[str, Any]] = {"_was_given_both_bounds": False}
     _python_type = int
     _variant = value.Int
 
     def __init__(
         self, low: Integer | None = None, high: Integer | None = None, dtype: DTypeLike = np.int64
     ) -> None:
+        self._was_given_both_bounds = low is not None and high is not None
         super().__init__(ScalarSpec(low, high, dtype_argument(dtype, integer=True)))
 
     def __repr__(self) -> str:
@@ -282,9 +302,11 @@ class Int(Scalar[int]):
 
     @cached_property
     def _lacks_a_bound(self) -> bool:
-        """Whether a bound is the limit of a dtype whose numbers are not all small anyway."""
+        """A spec holds a missing bound as its dtype's limit. One byte holds only small numbers."""
+        if self._was_given_both_bounds or self._dtype.itemsize == 1:
+            return False
         lowest, highest = INT_RANGES[self._dtype]
-        return self._dtype.itemsize > 1 and bool(self._high == highest or self._low == lowest < 0)
+        return bool(self._high == highest or self._low == lowest < 0)
 
     def _sample(self, rng: Generator) -> int:
         low, high = self.low, self.high

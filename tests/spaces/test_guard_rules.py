@@ -1,5 +1,6 @@
 """The rules by which guards admit an element: each copies, and treats bounds in its own way."""
 
+import attrs
 import numpy as np
 import pytest
 
@@ -67,6 +68,12 @@ def test_only_rounding_is_moved_onto_a_bound(space, x, moved):
         assert same_element(admit(space, x, SNAP), moved)
     with pytest.raises(BoxBoundError):
         admit(space, x, COPY)
+
+
+def test_a_moved_field_changes_a_cached_hash():
+    cls = attrs.make_class("Level", ["x"], frozen=True, unsafe_hash=True, cache_hash=True)
+    assert hash(high := cls(2.0)) != hash(cls(1.0))
+    assert hash(admit(fh.record(cls, x=fh.Float(0, 1)), high, CLIP)) == hash(cls(1.0))
 
 
 def test_clip_moves_and_pass_reports_each_leaf():

@@ -88,6 +88,13 @@ def test_an_int_with_a_missing_bound_samples_small_numbers(space):
     assert len(set(drawn)) > 15
 
 
+def test_a_bound_at_a_dtypes_limit():
+    assert max(samples(fh.Int(0, 65535, np.uint16))) > 60_000
+    for space in (fh.Float(low_open=True, high_open=True), fh.Float(0, high_open=True)):
+        drawn = [*samples(space), *fh.Sequence(space, min_length=50).sample()]
+        assert all(x in space and abs(x) < 100 for x in drawn)
+
+
 def test_scalars_pack_clip_enumerate_and_take_masks():
     spaces, elements = [fh.Float(), fh.Int(), fh.Bool()], [1, 1, True]
     assert [s.pack(x) for s, x in zip(spaces, elements, strict=True)] == [

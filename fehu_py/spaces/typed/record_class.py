@@ -295,6 +295,8 @@ def _replace_attributes(x: Any, names: Sequence[str], parts: Sequence[Any]) -> A
         vars(new).update(vars(x))
     for name, part in zip(names, parts):  # noqa: B905  # The keyword costs 100 ns a call.
         _set_attribute(new, name, part)
+    if hasattr(new, "_attrs_cached_hash"):  # With `cache_hash=True`, attrs keeps the old one there.
+        _set_attribute(new, "_attrs_cached_hash", None)
     return new
 
 

@@ -75,7 +75,7 @@ class Constraints:
 
         low = max([lowest, *map(math.ceil, near("ge")), *[math.floor(x) + 1 for x in near("gt")]])
         high = min([highest, *map(math.floor, near("le")), *[math.ceil(x) - 1 for x in near("lt")]])
-        return Int(low, high)
+        return Int(None if low == lowest else low, None if high == highest else high)
 
 
 def read_metadata(metadata: Iterable[Any]) -> Constraints:
