@@ -43,7 +43,7 @@ test-versions: .venv/.dev
 	for python in $(PYTHONS); do $(call test_with,$$python,) || exit 1; done
 	mkdir -p build
 	sed -nE '/^\[project\]/,/^\[project.scripts\]/p' pyproject.toml \
-		| grep -oE '"[a-z_-]+(\[[a-z,-]+\])?>=[0-9.]+"' \
+		| grep -oE '"[a-z0-9_-]+(\[[a-z,-]+\])?>=[0-9.]+"' \
 		| sed -E 's/"//g; s/\[.*\]//; s/>=/==/' > build/lowest.txt
 	$(call test_with,$(firstword $(PYTHONS)),-c build/lowest.txt)
 	FEHU_OLD_PYTHON=$(CURDIR)/.venv-versions/bin/python $(BIN)/pytest -q tests/remote -k oldest_numpy

@@ -7,13 +7,11 @@ import json
 import math
 import random
 
-import mcp
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
-from mcp.server.lowlevel import Server
 
 import fehu_py as fh
 from fehu_py import wire
@@ -142,6 +140,9 @@ def test_what_is_no_union_of_records_gives_no_tools():
 
 
 def test_the_official_mcp_package_serves_our_tools():
+    mcp = pytest.importorskip("mcp", reason="it is in the dev extra")
+    from mcp.server.lowlevel import Server
+
     tools = wire.tool_schemas(CALLS)
 
     async def list_tools(context, params):
