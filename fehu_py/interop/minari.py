@@ -33,6 +33,8 @@ from fehu_py.structure import (
     Numbers,
     Product,
     admit_batch,
+    crossing_of,
+    leaves_of,
     space_argument,
     view_of,
 )
@@ -57,8 +59,8 @@ def from_minari(
     Args:
         dataset: A `MinariDataset`, or the id of a local one. Nothing is downloaded.
         folder: Where the files go, as for `Recorder`.
-        observation_space: The space to store observations in, for a data set whose numbers do
-            not fit its own space. Its bounds hold.
+        observation_space: The space to store observations in: a typed one, or one for a data set
+            whose numbers do not fit its own space. Its bounds hold.
         action_space: The same for actions.
     """
     if isinstance(dataset, str):
@@ -125,10 +127,21 @@ def _imported(
 def _members(name: str, space: Space[Any], batch: Any, n: int, rule: Rule) -> Any:
     """Check one of Minari's batches, which have the layout of ours. No number may change."""
     try:
+        leaves = leaves_of(crossing_of(space).builtin)
+        batch = leaves.join(list(map(_as_our_column, leaves.spaces, leaves.split(batch))))
         return admit_batch(space, admit_batch(space, batch, n, FIT), n, rule)
     except ElementError as error:
         reason = f"{error.reason}; give an {name}_space that holds the data"
         raise ElementError(reason, (name, *error.path)) from None
+
+
+def _as_our_column(leaf: Space[Any], column: Any) -> Any:
+    """Read a Float, an Int or a Bool from the arrays of one number that Gymnasium has for it."""
+    view = view_of(leaf)
+    if not (isinstance(view, Numbers) and view.python_type and np.shape(column)[1:] == (1,)):
+        return column
+    is_binary = view.python_type is bool and np.isin(column, (0, 1)).all()
+    return column[:, 0].astype(bool) if is_binary else column[:, 0]
 
 
 def _rewards(rewards: Any) -> Any:

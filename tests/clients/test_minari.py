@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from typing import Annotated
 
+import attrs
 import gymnasium
 import minari
 import numpy as np
@@ -142,6 +143,15 @@ def test_pythons_own_types_go_as_gymnasium_sees_them(folder):
         "gear": [1, 0] * 2,
         "is_docked": [[1], [0]] * 2,
     }
+
+
+def test_typed_spaces_come_back_from_minari_when_they_are_given(folder, tmp_path):
+    gears, space = list(View.__annotations__["gear"]), fh.space_of(View)
+    record(folder, space, [View(0.1, gears[1], True), View(0.25, gears[0], False)])
+    dataset = to_minari(folder, "typed-v0", infos=False)
+    from_minari(dataset, tmp_path / "back", observation_space=space, action_space=space)
+    [back], [original] = load(tmp_path / "back"), load(folder)
+    assert back == attrs.evolve(original, infos=[{}] * 4)
 
 
 @pytest.mark.parametrize(
