@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fehu_py._core.errors import ArgumentError, format_problem, printable
+from fehu_py._core.errors import ArgumentError, UnsupportedSpaceError, format_problem, printable
 from fehu_py._core.result import Err
 from fehu_py.cli.outcome import Outcome
 from fehu_py.cli.progress import progress_bar
@@ -123,9 +123,19 @@ class _Summary:
         return {"min": min(returns), "mean": sum(returns) / len(returns), "max": max(returns)}
 
 
+def _in_spaces_of(env: Env[Any, Any], folder: str) -> Episodes[Any, Any]:
+    try:
+        return load(folder, observation_space=env.observation_space, action_space=env.action_space)
+    except UnsupportedSpaceError as error:
+        raise UnsupportedSpaceError(
+            f"{error.reason}\nThis command takes no renames or drop: record the folder again, or "
+            "call load and replay of fehu_py.episodes"
+        ) from None
+
+
 def replay_folder(env: Env[Any, Any], folder: str, as_json: bool) -> Outcome:
     """Replay each episode that has a seed, in the environment's spaces, up to the first change."""
-    episodes = load(folder, observation_space=env.observation_space, action_space=env.action_space)
+    episodes = _in_spaces_of(env, folder)
     replayed = steps = unseeded = 0
     difference: dict[str, Any] | None = None
     with progress_bar() as on_progress:

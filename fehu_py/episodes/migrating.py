@@ -14,7 +14,6 @@ from fehu_py._core.errors import (
     describe,
     located,
     printable,
-    under,
 )
 from fehu_py._core.result import Result
 from fehu_py.episodes.batches import elements_of
@@ -22,6 +21,7 @@ from fehu_py.episodes.episode import Episode
 from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.stored_file import StoredFile
 from fehu_py.spaces.base import Space
+from fehu_py.spaces.dict import Dict
 from fehu_py.structure import crossing_of, space_argument, stack
 from fehu_py.transforms import migration
 
@@ -40,22 +40,25 @@ class _Side:
         self._arguments = name, old, new, renames, drop
         self._name, self._old = name, old
         self.space = old if new is None else space_argument(f"{name}_space", new)
-        own_renames = {path[1:]: renames[path] for path in renames if path[0] == name}
-        own_drop = [path[1:] for path in drop if path[0] == name]
+        own_renames = {path: renames[path] for path in renames if path[0] == name}
+        own_drop = [path for path in drop if path[0] == name]
         if new is None and (own_renames or own_drop):
             raise ArgumentError(f"renames and drop need {name}_space, the space to migrate to")
         # One function for files whose bounds hold, and one for those recorded under "warn".
         self._migrate: dict[bool, Callable[[Any], Result[Any]]] = {}
         if own_renames or own_drop or self.space.spec != old.spec:
-            with under(name):
-                for is_loose in (False, True):
-                    self._migrate[is_loose] = migration(
-                        old.spec,
-                        self.space,
-                        renames=own_renames,
-                        drop=own_drop,
-                        out_of_bounds="warn" if is_loose else "raise",
-                    )
+            # This one is made only to raise. With the spaces under their name, the paths that
+            # its errors advise are those that `load` takes.
+            named_old, named_new = Dict({name: old}), Dict({name: self.space})
+            migration(named_old.spec, named_new, renames=own_renames, drop=own_drop)
+            for is_loose in (False, True):
+                self._migrate[is_loose] = migration(
+                    old.spec,
+                    self.space,
+                    renames={path[1:]: new_name for path, new_name in own_renames.items()},
+                    drop=[path[1:] for path in own_drop],
+                    out_of_bounds="warn" if is_loose else "raise",
+                )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Side, self._arguments

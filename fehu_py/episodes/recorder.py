@@ -2,11 +2,12 @@
 
 import os
 
-from fehu_py._core.errors import ObservationError
+from fehu_py._core.errors import ArgumentTypeError, ElementError
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import guarded_observation
 from fehu_py.episodes.track import Track, options_text
+from fehu_py.vector import BaseVectorEnv
 
 
 class Recorder(Wrapper[Obs, Act]):
@@ -34,6 +35,8 @@ class Recorder(Wrapper[Obs, Act]):
     def __init__(
         self, env: Env[Obs, Act], folder: str | os.PathLike[str], *, infos: bool = True
     ) -> None:
+        if isinstance(env, BaseVectorEnv):
+            raise ArgumentTypeError(f"{env!r} is a vector environment: use VectorRecorder")
         super().__init__(env)
         self._track = Track(
             folder, env.observation_space, env.action_space, env.out_of_bounds, infos
@@ -52,8 +55,10 @@ class Recorder(Wrapper[Obs, Act]):
         try:
             step = self.env.step(action)
             observation = self._storable(step[0])
-        except (KeyboardInterrupt, ObservationError):
-            track.lose_step()  # The environment may have moved on.
+        except (KeyboardInterrupt, ElementError):
+            # The environment may have moved on, as when a guard refused its observation or reward.
+            # Any other error is taken for its own refusal of the action, such as an illegal move.
+            track.lose_step()
             raise
         track.add(action, observation, *step[1:])
         return step

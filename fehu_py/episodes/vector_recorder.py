@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fehu_py._core.arguments import bool_argument
-from fehu_py._core.errors import ElementError, under
+from fehu_py._core.errors import ArgumentTypeError, ElementError, under
 from fehu_py._core.numbers import Array
-from fehu_py.env import Info
+from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.statistics import EpisodeStatistics
 from fehu_py.episodes.storage.folder import folder_argument
@@ -50,6 +50,8 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
     def __init__(
         self, envs: BaseVectorEnv[Obs, Act], folder: str | os.PathLike[str], *, infos: bool = True
     ) -> None:
+        if isinstance(envs, Env):
+            raise ArgumentTypeError(f"{envs!r} is a single environment: use Recorder")
         super().__init__(envs)
         self._keeps_infos = bool_argument("infos", infos)
         self._source = array_library(envs.xp, envs.device)

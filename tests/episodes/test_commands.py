@@ -91,6 +91,7 @@ def test_replay_exits_with_1_at_the_first_difference(fehu):
 def test_trouble_with_the_folder_exits_with_2(fehu, tmp_path):
     assert "holds no recorded episodes" in fehu("show .", 2)
     assert "does not exist" in fehu(f"replay {ROBOT} nowhere", 2)
-    assert "cannot be migrated" in fehu("replay gym:CartPole-v1 run", 2)
+    refusal = fehu("replay gym:CartPole-v1 run", 2)
+    assert "cannot be migrated" in refusal and "record the folder again" in refusal
     (tmp_path / "run" / NAME).write_bytes(b"")
     assert f"{NAME} is damaged" in fehu("show run", 2)

@@ -110,7 +110,7 @@ def test_old_data_loads_as_todays_classes(old):
 
 def test_renames_and_drop_go_to_their_own_side(old):
     space = fh.space_of(Battery)
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"(?s)observation: .*charge"):
+    with pytest.raises(fh.UnsupportedSpaceError, match=r"observation\.charge"):
         load(old, observation_space=space)
     renames, drop = {("observation", "charge"): "battery"}, [("observation", "carrying")]
     [episode] = load(old, observation_space=space, renames=renames, drop=drop)
@@ -225,3 +225,13 @@ def test_replay_asks_for_a_migration_which_then_works(tmp_path):
     assert "give load the environment's two spaces" in replay(today, load(tmp_path)[0]).reason
     spaces = {"observation_space": today.observation_space, "action_space": today.action_space}
     assert replay(today, load(tmp_path, **spaces)[0]) == fh.Ok(None)
+
+
+def test_the_path_that_an_error_advises_is_one_that_load_takes(tmp_path):
+    script = Script(fh.Dict(a=fh.Bool(), b=fh.Bool()), [{"a": True, "b": False}])
+    with Recorder(Scripted(script), tmp_path) as env:
+        play(env, script)
+    new = fh.Dict(a=fh.Bool())
+    with pytest.raises(fh.UnsupportedSpaceError, match=r"drop=\[\('action', 'b'\)\]"):
+        load(tmp_path, action_space=new)
+    assert list(load(tmp_path, action_space=new, drop=[("action", "b")])[0].actions) == ["a"]

@@ -4,6 +4,7 @@ import copy
 import functools
 import os
 import pickle
+import shutil
 import threading
 
 import array_api_strict as strict
@@ -145,16 +146,17 @@ def test_options_that_would_not_come_back_are_refused_before_the_reset(tmp_path)
     assert repr(load(tmp_path)[0].options) == "{'task': (1, np.int8(2))}"
 
 
-def test_ctrl_c_in_a_step_leaves_no_gap(tmp_path):
-    class Interrupted(fh.Wrapper):
+@pytest.mark.parametrize("error", [KeyboardInterrupt, fh.ElementError])
+def test_ctrl_c_or_a_refused_reward_leaves_no_gap(error, tmp_path):
+    class Spoiled(fh.Wrapper):
         def _step(self, action):
             step = self.env.step(action)
-            if step.info["t"] == 2:
+            if step.info["t"] == 2 and error is KeyboardInterrupt:
                 raise KeyboardInterrupt
-            return step
+            return fh.Step(step.observation, np.nan) if step.info["t"] == 2 else step
 
-    with Recorder(Interrupted(Scripted(SCRIPT)), tmp_path) as env:
-        with pytest.raises(KeyboardInterrupt):
+    with Recorder(Spoiled(Scripted(SCRIPT)), tmp_path) as env:
+        with pytest.raises(error):
             play(env, SCRIPT)
         with pytest.raises(fh.StateError):
             env.step(SCRIPT.member(1, 3))
@@ -288,3 +290,42 @@ def test_a_forked_child_leaves_its_parents_episodes_alone(child_records, tmp_pat
         env.step(SCRIPT.member(1, 3))
     expected = [(3, 3)] * child_records + [(1, 3), (2, 3)]
     assert [(episode.seed, len(episode)) for episode in load(tmp_path)] == expected
+
+
+def test_a_url_is_refused_and_not_made_as_a_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(fh.ArgumentError, match="local path"):
+        record("s3://bucket/run", 0)
+    assert not os.listdir()
+
+
+def test_each_recorder_points_to_the_other(tmp_path):
+    with pytest.raises(fh.ArgumentTypeError, match="use VectorRecorder"):
+        Recorder(VectorEnv([functools.partial(Scripted, SCRIPT)]), tmp_path)
+    with pytest.raises(fh.ArgumentTypeError, match="use Recorder"):
+        VectorRecorder(Scripted(SCRIPT), tmp_path)
+
+
+def test_recording_goes_on_after_the_folder_was_moved_or_removed(tmp_path):
+    folder, moved = tmp_path / "run", tmp_path / "moved"
+    with Recorder(Scripted(SCRIPT), folder) as env:
+        play(env, SCRIPT, seed=0)
+        folder.rename(moved)
+        play(env, SCRIPT, seed=1)
+        assert [[episode.seed for episode in load(x)] for x in (moved, folder)] == [[0], [1]]
+        shutil.rmtree(folder)
+        play(env, SCRIPT, seed=2)
+        assert [episode.seed for episode in load(folder)] == [2]
+        shutil.rmtree(folder)
+    assert not folder.exists()
+
+
+def test_episodes_of_a_folder_that_was_recorded_anew_ask_to_be_loaded_again(tmp_path):
+    record(tmp_path, 0)
+    stale = load(tmp_path)
+    shutil.rmtree(tmp_path)
+    with pytest.raises(EpisodeFileError, match="load the folder again"):
+        stale[0]
+    record(tmp_path, 10**30)
+    with pytest.raises(EpisodeFileError, match="load the folder again"):
+        stale[0]

@@ -1,6 +1,7 @@
 """Finding and opening the files of a folder, while recorders may be changing it."""
 
 import os
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,6 +19,11 @@ def folder_argument(x: object) -> Path:
         raise ArgumentTypeError(f"folder must be a path, got {describe(x)}")
     if x == "":
         raise ArgumentError("folder is an empty string: write '.' for the current folder")
+    if isinstance(x, str) and re.match(r"\w{2,}://", x):  # As a path it would be made on this disk.
+        raise ArgumentError(
+            f"folder must be a local path, got the URL {describe(x)}: use a local or mounted "
+            "folder, and copy its Parquet files to or from there"
+        )
     folder = Path(x).expanduser().absolute()
     if folder.exists() and not folder.is_dir():
         raise ArgumentError(f"{printable(str(folder))} is a file: give the folder that holds it")

@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from fehu_py._core.errors import ElementError
+from fehu_py._core.errors import ElementError, printable
 from fehu_py.episodes.storage.arrow import ArrowTable, pq
-from fehu_py.episodes.storage.errors import bad_file, reading
+from fehu_py.episodes.storage.errors import EpisodeFileError, bad_file, reading
 from fehu_py.episodes.storage.header import read_header
 from fehu_py.episodes.storage.stored_file import Span, StoredFile, numbers_in, parquet_name
 from fehu_py.episodes.storage.table import schema_of
@@ -66,6 +66,7 @@ class ParquetFile(StoredFile):
 
     def __init__(self, path: Path) -> None:
         self.path, self.numbers = path, numbers_in(path.name)
+        self._size = path.stat().st_size
         with reading(path):
             footer = _footer(self)
             stored = (footer.metadata or {}).items()
@@ -82,6 +83,12 @@ class ParquetFile(StoredFile):
 
     def read_group(self, index: int) -> ArrowTable:
         """Return the rows of one row group."""
+        # A folder that is recorded anew has files of the same names, which are not damaged.
+        if not self.path.exists() or self.path.stat().st_size != self._size:
+            raise EpisodeFileError(
+                f"{printable(str(self.path))} has been removed or replaced since load opened it: "
+                "load the folder again"
+            )
         with reading(self.path), self.path.open("rb") as file:
             reader = pq.ParquetFile(
                 file, metadata=_footer(self), pre_buffer=False, page_checksum_verification=True

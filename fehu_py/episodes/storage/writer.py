@@ -37,13 +37,13 @@ class FolderWriter:
         self.folder, self.header = folder, header
         self._journal: FileIO | None = None
         self._size = self._unpacked_size = 0
-        folder.mkdir(parents=True, exist_ok=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FolderWriter, (self.folder, self.header)
 
     def open(self) -> None:
         """Check the folder's files, fold what dead writers left, and claim it for these specs."""
+        self.folder.mkdir(parents=True, exist_ok=True)
         for file in open_files(self.folder)[:1]:
             self._require_same_specs(file.header)
         _fold_abandoned(self.folder)
@@ -51,6 +51,7 @@ class FolderWriter:
 
     def append(self, records: Iterable[bytes], unpacked_size: int) -> None:
         """Append the records of one episode. If this raises, the journal is as it was."""
+        self._forget_if_gone()
         journal = self._journal or self._start_journal()
         size = self._size
         try:
@@ -69,14 +70,21 @@ class FolderWriter:
 
     def close(self) -> None:
         """Fold the journal, and any that was left behind."""
+        self._forget_if_gone()
         self._fold()
-        _fold_abandoned(self.folder)
+        if self.folder.exists():
+            _fold_abandoned(self.folder)
 
     def forget(self) -> None:
-        """In a forked process, let go of the parent's journal and leave its lock alone."""
+        """Let go of the journal, unfolded. In a forked process, the parent keeps its lock."""
         if self._journal is not None:
             self._journal.close()
         self._journal, self._unpacked_size = None, 0
+
+    def _forget_if_gone(self) -> None:
+        """Notice that the folder was removed or moved, since appending would still succeed."""
+        if self._journal is not None and not os.path.exists(self._journal.name):
+            self.forget()
 
     def _fold(self) -> None:
         journal, self._journal, self._unpacked_size = self._journal, None, 0
@@ -86,6 +94,7 @@ class FolderWriter:
     def _start_journal(self) -> FileIO:
         # Names in the order of time keep the episodes of open journals roughly in order.
         path = self.folder / f".{time.time_ns()}-{secrets.token_hex(4)}.journal"
+        self.folder.mkdir(parents=True, exist_ok=True)
         with _locked(self.folder):
             # Another recorder may have come first. All files agree, so one speaks for them, and
             # the last is the quickest to open: journals sort first.
