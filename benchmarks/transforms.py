@@ -67,7 +67,7 @@ def _flat_cases(group: str, subject: Subject) -> Iterator[Case]:
     # Gymnasium cannot unflatten a Text from a vector of floats.
     if "Text" not in repr(subject.ours) or names["flat"].dtype.kind != "f":
         calls = "fh.unflatten(ours, flat)", "gym.unflatten(theirs, flat)"
-        yield Case(group, f"unflatten {subject.name}", *calls, names=names)
+        yield from _reading_cases(group, f"unflatten {subject.name}", subject, *calls, names)
 
 
 def _batch_cases(group: str, subject: Subject, n: int) -> Iterator[Case]:
@@ -79,7 +79,17 @@ def _batch_cases(group: str, subject: Subject, n: int) -> Iterator[Case]:
     calls = "fh.concatenate(ours, xs, our_out)", "vector.concatenate(theirs, ys, out)"
     yield Case(group, f"concatenate {n} x {subject.name}", *calls, names=names)
     calls = "list(fh.iterate(ours, batch))", "list(vector.iterate(batched, batch))"
-    yield Case(group, f"iterate {n} x {subject.name}", *calls, names=names)
+    yield from _reading_cases(group, f"iterate {n} x {subject.name}", subject, *calls, names)
+
+
+def _reading_cases(
+    group: str, name: str, subject: Subject, ours: str, theirs: str, names: dict[str, object]
+) -> Iterator[Case]:
+    """We copy, and Gymnasium gives views. For an image, where that shows, time our views too."""
+    yield Case(group, name, ours, theirs, names=names)
+    if subject.name in _IMAGES:
+        views = ours.replace(")", ", copy=False)", 1)
+        yield Case(group, f"{name}, copy=False", views, theirs, names=names)
 
 
 def _loop_cases(subject: Subject) -> Iterator[Case]:

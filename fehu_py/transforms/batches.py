@@ -4,15 +4,16 @@ Every call here takes the single space. A batch holds the built-in's elements: a
 is a dict, and a batch of a Choice holds indices.
 """
 
-import copy
 from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from typing import Any, TypeVar, assert_never
 
 import numpy as np
 
 from fehu_py._core.arguments import Integer, int_argument
-from fehu_py._core.errors import ArgumentTypeError, ElementError, describe
+from fehu_py._core.errors import ArgumentTypeError, ElementError, describe, under
 from fehu_py._core.limits import MAX_ITEMS
+from fehu_py._core.numbers import foreign_array
 from fehu_py._core.rng import side_rng
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.from_spec import from_spec
@@ -56,7 +57,7 @@ def batch_space(space: Space[Any], n: Integer = 1) -> Space[Any]:
     """
     batches = from_spec(batched(space_argument("space", space), _count(n)).spec)
     if (stream := stream_of(space)) is not None:
-        set_stream(batches, side_rng(int(copy.deepcopy(stream).integers(2**63)), ()))
+        set_stream(batches, side_rng(int(deepcopy(stream).integers(2**63)), ()))
     return batches
 
 
@@ -107,19 +108,20 @@ def _stacker(space: Space[Any]) -> Callable[[list[Any], Any], Any]:
     return stack_and_fill_one if leaves.is_single else stack_and_fill  # Splitting costs more.
 
 
-def iterate(space: Space[T], batch: Any) -> Iterator[T]:
-    """Invert `concatenate`. The batch is checked at once. As in NumPy, its rows are views of it.
+def iterate(space: Space[T], batch: Any, *, copy: bool = True) -> Iterator[T]:
+    """Invert `concatenate`. The whole batch is checked and copied at once.
 
     Args:
         space: The space of one row.
         batch: The rows, laid out as by `concatenate`.
+        copy: False lets the rows be views of `batch`, which is faster for images.
 
     >>> from fehu_py import Dict, Discrete
     >>> list(iterate(Dict(move=Discrete(4)), {"move": [1, 3]}))
     [{'move': 1}, {'move': 3}]
     """
     try:
-        return plan(space_argument("space", space), iterate, _unstacker)(batch)
+        return plan(space_argument("space", space), iterate, _unstacker)(batch, copy)
     except ElementError as error:
         # Gymnasium's `iterate` takes the batched space, whose member the batch then is.
         if space.contains(batch):
@@ -127,16 +129,36 @@ def iterate(space: Space[T], batch: Any) -> Iterator[T]:
         raise
 
 
-def _unstacker(space: Space[T]) -> Callable[[Any], Iterator[T]]:
-    """Return `unstack`, with a way past it for a plain batch of arrays, which saves a third."""
-    general, view = batching_of(space).unstack, view_of(space)
+def _unstacker(space: Space[T]) -> Callable[[Any, bool], Iterator[T]]:
+    """Return `unstack`, extended to copy the columns of which it would give views."""
+    unstack, leaves = batching_of(space).unstack, leaves_of(crossing_of(space).builtin)
+    views = map(view_of, leaves.spaces)
+    arrays = [
+        i for i, view in enumerate(views) if isinstance(view, Numbers) and not view.python_type
+    ]
+
+    def copy_and_unstack(batch: Any, copy: bool) -> Iterator[T]:
+        if not (copy and arrays):
+            return unstack(batch)
+        columns = list(leaves.split(batch))
+        for position in arrays:
+            if isinstance(column := columns[position], np.ndarray):
+                columns[position] = column.copy()
+            elif hasattr(column, "__array__"):  # A tensor lends its memory to NumPy.
+                with under(*leaves.paths[position]):
+                    columns[position] = foreign_array(column).copy()
+        return unstack(leaves.join(columns))
+
+    view = view_of(space)
     if not isinstance(view, Numbers) or not view.shape or view.conversion is not None:
-        return general
+        return copy_and_unstack
     dtype, shape = view.dtype, view.shape
 
-    def unstack_arrays(batch: Any) -> Iterator[Any]:
-        is_plain = type(batch) is np.ndarray and batch.dtype is dtype and batch.shape[1:] == shape
-        return iter(batch) if is_plain else general(batch)
+    def unstack_arrays(batch: Any, copy: bool) -> Iterator[Any]:
+        # A plain batch of arrays needs no walk, which saves a third.
+        if type(batch) is np.ndarray and batch.dtype is dtype and batch.shape[1:] == shape:
+            return iter(batch.copy() if copy else batch)
+        return copy_and_unstack(batch, copy)
 
     return unstack_arrays
 

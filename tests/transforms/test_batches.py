@@ -155,3 +155,41 @@ def test_out_holds_the_leaves_of_varying_size_too():
     out = fh.create_empty_array(space, 2)
     fh.concatenate(space, rows, out)
     assert list(fh.iterate(space, out)) == rows
+
+
+class Tensor:
+    """Lends its memory to NumPy, as torch does."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
+@pytest.mark.parametrize("lend", [lambda array: array, Tensor])
+@pytest.mark.parametrize("leaf", [fh.Box(0, 1, (2,)), fh.Box(0, 1, ()), fh.MultiBinary(2)])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_what_was_read_outlives_the_next_use_of_a_buffer(leaf, is_nested, lend):
+    nest = (lambda x: {"x": x}) if is_nested else (lambda x: x)
+    space = fh.Dict(x=leaf) if is_nested else leaf
+    buffer = np.ones((3, *leaf.shape), leaf.dtype)
+    matrix = buffer.reshape(3, -1)
+    kept = [
+        *fh.iterate(space, nest(lend(buffer))),
+        fh.unflatten(space, lend(matrix[0])),
+        fh.unflatten_batch(space, lend(matrix)),
+    ]
+    buffer[...] = 0
+    assert all(np.all(x["x"] if is_nested else x) for x in kept)
+
+
+def test_views_are_given_on_request():
+    space, batch = fh.Dict(x=fh.Box(0, 1, (2,))), np.ones((3, 2), np.float32)
+    for view in (
+        next(fh.iterate(space["x"], batch, copy=False)),
+        next(fh.iterate(space, {"x": batch}, copy=False))["x"],
+        fh.unflatten(space, batch[0], copy=False)["x"],
+        fh.unflatten_batch(space, batch, copy=False)["x"],
+    ):
+        assert np.shares_memory(view, batch)

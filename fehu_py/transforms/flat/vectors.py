@@ -64,8 +64,8 @@ def flatten(space: Space[T], x: T, *, dtype: DTypeLike | None = None) -> NDArray
     return layout.encode(x if lower is None else lower(x), flat_dtype)
 
 
-def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False) -> T:
-    """Invert `flatten`. The element's arrays may be views of `flat`.
+def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False, copy: bool = True) -> T:
+    """Invert `flatten`.
 
     Raises `ElementError` on a block that is not one-hot, or a number that a Box's dtype would
     change.
@@ -75,6 +75,7 @@ def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False) -> T:
         flat: A vector of `flatdim(space)` numbers.
         argmax: For a network's output: take each block's largest number, and round floats to
             their Box's dtype.
+        copy: False lets the element's arrays be views of `flat`, which is faster for an image.
 
     >>> from fehu_py import Discrete
     >>> unflatten(Discrete(3), [0.1, 0.1, 0.8], argmax=True)
@@ -85,7 +86,7 @@ def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False) -> T:
         flat = _read_numbers(flat, (layout.size,), dtype)
     if flat.dtype is _FLOAT64 and layout.prefers_float32:
         flat = _narrowed_if_exact(flat)
-    element: T = layout.read(flat, 0, argmax)
+    element: T = layout.read(flat.copy() if copy else flat, 0, argmax)
     return element if lift is None else lift(element)
 
 
@@ -127,13 +128,16 @@ def flatten_batch(space: Space[Any], batch: Any, *, dtype: DTypeLike | None = No
     return layout.encode_batch(batch, batch_length(space, batch), flat_dtype)
 
 
-def unflatten_batch(space: Space[Any], flat: ArrayLike, *, argmax: bool = False) -> Any:
+def unflatten_batch(
+    space: Space[Any], flat: ArrayLike, *, argmax: bool = False, copy: bool = True
+) -> Any:
     """Invert `flatten_batch`, by the rules of `unflatten`.
 
     Args:
         space: The space of one row.
         flat: A matrix with one flat vector in each row.
         argmax: As for `unflatten`.
+        copy: As for `unflatten`.
 
     >>> from fehu_py import Discrete
     >>> unflatten_batch(Discrete(3), [[0, 0, 1], [1, 0, 0]])
@@ -141,7 +145,8 @@ def unflatten_batch(space: Space[Any], flat: ArrayLike, *, argmax: bool = False)
     """
     layout, dtype, _, _ = _plan(space, None)
     shape = (*(shape_of(flat)[:1] or (1,)), layout.size)
-    return layout.read_batch(_read_numbers(flat, shape, dtype), 0, argmax)
+    matrix = _read_numbers(flat, shape, dtype)
+    return layout.read_batch(matrix.copy() if copy else matrix, 0, argmax)
 
 
 def flat_offsets(spec: Spec) -> dict[Path, range]:
