@@ -149,10 +149,13 @@ class Batching(Generic[T]):
 
     def unstack(self, batch: Any) -> Iterator[T]:
         """Check the form of the whole batch, and iterate over its elements."""
-        columns = self._batches.split(batch)
+        return self.unstack_columns(self._batches.split(batch))
+
+    def unstack_columns(self, columns: Sequence[Any]) -> Iterator[T]:
+        """Do as `unstack` does, for a batch that has been split."""
         n = self._length_of(columns)
         if self._batches.is_single:  # One leaf has no path to add, which saves a third.
-            return self._elements.join_rows([self._unstacks[0](batch, n)], n)
+            return self._elements.join_rows([self._unstacks[0](columns[0], n)], n)
         return self._elements.join_rows(self._batches.each(self._unstacks, columns, repeat(n)), n)
 
 

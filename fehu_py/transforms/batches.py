@@ -131,7 +131,7 @@ def iterate(space: Space[T], batch: Any, *, copy: bool = True) -> Iterator[T]:
 
 def _unstacker(space: Space[T]) -> Callable[[Any, bool], Iterator[T]]:
     """Return `unstack`, extended to copy the columns of which it would give views."""
-    unstack, leaves = batching_of(space).unstack, leaves_of(crossing_of(space).builtin)
+    batching, leaves = batching_of(space), leaves_of(crossing_of(space).builtin)
     views = map(view_of, leaves.spaces)
     arrays = [
         i for i, view in enumerate(views) if isinstance(view, Numbers) and not view.python_type
@@ -139,7 +139,7 @@ def _unstacker(space: Space[T]) -> Callable[[Any, bool], Iterator[T]]:
 
     def copy_and_unstack(batch: Any, copy: bool) -> Iterator[T]:
         if not (copy and arrays):
-            return unstack(batch)
+            return batching.unstack_columns(leaves.split(batch))
         columns = list(leaves.split(batch))
         for position in arrays:
             if isinstance(column := columns[position], np.ndarray):
@@ -147,7 +147,7 @@ def _unstacker(space: Space[T]) -> Callable[[Any, bool], Iterator[T]]:
             elif hasattr(column, "__array__"):  # A tensor lends its memory to NumPy.
                 with under(*leaves.paths[position]):
                     columns[position] = foreign_array(column).copy()
-        return unstack(leaves.join(columns))
+        return batching.unstack_columns(columns)
 
     view = view_of(space)
     if not isinstance(view, Numbers) or not view.shape or view.conversion is not None:
