@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import operator
 import sys
 from collections.abc import Iterator
 from typing import Any, Protocol, TypeVar
@@ -15,7 +16,7 @@ def is_gymnasiums(x: object, class_name: str) -> bool:
     """Say whether `x` is an instance of one of Gymnasium's classes, without importing it."""
     # Whoever made a Gymnasium object has imported Gymnasium.
     gymnasium = sys.modules.get("gymnasium")
-    return gymnasium is not None and isinstance(x, getattr(gymnasium, class_name))
+    return gymnasium is not None and isinstance(x, operator.attrgetter(class_name)(gymnasium))
 
 
 @contextlib.contextmanager

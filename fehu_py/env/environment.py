@@ -355,6 +355,7 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
         before = [layer.out_of_bounds for layer in layers]
         for position, layer in enumerate(layers):
             layer.out_of_bounds = "raise" if settings is None else settings[position]
+        layers[-1]._pass_on_strictness(settings is None)
         return before
 
     def __refuse_action(self, error: Exception) -> NoReturn:

@@ -22,6 +22,9 @@ class Layer:
         """Return the environment, of any library, that this one passes its calls to, or None."""
         return None
 
+    def _pass_on_strictness(self, is_strict: bool) -> None:
+        """Have layers that live elsewhere refuse a number past a bound, or act as before again."""
+
     def _stream_depth(self) -> int:
         """Count the layers beneath that draw from a stream of their own."""
         inner = layers_of(self)[1:]

@@ -1,5 +1,6 @@
 """`connect`: a served environment as an ordinary `Env`."""
 
+import contextlib
 import math
 from ssl import SSLContext
 from typing import Any, NoReturn, final
@@ -23,7 +24,7 @@ from fehu_py.env.guards import in_observation
 from fehu_py.env.lifecycle import require_open, wrong_phase
 from fehu_py.remote import messages
 from fehu_py.remote.encodings import BinaryEncoding
-from fehu_py.remote.errors import MalformedMessageError
+from fehu_py.remote.errors import MalformedMessageError, RemoteConnectionError
 from fehu_py.remote.handshake import Endpoint
 from fehu_py.remote.link import Link
 from fehu_py.spaces.base import Space
@@ -202,6 +203,10 @@ class RemoteEnv(Env[Obs, Act]):
 
     def _close(self) -> None:
         self._link.close(self._encoding.write(messages.Close()), _CLOSED)
+
+    def _pass_on_strictness(self, is_strict: bool) -> None:
+        with contextlib.suppress(RemoteConnectionError):  # The next reset or step tells of that.
+            self._returned("check_env", messages.Bounds(is_strict), "bounds")
 
     def _stream_depth(self) -> int:
         return self._link.hello.depth

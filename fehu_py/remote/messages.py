@@ -47,12 +47,18 @@ class Get(_Request, tag="get"):
     name: str
 
 
+class Bounds(_Request, tag="bounds"):
+    """While `strict`, every layer refuses an observation past a bound. The answer is `Returned`."""
+
+    strict: bool
+
+
 class Close(_Request, tag="close"):
     """Close the environment. The answer is `Closed`."""
 
 
-Request: TypeAlias = Reset[Any] | Step[Any] | Render | Get | Close
-BinaryRequest: TypeAlias = Reset[bytes] | Step[bytes] | Render | Get | Close
+Request: TypeAlias = Reset[Any] | Step[Any] | Render | Get | Bounds | Close
+BinaryRequest: TypeAlias = Reset[bytes] | Step[bytes] | Render | Get | Bounds | Close
 
 
 class Hello(Struct, tag="hello"):
@@ -89,7 +95,7 @@ class Stepped(Struct, Generic[Payload], tag="stepped"):
 
 
 class Returned(Struct, Generic[Payload], tag="returned"):
-    """A frame or an attribute."""
+    """A frame, an attribute or None."""
 
     value: Payload
 

@@ -23,7 +23,7 @@ from fehu_py._core.errors import (
 )
 from fehu_py._core.result import Err
 from fehu_py.env import Env, Info
-from fehu_py.env.driving import silence_bounds_warnings
+from fehu_py.env.driving import silence_bounds_warnings, swap_out_of_bounds
 from fehu_py.env.environment import env_argument
 from fehu_py.env.layers import depth_of, layers_of
 from fehu_py.env.lifecycle import wrong_phase
@@ -31,6 +31,7 @@ from fehu_py.remote import messages
 from fehu_py.remote.connection import Connection, Message
 from fehu_py.remote.encodings import BinaryEncoding, Encoding, JsonEncoding, write_json
 from fehu_py.remote.messages import Failure, FailureKind
+from fehu_py.structure import OutOfBounds
 from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents.number_forms import read_integer
 from fehu_py.wire.documents.writing import write_document
@@ -100,6 +101,8 @@ class _Session:
         self._json = JsonEncoding(env.observation_space, env.action_space, env.out_of_bounds)
         # A client that never saw the result of a step or a reset must not step on from there.
         self._client_missed_a_result = False
+        # Each layer's own `out_of_bounds`, while the client has them all set to "raise".
+        self._own_settings: list[OutOfBounds] | None = None
 
     def hello(self) -> messages.Hello:
         env = self._env
@@ -130,6 +133,11 @@ class _Session:
                     if name not in self._exposed:
                         raise _NoAnswerError("refused", FehuError(messages.not_exposed(name)))
                     return _returned(name, self._env.get_wrapper_attr(name), encoding)
+                case messages.Bounds(strict):
+                    if strict != (self._own_settings is not None):
+                        before = swap_out_of_bounds(self._env, self._own_settings)
+                        self._own_settings = before if strict else None
+                    return _returned("bounds", None, encoding)
                 case messages.Close():
                     self.is_closed = True
                     self._env.close()

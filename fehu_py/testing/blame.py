@@ -31,7 +31,7 @@ class Fault(NamedTuple):
     traceback: str = ""
 
 
-def fault_of(error: Exception, when: str) -> Fault:
+def fault_of(error: BaseException, when: str) -> Fault:
     """Describe an exception. `when` names the call, unless it was the newest reset or step."""
     # A pool wraps what a guard raised, which may have been in another process.
     refusal = getattr(error, "refusal", None) or error

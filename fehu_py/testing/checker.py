@@ -16,6 +16,7 @@ from fehu_py.testing.actions import Chooser, edge_actions
 from fehu_py.testing.blame import Fault
 from fehu_py.testing.episode import CannotContinue, Episode
 from fehu_py.testing.report import Finding, Report
+from fehu_py.testing.settings import strict_and_frozen
 from fehu_py.testing.subjects import SingleSubject, Subject
 from fehu_py.testing.watch import Watch
 from fehu_py.value import Value
@@ -80,7 +81,7 @@ def check_env(
     total = len(edges) + episodes
     report_progress = on_progress or (lambda done, total: None)
     report_progress(0, total)
-    with subject.under_check():
+    with strict_and_frozen(subject.env):
         for index in range(total):
             if checker.can_go_on:
                 checker.check(
@@ -132,7 +133,7 @@ class _Checker:
 
     def report(self) -> Report:
         findings = tuple(self._findings.values())
-        remarks = (*self._subject.remarks, *self._remarks.values())
+        remarks = tuple(self._remarks.values())
         return Report(findings, self._episodes, self._steps, self._subject.coverage, remarks)
 
     def _run(self, seed: int, play: Callable[[Episode], None]) -> Episode:

@@ -86,7 +86,7 @@ class Episode:
         """Run the environment's code. If it raises, note that and raise `CannotContinue`."""
         try:
             return function()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.note(fault_of(error, when))
             raise CannotContinue from error
 

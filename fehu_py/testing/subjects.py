@@ -1,16 +1,14 @@
 """The environment under check, behind one interface for single and vector environments."""
 
 import contextlib
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from numpy.random import Generator
 from typing_extensions import override
 
 from fehu_py.env import Env, Info
-from fehu_py.env.driving import swap_out_of_bounds
 from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import Space
 from fehu_py.testing.actions import Chooser, has_standard_masks, mask_among
@@ -30,6 +28,7 @@ class Turn(NamedTuple):
 class Subject(ABC):
     """The spaces are those of a `Turn` and of `step`. `coverage` is over one row's."""
 
+    env: Any
     observation_space: Space[Any]
     action_space: Space[Any]
     single_action_space: Space[Any]
@@ -42,12 +41,6 @@ class Subject(ABC):
     # Whether a mask that the environment publishes is surely one for its action space.
     mask_must_fit = False
     promises_to_reproduce = True
-    # What the check cannot see of this environment, for the report.
-    remarks: tuple[str, ...] = ()
-
-    @abstractmethod
-    def under_check(self) -> contextlib.AbstractContextManager[None]:
-        """For a `with` block, make every layer refuse a number past a bound, and stop learning."""
 
     @abstractmethod
     def reset(self, seed: int | None) -> Turn:
@@ -89,35 +82,26 @@ class Subject(ABC):
 class SingleSubject(Subject):
     """One of our environments, or a bridge to one of Gymnasium's."""
 
+    env: Env[Any, Any]
+
     def __init__(self, env: Env[Any, Any], original: Callable[[Any], Any] | None = None) -> None:
-        self._env, self._original, self._length = env, original, 0
+        self.env, self._original, self._length = env, original, 0
         self.observation_space = env.observation_space
         self.action_space = self.single_action_space = env.action_space
         self.coverage = Coverage(env.observation_space, env.action_space)
         self.mask_must_fit = has_standard_masks(env.action_space) and _keeps_its_actions(env)
         with contextlib.suppress(AttributeError):  # Gymnasium's registry may say that it does not.
             self.promises_to_reproduce = not env.get_wrapper_attr("spec").nondeterministic
-        if _is_clipped_by_a_server(layers_of(env)[-1]):
-            self.remarks = ("the server clips its observations, so check their bounds there",)
-
-    @override
-    @contextlib.contextmanager
-    def under_check(self) -> Iterator[None]:
-        settings = swap_out_of_bounds(self._env)
-        try:
-            yield
-        finally:
-            swap_out_of_bounds(self._env, settings)
 
     @override
     def reset(self, seed: int | None) -> Turn:
-        self._state = self._env.reset(seed=seed)
+        self._state = self.env.reset(seed=seed)
         self.is_over, self._length = False, 0
         return Turn(self._state[0])
 
     @override
     def step(self, action: Any) -> Turn:
-        observation, reward, terminated, truncated, info = self._env.step(action)
+        observation, reward, terminated, truncated, info = self.env.step(action)
         self._state, self.is_over = (observation, info), terminated or truncated
         self._length += 1
         return Turn(observation, reward, terminated, truncated)
@@ -129,7 +113,7 @@ class SingleSubject(Subject):
     @override
     def published_masks(self) -> list[object]:
         try:
-            masks = self._env.get_wrapper_attr("action_masks")
+            masks = self.env.get_wrapper_attr("action_masks")
         except AttributeError:
             return [mask_among(*self._state)]
         return [masks() if callable(masks) else masks]
@@ -155,13 +139,6 @@ class SingleSubject(Subject):
     @override
     def original(self, observation: Any) -> Any:
         return observation if self._original is None else self._original(observation)
-
-
-def _is_clipped_by_a_server(innermost: Any) -> bool:
-    client = sys.modules.get("fehu_py.remote.client")  # It needs an extra, so it is not imported.
-    return bool(
-        client and isinstance(innermost, client.RemoteEnv) and innermost.out_of_bounds == "clip"
-    )
 
 
 def _keeps_its_actions(env: Env[Any, Any]) -> bool:

@@ -1,7 +1,6 @@
 """A vector environment under check. It is played in whole batches, in any autoreset mode."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any, NoReturn
 
@@ -19,9 +18,8 @@ from fehu_py.testing.coverage.collector import Coverage
 from fehu_py.testing.subjects import Subject, Turn
 from fehu_py.value import Value
 from fehu_py.vector.base import BaseVectorEnv
-from fehu_py.vector.pool.pool import Pool
 from fehu_py.vector.step import VectorStep
-from fehu_py.vector.wrappers import ConvertArrays, VectorWrapper
+from fehu_py.vector.wrappers import ConvertArrays
 
 # Play goes on for so many steps after the last row's first end, to try what follows a reset.
 _STEPS_AFTER_ENDS = 2
@@ -31,10 +29,8 @@ class VectorSubject(Subject):
     """A subclass of `BaseVectorEnv` need have no guards, so each batch is checked here."""
 
     def __init__(self, envs: BaseVectorEnv[Any, Any]) -> None:
-        self._layers = [envs]
-        while isinstance(self._layers[-1], VectorWrapper):
-            self._layers.append(self._layers[-1].envs)
-        self._envs = envs if envs.xp is np else ConvertArrays(envs, np)
+        self.env = envs
+        self._on_host = envs if envs.xp is np else ConvertArrays(envs, np)
         self.rows, self._single_space = envs.num_envs, envs.single_observation_space
         self.observation_space, self.action_space = envs.observation_space, envs.action_space
         self.single_action_space = envs.single_action_space
@@ -43,23 +39,8 @@ class VectorSubject(Subject):
         self._has_mask_method: bool | None = None
 
     @override
-    @contextlib.contextmanager
-    def under_check(self) -> Iterator[None]:
-        with contextlib.ExitStack() as restore:
-            for layer in {*self._layers, self._envs}:
-                restore.callback(setattr, layer, "out_of_bounds", layer.out_of_bounds)
-                layer.out_of_bounds = "raise"
-                # A normaliser would learn from the check, and give each replay other numbers.
-                if hasattr(layer, "state_dict") and hasattr(layer, "frozen"):
-                    restore.callback(setattr, layer, "frozen", layer.frozen)
-                    layer.frozen = True
-            if isinstance(pool := self._layers[-1], Pool):
-                restore.callback(_restore_rows, pool, pool.call("_swap_out_of_bounds"))
-            yield
-
-    @override
     def reset(self, seed: int | None) -> Turn:
-        observations, self._infos = self._envs.reset(seed=seed)
+        observations, self._infos = self._on_host.reset(seed=seed)
         self._observations = self._checked(observations)
         self._lengths = np.zeros(self.rows, int)
         self._ended = self._has_ever_ended = np.zeros(self.rows, bool)
@@ -68,7 +49,7 @@ class VectorSubject(Subject):
 
     @override
     def step(self, action: Any) -> Turn:
-        envs = self._envs
+        envs = self._on_host
         step = envs.step(action)
         self._infos, self._observations = step.infos, self._checked(step.observations)
         self._finals = self._checked(step.final_observations)
@@ -93,7 +74,7 @@ class VectorSubject(Subject):
         try:
             return admit_batch(self._single_space, batch, self.rows, MEMBER)
         except ElementError as error:
-            raise in_observation(error, self._layers[0]) from None
+            raise in_observation(error, self.env) from None
 
     def _require_one_for_each_row(self, step: VectorStep) -> None:
         for name, x, kind, noun in [
@@ -108,7 +89,7 @@ class VectorSubject(Subject):
 
     def _refuse(self, name: str, wanted: str, x: object) -> NoReturn:
         error = ElementError(f"expected {wanted}, got {describe(x)}", (name,))
-        raise in_step(error, self._layers[0])
+        raise in_step(error, self.env)
 
     @override
     def states(self) -> list[tuple[Any, Info] | None]:
@@ -117,7 +98,7 @@ class VectorSubject(Subject):
 
     def _where_acted_on(self, items: list[Any]) -> list[Any]:
         """Put None for each row that the next step only resets. Its game may have no move left."""
-        if self._envs.autoreset != "next_step":
+        if self._on_host.autoreset != "next_step":
             return items
         return [None if has_ended else x for has_ended, x in zip(self._ended, items, strict=True)]
 
@@ -125,11 +106,11 @@ class VectorSubject(Subject):
     def published_masks(self) -> list[object]:
         if self._has_mask_method is None:
             try:
-                self._has_mask_method = bool(self._envs.get_attr("action_masks"))
+                self._has_mask_method = bool(self._on_host.get_attr("action_masks"))
             except (AttributeError, FehuError):
                 self._has_mask_method = False
         if self._has_mask_method:
-            return self._where_acted_on(self._envs.call("action_masks"))
+            return self._where_acted_on(self._on_host.call("action_masks"))
         # Taking a large batch apart is slow, so its first row speaks for all.
         if mask_among(self._observations, self._infos[int(self._ended.argmin())]) is None:
             return []
@@ -153,7 +134,7 @@ class VectorSubject(Subject):
         coverage.add_observations(self._observations)
         if is_reset:
             return
-        if self._envs.autoreset != "next_step" and ended.any():
+        if self._on_host.autoreset != "next_step" and ended.any():
             coverage.add_observations(_rows_where(self._single_space, self._finals, ended))
         coverage.add_actions(_rows_where(self.single_action_space, action, self._stepped))
         coverage.add_rewards(turn.reward[self._stepped])
@@ -169,16 +150,10 @@ class VectorSubject(Subject):
     @override
     def recovers(self) -> bool:
         try:
-            self._envs.reset(seed=0)
+            self._on_host.reset(seed=0)
         except Exception as error:
             return not isinstance(error, StateError)
         return True
-
-
-def _restore_rows(pool: Pool[Any, Any], settings: list[Any]) -> None:
-    with contextlib.suppress(StateError):  # A pool that has failed has ended its environments.
-        for row, own in enumerate(settings):
-            pool.call_at([row], "_swap_out_of_bounds", own)
 
 
 def _rows_where(space: Any, batch: Any, where: Array) -> Any:

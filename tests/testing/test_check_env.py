@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import pickle
 import subprocess
 import sys
 from typing import NamedTuple
@@ -657,11 +658,52 @@ def test_a_report_in_a_notebook_keeps_users_text_as_text():
 
 
 @pytest.mark.parametrize("setting", ["warn", "clip"])
-def test_a_served_observation_past_a_bound_is_reported_or_said_to_be_hidden(setting):
-    with serve(lambda: Overshoots(setting)) as server, connect(server.url) as env:
-        report = check_env(env, episodes=0, max_steps=2)
-    assert [f.kind for f in report.findings] == (["observation"] if setting == "warn" else [])
-    assert ("remark: the server clips" in str(report)) == (setting == "clip")
+@pytest.mark.parametrize("wrap", [lambda env: env, lambda env: TimeLimit(env, 5)])
+def test_a_served_observation_past_a_bound_is_reported_whatever_the_setting(setting, wrap):
+    with serve(lambda: wrap(Overshoots(setting))) as server, connect(server.url) as env:
+        finding = only_finding(env, episodes=0, max_steps=2)
+    assert (finding.kind, finding.path) == ("observation", ("x",))
+
+
+def test_a_server_clips_again_after_the_check():
+    with serve(lambda: Overshoots("clip")) as server, connect(server.url) as env:
+        check_env(env, episodes=0, max_steps=2)
+        env.reset()
+        assert env.step(0).observation["x"] == 1
+
+
+def test_gymnasiums_normaliser_learns_nothing_from_the_check():
+    env = gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1"))
+    assert check_env(env, episodes=1).ok
+    assert env.obs_rms.count < 1
+    assert env.update_running_mean
+
+
+def test_an_exit_is_a_crash():
+    class Exits(Walk):
+        def reward(self, action):
+            raise SystemExit(0)
+
+    assert only_finding(Exits(), episodes=0).reason.startswith("SystemExit")
+
+
+class EveryShape(fh.Env):
+    def __init__(self):
+        items = fh.Sequence(fh.Optional(fh.Float(0, 1)))
+        space = fh.Dict(items=items, name=fh.Text(3), graph=fh.Graph(fh.Discrete(2), None))
+        super().__init__(observation_space=space, action_space=fh.Discrete(2))
+
+    def _reset(self, seed, options):
+        return self.observation_space.sample(), {}
+
+    def _step(self, action):
+        return fh.Step(self.observation_space.sample(), terminated=True)
+
+
+def test_a_report_can_be_pickled():
+    report = check_env(EveryShape(), episodes=1)
+    loaded = pickle.loads(pickle.dumps(report))
+    assert (str(loaded), str(loaded.coverage)) == (str(report), str(report.coverage))
 
 
 def test_a_crash_on_a_server_is_a_finding_on_one_line():

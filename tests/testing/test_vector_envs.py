@@ -1,5 +1,6 @@
 """`check_env` takes every sort of vector environment, in each autoreset mode."""
 
+import contextlib
 from functools import partial
 
 import gymnasium
@@ -8,7 +9,8 @@ import pytest
 
 import fehu_py as fh
 from examples.tic_tac_toe import TicTacToe
-from fehu_py.interop.gymnasium import from_gymnasium
+from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
+from fehu_py.remote import connect, serve
 from fehu_py.testing import check_env
 from fehu_py.vector import BaseVectorEnv, BatchEnv, VectorEnv, VectorStep
 from fehu_py.vector.wrappers import ConvertArrays, NormalizeObservation, RecordEpisodeStatistics
@@ -114,6 +116,38 @@ def test_a_pools_rows_are_held_to_their_bounds(setting, workers):
     with VectorEnv([partial(Overshoots, setting)] * 2, workers=workers) as envs:
         finding = only_finding(envs, episodes=0)
     assert (finding.kind, finding.path) == ("observation", ("x",))
+
+
+def clips():
+    return Overshoots("clip")
+
+
+def their_loop(setting):
+    return gymnasium.vector.SyncVectorEnv([lambda: to_gymnasium(Overshoots(setting))] * 2)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda url: VectorEnv([partial(connect, url)] * 2, threads=True),
+        lambda url: to_gymnasium(VectorEnv([clips] * 2)),
+        lambda url: gymnasium.wrappers.vector.ClipReward(their_loop("clip"), 0, 1),
+        lambda url: from_gymnasium(their_loop("warn"), out_of_bounds="clip"),
+    ],
+)
+def test_no_server_or_bridge_hides_what_was_clipped(make):
+    with serve(clips) as server, contextlib.closing(make(server.url)) as envs:
+        assert only_finding(envs, episodes=0).kind == "observation"
+
+
+def test_normalisers_on_both_sides_of_a_bridge_learn_nothing():
+    ours = NormalizeObservation(from_gymnasium(gymnasium.make_vec("CartPole-v1", 2)))
+    theirs = gymnasium.wrappers.vector.NormalizeReward(to_gymnasium(ours))
+    before = ours.state_dict()
+    assert check_env(theirs, episodes=1).ok
+    assert ours.state_dict() == before
+    assert theirs.return_rms.count < 1
+    assert not ours.frozen
 
 
 def test_a_pools_rows_get_their_setting_back():

@@ -1,4 +1,7 @@
-"""The tallies of a whole space: one for each leaf, each choice of a branch and each length."""
+"""The tallies of a whole space: one for each leaf, each choice of a branch and each length.
+
+They keep spaces and not views, which have no pickle, so that a report can be saved.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -80,10 +83,8 @@ def _numbers_tally(view: Numbers, part: str) -> Tally:
 
 def _declared(low: float, high: float) -> Range:
     """Put an infinity for the limit of a 64-bit integer, which stands in for no bound."""
-    return -math.inf if low == -(2**63) else low, math.inf if high in (
-        2**63 - 1,
-        2**64 - 1,
-    ) else high
+    has_no_low, has_no_high = low == -(2**63), high in (2**63 - 1, 2**64 - 1)
+    return -math.inf if has_no_low else low, math.inf if has_no_high else high
 
 
 def _lengths(view: Characters | Repeat) -> Range:
@@ -126,16 +127,16 @@ class _ItemsTally(_Tallies):
 
 class _ProductTally(_Tallies):
     def __init__(self, builtin: Space[Any], part: str) -> None:
-        self._leaves = leaves = leaves_of(builtin)
+        self._space, leaves = builtin, leaves_of(builtin)
         places = [_beneath(part, *path) for path in leaves.paths]
         self._tallies = list(map(tally_of, leaves.spaces, places))
 
     def add(self, x: Any) -> None:
-        for tally, leaf in zip(self._tallies, self._leaves.split(x), strict=True):
+        for tally, leaf in zip(self._tallies, leaves_of(self._space).split(x), strict=True):
             tally.add(leaf)
 
     def add_column(self, column: Any) -> None:
-        for tally, leaf in zip(self._tallies, self._leaves.split(column), strict=True):
+        for tally, leaf in zip(self._tallies, leaves_of(self._space).split(column), strict=True):
             tally.add_column(leaf)
 
 
@@ -164,7 +165,7 @@ class _TextTally(_VaryingTally):
 
 class _SumTally(_VaryingTally):
     def __init__(self, view: Sum, part: str) -> None:
-        self._view, names = view, branch_names(view)
+        self._space, names = view.space, branch_names(view)
         self._indices = CategoryTally(f"{part} (branch)", (0, len(names) - 1), names)
         places = [_beneath(part, step) for step in view.labels or range(len(names))]
         self._branches = list(
@@ -173,21 +174,25 @@ class _SumTally(_VaryingTally):
         super().__init__(self._indices, *self._branches)
 
     def add(self, x: Any) -> None:
-        index, item = self._view.choose(x, FIT)
+        view = view_of(self._space)
+        assert isinstance(view, Sum)
+        index, item = view.choose(x, FIT)
         self._indices.add(index)
         self._branches[index].add(item)
 
 
 class _RepeatTally(_VaryingTally):
     def __init__(self, view: Repeat, part: str) -> None:
-        self._view = view
+        self._space = view.space
         self._lengths = CategoryTally(f"{part} (length)", _lengths(view))
         self._items = tally_of(view.item, f"{part}[*]")
         super().__init__(self._lengths, self._items)
 
     def add(self, x: Any) -> None:
-        self._lengths.add(self._view.length_of(x))
-        if self._view.is_stacked:
+        view = view_of(self._space)
+        assert isinstance(view, Repeat)
+        self._lengths.add(view.length_of(x))
+        if view.is_stacked:
             self._items.add_column(x)
         else:
             for item in x:
