@@ -1,6 +1,7 @@
 """The exceptions, and how a place and an offending object are put into words."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self, TypeAlias, TypeVar
 
@@ -11,6 +12,8 @@ Path: TypeAlias = tuple[str | int, ...]
 R = TypeVar("R")
 
 _LONGEST_QUOTE = 60
+# The punctuation after a URL in a sentence is no part of its token.
+_TOKEN_IN_URL = re.compile(r"(?<=token=)[^\s&]*[^\s&,:']")
 
 
 class FehuError(Exception):
@@ -115,7 +118,9 @@ def _describe(x: object) -> str:
     if type(x) is int:
         return repr(x) if x.bit_length() <= 128 else f"an integer of {x.bit_length()} bits"
     if isinstance(x, str):
-        return str.__repr__(x[:_LONGEST_QUOTE]) + ("..." if len(x) > _LONGEST_QUOTE else "")
+        return str.__repr__(without_tokens(x[:_LONGEST_QUOTE])) + (
+            "..." if len(x) > _LONGEST_QUOTE else ""
+        )
     if isinstance(x, np.number | np.bool_):
         return str(x)
     if isinstance(x, np.ndarray):
@@ -133,6 +138,11 @@ def describe_exception(error: BaseException) -> str:
         return printable(f"{type(error).__name__}: {error}"[:300])
     except Exception:
         return describe(error)
+
+
+def without_tokens(text: str) -> str:
+    """Hide the token of each server's URL, which may have been passed in the wrong place."""
+    return _TOKEN_IN_URL.sub("...", text)
 
 
 def printable(text: str) -> str:

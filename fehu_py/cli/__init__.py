@@ -4,13 +4,12 @@ import argparse
 import contextlib
 import io
 import os
-import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from fehu_py import __version__
-from fehu_py._core.errors import FehuError, describe_exception, printable
+from fehu_py._core.errors import FehuError, describe_exception, printable, without_tokens
 from fehu_py.cli import commands, serving
 from fehu_py.cli.outcome import Outcome
 
@@ -18,8 +17,6 @@ __all__ = ["main"]
 
 _BAD_CALL = 2
 _INTERRUPTED = 130
-
-_TOKEN_IN_URL = re.compile(r"(?<=token=)[^\s&]+")
 
 _EPILOG = """\
 A source is one of:
@@ -51,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _complaint(cause: str) -> str:
     """Return an error's one line. It may quote a URL from the call, but never its token."""
-    return f"fehu: {printable(_TOKEN_IN_URL.sub('...', cause))}"
+    return f"fehu: {printable(without_tokens(cause))}"
 
 
 def _print(outcome: Outcome) -> int:

@@ -139,6 +139,9 @@ def _resolve(source: str) -> Any:
     sys.path.insert(0, os.getcwd())
     if source.startswith(_GYM):
         return _registered_maker(source.removeprefix(_GYM))
+    module, _, name = source.partition(":")
+    if module.endswith(".py") and os.path.isfile(module):
+        raise ArgumentError(f"name the module, not its file: {module.removesuffix('.py')}:{name}")
     return pkgutil.resolve_name(source)
 
 

@@ -227,6 +227,7 @@ def test_a_reader_that_stops_early_is_no_error():
         ("diff typo.json", "the following arguments are required: NEW"),
         ("show 'no\x1b.json'", r"no\x1b.json: cannot read the file: No such file"),
         ("show project.py", "project.py: not valid JSON at line 1"),
+        ("show project.py:SPACE", "name the module, not its file: project:SPACE"),
         ("show typo.json", "typo.json: unknown kind 'box'; did you mean 'Box'?"),
         ("show nowhere:SPACE", "No module named 'nowhere'"),
         ("show project:SPCAE", "has no attribute 'SPCAE'"),

@@ -14,6 +14,7 @@ import websockets.sync.client
 
 import fehu_py as fh
 from fehu_py.remote import RemoteConnectionError, connect, serve
+from fehu_py.vector import VectorEnv
 from tests.leaks import comes_true
 from tests.remote.envs import Counter
 from tests.remote.peers import (
@@ -256,3 +257,11 @@ def test_bad_arguments_of_connect(options, words):
     with serve_counters() as (server, made), pytest.raises(fh.FehuError, match=words):
         connect(server.url, **options)
     assert made == []
+
+
+def test_a_url_in_the_wrong_place_does_not_show_its_token():
+    url = "ws://127.0.0.1:1/?token=hush-hush"
+    for call in (lambda: VectorEnv([url]), lambda: connect(url, timeout=url), lambda: serve(url)):
+        with pytest.raises(TypeError, match=r"127.0.0.1:1/\?token=\.\.\.") as caught:
+            call()
+        assert "hush" not in str(caught.value)
