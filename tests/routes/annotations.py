@@ -49,6 +49,10 @@ _CLASS_MAKERS = [
 ]
 
 
+def _called_typed_dict(name, fields):
+    return TypedDict(name, dict(fields))
+
+
 def _typed_dict(name, fields):
     return types.new_class(
         name, (TypedDict,), {}, lambda body: body.update(__annotations__=dict(fields))
@@ -71,7 +75,7 @@ def annotated_types(draw, depth=2, with_structs=True):
     makers = _CLASS_MAKERS + [msgspec.defstruct] * with_structs
     match kind:
         case "record":
-            make = draw(st.sampled_from([*makers, _typed_dict]))
+            make = draw(st.sampled_from([*makers, _typed_dict, _called_typed_dict]))
             return _record(make, "Item", draw(st.lists(children, max_size=3)))
         case "model":  # pydantic has rules of its own for the classes that it holds.
             return _record(_model, "Item", draw(st.lists(annotated_types(0), max_size=3)))

@@ -1,7 +1,7 @@
 """Through every route, an element of a typed space comes back the same, or is refused."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pytest
@@ -76,6 +76,13 @@ def test_typed_elements_come_back_from_workers(typed_cases):
     arrived = routes.vector(fh.Tuple(spaces), sent, workers=2)
     for position, space in enumerate(spaces):
         assert same([row[position] for row in arrived], rows[position]), space
+
+
+def test_a_typed_dict_made_by_a_call_goes_to_a_worker_by_value():
+    reading = TypedDict("reading", {"air speed": int})
+    space = fh.space_of(dataclasses.make_dataclass("Probe", [("reading", reading)]))
+    sent = [space.sample() for _ in range(2)]
+    assert routes.vector(space, sent, workers=1) == sent
 
 
 @dataclasses.dataclass

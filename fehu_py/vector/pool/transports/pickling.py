@@ -12,6 +12,7 @@ import functools
 import io
 import marshal
 import pickle
+import typing
 import weakref
 from collections.abc import Callable, Collection
 from types import CodeType
@@ -150,6 +151,10 @@ def _class_by_value(cls: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
         )
     _complete_classes.add(cls)
     make, arguments, state, _, _, set_state = reduced
+    if typing.is_typeddict(cls):
+        # One made by a call has only `dict` for a base, which its metaclass adds, and refuses.
+        metaclass, name, bases, *rest = arguments
+        arguments = metaclass, name, tuple(base for base in bases if base is not dict), *rest
     if vars(cls).get("__slots__") and type(cls) in (type, abc.ABCMeta):
         # With no slots in the copy, its instances could not come back.
         metaclass, name, bases, namespace, *rest = arguments
