@@ -72,7 +72,8 @@ def migration(
         new: Today's space.
         renames: The new name of each renamed field, option or branch, by its path. A path is a
             tuple of old names, or one name. What had no names goes by its number.
-        drop: The paths of the fields that were removed on purpose.
+        drop: The paths of the fields that were removed on purpose. Where a Union has become one of
+            its branches, also those of the others.
         out_of_bounds: "warn" lets a number past a Box's or a scalar's bound pass. The other
             settings refuse it, since a migration changes no number.
 
@@ -155,11 +156,15 @@ class _Matcher:
                 return lambda x: _refuse("None is no longer allowed") if x is None else convert(x)
             case Sum() if isinstance(new, Sum):
                 return self._sum(old, new, path)
+            case Sum():
+                return self._out_of_sum(old, new_space, path)
+            case _ if isinstance(new, Sum):
+                return self._into_sum(old_space, new, path)
             case Repeat() if isinstance(new, Repeat):
                 return self._repeat(old, new, path)
             case Network() if isinstance(new, Network):
                 return self._network(old, new, path)
-            case Numbers() | Characters() | Product() | Sum() | Repeat() | Network():
+            case Numbers() | Characters() | Product() | Repeat() | Network():
                 return self._problem(path, f"{_kind(old)} cannot become {_kind(new)}")
             case _:
                 assert_never(old)
@@ -188,7 +193,9 @@ class _Matcher:
         had_labels, has_labels = isinstance(old[0], str), isinstance(new[0], str)
         positions = {name: position for position, name in enumerate(new)}
         if had_labels and not has_labels:
-            self._problem(path, f"its {noun} had labels, and have none now: give them labels=")
+            kinds = "a Choice or a Discrete" if noun == "options" else "a Union or a OneOf"
+            advice = f"make it {kinds} with labels="
+            self._problem(path, f"its {noun} had labels, and have none now: {advice}")
             return [None] * len(old)
         # This stops at the first number with no name, since a range may be too long to list.
         if has_labels and not had_labels and any((*path, n) not in self._renames for n in old):
@@ -220,23 +227,38 @@ class _Matcher:
         return convert
 
     def _sum(self, old: Sum, new: Sum, path: Path) -> Convert:
-        names = old.labels or range(len(old.branches))
-        new_names = new.labels or range(len(new.branches))
+        names = _branch_names(old)
+        new_names = _branch_names(new)
         positions = self._pair_alternatives(names, new_names, path, "branches")
         converts = {
-            index: self.match(old.branches[index], new.branches[position], (*path, names[index]))
+            index: _as_branch(
+                position,
+                self.match(old.branches[index], new.branches[position], (*path, names[index])),
+            )
             for index, position in enumerate(positions)
             if position is not None
         }
+        return _by_branch(old, converts)
 
-        def convert(x: Any) -> tuple[int | None, Any]:
-            index, item = x
-            if index not in converts:
-                _refuse(f"the branch {describe(names[index])} was removed")
-            with under(*old.paths[index]):
-                return positions[index], converts[index](item)
+    def _into_sum(self, old: Space[Any], new: Sum, path: Path) -> Convert:
+        """Take the old part as branch 0. A spec names no class, so only `renames` can label it."""
+        name, names = self._new_name(path, 0), _branch_names(new)
+        if name not in names:
+            advice = f"as in renames={ {(*path, 0): names[0]} }"
+            listed = spell_items(map(describe, names))
+            return self._problem(path, f"it has become one of {listed}: say which, {advice}")
+        position = names.index(name)
+        return _as_branch(position, self.match(old, new.branches[position], (*path, 0)))
 
-        return convert
+    def _out_of_sum(self, old: Sum, new: Space[Any], path: Path) -> Convert:
+        """Keep the one branch that `drop` leaves."""
+        names = _branch_names(old)
+        kept = [i for i, name in enumerate(names) if not self._is_dropped((*path, name))]
+        if len(kept) != 1:
+            advice = f"name all the others in drop, as in drop={[(*path, n) for n in names[1:]]}"
+            return self._problem(path, f"only one of its branches is left: {advice}")
+        convert = self.match(old.branches[kept[0]], new, (*path, names[kept[0]]))
+        return _by_branch(old, {kept[0]: convert})
 
     def _product(self, old: Product, new: Product, path: Path) -> Convert:
         kept = [i for i, step in enumerate(old.steps) if not self._is_dropped((*path, step))]
@@ -338,6 +360,27 @@ def _refuse(reason: str) -> NoReturn:
 
 def _each(convert: Convert, items: Sequence[Any]) -> list[Any]:
     return located(range(len(items)), map(convert, items))
+
+
+def _branch_names(view: Sum) -> Sequence[Name]:
+    return view.labels or range(len(view.branches))
+
+
+def _as_branch(position: int, convert: Convert) -> Convert:
+    return lambda x: (position, convert(x))
+
+
+def _by_branch(old: Sum, converts: dict[int, Convert]) -> Convert:
+    """Return the conversion that gives each branch to its own, and refuses one that has none."""
+
+    def convert(x: Any) -> Any:
+        index, item = x
+        if index not in converts:
+            _refuse(f"the branch {describe(_branch_names(old)[index])} was removed")
+        with under(*old.paths[index]):
+            return converts[index](item)
+
+    return convert
 
 
 def _by_value(old: Numbers, new: Numbers) -> Convert:

@@ -310,3 +310,31 @@ def test_between_unrelated_specs_it_refuses_or_keeps_the_meaning(old, new, data)
         assert meaning(new, result.value) == meaning(old, x)
     else:
         assert not fh.is_subspec(old, new), result
+
+
+@dataclasses.dataclass
+class Drive:
+    dx: int
+    is_slow: bool = False
+
+
+@dataclasses.dataclass
+class Speak:
+    text: str
+
+
+def test_a_part_becomes_the_branch_that_renames_gives():
+    old, new = fh.Dict(order=fh.Dict(x=fh.Int())).spec, fh.Dict(order=fh.space_of(Speak | Drive))
+    with pytest.raises(fh.UnsupportedSpaceError, match=r"renames=\{\('order', 0\): 'Drive'\}"):
+        fh.migration(old, new)
+    migrate = fh.migration(old, new, renames={("order", 0): "Drive", ("order", 0, "x"): "dx"})
+    assert migrate({"order": {"x": 3}}) == fh.Ok({"order": Drive(3)})
+
+
+def test_a_union_becomes_the_branch_that_drop_leaves():
+    old, new = fh.space_of(Speak | Drive).spec, fh.space_of(Drive)
+    with pytest.raises(fh.UnsupportedSpaceError, match=r"drop=\[\('Speak',\)\]"):
+        fh.migration(old, new)
+    migrate = fh.migration(old, new, drop=[("Speak",)])
+    assert migrate((0, {"dx": 3, "is_slow": True})) == fh.Ok(Drive(3, True))
+    assert migrate((1, {"text": "hi"})).reason == "the branch 'Speak' was removed"
