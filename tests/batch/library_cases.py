@@ -241,6 +241,21 @@ class LibraryCases(InLibrary):
         assert step.rewards.dtype == np.float64
         assert all(array.flags.writeable for array in (*step[1:4], step.observations["x"]))
 
+    @pytest.mark.parametrize("shape", [(3,), (3, 2)])
+    def test_uniform_takes_bounds_for_each_row(self, shape):
+        envs, mask = self.puppet(fh.Discrete(2)), np.array([True, False, True])
+        low = np.float32([10, 20, 30]).reshape(3, *[1] * (len(shape) - 1))
+        drawn = envs.uniform(moved(envs, low), low + 1, shape, where=moved(envs, mask))
+        assert (np.floor(on_host(envs, drawn)).T == [10, 0, 30]).all()
+
+    def test_uniform_refuses_what_it_cannot_draw(self):
+        envs = self.puppet(fh.Discrete(2))
+        for low, high in [(1.0, 0.0), (0, np.inf), ([0, 0], 1), ("a", 1)]:
+            with pytest.raises(fh.ArgumentError, match="low and high must be"):
+                envs.uniform(low, high, 3)
+        with pytest.raises(fh.ArgumentError, match=r"rng\.integers"):
+            envs.uniform(0, 5, 3, dtype=np.int32)
+
     def test_uniform_draws_only_the_masked_rows(self):
         envs, mask = self.puppet(fh.Discrete(2)), np.array([True, False, True])
         envs.reset(seed=5)
@@ -329,6 +344,27 @@ class NarrowCases(InLibrary):
             assert caught.value.path == ("observation_space", "x")
         narrowed = wrappers.FlattenObservation(Puppet(space), dtype=np.float32)
         assert wrappers.ConvertArrays(narrowed, **self.where).reset()[0].shape == (3, 2)
+
+    def test_the_first_reward_that_rounds_is_told_of(self):
+        envs = wrappers.ConvertArrays(Puppet(fh.Discrete(2)), **self.where)
+        envs.reset()
+        envs.envs.give(np.array([0.5, np.inf, 2**24]), *envs.envs.result[1:])
+        envs.step([0, 0, 0])
+        envs.envs.give(np.array([0, 2.0**24 + 1, 0]), *envs.envs.result[1:])
+        with pytest.warns(RuntimeWarning, match="16777217.0 to 16777216.0") as caught:
+            envs.step([0, 0, 0]), envs.step([0, 0, 0])
+        assert len(caught) == 1
+
+    @pytest.mark.parametrize("count", [2**24, 2**26])
+    def test_statistics_do_not_drift_late_in_a_run(self, count):
+        envs = wrappers.NormalizeObservation(Puppet(fh.Box(0, 2000, ()), **self.where))
+        moments = {"mean": 1000.0, "variance": 1.0, "count": count}
+        envs.load_state_dict(envs.state_dict() | {"moments": [moments]})
+        envs.envs.show(np.float32([999, 1000, 1001]))
+        envs.reset()
+        for _ in range(50):
+            envs.step([0, 0, 0])
+        assert envs.state_dict()["moments"][0]["mean"] == 1000
 
     def test_an_integer_or_a_reward_that_would_change_is_refused(self):
         envs = wrappers.ConvertArrays(Puppet(fh.Dict(n=fh.Int())), **self.where)

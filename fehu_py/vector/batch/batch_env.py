@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from fehu_py._core.arguments import shape_argument
+from fehu_py._core.arguments import dtype_argument, shape_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, under
 from fehu_py._core.rng import env_stream, make_rng, replace_env_stream, unseeded_rng
 from fehu_py.env import Info
@@ -180,27 +180,43 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         """Draw from `rng`, and return an array on the device. Every library gets the same numbers.
 
         Args:
-            low: The least number, or one for each item of a row.
+            low: The least number, or an array of them that broadcasts to `shape`.
             high: The greatest.
             shape: The shape of the whole array. With `where`, it starts with `num_envs`.
             where: A mask such as `_reset` gets. Only its rows are drawn, and the others are zero.
             dtype: A float type, of NumPy or of `xp`.
         """
         library, floats = self._library, self._library.read_dtype(dtype)
+        if floats is not np.float32 and dtype_argument(floats).kind != "f":
+            raise ArgumentError("dtype must be a float type: draw integers with self.rng.integers")
         sizes = shape if type(shape) is tuple else shape_argument("shape", shape)
-        draw: Any = self.rng.uniform
-        if where is None:
-            return library.put(draw(low, high, sizes).astype(floats))
-        if sizes[:1] != (self.num_envs,):
+        bounds, rows = [low, high], None
+        if where is not None:
+            if sizes[:1] != (self.num_envs,):
+                raise ArgumentError(
+                    f"with where=, shape is that of all {self.num_envs} rows: "
+                    f"write {(self.num_envs, *sizes)}, not {sizes}"
+                )
+            rows = self.__resetting
+            if rows is None or where is not rows.mask:
+                rows = self.__rows(self._checked_mask(where))
+        try:
+            if type(low) is not float or type(high) is not float:
+                bounds = [self.__bound(bound, sizes, rows) for bound in bounds]
+            draw: Any = self.rng.uniform
+            drawn = draw(*bounds, sizes if rows is None else (rows.size, *sizes[1:])).astype(floats)
+        except (ValueError, TypeError, OverflowError) as error:
             raise ArgumentError(
-                f"with where=, shape is that of all {self.num_envs} rows: "
-                f"write {(self.num_envs, *sizes)}, not {sizes}"
-            )
-        rows = self.__resetting
-        if rows is None or where is not rows.mask:
-            rows = self.__rows(self._checked_mask(where))
-        drawn = draw(low, high, (rows.size, *sizes[1:]))
-        return library.spread(drawn.astype(floats), rows.mask)
+                f"low and high must be finite, in that order, and broadcast to {sizes}: {error}"
+            ) from None
+        return library.put(drawn) if rows is None else library.spread(drawn, rows.mask)
+
+    def __bound(self, bound: Any, sizes: tuple[int, ...], rows: _Rows | None) -> Any:
+        """Bring a bound of `uniform` to the host. If each row has its own, keep those of `rows`."""
+        bound = np.asarray(self._library.fetch(bound))
+        if rows is None or bound.ndim < len(sizes) or len(bound) == 1:
+            return bound
+        return np.broadcast_to(bound, sizes)[self._library.fetch(rows.mask)]
 
     @final
     def _reset_rows(

@@ -1,12 +1,13 @@
 """`ConvertArrays`: the one wrapper that moves batches between libraries and devices."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError, under
-from fehu_py._core.numbers import CAST, DType, to_array
+from fehu_py._core.numbers import CAST, Array, DType, to_array
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_action, in_observation, in_step
@@ -22,7 +23,8 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
     """Gives and takes the arrays of another library or device. They pass through NumPy.
 
     A float64 space is refused if the library has no float64, and so is an integer that it would
-    change. Infos, and parts that are no arrays, stay as they are.
+    change. Rewards are rounded to float32 there, with a `RuntimeWarning` for the first that
+    changes. Infos, and parts that are no arrays, stay as they are.
 
     Args:
         envs: The inner vector environment.
@@ -38,6 +40,7 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
     """
 
     _runs_user_code = False
+    _has_warned_of_rounding = False
 
     def __init__(self, envs: BaseVectorEnv[Obs, Act], xp: Any, device: Any = None) -> None:
         super().__init__(envs)
@@ -82,6 +85,8 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
             rewards = self._moved(rewards, self._library.widest_float)
         except ElementError as error:
             raise in_step(ElementError(error.reason, (*error.path, "reward")), self) from None
+        if self._library.widest_float.itemsize < 8 and not self._has_warned_of_rounding:
+            self._warn_if_rounded(self._inner_library.fetch(step.rewards))
         finals = step.final_observations
         return VectorStep(
             self._converted(observations),
@@ -91,6 +96,18 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
             infos,
             None if finals is observations else self._converted(finals),
         )
+
+    def _warn_if_rounded(self, rewards: Array) -> None:
+        rounded = rewards.astype(self._library.widest_float)
+        if (changes := rounded != rewards).any():
+            self._has_warned_of_rounding, row = True, changes.argmax()
+            warnings.warn(
+                f"{self._library} has no float64, so {self!r} rounds rewards to float32, as "
+                f"{rewards.item(row)} to {rounded.item(row)}: give rewards that float32 holds, or "
+                "for JAX set jax_enable_x64",
+                RuntimeWarning,
+                stacklevel=1,
+            )
 
     def _converted(self, batch: Any) -> Any:
         leaves = leaves_of(self._plain_observations)

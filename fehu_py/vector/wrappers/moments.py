@@ -45,15 +45,16 @@ class RunningMoments:
             sums = xp.sum(xp.where(counted, batch, 0.0), axis=0)
         added = batch.shape[0] if counted is None else xp.sum(self.widened(counted), axis=0)
         total = self._count + added
-        old_share = self._count / total
-        mean = self.mean * old_share + sums / total
+        # Both moments move by a difference. Scaled by a share near 1, they would drift in float32.
+        mean = self.mean + (sums - added * self.mean) / total
         # Squares around the new mean are never negative, so even in float32 nothing cancels.
         shift, deviations = mean - self.mean, batch - mean
         if counted is None:
             squares = np.einsum("i...,i...->...", deviations, deviations)
         else:
             squares = xp.sum(xp.where(counted, deviations * deviations, 0.0), axis=0)
-        self.variance = (self.variance + shift * shift) * old_share + squares / total
+        gained = (shift * shift * self._count + squares) / total
+        self.variance = self.variance + (gained - self.variance * (added / total))
         self.mean, self._count = mean, total
 
     def standardized(self, batch: Any, epsilon: float) -> Any:
