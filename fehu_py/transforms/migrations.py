@@ -158,7 +158,7 @@ class _Matcher:
                 return self._sum(old, new, path)
             case Sum():
                 return self._out_of_sum(old, new_space, path)
-            case _ if isinstance(new, Sum):
+            case _ if isinstance(new, Sum) and new.labels:
                 return self._into_sum(old_space, new, path)
             case Repeat() if isinstance(new, Repeat):
                 return self._repeat(old, new, path)
