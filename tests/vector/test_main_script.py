@@ -184,3 +184,27 @@ def test_the_conformance_suite_passes_on_classes_of_the_main_script(tmp_path):
             print("passed")
     """
     assert output_of(tmp_path, source).count("passed") >= 10
+
+
+def test_a_memory_map_of_the_main_script_is_mapped_by_the_worker_and_not_copied(tmp_path):
+    program = """
+        import numpy as np
+        import fehu_py as fh
+        from fehu_py.vector import VectorEnv
+
+        class Scribe(fh.Env[int, int]):
+            def _reset(self, seed, options):
+                TABLE[1, 0] = TABLE[0, 2] + 1
+                return 0, {}
+
+            def _step(self, action):
+                return fh.Step(0)
+
+        if __name__ == "__main__":
+            TABLE = np.lib.format.open_memmap("table", "w+", "i8", (2, 3), fortran_order=True)
+            TABLE[0, 2] = 7
+            with VectorEnv([Scribe], workers=1) as envs:
+                envs.reset()
+            print(TABLE.tolist())
+    """
+    assert output_of(tmp_path, program) == "[[0, 0, 7], [8, 0, 0]]\n"

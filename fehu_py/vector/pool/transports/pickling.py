@@ -11,6 +11,8 @@ import enum
 import functools
 import io
 import marshal
+import mmap
+import os
 import pickle
 import typing
 import weakref
@@ -20,6 +22,7 @@ from typing import Any, TypeAlias
 
 import cloudpickle
 import msgspec
+import numpy as np
 
 from fehu_py.vector.pool.transports import main_script
 
@@ -91,7 +94,7 @@ class Pickling:
                 # What cannot travel, such as a lock, stays as the worker's own import made it.
                 if (owner, name) not in found:
                     with contextlib.suppress(Exception):
-                        pickler = _Pickler(self._common_names, {})
+                        pickler = _VariablePickler(self._common_names, {})
                         pickler.dump(value)
                         found[owner, name] = pickler.file.getvalue()
                         names = names | pickler.names
@@ -100,15 +103,17 @@ class Pickling:
 
 def _adopt(owner: str | None, name: str, data: bytes) -> None:
     """Take the other end's value of a variable. An equal one stays, since `is` may test it."""
-    namespace, value = main_script.namespace_of(owner), pickle.loads(data)
+    namespace = main_script.namespace_of(owner)
     with contextlib.suppress(Exception):
-        if _dumped(pickle.loads(_dumped(getattr(namespace, name)))) == _dumped(value):
+        own = _dumped(getattr(namespace, name))
+        # Equal values can pickle differently, until both have been through a pickle.
+        if own == data or _dumped(pickle.loads(own)) == _dumped(pickle.loads(data)):
             return
-    setattr(namespace, name, value)
+    setattr(namespace, name, pickle.loads(data))
 
 
 def _dumped(x: object) -> bytes:
-    pickler = _Pickler((), {})
+    pickler = _VariablePickler((), {})
     pickler.dump(x)
     return pickler.file.getvalue()
 
@@ -140,6 +145,18 @@ class _Pickler(cloudpickle.Pickler):
             return reduced
         self.by_value.append(obj)
         return _class_by_value(obj, reduced)
+
+
+class _VariablePickler(_Pickler):
+    """Writes a memory map as its file's name. It may be larger than memory, or be written to."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        is_whole_map = type(obj) is np.memmap and isinstance(obj.base, mmap.mmap)
+        if is_whole_map and obj.mode != "c" and os.path.isfile(obj.filename or ""):
+            mode = "r" if obj.mode == "r" else "r+"  # "w+" would erase the file.
+            order = "C" if obj.flags.c_contiguous else "F"
+            return np.memmap, (obj.filename, obj.dtype, mode, obj.offset, obj.shape, order)
+        return super().reducer_override(obj)
 
 
 def _class_by_value(cls: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
