@@ -9,8 +9,8 @@ from fehu_py._core.arguments import DTYPES
 from fehu_py._core.frozen_arrays import from_little_endian, stretch
 from fehu_py._core.numbers import Array, Shape
 
-# For each old module, the one that now has its classes. None stands for functions that a
-# bridge held, and that it now drops and plans again.
+# For each old module, the one that now has its classes. None stands for machinery that a
+# bridge or a vector environment held, and that it now builds again.
 _MOVED = {
     "fehu_py.errors": "fehu_py",
     "fehu_py.result": "fehu_py",
@@ -21,6 +21,11 @@ _MOVED = {
     "fehu_py.spaces.record_spaces": "fehu_py",
     "fehu_py.transforms.flat_vectors": "fehu_py",
     "fehu_py.transforms.shared_batch": "fehu_py",
+    "fehu_py.transforms.columns": None,
+    "fehu_py.vector.actions": None,
+    "fehu_py.vector.group": None,
+    "fehu_py.vector.transport": None,
+    "fehu_py.vector.vector_env": "fehu_py.vector",
     "fehu_py.wire.writing": "fehu_py.wire",
     "fehu_py.interop.gymnasium_envs": "fehu_py.interop.gymnasium",
     "fehu_py.interop.gymnasium_vector": "fehu_py.interop.gymnasium",
@@ -37,6 +42,14 @@ def _restore_array(data: bytes, dtype: str, core_shape: Shape, shape: Shape) -> 
     return stretch(from_little_endian(data, DTYPES[dtype], core_shape), shape)
 
 
+class _Machinery:
+    """Keeps the attributes of an object whose class is gone. Each of its methods is None."""
+
+    def __getattr__(self, name: str) -> None:
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+
 class _OldModule(types.ModuleType):
     """Stands in `sys.modules` under an old name, and imports nothing until a pickle asks."""
 
@@ -46,7 +59,7 @@ class _OldModule(types.ModuleType):
         if name == "_restore":
             return _restore_array
         if (module := _MOVED[self.__name__]) is None:
-            return object
+            return _Machinery
         return getattr(importlib.import_module(module), _RENAMED.get(name, name))
 
 
