@@ -156,7 +156,7 @@ class _Matcher:
                 return lambda x: _refuse("None is no longer allowed") if x is None else convert(x)
             case Sum() if isinstance(new, Sum):
                 return self._sum(old, new, path)
-            case Sum():
+            case Sum() if len(old.branches) > 1:
                 return self._out_of_sum(old, new_space, path)
             case _ if isinstance(new, Sum) and new.labels:
                 return self._into_sum(old_space, new, path)
@@ -164,7 +164,7 @@ class _Matcher:
                 return self._repeat(old, new, path)
             case Network() if isinstance(new, Network):
                 return self._network(old, new, path)
-            case Numbers() | Characters() | Product() | Repeat() | Network():
+            case Numbers() | Characters() | Product() | Sum() | Repeat() | Network():
                 return self._problem(path, f"{_kind(old)} cannot become {_kind(new)}")
             case _:
                 assert_never(old)
