@@ -11,7 +11,6 @@ from fehu_py._core.errors import ArgumentTypeError, ElementError, under
 from fehu_py._core.numbers import Array
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.statistics import EpisodeStatistics
 from fehu_py.episodes.storage.folder import folder_argument
 from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.tape import Draft, Tape
@@ -22,6 +21,7 @@ from fehu_py.vector import BaseVectorEnv, VectorStep, VectorWrapper
 from fehu_py.vector.arguments import Options, Seed, options_of, seeds_of
 from fehu_py.vector.batch.infos import is_sparse
 from fehu_py.vector.batch.library import array_library
+from fehu_py.vector.step import statistics_in
 from fehu_py.wire import EnvSpecs
 
 
@@ -55,7 +55,6 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         super().__init__(envs)
         self._keeps_infos = bool_argument("infos", infos)
         self._source = array_library(envs.xp, envs.device)
-        self._keys_of_an_end = _keys_of_an_end(envs)
         self._all_rows = np.arange(self.num_envs)
         # The options that each row's automatic resets use, as they are stored.
         self._kept_options: list[str | None] = [None] * self.num_envs
@@ -164,16 +163,9 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
             if self._keeps_infos:
                 info = infos[row]
                 if seeds is None and self.autoreset == "same_step":
-                    info = {key: info[key] for key in info if key not in self._keys_of_an_end}
+                    of_the_end = {"final_observation", "final_info", *statistics_in(info)}
+                    info = {key: info[key] for key in info if key not in of_the_end}
                 with under(row):
                     first_infos = [info_text(info)]
             seed = None if seeds is None or seeds[row] is None else str(seeds[row])
             tape.drafts[row] = Draft(seed, options[row], first_infos)
-
-
-def _keys_of_an_end(envs: BaseVectorEnv[Any, Any]) -> set[str]:
-    """List the keys by which a restarted row's info tells of the episode that ended there."""
-    if not isinstance(envs, VectorWrapper):
-        return {"final_observation", "final_info"}
-    own = {envs.stats_key} if isinstance(envs, EpisodeStatistics) else set()
-    return own | _keys_of_an_end(envs.envs)

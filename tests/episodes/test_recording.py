@@ -8,12 +8,14 @@ import shutil
 import threading
 
 import array_api_strict as strict
+import gymnasium
 import numpy as np
 import pytest
 
 import fehu_py as fh
 from fehu_py.episodes import EpisodeFileError, Recorder, VectorRecorder, collect, load
 from fehu_py.episodes.storage import writer
+from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import ConvertArrays
 from tests.episodes.scripts import Reporter, Script, Scripted, counting, play, play_vector
@@ -329,3 +331,15 @@ def test_episodes_of_a_folder_that_was_recorded_anew_ask_to_be_loaded_again(tmp_
     record(tmp_path, 10**30)
     with pytest.raises(EpisodeFileError, match="load the folder again"):
         stale[0]
+
+
+def test_gymnasiums_statistics_are_stored_with_the_episode_that_they_tell_of(tmp_path):
+    make = functools.partial(gymnasium.make, "CartPole-v1", max_episode_steps=2)
+    carts = gymnasium.vector.SyncVectorEnv([make], autoreset_mode="SameStep")
+    counted = from_gymnasium(gymnasium.wrappers.vector.RecordEpisodeStatistics(carts))
+    with VectorRecorder(counted, tmp_path) as envs:
+        envs.reset(seed=0)
+        for _ in range(3):
+            envs.step([0])
+    keys = [[list(info) for info in episode.infos] for episode in load(tmp_path)]
+    assert keys == [[[], [], ["episode"]], [[], []]]

@@ -38,6 +38,7 @@ from fehu_py.vector.batch.infos import LazyInfos
 from fehu_py.vector.batch.library import NUMPY
 from fehu_py.vector.batch.outcomes import OutcomeGuard
 from fehu_py.vector.snapshots import snapshot
+from fehu_py.vector.step import statistics_in
 
 with needs_extra("gymnasium"):
     from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
@@ -291,7 +292,8 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             x = guarded_observation(space, x, self.out_of_bounds, self._warner, self)
         except ElementError as error:
             raise error.under(row) from None
-        return {"final_observation": x, "final_info": info.get("final_info", dict(info))}
+        final_info = {**info.get("final_info", info), **statistics_in(info)}
+        return {"final_observation": x, "final_info": final_info}
 
 
 # Some options, and the rows that are to be reset with them.
