@@ -18,6 +18,7 @@ from fehu_py.episodes.storage import writer
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import ConvertArrays
+from tests import leaks
 from tests.episodes.scripts import Reporter, Script, Scripted, counting, play, play_vector
 from tests.vector.conformance import Conformance, Walker
 
@@ -343,3 +344,20 @@ def test_gymnasiums_statistics_are_stored_with_the_episode_that_they_tell_of(tmp
             envs.step([0])
     keys = [[list(info) for info in episode.infos] for episode in load(tmp_path)]
     assert keys == [[[], [], ["episode"]], [[], []]]
+
+
+def test_a_program_that_never_closes_its_recorders_leaves_only_parquet(tmp_path):
+    source = """
+        from fehu_py.episodes import Recorder
+        from tests.episodes.scripts import Scripted, counting, play
+
+        play(Recorder(Scripted(counting()), "dropped"), counting())
+        env = Recorder(Scripted(counting()), "kept")
+        play(env, counting())
+        play(env, counting(), 1)
+    """
+    with leaks.script(tmp_path, source) as process:
+        errors = process.communicate(timeout=120)[1]
+    assert process.returncode == 0 and "atexit" not in errors
+    for name, expected in {"dropped": [(0, 3)], "kept": [(0, 3), (1, 1)]}.items():
+        assert [(episode.number, len(episode)) for episode in load(tmp_path / name)] == expected

@@ -4,10 +4,15 @@ Steps are copied into buffers of a fixed size. A full buffer becomes a piece, wh
 `Draft` until its episode ends and goes to the journal in one append.
 """
 
+import atexit
 import collections
+import concurrent.futures.thread  # noqa: F401  # See `_close_the_unclosed`.
+import contextlib
 import math
 import os
 import tempfile
+import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from io import FileIO
 from pathlib import Path
@@ -21,7 +26,7 @@ from fehu_py._core.numbers import Array
 from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.journal import piece_record
 from fehu_py.episodes.storage.pieces import PackedColumn, Piece
-from fehu_py.episodes.storage.writer import FolderWriter, write_at
+from fehu_py.episodes.storage.writer import FolderWriter, fold_abandoned, write_at
 from fehu_py.spaces.base import Space
 from fehu_py.structure import Numbers, leaves_of, view_of
 from fehu_py.wire import Codec
@@ -31,6 +36,9 @@ _BYTES_A_PIECE = 2**20
 _BYTES_OF_ALL_BUFFERS = 128 * 2**20
 # Past this, a draft's records wait on the disk, so an endless episode takes no more memory.
 _BYTES_A_DRAFT_IN_MEMORY = 4 * 2**20
+
+# The folder of each tape that has not been closed, even if it has been garbage collected.
+_unclosed: "dict[weakref.ref[Tape], Path]" = {}
 
 
 class LeafBuffers:
@@ -156,10 +164,13 @@ class Tape:
         self._process = os.getpid()
         self._writer = FolderWriter(folder, header)
         self._writer.open()
+        self._thread = threading.get_ident()
+        _unclosed[weakref.ref(self)] = folder
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # What the original has finished is the original's to save.
         vars(self).update(state, _process=os.getpid(), _finished=collections.deque())
+        _unclosed[weakref.ref(self)] = self._writer.folder
 
     def make_room(self, track: int) -> None:
         """Turn a track's full buffer into a piece. Its newest observation starts the next one."""
@@ -193,6 +204,7 @@ class Tape:
     def save(self) -> None:
         """Append the finished episodes to the journal."""
         self._require_own_process()
+        self._thread = threading.get_ident()
         while self._finished:
             draft = self._finished[0]
             self._writer.append(draft.chunks(), draft.unpacked_size)
@@ -201,6 +213,7 @@ class Tape:
 
     def close(self) -> None:
         """Save what there is, and fold the journal."""
+        _unclosed.pop(weakref.ref(self), None)
         is_forked = self._process != os.getpid()
         self.cut_all()
         if not is_forked:
@@ -232,3 +245,20 @@ class Tape:
                 f"the recorder of {printable(str(self._writer.folder))} was forked in the middle "
                 "of an episode, which is its parent's: call reset() in this process first"
             )
+
+
+@atexit.register
+def _close_the_unclosed() -> None:
+    """Fold what a program left in journals, which a query of `*.parquet` would miss in silence.
+
+    pyarrow imports pandas when it first writes. pandas needs `concurrent.futures.thread`, which
+    cannot be imported at exit, so this module has done that beforehand.
+    """
+    # A daemon thread may be in the middle of a step, so its journal is left as after a crash.
+    busy = {thread.ident for thread in threading.enumerate()} - {threading.get_ident()}
+    with contextlib.ExitStack() as closings:  # One that raises does not stop the others.
+        for reference, folder in list(_unclosed.items()):
+            if (tape := reference()) is None:
+                closings.callback(fold_abandoned, folder)
+            elif tape._thread not in busy:
+                closings.callback(tape.close)

@@ -46,7 +46,7 @@ class FolderWriter:
         self.folder.mkdir(parents=True, exist_ok=True)
         for file in open_files(self.folder)[:1]:
             self._require_same_specs(file.header)
-        _fold_abandoned(self.folder)
+        fold_abandoned(self.folder)
         self._start_journal()
 
     def append(self, records: Iterable[bytes], unpacked_size: int) -> None:
@@ -72,8 +72,7 @@ class FolderWriter:
         """Fold the journal, and any that was left behind."""
         self._forget_if_gone()
         self._fold()
-        if self.folder.exists():
-            _fold_abandoned(self.folder)
+        fold_abandoned(self.folder)
 
     def forget(self) -> None:
         """Let go of the journal, unfolded. In a forked process, the parent keeps its lock."""
@@ -130,8 +129,9 @@ def write_at(file: FileIO, data: bytes, offset: int) -> int:
     return offset + done
 
 
-def _fold_abandoned(folder: Path) -> None:
-    for name in filter(is_journal, names_in(folder)):
+def fold_abandoned(folder: Path) -> None:
+    """Fold each journal that no writer holds."""
+    for name in filter(is_journal, names_in(folder) if folder.exists() else []):
         with _locked(folder):
             if not (folder / name).exists():
                 continue
