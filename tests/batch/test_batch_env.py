@@ -251,3 +251,12 @@ def test_a_subclass_that_misreads_the_hooks_is_told():
     envs.reset()
     with pytest.raises(fh.ArgumentTypeError, match="observations come from _observe"):
         envs.step(ZEROS)
+
+
+def test_a_row_has_the_single_spaces_and_cannot_be_given_others():
+    envs = Puppet(fh.Discrete(5))
+    assert envs.get_attr("observation_space") == [fh.Discrete(5)] * 3
+    assert envs.call_at([1], "action_space") == [envs.single_action_space]
+    for name in ("observation_space", "single_action_space", "num_envs", "out_of_bounds"):
+        with pytest.raises(fh.ArgumentError, match="give it to __init__"):
+            envs.set_attr(name, envs.get_attr(name))

@@ -260,3 +260,20 @@ def test_the_wrong_thing_to_wrap_is_named():
                 getattr(wrappers, name)(wrong)
     with pytest.raises(fh.UnsupportedSpaceError, match="ClipAction needs"):
         wrappers.ClipAction(Puppet(fh.Discrete(2)))
+
+
+@pytest.mark.parametrize("name", ["step", "reset", "close"])
+def test_a_wrapper_that_overrides_a_public_call_is_pointed_to_the_hooks(name):
+    with pytest.raises(fh.ArgumentTypeError, match=f"overrides {name}.*_after_step"):
+        type("Wrong", (VectorWrapper,), {name: lambda self: None})
+
+
+@pytest.mark.parametrize("wrap", [lambda envs: envs, wrappers.FlattenObservation])
+def test_an_info_keeps_its_final_observation_when_the_batch_is_changed_in_place(wrap):
+    envs = wrap(Puppet(fh.Box(0, 9, (1,))))
+    envs.unwrapped.show(np.float32([[1], [2], [3]]))
+    envs.unwrapped.give(np.zeros(3), np.array([False, True, False]), np.zeros(3, bool))
+    envs.reset()
+    step = envs.step([0, 0, 0])
+    step.final_observations[:] = 0
+    assert step.infos[1]["final_observation"].tolist() == [2]

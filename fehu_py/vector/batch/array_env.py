@@ -44,3 +44,13 @@ class ArrayVectorEnv(BaseVectorEnv[Obs, Act]):
         except ElementError as error:
             raise ArgumentError(f"mask: {error.reason}") from None
         return library.copy(mask)
+
+
+def refuse_overrides(cls: type, hooks: str) -> None:
+    """Refuse a subclass's own public call. A wrapper around it would not even run its `step`."""
+    for name in ("reset", "step", "send", "receive", "render", "close"):
+        if getattr(cls, name) is not getattr(BaseVectorEnv, name):
+            raise ArgumentTypeError(
+                f"{cls.__name__} overrides {name}, which holds the guards: define {hooks}, "
+                "and perhaps _render and _close"
+            )

@@ -21,7 +21,7 @@ from fehu_py.spaces.base import Space
 from fehu_py.structure import OutOfBounds, rng_argument
 from fehu_py.vector.arguments import options_of
 from fehu_py.vector.base import Autoreset, Options, Seed, refuse_ended
-from fehu_py.vector.batch.array_env import ArrayVectorEnv
+from fehu_py.vector.batch.array_env import ArrayVectorEnv, refuse_overrides
 from fehu_py.vector.batch.attributes import mask_keyword, value_by_row, value_of_rows
 from fehu_py.vector.batch.guard import BatchGuard
 from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, fetched, info_reader, no_info
@@ -29,6 +29,8 @@ from fehu_py.vector.batch.library import array_library, both
 from fehu_py.vector.batch.outcomes import OutcomeGuard, Outcomes
 from fehu_py.vector.snapshots import copy_of_data
 from fehu_py.vector.step import VectorStep
+
+_SPACES = "observation_space", "action_space"
 
 
 @attrs.define
@@ -123,12 +125,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in ("reset", "step", "send", "receive", "render", "close"):
-            if getattr(cls, name) is not getattr(BatchEnv, name):
-                raise ArgumentTypeError(
-                    f"{cls.__name__} overrides {name}, which holds the guards: define _reset, "
-                    "_step and _observe, and perhaps _render and _close"
-                )
+        refuse_overrides(cls, "_reset, _step and _observe")
         note_declared_spaces(cls, BatchEnv)
 
     def __getstate__(self) -> object:
@@ -274,19 +271,25 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         return VectorStep(observations, rewards, terminated, truncated, infos, final)
 
     def _get_attr(self, name: str) -> list[Any]:
-        return value_by_row(self._library, self.num_envs, getattr(self, name))
+        return value_by_row(self._library, self.num_envs, self.__attribute(name))
 
     def _set_attr(self, name: str, values: list[Any]) -> None:
+        if name.removeprefix("single_") in (*_SPACES, "num_envs", "autoreset", "out_of_bounds"):
+            raise ArgumentError(f"{self!r} keeps the {name} it began with: give it to __init__")
         setattr(self, name, value_of_rows(self._library, name, getattr(self, name), values))
 
     def _call(
         self, indices: list[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> list[Any]:
-        library, n, value = self._library, self.num_envs, getattr(self, name)
+        library, n, value = self._library, self.num_envs, self.__attribute(name)
         if callable(value):
             value = value(*args, **mask_keyword(library, n, name, value, indices) | kwargs)
         values = value_by_row(library, n, value)
         return [values[index] for index in indices]
+
+    def __attribute(self, name: str) -> Any:
+        """Read an attribute for the rows, whose spaces are the single ones."""
+        return getattr(self, f"single_{name}" if name in _SPACES else name)
 
     def __run(self, hook: Callable[..., Any], *arguments: Any) -> Any:
         """Call one of the subclass's hooks, while spaces draw from `rng`."""

@@ -76,12 +76,15 @@ class FinalObservations:
     """The last observation of each ended row, as an element on the host, made when first read."""
 
     def __init__(self, space: Space[Any], library: ArrayLibrary, batch: Any, ended: Any) -> None:
-        self._sources = space, library, batch, ended
+        # The caller gets `batch` too, and may change it in place before reading an info.
+        columns = leaves_of(crossing_of(space).builtin).split(batch)
+        copies = [column if type(column) is tuple else library.copy(column) for column in columns]
+        self._sources = space, library, copies, ended
 
     @functools.cached_property
     def by_row(self) -> dict[int, Any]:
         """The elements, which share no memory with the batch."""
-        space, library, batch, ended = self._sources
+        space, library, copies, ended = self._sources
         leaves = leaves_of(crossing_of(space).builtin)
         rows = library.fetch(ended).nonzero()[0].tolist()
         if not leaves.paths:
@@ -90,7 +93,7 @@ class FinalObservations:
             snapshot(tuple([column[row] for row in rows]))
             if isinstance(column, tuple)
             else library.fetch(column)[rows]
-            for column in leaves.split(batch)
+            for column in copies
         ]
         return dict(zip(rows, unstack(space, leaves.join(columns)), strict=True))
 

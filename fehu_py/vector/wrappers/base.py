@@ -11,7 +11,7 @@ from fehu_py.env.guards import in_action, in_observation, in_step
 from fehu_py.spaces.base import Space
 from fehu_py.structure import OutOfBounds
 from fehu_py.vector.base import BaseVectorEnv, Options, Seed
-from fehu_py.vector.batch.array_env import ArrayVectorEnv
+from fehu_py.vector.batch.array_env import ArrayVectorEnv, refuse_overrides
 from fehu_py.vector.batch.guard import BatchGuard
 from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, is_sparse
 from fehu_py.vector.batch.library import array_library
@@ -83,6 +83,10 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
         )
         # An inner environment under "warn" has warned of the bounds that are its own.
         self.__warns = has_own_space or inherited != "warn"
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        refuse_overrides(cls, "_map_actions, _map_observations, _after_reset or _after_step")
 
     def _map_actions(self, actions: Any) -> Any:
         """Turn a checked copy of a batch of this wrapper's actions into one for `envs`."""
