@@ -76,26 +76,34 @@ class FinalObservations:
     """The last observation of each ended row, as an element on the host, made when first read."""
 
     def __init__(self, space: Space[Any], library: ArrayLibrary, batch: Any, ended: Any) -> None:
+        self._space, self._library, self._ended = space, library, ended
         # The caller gets `batch` too, and may change it in place before reading an info.
         columns = leaves_of(crossing_of(space).builtin).split(batch)
-        copies = [column if type(column) is tuple else library.copy(column) for column in columns]
-        self._sources = space, library, copies, ended
+        if library.is_numpy:
+            self._columns = self._ended_rows_of(columns)
+        else:  # To pick the rows would wait for the device.
+            self._columns = [x if type(x) is tuple else library.copy(x) for x in columns]
+
+    def _ended_rows_of(self, columns: Sequence[Any]) -> list[Any]:
+        fetch = self._library.fetch
+        self._rows = rows = fetch(self._ended).nonzero()[0]
+        return [
+            snapshot(tuple([x[row] for row in rows]))
+            if type(x) is tuple
+            else fetch(x).take(rows, 0)
+            for x in columns
+        ]
 
     @functools.cached_property
     def by_row(self) -> dict[int, Any]:
         """The elements, which share no memory with the batch."""
-        space, library, copies, ended = self._sources
-        leaves = leaves_of(crossing_of(space).builtin)
-        rows = library.fetch(ended).nonzero()[0].tolist()
-        if not leaves.paths:
-            return {row: leaves_of(space).join([]) for row in rows}
-        columns = [
-            snapshot(tuple([column[row] for row in rows]))
-            if isinstance(column, tuple)
-            else library.fetch(column)[rows]
-            for column in copies
-        ]
-        return dict(zip(rows, unstack(space, leaves.join(columns)), strict=True))
+        space, columns = self._space, self._columns
+        if not self._library.is_numpy:
+            columns = self._ended_rows_of(columns)
+        if not columns:
+            return {row: leaves_of(space).join([]) for row in self._rows.tolist()}
+        batch = leaves_of(crossing_of(space).builtin).join(columns)
+        return dict(zip(self._rows.tolist(), unstack(space, batch), strict=True))
 
 
 def info_reader(
