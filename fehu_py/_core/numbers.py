@@ -24,11 +24,14 @@ class Rule:
     """How strictly an object is read. Under no rule does a number wrap or overflow.
 
     A rule that `copies` gives an element that shares nothing which can change with its input.
+    One that `only_fits` skips bounds, and lets no number change.
+
     This is no Enum, whose attributes are slow to read on Python 3.11.
     """
 
     name: str
     copies: bool = False
+    only_fits: bool = False
 
     def __reduce__(self) -> str:
         return self.name  # Rules are compared by identity, so a pickle names the constant.
@@ -38,8 +41,9 @@ class Rule:
 MEMBER: Final = Rule("MEMBER")
 # Also rounds wider floats, and takes whole floats and anything with `__array__`.
 CAST: Final = Rule("CAST")
-# As CAST, but every number must survive unchanged, and spaces skip their bounds.
-FIT: Final = Rule("FIT")
+# For flat vectors and batches: as CAST, but it asks only whether the numbers fit the dtype.
+FIT: Final = Rule("FIT", only_fits=True)
+FIT_AND_COPY: Final = Rule("FIT_AND_COPY", copies=True, only_fits=True)
 
 # The guards' rules cast and copy. They differ on a number past the bound of a Box or a scalar.
 COPY: Final = Rule("COPY", copies=True)  # It is refused.
@@ -205,7 +209,7 @@ def _from_plain_numbers(items: Sequence[Any], dtype: DType, rule: Rule) -> Array
                 return np.array(items, dtype)
             # No item is longer than the vector. So none will round to infinity and, under FIT,
             # no integer will round at all.
-            is_exact = rule is FIT and int in map(type, items)
+            is_exact = rule.only_fits and int in map(type, items)
             if math.hypot(*items) <= (EXACT_INTEGERS if is_exact else LARGEST_FLOATS)[dtype]:
                 return np.array(items, dtype)
         except (OverflowError, FloatingPointError):
@@ -222,7 +226,7 @@ def _from_python(x: int | float, dtype: DType, rule: Rule) -> Any:
             raise _unfit(x, dtype) from None
         if math.isinf(rounded) and not math.isinf(x):
             raise _unfit(x, dtype)
-        if rule is FIT and isinstance(x, int) and int(rounded) != x:
+        if rule.only_fits and isinstance(x, int) and int(rounded) != x:
             raise _rounded_integer(x, dtype)
         return rounded
     if isinstance(x, float):
@@ -244,7 +248,7 @@ def _from_numpy(x: Array, dtype: DType, shape: Shape, rule: Rule) -> Array:
         return x
     if source.kind not in "biuf":
         raise ElementError(f"expected numbers, got {describe(x)}")
-    if source.kind != "f" and dtype.kind == "f" and rule is FIT:
+    if source.kind != "f" and dtype.kind == "f" and rule.only_fits:
         return integers_as_floats(x, dtype)
     if source.kind != "f" and np.can_cast(source, dtype):
         return x.astype(dtype)
@@ -261,7 +265,7 @@ def _to_floats(x: Array, dtype: DType, rule: Rule) -> Array:
     if 1 in infinite.tobytes() and (overflowed := infinite & np.isfinite(x)).any():
         index = first_index(overflowed)
         raise _unfit(x[index], dtype, index)
-    if rule is FIT and x.dtype.kind == "f" and np.count_nonzero(changed := rounded != x):
+    if rule.only_fits and x.dtype.kind == "f" and np.count_nonzero(changed := rounded != x):
         if (changed := changed & ~np.isnan(x)).any():
             index = first_index(changed)
             raise ElementError(f"{x[index]} would change as {DTYPE_NAMES[dtype]}", index)

@@ -11,7 +11,7 @@ from fehu_py import value
 from fehu_py._core.arguments import Integer
 from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import with_leading_axis
-from fehu_py._core.numbers import FIT, INTEGER_TYPES, MEMBER, DType, Rule, to_int
+from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, DType, Rule, to_int
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.caching import cached_property
@@ -99,7 +99,7 @@ class Discrete(NumericSpace[int]):
 
     def _admit(self, x: Any, rule: Rule) -> int:
         number = x if type(x) is int else to_int(x, self._spec.dtype, rule)
-        if self._first <= number <= self._last or rule is FIT:
+        if self._first <= number <= self._last or rule.only_fits:
             return number
         is_below = number < self._first
         raise ElementError(out_of_bounds(number, self._first, self._last, is_below=is_below))

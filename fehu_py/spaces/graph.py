@@ -17,7 +17,7 @@ from fehu_py._core.errors import (
     under,
 )
 from fehu_py._core.limits import MAX_ITEMS
-from fehu_py._core.numbers import FIT, MEMBER, Array, Rule, first_index, to_array
+from fehu_py._core.numbers import MEMBER, Array, Rule, first_index, to_array
 from fehu_py._core.result import Err
 from fehu_py._core.rng import random_below, random_remainders
 from fehu_py.spaces import stacking
@@ -295,9 +295,8 @@ class _BatchDraw:
 def admit_links(x: object, node_count: int, edge_count: int, rule: Rule) -> Array:
     """Return `edge_count` pairs of node indices as int32, or raise."""
     links = to_array(x, DTYPES["int32"], (edge_count, 2), rule)
-    if rule is FIT or not edge_count:
-        return links
-    if links.item(links.argmin()) < 0 or links.item(links.argmax()) >= node_count:
+    is_checked = edge_count and not rule.only_fits
+    if is_checked and (links.item(links.argmin()) < 0 or links.item(links.argmax()) >= node_count):
         index = first_index((links < 0) | (links >= node_count))
         reason = out_of_bounds(links[index], 0, node_count - 1, is_below=links[index] < 0)
         raise ElementError(f"no such node: {reason}", index)

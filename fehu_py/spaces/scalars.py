@@ -98,7 +98,7 @@ class Scalar(NumericSpace[N]):
         else:  # This also reads the dtype of another library's array.
             is_bool = type(x) is bool or "bool" in str(getattr(x, "dtype", ""))
         if is_bool and self._python_type is not bool:
-            raise ElementError(f"expected a number, got the bool {describe(x)}")
+            raise ElementError(f"expected a number and not a bool, got {describe(x)}")
         if not is_bool and self._python_type is bool:
             raise ElementError(f"expected True or False, got {describe(x)}")
 

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from fehu_py import value
 from fehu_py._core.arguments import Integer, bool_argument
 from fehu_py._core.errors import ArgumentError, ElementError, EmptyMaskError, describe, located
-from fehu_py._core.numbers import FIT, Rule, plain_items
+from fehu_py._core.numbers import Rule, plain_items
 from fehu_py.spaces import numbering, stacking
 from fehu_py.spaces.base import Draw, Space, expect_variant, space_argument
 from fehu_py.spaces.caching import cached_property
@@ -165,7 +165,7 @@ class Sequence(Space[T]):
     def _admit(self, x: Any, rule: Rule) -> Any:
         x = plain_items(x) if isinstance(x, (tuple, list)) else x
         length = self._length_of(x)
-        if rule is not FIT:
+        if not rule.only_fits:
             self._lengths.require(length)
         if self._is_stacked:
             return stacking.admit_batch(self._base, x, length, rule)

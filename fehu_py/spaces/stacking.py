@@ -4,7 +4,6 @@ The column of a numeric leaf is one array with a leading axis. That of any other
 of its elements. So a batch holds built-in elements, such as the indices of a Choice.
 """
 
-import copy
 import operator
 from collections.abc import Iterator, Sequence
 from itertools import repeat
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, located
-from fehu_py._core.numbers import FIT, Array, Rule
+from fehu_py._core.numbers import FIT_AND_COPY, Rule
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.crossing import crossing_of
 from fehu_py.spaces.leaves import leaves_of
@@ -54,7 +53,8 @@ class _TupleColumn:
     def _stack_column(self, rows: Sequence[Any], out: Any, writes: Writes) -> tuple[Any, ...]:
         if self._is_text and set(map(type, rows)) == {str}:  # These need no conversion.
             return tuple(rows)
-        return tuple(located(range(len(rows)), map(self._leaf._admit, rows, repeat(FIT))))
+        # As in a numeric column, a buffer that the caller uses again must not change the batch.
+        return tuple(located(range(len(rows)), map(self._leaf._admit, rows, repeat(FIT_AND_COPY))))
 
     def _unstack_column(self, column: Any, n: int) -> Iterator[Any]:
         return iter(self._stack_column(sized_tuple(column, n), None, []))
@@ -134,18 +134,8 @@ class Batching(Generic[T]):
             error.path = (*error.path[:at], *leaves.paths[len(columns)], *error.path[at:])
             raise
         if writes:
-            self._detach_from_out(columns, writes)
+            _detach_from_out(writes)
         return columns
-
-    def _detach_from_out(self, columns: list[Any], writes: Writes) -> None:
-        """Copy whatever may be a view of an array in `out`, before one leaf overwrites another."""
-        for position, (target, source) in enumerate(writes):
-            if type(source) is not np.ndarray and _overlap(source, writes):
-                writes[position] = target, np.array(source)
-        if len(writes) < len(columns):
-            for position, column in enumerate(self._columns):
-                if isinstance(column, _TupleColumn) and not column._is_text:
-                    columns[position] = copy.deepcopy(columns[position])
 
     def unstack(self, batch: Any) -> Iterator[T]:
         """Check the form of the whole batch, and iterate over its elements."""
@@ -159,8 +149,12 @@ class Batching(Generic[T]):
         return self._elements.join_rows(self._batches.each(self._unstacks, columns, repeat(n)), n)
 
 
-def _overlap(rows: Sequence[Array], writes: Writes) -> bool:
-    return any(np.may_share_memory(row, target) for target, _ in writes for row in rows)
+def _detach_from_out(writes: Writes) -> None:
+    """Copy rows that may be views of an array in `out`, before one leaf overwrites another."""
+    for position, (target, rows) in enumerate(writes):
+        if type(rows) is not np.ndarray:  # An array there is a copy already.
+            if any(np.may_share_memory(row, other) for other, _ in writes for row in rows):
+                writes[position] = target, np.array(rows)
 
 
 def batching_of(space: Space[T]) -> Batching[T]:
@@ -194,7 +188,7 @@ def batched(space: Space[Any], n: int) -> Space[Any]:
 def admit_batch(space: Space[Any], batch: Any, n: int, rule: Rule) -> Any:
     """Return a batch of `n` members in its declared type, or raise."""
     batch = batching_of(space).space(n)._admit(batch, rule)
-    if space._is_partial and rule is not FIT and leaves_of(space).paths:
+    if space._is_partial and not rule.only_fits and leaves_of(space).paths:
         unstack(space, batch)  # This lifts each row, which may stand for no member.
     return batch
 

@@ -214,7 +214,7 @@ class TaggedSum(SumSpace[T]):
 
     def _checked_index(self, index: object, rule: Rule) -> int:
         try:
-            return self._indices._admit(index, CAST if rule is FIT else rule)
+            return self._indices._admit(index, CAST if rule.only_fits else rule)
         except ElementError as error:
             raise ElementError(f"no such branch: {error.reason}", (0,)) from None
 

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from fehu_py import value
 from fehu_py._core.arguments import Integer
 from fehu_py._core.errors import ArgumentError, ElementError, EmptyMaskError, describe
-from fehu_py._core.numbers import FIT, MEMBER, Rule
+from fehu_py._core.numbers import MEMBER, Rule
 from fehu_py._core.rng import random_remainders
 from fehu_py.spaces import numbering
 from fehu_py.spaces.alphabets import ANY_UNICODE, Alphabet, Charset
@@ -113,7 +113,7 @@ class Text(Space[str]):
                 raise ElementError(f"expected a string, got {describe(x)}")
             x = str.__str__(x)
         text: str = x
-        if (self._shortest <= len(text) <= self._longest and self._allows(text)) or rule is FIT:
+        if (self._shortest <= len(text) <= self._longest and self._allows(text)) or rule.only_fits:
             return text
         self._lengths.require(len(text))
         position = next(i for i, char in enumerate(text) if not self._allows(char))

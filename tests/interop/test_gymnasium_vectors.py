@@ -120,6 +120,7 @@ def test_the_scope_seeds_a_first_reset_and_a_copy_goes_on_identically(mode):
 
 
 def test_ales_own_vector_gives_its_final_frames():
+    pytest.importorskip("ale_py", minversion="0.11.1", reason="it has no autoreset_mode before")
     settings = {"autoreset_mode": AutoresetMode.SAME_STEP, "max_num_frames_per_episode": 40}
     with from_gymnasium(gymnasium.make_vec("ALE/Pong-v5", 2, noop_max=0, **settings)) as envs:
         first = envs.reset(seed=0)[0]

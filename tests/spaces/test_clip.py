@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import fehu_py as fh
@@ -49,6 +49,8 @@ def test_members_are_left_alone(space, data):
 @settings(max_examples=300)
 @given(NUMERIC, st.sampled_from(list(DTYPES.values())), st.data())
 def test_any_numbers_give_the_nearest_member(space, source, data):
+    # A scalar takes a bool only if it is a Bool, and then nothing else.
+    assume(space.spec.kind != "Scalar" or (source.kind == "b") == (space.dtype.kind == "b"))
     x = data.draw(elements(fh.Box(-INF, INF, space.shape or (), source)))
     before = x.copy()
     for given_as in (x, x.tolist()):

@@ -152,6 +152,16 @@ def test_rows_may_be_views_of_any_leaf_of_out(shape):
     assert [batch[key][0].max() for key in "abc"] == [9, 7, 7]
 
 
+@every_space
+def test_a_batch_and_its_rows_share_nothing(space):
+    x = space.sample(rng=np.random.default_rng(3))
+    batch = fh.concatenate(space, [x])
+    rows = list(fh.iterate(space, batch)) if leaves_of(space).paths else []
+    held = [part for part in mutable_parts(batch) if isinstance(part, np.ndarray)]
+    for part in mutable_parts([x, rows]):
+        assert not (isinstance(part, np.ndarray) and any(np.shares_memory(part, a) for a in held))
+
+
 @pytest.mark.parametrize(
     ("dtype", "number"), [(np.float32, 2**24 + 1), (np.float64, 2**53 + 1), (np.float16, 2049)]
 )

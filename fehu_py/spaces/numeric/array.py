@@ -13,7 +13,6 @@ from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import core_of, operand
 from fehu_py._core.numbers import (
     CAST,
-    FIT,
     LARGEST_FLOATS,
     MEMBER,
     Array,
@@ -128,7 +127,7 @@ class ArraySpace(NumericSpace[NDArray[ScalarT]]):
         array: Array = x
         if type(x) is not _ndarray or x.dtype is not self._dtype or x.shape != self._shape:
             array = to_array(x, self._dtype, self._shape, rule)
-        if rule is FIT or (self._within or self._choose_within())(array):
+        if rule.only_fits or (self._within or self._choose_within())(array):
             return array.copy() if rule.copies else array
         low, high = self._spec.low, self._spec.high
         if isinstance(self._spec, BoxSpec):
