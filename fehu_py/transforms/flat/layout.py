@@ -29,6 +29,9 @@ class FlatLayout:
     from the offset `at`. The vector starts out as zeros, so a layout need not write those.
     """
 
+    # False if `read` always makes new objects, so that the vector need not be copied for it.
+    gives_views = True
+
     def __init__(self, size: int, dtype: DType | None) -> None:
         self.size = size
         self.dtype = dtype

@@ -86,7 +86,7 @@ def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False, copy: b
         flat = _read_numbers(flat, (layout.size,), dtype)
     if flat.dtype is _FLOAT64 and layout.prefers_float32:
         flat = _narrowed_if_exact(flat)
-    element: T = layout.read(flat.copy() if copy else flat, 0, argmax)
+    element: T = layout.read(flat.copy() if copy and layout.gives_views else flat, 0, argmax)
     return element if lift is None else lift(element)
 
 
@@ -146,7 +146,7 @@ def unflatten_batch(
     layout, dtype, _, _ = _plan(space, None)
     shape = (*(shape_of(flat)[:1] or (1,)), layout.size)
     matrix = _read_numbers(flat, shape, dtype)
-    return layout.read_batch(matrix.copy() if copy else matrix, 0, argmax)
+    return layout.read_batch(matrix.copy() if copy and layout.gives_views else matrix, 0, argmax)
 
 
 def flat_offsets(spec: Spec) -> dict[Path, range]:
