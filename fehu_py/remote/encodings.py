@@ -157,16 +157,20 @@ def read_binary(frame: bytes, decoder: msgspec.msgpack.Decoder[M]) -> M:
     """Parse a binary frame as the message that `decoder` expects."""
     try:
         return decoder.decode(frame)
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+    except (ValueError, msgspec.DecodeError) as error:
         raise MalformedMessageError(str(error)) from None
+    except RecursionError:
+        raise MalformedMessageError("the message nests too deeply") from None
 
 
 def read_json(frame: str, message_type: Any) -> Any:
     """Parse a text frame as a message of this type."""
     try:
         return msgspec.convert(parse_json(frame), message_type)
-    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+    except (ValueError, msgspec.ValidationError) as error:
         raise MalformedMessageError(str(error)) from None
+    except RecursionError:
+        raise MalformedMessageError("the message nests too deeply") from None
 
 
 def write_json(message: msgspec.Struct) -> str:

@@ -263,7 +263,10 @@ class Space(Generic[T]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Space):
             return NotImplemented
-        return self._spec == other._spec and same_data(self._type_key(), other._type_key())
+        if self._spec.digest != other._spec.digest:
+            return False
+        ours, theirs = self._type_key(), other._type_key()
+        return ours is theirs or same_data(ours, theirs)
 
     def __hash__(self) -> int:
         return hash(self._spec)

@@ -150,14 +150,17 @@ def _unstacker(space: Space[T]) -> Callable[[Any, bool], Iterator[T]]:
         return batching.unstack_columns(columns)
 
     view = view_of(space)
-    if not isinstance(view, Numbers) or not view.shape or view.conversion is not None:
+    if not isinstance(view, Numbers) or not crossing_of(space).is_identity:
         return copy_and_unstack
-    dtype, shape = view.dtype, view.shape
+    dtype, shape, are_numbers = view.dtype, view.shape, view.python_type is not None
 
     def unstack_arrays(batch: Any, copy: bool) -> Iterator[Any]:
-        # A plain batch of arrays needs no walk, which saves a third.
+        # A plain array needs no walk, which saves a third.
         if type(batch) is np.ndarray and batch.dtype is dtype and batch.shape[1:] == shape:
-            return iter(batch.copy() if copy else batch)
+            if shape:
+                return iter(batch.copy() if copy else batch)
+            if are_numbers and batch.ndim:
+                return iter(batch.tolist())
         return copy_and_unstack(batch, copy)
 
     return unstack_arrays

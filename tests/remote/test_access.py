@@ -184,7 +184,7 @@ def test_a_handshake_that_trickles_is_dropped_at_its_deadline(monkeypatch, tls):
     ("message", "code", "reason"),
     [
         ("{", 1007, "not valid JSON"),
-        ("[" * 100_000, 1007, "recursion"),
+        ("[" * 100_000, 1007, "nests too deeply"),
         ('{"type": "reset", "sede": 1}', 1007, "unknown field `sede`"),
         ('{"type": "reset", "seed": 1, "seed": 2}', 1007, "appears twice"),
         ('{"type": "step"}', 1007, "`action`"),

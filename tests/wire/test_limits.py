@@ -72,8 +72,11 @@ def depth_of_values():
 def a_hundred_thousand_nested_lists():
     for text in ("[" * 100_000 + "]" * 100_000, '{"a":' * 100_000):
         assert "nests too deeply" in wire.value_from_json(text).reason
-    for level in (b"\x91", b"\x81\xa1a", b"\x81"):
+    for level in (b"\x91", b"\x81\xa1a"):
         assert "nests too deeply" in wire.spec_from_bytes(level * 100_000 + b"\0").reason
+    # Maps as keys. A parser with a deep enough stack gets to the end, and finds it cut short.
+    reason = wire.spec_from_bytes(b"\x81" * 100_000 + b"\0").reason
+    assert "nests too deeply" in reason or "truncated" in reason
     deep = nested(lambda inner: [inner], 100_000, 0)
     for space in (fh.Box(0, 1, (1, 1)), fh.Sequence(fh.Box(0, 1), stack=True), fh.Discrete(2)):
         assert isinstance(wire.from_plain(space, deep), fh.Err)

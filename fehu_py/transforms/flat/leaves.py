@@ -129,6 +129,8 @@ class ScalarLayout(ArrayLayout):
 class _OneHotLayout(FlatLayout):
     """A block for each item, all zeros but for a 1 at the item's category."""
 
+    gives_views = False
+
     dtype: DType
 
     def __init__(self, view: Numbers, size: int) -> None:
