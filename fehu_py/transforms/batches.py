@@ -160,7 +160,8 @@ def _unstacker(space: Space[T]) -> Callable[[Any, bool], Iterator[T]]:
             if shape:
                 return iter(batch.copy() if copy else batch)
             if are_numbers and batch.ndim:
-                return iter(batch.tolist())
+                numbers: list[Any] = batch.tolist()
+                return iter(numbers)
         return copy_and_unstack(batch, copy)
 
     return unstack_arrays
