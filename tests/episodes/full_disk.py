@@ -28,6 +28,13 @@ def fill(env):
     return seed
 
 
+def take_what_is_left(ballast):
+    """A write that failed gives its room back, and the last fold may be small enough for it."""
+    with pytest.raises(OSError), ballast.open("ab", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+
+
 def main(disk):
     ballast = disk / "ballast"
     # The disk fills up in an append to a large journal, and in the fold of a small one.
@@ -44,6 +51,7 @@ def main(disk):
                 env.close()
                 assert seeds_in(folder) == list(range(last + 2))
             else:
+                take_what_is_left(ballast)
                 with pytest.raises(OSError):
                     env.close()
                 assert seeds_in(folder)[:last] == list(range(last))
