@@ -100,7 +100,10 @@ def _numbers(dtype: DType, low: Any, high: Any) -> st.SearchStrategy[Any]:
     if dtype.kind == "f":
         width: Any = 8 * dtype.itemsize
         return st.floats(low, high, width=width) | st.sampled_from([low, high])
-    return st.integers(int(low), int(high)) | st.sampled_from([int(low), int(high)])
+    # Draws past a bound land on it. Unlike a bound picked from a list, they shrink like any number.
+    low, high = int(low), int(high)
+    margin = (high - low) // 2
+    return st.integers(low - margin, high + margin).map(lambda number: min(max(number, low), high))
 
 
 def _array(numbers: Sequence[Any], dtype: DType, shape: Shape) -> Array:
@@ -110,7 +113,9 @@ def _array(numbers: Sequence[Any], dtype: DType, shape: Shape) -> Array:
 def _small_arrays(view: Numbers) -> st.SearchStrategy[Array]:
     lows, highs = view.low.ravel().tolist(), view.high.ravel().tolist()
     items = st.tuples(*map(partial(_numbers, view.dtype), lows, highs))
-    numbers = items | st.sampled_from([lows, highs])
+    # The items are drawn even where a corner replaces them: Hypothesis shrinks toward fewer draws.
+    corners = st.none() | st.sampled_from([lows, highs])
+    numbers = st.builds(lambda corner, drawn: corner or drawn, corners, items)
     return numbers.map(partial(_array, dtype=view.dtype, shape=view.shape))
 
 

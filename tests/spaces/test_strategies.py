@@ -1,5 +1,7 @@
 """The strategies give members, reach the edges and shrink to the simplest."""
 
+import random
+
 import numpy as np
 import pytest
 from hypothesis import find, given, settings
@@ -35,6 +37,13 @@ def test_elements_are_members_in_their_declared_type(space, data):
 )
 def test_elements_shrink_to_the_simplest(space, simplest):
     assert same_element(find(elements(space), lambda x: True), simplest)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_failure_does_not_stay_on_a_bound_that_it_does_not_need(seed):
+    space = fh.Tuple(fh.Box(-5, 5, (2,)), fh.Discrete(100))
+    speed, hit = find(elements(space), lambda x: x[1] > 41, random=random.Random(seed))
+    assert (speed.tolist(), hit) == ([0, 0], 42)
 
 
 @pytest.mark.parametrize(
