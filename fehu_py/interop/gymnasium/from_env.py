@@ -78,17 +78,6 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
         if mode != self.render_mode:  # A wrapper may report another mode than the simulator's.
             self.gymnasium_env.unwrapped.render_mode = mode
 
-    def get_wrapper_attr(self, name: str) -> Any:
-        """Return the attribute of the outermost layer that has it, be that one of Gymnasium's.
-
-        Args:
-            name: The attribute's name.
-        """
-        try:
-            return getattr(self, name)
-        except AttributeError:
-            return self.gymnasium_env.get_wrapper_attr(name)
-
     def set_wrapper_attr(self, name: str, value: Any) -> None:
         """Set the attribute on the outermost layer that has it, be that one of Gymnasium's.
 
