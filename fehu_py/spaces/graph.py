@@ -121,7 +121,9 @@ class Graph(Space[GraphInstance]):
             edges = stacking.admit_batch(self._edges, edges, edge_count, rule)
             step = "edge_links"
             links = admit_links(links, node_count, edge_count, rule)
-        except FehuError as error:
+        except ElementError as error:  # It keeps its class, by which the guards know a bound's.
+            raise error.under(step) from None
+        except FehuError as error:  # A batch that claims too many rows is an `ArgumentError`.
             raise ElementError(error.reason, (step, *error.path)) from None
         return (
             GraphInstance(nodes, edges, links) if edge_count else GraphInstance(nodes, None, None)

@@ -175,6 +175,29 @@ def test_warn_lets_numbers_pass_with_one_warning_for_each_leaf(wrap):
     assert pickle.loads(pickle.dumps(env)).step(0).observation["b"] == 3.0
 
 
+@pytest.mark.parametrize(
+    ("space", "past"),
+    [
+        (fh.Graph(UNIT), fh.GraphInstance(floats(0, 2)[None])),
+        (
+            fh.Graph(fh.Discrete(1), UNIT),
+            fh.GraphInstance(np.array([0]), floats(0, 2)[None], np.int32([[0, 0]])),
+        ),
+        (fh.Sequence(UNIT), (floats(0, 2),)),
+        (fh.Sequence(UNIT, stack=True), floats(0, 2)[None]),
+        (fh.OneOf(UNIT), (0, floats(0, 2))),
+        (fh.Optional(UNIT), floats(0, 2)),
+        (fh.Union(UNIT, fh.Text()), floats(0, 2)),
+    ],
+    ids=repr,
+)
+def test_every_kind_keeps_a_bounds_fault_apart_from_others(space, past):
+    with pytest.warns(fh.BoundsWarning, match="2.0 is above"):
+        assert same_element(started(showing(space, past, out_of_bounds="warn")).step(0)[0], past)
+    with pytest.raises(fh.ObservationError, match='out_of_bounds="warn" lets'):
+        started(showing(space, past)).step(0)
+
+
 def test_warn_does_not_move_what_rounding_alone_has_put_outside():
     past = np.nextafter(floats(1, 1), np.float32(2))
     with pytest.warns(fh.BoundsWarning):
