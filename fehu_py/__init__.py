@@ -1,7 +1,6 @@
 """Typed observation and action spaces for reinforcement learning."""
 
 import importlib
-import types
 from typing import TYPE_CHECKING
 
 from fehu_py import old_pickles, value
@@ -17,6 +16,7 @@ from fehu_py._core.errors import (
     StateError,
     UnsupportedSpaceError,
 )
+from fehu_py._core.naming import name_publicly
 from fehu_py._core.result import Err, Ok, Result
 from fehu_py._core.rng import rng_scope
 from fehu_py.env import BoundsWarning, Env, Info, Step, Wrapper
@@ -176,20 +176,5 @@ if TYPE_CHECKING:  # At run time, `import *` must not load them.
     __all__ += ["episodes", "remote", "testing", "vector", "wrappers"]
 
 
-def _name_publicly(*packages: str) -> None:
-    """Let pickles and tracebacks say `fehu_py.Box`, which stays true when a file moves."""
-    for item in list(globals().values()):
-        is_ours = getattr(item, "__module__", "").startswith(packages)
-        if is_ours and isinstance(item, type | types.FunctionType):
-            item.__module__ = __name__
-
-
-_name_publicly(
-    "fehu_py._core.",
-    "fehu_py.spaces.",
-    "fehu_py.spec.",
-    "fehu_py.transforms.",
-    "fehu_py.env.step",
-    "fehu_py.env.guards",
-)
+name_publicly(__name__)
 old_pickles.install()

@@ -1,5 +1,6 @@
 """Checks on the arguments of constructors and calls. Each error names its argument."""
 
+import contextlib
 import math
 import numbers
 import operator
@@ -49,14 +50,20 @@ def bool_argument(name: str, x: object) -> bool:
     return bool(x)
 
 
-def real_argument(name: str, x: object, wanted: str) -> float:
-    """Return `x` as a Python float. A bool is no number here. `wanted` says what it stands for."""
+def real_argument(name: str, x: Any, wanted: str, low: float, high: float) -> float:
+    """Return `x` as a Python float within the inclusive limits, which `wanted` puts in words."""
     if isinstance(x, bool) or not isinstance(x, numbers.Real):
         raise ArgumentTypeError(f"{name} must be {wanted}, got {describe(x)}")
-    try:
-        return float(x)
-    except OverflowError:
-        raise ArgumentError(f"{name} must be {wanted}, got {describe(x)}") from None
+    with contextlib.suppress(OverflowError):
+        if low <= (number := float(x)) <= high:
+            return number
+    raise ArgumentError(f"{name} must be {wanted}, got {describe(x)}")
+
+
+def timeout_argument(x: object) -> float:
+    """Return a number of seconds, which is infinite for None."""
+    wanted = "a number of seconds above 0, or None"
+    return math.inf if x is None else real_argument("timeout", x, wanted, math.ulp(0), math.inf)
 
 
 def function_argument(name: str, x: T, wanted: str = "a function") -> T:

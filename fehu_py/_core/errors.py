@@ -2,8 +2,8 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Self, TypeAlias, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -81,6 +81,11 @@ def located(steps: Sequence[str | int], results: Iterable[R]) -> list[R]:
         error.under(steps[len(done)])
         raise
     return done
+
+
+def each_item(function: Callable[[Any], R], items: Collection[Any]) -> list[R]:
+    """Call `function` on each item. An error gains that item's position in its path."""
+    return located(range(len(items)), map(function, items))
 
 
 @contextlib.contextmanager

@@ -1,10 +1,7 @@
-"""What `show`, `diff` and `replay` do with a folder of episodes."""
+"""What `show` and `replay` do with a folder of episodes."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
 
 from fehu_py._core.errors import ArgumentError, UnsupportedSpaceError, format_problem, printable
 from fehu_py._core.result import Err
@@ -13,25 +10,11 @@ from fehu_py.cli.progress import progress_bar
 from fehu_py.cli.tree import format_specs
 from fehu_py.env import Env
 from fehu_py.episodes import Episode, Episodes, load, replay
-from fehu_py.episodes.batches import joined_batches
-from fehu_py.structure import leaves_of
 from fehu_py.testing import Coverage
-from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents.json_text import format_json
-from fehu_py.wire.documents.writing import write_document
+from fehu_py.wire.documents.writing import specs_of, write_document
 
 _ENDINGS = "terminated", "truncated", "cut_off"
-# Coverage takes about as long for one short episode as for this many steps in one batch.
-_STEPS_A_GROUP = 512
-
-
-def folder_specs(folder: str) -> EnvSpecs:
-    """Return the specs that a folder was recorded with."""
-    return _specs(load(folder))
-
-
-def _specs(episodes: Episodes[Any, Any]) -> EnvSpecs:
-    return EnvSpecs(episodes.observation_space.spec, episodes.action_space.spec)
 
 
 def show_folder(folder: str, as_json: bool) -> Outcome:
@@ -39,22 +22,11 @@ def show_folder(folder: str, as_json: bool) -> Outcome:
     episodes = load(folder)
     summary = _Summary(episodes)
     with progress_bar() as on_progress:
-        for group in _in_groups(episodes):
-            summary.add(group)
+        for episode in episodes:
+            summary.add(episode)
             if on_progress:
                 on_progress(summary.counts["episodes"], len(episodes))
     return Outcome(format_json(summary.to_plain()) if as_json else str(summary))
-
-
-def _in_groups(episodes: Episodes[Any, Any]) -> Iterator[list[Episode[Any, Any]]]:
-    group, steps = [], 0
-    for episode in episodes:
-        group.append(episode)
-        if (steps := steps + len(episode)) >= _STEPS_A_GROUP:
-            yield group
-            group, steps = [], 0
-    if group:
-        yield group
 
 
 class _Summary:
@@ -66,36 +38,27 @@ class _Summary:
         self._coverage = Coverage(episodes.observation_space, episodes.action_space)
         self._returns: list[float] = []
 
-    def add(self, group: list[Episode[Any, Any]]) -> None:
-        """Count some episodes."""
+    def add(self, episode: Episode[Any, Any]) -> None:
+        """Count an episode."""
         counts, coverage = self.counts, self._coverage
-        for episode in group:
-            ending = "truncated" if episode.truncated else "cut_off"
-            counts["terminated" if episode.terminated else ending] += 1
-            counts["episodes"] += 1
-            counts["steps"] += len(episode)
-            counts["seeded"] += episode.seed is not None
-            counts["in_journals"] += episode.number is None
-            coverage.add_episode(len(episode), episode.terminated, episode.truncated)
-            if episode.terminated or episode.truncated:  # One that was cut off has no return yet.
-                self._returns.append(sum(episode.rewards.tolist()))
-        coverage.add_rewards(np.concatenate([episode.rewards for episode in group]))
-        for add, space, batches in [
-            (
-                coverage.add_observations,
-                group[0].observation_space,
-                [e.observations for e in group],
-            ),
-            (coverage.add_actions, group[0].action_space, [e.actions for e in group]),
-        ]:
-            if leaves_of(space).paths:
-                add(joined_batches(space, batches))
+        ending = "truncated" if episode.truncated else "cut_off"
+        counts["terminated" if episode.terminated else ending] += 1
+        counts["episodes"] += 1
+        counts["steps"] += len(episode)
+        counts["seeded"] += episode.seed is not None
+        counts["in_journals"] += episode.number is None
+        if episode.terminated or episode.truncated:  # One that was cut off has no return yet.
+            self._returns.append(sum(episode.rewards.tolist()))
+        coverage.add_episode(len(episode), episode.terminated, episode.truncated)
+        coverage.add_rewards(episode.rewards)
+        coverage.add_observations(episode.observations)
+        coverage.add_actions(episode.actions)
 
     def to_plain(self) -> dict[str, Any]:
         """Return it as data for JSON."""
         returns = self._spread_of_returns().items()
         return {
-            "specs": write_document(_specs(self._episodes), binary=False),
+            "specs": write_document(specs_of(self._episodes), binary=False),
             "out_of_bounds": self._episodes.out_of_bounds,
             **self.counts,
             "returns": {name: x if math.isfinite(x) else str(x) for name, x in returns},
@@ -114,7 +77,7 @@ class _Summary:
         ]
         if counts["in_journals"]:
             lines.append(f"in journals, which `*.parquet` leaves out: {counts['in_journals']:,}")
-        parts = format_specs(_specs(self._episodes)), "\n".join(lines), str(self._coverage)
+        parts = format_specs(specs_of(self._episodes)), "\n".join(lines), str(self._coverage)
         return "\n\n".join(parts)
 
     def _spread_of_returns(self) -> dict[str, float]:

@@ -20,6 +20,8 @@ from fehu_py.spec import Spec
 from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents.api import read_as
 from fehu_py.wire.documents.json_text import parse_json
+from fehu_py.wire.documents.messagepack import parse_messagepack
+from fehu_py.wire.documents.writing import specs_of
 
 # The constructor's arguments, from --arg.
 Keywords: TypeAlias = Mapping[str, object]
@@ -96,15 +98,12 @@ def _is_path(source: str) -> bool:
 
 
 def _read_folder(source: str) -> EnvSpecs:
-    from fehu_py.cli.episodes import folder_specs  # It needs an extra.
+    from fehu_py.episodes import load  # It needs an extra.
 
-    return folder_specs(source)
+    return specs_of(load(source))
 
 
 def _read_file(source: str) -> Spec | EnvSpecs:
-    from fehu_py.wire.documents.messagepack import (
-        parse_messagepack,  # Only a file needs msgspec and cattrs.
-    )
 
     try:
         data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()

@@ -8,6 +8,4 @@ from fehu_py.env.wrapper import Wrapper
 
 __all__ = ["BoundsWarning", "Env", "Info", "Step", "Wrapper"]
 
-# Pickles and tracebacks then say `fehu_py.Env`, which stays true when a file moves.
-Env.__module__ = Wrapper.__module__ = "fehu_py"
 _Phase = released_phase  # Pickles of version 0.1 name this.

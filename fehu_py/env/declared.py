@@ -41,26 +41,21 @@ def note_declared_spaces(cls: type[Any], base: type[Any]) -> None:
     cls._declared_spaces = spaces
 
 
-def given_or_assigned(env: object, side: Side, given: Any) -> Any:
+def given_or_assigned(env: object, side: Side, given: Any) -> Space[Any] | None:
     """Return the space that a constructor was given, or that was assigned before it ran, if any."""
-    if given is None:
-        given = vars(env).get(side)
-    return _in_class_body(type(env), side) if given is None else given
-
-
-def _in_class_body(cls: type[Any], side: Side) -> Space[Any] | None:
-    in_body = getattr(cls, side, None)
+    if (space := vars(env).get(side) if given is None else given) is not None:
+        return space_argument(side, space)
+    in_body = getattr(type(env), side, None)
     if in_body is None or hasattr(type(in_body), "__get__"):  # A property or a slot holds no space.
         return None
     return fresh(space_argument(side, in_body))
 
 
-def given_or_declared(cls: type[Any], base: type[Any], side: Side, given: Any) -> Space[Any]:
-    """Return the space that a constructor was given, or else a new one as its class declares."""
-    if given is not None:
-        return space_argument(side, given)
-    if (in_body := _in_class_body(cls, side)) is not None:
-        return in_body
+def given_or_declared(env: object, base: type[Any], side: Side, given: Any) -> Space[Any]:
+    """Return the space that was given or assigned, or else a new one as the class declares."""
+    if (space := given_or_assigned(env, side, given)) is not None:
+        return space
+    cls = type(env)
     owner, annotation = _declaration(cls, base, side)
     noted: Space[Any] | None = vars(owner).get("_declared_spaces", {}).get(side)
     if noted is not None:

@@ -21,24 +21,13 @@ from fehu_py._core.errors import (
 from fehu_py._core.extras import foreign_env_advice
 from fehu_py._core.numbers import COPY, SNAP, Rule
 from fehu_py._core.rng import env_stream, layer_rng, replace_env_stream, unseeded_rng
-from fehu_py.env.declared import given_or_assigned, given_or_declared, note_declared_spaces
-from fehu_py.env.guards import (
-    BoundsWarner,
-    clipping_advice,
-    guarded_observation,
-    in_action,
-    in_step,
-)
+from fehu_py.env.declared import given_or_declared, note_declared_spaces
+from fehu_py.env.guards import clipping_advice, guarded_observation, in_action, in_step
 from fehu_py.env.layers import Layer, layers_of, refuse_lossy_copy
 from fehu_py.env.lifecycle import Phase, require_open, wrong_phase
 from fehu_py.env.step import Info, Step, StepFieldError, nan_reward
 from fehu_py.spaces.base import Space
-from fehu_py.structure import (
-    OutOfBounds,
-    admitter,
-    out_of_bounds_argument,
-    rng_argument,
-)
+from fehu_py.structure import OutOfBounds, admitter, out_of_bounds_argument, rng_argument
 
 Obs = TypeVar("Obs")
 Act = TypeVar("Act")
@@ -93,11 +82,10 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
         render_mode: str | None = None,
         out_of_bounds: OutOfBounds | None = None,
     ) -> None:
-        cls = type(self)
-        observations = given_or_assigned(self, "observation_space", observation_space)
-        actions = given_or_assigned(self, "action_space", action_space)
-        self.observation_space = given_or_declared(cls, Env, "observation_space", observations)
-        self.action_space = given_or_declared(cls, Env, "action_space", actions)
+        self.observation_space = given_or_declared(
+            self, Env, "observation_space", observation_space
+        )
+        self.action_space = given_or_declared(self, Env, "action_space", action_space)
         if render_mode is None:
             render_mode = getattr(self, "render_mode", None)
         self.render_mode = (
@@ -369,9 +357,8 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
     def __mended(self, observation: object) -> Obs:
         """Apply `out_of_bounds` to an observation that is no exact member."""
         phase, self.__phase = self.__phase, "failed"
-        warner = None if self.__warned_leaves is None else BoundsWarner(self.__warned_leaves)
-        setting = out_of_bounds_argument(self.out_of_bounds)
-        mended = guarded_observation(self.observation_space, observation, setting, warner, self)
+        setting, warned = out_of_bounds_argument(self.out_of_bounds), self.__warned_leaves
+        mended = guarded_observation(self.observation_space, observation, setting, warned, self)
         self.__phase = phase
         return mended
 
@@ -389,3 +376,11 @@ def env_argument(name: str, x: Env[Obs, Act]) -> Env[Obs, Act]:
         advice = "; call it to make one" if is_class else foreign_env_advice(x)
         raise ArgumentTypeError(f"{name} must be a fehu_py Env, got {describe(x)}{advice}")
     return x
+
+
+def metadata_of(env: Env[Any, Any]) -> dict[str, Any]:
+    """Return a copy of the outermost layer's `metadata`. Our own environments need have none."""
+    try:
+        return dict(env.get_wrapper_attr("metadata"))
+    except (AttributeError, TypeError, ValueError):
+        return {}

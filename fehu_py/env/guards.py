@@ -26,42 +26,39 @@ class BoundsWarning(UserWarning):
     """An observation has left its bounds, and `out_of_bounds="warn"` has let it pass."""
 
 
-class BoundsWarner:
-    """Gives one `BoundsWarning` for each leaf that is not yet in the set `warned`."""
+def warn_of_bounds(space: Space[Any], x: object, env: object, warned: set[Path]) -> None:
+    """Warn of the numbers in an observation, or in a batch, that are past their bounds.
 
-    def __init__(self, warned: set[Path] | None = None) -> None:
-        self._warned = set() if warned is None else warned
-
-    def warn(self, space: Space[Any], x: object, env: object) -> None:
-        """Warn of the numbers in an observation, or in a batch, that are past their bounds."""
-        if env_stream.get() is not None:  # An outer environment is running, and it will warn.
-            return
-        for path, leaf, reason in overshoots(space, x):
-            if leaf not in self._warned:
-                self._warned.add(leaf)
-                message = (
-                    f"{format_problem(path, reason)} (in an observation from {env!r}; it passes "
-                    'unchanged, as will later ones, and out_of_bounds="clip" would move them)'
-                )
-                warnings.warn(message, BoundsWarning, stacklevel=_callers_level())
+    Each leaf gets one `BoundsWarning`, and is then in `warned`.
+    """
+    if env_stream.get() is not None:  # An outer environment is running, and it will warn.
+        return
+    for path, leaf, reason in overshoots(space, x):
+        if leaf not in warned:
+            warned.add(leaf)
+            message = (
+                f"{format_problem(path, reason)} (in an observation from {env!r}; it passes "
+                'unchanged, as will later ones, and out_of_bounds="clip" would move them)'
+            )
+            warnings.warn(message, BoundsWarning, stacklevel=_callers_level())
 
 
 def guarded_observation(
-    space: Space[T], x: object, out_of_bounds: OutOfBounds, warner: BoundsWarner | None, env: object
+    space: Space[T], x: object, out_of_bounds: OutOfBounds, warned: set[Path] | None, env: object
 ) -> T:
     """Return a checked copy of an observation from `env`. Raises `ObservationError`.
 
-    With a batched space, `x` is a batch. With no `warner`, "warn" lets numbers pass in silence.
+    With a batched space, `x` is a batch. If `warned` is None, "warn" lets numbers pass in silence.
     """
     try:
-        if out_of_bounds != "warn" or warner is None:
+        if out_of_bounds != "warn" or warned is None:
             return admit(space, x, GUARD_RULES[out_of_bounds])
         with contextlib.suppress(BoxBoundError):
             return admit(space, x, COPY)
         observation = admit(space, x, PASS)
     except ElementError as error:
         raise in_observation(error, env) from None
-    warner.warn(space, observation, env)
+    warn_of_bounds(space, observation, env, warned)
     return observation
 
 

@@ -1,7 +1,7 @@
 """Clipping and rescaling, leaf by leaf, for a single wrapper and its vector twin alike."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,19 +27,19 @@ from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
 
 # A part of a composite: one key or index, a tuple of them, or None for the whole.
 At: TypeAlias = str | int | Path | None
+# For the position of each leaf that is to change, the other arguments of the function that does it.
+Constants: TypeAlias = Mapping[int, tuple[Any, ...]]
 
 
 class LeafMap(NamedTuple):
     """What a wrapper does to some leaves of an element, as data that can move to a device.
 
     `space` is the wrapper's own. The leaf `x` at each position in `constants` becomes
-    `function(xp, x, *constants[position])`, where `xp` is its array library. That also works on a
-    batch of such leaves.
+    `clip(x, *constants[position])`, or the same of `rescale`. Both also take a batch of leaves.
     """
 
     space: Space[Any]
-    constants: dict[int, tuple[Array, ...]]
-    function: Callable[..., Any]
+    constants: Constants
 
 
 def clipping(space: Space[Any], at: At, whose: str = "the space") -> LeafMap:
@@ -47,7 +47,7 @@ def clipping(space: Space[Any], at: At, whose: str = "the space") -> LeafMap:
     views = _chosen_views(space, at, "ClipAction", whose)
     unbounded = {i: _like(view, Box(-np.inf, np.inf, view.shape, view.dtype)) for i, view in views}
     bounds = {i: _operands(view.low, view.high) for i, view in views}
-    return LeafMap(with_leaves(space, unbounded), bounds, clip)
+    return LeafMap(with_leaves(space, unbounded), bounds)
 
 
 def narrowing(space: Space[Any], low: ArrayLike, high: ArrayLike, at: At, whose: str) -> LeafMap:
@@ -61,7 +61,7 @@ def narrowing(space: Space[Any], low: ArrayLike, high: ArrayLike, at: At, whose:
                 raise unsuitable("ClipObservation", f"a Box that overlaps {limits!r}", whose, space)
         leaves[i] = _like(view, Box(lowest, highest, view.shape, view.dtype))
         bounds[i] = _operands(lowest, highest)
-    return LeafMap(with_leaves(space, leaves), bounds, clip)
+    return LeafMap(with_leaves(space, leaves), bounds)
 
 
 def rescaling(
@@ -76,7 +76,7 @@ def rescaling(
                 raise unsuitable("RescaleAction", need, whose, space)
             outer = Box(low, high, view.shape, view.dtype)
             leaves[i], constants[i] = _like(view, outer), _line_between(outer, view)
-    plan = LeafMap(with_leaves(space, leaves), constants, rescale)
+    plan = LeafMap(with_leaves(space, leaves), constants)
     if crossing_of(plan.space).is_partial:
         _require_whole_range(space, plan.space, leaves, whose)
     return plan
@@ -109,14 +109,14 @@ def _keeps_end(space: Space[Any], member: Sequence[Any], position: int, end: str
         return False
 
 
-def clip(xp: Any, x: Any, low: Any, high: Any) -> Any:
+def clip(x: Any, low: Any, high: Any, xp: Any = np) -> Any:
     """Move each number between its bounds. NumPy's own `clip` takes three times as long."""
     return xp.minimum(xp.maximum(x, low), high)
 
 
-def rescale(xp: Any, x: Any, middle: Any, scale: Any, target: Any, low: Any, high: Any) -> Any:
+def rescale(x: Any, middle: Any, scale: Any, target: Any, low: Any, high: Any, xp: Any = np) -> Any:
     """Stretch numbers about `middle`, which goes to `target`. Rounding never passes a bound."""
-    return clip(xp, (x - middle) * scale + target, low, high)
+    return clip((x - middle) * scale + target, low, high, xp)
 
 
 def float_leaves(space: Space[Any], at: At, who: str, whose: str = "the space") -> list[int]:
@@ -161,9 +161,7 @@ def unsuitable(who: str, need: str, whose: str, space: Space[Any]) -> Unsupporte
 
 def _chosen_views(space: Space[Any], at: At, who: str, whose: str) -> list[tuple[int, Numbers]]:
     spaces = leaves_of(space).spaces
-    views = [
-        (position, view_of(spaces[position])) for position in float_leaves(space, at, who, whose)
-    ]
+    views = [(i, view_of(spaces[i])) for i in float_leaves(space, at, who, whose)]
     return [(position, view) for position, view in views if isinstance(view, Numbers)]
 
 

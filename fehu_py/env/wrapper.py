@@ -8,7 +8,7 @@ from fehu_py.env.declared import given_or_assigned
 from fehu_py.env.environment import Act, Env, Obs, env_argument
 from fehu_py.env.step import Info, Step
 from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds
+from fehu_py.structure import OutOfBounds, inherited_setting
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -53,8 +53,8 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
         inner: Env[Any, Any] = env
         observations = given_or_assigned(self, "observation_space", observation_space)
         actions = given_or_assigned(self, "action_space", action_space)
-        if out_of_bounds is None and self.out_of_bounds == "raise" and env.out_of_bounds == "warn":
-            out_of_bounds = "warn"
+        if out_of_bounds is None and self.out_of_bounds == "raise":  # The class may have its own.
+            out_of_bounds = inherited_setting(env.out_of_bounds)
         super().__init__(
             observation_space=inner.observation_space if observations is None else observations,
             action_space=inner.action_space if actions is None else actions,

@@ -1,5 +1,6 @@
 """Play, record, load and replay episodes. See docs/episodes.md. It needs the `episodes` extra."""
 
+from fehu_py._core.naming import name_publicly
 from fehu_py.episodes.episode import Episode, collect
 from fehu_py.episodes.loading import Episodes, load
 from fehu_py.episodes.recorder import Recorder
@@ -18,6 +19,4 @@ __all__ = [
     "replay",
 ]
 
-# Pickles and tracebacks then name the public place, which stays when files move.
-for _cls in (Episode, EpisodeFileError, Episodes, Recorder, VectorRecorder):
-    _cls.__module__ = __name__
+name_publicly(__name__)

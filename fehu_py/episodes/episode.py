@@ -13,10 +13,9 @@ from fehu_py._core.numbers import PASS
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.driving import checked_action
 from fehu_py.env.environment import Act, Obs, env_argument
-from fehu_py.episodes.batches import elements_of
 from fehu_py.episodes.storage.infos import write_info
 from fehu_py.spaces.base import Space
-from fehu_py.structure import admit, batched, stack
+from fehu_py.structure import admit, batched, stack, unstack
 from fehu_py.vector.snapshots import snapshot
 from fehu_py.wire import Codec
 
@@ -61,14 +60,14 @@ class Episode(Generic[Obs, Act]):
     @property
     def first_observation(self) -> Obs:
         """What the reset gave, as a typed element."""
-        return next(elements_of(self.observation_space, self.observations, len(self) + 1))
+        return next(unstack(self.observation_space, self.observations, len(self) + 1))
 
     def steps(self) -> Iterator[tuple[Act, Step[Obs]]]:
         """Yield each action, with the `Step` that it led to, as typed elements."""
         n = len(self)
-        observations = elements_of(self.observation_space, self.observations, n + 1)
+        observations = unstack(self.observation_space, self.observations, n + 1)
         next(observations)
-        actions = elements_of(self.action_space, self.actions, n)
+        actions = unstack(self.action_space, self.actions, n)
         rows = zip(actions, observations, self.rewards.tolist(), self.infos[1:], strict=True)
         for count, (action, observation, reward, info) in enumerate(rows, 1):
             flags = count == n and self.terminated, count == n and self.truncated

@@ -1,28 +1,31 @@
 """`load`: the episodes of a folder as a lazy sequence, migrated to today's spaces if need be."""
 
 import bisect
-import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, Generic, Self, final, overload
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import ArgumentError, ElementError, Path, printable
-from fehu_py.env.environment import Act, Obs
-from fehu_py.episodes.batches import joined_columns
 from fehu_py.episodes.episode import Episode
 from fehu_py.episodes.migrating import Migration
 from fehu_py.episodes.storage.arrow import ArrowTable
 from fehu_py.episodes.storage.columns import numbers_of
 from fehu_py.episodes.storage.errors import reading
 from fehu_py.episodes.storage.folder import folder_argument, open_files
+from fehu_py.episodes.storage.parquet import ParquetFile
 from fehu_py.episodes.storage.stored_file import StoredFile
 from fehu_py.episodes.storage.table import Run, runs_of
 from fehu_py.spaces.base import Space
 from fehu_py.structure import OutOfBounds, leaves_of
+from fehu_py.transforms.rows import joined
+
+Obs = TypeVar("Obs", default=Any)
+Act = TypeVar("Act", default=Any)
 
 
 @final
@@ -47,12 +50,12 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
     @property
     def observation_space(self) -> Space[Obs]:
         """The space that `load` was given, or else the recorded one."""
-        return self._migration.observation_space
+        return self._migration.observations.space
 
     @property
     def action_space(self) -> Space[Act]:
         """The space that `load` was given, or else the recorded one."""
-        return self._migration.action_space
+        return self._migration.actions.space
 
     @property
     def out_of_bounds(self) -> OutOfBounds:
@@ -69,7 +72,7 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Episode[Obs, Act] | Self:
         if isinstance(index, slice):
-            part = copy.copy(self)
+            part = type(self)(self._files, self._migration)
             part._positions = self._positions[index]
             return part
         if not -len(self) <= (index := int_argument("index", index)) < len(self):
@@ -86,8 +89,14 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
     def __repr__(self) -> str:
         return f"<{len(self)} episodes of {printable(str(self._files[0].path.parent))}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_newest": None}
+    def __getstate__(self) -> tuple[Any, ...]:
+        return [file.saved() for file in self._files], self._migration.arguments, self._positions
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        saved, arguments, positions = state
+        files = [ParquetFile(*each) for each in saved]
+        Episodes.__init__(self, files, Migration(files[0].header, *arguments))
+        self._positions = positions
 
     def _read(self, start: int, stop: int) -> Iterator[Episode[Obs, Act]]:
         while start < stop:
@@ -112,7 +121,7 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
                     runs.append(run)
                     steps += len(run.rewards)
                     if run.is_last:
-                        episode, runs, number, steps = _joined(file, runs), [], number + 1, 0
+                        episode, runs, number, steps = _episode_of(file, runs), [], number + 1, 0
                         yield episode
             if number != wanted.stop:
                 raise ElementError(f"episode {number} has no end")
@@ -130,15 +139,15 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
         return table.slice(start, stop - start)
 
 
-def _joined(file: StoredFile, runs: Sequence[Run]) -> Episode[Any, Any]:
+def _episode_of(file: StoredFile, runs: Sequence[Run]) -> Episode[Any, Any]:
     """Make an episode, with arrays of its own, from all its runs."""
     first, last = runs[0], runs[-1]
     observation_space, action_space = file.header.observation_space, file.header.action_space
     return Episode(
         observation_space,
         action_space,
-        leaves_of(observation_space).join(joined_columns([run.observations for run in runs])),
-        leaves_of(action_space).join(joined_columns([run.actions for run in runs])),
+        leaves_of(observation_space).join(list(map(joined, *[run.observations for run in runs]))),
+        leaves_of(action_space).join(list(map(joined, *[run.actions for run in runs]))),
         np.concatenate([run.rewards for run in runs]),
         [info for run in runs for info in run.infos],
         last.terminated,
@@ -149,43 +158,14 @@ def _joined(file: StoredFile, runs: Sequence[Run]) -> Episode[Any, Any]:
     )
 
 
-@overload
 def load(
     folder: str | os.PathLike[str],
     *,
-    observation_space: Space[Obs],
-    action_space: Space[Act],
+    observation_space: Space[Obs] | None = None,
+    action_space: Space[Act] | None = None,
     renames: Mapping[Any, str] | None = None,
     drop: Iterable[Path] = (),
-) -> Episodes[Obs, Act]: ...
-@overload
-def load(
-    folder: str | os.PathLike[str],
-    *,
-    observation_space: Space[Obs],
-    action_space: None = None,
-    renames: Mapping[Any, str] | None = None,
-    drop: Iterable[Path] = (),
-) -> Episodes[Obs, Any]: ...
-@overload
-def load(
-    folder: str | os.PathLike[str],
-    *,
-    observation_space: None = None,
-    action_space: Space[Act],
-    renames: Mapping[Any, str] | None = None,
-    drop: Iterable[Path] = (),
-) -> Episodes[Any, Act]: ...
-@overload
-def load(folder: str | os.PathLike[str]) -> Episodes[Any, Any]: ...
-def load(
-    folder: str | os.PathLike[str],
-    *,
-    observation_space: Space[Any] | None = None,
-    action_space: Space[Any] | None = None,
-    renames: Mapping[Any, str] | None = None,
-    drop: Iterable[Path] = (),
-) -> Episodes[Any, Any]:
+) -> Episodes[Obs, Act]:
     """Open the episodes of a folder, those that are still in a recorder's journal too.
 
     A damaged or foreign file raises `EpisodeFileError`, here or when its episodes are read.

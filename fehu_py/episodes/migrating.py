@@ -16,13 +16,12 @@ from fehu_py._core.errors import (
     printable,
 )
 from fehu_py._core.result import Result
-from fehu_py.episodes.batches import elements_of
 from fehu_py.episodes.episode import Episode
 from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.stored_file import StoredFile
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.dict import Dict
-from fehu_py.structure import crossing_of, space_argument, stack
+from fehu_py.structure import crossing_of, space_argument, stack, unstack
 from fehu_py.transforms import migration
 
 
@@ -37,7 +36,6 @@ class _Side:
         renames: Mapping[Path, str],
         drop: Iterable[Path],
     ) -> None:
-        self._arguments = name, old, new, renames, drop
         self._name, self._old = name, old
         self.space = old if new is None else space_argument(f"{name}_space", new)
         own_renames = {path: renames[path] for path in renames if path[0] == name}
@@ -60,18 +58,15 @@ class _Side:
                     out_of_bounds="warn" if is_loose else "raise",
                 )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Side, self._arguments
-
     def apply(self, batch: Any, n: int, is_loose: bool) -> Any:
         """Return the batch in the new space. An error's path starts with the side and the row."""
         try:
             if self._migrate:
                 migrate = self._migrate[is_loose]
-                rows = (migrate(x).unwrap() for x in elements_of(self._old, batch, n))
+                rows = (migrate(x).unwrap() for x in unstack(self._old, batch, n))
                 return stack(self.space, located(range(n), rows))
             if crossing_of(self.space).is_partial:
-                elements_of(self.space, batch, n)  # A row may stand for no typed element.
+                unstack(self.space, batch, n)  # A row may stand for no typed element.
         except ElementError as error:
             raise error.under(self._name) from None
         return batch
@@ -90,17 +85,14 @@ class Migration:
     ) -> None:
         if not isinstance(renames, Mapping | None):
             raise ArgumentTypeError(f"renames must be a dict or None, got {describe(renames)}")
-        changes = (
-            {_path("renames", path): name for path, name in (renames or {}).items()},
-            [_path("drop", path) for path in ordered_argument("drop", drop)],
+        paths = {_path("renames", path): name for path, name in (renames or {}).items()}
+        dropped = [_path("drop", path) for path in ordered_argument("drop", drop)]
+        self.arguments = observation_space, action_space, paths, dropped
+        self.observations = _Side(
+            "observation", header.observation_space, observation_space, paths, dropped
         )
-        self._observations = _Side(
-            "observation", header.observation_space, observation_space, *changes
-        )
-        self._actions = _Side("action", header.action_space, action_space, *changes)
+        self.actions = _Side("action", header.action_space, action_space, paths, dropped)
         self._is_needed = observation_space is not None or action_space is not None
-        self.observation_space = self._observations.space
-        self.action_space = self._actions.space
 
     def apply(self, episode: Episode[Any, Any], file: StoredFile) -> Episode[Any, Any]:
         """Migrate an episode that was read from `file`."""
@@ -110,10 +102,10 @@ class Migration:
         try:
             return attrs.evolve(
                 episode,
-                observation_space=self.observation_space,
-                action_space=self.action_space,
-                observations=self._observations.apply(episode.observations, n + 1, is_loose),
-                actions=self._actions.apply(episode.actions, n, False),
+                observation_space=self.observations.space,
+                action_space=self.actions.space,
+                observations=self.observations.apply(episode.observations, n + 1, is_loose),
+                actions=self.actions.apply(episode.actions, n, False),
             )
         except ElementError as error:
             which = "an episode" if episode.number is None else f"episode {episode.number}"

@@ -1,6 +1,7 @@
 """`Recorder`: a wrapper that adds each episode of one environment to a folder."""
 
 import os
+from typing import Any
 
 from fehu_py._core.errors import ArgumentTypeError, ElementError
 from fehu_py.env import Env, Info, Step, Wrapper
@@ -41,6 +42,7 @@ class Recorder(Wrapper[Obs, Act]):
         self._track = Track(
             folder, env.observation_space, env.action_space, env.out_of_bounds, infos
         )
+        self._track.open()
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
         stored_options = options_text(options)
@@ -58,7 +60,7 @@ class Recorder(Wrapper[Obs, Act]):
         except (KeyboardInterrupt, ElementError):
             # The environment may have moved on, as when a guard refused its observation or reward.
             # Any other error is taken for its own refusal of the action, such as an illegal move.
-            track.lose_step()
+            track.finish(0)
             raise
         track.add(action, observation, *step[1:])
         return step
@@ -69,10 +71,17 @@ class Recorder(Wrapper[Obs, Act]):
         space, setting = track.observation_space, track.out_of_bounds
         if env.observation_space is space and env.out_of_bounds == setting:
             return observation
-        return guarded_observation(space, observation, setting, None, self)
+        checked: Obs = guarded_observation(space, observation, setting, None, self)
+        return checked
 
     def _close(self) -> None:
         try:
             self._track.close()
         finally:
             self.env.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_track": self._track.saved()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _track=Track.restored(*state["_track"]))

@@ -3,23 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fehu_py._core.errors import (
-    ArgumentTypeError,
-    ElementError,
-    ObservationError,
-    describe,
-)
+from fehu_py._core.errors import ArgumentTypeError, ElementError, ObservationError, describe
 from fehu_py._core.numbers import PASS
 from fehu_py._core.result import Err, Ok, Result
 from fehu_py.env import Env
 from fehu_py.env.environment import env_argument
-from fehu_py.episodes.batches import elements_of
 from fehu_py.episodes.episode import Episode
 from fehu_py.episodes.storage.header import spec_changes
-from fehu_py.structure import admit, crossing_of
+from fehu_py.structure import admit, crossing_of, unstack
 from fehu_py.transforms.comparison import Mismatch, first_mismatch
 from fehu_py.vector.snapshots import snapshot
-from fehu_py.wire import Codec, EnvSpecs
+from fehu_py.wire import Codec
+from fehu_py.wire.documents.writing import specs_of
 
 _OUTCOMES = "reward", "terminated", "truncated"
 
@@ -48,7 +43,7 @@ def replay(env: Env[Any, Any], episode: Episode[Any, Any]) -> Result[None]:
     env_argument("env", env)
     if not isinstance(episode, Episode):
         raise ArgumentTypeError(f"episode must be an Episode, got {describe(episode)}")
-    if changes := spec_changes(_specs(episode), _specs(env)):
+    if changes := spec_changes(specs_of(episode), specs_of(env)):
         return Err(
             (),
             f"the episode has other specs than {env!r} ({'; '.join(changes)}): "
@@ -74,16 +69,12 @@ def replay(env: Env[Any, Any], episode: Episode[Any, Any]) -> Result[None]:
     return Ok(None)
 
 
-def _specs(x: Env[Any, Any] | Episode[Any, Any]) -> EnvSpecs:
-    return EnvSpecs(x.observation_space.spec, x.action_space.spec)
-
-
 def _mismatches(env: Env[Any, Any], episode: Episode[Any, Any]) -> Iterator[Mismatch | None]:
     """Play the reset and then each step, and give for each what differs from the record."""
     n, crossing = len(episode), crossing_of(env.observation_space)
-    observations = elements_of(crossing.builtin, episode.observations, n + 1)
+    observations = unstack(crossing.builtin, episode.observations, n + 1)
     # The environment's own space reads the actions, so an episode that was loaded untyped will do.
-    actions = elements_of(env.action_space, episode.actions, n)
+    actions = unstack(env.action_space, episode.actions, n)
     encode = Codec(crossing.builtin, out_of_bounds="warn").encode
 
     def compare(observation: Any) -> Mismatch | None:

@@ -6,23 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from fehu_py._core.arguments import bool_argument
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentTypeError, ElementError, under
 from fehu_py._core.numbers import Array
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.episodes.storage.folder import folder_argument
-from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.tape import Draft, Tape
 from fehu_py.episodes.track import info_text, options_text
 from fehu_py.spaces.base import Space
-from fehu_py.structure import leaves_of
+from fehu_py.structure import columns_of
 from fehu_py.vector import BaseVectorEnv, VectorStep, VectorWrapper
 from fehu_py.vector.arguments import Options, Seed, options_of, seeds_of
 from fehu_py.vector.batch.infos import is_sparse
-from fehu_py.vector.batch.library import array_library
+from fehu_py.vector.batch.library import ArrayLibrary, array_library
 from fehu_py.vector.step import statistics_in
-from fehu_py.wire import EnvSpecs
 
 
 class VectorRecorder(VectorWrapper[Obs, Act]):
@@ -53,17 +50,25 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         if isinstance(envs, Env):
             raise ArgumentTypeError(f"{envs!r} is a single environment: use Recorder")
         super().__init__(envs)
-        self._keeps_infos = bool_argument("infos", infos)
-        self._source = array_library(envs.xp, envs.device)
         self._all_rows = np.arange(self.num_envs)
         # The options that each row's automatic resets use, as they are stored.
         self._kept_options: list[str | None] = [None] * self.num_envs
         # Under "next_step", the rows whose next step is a reset.
         self._awaits_reset = np.zeros(self.num_envs, bool)
         self._sent_actions: Sequence[Any] = ()
-        specs = EnvSpecs(self.single_observation_space.spec, self.single_action_space.spec)
-        self._header = Header(specs, envs.out_of_bounds)
-        self._tape = Tape(folder_argument(folder), self._header, self.num_envs)
+        spaces = self.single_observation_space, self.single_action_space
+        self._tape = Tape(folder, *spaces, envs.out_of_bounds, infos, self.num_envs)
+        self._tape.open()
+
+    @cached_property
+    def _source(self) -> ArrayLibrary:
+        return array_library(self.xp, self.device)
+
+    def __getstate__(self) -> Any:
+        return super().__getstate__() | {"_tape": self._tape.saved()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _tape=Tape.restored(*state["_tape"]))
 
     def _reset_rows(
         self, seed: Seed, mask: Any, options: Options, keep_options: bool
@@ -89,7 +94,7 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         tape = self._tape
         for row in np.flatnonzero(tape.lengths == tape.capacity).tolist():
             tape.make_room(row)
-        self._sent_actions = self._columns(self._header.action_space, actions)
+        self._sent_actions = self._columns(tape.action_space, actions)
         return actions
 
     def _receive(self) -> VectorStep:
@@ -100,10 +105,10 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
             stepped, restarted = np.flatnonzero(~self._awaits_reset), self._awaits_reset
         else:
             stepped, restarted = self._all_rows, has_ended & (self.autoreset == "same_step")
-        if self._keeps_infos:
+        if tape.keeps_infos:
             self._add_infos(stepped, step.infos, has_ended)
         slots = tape.lengths[stepped]
-        observations = self._columns(self._header.observation_space, step.final_observations)
+        observations = self._columns(tape.observation_space, step.final_observations)
         tape.observations.put_rows(stepped, slots + 1, observations)
         tape.actions.put_rows(stepped, slots, self._sent_actions)
         tape.rewards[stepped, slots] = self._source.fetch(step.rewards)[stepped]
@@ -126,7 +131,7 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
 
     def _columns(self, space: Space[Any], batch: Any) -> list[Any]:
         """Return the leaves of a batch, as NumPy's arrays where they were a device's."""
-        return list(map(self._source.fetch, leaves_of(space).split(batch)))
+        return list(map(self._source.fetch, columns_of(space).split(batch)))
 
     def _add_infos(self, rows: Array, infos: Sequence[Info], has_ended: Array) -> None:
         drafts, ended = self._tape.drafts, has_ended.tolist()
@@ -155,17 +160,18 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
     ) -> None:
         """Begin an episode in each of `rows`. With no `seeds`, these were automatic resets."""
         tape = self._tape
-        columns = self._columns(self._header.observation_space, observations)
+        columns = self._columns(tape.observation_space, observations)
         tape.observations.put_rows(rows, 0, columns)
         self._awaits_reset[rows] = False
         for row in rows.tolist():
             first_infos = None
-            if self._keeps_infos:
+            if tape.keeps_infos:
                 info = infos[row]
                 if seeds is None and self.autoreset == "same_step":
                     of_the_end = {"final_observation", "final_info", *statistics_in(info)}
                     info = {key: info[key] for key in info if key not in of_the_end}
                 with under(row):
                     first_infos = [info_text(info)]
-            seed = None if seeds is None or seeds[row] is None else str(seeds[row])
-            tape.drafts[row] = Draft(seed, options[row], first_infos)
+            tape.drafts[row] = Draft(
+                None if seeds is None else seeds[row], options[row], first_infos
+            )

@@ -4,6 +4,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from fehu_py.env.step import nan_reward
 from fehu_py.episodes import Episode, load
 from fehu_py.episodes.track import Track, info_text, options_text
 from fehu_py.interop.gymnasium.elements import converter
-from fehu_py.interop.gymnasium.spaces import build_space, read_space
+from fehu_py.interop.gymnasium.specs import build_space, read_space
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.structure import (
@@ -33,8 +34,7 @@ from fehu_py.structure import (
     Numbers,
     Product,
     admit_batch,
-    crossing_of,
-    leaves_of,
+    columns_of,
     space_argument,
     view_of,
 )
@@ -82,6 +82,7 @@ def from_minari(
         for info in episode.infos:
             info_text(info)
     track = Track(folder, observations, actions, "warn" if rule is PASS else "raise", True)
+    track.open()
     try:
         for episode in _imported(dataset, observations, actions, rule):
             options = options_text(episode.options)
@@ -127,7 +128,7 @@ def _imported(
 def _members(name: str, space: Space[Any], batch: Any, n: int, rule: Rule) -> Any:
     """Check one of Minari's batches, which have the layout of ours. No number may change."""
     try:
-        leaves = leaves_of(crossing_of(space).builtin)
+        leaves = columns_of(space)
         batch = leaves.join(list(map(_as_our_column, leaves.spaces, leaves.split(batch))))
         return admit_batch(space, admit_batch(space, batch, n, FIT), n, rule)
     except ElementError as error:
@@ -204,9 +205,11 @@ def to_minari(
         for position, episode in enumerate(episodes):
             try:
                 with under("observation"):
-                    observed = _storable(observation_space, observations(episode.observations))
+                    observed = _storable(
+                        episode.observation_space, observations(episode.observations)
+                    )
                 with under("action"):
-                    acted = _storable(action_space, actions(episode.actions))
+                    acted = _storable(episode.action_space, actions(episode.actions))
                 buffer = _buffer(episode, observed, acted, keeps_infos)
             except ElementError as error:
                 raise ElementError(f"{error.reason} (in episode {position})", error.path) from None
@@ -277,19 +280,11 @@ def _is_name(key: object) -> bool:
     return isinstance(key, str) and key not in ("", ".") and "/" not in key and "\0" not in key
 
 
-def _storable(space: Any, batch: Any) -> Any:
+def _storable(space: Space[Any], batch: Any) -> Any:
     """Give Minari a list for each column of text, since it takes any tuple for a Tuple's."""
-    if isinstance(batch, Mapping):
-        return dict(zip(batch, _each_storable(space, batch, list(batch)), strict=True))
-    if hasattr(space, "spaces"):
-        return tuple(_each_storable(space, batch, range(len(batch))))
-    return _texts(batch) if isinstance(batch, tuple) else batch
-
-
-def _each_storable(space: Any, batch: Any, steps: Sequence[Any]) -> Iterator[Any]:
-    for step in steps:
-        with under(step):
-            yield _storable(space[step], batch[step])
+    return columns_of(space).map_columns(
+        repeat(lambda x: _texts(x) if type(x) is tuple else x), batch
+    )
 
 
 def _texts(texts: Sequence[str]) -> list[str]:

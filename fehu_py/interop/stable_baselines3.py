@@ -7,24 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from fehu_py._core.errors import (
-    ArgumentTypeError,
-    ElementError,
-    UnsupportedSpaceError,
-    describe,
-    under,
-)
-from fehu_py._core.extras import foreign_env_advice, needs_extra
+from fehu_py._core.errors import ElementError, UnsupportedSpaceError, under
+from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import Array
-from fehu_py.env import Env, Info
+from fehu_py.env import Info
 from fehu_py.env.guards import in_action
 from fehu_py.interop.gymnasium.bridge import has_row_attribute
 from fehu_py.interop.gymnasium.elements import converter
-from fehu_py.interop.gymnasium.spaces import build_spaces, parts_of
+from fehu_py.interop.gymnasium.specs import build_spaces, parts_of
 from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
-from fehu_py.interop.gymnasium.to_vector import on_host
 from fehu_py.structure import unstack
 from fehu_py.vector import BaseVectorEnv
+from fehu_py.vector.base import vector_env_argument
+from fehu_py.vector.wrappers.convert import on_host
 
 with needs_extra("stable-baselines3"):
     from gymnasium import spaces
@@ -55,14 +50,7 @@ class ToVecEnv(VecEnv):
     """
 
     def __init__(self, envs: BaseVectorEnv[Any, Any]) -> None:
-        if not isinstance(envs, BaseVectorEnv):
-            advice = foreign_env_advice(envs)
-            if isinstance(envs, Env):
-                advice = "; give its class or factory to fehu_py.vector.VectorEnv"
-            raise ArgumentTypeError(
-                f"envs must be a fehu_py vector environment, got {describe(envs)}{advice}"
-            )
-        self.fehu_env, self._on_host = envs, on_host(envs)
+        self.fehu_env, self._on_host = vector_env_argument(envs), on_host(envs)
         observations, actions = build_spaces(
             envs.single_observation_space, envs.single_action_space
         )

@@ -4,6 +4,7 @@ Nothing is unpickled or evaluated on either side.
 """
 
 from fehu_py._core.extras import needs_extra
+from fehu_py._core.naming import name_publicly
 
 with needs_extra("remote"):
     from fehu_py.remote.client import connect
@@ -18,3 +19,5 @@ __all__ = [
     "connect",
     "serve",
 ]
+
+name_publicly(__name__)

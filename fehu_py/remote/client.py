@@ -1,22 +1,14 @@
 """`connect`: a served environment as an ordinary `Env`."""
 
 import contextlib
-import math
 from ssl import SSLContext
 from typing import Any, NoReturn, final
 
 import msgspec
 from typing_extensions import TypeVar
 
-from fehu_py._core.arguments import real_argument
-from fehu_py._core.errors import (
-    ArgumentError,
-    ElementError,
-    FehuError,
-    StateError,
-    describe,
-    printable,
-)
+from fehu_py._core.arguments import timeout_argument
+from fehu_py._core.errors import ElementError, FehuError, StateError, describe, printable
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.driving import phase_of
@@ -29,7 +21,8 @@ from fehu_py.remote.handshake import Endpoint
 from fehu_py.remote.link import Link
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.from_spec import from_spec
-from fehu_py.spec import Spec, diff_spec
+from fehu_py.spec import Spec
+from fehu_py.spec.diff import require_equal_specs
 from fehu_py.structure import space_argument
 from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents.number_forms import write_integer
@@ -78,7 +71,8 @@ def connect(
         space_argument("observation_space", observation_space)
     if action_space is not None:
         space_argument("action_space", action_space)
-    link = Link(Endpoint(url, ssl, _timeout_argument(timeout)))
+    seconds = timeout_argument(timeout)
+    link = Link(Endpoint(url, ssl, seconds if seconds <= _LONGEST_TIMEOUT else None))
     try:
         specs = _specs_of(link)
         return RemoteEnv(
@@ -89,14 +83,6 @@ def connect(
     except BaseException:
         link.hang_up()
         raise
-
-
-def _timeout_argument(timeout: object) -> float | None:
-    wanted = "a number of seconds above 0, or None"
-    seconds = math.inf if timeout is None else real_argument("timeout", timeout, wanted)
-    if not seconds > 0:
-        raise ArgumentError(f"timeout must be {wanted}, got {describe(timeout)}")
-    return seconds if seconds <= _LONGEST_TIMEOUT else None
 
 
 def _specs_of(link: Link) -> EnvSpecs:
@@ -110,12 +96,11 @@ def _specs_of(link: Link) -> EnvSpecs:
 def _agreed_space(name: str, given: Space[Any] | None, served: Spec) -> Space[Any]:
     if given is None:
         return from_spec(served)
-    if differences := diff_spec(given.spec, served):
-        listed = "".join(f"\n  {difference}" for difference in differences)
-        raise ArgumentError(
-            f"the server's {name} is not the one given. Pass an equal one, or leave it out to get "
-            f"the server's. From yours to the server's:{listed}"
-        )
+    heading = (
+        f"the server's {name} is not the one given. Pass an equal one, or leave it out to get "
+        "the server's. From yours to the server's:"
+    )
+    require_equal_specs(heading, given.spec, served)
     return given
 
 

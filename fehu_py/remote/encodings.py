@@ -18,7 +18,7 @@ from fehu_py.remote.connection import Message
 from fehu_py.remote.errors import MalformedMessageError
 from fehu_py.remote.messages import MAX_MESSAGE_SIZE, BinaryRequest, Payload, Request
 from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds
+from fehu_py.structure import OutOfBounds, inherited_setting
 from fehu_py.value import Value
 from fehu_py.wire import Codec, from_plain, to_bytes, to_plain, value_from_bytes
 from fehu_py.wire.documents.api import read_as
@@ -90,7 +90,7 @@ class BinaryEncoding(Encoding[bytes]):
     def __init__(
         self, observation_space: Space[Any], action_space: Space[Any], out_of_bounds: OutOfBounds
     ) -> None:
-        self.observations = Codec(observation_space, out_of_bounds=_in_transit(out_of_bounds))
+        self.observations = Codec(observation_space, out_of_bounds=inherited_setting(out_of_bounds))
         self.actions = Codec(action_space)
 
     def read_request(self, frame: bytes) -> Request:
@@ -131,7 +131,7 @@ class JsonEncoding(Encoding[Any]):
         self, observation_space: Space[Any], action_space: Space[Any], out_of_bounds: OutOfBounds
     ) -> None:
         self._observation_space, self._action_space = observation_space, action_space
-        self._out_of_bounds = _in_transit(out_of_bounds)
+        self._out_of_bounds = inherited_setting(out_of_bounds)
 
     def read_request(self, frame: str) -> Request:
         request: Request = read_json(frame, Request)
@@ -179,11 +179,6 @@ def write_json(message: msgspec.Struct) -> str:
     if math.isinf(fields.get("reward", 0)):
         fields["reward"] = str(fields["reward"])
     return _within_limit(json.dumps(fields, allow_nan=False, separators=(",", ":")))
-
-
-def _in_transit(out_of_bounds: OutOfBounds) -> OutOfBounds:
-    """Only "warn" lets a number past a bound out of an environment, so only it relaxes a check."""
-    return "warn" if out_of_bounds == "warn" else "raise"
 
 
 def _within_limit(frame: F) -> F:

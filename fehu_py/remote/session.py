@@ -24,7 +24,7 @@ from fehu_py._core.errors import (
 from fehu_py._core.result import Err
 from fehu_py.env import Env, Info
 from fehu_py.env.driving import silence_bounds_warnings, swap_out_of_bounds
-from fehu_py.env.environment import env_argument
+from fehu_py.env.environment import env_argument, metadata_of
 from fehu_py.env.layers import depth_of, layers_of
 from fehu_py.env.lifecycle import wrong_phase
 from fehu_py.remote import messages
@@ -32,9 +32,8 @@ from fehu_py.remote.connection import Connection, Message
 from fehu_py.remote.encodings import BinaryEncoding, Encoding, JsonEncoding, write_json
 from fehu_py.remote.messages import Failure, FailureKind
 from fehu_py.structure import OutOfBounds
-from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents.number_forms import read_integer
-from fehu_py.wire.documents.writing import write_document
+from fehu_py.wire.documents.writing import specs_of, write_document
 
 # Texts in an error are cut to this, so that the error itself can always be sent.
 _LONGEST_TEXT = 2**15
@@ -106,10 +105,9 @@ class _Session:
 
     def hello(self) -> messages.Hello:
         env = self._env
-        specs = EnvSpecs(env.observation_space.spec, env.action_space.spec)
         return messages.Hello(
             name=printable(repr(env)),
-            specs=write_document(specs, binary=False),
+            specs=write_document(specs_of(env), binary=False),
             render_mode=env.render_mode,
             render_fps=_render_fps(env),
             out_of_bounds=env.out_of_bounds,
@@ -196,10 +194,7 @@ class _NoAnswerError(Exception):
 
 def _render_fps(env: Env[Any, Any]) -> float | None:
     """Return the frame rate that a client's video needs. The rest of `metadata` stays here."""
-    try:
-        fps = env.get_wrapper_attr("metadata").get("render_fps")
-    except AttributeError:
-        return None
+    fps = metadata_of(env).get("render_fps")
     return float(fps) if isinstance(fps, numbers.Real) and 0 < float(fps) < math.inf else None
 
 

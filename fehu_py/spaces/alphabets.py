@@ -7,9 +7,9 @@ from typing import Final, Protocol
 import numpy as np
 from numpy.random import Generator
 
+from fehu_py._core.caching import cached_property
 from fehu_py._core.numbers import Array
 from fehu_py._core.rng import random_letters, random_remainders
-from fehu_py.spaces.caching import cached_property
 
 _FIRST_SURROGATE, _SURROGATES = 0xD800, 0x800
 

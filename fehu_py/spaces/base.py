@@ -13,6 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py._core.arguments import Integer, int_argument
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -32,10 +33,10 @@ from fehu_py._core.rng import (
     scope_stream,
     space_rng,
 )
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.same_data import same_data
 from fehu_py.spaces.view import View
 from fehu_py.spec import Spec
+from fehu_py.spec.composites import is_finite, unbounded_part
 from fehu_py.value import Value
 
 T = TypeVar("T")
@@ -129,8 +130,8 @@ class Space(Generic[T]):
 
     @property
     def is_np_flattenable(self) -> bool:
-        """False if the space holds a Graph or an unbounded Sequence."""
-        return all(space.is_np_flattenable for space in self._subspaces)
+        """False if the space holds a Graph, or a Sequence or a Text with no `max_length`."""
+        return unbounded_part(self._spec) is None
 
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
@@ -369,17 +370,14 @@ class Space(Generic[T]):
             f"clip needs numeric spaces or products of them, and got {self._spec.kind}"
         )
 
-    def _is_finite(self) -> bool:
-        """Return whether the space is finite. Cheaper than counting, so a product asks first."""
-        return all(space._is_finite() for space in self._subspaces)
-
     @cached_property
     def _member_count(self) -> int | None:
-        return self._count_members()
+        return self._count_members() if is_finite(self._spec) else None
 
-    @abstractmethod
-    def _count_members(self) -> int | None:
-        """Count the members. The next two hooks are called only if this is a number."""
+    # Only a finite space is asked for the next three.
+
+    def _count_members(self) -> int:
+        raise NotImplementedError
 
     def _member_index(self, x: T) -> int:
         raise NotImplementedError

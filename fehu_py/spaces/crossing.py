@@ -72,10 +72,10 @@ def _conversions(view: View, builtin: Space[Any]) -> tuple[Convert, Convert]:
             return unchanged, unchanged
         case Product():
             lowers, lifts = _of_children(view.parts)
-            return _by_part(view, plain, lowers), _by_part(plain, view, lifts)
+            return by_part(view, plain, lowers), by_part(plain, view, lifts)
         case Sum():
             lowers, lifts = _of_children(view.branches)
-            return _by_branch(view, plain, lowers), _by_branch(plain, view, lifts)
+            return by_branch(view, plain, lowers), by_branch(plain, view, lifts)
         case Repeat() if not view.is_stacked:
             item = crossing_of(view.item)
             return _by_item(view, plain, item.lower), _by_item(plain, view, item.lift)
@@ -93,11 +93,12 @@ def _of_children(children: Sequence[Space[Any]]) -> tuple[list[Convert], list[Co
     return [each.lower for each in crossings], [each.lift for each in crossings]
 
 
-def _by_part(source: Product, target: Product, converts: list[Convert]) -> Convert:
+def by_part(source: Product, target: Product, converts: Sequence[Convert]) -> Convert:
+    """Return the conversion of a product that puts each part through its own."""
     split, join = source.split, target.join
     typed = [pair for pair in enumerate(converts) if pair[1] is not unchanged]
     if not typed:
-        return lambda x: join(split(x))
+        return unchanged if source is target else lambda x: join(split(x))
 
     def convert(x: Any) -> Any:
         parts = list(split(x))
@@ -112,7 +113,10 @@ def _by_part(source: Product, target: Product, converts: list[Convert]) -> Conve
     return convert
 
 
-def _by_branch(source: Sum, target: Sum, converts: list[Convert]) -> Convert:
+def by_branch(source: Sum, target: Sum, converts: Sequence[Convert]) -> Convert:
+    """Return the conversion of a sum that puts the item through its branch's own."""
+    if source is target and all(convert is unchanged for convert in converts):
+        return unchanged
     choose, wrap = source.choose, target.wrap
 
     def convert(x: Any) -> Any:

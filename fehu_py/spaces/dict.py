@@ -20,9 +20,9 @@ from typing import Any, ClassVar, TypeVar
 
 from fehu_py import value
 from fehu_py._core.arguments import bool_argument, fields_argument
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError, describe
 from fehu_py.spaces.base import Space, expect_variant, space_argument
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.product import ProductSpace
 from fehu_py.spaces.view import RecordNotes
 from fehu_py.spec import DictSpec

@@ -9,12 +9,12 @@ from numpy.typing import DTypeLike
 
 from fehu_py import value
 from fehu_py._core.arguments import Integer
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import with_leading_axis
 from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, DType, Rule, to_int
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spaces.numeric.clipping import saturate
 from fehu_py.spaces.numeric.column import NumericSpace

@@ -96,11 +96,6 @@ class Graph(Space[GraphInstance]):
         """The space of one edge, or None if there are never edges."""
         return self._edges
 
-    @property
-    def is_np_flattenable(self) -> bool:
-        """False: a graph has no fixed size."""
-        return False
-
     def __repr__(self) -> str:
         return f"Graph({', '.join(map(repr, self._subspaces))})"
 
@@ -243,12 +238,6 @@ class Graph(Space[GraphInstance]):
             for links in ([[-1, 0]], [[0, 1]], [[0, 0], [0, 0]]):
                 misses.append(_graph_value(node, edge, value.IntArray(links)))
         return [*misses, value.Dict({"nodes": node, "edges": value.Null()}), value.Null()]
-
-    def _is_finite(self) -> bool:
-        return False
-
-    def _count_members(self) -> None:
-        return None
 
     def _type_key(self) -> object:
         # A batch holds the built-in's elements, whatever the subspaces' own types are.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, pairwise, repeat
 from typing import Any, Generic, TypeVar
 
-from fehu_py._core.errors import ArgumentError, FehuError, Path, format_path, located
+from fehu_py._core.errors import ArgumentError, FehuError, Path, each_item, format_path, located
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.crossing import crossing_of
 from fehu_py.spaces.view import Product
@@ -19,8 +19,7 @@ class Leaves(Generic[T]):
     """What is left of a space when every Tuple, Dict and record in it has been opened.
 
     `paths` leads to each leaf, and `spaces` holds its built-in space. `split` takes a typed
-    element apart into built-in leaves, which it does not check, and `join` inverts that. A batch
-    is a built-in product too, so the leaves of the crossing's `builtin` split and join batches.
+    element apart into built-in leaves, which it does not check, and `join` inverts that.
 
     This class is the case of a space that is no product, and so is its own only leaf.
     """
@@ -41,7 +40,7 @@ class Leaves(Generic[T]):
         """Split many elements into one column for each leaf. An error's path starts at its row."""
         if self._crossing.is_identity:
             return [rows]
-        return [located(range(len(rows)), map(self._crossing.lower, rows))]
+        return [each_item(self._crossing.lower, rows)]
 
     def join_rows(self, columns: Sequence[Iterator[Any]], n: int) -> Iterator[T]:
         """Invert `split_rows`. If a row can be refused, that happens before this returns."""
@@ -70,9 +69,21 @@ class Leaves(Generic[T]):
             raise
         return results
 
-    def map(self, functions: Sequence[Callable[[Any], Any] | None], x: T) -> T:
-        """Return `x` with each leaf put through its function, or left alone where that is None."""
-        return self.join(self.each(repeat(_apply), functions, self.split(x)))
+    def each_column(
+        self, functions: Iterable[Callable[..., R]], *arguments: Iterable[Any]
+    ) -> list[R]:
+        """Do as `each` does, for a batch. The row of an error stays at the start of its path."""
+        results: list[R] = []
+        try:
+            results.extend(map(operator.call, functions, *arguments))
+        except FehuError as error:
+            error.path = (*error.path[:1], *self.paths[len(results)], *error.path[1:])
+            raise
+        return results
+
+    def map_columns(self, functions: Iterable[Callable[..., Any]], *batches: T) -> T:
+        """Return the batch of what each leaf's function makes of its columns in `batches`."""
+        return self.join(self.each_column(functions, *map(self.split, batches)))
 
     def under(self, path: Path) -> list[int]:
         """Return the positions of the leaves at or beneath `path`, of which there must be some."""
@@ -81,10 +92,6 @@ class Leaves(Generic[T]):
             known = spell_items(repr(own) for own in self.paths)
             raise ArgumentError(f"the space has no part {format_path(path)}; its paths are {known}")
         return found
-
-
-def _apply(function: Callable[[Any], Any] | None, x: Any) -> Any:
-    return x if function is None else function(x)
 
 
 class _ProductLeaves(Leaves[T]):
@@ -123,7 +130,7 @@ class _ProductLeaves(Leaves[T]):
     def split_rows(self, rows: Sequence[T]) -> Sequence[Sequence[Any]]:
         view = self._view
         split = view.split if view.conversion is None else self._split_product
-        parts = located(range(len(rows)), map(split, rows))
+        parts = each_item(split, rows)
         columns = list(zip(*parts, strict=True)) if parts else [()] * len(self._parts)
         if self._has_plain_parts:
             return columns
@@ -165,3 +172,8 @@ def leaves_of(space: Space[T]) -> Leaves[T]:
         leaves = _ProductLeaves(space, view) if isinstance(view, Product) else Leaves(space)
         space._plans[Leaves] = leaves
     return leaves
+
+
+def columns_of(space: Space[Any]) -> Leaves[Any]:
+    """Return the leaves that split and join the batches of a space, which are built-in products."""
+    return leaves_of(crossing_of(space).builtin)

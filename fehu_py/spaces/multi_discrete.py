@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fehu_py._core.arguments import dtype_argument
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, FehuError
 from fehu_py._core.frozen_arrays import core_of, with_leading_axis
 from fehu_py._core.numbers import MEMBER, Array, Shape, first_index, shape_of
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.numeric.array import ArraySpace, ScalarT
 from fehu_py.spaces.numeric.masks import (
     Categories,

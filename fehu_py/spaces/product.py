@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from numpy.random import Generator
 
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, FehuError, located
 from fehu_py._core.numbers import Rule
 from fehu_py.spaces import numbering
 from fehu_py.spaces.base import Draw, Space
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.numeric.masks import mask_name, part_draws
 from fehu_py.spaces.view import Product, RecordNotes, View
 from fehu_py.spec import DictSpec, TupleSpec
@@ -169,8 +169,8 @@ class ProductSpace(Space[T]):
     def _radices(self) -> list[Any]:
         return self._each("cardinality")
 
-    def _count_members(self) -> int | None:
-        return numbering.product(self._radices) if self._is_finite() else None
+    def _count_members(self) -> int:
+        return numbering.product(self._radices)
 
     def _member_index(self, x: T) -> int:
         parts = zip(self._subspaces, self._split(x), strict=True)

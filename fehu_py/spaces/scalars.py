@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from fehu_py import value
 from fehu_py._core.arguments import DTYPE_NAMES, Integer, bool_argument, dtype_argument
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
 from fehu_py._core.numbers import (
     CAST,
@@ -27,7 +28,6 @@ from fehu_py._core.numbers import (
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.numeric.column import NumericSpace, Writes
 from fehu_py.spaces.numeric.masks import Categories, mask_name
 from fehu_py.spaces.view import Numbers, View
@@ -108,7 +108,7 @@ class Scalar(NumericSpace[N]):
         return number
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[N]:
-        count = self._count_members()
+        count = self._member_count
         if count is None:
             raise ArgumentError(f"a Float takes no {mask_name(weighted)}: pass None for it")
         draw = Categories(mask, count, weighted, int(self._low)).draw
@@ -128,11 +128,8 @@ class Scalar(NumericSpace[N]):
         number: N = self._box._nearest(x).item()
         return number
 
-    def _is_finite(self) -> bool:
-        return self._python_type is not float
-
-    def _count_members(self) -> int | None:
-        return int(self._high - self._low + 1) if self._is_finite() else None
+    def _count_members(self) -> int:
+        return int(self._high - self._low + 1)
 
     def _member_index(self, x: N) -> int:
         return int(x - self._low)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections.abc
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import cycle, islice, repeat
 from typing import Any, ClassVar, Literal, TypeVar, overload
 
@@ -11,11 +11,18 @@ from numpy.random import Generator
 
 from fehu_py import value
 from fehu_py._core.arguments import Integer, bool_argument
-from fehu_py._core.errors import ArgumentError, ElementError, EmptyMaskError, describe, located
+from fehu_py._core.caching import cached_property
+from fehu_py._core.errors import (
+    ArgumentError,
+    ElementError,
+    EmptyMaskError,
+    describe,
+    each_item,
+    located,
+)
 from fehu_py._core.numbers import Rule, plain_items
 from fehu_py.spaces import numbering, stacking
 from fehu_py.spaces.base import Draw, Space, expect_variant, space_argument
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.masks import nested_masks
 from fehu_py.spaces.view import Repeat, View
@@ -126,11 +133,6 @@ class Sequence(Space[T]):
         """Whether an element is one batch, and not a tuple."""
         return self._is_stacked
 
-    @property
-    def is_np_flattenable(self) -> bool:
-        """False if the space holds a Graph or an unbounded Sequence."""
-        return self.max_length is not None and super().is_np_flattenable
-
     def __repr__(self) -> str:
         as_list = ", as_list=True" if self._as_list else ""
         return f"Sequence({self._spec.spelled_arguments(self._base)}{as_list})"
@@ -187,12 +189,12 @@ class Sequence(Space[T]):
         return lambda rng: self._element([draw_item(rng) for _ in range(draw_length(rng))])
 
     def _pack(self, x: Any) -> Value:
-        return value.List(_each(self._base._pack, self._items(x)))
+        return value.List(each_item(self._base._pack, self._items(x)))
 
     def _unpack(self, v: Value) -> Any:
         items = expect_variant(v, value.List).items
         self._lengths.require(len(items))
-        return self._element(_each(self._base._unpack, items))
+        return self._element(each_item(self._base._unpack, items))
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         shortest, longest = self.min_length, self.max_length
@@ -218,13 +220,9 @@ class Sequence(Space[T]):
             misses.append(value.List(filler * (longest + 1)))
         return [*misses, value.Null()]
 
-    def _is_finite(self) -> bool:
-        return self.max_length is not None and super()._is_finite()
-
-    def _count_members(self) -> int | None:
-        if self.max_length is None or not self._base._is_finite():
-            return None
-        return numbering.count_words(self._base._finite_count(), self.min_length, self.max_length)
+    def _count_members(self) -> int:
+        longest = self.max_length or 0
+        return numbering.count_words(self._base._finite_count(), self.min_length, longest)
 
     def _member_index(self, x: Any) -> int:
         letters = [self._base._member_index(item) for item in self._items(x)]
@@ -262,7 +260,3 @@ class Sequence(Space[T]):
         return Sequence(
             subspaces[0], min_length=self.min_length, max_length=self.max_length, stack=self.stack
         )
-
-
-def _each(hook: Callable[[Any], Any], items: collections.abc.Sequence[Any]) -> list[Any]:
-    return located(range(len(items)), map(hook, items))

@@ -13,10 +13,9 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, located
-from fehu_py._core.numbers import FIT_AND_COPY, Rule
+from fehu_py._core.numbers import FIT, FIT_AND_COPY, Rule
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.crossing import crossing_of
-from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.leaves import columns_of, leaves_of
 from fehu_py.spaces.numeric.column import NumericSpace, Writes
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.tuple import Tuple, sized_tuple
@@ -51,13 +50,19 @@ class _TupleColumn:
         return len(column)
 
     def _stack_column(self, rows: Sequence[Any], out: Any, writes: Writes) -> tuple[Any, ...]:
-        if self._is_text and set(map(type, rows)) == {str}:  # These need no conversion.
-            return tuple(rows)
         # As in a numeric column, a buffer that the caller uses again must not change the batch.
-        return tuple(located(range(len(rows)), map(self._leaf._admit, rows, repeat(FIT_AND_COPY))))
+        column = self._admitted(rows, FIT_AND_COPY)
+        if type(out) is list:
+            writes.append((out, column))
+        return column
 
-    def _unstack_column(self, column: Any, n: int) -> Iterator[Any]:
-        return iter(self._stack_column(sized_tuple(column, n), None, []))
+    def _unstack_column(self, column: Any, n: int, copy: bool) -> Iterator[Any]:
+        return iter(self._admitted(sized_tuple(column, n), FIT_AND_COPY if copy else FIT))
+
+    def _admitted(self, rows: Sequence[Any], rule: Rule) -> tuple[Any, ...]:
+        if self._is_text and operator.countOf(map(type, rows), str) == len(rows):
+            return tuple(rows)  # These need no conversion.
+        return tuple(located(range(len(rows)), map(self._leaf._admit, rows, repeat(rule))))
 
 
 _Column: TypeAlias = NumericSpace[Any] | _TupleColumn
@@ -68,7 +73,7 @@ class Batching(Generic[T]):
 
     def __init__(self, space: Space[T]) -> None:
         self._space, self._elements = space, leaves_of(space)
-        self._batches = leaves_of(crossing_of(space).builtin)
+        self._batches = columns_of(space)
         self._columns: list[_Column] = [
             leaf if isinstance(leaf, NumericSpace) else _TupleColumn(leaf)
             for leaf in self._batches.spaces
@@ -106,54 +111,38 @@ class Batching(Generic[T]):
             raise
 
     def stack(self, elements: Sequence[T], out: Any = None) -> Any:
-        """Make a batch of elements, perhaps in the arrays of `out`. A refusal leaves those."""
+        """Make a batch of elements, perhaps in the columns of `out`. A refusal leaves those."""
         writes: Writes = []
-        by_leaf = self._elements.split_rows(elements)
-        if self._batches.is_single:  # One leaf has no path to add, which saves a third.
-            batch = self._columns[0]._stack_column(by_leaf[0], out, writes)
+        leaves, by_leaf = self._batches, self._elements.split_rows(elements)
+        if leaves.is_single:  # One leaf has no path to add, which saves a third.
+            batch = self._stacks[0](by_leaf[0], out, writes)
         else:
-            batch = self._batches.join(self._stack_columns(by_leaf, out, writes))
+            try:
+                outs = repeat(None) if out is None else leaves.split(out)
+            except ElementError as error:
+                raise ArgumentError(f"out: {error.reason}", error.path) from None
+            batch = leaves.join(leaves.each_column(self._stacks, by_leaf, outs, repeat(writes)))
+            _detach_from_out(writes)
         for target, source in writes:
-            target[...] = source
+            target[:] = source
         return batch
 
-    def _stack_columns(
-        self, by_leaf: Sequence[Sequence[Any]], out: Any, writes: Writes
-    ) -> list[Any]:
-        leaves = self._batches
-        try:
-            outs = [None] * len(by_leaf) if out is None else leaves.split(out)
-        except ElementError as error:
-            raise ArgumentError(f"out: {error.reason}", error.path) from None
-        columns: list[Any] = []
-        try:
-            columns.extend(map(operator.call, self._stacks, by_leaf, outs, repeat(writes)))
-        except FehuError as error:
-            # A user looks the row up first, and then the leaf in it.
-            at = 1 if isinstance(error, ElementError) else 0
-            error.path = (*error.path[:at], *leaves.paths[len(columns)], *error.path[at:])
-            raise
-        if writes:
-            _detach_from_out(writes)
-        return columns
-
-    def unstack(self, batch: Any) -> Iterator[T]:
+    def unstack(self, batch: Any, n: int | None = None, copy: bool = False) -> Iterator[T]:
         """Check the form of the whole batch, and iterate over its elements."""
-        return self.unstack_columns(self._batches.split(batch))
-
-    def unstack_columns(self, columns: Sequence[Any]) -> Iterator[T]:
-        """Do as `unstack` does, for a batch that has been split."""
-        n = self._length_of(columns)
+        columns = self._batches.split(batch)
+        n = self._length_of(columns) if n is None else n
         if self._batches.is_single:  # One leaf has no path to add, which saves a third.
-            return self._elements.join_rows([self._unstacks[0](columns[0], n)], n)
-        return self._elements.join_rows(self._batches.each(self._unstacks, columns, repeat(n)), n)
+            return self._elements.join_rows([self._unstacks[0](batch, n, copy)], n)
+        rows = self._batches.each(self._unstacks, columns, repeat(n), repeat(copy))
+        return self._elements.join_rows(rows, n)
 
 
 def _detach_from_out(writes: Writes) -> None:
     """Copy rows that may be views of an array in `out`, before one leaf overwrites another."""
     for position, (target, rows) in enumerate(writes):
-        if type(rows) is not np.ndarray:  # An array there is a copy already.
-            if any(np.may_share_memory(row, other) for other, _ in writes for row in rows):
+        if type(rows) is not np.ndarray and type(target) is not list:  # Those hold copies.
+            arrays = [other for other, _ in writes if type(other) is not list]
+            if any(np.may_share_memory(row, array) for array in arrays for row in rows):
                 writes[position] = target, np.array(rows)
 
 
@@ -165,14 +154,17 @@ def batching_of(space: Space[T]) -> Batching[T]:
     return batching
 
 
-def stack(space: Space[T], elements: Sequence[T], out: Any = None) -> Any:
-    """Make a batch of elements. If one is refused, `out` stays as it was."""
-    return batching_of(space).stack(elements, out)
+def stack(space: Space[T], elements: Sequence[T]) -> Any:
+    """Make a batch of elements."""
+    return batching_of(space).stack(elements)
 
 
-def unstack(space: Space[T], batch: Any) -> Iterator[T]:
-    """Check the form of the whole batch, and iterate over its elements."""
-    return batching_of(space).unstack(batch)
+def unstack(space: Space[T], batch: Any, n: int | None = None) -> Iterator[T]:
+    """Check the form of the whole batch, and iterate over its elements, which may be views of it.
+
+    Give the number of rows, `n`, if the space may have no leaves to read it from.
+    """
+    return batching_of(space).unstack(batch, n)
 
 
 def batch_length(space: Space[Any], batch: Any) -> int:
@@ -188,8 +180,8 @@ def batched(space: Space[Any], n: int) -> Space[Any]:
 def admit_batch(space: Space[Any], batch: Any, n: int, rule: Rule) -> Any:
     """Return a batch of `n` members in its declared type, or raise."""
     batch = batching_of(space).space(n)._admit(batch, rule)
-    if space._is_partial and not rule.only_fits and leaves_of(space).paths:
-        unstack(space, batch)  # This lifts each row, which may stand for no member.
+    if space._is_partial and not rule.only_fits:
+        unstack(space, batch, n)  # This lifts each row, which may stand for no member.
     return batch
 
 

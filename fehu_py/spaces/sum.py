@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py import value
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import (
     ArgumentError,
     ElementError,
@@ -24,7 +25,6 @@ from fehu_py._core.errors import (
 from fehu_py._core.numbers import CAST, FIT, MEMBER, Rule
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.numeric.masks import allows_nothing, mask_name, nested_masks
 from fehu_py.spaces.tuple import sized_tuple
@@ -162,8 +162,8 @@ class SumSpace(Space[T]):
         counts = located(steps, (branch._finite_count() for branch in self._branches))
         return list(itertools.accumulate(counts, initial=0))
 
-    def _count_members(self) -> int | None:
-        return self._first_indices[-1] if self._is_finite() else None
+    def _count_members(self) -> int:
+        return self._first_indices[-1]
 
     def _member_index(self, x: T) -> int:
         index, item = self._choose(x, MEMBER)

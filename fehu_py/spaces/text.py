@@ -10,17 +10,18 @@ from numpy.random import Generator
 
 from fehu_py import value
 from fehu_py._core.arguments import Integer
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, EmptyMaskError, describe
 from fehu_py._core.numbers import MEMBER, Rule
 from fehu_py._core.rng import random_remainders
 from fehu_py.spaces import numbering
 from fehu_py.spaces.alphabets import ANY_UNICODE, Alphabet, Charset
 from fehu_py.spaces.base import Draw, Space, expect_variant
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.masks import Categories, nested_masks
 from fehu_py.spaces.view import Characters, View
 from fehu_py.spec import TextSpec
+from fehu_py.spec.composites import is_finite
 from fehu_py.spec.leaves import DEFAULT_CHARSET
 from fehu_py.value import Value
 
@@ -91,11 +92,6 @@ class Text(Space[str]):
         """`charset` as a set, as Gymnasium has it."""
         return None if self.charset is None else frozenset(self.charset)
 
-    @property
-    def is_np_flattenable(self) -> bool:
-        """False if there is no `max_length`."""
-        return self._is_finite()
-
     @cached_property
     def _lengths(self) -> Lengths:
         return Lengths(self._shortest, self.max_length)
@@ -156,26 +152,21 @@ class Text(Space[str]):
         letters, longer = self._alphabet.examples, min(self._shortest + 1, self._longest)
         edges = [letters[0] * self._shortest, letters[0] * longer]
         if thorough:
-            longest = self._longest if self._is_finite() else self._shortest + len(letters)
+            longest = self._longest if is_finite(self._spec) else self._shortest + len(letters)
             every_letter = letters * (longest // len(letters) + 1)
             edges += [every_letter[:longest], letters[-1] * longer]
         return [value.String(edge) for edge in edges]
 
     def _near_miss_values(self) -> list[Value]:
         first, foreign = self._alphabet.examples[0], self._alphabet.foreign
-        misses = [first * (self._longest + 1)] if self._is_finite() else []
+        misses = [first * (self._longest + 1)] if is_finite(self._spec) else []
         if self._shortest:
             misses.append(first * (self._shortest - 1))
         if self._longest and foreign:
             misses.append(foreign + first * (self._shortest - 1))
         return [*map(value.String, misses), value.Null()]
 
-    def _is_finite(self) -> bool:
-        return self.max_length is not None
-
-    def _count_members(self) -> int | None:
-        if not self._is_finite():
-            return None
+    def _count_members(self) -> int:
         return numbering.count_words(self._alphabet.size, self._shortest, self._longest)
 
     def _member_index(self, x: str) -> int:

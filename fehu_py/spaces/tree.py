@@ -29,9 +29,8 @@ class TreeRow(NamedTuple):
 def tree_rows(space: Space[Any], name: str, path: Path = ()) -> Iterator[tuple[Path, TreeRow]]:
     """Give the row of `space` and then those of its parts, each with its path as in a diff."""
     view = space._view
-    row, parts = _row_and_parts(view, TreeRow("  " * len(path) + name, view.spec.kind))
-    yield path, row
-    for (step, _), part in zip(children_of(view.spec), parts, strict=True):
+    yield path, _filled_in(TreeRow("  " * len(path) + name, view.spec.kind), view)
+    for (step, _), part in zip(children_of(view.spec), view.space._subspaces, strict=True):
         yield from tree_rows(part, format_path((step,)), (*path, step))
 
 
@@ -41,27 +40,22 @@ def tree_html(space: Space[Any]) -> str:
     return html_table(("", *TreeRow._fields[1:]), rows, f"fingerprint: {fingerprint(space.spec)}")
 
 
-def _row_and_parts(view: View, row: TreeRow) -> tuple[TreeRow, list[Space[Any]]]:
+def _filled_in(row: TreeRow, view: View) -> TreeRow:
     match view:
         case Numbers():
-            return _numbers_row(view, row), []
+            return _numbers_row(view, row)
         case Characters():
             lengths = _lengths(view.min_length, view.max_length)
-            return row._replace(values=f"{lengths} characters of {_letters(view.charset)}"), []
-        case Product():
-            return row, list(view.parts)
+            return row._replace(values=f"{lengths} characters of {_letters(view.charset)}")
         case Sum() if view.is_optional:
-            return row._replace(values="None, or its base"), [view.branches[1]]
-        case Sum():
-            return row, list(view.branches)
+            return row._replace(values="None, or its base")
         case Repeat():
             lengths = _lengths(view.min_length, view.max_length)
-            stacked = ", stacked" if view.is_stacked else ""
-            return row._replace(values=f"{lengths} items{stacked}"), [view.item]
-        case Network():
-            if view.edges is None:
-                return row._replace(values="no edges"), [view.nodes]
-            return row, [view.nodes, view.edges]
+            return row._replace(values=f"{lengths} items{', stacked' if view.is_stacked else ''}")
+        case Network() if view.edges is None:
+            return row._replace(values="no edges")
+        case Product() | Sum() | Network():
+            return row
         case _:
             assert_never(view)
 

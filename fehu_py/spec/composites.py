@@ -6,13 +6,14 @@ from typing import ClassVar, TypeAlias, assert_never, final
 
 import attrs
 
-from fehu_py._core.arguments import (
-    Integer,
-    bool_argument,
-    fields_argument,
-    ordered_argument,
+from fehu_py._core.arguments import Integer, bool_argument, fields_argument, ordered_argument
+from fehu_py._core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    Path,
+    UnsupportedSpaceError,
+    describe,
 )
-from fehu_py._core.errors import ArgumentError, ArgumentTypeError, UnsupportedSpaceError, describe
 from fehu_py._core.limits import MAX_SPACE_DEPTH
 from fehu_py.spec.identity import Part, SpecBase
 from fehu_py.spec.leaves import (
@@ -274,6 +275,28 @@ def require_leaves(name: str, spec: Spec) -> None:
     """Refuse a spec whose batches would not show their length."""
     if not has_leaves(spec):
         raise UnsupportedSpaceError(f"{name} has no leaves, so a batch of it has no length")
+
+
+def unbounded_part(spec: Spec) -> tuple[Path, Spec] | None:
+    """Return the outermost part that has no largest element, with its path, if there is one."""
+    has_no_longest = isinstance(spec, SequenceSpec | TextSpec) and spec.max_length is None
+    if has_no_longest or isinstance(spec, GraphSpec):
+        return (), spec
+    for step, child in children_of(spec):
+        if (found := unbounded_part(child)) is not None:
+            return (step, *found[0]), found[1]
+    return None
+
+
+def is_finite(spec: Spec) -> bool:
+    """Say whether the elements can be counted: they have a largest size, and hold no floats."""
+    return unbounded_part(spec) is None and not _holds_floats(spec)
+
+
+def _holds_floats(spec: Spec) -> bool:
+    if isinstance(spec, BoxSpec | ScalarSpec):
+        return spec.dtype.kind == "f"
+    return any(_holds_floats(child) for _, child in children_of(spec))
 
 
 def equal_spec(a: Spec, b: Spec) -> bool:

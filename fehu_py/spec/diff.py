@@ -6,7 +6,14 @@ from typing import Any, Literal, TypeAlias, assert_never
 import attrs
 import numpy as np
 
-from fehu_py._core.errors import Path, describe, format_path, format_problem, printable
+from fehu_py._core.errors import (
+    ArgumentError,
+    Path,
+    describe,
+    format_path,
+    format_problem,
+    printable,
+)
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Array, first_index
 from fehu_py.spec.composites import (
@@ -28,6 +35,8 @@ from fehu_py.spec.subspec import is_subspec, lengths_fit
 
 Kind: TypeAlias = Literal["narrower", "wider", "layout", "incompatible"]
 _Parent: TypeAlias = TupleSpec | DictSpec | OneOfSpec
+
+_MOST_LISTED = 10
 
 
 @attrs.frozen
@@ -76,6 +85,15 @@ def diff_spec(old: Spec, new: Spec) -> list[Difference]:
     move: n changed from 4 to 5 (wider)
     """
     return _Differences(_differences(spec_argument("old", old), spec_argument("new", new), ()))
+
+
+def require_equal_specs(heading: str, old: Spec, new: Spec) -> None:
+    """Raise `ArgumentError` if the specs differ, with the first differences under `heading`."""
+    if differences := diff_spec(old, new):
+        lines = list(map(str, differences[:_MOST_LISTED]))
+        if len(differences) > len(lines):
+            lines.append(f"and {len(differences) - len(lines)} more")
+        raise ArgumentError("\n  ".join([heading, *lines]))
 
 
 def _differences(old: Spec, new: Spec, path: Path) -> Iterator[Difference]:

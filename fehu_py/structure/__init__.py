@@ -2,39 +2,20 @@
 
 - `view_of` shows any space as one of six shapes, for an operation to match on.
 - `crossing_of` converts between a space's own elements and built-in ones.
-- `leaves_of` walks nested products, for an element or a batch.
+- `leaves_of` walks the nested products of an element, and `columns_of` those of a batch.
 - `admit` checks an element under a rule, and `plan` keeps what an operation has worked out.
 """
 
 from fehu_py.spaces.base import rng_argument, space_argument
-from fehu_py.spaces.crossing import Crossing, crossing_of
+from fehu_py.spaces.crossing import Convert, by_branch, by_part, crossing_of, unchanged
 from fehu_py.spaces.graph import admit_links
-from fehu_py.spaces.leaves import Leaves, leaves_of
+from fehu_py.spaces.leaves import columns_of, leaves_of
 from fehu_py.spaces.numeric.clipping import saturate
 from fehu_py.spaces.numeric.overshoot import rounding_margins
-from fehu_py.spaces.stacking import (
-    Batching,
-    admit_batch,
-    batch_length,
-    batched,
-    batching_of,
-    stack,
-    unstack,
-)
+from fehu_py.spaces.stacking import admit_batch, batch_length, batched, batching_of, stack, unstack
 from fehu_py.spaces.tuple import sized_tuple
-from fehu_py.spaces.typed.annotations import space_of
 from fehu_py.spaces.typed.annotations.generics import type_arguments
-from fehu_py.spaces.view import (
-    Characters,
-    Conversion,
-    Network,
-    Numbers,
-    Product,
-    RecordNotes,
-    Repeat,
-    Sum,
-    View,
-)
+from fehu_py.spaces.view import Characters, Network, Numbers, Product, Repeat, Sum, View
 from fehu_py.structure.access import (
     admit,
     admitter,
@@ -48,27 +29,25 @@ from fehu_py.structure.access import (
 )
 from fehu_py.structure.bounds import (
     GUARD_RULES,
+    Admit,
     OutOfBounds,
-    Overshoot,
+    admitter_under,
+    inherited_setting,
     out_of_bounds_argument,
     overshoots,
+    passing,
     unbounded,
-    unbounded_part,
 )
 
 __all__ = [
     "GUARD_RULES",
-    "Batching",
+    "Admit",
     "Characters",
-    "Conversion",
-    "Crossing",
-    "Leaves",
+    "Convert",
     "Network",
     "Numbers",
     "OutOfBounds",
-    "Overshoot",
     "Product",
-    "RecordNotes",
     "Repeat",
     "Sum",
     "View",
@@ -76,15 +55,21 @@ __all__ = [
     "admit_batch",
     "admit_links",
     "admitter",
+    "admitter_under",
     "batch_length",
     "batched",
     "batching_of",
+    "by_branch",
+    "by_part",
+    "columns_of",
     "crossing_of",
     "fresh",
+    "inherited_setting",
     "leaves_of",
     "open_sides",
     "out_of_bounds_argument",
     "overshoots",
+    "passing",
     "plan",
     "plans_of",
     "rng_argument",
@@ -93,12 +78,11 @@ __all__ = [
     "set_stream",
     "sized_tuple",
     "space_argument",
-    "space_of",
     "stack",
     "stream_of",
     "type_arguments",
     "unbounded",
-    "unbounded_part",
+    "unchanged",
     "unstack",
     "view_of",
 ]

@@ -1,11 +1,11 @@
 """Bounds as advice: the `out_of_bounds` setting, and what it needs to know of a space."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Final, Literal, NamedTuple, TypeAlias, assert_never
 
 import numpy as np
 
-from fehu_py._core.errors import ArgumentError, Path, describe
+from fehu_py._core.errors import ArgumentError, BoxBoundError, Path, describe
 from fehu_py._core.numbers import CLIP, PASS, SNAP, Rule
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
@@ -15,12 +15,12 @@ from fehu_py.spaces.numeric.overshoot import first_overshoot
 from fehu_py.spaces.product import ProductSpace
 from fehu_py.spaces.stacking import RowTuple, batch_length, batched
 from fehu_py.spaces.view import Characters, Network, Numbers, Product, Repeat, Sum
-from fehu_py.spec import GraphSpec, ScalarSpec, SequenceSpec, Spec, TextSpec
-from fehu_py.spec.composites import children_of
+from fehu_py.spec import ScalarSpec
 from fehu_py.structure.access import plan
 
 OutOfBounds: TypeAlias = Literal["raise", "warn", "clip"]
 
+Admit: TypeAlias = Callable[[Any, Rule], Any]
 # The rule by which a guard admits an observation under each setting.
 GUARD_RULES: Final[dict[OutOfBounds, Rule]] = {"raise": SNAP, "warn": PASS, "clip": CLIP}
 
@@ -31,6 +31,11 @@ def out_of_bounds_argument(x: object) -> OutOfBounds:
         if isinstance(x, str) and x == setting:
             return setting
     raise ArgumentError(f"out_of_bounds must be 'raise', 'warn' or 'clip', got {describe(x)}")
+
+
+def inherited_setting(inner: OutOfBounds) -> OutOfBounds:
+    """Return the setting for what an environment has given. After "clip" that is in bounds."""
+    return "warn" if inner == "warn" else "raise"
 
 
 class Overshoot(NamedTuple):
@@ -105,12 +110,19 @@ def _without_bounds(builtin: Space[Any]) -> Space[Any]:
     return from_spec(ScalarSpec(dtype=view.dtype))
 
 
-def unbounded_part(spec: Spec) -> tuple[Path, Spec] | None:
-    """Return the outermost part that has no largest element, with its path, if there is one."""
-    has_no_longest = isinstance(spec, SequenceSpec | TextSpec) and spec.max_length is None
-    if has_no_longest or isinstance(spec, GraphSpec):
-        return (), spec
-    for step, child in children_of(spec):
-        if (found := unbounded_part(child)) is not None:
-            return (step, *found[0]), found[1]
-    return None
+def passing(space: Space[Any], setting: OutOfBounds) -> Space[Any]:
+    """Return the built-in space of the elements that travel unchanged under a setting."""
+    return unbounded(space) if setting == "warn" else crossing_of(space).builtin
+
+
+def admitter_under(space: Space[Any], setting: OutOfBounds) -> Admit:
+    """Return the check of a space's built-in elements. No setting relaxes anything but bounds."""
+    admit = passing(space, setting)._admit
+
+    def admit_or_clip(x: Any, rule: Rule) -> Any:
+        try:
+            return admit(x, rule)
+        except BoxBoundError:
+            return admit(unbounded(space)._admit(x, rule), CLIP)
+
+    return admit_or_clip if setting == "clip" else admit

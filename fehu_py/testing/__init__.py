@@ -6,6 +6,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from fehu_py._core.naming import name_publicly
 from fehu_py.testing.checker import check_env
 from fehu_py.testing.coverage.collector import Coverage
 from fehu_py.testing.coverage.rows import CoverageRow
@@ -24,3 +25,5 @@ else:
 
 # The strategies are left out, so that a star import needs no extra.
 __all__ = ["Coverage", "CoverageRow", "Finding", "Report", "check_env"]
+
+name_publicly(__name__)

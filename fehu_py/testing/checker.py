@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from numpy.random import Generator
 
@@ -12,6 +12,7 @@ from fehu_py._core.errors import ArgumentTypeError, EmptyMaskError, FehuError, d
 from fehu_py._core.extras import GymnasiumEnv, foreign_env_advice, import_extra, is_gymnasiums
 from fehu_py._core.rng import side_rng
 from fehu_py.env import Env, Info
+from fehu_py.env.environment import Obs
 from fehu_py.testing.actions import Chooser, edge_actions
 from fehu_py.testing.blame import Fault
 from fehu_py.testing.episode import CannotContinue, Episode
@@ -24,8 +25,6 @@ from fehu_py.wire import Codec
 
 if TYPE_CHECKING:
     from fehu_py.vector import BaseVectorEnv
-
-Obs = TypeVar("Obs")
 
 # Keeps the actions' stream apart from those that the same seed gives to an environment's layers.
 _ACTION_STREAM = (0, 0)
@@ -55,7 +54,7 @@ def check_env(
             they come from `action_masks()`, or an `action_mask` in the info or the observation.
         on_progress: `on_progress(done, total)` is called at the start and after each episode.
 
-    >>> from fehu_py import Discrete, Step
+    >>> from fehu_py import Discrete, Env, Info, Step
     >>> class Counter(Env[int, int]):
     ...     def __init__(self) -> None:
     ...         super().__init__(observation_space=Discrete(3), action_space=Discrete(2))

@@ -1,7 +1,6 @@
 """A vector environment under check. It is played in whole batches, in any autoreset mode."""
 
 from collections.abc import Sequence
-from itertools import compress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,17 +8,18 @@ from numpy.random import Generator
 from typing_extensions import override
 
 from fehu_py._core.errors import ElementError, FehuError, StateError, describe
-from fehu_py._core.numbers import MEMBER, Array
+from fehu_py._core.numbers import MEMBER
 from fehu_py.env import Info
 from fehu_py.env.guards import in_observation, in_step
-from fehu_py.structure import admit_batch, crossing_of, leaves_of, stack, unstack
+from fehu_py.structure import admit_batch, crossing_of, stack, unstack
 from fehu_py.testing.actions import Chooser, mask_among
 from fehu_py.testing.coverage.collector import Coverage
 from fehu_py.testing.subjects import Subject, Turn
+from fehu_py.transforms.rows import picked_rows
 from fehu_py.value import Value
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.step import VectorStep
-from fehu_py.vector.wrappers import ConvertArrays
+from fehu_py.vector.wrappers.convert import on_host
 
 # Play goes on for so many steps after the last row's first end, to try what follows a reset.
 _STEPS_AFTER_ENDS = 2
@@ -30,7 +30,7 @@ class VectorSubject(Subject):
 
     def __init__(self, envs: BaseVectorEnv[Any, Any]) -> None:
         self.env = envs
-        self._on_host = envs if envs.xp is np else ConvertArrays(envs, np)
+        self._on_host = on_host(envs)
         self.rows, self._single_space = envs.num_envs, envs.single_observation_space
         self.observation_space, self.action_space = envs.observation_space, envs.action_space
         self.single_action_space = envs.single_action_space
@@ -130,15 +130,16 @@ class VectorSubject(Subject):
 
     @override
     def count_turn(self, action: Any, turn: Turn, is_reset: bool) -> None:
-        coverage, ended = self.coverage, self._ended
+        coverage, ended = self.coverage, np.flatnonzero(self._ended)
         coverage.add_observations(self._observations)
         if is_reset:
             return
-        if self._on_host.autoreset != "next_step" and ended.any():
-            coverage.add_observations(_rows_where(self._single_space, self._finals, ended))
-        coverage.add_actions(_rows_where(self.single_action_space, action, self._stepped))
+        if self._on_host.autoreset != "next_step":
+            coverage.add_observations(picked_rows(self._single_space, self._finals, ended))
+        stepped = np.flatnonzero(self._stepped)
+        coverage.add_actions(picked_rows(self.single_action_space, action, stepped))
         coverage.add_rewards(turn.reward[self._stepped])
-        for row in np.flatnonzero(ended):
+        for row in ended:
             coverage.add_episode(self._lengths[row], turn.terminated[row], turn.truncated[row])
 
     @override
@@ -154,13 +155,3 @@ class VectorSubject(Subject):
         except Exception as error:
             return not isinstance(error, StateError)
         return True
-
-
-def _rows_where(space: Any, batch: Any, where: Array) -> Any:
-    leaves = leaves_of(crossing_of(space).builtin)
-    return leaves.join(
-        [
-            column[where] if isinstance(column, np.ndarray) else tuple(compress(column, where))
-            for column in leaves.split(batch)
-        ]
-    )

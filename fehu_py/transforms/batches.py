@@ -11,9 +11,8 @@ from typing import Any, TypeVar, assert_never
 import numpy as np
 
 from fehu_py._core.arguments import Integer, int_argument
-from fehu_py._core.errors import ArgumentTypeError, ElementError, describe, under
+from fehu_py._core.errors import ArgumentTypeError, ElementError, describe
 from fehu_py._core.limits import MAX_ITEMS
-from fehu_py._core.numbers import foreign_array
 from fehu_py._core.rng import side_rng
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.from_spec import from_spec
@@ -80,32 +79,7 @@ def concatenate(space: Space[T], elements: Iterable[T], out: Any = None) -> Any:
         if not isinstance(elements, Iterable):
             raise ArgumentTypeError(f"elements must be iterable, got {describe(elements)}")
         elements = list(elements)
-    return plan(space_argument("space", space), concatenate, _stacker)(elements, out)
-
-
-def _stacker(space: Space[Any]) -> Callable[[list[Any], Any], Any]:
-    """Return `stack`, extended to fill the lists that `out` has for leaves of varying size."""
-    stack, leaves = batching_of(space).stack, leaves_of(crossing_of(space).builtin)
-    varying = [i for i, leaf in enumerate(leaves.spaces) if not isinstance(view_of(leaf), Numbers)]
-
-    def stack_and_fill(elements: list[Any], out: Any) -> Any:
-        batch = stack(elements, out)
-        if out is not None:
-            targets, columns = leaves.split(out), leaves.split(batch)
-            for position in varying:
-                if type(targets[position]) is list:
-                    targets[position][:] = columns[position]
-        return batch
-
-    def stack_and_fill_one(elements: list[Any], out: Any) -> Any:
-        column = stack(elements, None)
-        if type(out) is list:
-            out[:] = column
-        return column
-
-    if not varying:
-        return stack
-    return stack_and_fill_one if leaves.is_single else stack_and_fill  # Splitting costs more.
+    return batching_of(space_argument("space", space)).stack(elements, out)
 
 
 def iterate(space: Space[T], batch: Any, *, copy: bool = True) -> Iterator[T]:
@@ -121,7 +95,7 @@ def iterate(space: Space[T], batch: Any, *, copy: bool = True) -> Iterator[T]:
     [{'move': 1}, {'move': 3}]
     """
     try:
-        return plan(space_argument("space", space), iterate, _unstacker)(batch, copy)
+        return plan(space_argument("space", space), iterate, _unstacker)(batch, None, copy)
     except ElementError as error:
         # Gymnasium's `iterate` takes the batched space, whose member the batch then is.
         if space.contains(batch):
@@ -129,42 +103,23 @@ def iterate(space: Space[T], batch: Any, *, copy: bool = True) -> Iterator[T]:
         raise
 
 
-def _unstacker(space: Space[T]) -> Callable[[Any, bool], Iterator[T]]:
-    """Return `unstack`, extended to copy the columns of which it would give views."""
-    batching, leaves = batching_of(space), leaves_of(crossing_of(space).builtin)
-    views = map(view_of, leaves.spaces)
-    arrays = [
-        i for i, view in enumerate(views) if isinstance(view, Numbers) and not view.python_type
-    ]
-
-    def copy_and_unstack(batch: Any, copy: bool) -> Iterator[T]:
-        if not (copy and arrays):
-            return batching.unstack_columns(leaves.split(batch))
-        columns = list(leaves.split(batch))
-        for position in arrays:
-            if isinstance(column := columns[position], np.ndarray):
-                columns[position] = column.copy()
-            elif hasattr(column, "__array__"):  # A tensor lends its memory to NumPy.
-                with under(*leaves.paths[position]):
-                    columns[position] = foreign_array(column).copy()
-        return batching.unstack_columns(columns)
-
-    view = view_of(space)
+def _unstacker(space: Space[T]) -> Callable[[Any, int | None, bool], Iterator[T]]:
+    """Return `Batching.unstack`, or for a space of plain numbers a way that is a third faster."""
+    view, unstack_any = view_of(space), batching_of(space).unstack
     if not isinstance(view, Numbers) or not crossing_of(space).is_identity:
-        return copy_and_unstack
+        return unstack_any
     dtype, shape, are_numbers = view.dtype, view.shape, view.python_type is not None
 
-    def unstack_arrays(batch: Any, copy: bool) -> Iterator[Any]:
-        # A plain array needs no walk, which saves a third.
+    def unstack_array(batch: Any, n: int | None, copy: bool) -> Iterator[Any]:
         if type(batch) is np.ndarray and batch.dtype is dtype and batch.shape[1:] == shape:
             if shape:
                 return iter(batch.copy() if copy else batch)
             if are_numbers and batch.ndim:
                 numbers: list[Any] = batch.tolist()
                 return iter(numbers)
-        return copy_and_unstack(batch, copy)
+        return unstack_any(batch, n, copy)
 
-    return unstack_arrays
+    return unstack_array
 
 
 def create_empty_array(space: Space[Any], n: Integer = 1) -> Any:

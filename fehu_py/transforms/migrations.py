@@ -14,8 +14,8 @@ from fehu_py._core.errors import (
     Path,
     UnsupportedSpaceError,
     describe,
+    each_item,
     format_problem,
-    located,
     under,
 )
 from fehu_py._core.numbers import COPY, FIT, PASS, to_array
@@ -28,6 +28,7 @@ from fehu_py.spec.composites import spec_argument
 from fehu_py.spec.spelling import spell_items
 from fehu_py.structure import (
     Characters,
+    Convert,
     Network,
     Numbers,
     OutOfBounds,
@@ -38,9 +39,10 @@ from fehu_py.structure import (
     admit,
     crossing_of,
     out_of_bounds_argument,
+    passing,
     space_argument,
     stack,
-    unbounded,
+    unchanged,
     unstack,
     view_of,
 )
@@ -49,8 +51,6 @@ from fehu_py.transforms.comparison import first_mismatch
 T = TypeVar("T")
 
 Name: TypeAlias = str | int
-# Turns an old element into one of the new space's built-in twin. Bounds are checked afterwards.
-Convert: TypeAlias = Callable[[Any], Any]
 
 
 def migration(
@@ -91,7 +91,7 @@ def migration(
     convert = matcher.match(source, new, ())
     matcher.require_all_matched()
     rule = PASS if out_of_bounds_argument(out_of_bounds) == "warn" else COPY
-    check = (unbounded(source) if rule is PASS else source).check
+    check = passing(source, out_of_bounds).check
 
     def migrate(x: Any) -> Result[T]:
         try:
@@ -113,7 +113,10 @@ def _require_unchanged(space: Space[Any], before: Any, after: Any) -> None:
 
 
 class _Matcher:
-    """Pairs each part of the old spec with one of the new space, and collects what has no pair."""
+    """Pairs each part of the old spec with one of the new space, and collects what has no pair.
+
+    Its conversions give elements of the new space's built-in twin. Bounds are checked afterwards.
+    """
 
     def __init__(self, renames: dict[Path, str], drop: set[Path]) -> None:
         self._renames, self._drop = renames, drop
@@ -148,7 +151,7 @@ class _Matcher:
             case Numbers() if isinstance(new, Numbers) and old.shape == new.shape:
                 return self._numbers(old, new, path)
             case Characters() if isinstance(new, Characters):
-                return _unchanged
+                return unchanged
             case Product() if isinstance(new, Product):
                 return self._product(old, new, path)
             case Sum() if old.is_optional:
@@ -172,7 +175,7 @@ class _Matcher:
     def _problem(self, path: Path, reason: str) -> Convert:
         """Note what can never be matched. The result is never called, as `migration` raises."""
         self._problems.append((path, reason))
-        return _unchanged
+        return unchanged
 
     def _gained_labels(self, path: Path, noun: str, number: Name, label: Name) -> None:
         advice = f"give each number its own, as in renames={ {(*path, number): label} }"
@@ -316,11 +319,11 @@ class _Matcher:
 
     def _repeat(self, old: Repeat, new: Repeat, path: Path) -> Convert:
         # With no items, it does not matter whether they could be matched.
-        convert = _unchanged if old.max_length == 0 else self.match(old.item, new.item, path)
+        convert = unchanged if old.max_length == 0 else self.match(old.item, new.item, path)
         item = crossing_of(new.item).builtin
 
         def convert_all(x: Any) -> Any:
-            items = _each(convert, old.items(x))
+            items = each_item(convert, old.items(x))
             return stack(item, items) if new.is_stacked else tuple(items)
 
         return convert_all
@@ -345,21 +348,13 @@ class _Matcher:
 
         def convert_rows(batch: Any) -> Any:
             with under(path[-1]):
-                return stack(builtin, _each(convert, list(unstack(old, batch))))
+                return stack(builtin, each_item(convert, list(unstack(old, batch))))
 
         return convert_rows
 
 
-def _unchanged(x: Any) -> Any:
-    return x
-
-
 def _refuse(reason: str) -> NoReturn:
     raise ElementError(reason)
-
-
-def _each(convert: Convert, items: Sequence[Any]) -> list[Any]:
-    return located(range(len(items)), map(convert, items))
 
 
 def _branch_names(view: Sum) -> Sequence[Name]:
@@ -386,7 +381,7 @@ def _by_branch(old: Sum, converts: dict[int, Convert]) -> Convert:
 def _by_value(old: Numbers, new: Numbers) -> Convert:
     """Return the conversion that keeps each number exactly, or refuses."""
     if old.dtype == new.dtype and old.python_type is new.python_type:
-        return _unchanged
+        return unchanged
 
     def convert(x: Any) -> Any:
         array = to_array(np.asarray(x, old.dtype), new.dtype, new.shape, FIT)

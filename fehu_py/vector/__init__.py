@@ -1,5 +1,6 @@
 """Many environments stepped as one: in this process, on workers or on Ray. See docs/vector.md."""
 
+from fehu_py._core.naming import name_publicly
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.batch_env import BatchEnv
 from fehu_py.vector.errors import EnvError, WorkerError, WorkerTimeoutError
@@ -20,6 +21,4 @@ __all__ = [
     "WorkerTimeoutError",
 ]
 
-# A pickle then names these by their public path, so their files may move.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+name_publicly(__name__)

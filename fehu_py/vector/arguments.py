@@ -1,6 +1,6 @@
 """Checks on what the methods of any vector environment are given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -15,6 +15,8 @@ Autoreset: TypeAlias = Literal["same_step", "next_step", "disabled"]
 # What `reset` hands to its hook: nothing, one for all environments, or a list with one for each.
 Seed: TypeAlias = int | list[int | None] | None
 Options: TypeAlias = Info | list[Info | None] | None
+# Some options, and the rows that are to be reset with them.
+ResetGroup: TypeAlias = tuple[Info | None, list[int]]
 
 
 def autoreset_argument(x: Autoreset | None) -> Autoreset:
@@ -70,6 +72,14 @@ def vector_options_argument(x: Any, n: int) -> Options:
 def options_of(options: Options, n: int) -> list[Info | None]:
     """Return the options of each of `n` environments."""
     return options if isinstance(options, list) else [options] * n
+
+
+def rows_by_options(rows: Iterable[int], options: Any) -> list[ResetGroup]:
+    """Group the rows that have the very same `options[row]`, so that one reset serves each."""
+    groups: dict[int, ResetGroup] = {}
+    for row in rows:
+        groups.setdefault(id(options[row]), (options[row], []))[1].append(row)
+    return list(groups.values())
 
 
 def mask_argument(x: Any, n: int) -> NDArray[np.bool_]:

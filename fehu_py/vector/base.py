@@ -1,8 +1,8 @@
 """`BaseVectorEnv`: the interface of every vector environment, with its lifecycle."""
 
 import abc
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, NoReturn, Self, final
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, NoReturn, Self, TypeVar, final
 
 import numpy as np
 
@@ -14,20 +14,22 @@ from fehu_py._core.errors import (
     FehuError,
     Path,
     StateError,
+    describe,
     describe_exception,
 )
-from fehu_py.env import Info
+from fehu_py._core.extras import foreign_env_advice
+from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.guards import BoundsWarner
+from fehu_py.env.guards import warn_of_bounds
 from fehu_py.env.lifecycle import Phase, wrong_phase
 from fehu_py.spaces.base import Space
 from fehu_py.structure import OutOfBounds, batched, out_of_bounds_argument, space_argument
 from fehu_py.transforms import batch_space
 from fehu_py.vector import arguments as check
-from fehu_py.vector.arguments import Autoreset as Autoreset
-from fehu_py.vector.arguments import Options as Options
-from fehu_py.vector.arguments import Seed as Seed
+from fehu_py.vector.arguments import Autoreset, Options, Seed
 from fehu_py.vector.step import VectorStep
+
+R = TypeVar("R")
 
 # What a hook raises to say that it has refused a call and changed nothing.
 _REFUSALS_OF_RESET = (ArgumentError, ArgumentTypeError, StateError)
@@ -182,17 +184,8 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
                 if not all(map(bool, mask)):
                     raise StateError(f"{self!r} has no episodes to go on: reset() with no mask")
                 mask = None
-        self.__is_in_a_call = True
-        try:
-            result = self._reset_rows(own_seed, mask, own_options, keep_options)
-            self.__phase = "running"
-        except BaseException as error:
-            if not isinstance(error, _REFUSALS_OF_RESET):
-                self._fail("reset", error)
-            raise
-        finally:
-            self.__is_in_a_call = False
-        return result
+        arguments = own_seed, mask, own_options, keep_options
+        return self.__run(self._reset_rows, arguments, "reset", _REFUSALS_OF_RESET, "running")
 
     @final
     def step(self, actions: Any) -> VectorStep:
@@ -213,30 +206,14 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
         """
         if self.__phase != "running" or self.__is_in_a_call:
             self.__refuse()
-        self.__is_in_a_call = True
-        try:
-            self._send(actions)
-            self.__phase = "waiting"
-        except BaseException as error:
-            if not isinstance(error, _REFUSALS_OF_SEND):
-                self._fail("step", error)
-            raise
-        finally:
-            self.__is_in_a_call = False
+        self.__run(self._send, (actions,), "step", _REFUSALS_OF_SEND, "waiting")
 
     @final
     def receive(self) -> VectorStep:
         """Finish the step that `send` began, and return what `step` would."""
         if self.__phase != "waiting" or self.__is_in_a_call:
             self.__refuse()
-        self.__is_in_a_call, self.__phase = True, "running"
-        try:
-            return self._receive()
-        except BaseException as error:
-            self._fail("step", error)
-            raise
-        finally:
-            self.__is_in_a_call = False
+        return self.__run(self._receive, (), "step", (), "running")
 
     @final
     def get_attr(self, name: str) -> list[Any]:
@@ -245,7 +222,7 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
         Args:
             name: The attribute, which is looked for from the outermost wrapper inwards.
         """
-        return self.__exclusively(self._get_attr, text_argument("name", name))
+        return self.__ask(self._get_attr, text_argument("name", name))
 
     @final
     def set_attr(self, name: str, values: Sequence[Any] | np.ndarray[Any, Any]) -> None:
@@ -256,7 +233,7 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
             values: One value for each environment.
         """
         own = check.one_for_each("values", values, self.num_envs)
-        self.__exclusively(self._set_attr, text_argument("name", name), own)
+        self.__ask(self._set_attr, text_argument("name", name), own)
 
     @final
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
@@ -284,12 +261,12 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
         if text_argument("name", name) in ("reset", "step", "close"):
             raise ArgumentError(f"call cannot {name}: use the vector environment's own {name}")
         rows = check.indices_argument(indices, self.num_envs)
-        return self.__exclusively(self._call, rows, name, args, kwargs)
+        return self.__ask(self._call, rows, name, args, kwargs)
 
     @final
     def render(self) -> list[Any]:
         """Return what each environment draws."""
-        return self.__exclusively(self._render)
+        return self.__ask(self._render)
 
     @final
     def close(self) -> None:
@@ -327,16 +304,33 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
     def _warn_of_bounds(self, batch: Any) -> None:
         """Warn of each leaf of a NumPy batch that is past a bound for the first time."""
         space = batched(self.single_observation_space, self.num_envs)
-        BoundsWarner(self.__warned_leaves).warn(space, batch, self)
+        warn_of_bounds(space, batch, self, self.__warned_leaves)
 
-    def __exclusively(self, hook: Any, *arguments: Any) -> list[Any]:
-        self._require_idle()
+    def __run(
+        self,
+        hook: Callable[..., R],
+        arguments: tuple[Any, ...],
+        doing: str,
+        harmless: tuple[type[BaseException], ...],
+        next_phase: Phase,
+    ) -> R:
+        """Call a hook, with no other call meanwhile. Any error but a harmless one is a failure."""
         self.__is_in_a_call = True
         try:
-            results: list[Any] = hook(*arguments)
+            result = hook(*arguments)
+            self.__phase = next_phase
+        except BaseException as error:
+            if not isinstance(error, harmless):
+                self._fail(doing, error)
+            raise
         finally:
             self.__is_in_a_call = False
-        return results
+        return result
+
+    def __ask(self, hook: Callable[..., R], *arguments: Any) -> R:
+        """Call a hook that steps nothing, and so leaves the episodes as they are if it raises."""
+        self._require_idle()
+        return self.__run(hook, arguments, "call", (BaseException,), self.__phase)
 
     def __refuse(self) -> NoReturn:
         if self.__is_in_a_call:
@@ -355,3 +349,18 @@ def refuse_ended(envs: BaseVectorEnv[Any, Any], rows: Iterable[int]) -> NoReturn
         f"environment {first}{more} of {envs!r} ended, and autoreset is 'disabled': "
         "call reset(mask=terminated | truncated) before step()"
     )
+
+
+def vector_env_argument(x: BaseVectorEnv[Obs, Act], name: str = "envs") -> BaseVectorEnv[Obs, Act]:
+    """Return `x`, which must be one of our vector environments."""
+    if not isinstance(x, BaseVectorEnv):
+        advice = foreign_env_advice(x)
+        if isinstance(x, Env):
+            advice = (
+                "; one Env takes the wrappers of fehu_py.wrappers, and fehu_py.vector.VectorEnv "
+                "takes its class or factory"
+            )
+        raise ArgumentTypeError(
+            f"{name} must be a fehu_py vector environment, got {describe(x)}{advice}"
+        )
+    return x

@@ -3,6 +3,7 @@
 The readers return a `Result`. They run no code from their input, and never raise on it.
 """
 
+from fehu_py._core.naming import name_publicly
 from fehu_py.wire.codec.codec import Codec
 from fehu_py.wire.documents.api import (
     configure,
@@ -35,5 +36,4 @@ __all__ = [
     "value_from_json",
 ]
 
-# Pickles then name this package, which stays true when a file moves.
-Codec.__module__ = EnvSpecs.__module__ = __name__
+name_publicly(__name__)

@@ -11,6 +11,7 @@ package loads no extra: the wrappers for images, video and Atari do when they ar
 ((3, 2), True)
 """
 
+from fehu_py._core.naming import name_publicly
 from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, Noop
 from fehu_py.wrappers.atari.chain import AtariEnv, AtariFrames, make_atari
 from fehu_py.wrappers.atari.images import Grayscale, Resize
@@ -52,6 +53,4 @@ __all__ = [
     "make_atari",
 ]
 
-# Pickles and tracebacks then say `fehu_py.wrappers.Resize`, which stays true when a file moves.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+name_publicly(__name__)

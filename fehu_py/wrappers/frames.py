@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fehu_py._core.arguments import int_argument, shape_argument
-from fehu_py._core.numbers import Array
+from fehu_py._core.numbers import COPY, Array
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.leaf_maps import At
 from fehu_py.env.step import step_of
 from fehu_py.spaces.box import Box
-from fehu_py.wrappers.maps import MapObservation
-from fehu_py.wrappers.parts import Part, Scalar
+from fehu_py.structure import leaves_of
+from fehu_py.wrappers.maps import MapLeaves
+from fehu_py.wrappers.parts import Part, Scalar, map_leaves
 
 if TYPE_CHECKING:
     from fehu_py.wrappers.parts import BoxForObservations
@@ -35,6 +36,7 @@ class MaxAndSkip(Wrapper[Obs, Act]):
     """
 
     observation_space: BoxForObservations
+    _position = 0  # That of the frame among the leaves.
 
     @overload
     def __init__(
@@ -43,7 +45,7 @@ class MaxAndSkip(Wrapper[Obs, Act]):
     @overload
     def __init__(self, env: Env[Obs, Act], skip: int = 4, *, at: At) -> None: ...
     def __init__(self, env: Env[Any, Act], skip: int = 4, *, at: At = None) -> None:
-        self._part = Part(self, env, at)
+        self._position = Part(self, env, at).position
         super().__init__(env)
         self._skip = int_argument("skip", skip, 1)
 
@@ -56,17 +58,13 @@ class MaxAndSkip(Wrapper[Obs, Act]):
             previous = last
             last, reward, terminated, truncated, info = self.env.step(action)
             total += reward
-        earlier = self._part.of(previous)
-        pooled = self._part.mapped(last, lambda frame: np.asarray(np.maximum(earlier, frame)))
+        space = self.env.observation_space
+        earlier = leaves_of(space).split(previous)[self._position]
+        pooled = map_leaves(space, space, np.maximum, {self._position: (earlier,)}, last)
         return step_of((pooled, total, terminated, truncated, info))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_part" not in state:  # A pickle of version 0.1.
-            self._part = Part(self, self.env, None)
 
-
-class StackFrames(MapObservation[Obs, Act, Obs]):
+class StackFrames(MapLeaves[Obs, Act]):
     """Gives the last `n_frames` observations along a new `axis`, the oldest first.
 
     An episode starts with its first frame in every place.
@@ -78,7 +76,7 @@ class StackFrames(MapObservation[Obs, Act, Obs]):
         at: The key or path of the frame, in a composite. The other parts are the last step's.
     """
 
-    observation_space: BoxForObservations
+    _inner_rule = COPY  # It keeps each frame.
 
     @overload
     def __init__(
@@ -102,8 +100,7 @@ class StackFrames(MapObservation[Obs, Act, Obs]):
             np.broadcast_to(np.expand_dims(bound, axis), self._shape)
             for bound in (box.low, box.high)
         )
-        space = part.space_with(Box(low, high, self._shape, box.dtype))
-        super().__init__(env, space, part.mapping(space, self._stack_with))
+        super().__init__(env, part.becoming(Box(low, high, self._shape, box.dtype)))
         self._frames_first = (axis, *(other for other in range(n_axes) if other != axis))
         self._frames: deque[Array] = deque(maxlen=self._n_frames)
 
@@ -111,7 +108,7 @@ class StackFrames(MapObservation[Obs, Act, Obs]):
         self._frames.clear()
         return super()._reset(seed, options)
 
-    def _stack_with(self, frame: Array) -> Array:
+    def _new_leaf(self, frame: Array) -> Array:
         self._frames.extend([frame] * (1 if self._frames else self._n_frames))
         # This is `np.stack`, less the checks that take most of its time on small frames.
         stack = np.empty(self._shape, frame.dtype)
@@ -121,4 +118,4 @@ class StackFrames(MapObservation[Obs, Act, Obs]):
         return stack
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_f": self._stack_with, **state})  # Version 0.1 saved no function.
+        vars(self).update({"_f": self._new_leaf, **state})  # Version 0.1 saved no function.

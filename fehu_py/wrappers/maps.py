@@ -15,13 +15,13 @@ from fehu_py._core.rng import env_stream
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.driving import checked_action, checked_observation
 from fehu_py.env.environment import Act, Obs, env_argument
-from fehu_py.env.leaf_maps import At, LeafMap, clipping, narrowing, rescaling
+from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, narrowing, rescale, rescaling
 from fehu_py.env.step import checked_reward, step_of
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.structure import OutOfBounds, space_argument
 from fehu_py.transforms import flatten, flatten_space
-from fehu_py.wrappers.parts import function_of
+from fehu_py.wrappers.parts import map_leaves
 from fehu_py.wrappers.relay import Relay
 
 if TYPE_CHECKING:
@@ -127,10 +127,15 @@ class _BoundedAction(MapAction[Obs, Act, Act]):
 
     action_space: BoxForActions
     _target: Space[Act] | None = None
+    _new_leaf: Callable[..., Any] = staticmethod(clip)
 
     def __init__(self, env: Env[Obs, Act], plan: LeafMap) -> None:
-        super().__init__(env, plan.space, function_of(plan, plan.space, env.action_space))
-        self._target = env.action_space
+        super().__init__(env, plan.space, self._mapped)
+        self._target, self._constants = env.action_space, plan.constants
+
+    def _mapped(self, action: Act) -> Act:
+        assert self._target is not None
+        return map_leaves(self.action_space, self._target, self._new_leaf, self._constants, action)
 
     def _step(self, action: Act) -> Step[Obs]:
         if self.env.action_space is self._target:
@@ -181,6 +186,8 @@ class RescaleAction(_BoundedAction[Obs, Act]):
     array([1.], dtype=float32)
     """
 
+    _new_leaf = staticmethod(rescale)
+
     def __init__(
         self, env: Env[Obs, Act], low: ArrayLike = -1, high: ArrayLike = 1, *, at: At = None
     ) -> None:
@@ -189,7 +196,23 @@ class RescaleAction(_BoundedAction[Obs, Act]):
         super().__init__(env, plan)
 
 
-class ClipObservation(MapObservation[Obs, Act, Obs]):
+class MapLeaves(MapObservation[Obs, Act, Obs]):
+    """The base of the wrappers that put some leaves of an observation through `_new_leaf`."""
+
+    observation_space: BoxForObservations
+    _inner_rule = CAST
+    _new_leaf: Callable[..., Any]
+
+    def __init__(self, env: Env[Any, Act], plan: LeafMap) -> None:
+        super().__init__(env, plan.space, self._mapped)
+        self._source, self._constants = env.observation_space, plan.constants
+
+    def _mapped(self, observation: Obs) -> Obs:
+        space: Space[Obs] = self.observation_space
+        return map_leaves(self._source, space, self._new_leaf, self._constants, observation)
+
+
+class ClipObservation(MapLeaves[Obs, Act]):
     """Moves each number of an observation between `low` and `high`.
 
     Its space is the part of the inner one that lies between them.
@@ -201,15 +224,14 @@ class ClipObservation(MapObservation[Obs, Act, Obs]):
         at: The key or path of the one part to clip. By default, every float leaf is.
     """
 
-    observation_space: BoxForObservations
-    _inner_rule = CAST
+    _new_leaf = staticmethod(clip)
 
     def __init__(
         self, env: Env[Obs, Act], low: ArrayLike, high: ArrayLike, *, at: At = None
     ) -> None:
         inner = env_argument("env", env).observation_space
         plan = narrowing(inner, low, high, at, f"the observation space of {env!r}")
-        super().__init__(env, plan.space, function_of(plan, inner, plan.space))
+        super().__init__(env, plan)
 
 
 class ClipReward(MapReward[Obs, Act]):
@@ -222,7 +244,10 @@ class ClipReward(MapReward[Obs, Act]):
     """
 
     def __init__(self, env: Env[Obs, Act]) -> None:
-        super().__init__(env, _sign)
+        super().__init__(env, self._clipped)
+
+    def _clipped(self, reward: float) -> float:
+        return _sign(reward)
 
 
 class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, Inner]):
@@ -248,5 +273,5 @@ class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, 
         return inner
 
 
-def _sign(reward: float) -> float:
+def _sign(reward: float) -> float:  # Pickles of version 0.1 name this.
     return 1.0 if reward > 0 else -1.0 if reward < 0 else 0.0

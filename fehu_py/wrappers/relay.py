@@ -31,6 +31,9 @@ class Relay(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerObs, I
             # The user's `_step` may change what passes through it, so nothing can be left out.
             cls._relay = Wrapper._step  # type: ignore[method-assign, assignment]
 
+    def _step(self, action: Any) -> Step[Any]:
+        return self._relay(action)
+
     def _relay(self, action: InnerAct) -> Step[InnerObs]:
         """Step `env`, with those of its guards that this layer's own do not repeat.
 

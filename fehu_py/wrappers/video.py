@@ -1,8 +1,8 @@
 """`RecordVideo`: episodes as MP4 files."""
 
 import itertools
-import math
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError,
 from fehu_py._core.extras import import_extra
 from fehu_py._core.numbers import Array
 from fehu_py.env import Env, Info, Step, Wrapper
-from fehu_py.env.environment import Act, Obs
+from fehu_py.env.environment import Act, Obs, metadata_of
 
 _USUAL_FPS = 30
 
@@ -49,9 +49,8 @@ class RecordVideo(Wrapper[Obs, Act]):
         if not isinstance(folder, str | os.PathLike):
             raise ArgumentTypeError(f"folder must be a path, got {describe(folder)}")
         self._every = int_argument("every", every, 1)
-        self._fps = real_argument("fps", _fps_of(env) if fps is None else fps, "a number")
-        if not 0.01 <= self._fps < math.inf:
-            raise ArgumentError(f"fps must be finite and at least 0.01, got {describe(self._fps)}")
+        fps = (metadata_of(env).get("render_fps") or _USUAL_FPS) if fps is None else fps
+        self._fps = real_argument("fps", fps, "finite and at least 0.01", 0.01, sys.float_info.max)
         import_extra("imageio_ffmpeg", "video")
         self._folder = Path(folder).expanduser().absolute()
         try:
@@ -151,10 +150,3 @@ def _claimed_path(folder: Path, name: str) -> Path:
             continue
         break
     return path
-
-
-def _fps_of(env: Env[Any, Any]) -> object:
-    try:
-        return env.get_wrapper_attr("metadata").get("render_fps") or _USUAL_FPS
-    except AttributeError:
-        return _USUAL_FPS

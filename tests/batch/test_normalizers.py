@@ -137,10 +137,12 @@ def test_a_state_that_is_damaged_or_for_other_settings_changes_nothing():
         (NormalizeObservation(Puppet(SPACE), at="pixels").state_dict(), "saved with.*pixels"),
         (NormalizeReward(Puppet(SPACE)).state_dict(), "saved with.*gamma"),
         ({"mean": 0}, r"what state_dict\(\) returned"),
-        (fresh | {"moments": {}}, "missing"),
+        (fresh | {"moments": {}}, r"moments: .*what state_dict\(\) returned"),
         (damaged(mean=[0, 0]), r"moments\[1\].mean"),
-        (damaged(mean=np.nan), "finite"),
-        (damaged(variance=-1), "negative"),
+        (damaged(mean=np.nan), "mean: NaN"),
+        (damaged(variance=-1), "variance: -1.0 is below"),
+        (damaged(variance=np.inf), "variance: inf is above"),
+        (damaged(count=0), "count: 0.0 is below"),
     ]:
         with pytest.raises(fh.ArgumentError, match=reason):
             envs.load_state_dict(state)

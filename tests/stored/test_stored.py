@@ -2,7 +2,6 @@
 
 import base64
 import copy
-import io
 import json
 import pickle
 from pathlib import Path
@@ -16,7 +15,6 @@ from tests.sample_spaces import same_element
 from tests.stored import subjects
 
 STORED = json.loads(Path(__file__).with_name("0.1.0.json").read_text("utf-8"))
-PUBLIC_MODULES = {"fehu_py", "fehu_py.value", "fehu_py.wire", "fehu_py.vector"}
 
 every_space = pytest.mark.parametrize("name", STORED["spaces"])
 
@@ -106,34 +104,3 @@ def test_a_pickled_error(name):
     found, error = opened(STORED["errors"][name]), subjects.errors()[name]
     assert (type(found), str(found), found.path) == (type(error), str(error), error.path)
     assert vars(found).items() <= vars(error).items()
-
-
-def names_in_pickle_of(x):
-    names = set()
-
-    class Recorder(pickle.Unpickler):
-        def find_class(self, module, name):
-            names.add((module, name))
-            return super().find_class(module, name)
-
-    Recorder(io.BytesIO(pickle.dumps(x))).load()
-    return names
-
-
-def everything_that_pickles():
-    spaces = subjects.spaces()
-    for space in spaces.values():
-        space.seed(0)
-        fh.concatenate(space, [space.sample()])
-    codec = {"codec": wire.Codec(spaces["one_of"])}
-    return spaces | codec | subjects.objects() | subjects.errors()
-
-
-def test_a_new_pickle_names_only_public_names():
-    private = {
-        (subject, module, name)
-        for subject, x in everything_that_pickles().items()
-        for module, name in names_in_pickle_of(x)
-        if module.startswith("fehu_py") and (module not in PUBLIC_MODULES or "._" in f".{name}")
-    }
-    assert not private

@@ -277,10 +277,10 @@ def test_data_that_holds_itself_is_refused():
         converter.structure(data | {"version": 1}, fh.Spec)
 
 
-def test_elements_need_neither_cattrs_nor_msgspec():
+def test_only_configure_loads_cattrs():
     program = """
 import sys, fehu_py.wire
 fehu_py.wire.Codec(fehu_py.Discrete(2)).encode(1)
-print(sorted({"cattrs", "msgspec"} & sys.modules.keys()))
+print(sorted({"cattrs"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

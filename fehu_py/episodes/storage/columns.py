@@ -9,7 +9,6 @@ import numpy as np
 
 from fehu_py._core.errors import ElementError, describe, under
 from fehu_py._core.numbers import FIT, Array, to_array
-from fehu_py.episodes.batches import elements_of, joined_batches
 from fehu_py.episodes.storage.arrow import ArrowArray, pa, pc
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import GraphInstance
@@ -23,8 +22,10 @@ from fehu_py.structure import (
     batch_length,
     leaves_of,
     stack,
+    unstack,
     view_of,
 )
+from fehu_py.transforms.rows import joined_batches
 
 # From this size on, an array of bytes is one binary value, which is ten times as fast as a list.
 _FEWEST_BINARY_BYTES = 1024
@@ -124,7 +125,7 @@ def _write_elements(space: Space[Any], elements: Sequence[Any]) -> ArrowArray:
 
 
 def _read_elements(space: Space[Any], array: ArrowArray) -> tuple[Any, ...]:
-    return tuple(elements_of(space, read_column(space, array), len(array)))
+    return tuple(unstack(space, read_column(space, array), len(array)))
 
 
 def _lists(items: ArrowArray, lengths: Sequence[int] | Array) -> ArrowArray:

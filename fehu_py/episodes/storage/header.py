@@ -44,9 +44,6 @@ class Header:
         specs = to_json(self.specs)
         return {_VERSION: FORMAT_VERSION, _SPECS: specs, _OUT_OF_BOUNDS: self.out_of_bounds}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Header, (self.specs, self.out_of_bounds)
-
 
 def read_header(path: Path, fields: Mapping[str, str]) -> Header:
     """Invert `Header.fields`, for the file at `path`."""

@@ -162,7 +162,8 @@ class Journal(StoredFile):
                 raise ElementError("a record does not hold the rows that it announces")
         return pieces
 
-    def __reduce__(self) -> NoReturn:
+    def saved(self) -> NoReturn:
+        """Refuse, since a recorder may fold and remove it."""
         raise StateError(
             f"the episodes in {printable(str(self.path))} cannot be pickled while they are in a "
             "journal: close the recorder, or after a crash open and close a new one, and load again"

@@ -64,9 +64,11 @@ def footer_checksum(fields: Mapping[str, str]) -> str:
 class ParquetFile(StoredFile):
     """A folded file. It is opened anew for each group, so a large folder keeps no files open."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, size: int | None = None) -> None:
         self.path, self.numbers = path, numbers_in(path.name)
-        self._size = path.stat().st_size
+        self._size = path.stat().st_size if size is None else size
+        if size is not None:
+            self._require_unchanged()
         with reading(path):
             footer = _footer(self)
             stored = (footer.metadata or {}).items()
@@ -83,12 +85,7 @@ class ParquetFile(StoredFile):
 
     def read_group(self, index: int) -> ArrowTable:
         """Return the rows of one row group."""
-        # A folder that is recorded anew has files of the same names, which are not damaged.
-        if not self.path.exists() or self.path.stat().st_size != self._size:
-            raise EpisodeFileError(
-                f"{printable(str(self.path))} has been removed or replaced since load opened it: "
-                "load the folder again"
-            )
+        self._require_unchanged()
         with reading(self.path), self.path.open("rb") as file:
             reader = pq.ParquetFile(
                 file, metadata=_footer(self), pre_buffer=False, page_checksum_verification=True
@@ -98,6 +95,18 @@ class ParquetFile(StoredFile):
             if table.schema != schema_of(self.header):
                 raise ElementError("its columns are not those of its specs")
             return table
+
+    def saved(self) -> tuple[Path, int]:
+        """Return the arguments that open this very file again."""
+        return self.path, self._size
+
+    def _require_unchanged(self) -> None:
+        # A folder that is recorded anew has files of the same names, which are not damaged.
+        if not self.path.exists() or self.path.stat().st_size != self._size:
+            raise EpisodeFileError(
+                f"{printable(str(self.path))} has been removed or replaced since load opened it: "
+                "load the folder again"
+            )
 
 
 @functools.lru_cache(maxsize=8)

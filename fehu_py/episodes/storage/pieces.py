@@ -1,16 +1,26 @@
 """`Piece`: some rows of one episode, in a form that is quick to append to a journal."""
 
+import functools
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import msgspec
 
-from fehu_py._core.errors import ElementError, under
+from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import from_little_endian
 from fehu_py._core.numbers import MEMBER
-from fehu_py.episodes.batches import Column
 from fehu_py.spaces.base import Space
-from fehu_py.structure import Numbers, OutOfBounds, admit_batch, leaves_of, unbounded, view_of
+from fehu_py.structure import (
+    Numbers,
+    OutOfBounds,
+    admit_batch,
+    inherited_setting,
+    leaves_of,
+    passing,
+    view_of,
+)
+from fehu_py.transforms.rows import Column
 from fehu_py.wire import Codec
 
 # The bytes of a numeric leaf's column, or a `Codec` message for each row of any other leaf.
@@ -48,22 +58,19 @@ def unpacked_batch(
 ) -> Any:
     """Join the packed columns of several pieces into one checked batch of `n` members."""
     leaves = leaves_of(space)
-    columns = []
-    for path, leaf, *parts in zip(leaves.paths, leaves.spaces, *packed, strict=True):
-        with under(*path):
-            columns.append(_unpacked_column(leaf, out_of_bounds, parts, n))
-    return leaves.join(columns)
+    unpack = functools.partial(_unpacked_column, out_of_bounds, n)
+    if any(len(columns) != len(leaves.spaces) for columns in packed):
+        raise ElementError("a piece does not have one column for each leaf")
+    return leaves.join(leaves.each(repeat(unpack), leaves.spaces, *packed))
 
 
-def _unpacked_column(
-    leaf: Space[Any], out_of_bounds: OutOfBounds, parts: Sequence[Any], n: int
-) -> Column:
+def _unpacked_column(out_of_bounds: OutOfBounds, n: int, leaf: Space[Any], *parts: Any) -> Column:
     view = view_of(leaf)
     if set(map(type, parts)) != {bytes if isinstance(view, Numbers) else list}:
         raise ElementError("its column has the form of another kind of space")
     if isinstance(view, Numbers):
         array = from_little_endian(b"".join(parts), view.dtype, (n, *view.shape))
-        admit_batch(unbounded(leaf) if out_of_bounds == "warn" else leaf, array, n, MEMBER)
+        admit_batch(passing(leaf, out_of_bounds), array, n, MEMBER)
         return array
-    decode = Codec(leaf, out_of_bounds="warn" if out_of_bounds == "warn" else "raise").decode
+    decode = Codec(leaf, out_of_bounds=inherited_setting(out_of_bounds)).decode
     return tuple([decode(message).unwrap() for part in parts for message in part])

@@ -55,3 +55,7 @@ class StoredFile(abc.ABC):
     @abc.abstractmethod
     def read_group(self, index: int) -> ArrowTable:
         """Return the rows of one group, with the schema of the header."""
+
+    @abc.abstractmethod
+    def saved(self) -> tuple[Path, int]:
+        """Return what a pickle holds of it: the arguments of the `ParquetFile` that it is."""

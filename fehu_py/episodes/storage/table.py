@@ -1,7 +1,7 @@
 """The table of a file, with one row for each observation: made from pieces, and read as runs."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from fehu_py._core.errors import ElementError, FehuError, describe, under
 from fehu_py._core.frozen_arrays import from_little_endian
 from fehu_py._core.numbers import COPY, MEMBER, Array
 from fehu_py.env import Info
-from fehu_py.episodes.batches import Column
 from fehu_py.episodes.storage.arrow import ArrowArray, ArrowTable, pa
 from fehu_py.episodes.storage.columns import (
     gathered,
@@ -25,7 +24,8 @@ from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.infos import read_info
 from fehu_py.episodes.storage.pieces import Piece, unpacked_batch
 from fehu_py.spaces.base import Space
-from fehu_py.structure import admit_batch, leaves_of, plan, stack, unbounded
+from fehu_py.structure import admit_batch, leaves_of, passing, plan, stack
+from fehu_py.transforms.rows import Column
 
 
 def schema_of(header: Header) -> Any:
@@ -127,9 +127,8 @@ def runs_of(header: Header, table: ArrowTable) -> Iterator[Run]:
         raise ElementError("NaN is no reward", ("reward",))
     terminated, truncated = (_flags(column, name, has_step) for name in ("terminated", "truncated"))
 
-    space = header.observation_space
     with under("observation"):
-        allowed = unbounded(space) if header.out_of_bounds == "warn" else space
+        allowed = passing(header.observation_space, header.out_of_bounds)
         observations = _members(allowed, column["observation"], episodes, steps)
     with under("action"):
         present = gathered(column["action"], has_step)
@@ -181,19 +180,19 @@ def _flags(column: dict[str, ArrowArray], name: str, has_step: Array) -> list[bo
 
 def _members(space: Space[Any], array: ArrowArray, episodes: Array, steps: Array) -> list[Column]:
     """Read a column of elements, check their membership, and return one column for each leaf."""
+
+    def admitted(leaf: Space[Any], column: Column) -> Any:
+        # Elements of other leaves are handed out as they are, so they need arrays of their own.
+        return admit_batch(leaf, column, len(array), COPY if type(column) is tuple else MEMBER)
+
     leaves = leaves_of(space)
-    batch = leaves.split(read_column(space, array))
-    checked = []
-    for path, leaf, column in zip(leaves.paths, leaves.spaces, batch, strict=True):
-        try:
-            # Elements of other leaves are handed out as they are, so they need arrays of their own.
-            rule = COPY if type(column) is tuple else MEMBER
-            checked.append(admit_batch(leaf, column, len(array), rule))
-        except FehuError as error:
-            row, *inside = error.path
-            place = f"in episode {episodes[int(row)]}, step {steps[int(row)]}"
-            raise ElementError(f"{error.reason} ({place})", (*path, *inside)) from None
-    return checked
+    columns = leaves.split(read_column(space, array))
+    try:
+        return leaves.each_column(repeat(admitted), leaves.spaces, columns)
+    except FehuError as error:
+        row = int(error.path[0])
+        place = f"in episode {episodes[row]}, step {steps[row]}"
+        raise ElementError(f"{error.reason} ({place})", error.path[1:]) from None
 
 
 def _dicts(name: str, texts: Sequence[str | None], episode: int) -> list[Info]:

@@ -8,6 +8,7 @@ import atexit
 import collections
 import concurrent.futures.thread  # noqa: F401  # See `_close_the_unclosed`.
 import contextlib
+import copy
 import math
 import os
 import tempfile
@@ -16,20 +17,23 @@ import weakref
 from collections.abc import Iterator, Sequence
 from io import FileIO
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from fehu_py._core.arguments import bool_argument
 from fehu_py._core.errors import StateError, printable
 from fehu_py._core.frozen_arrays import little_endian_bytes
 from fehu_py._core.numbers import Array
+from fehu_py.episodes.storage.folder import folder_argument
 from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.journal import piece_record
 from fehu_py.episodes.storage.pieces import PackedColumn, Piece
 from fehu_py.episodes.storage.writer import FolderWriter, fold_abandoned, write_at
 from fehu_py.spaces.base import Space
-from fehu_py.structure import Numbers, leaves_of, view_of
+from fehu_py.structure import Numbers, OutOfBounds, leaves_of, view_of
 from fehu_py.wire import Codec
+from fehu_py.wire.documents.writing import specs_of
 
 _MOST_STEPS_A_PIECE = 256
 _BYTES_A_PIECE = 2**20
@@ -49,24 +53,24 @@ class LeafBuffers:
     """
 
     def __init__(self, space: Space[Any], tracks: int, slots: int) -> None:
-        self._arrays: list[Array] = []
+        self.arrays: list[Array] = []
         self._codecs: list[Codec[Any] | None] = []
         for leaf in leaves_of(space).spaces:
             if isinstance(view := view_of(leaf), Numbers):
-                self._arrays.append(np.zeros((tracks, slots, *view.shape), view.dtype))
+                self.arrays.append(np.zeros((tracks, slots, *view.shape), view.dtype))
                 self._codecs.append(None)
             else:
-                self._arrays.append(np.empty((tracks, slots), object))
+                self.arrays.append(np.empty((tracks, slots), object))
                 self._codecs.append(Codec(leaf, out_of_bounds="warn"))  # The guards have judged.
 
     def put(self, track: int, slot: int, leaves: Sequence[Any]) -> None:
         """Store the leaves of one element."""
-        for array, codec, leaf in zip(self._arrays, self._codecs, leaves):  # noqa: B905  # Slow.
+        for array, codec, leaf in zip(self.arrays, self._codecs, leaves):  # noqa: B905  # Slow.
             array[track, slot] = leaf if codec is None else codec.encode(leaf)
 
     def put_rows(self, tracks: Array, slots: Array | int, columns: Sequence[Any]) -> None:
         """Store row `t` of a batch for each track `t` of `tracks`, which are in order."""
-        for array, codec, column in zip(self._arrays, self._codecs, columns, strict=True):
+        for array, codec, column in zip(self.arrays, self._codecs, columns, strict=True):
             if codec is not None:
                 array[tracks, slots] = [codec.encode(column[track]) for track in tracks.tolist()]
             else:
@@ -76,12 +80,12 @@ class LeafBuffers:
         """Return the first `count` slots of a track, as a piece holds them."""
         return [
             array[track, :count].tolist() if codec else little_endian_bytes(array[track, :count])
-            for array, codec in zip(self._arrays, self._codecs, strict=True)
+            for array, codec in zip(self.arrays, self._codecs, strict=True)
         ]
 
     def move_to_start(self, track: int, slot: int) -> None:
         """Copy one slot of a track into its first."""
-        for array in self._arrays:
+        for array in self.arrays:
             array[track, 0] = array[track, slot]
 
 
@@ -95,8 +99,8 @@ def _bytes_an_element(space: Space[Any]) -> int:
 class Draft:
     """An episode that is not in the journal yet: how it began, and its records so far."""
 
-    def __init__(self, seed: str | None, options: str | None, infos: list[str] | None) -> None:
-        self.seed, self.options = seed, options
+    def __init__(self, seed: int | None, options: str | None, infos: list[str] | None) -> None:
+        self.seed, self.options = None if seed is None else str(seed), options
         # The infos that are in no record yet, or None if they are left out.
         self.infos = infos
         self.steps = self.unpacked_size = 0
@@ -135,7 +139,8 @@ class Draft:
         if self._overflow is not None:
             self._overflow.close()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, Any]:
+        """Return the attributes of a copy, whose records are all in memory."""
         data = b"".join(self.chunks())
         in_memory = {"_records": [data], "_bytes_in_memory": len(data)}
         return vars(self) | in_memory | {"_overflow": None, "_bytes_on_disk": 0}
@@ -149,7 +154,19 @@ class Tape:
     and `save` touch the disk. If they raise, nothing is lost, and the next call tries again.
     """
 
-    def __init__(self, folder: Path, header: Header, tracks: int) -> None:
+    def __init__(
+        self,
+        folder: object,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        out_of_bounds: OutOfBounds,
+        keeps_infos: bool,
+        tracks: int = 1,
+    ) -> None:
+        self.keeps_infos, path = bool_argument("infos", keeps_infos), folder_argument(folder)
+        self.observation_space, self.action_space = observation_space, action_space
+        self.out_of_bounds = out_of_bounds
+        header = Header(specs_of(self), out_of_bounds)
         step_size = 8 + sum(map(_bytes_an_element, (header.observation_space, header.action_space)))
         most_bytes = min(_BYTES_A_PIECE, _BYTES_OF_ALL_BUFFERS // tracks)
         self.capacity = min(max(most_bytes // step_size, 1), _MOST_STEPS_A_PIECE)
@@ -162,15 +179,33 @@ class Tape:
         self.drafts: list[Draft | None] = [None] * tracks
         self._finished: collections.deque[Draft] = collections.deque()
         self._process = os.getpid()
-        self._writer = FolderWriter(folder, header)
-        self._writer.open()
         self._thread = threading.get_ident()
-        _unclosed[weakref.ref(self)] = folder
+        self._writer = FolderWriter(path, header)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # What the original has finished is the original's to save.
-        vars(self).update(state, _process=os.getpid(), _finished=collections.deque())
+    def open(self) -> None:
+        """Claim the folder. A restored tape does that only when it first saves an episode."""
+        self._writer.open()
         _unclosed[weakref.ref(self)] = self._writer.folder
+
+    def saved(self) -> tuple[Any, ...]:
+        """Return what a pickle holds of it. What has finished is the original's to save."""
+        spaces = self.observation_space, self.action_space
+        arguments = self._writer.folder, *spaces, self.out_of_bounds, self.keeps_infos
+        buffers = self.observations.arrays, self.actions.arrays, self.rewards, self.lengths
+        drafts = [draft and draft.saved() for draft in self.drafts]
+        return arguments, *copy.deepcopy((buffers, drafts))
+
+    @classmethod
+    def restored(cls, arguments: Any, buffers: Any, drafts: list[Any]) -> Self:
+        """Invert `saved`. The copy writes a journal of its own."""
+        tape = cls(*arguments, tracks=len(drafts))  # type: ignore[misc]
+        tape.observations.arrays, tape.actions.arrays, tape.rewards, tape.lengths = buffers
+        for track, attributes in enumerate(drafts):
+            if attributes is not None:
+                draft = tape.drafts[track] = Draft(None, None, None)
+                vars(draft).update(attributes)
+        _unclosed[weakref.ref(tape)] = tape._writer.folder
+        return tape
 
     def make_room(self, track: int) -> None:
         """Turn a track's full buffer into a piece. Its newest observation starts the next one."""

@@ -12,34 +12,25 @@ import time
 from collections.abc import Iterable, Iterator
 from io import FileIO
 from pathlib import Path
-from typing import Any
 
 from fehu_py._core.errors import ArgumentError, printable
 from fehu_py.episodes.storage.folder import is_journal, names_in, open_file, open_files
 from fehu_py.episodes.storage.header import Header, spec_changes
 from fehu_py.episodes.storage.journal import Journal, journal_start
 from fehu_py.episodes.storage.parquet import write_parquet
-from fehu_py.episodes.storage.stored_file import (
-    Span,
-    numbers_in,
-    parquet_name,
-    sealed_name,
-)
+from fehu_py.episodes.storage.stored_file import Span, numbers_in, parquet_name, sealed_name
 
 # Counted before compression. Folding this much holds up one step for about a second.
 BYTES_A_JOURNAL = 32 * 2**20
 
 
 class FolderWriter:
-    """Adds whole episodes to a folder. A copy of it writes a journal of its own."""
+    """Adds whole episodes to a folder."""
 
     def __init__(self, folder: Path, header: Header) -> None:
         self.folder, self.header = folder, header
         self._journal: FileIO | None = None
         self._size = self._unpacked_size = 0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return FolderWriter, (self.folder, self.header)
 
     def open(self) -> None:
         """Check the folder's files, fold what dead writers left, and claim it for these specs."""

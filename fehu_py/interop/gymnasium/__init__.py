@@ -8,16 +8,8 @@ from typing_extensions import TypeVar
 
 from fehu_py._core.errors import ArgumentTypeError, describe
 from fehu_py._core.extras import foreign_env_advice, needs_extra
+from fehu_py._core.naming import name_publicly
 from fehu_py.env import Env
-from fehu_py.interop.gymnasium.envpool import FromEnvPool, is_envpool
-from fehu_py.interop.gymnasium.from_env import FromGymnasium
-from fehu_py.interop.gymnasium.from_vector import FromGymnasiumVector
-from fehu_py.interop.gymnasium.open_text import OpenText
-from fehu_py.interop.gymnasium.spaces import build_space, read_space
-from fehu_py.interop.gymnasium.stand_ins import StandIn
-from fehu_py.interop.gymnasium.streams import follow_seed
-from fehu_py.interop.gymnasium.to_env import ToGymnasium
-from fehu_py.interop.gymnasium.to_vector import GymnasiumVectorEnv
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
@@ -33,6 +25,16 @@ with needs_extra("gymnasium"):
     import gymnasium
     from gymnasium import spaces
 
+    from fehu_py.interop.gymnasium.envpool import FromEnvPool, is_envpool
+    from fehu_py.interop.gymnasium.from_env import FromGymnasium
+    from fehu_py.interop.gymnasium.from_vector import FromGymnasiumVector
+    from fehu_py.interop.gymnasium.open_text import OpenText
+    from fehu_py.interop.gymnasium.specs import build_space, read_space
+    from fehu_py.interop.gymnasium.stand_ins import StandIn
+    from fehu_py.interop.gymnasium.streams import follow_seed
+    from fehu_py.interop.gymnasium.to_env import ToGymnasium
+    from fehu_py.interop.gymnasium.to_vector import GymnasiumVectorEnv
+
 __all__ = [
     "FromGymnasium",
     "FromGymnasiumVector",
@@ -43,9 +45,6 @@ __all__ = [
     "to_gymnasium",
 ]
 
-# A pickle then names this module, and the files beneath it are free to move.
-for _kind in (FromGymnasium, FromGymnasiumVector, GymnasiumVectorEnv, OpenText, ToGymnasium):
-    _kind.__module__ = __name__
 
 Obs = TypeVar("Obs", default=Any)
 Act = TypeVar("Act", default=Any)
@@ -180,3 +179,6 @@ def to_gymnasium(x: object) -> object:
     raise ArgumentTypeError(
         f"to_gymnasium takes a fehu_py space or environment, got {describe(x)}{advice}"
     )
+
+
+name_publicly(__name__)

@@ -6,39 +6,37 @@ plan is `unchanged`, so that a plain Box or Dict costs nothing on the way in.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from operator import call
-from typing import Any, NamedTuple, TypeAlias, assert_never
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
 
-from fehu_py._core.errors import ElementError, describe, located, under
-from fehu_py._core.extras import needs_extra
+from fehu_py._core.errors import ElementError, describe, each_item, under
 from fehu_py._core.numbers import CAST, INT_RANGES, PASS, shape_of, to_array
-from fehu_py.interop.gymnasium.spaces import is_custom, paired_parts
+from fehu_py.interop.gymnasium.specs import is_custom, paired_parts
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.structure import (
     Characters,
+    Convert,
     Network,
     Numbers,
     Product,
     Repeat,
     Sum,
     admit,
+    by_branch,
+    by_part,
     crossing_of,
     sized_tuple,
     stack,
+    unchanged,
     unstack,
     view_of,
 )
-
-with needs_extra("gymnasium"):
-    from gymnasium import spaces
-    from gymnasium.vector.utils import concatenate, create_empty_array
-
-Conversion: TypeAlias = Callable[[Any], Any]
 
 # Gymnasium sees an Optional as a OneOf, whose first branch has one member that stands for None.
 _NONE, _BRANCH = Discrete(1), Discrete(2)
@@ -53,10 +51,10 @@ class Converter(NamedTuple):
     so a guard must admit it next. Each raises `ElementError` on what it cannot convert.
     """
 
-    to_gymnasium: Conversion
-    from_gymnasium: Conversion
-    batch_to_gymnasium: Conversion
-    batch_from_gymnasium: Conversion
+    to_gymnasium: Convert
+    from_gymnasium: Convert
+    batch_to_gymnasium: Convert
+    batch_from_gymnasium: Convert
 
 
 def converter(ours: Space[Any], theirs: spaces.Space[Any]) -> Converter:
@@ -64,16 +62,11 @@ def converter(ours: Space[Any], theirs: spaces.Space[Any]) -> Converter:
     return Converter(*_element_pair(ours, theirs), *_batch_pair(ours, theirs))
 
 
-def unchanged(x: Any) -> Any:
-    """Convert what both libraries spell alike."""
-    return x
-
-
 class _Pair(NamedTuple):
     """The conversion to Gymnasium's form, and the one back."""
 
-    outward: Conversion = unchanged
-    inward: Conversion = unchanged
+    outward: Convert = unchanged
+    inward: Convert = unchanged
 
 
 _UNCHANGED = _Pair()
@@ -147,7 +140,7 @@ def _custom_batch(ours: Space[Any], theirs: spaces.Space[Any], batch: Any) -> An
     return concatenate(theirs, rows, out)
 
 
-def _numpy_integer(view: Numbers, theirs: spaces.Discrete[Any]) -> Conversion:
+def _numpy_integer(view: Numbers, theirs: spaces.Discrete[Any]) -> Convert:
     dtype = np.dtype(theirs.dtype)
     (least, most), low, high = INT_RANGES[dtype], int(view.low), int(view.high)
     if low < least or high > most:
@@ -183,33 +176,16 @@ def _array_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:
 
 def _product_pair(view: Product, pairs: Sequence[_Pair]) -> _Pair:
     return _Pair(
-        _each_part(view, [pair.outward for pair in pairs]),
-        _each_part(view, [pair.inward for pair in pairs]),
+        by_part(view, view, [pair.outward for pair in pairs]),
+        by_part(view, view, [pair.inward for pair in pairs]),
     )
-
-
-def _each_part(view: Product, conversions: Sequence[Conversion]) -> Conversion:
-    if _change_nothing(conversions):
-        return unchanged
-    return lambda x: view.join(located(view.steps, map(call, conversions, view.split(x))))
 
 
 def _sum_pair(view: Sum, pairs: Sequence[_Pair]) -> _Pair:
     return _Pair(
-        _each_branch(view, [pair.outward for pair in pairs]),
-        _each_branch(view, [pair.inward for pair in pairs]),
+        by_branch(view, view, [pair.outward for pair in pairs]),
+        by_branch(view, view, [pair.inward for pair in pairs]),
     )
-
-
-def _each_branch(view: Sum, conversions: Sequence[Conversion]) -> Conversion:
-    def convert(x: Any) -> tuple[int, Any]:
-        index, item = view.choose(x, CAST)
-        try:
-            return index, conversions[index](item)
-        except ElementError as error:
-            raise error.under(*view.paths[index]) from None
-
-    return unchanged if _change_nothing(conversions) else convert
 
 
 def _optional_pair(base: _Pair) -> _Pair:
@@ -227,10 +203,10 @@ def _rows_pair(pair: _Pair) -> _Pair:
     return _Pair(*[each if each is unchanged else partial(_each_row, each) for each in pair])
 
 
-def _each_row(convert: Conversion, rows: Any) -> tuple[Any, ...]:
+def _each_row(convert: Convert, rows: Any) -> tuple[Any, ...]:
     if not isinstance(rows, tuple | list):
         raise ElementError(f"expected a tuple of elements, got {describe(rows)}")
-    return tuple(located(range(len(rows)), map(convert, rows)))
+    return tuple(each_item(convert, rows))
 
 
 def _graph_pair(nodes: _Pair, edges: _Pair = _UNCHANGED) -> _Pair:
@@ -241,14 +217,10 @@ def _graph_pair(nodes: _Pair, edges: _Pair = _UNCHANGED) -> _Pair:
     )
 
 
-def _convert_graph(convert_nodes: Conversion, convert_edges: Conversion, x: Any) -> Any:
+def _convert_graph(convert_nodes: Convert, convert_edges: Convert, x: Any) -> Any:
     nodes, edges, links = sized_tuple(x, 3)
     with under("nodes"):
         nodes = convert_nodes(nodes)
     with under("edges"):
         edges = None if edges is None else convert_edges(edges)
     return spaces.GraphInstance(nodes, edges, links)
-
-
-def _change_nothing(conversions: Sequence[Conversion]) -> bool:
-    return all([convert is unchanged for convert in conversions])

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
 from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import ArgumentError, StateError
 from fehu_py.env import Info
-from fehu_py.interop.gymnasium.from_vector import FromGymnasiumVector, with_rows
+from fehu_py.env.environment import Act, Obs
+from fehu_py.interop.gymnasium.from_vector import FromGymnasiumVector
 from fehu_py.interop.gymnasium.infos import by_row
-from fehu_py.interop.gymnasium.spaces import read_space
+from fehu_py.interop.gymnasium.specs import read_space
 from fehu_py.spaces.from_spec import from_spec
+from fehu_py.transforms.rows import with_rows
 from fehu_py.vector.arguments import Options, Seed
 from fehu_py.vector.batch.infos import LazyInfos
-
-Obs = TypeVar("Obs")
-Act = TypeVar("Act")
 
 
 def is_envpool(x: object) -> bool:

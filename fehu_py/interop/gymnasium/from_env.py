@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
+import gymnasium
 from numpy.random import Generator
 
 from fehu_py._core.errors import ArgumentTypeError, ElementError, describe, printable
-from fehu_py._core.extras import foreign_env_advice, needs_extra
+from fehu_py._core.extras import foreign_env_advice
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Env, Info, Step
+from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_action, in_observation
 from fehu_py.env.step import step_of
 from fehu_py.interop.gymnasium.bridge import Bridge, returned_values
-from fehu_py.interop.gymnasium.elements import converter, unchanged
+from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
 from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
-from fehu_py.structure import OutOfBounds
-
-with needs_extra("gymnasium"):
-    import gymnasium
-
-Obs = TypeVar("Obs")
-Act = TypeVar("Act")
+from fehu_py.structure import OutOfBounds, unchanged
 
 
 class FromGymnasium(Bridge, Env[Obs, Act]):

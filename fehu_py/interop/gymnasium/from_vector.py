@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from fehu_py._core.errors import (
     ArgumentError,
@@ -15,11 +16,11 @@ from fehu_py._core.errors import (
     describe,
     printable,
 )
-from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import Array
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Info
-from fehu_py.env.guards import BoundsWarner, guarded_observation, in_action, in_observation, in_step
+from fehu_py.env.environment import Act, Obs
+from fehu_py.env.guards import guarded_observation, in_action, in_observation, in_step
 from fehu_py.env.layers import refuse_lossy_copy
 from fehu_py.interop.gymnasium.bridge import Bridge, has_row_attribute, returned_values
 from fehu_py.interop.gymnasium.elements import converter
@@ -28,23 +29,23 @@ from fehu_py.interop.gymnasium.row_attributes import row_attributes
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
 from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
 from fehu_py.interop.gymnasium.to_vector import MODES, GymnasiumVectorEnv
-from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds, crossing_of, leaves_of, stack
+from fehu_py.structure import OutOfBounds, stack
+from fehu_py.transforms.rows import with_rows
 from fehu_py.vector import BaseVectorEnv, VectorStep
-from fehu_py.vector.arguments import Autoreset, Options, Seed, options_of
+from fehu_py.vector.arguments import (
+    Autoreset,
+    Options,
+    ResetGroup,
+    Seed,
+    options_of,
+    rows_by_options,
+)
 from fehu_py.vector.base import refuse_ended
-from fehu_py.vector.batch.guard import BatchGuard
 from fehu_py.vector.batch.infos import LazyInfos
 from fehu_py.vector.batch.library import NUMPY
-from fehu_py.vector.batch.outcomes import OutcomeGuard
+from fehu_py.vector.batch.vector_guards import VectorGuards
 from fehu_py.vector.snapshots import snapshot
 from fehu_py.vector.step import statistics_in
-
-with needs_extra("gymnasium"):
-    from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
-
-Obs = TypeVar("Obs")
-Act = TypeVar("Act")
 
 _TAKE_MASKS = (SyncVectorEnv, AsyncVectorEnv, GymnasiumVectorEnv)
 
@@ -61,13 +62,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         out_of_bounds: As for `from_gymnasium`.
     """
 
-    _planned = (
-        "_observation_guard",
-        "_action_guard",
-        "_outcome_guard",
-        "_observations",
-        "_actions",
-    )
+    _planned = ("_guards", "_observations", "_actions")
 
     _setter = "set_attr({name}, values)"
 
@@ -105,7 +100,6 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         # The rows whose episodes have ended, and that still wait for their reset.
         self._ended = np.zeros(self.num_envs, bool)
         self._kept_options: dict[int, Info] = {}
-        self._warner = BoundsWarner()
         # The newest batch as Gymnasium gave it, and the actions between `send` and `receive`.
         self._newest: Any = None
         self._sent: Any = None
@@ -127,13 +121,11 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         return super().__getstate__()
 
     def _plan_conversions(self) -> None:
-        theirs, n = self.gymnasium_env, self.num_envs
-        observations, actions = self.single_observation_space, self.single_action_space
-        self._observation_guard = BatchGuard(observations, n, NUMPY, self.out_of_bounds)
-        self._action_guard = BatchGuard(actions, n, NUMPY)
-        self._outcome_guard = OutcomeGuard(n, NUMPY)
-        self._observations = converter(observations, theirs.single_observation_space)
-        self._actions = converter(actions, theirs.single_action_space)
+        theirs, self._guards = self.gymnasium_env, VectorGuards(self, NUMPY)
+        self._observations = converter(
+            self.single_observation_space, theirs.single_observation_space
+        )
+        self._actions = converter(self.single_action_space, theirs.single_action_space)
 
     def _inner_has(self, name: str) -> bool:
         return has_row_attribute(row_attributes(self.gymnasium_env).get_attr, name)
@@ -145,7 +137,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             raise ArgumentError(f"{self!r} has one seed for all its rows: give one integer")
         rows = range(self.num_envs) if mask is None else np.flatnonzero(mask).tolist()
         each = options_of(options, self.num_envs)
-        groups = _by_options((row, each[row]) for row in rows)
+        groups = rows_by_options(rows, each)
         if not self._takes_masks():
             keeps = keep_options and any(own for own, _ in groups)
             if keeps or any(len(group) < self.num_envs for _, group in groups):
@@ -167,7 +159,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         if self.autoreset == "disabled" and self._ended.any():
             refuse_ended(self, np.flatnonzero(self._ended).tolist())
         try:
-            self._sent = self._actions.batch_to_gymnasium(self._action_guard.admit(actions))
+            self._sent = self._actions.batch_to_gymnasium(self._guards.actions.admit(actions))
         except ElementError as error:
             raise in_action(error, self) from None
         self._start_step()
@@ -180,7 +172,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         values = returned_values(self, "step", 5, result)
         self._newest, outcomes, columns = values[0], values[1:4], values[4]
         try:
-            rewards, terminated, truncated = self._outcome_guard.admit(outcomes)
+            rewards, terminated, truncated = self._guards.outcomes.admit(outcomes)
             if isinstance(columns, dict) and "final_obs" in columns:
                 # ALE's own vector environment gives a whole batch, and no mask for it.
                 columns = {"_final_obs": terminated | truncated, **columns}
@@ -195,8 +187,8 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             was_reset, self._ended = self._ended, terminated | truncated
         if self._kept_options:
             # Gymnasium's automatic resets take no options, so those rows are reset once more.
-            again = [pair for pair in self._kept_options.items() if was_reset[pair[0]]]
-            overlay = self._reset_groups(_by_options(again), None)
+            again = [row for row in self._kept_options if was_reset[row]]
+            overlay = self._reset_groups(rows_by_options(again, self._kept_options), None)
             infos = _overlaid(self.num_envs, overlay, infos.__getitem__)
         observations, before = self._checked_observations(), None
         if finals:
@@ -205,6 +197,8 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
                 infos[row].update(final)
             ends = stack(space, [final["final_observation"] for final in finals.values()])
             before = with_rows(space, observations, list(finals), ends)
+            if self.out_of_bounds == "warn":
+                self._guards.checked_observations(self, before)  # It warns of the final rows.
         return VectorStep(observations, rewards, terminated, truncated, infos, before)
 
     def _get_attr(self, name: str) -> list[Any]:
@@ -258,7 +252,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             return self.gymnasium_env.step_wait()
         return self.gymnasium_env.step(self._sent)
 
-    def _reset_groups(self, groups: list[_Group], seed: Seed) -> dict[int, Sequence[Info]]:
+    def _reset_groups(self, groups: list[ResetGroup], seed: Seed) -> dict[int, Sequence[Info]]:
         """Make one reset for each group. Map each of their rows to the infos that hold its own."""
         infos: dict[int, Sequence[Info]] = {}
         for options, rows in groups:
@@ -267,16 +261,11 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         return infos
 
     def _checked_observations(self) -> Any:
-        if self._observation_guard.out_of_bounds != self.out_of_bounds:
-            self._plan_conversions()
         try:
             batch = self._observations.batch_from_gymnasium(self._newest)
-            return self._observation_guard.admit(batch, self._warn)
         except ElementError as error:
             raise in_observation(error, self) from None
-
-    def _warn(self, batch: Any) -> None:
-        self._warner.warn(self.observation_space, batch, self)
+        return self._guards.checked_observations(self, batch)
 
     def _final(self, row: int, info: Info) -> Info:
         """Take the end of a row's episode out of its info, and return it under our two keys."""
@@ -289,22 +278,11 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             raise in_observation(error.under(row), self) from None
         try:
             space = self.single_observation_space
-            x = guarded_observation(space, x, self.out_of_bounds, self._warner, self)
+            x = guarded_observation(space, x, self.out_of_bounds, None, self)
         except ElementError as error:
             raise error.under(row) from None
         final_info = {**info.get("final_info", info), **statistics_in(info)}
         return {"final_observation": x, "final_info": final_info}
-
-
-# Some options, and the rows that are to be reset with them.
-_Group = tuple[Info | None, list[int]]
-
-
-def _by_options(rows: Iterable[tuple[int, Info | None]]) -> list[_Group]:
-    groups: dict[int, _Group] = {}
-    for row, options in rows:
-        groups.setdefault(id(options), (options, []))[1].append(row)
-    return list(groups.values())
 
 
 def _overlaid(
@@ -312,21 +290,6 @@ def _overlaid(
 ) -> Sequence[Info]:
     """Give each row its info from `infos`, if it has one there."""
     return LazyInfos(n, lambda row: infos[row][row] if row in infos else otherwise(row))
-
-
-def with_rows(space: Space[Any], batch: Any, rows: list[int], new: Any) -> Any:
-    """Return a copy of a batch of `space` in which `rows` hold the rows of the batch `new`."""
-
-    def replaced(column: Any, items: Any) -> Any:
-        if isinstance(column, np.ndarray):
-            column = column.copy()
-            column[rows] = items
-            return column
-        by_position = dict(zip(rows, items, strict=True))
-        return tuple([by_position.get(row, item) for row, item in enumerate(column)])
-
-    leaves = leaves_of(crossing_of(space).builtin)
-    return leaves.join(list(map(replaced, leaves.split(batch), leaves.split(new))))
 
 
 def _autoreset_of(env: VectorEnv[Any, Any, Any]) -> Autoreset:

@@ -5,11 +5,9 @@ from __future__ import annotations
 import string
 from typing import Any
 
-from fehu_py._core.extras import needs_extra
-from fehu_py.spaces.text import Text
+from gymnasium import spaces
 
-with needs_extra("gymnasium"):
-    from gymnasium import spaces
+from fehu_py.spaces.text import Text
 
 _SAMPLED_CHARACTERS = string.ascii_letters + string.digits + string.punctuation + " "
 _MOST_SAMPLED_BEYOND_THE_LEAST = 64

@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
+
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from fehu_py._core.errors import ArgumentError, describe
-from fehu_py._core.extras import needs_extra
 from fehu_py.interop.gymnasium.to_vector import GymnasiumVectorEnv
-from fehu_py.vector.batch.attributes import mask_keyword, value_by_row, value_of_rows
+from fehu_py.vector.base import BaseVectorEnv
+from fehu_py.vector.batch.attributes import call_for_rows, value_by_row, value_of_rows
 from fehu_py.vector.batch.library import NUMPY
 from fehu_py.vector.snapshots import snapshot
 
-with needs_extra("gymnasium"):
-    from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
-
-class RowAttributes(Protocol):
-    """These three calls of `BaseVectorEnv`."""
-
-    def get_attr(self, name: str) -> list[Any]:
-        """Return an attribute of each row."""
-
-    def set_attr(self, name: str, values: list[Any]) -> None:
-        """Give each row its value."""
-
-    def call_at(self, indices: list[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
-        """Call a method of some rows, or read an attribute."""
-
-
-def row_attributes(env: VectorEnv[Any, Any, Any]) -> RowAttributes:
-    """Choose the way to the rows of `env`."""
+def row_attributes(
+    env: VectorEnv[Any, Any, Any],
+) -> BaseVectorEnv[Any, Any] | _SeparateRows | _NativeRows:
+    """Return what has `get_attr`, `set_attr` and `call_at` for the rows of `env`."""
     inner = env.unwrapped
     if isinstance(inner, GymnasiumVectorEnv):
         return inner.fehu_env
@@ -88,10 +75,7 @@ class _NativeRows:
 
     def call_at(self, indices: list[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         found = getattr(self._holder(name), name)
-        if callable(found):
-            found = found(*args, **kwargs, **mask_keyword(NUMPY, self._n, name, found, indices))
-        results: Sequence[Any] = value_by_row(NUMPY, self._n, found)
-        return [results[row] for row in indices]
+        return call_for_rows(NUMPY, self._n, indices, name, found, args, kwargs)
 
     def _holder(self, name: str) -> object:
         layer = self._env

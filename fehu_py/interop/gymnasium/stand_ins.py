@@ -5,9 +5,10 @@ from __future__ import annotations
 import enum
 from typing import Any, TypeAlias, TypeVar, assert_never
 
+from gymnasium import spaces
+
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, located, under
-from fehu_py._core.extras import needs_extra
-from fehu_py.interop.gymnasium.spaces import is_custom, paired_parts, parts_of, read_space
+from fehu_py.interop.gymnasium.specs import is_custom, paired_parts, parts_of, read_space
 from fehu_py.interop.gymnasium.streams import seeded_stream
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.dict import Dict
@@ -29,9 +30,6 @@ from fehu_py.structure import (
     space_argument,
     view_of,
 )
-
-with needs_extra("gymnasium"):
-    from gymnasium import spaces
 
 T = TypeVar("T")
 

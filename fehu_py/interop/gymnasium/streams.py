@@ -6,16 +6,13 @@ import copy
 import functools
 from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
+from gymnasium import spaces
 from numpy.random import Generator
 
-from fehu_py._core.extras import needs_extra
 from fehu_py._core.rng import space_rng
-from fehu_py.interop.gymnasium.spaces import parts_of
+from fehu_py.interop.gymnasium.specs import parts_of
 from fehu_py.spaces.base import Space
 from fehu_py.structure import stream_of
-
-with needs_extra("gymnasium"):
-    from gymnasium import spaces
 
 EitherSpace: TypeAlias = Space[Any] | spaces.Space[Any]
 S = TypeVar("S", bound=spaces.Space[Any])

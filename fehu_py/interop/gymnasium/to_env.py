@@ -7,22 +7,19 @@ from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
 
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from numpy.random import Generator
 
 from fehu_py._core.errors import ElementError
-from fehu_py._core.extras import needs_extra
 from fehu_py.env import Env, Info, Wrapper
-from fehu_py.env.environment import env_argument
+from fehu_py.env.environment import env_argument, metadata_of
 from fehu_py.env.guards import in_action
 from fehu_py.env.layers import layers_of
 from fehu_py.interop.gymnasium.bridge import Bridge
 from fehu_py.interop.gymnasium.elements import converter
-from fehu_py.interop.gymnasium.spaces import build_spaces
+from fehu_py.interop.gymnasium.specs import build_spaces
 from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
-
-with needs_extra("gymnasium"):
-    import gymnasium
-    from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
 UNKNOWN_SEED = -1  # As Gymnasium marks it.
 
@@ -44,7 +41,7 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         self.observation_space, self.action_space = build_spaces(
             env.observation_space, env.action_space
         )
-        self.metadata = gymnasium_metadata(_found(env, "metadata") or {}, env.render_mode)
+        self.metadata = gymnasium_metadata(metadata_of(env), env.render_mode)
         self.spec = _spec_of(env)
         self._plan_conversions()
         self._follow_seed()
@@ -207,10 +204,3 @@ def _spec_of(env: Env[Any, Any]) -> EnvSpec | None:
         max_episode_steps=min(filter(None, limits), default=None),
         additional_wrappers=(*spec.additional_wrappers, *listed),
     )
-
-
-def _found(env: Env[Any, Any], name: str) -> Any:
-    try:
-        return env.get_wrapper_attr(name)
-    except AttributeError:
-        return None

@@ -5,28 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
 
-from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe
-from fehu_py._core.extras import needs_extra
+from fehu_py._core.errors import ArgumentError, ElementError
 from fehu_py._core.numbers import Array
 from fehu_py.env import Info
 from fehu_py.env.guards import in_action
 from fehu_py.interop.gymnasium.bridge import Bridge, has_row_attribute
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_key, object_column
-from fehu_py.interop.gymnasium.spaces import build_spaces
+from fehu_py.interop.gymnasium.specs import build_spaces
 from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
 from fehu_py.interop.gymnasium.to_env import UNKNOWN_SEED, gymnasium_metadata
 from fehu_py.vector import BaseVectorEnv
 from fehu_py.vector.arguments import Autoreset, seed_argument, seeds_of
+from fehu_py.vector.base import vector_env_argument
 from fehu_py.vector.batch.infos import is_sparse
-from fehu_py.vector.wrappers import ConvertArrays
-
-with needs_extra("gymnasium"):
-    import gymnasium
-    from gymnasium.vector import AutoresetMode, VectorEnv
-    from gymnasium.vector.utils import batch_space
+from fehu_py.vector.wrappers.convert import on_host
 
 MODES: dict[Autoreset, AutoresetMode] = {
     "same_step": AutoresetMode.SAME_STEP,
@@ -49,11 +47,7 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
     _setter = "set_attr({name}, values)"
 
     def __init__(self, env: BaseVectorEnv[Any, Any]) -> None:
-        if not isinstance(env, BaseVectorEnv):
-            raise ArgumentTypeError(
-                f"env must be a fehu_py vector environment, got {describe(env)}"
-            )
-        _require_safe_mode(env)
+        _require_safe_mode(vector_env_argument(env, "env"))
         self.fehu_env, self._on_host = env, on_host(env)
         self.num_envs, self.render_mode = env.num_envs, env.render_mode
         self.single_observation_space, self.single_action_space = build_spaces(
@@ -192,11 +186,6 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         seeded_apart(self.action_space)
         self._observations = converter(ours.single_observation_space, self.single_observation_space)
         self._actions = converter(ours.single_action_space, self.single_action_space)
-
-
-def on_host(env: BaseVectorEnv[Any, Any]) -> BaseVectorEnv[Any, Any]:
-    """Return `env` with batches of NumPy arrays, which are what other libraries' wrappers take."""
-    return env if env.xp is np else ConvertArrays(env, np)
 
 
 def _require_safe_mode(env: BaseVectorEnv[Any, Any]) -> None:

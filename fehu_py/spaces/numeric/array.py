@@ -9,6 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from fehu_py import value
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import core_of, operand
 from fehu_py._core.numbers import (
@@ -24,7 +25,6 @@ from fehu_py._core.numbers import (
 )
 from fehu_py.spaces import numbering
 from fehu_py.spaces.base import expect_variant
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.numeric.bounds_checks import (
     BoundsTest,
     choose_bounds_test,
@@ -144,7 +144,7 @@ class ArraySpace(NumericSpace[NDArray[ScalarT]]):
         return (self._draw_one or self._choose_draw_one())(rng, self._shape)
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[Array]:
-        return list(self._rows(self._sampler(rng, (n, *self._shape))))
+        return list(self._rows(self._sampler(rng, (n, *self._shape)), copy=False))
 
     def _pack(self, x: Array) -> Value:
         return value.of_array(x)
@@ -199,12 +199,7 @@ class ArraySpace(NumericSpace[NDArray[ScalarT]]):
         low, high = self._clamp_bounds
         return np.asarray(np.minimum(np.maximum(x, low), high))
 
-    def _is_finite(self) -> bool:
-        return self._dtype.kind != "f"
-
-    def _count_members(self) -> int | None:
-        if not self._is_finite():
-            return None
+    def _count_members(self) -> int:
         span = spans(core_of(self._spec.low), core_of(self._spec.high))
         count = numbering.product([steps + 1 for steps in span.ravel().tolist()])
         return numbering.power(count, math.prod(self._shape) // span.size) if span.size else 1
@@ -225,7 +220,8 @@ class ArraySpace(NumericSpace[NDArray[ScalarT]]):
         numbers = [low + digit for low, digit in zip(lows, digits, strict=True)]
         return np.array(numbers, self._dtype).reshape(self._shape)
 
-    def _rows(self, column: Array) -> Iterator[Array]:
+    def _rows(self, column: Array, copy: bool) -> Iterator[Array]:
+        column = column.copy() if copy else column
         # Iterating over one axis would give NumPy scalars, where the elements are 0-d arrays.
         return iter(column) if self._shape else (column[i, ...] for i in range(len(column)))
 

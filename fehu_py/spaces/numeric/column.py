@@ -13,8 +13,8 @@ from fehu_py.spaces.base import Space
 
 T = TypeVar("T")
 
-# Pairs of a caller's array and what to put there, held back until the whole batch has passed.
-Writes: TypeAlias = list[tuple[Array, Any]]
+# Pairs of a column of `out` and what to put there, held back until the whole batch has passed.
+Writes: TypeAlias = list[tuple[Any, Any]]
 
 _SMALL_BYTES = 16_384
 _FLOAT64 = DTYPES["float64"]
@@ -70,11 +70,11 @@ class NumericSpace(Space[T]):
         writes.append((out, rows if is_direct else _stacked(rows, dtype, full)))
         return out
 
-    def _unstack_column(self, column: Any, n: int) -> Iterator[T]:
+    def _unstack_column(self, column: Any, n: int, copy: bool) -> Iterator[T]:
         """Check a column of `n` by the FIT rule at once, and iterate over its rows."""
-        return self._rows(to_array(column, self._dtype, (n, *self._shape), FIT))
+        return self._rows(to_array(column, self._dtype, (n, *self._shape), FIT), copy)
 
-    def _rows(self, column: Array) -> Iterator[T]:
+    def _rows(self, column: Array, copy: bool) -> Iterator[T]:
         numbers: list[T] = column.tolist()
         return iter(numbers)
 

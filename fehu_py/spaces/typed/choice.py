@@ -11,10 +11,10 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py._core.arguments import ordered_argument
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, describe, printable
 from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, Rule, foreign_array
 from fehu_py._core.rng import random_below
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.same_data import compared_fields
 from fehu_py.spaces.typed.derived import Derived

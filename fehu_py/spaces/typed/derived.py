@@ -8,17 +8,12 @@ import attrs
 from numpy.random import Generator
 
 from fehu_py._core.arguments import bool_argument
-from fehu_py._core.errors import (
-    ElementError,
-    UnsupportedSpaceError,
-    describe_exception,
-    printable,
-)
+from fehu_py._core.caching import cached_property
+from fehu_py._core.errors import ElementError, UnsupportedSpaceError, describe_exception, printable
 from fehu_py._core.numbers import PASS, DType, Rule, Shape
 from fehu_py._core.result import Err, Ok
 from fehu_py._core.rng import make_rng
 from fehu_py.spaces.base import Draw, Space, space_argument
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.numeric.masks import accepting_sampler, draw_accepted
 from fehu_py.spaces.view import Conversion, View
 from fehu_py.value import Value
@@ -187,7 +182,8 @@ class Derived(Space[T], Generic[T, B], ABC):
         self.__require_whole_base("clip")
         return self.__up(self.__base._nearest(self.__convert(self._to_base, x)))
 
-    def _count_members(self) -> int | None:
+    @cached_property
+    def _member_count(self) -> int | None:
         self.__require_whole_base("enumeration")
         if (count := self.__base.cardinality()) is not None:
             # The count would be wrong for a space that forgot to say that it is partial.

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fehu_py._core.errors import ElementError, describe, located
+from fehu_py._core.errors import ElementError, describe, each_item
 from fehu_py._core.numbers import INTEGER_TYPES, Array, Rule, foreign_array
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.discrete import Discrete
@@ -57,7 +57,7 @@ class _OptionIndices(Discrete):
     def _refuse_options(self, column: object) -> None:
         is_list = isinstance(column, (list, tuple))
         if isinstance(column, (list, tuple)) and not INTEGER_TYPES.issuperset(map(type, column)):
-            located(range(len(column)), map(self._refuse_option, column))
+            each_item(self._refuse_option, column)
         if self._needs_integer_arrays and (
             column if is_list else foreign_array(column).dtype.kind not in "iu"
         ):
@@ -77,9 +77,9 @@ class _OptionIndices(Discrete):
         column._row = self
         return column
 
-    def _unstack_column(self, column: Any, n: int) -> Iterator[int]:
+    def _unstack_column(self, column: Any, n: int, copy: bool) -> Iterator[int]:
         self._refuse_options(column)
-        return super()._unstack_column(column, n)
+        return super()._unstack_column(column, n, copy)
 
 
 class _IndexColumn(MultiDiscrete[Any]):

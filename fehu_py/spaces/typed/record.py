@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py import value
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import (
     ArgumentError,
     ElementError,
@@ -24,7 +25,6 @@ from fehu_py._core.errors import (
 from fehu_py._core.numbers import MEMBER, PASS, Rule
 from fehu_py._core.result import Ok
 from fehu_py.spaces.base import Draw, Space
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.dict import Keyed, tuple_getter
 from fehu_py.spaces.numeric.masks import accepting_sampler, draw_accepted
 from fehu_py.spaces.same_data import same_data
@@ -299,7 +299,7 @@ class Record(Keyed[T]):
     @cached_property
     def _kept_combinations(self) -> list[int]:
         """The numbers of those combinations of the fields that the class keeps as they are."""
-        if (count := super()._count_members() or 0) > _MOST_COMBINATIONS_TRIED:
+        if (count := super()._count_members()) > _MOST_COMBINATIONS_TRIED:
             raise UnsupportedSpaceError(
                 f"{self._name} may refuse some of its {describe(count)} combinations of fields, "
                 "and the limit for trying them is 2**16: from_spec(space.spec) numbers them all"
@@ -316,10 +316,8 @@ class Record(Keyed[T]):
         except FehuError:
             return False
 
-    def _count_members(self) -> int | None:
-        if self._is_guarded and self._is_finite():
-            return len(self._kept_combinations)
-        return super()._count_members()
+    def _count_members(self) -> int:
+        return len(self._kept_combinations) if self._is_guarded else super()._count_members()
 
     def _member_index(self, x: T) -> int:
         number = super()._member_index(x)

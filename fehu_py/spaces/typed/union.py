@@ -8,10 +8,10 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, printable
 from fehu_py._core.numbers import MEMBER, Rule
 from fehu_py.spaces.base import Space, space_argument
-from fehu_py.spaces.caching import cached_property
 from fehu_py.spaces.one_of import OneOf
 from fehu_py.spaces.sum import TaggedSum
 from fehu_py.spaces.tuple import A, B, C, D, E, F, spaces_argument

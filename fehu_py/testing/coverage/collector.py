@@ -11,10 +11,20 @@ from fehu_py._core.numbers import CAST, COPY, shape_of, to_array
 from fehu_py._core.tables import html_table, text_table
 from fehu_py.env.step import checked_reward, nan_reward
 from fehu_py.spaces.base import Space
-from fehu_py.structure import admit, batch_length, batched, crossing_of, space_argument, unbounded
-from fehu_py.testing.coverage.parts import tally_of
+from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.scalars import Float, Int
+from fehu_py.spec.composites import has_leaves
+from fehu_py.structure import (
+    admit,
+    admit_batch,
+    batch_length,
+    crossing_of,
+    space_argument,
+    stack,
+    unbounded,
+)
+from fehu_py.testing.coverage.parts import Tallies
 from fehu_py.testing.coverage.rows import HEADER, CoverageRow
-from fehu_py.testing.coverage.tallies import CategoryTally, NumberTally
 
 _ENDINGS = "terminated", "truncated", "cut off"
 
@@ -40,12 +50,14 @@ class Coverage:
     """
 
     def __init__(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
-        observation_space = space_argument("observation_space", observation_space)
-        self._observations = _Side(observation_space, "observation")
+        self._spaces = observation_space, action_space
+        self._observations = _Side(
+            space_argument("observation_space", observation_space), "observation"
+        )
         self._actions = _Side(space_argument("action_space", action_space), "action")
-        self._rewards = NumberTally("reward", None)
-        self._lengths = NumberTally("episode (length)", None)
-        self._endings = CategoryTally("episode (end)", (0, len(_ENDINGS) - 1), _ENDINGS)
+        self._rewards = Tallies(Float(), "reward")
+        self._lengths = Tallies(Int(), "episode (length)")
+        self._endings = Tallies(Discrete(len(_ENDINGS), labels=_ENDINGS), "episode (end)")
 
     def add_observation(self, x: Any) -> None:
         """Count one observation.
@@ -85,7 +97,7 @@ class Coverage:
         Args:
             reward: A number.
         """
-        self._rewards.add(checked_reward(reward))
+        self._rewards.add(np.array([checked_reward(reward)]), 1)
 
     def add_rewards(self, rewards: ArrayLike) -> None:
         """Count the rewards of many steps.
@@ -96,7 +108,7 @@ class Coverage:
         column = to_array(rewards, DTYPES["float64"], shape_of(rewards)[:1] or (1,), CAST)
         if (is_nan := np.isnan(column)).any():
             raise nan_reward((int(is_nan.argmax()),))
-        self._rewards.add_column(column)
+        self._rewards.add(column.copy(), len(column))
 
     def add_episode(self, length: Integer, terminated: bool, truncated: bool) -> None:
         """Count the end of an episode. With neither flag it was cut off.
@@ -106,19 +118,18 @@ class Coverage:
             terminated: Whether its task ended. If both flags are set, this one counts.
             truncated: Whether it was truncated, as by a time limit.
         """
-        self._lengths.add(int_argument("length", length, 0))
-        self._endings.add(0 if terminated else 1 if truncated else 2)
+        self._lengths.add(np.array([int_argument("length", length, 0)]), 1)
+        self._endings.add(np.array([0 if terminated else 1 if truncated else 2]), 1)
 
     def rows(self) -> list[CoverageRow]:
         """Return the lines of the table: observations, actions, rewards, then episodes."""
-        [endings] = self._endings.rows()
+        *others, rewards, lengths, endings = [tally.row() for tally in self._tallies()]
         # Most environments lack one of the three, so only having no end at all stands out.
         never_ends = endings.count and endings.missing == _ENDINGS[:2]
         return [
-            *self._observations.tally.rows(),
-            *self._actions.tally.rows(),
-            *self._rewards.rows(),
-            *self._lengths.rows(),
+            *others,
+            attrs.evolve(rewards, declared=None),
+            attrs.evolve(lengths, declared=None),
             attrs.evolve(endings, remark="no episode ended" if never_ends else ""),
         ]
 
@@ -140,17 +151,31 @@ class Coverage:
     def _repr_html_(self) -> str:
         return html_table(HEADER, [row.cells() for row in self.rows()])
 
+    def _tallies(self) -> list[Any]:
+        sides = self._observations.tallies, self._actions.tallies
+        parts = *sides, self._rewards, self._lengths, self._endings
+        return [tally for part in parts for tally in part.counted()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Coverage, self._spaces, [vars(tally) for tally in self._tallies()]
+
+    def __setstate__(self, state: list[dict[str, Any]]) -> None:
+        for tally, attributes in zip(self._tallies(), state, strict=True):
+            vars(tally).update(attributes)
+
 
 class _Side:
-    """The observations or the actions: it checks them, and hands built-in elements to the tally."""
+    """The observations or the actions: it checks them, and hands batches to the tallies."""
 
     def __init__(self, space: Space[Any], part: str) -> None:
-        self._space, self._unbounded = space, unbounded(space)
-        self.tally = tally_of(crossing_of(space).builtin, part)
+        self._crossing, self._unbounded = crossing_of(space), unbounded(space)
+        self.tallies = Tallies(self._crossing.builtin, part)
 
     def add(self, x: Any) -> None:
-        self.tally.add(admit(self._unbounded, crossing_of(self._space).lower(x), COPY))
+        element = admit(self._unbounded, self._crossing.lower(x), CAST)
+        self.tallies.add(stack(self._unbounded, [element]), 1)
 
     def add_batch(self, batch: Any) -> None:
-        n = batch_length(self._unbounded, batch)
-        self.tally.add_column(admit(batched(self._unbounded, n), batch, COPY))
+        if has_leaves(self._unbounded.spec):  # Any other batch has no length, and no numbers.
+            n = batch_length(self._unbounded, batch)
+            self.tallies.add(admit_batch(self._unbounded, batch, n, COPY), n)

@@ -1,12 +1,10 @@
-"""The tallies of a whole space: one for each leaf, each choice of a branch and each length.
-
-They keep spaces and not views, which have no pickle, so that a report can be saved.
-"""
+"""The tallies of a whole space: one for each leaf, each choice of a branch and each length."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Protocol, assert_never
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any, TypeAlias, assert_never
 
 import numpy as np
 
@@ -14,8 +12,10 @@ from fehu_py._core.errors import format_path
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import FIT
 from fehu_py.spaces.base import Space
+from fehu_py.spec.composites import has_leaves
 from fehu_py.structure import (
     Characters,
+    Convert,
     Network,
     Numbers,
     Product,
@@ -23,62 +23,141 @@ from fehu_py.structure import (
     Sum,
     batch_length,
     leaves_of,
+    stack,
+    unchanged,
     view_of,
 )
-from fehu_py.testing.coverage.rows import CoverageRow, Range
+from fehu_py.testing.coverage.rows import Range
 from fehu_py.testing.coverage.tallies import CategoryTally, NumberTally
 from fehu_py.transforms.comparison import branch_names
+from fehu_py.transforms.rows import joined_batches
+
+# Counts a checked batch of one part.
+Count: TypeAlias = Callable[[Any], None]
 
 # A Discrete with more values than this is summed up as numbers, not value by value.
 _MOST_COUNTED_VALUES = 4096
 _MOST_ITEMS_APART = 32
+# Batches wait until they hold about this many numbers, since NumPy is quick only on many.
+_NUMBERS_AT_ONCE = 2**12
+_NUMBERS_IN_A_RAGGED_ELEMENT = 256
 
 
-class Tally(Protocol):
-    """Counts the checked, built-in elements of one part."""
+class Tallies:
+    """Counts the batches of a built-in space, whose place is spelled `part`."""
 
-    def add(self, x: Any) -> None:
-        """Count one element."""
+    def __init__(self, builtin: Space[Any], part: str) -> None:
+        self._space = builtin
+        self._tallies: list[NumberTally | CategoryTally] = []
+        self._count = self._counter(builtin, part)
+        views = map(view_of, leaves_of(builtin).spaces)
+        size = sum(
+            v.low.size if isinstance(v, Numbers) else _NUMBERS_IN_A_RAGGED_ELEMENT for v in views
+        )
+        self._rows_at_once = _NUMBERS_AT_ONCE // max(size, 1)
+        self._waiting: list[Any] = []
+        self._waiting_rows = 0
 
-    def add_column(self, column: Any) -> None:
-        """Count a batch of elements."""
+    def add(self, batch: Any, n: int) -> None:
+        """Count a checked batch of `n` rows, which must not change afterwards."""
+        self._waiting.append(batch)
+        self._waiting_rows += n
+        if max(self._waiting_rows, len(self._waiting)) >= self._rows_at_once:
+            self.counted()
 
-    def rows(self) -> list[CoverageRow]:
-        """Sum up what has been counted."""
+    def counted(self) -> list[NumberTally | CategoryTally]:
+        """Count what is waiting, and return the tally of each line of the table."""
+        waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
+        if waiting:
+            self._count(joined_batches(self._space, waiting))
+        return self._tallies
+
+    def _new(self, tally: NumberTally | CategoryTally) -> Count:
+        self._tallies.append(tally)
+        return tally.add
+
+    def _counter(self, space: Space[Any], part: str) -> Count:
+        """Make the tallies of a part, and return what gives each of them its share of a batch."""
+        match view := view_of(space):
+            case Numbers():
+                return self._numbers(view, part)
+            case Characters():
+                count_lengths = self._new(CategoryTally(f"{part} (length)", _lengths(view)))
+                return lambda texts: count_lengths(list(map(len, texts)))
+            case Product():
+                places = [_beneath(part, step) for step in view.steps]
+                return _each_to_its_own(list(map(self._counter, view.parts, places)), view.split)
+            case Sum():
+                return self._sum(view, part)
+            case Repeat():
+                as_batch = unchanged if view.is_stacked else partial(stack, view.item)
+                return self._runs(view.item, part, _lengths(view), as_batch)
+            case Network():
+                return self._network(view, part)
+            case _:
+                assert_never(view)
+
+    def _numbers(self, view: Numbers, part: str) -> Count:
+        size, lows, highs = view.low.size, core_of(view.low), core_of(view.high)
+        if not size:
+            return self._new(NumberTally(part, None))
+        if max(lows.size, highs.size) > 1 and size <= _MOST_ITEMS_APART:
+            # Items that have bounds of their own are different quantities.
+            places = [_beneath(part, *index) for index in np.ndindex(view.shape)]
+            ranges = map(_declared, view.low.ravel().tolist(), view.high.ravel().tolist())
+            counts = list(map(self._new, map(NumberTally, places, ranges)))
+            return _each_to_its_own(counts, lambda column: column.reshape(-1, size).T)
+        if view.python_type is bool:
+            return self._new(CategoryTally(part, (0, 1), ["False", "True"]))
+        low, high = lows.min().item(), highs.max().item()
+        is_discrete = view.python_type and view.is_categorical
+        if is_discrete and (view.labels or high - low < _MOST_COUNTED_VALUES):
+            return self._new(CategoryTally(part, (low, high), view.labels))
+        return self._new(NumberTally(part, _declared(low, high)))
+
+    def _sum(self, view: Sum, part: str) -> Count:
+        names = branch_names(view)
+        places = [_beneath(part, step) for step in view.labels or range(len(names))]
+        count_indices = self._new(CategoryTally(f"{part} (branch)", (0, len(names) - 1), names))
+        counts = list(map(self._counter, view.branches, [part] * 2 if view.is_optional else places))
+
+        def count(column: Sequence[Any]) -> None:
+            chosen = [view.choose(x, FIT) for x in column]
+            count_indices(indices := [index for index, _ in chosen])
+            for index in set(indices):
+                counts[index](stack(view.branches[index], [x for i, x in chosen if i == index]))
+
+        return count
+
+    def _runs(self, item: Space[Any], part: str, lengths: Range, as_batch: Convert) -> Count:
+        """Count elements of which `as_batch` makes a batch of `item`, and their lengths."""
+        count_lengths = self._new(CategoryTally(f"{part} (length)", lengths))
+        count_items, has_rows = self._counter(item, f"{part}[*]"), has_leaves(item.spec)
+
+        def count(column: Sequence[Any]) -> None:
+            if batches := list(map(as_batch, column)):
+                sizes = map(partial(batch_length, item), batches) if has_rows else map(len, column)
+                count_lengths(list(sizes))
+                count_items(joined_batches(item, batches))
+
+        return count
+
+    def _network(self, view: Network, part: str) -> Count:
+        any_length, edges = (0, math.inf), view.edges
+        counts = [self._runs(view.nodes, f"{part}.nodes", any_length, attrgetter("nodes"))]
+        if edges is not None:
+            no_edges = stack(edges, [])
+            as_batch = lambda x: no_edges if x.edges is None else x.edges  # noqa: E731
+            counts.append(self._runs(edges, f"{part}.edges", any_length, as_batch))
+        return _each_to_its_own(counts, lambda graphs: [graphs] * len(counts))
 
 
-def tally_of(builtin: Space[Any], part: str) -> Tally:
-    """Make the tally of a built-in space, whose place is spelled `part`."""
-    match view := view_of(builtin):
-        case Numbers():
-            return _numbers_tally(view, part)
-        case Characters():
-            return _TextTally(view, part)
-        case Product():
-            return _ProductTally(builtin, part)
-        case Sum():
-            return _SumTally(view, part)
-        case Repeat():
-            return _RepeatTally(view, part)
-        case Network():
-            return _NetworkTally(view, part)
-        case _:
-            assert_never(view)
+def _each_to_its_own(counts: Sequence[Count], split: Callable[[Any], Any]) -> Count:
+    def count(batch: Any) -> None:
+        for count_share, share in zip(counts, split(batch), strict=True):
+            count_share(share)
 
-
-def _numbers_tally(view: Numbers, part: str) -> Tally:
-    if not view.low.size:
-        return NumberTally(part, None)
-    lows, highs = core_of(view.low), core_of(view.high)
-    if max(lows.size, highs.size) > 1 and view.low.size <= _MOST_ITEMS_APART:
-        return _ItemsTally(view, part)
-    if view.python_type is bool:
-        return CategoryTally(part, (0, 1), ["False", "True"])
-    low, high = lows.min().item(), highs.max().item()
-    is_discrete = view.python_type and view.is_categorical
-    if is_discrete and (view.labels or high - low < _MOST_COUNTED_VALUES):
-        return CategoryTally(part, (low, high), view.labels)
-    return NumberTally(part, _declared(low, high))
+    return count
 
 
 def _declared(low: float, high: float) -> Range:
@@ -93,127 +172,3 @@ def _lengths(view: Characters | Repeat) -> Range:
 
 def _beneath(part: str, *steps: str | int) -> str:
     return part + format_path(("_", *steps))[1:]
-
-
-class _Tallies:
-    """A part that is counted by several tallies."""
-
-    _tallies: Sequence[Tally]
-
-    def rows(self) -> list[CoverageRow]:
-        return [row for tally in self._tallies for row in tally.rows()]
-
-
-class _ItemsTally(_Tallies):
-    """A small array whose items have bounds of their own, and so are different quantities."""
-
-    def __init__(self, view: Numbers, part: str) -> None:
-        self._tallies = [
-            NumberTally(
-                _beneath(part, *index), _declared(view.low.item(index), view.high.item(index))
-            )
-            for index in np.ndindex(view.shape)
-        ]
-
-    def add(self, x: Any) -> None:
-        for tally, number in zip(self._tallies, x.flat, strict=True):
-            tally.add(number)
-
-    def add_column(self, column: Any) -> None:
-        items = column.reshape(len(column), len(self._tallies)).T
-        for tally, numbers in zip(self._tallies, items, strict=True):
-            tally.add_column(numbers)
-
-
-class _ProductTally(_Tallies):
-    def __init__(self, builtin: Space[Any], part: str) -> None:
-        self._space, leaves = builtin, leaves_of(builtin)
-        places = [_beneath(part, *path) for path in leaves.paths]
-        self._tallies = list(map(tally_of, leaves.spaces, places))
-
-    def add(self, x: Any) -> None:
-        for tally, leaf in zip(self._tallies, leaves_of(self._space).split(x), strict=True):
-            tally.add(leaf)
-
-    def add_column(self, column: Any) -> None:
-        for tally, leaf in zip(self._tallies, leaves_of(self._space).split(column), strict=True):
-            tally.add_column(leaf)
-
-
-class _VaryingTally(_Tallies, ABC):
-    """A part whose elements vary in size, so that its batch is a tuple of them."""
-
-    def __init__(self, *tallies: Tally) -> None:
-        self._tallies = tallies
-
-    @abstractmethod
-    def add(self, x: Any) -> None: ...
-
-    def add_column(self, column: Any) -> None:
-        for x in column:
-            self.add(x)
-
-
-class _TextTally(_VaryingTally):
-    def __init__(self, view: Characters, part: str) -> None:
-        self._lengths = CategoryTally(f"{part} (length)", _lengths(view))
-        super().__init__(self._lengths)
-
-    def add(self, x: Any) -> None:
-        self._lengths.add(len(x))
-
-
-class _SumTally(_VaryingTally):
-    def __init__(self, view: Sum, part: str) -> None:
-        self._space, names = view.space, branch_names(view)
-        self._indices = CategoryTally(f"{part} (branch)", (0, len(names) - 1), names)
-        places = [_beneath(part, step) for step in view.labels or range(len(names))]
-        self._branches = list(
-            map(tally_of, view.branches, [part] * 2 if view.is_optional else places)
-        )
-        super().__init__(self._indices, *self._branches)
-
-    def add(self, x: Any) -> None:
-        view = view_of(self._space)
-        assert isinstance(view, Sum)
-        index, item = view.choose(x, FIT)
-        self._indices.add(index)
-        self._branches[index].add(item)
-
-
-class _RepeatTally(_VaryingTally):
-    def __init__(self, view: Repeat, part: str) -> None:
-        self._space = view.space
-        self._lengths = CategoryTally(f"{part} (length)", _lengths(view))
-        self._items = tally_of(view.item, f"{part}[*]")
-        super().__init__(self._lengths, self._items)
-
-    def add(self, x: Any) -> None:
-        view = view_of(self._space)
-        assert isinstance(view, Repeat)
-        self._lengths.add(view.length_of(x))
-        if view.is_stacked:
-            self._items.add_column(x)
-        else:
-            for item in x:
-                self._items.add(item)
-
-
-class _NetworkTally(_VaryingTally):
-    def __init__(self, view: Network, part: str) -> None:
-        self._sides = [
-            (
-                space,
-                CategoryTally(f"{place} (length)", (0, math.inf)),
-                tally_of(space, f"{place}[*]"),
-            )
-            for space, place in ((view.nodes, f"{part}.nodes"), (view.edges, f"{part}.edges"))
-            if space is not None
-        ]
-        super().__init__(*(tally for _, *tallies in self._sides for tally in tallies))
-
-    def add(self, x: Any) -> None:
-        for (space, lengths, items), batch in zip(self._sides, (x.nodes, x.edges), strict=False):
-            lengths.add(0 if batch is None else batch_length(space, batch))
-            if batch is not None:
-                items.add_column(batch)

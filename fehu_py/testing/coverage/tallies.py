@@ -3,9 +3,9 @@
 import collections
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fehu_py._core.numbers import Array
 from fehu_py._core.rng import make_rng
@@ -20,8 +20,6 @@ from fehu_py.testing.coverage.rows import (
 
 _BINS = 10
 _LARGEST_SAMPLE = 2**16
-# Single elements wait until they hold this many numbers, since NumPy is quick only on many.
-_NUMBERS_AT_ONCE = 2**12
 # A bound past this stands in for no bound, so a histogram up to it would show nothing.
 _LARGEST_REAL_BOUND = 1e9
 
@@ -33,21 +31,10 @@ class NumberTally:
         self._part, self._declared = part, declared
         self._count = 0
         self._extremes: tuple[Array, Array] | None = None
-        self._waiting: list[Any] = []
         self._sample: Array = np.zeros(0)
         self._sampled_share, self._rng = 1.0, make_rng(0)
 
-    def add(self, x: Any) -> None:
-        """Count one element, which must not change afterwards."""
-        self._waiting.append(x)
-        if len(self._waiting) * (getattr(x, "size", 1) or 1) >= _NUMBERS_AT_ONCE:
-            self._add_waiting()
-
-    def _add_waiting(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        self.add_column(np.array(waiting))
-
-    def add_column(self, column: Array) -> None:
+    def add(self, column: Array) -> None:
         """Count an array with one element in each row."""
         self._count += len(column)
         if not column.size:
@@ -63,12 +50,11 @@ class NumberTally:
             numbers = numbers[self._rng.integers(numbers.size, size=size)]
         self._sample = np.concatenate([self._sample, numbers])
 
-    def rows(self) -> list[CoverageRow]:
+    def row(self) -> CoverageRow:
         """Sum up what has been counted."""
-        self._add_waiting()
         if self._extremes is None:
             remark = "" if self._count else "never seen"
-            return [CoverageRow(self._part, self._count, self._declared, remark=remark)]
+            return CoverageRow(self._part, self._count, self._declared, remark=remark)
         lows, highs = self._extremes
         seen = lows.min().item(), highs.max().item()
         constant, remark = np.count_nonzero(lows == highs), ""
@@ -77,9 +63,7 @@ class NumberTally:
         elif constant:
             remark = f"{constant} of its {lows.size} numbers never changed"
         histogram = _histogram(self._sample, None, self._declared, seen)
-        return [
-            CoverageRow(self._part, self._count, self._declared, seen, histogram, remark=remark)
-        ]
+        return CoverageRow(self._part, self._count, self._declared, seen, histogram, remark=remark)
 
 
 class CategoryTally:
@@ -90,16 +74,12 @@ class CategoryTally:
         self._names = None if names is None else tuple(names)
         self._counts: collections.Counter[int] = collections.Counter()
 
-    def add(self, x: int) -> None:
-        """Count one integer."""
-        self._counts[int(x)] += 1
-
-    def add_column(self, column: Array) -> None:
-        """Count an array of integers."""
+    def add(self, column: ArrayLike) -> None:
+        """Count some integers."""
         numbers, counts = np.unique(column, return_counts=True)
         self._counts.update(dict(zip(map(int, numbers), counts.tolist(), strict=True)))
 
-    def rows(self) -> list[CoverageRow]:
+    def row(self) -> CoverageRow:
         """Sum up what has been counted."""
         numbers, missing = sorted(self._counts), self._missing()
         seen = histogram = None
@@ -113,7 +93,7 @@ class CategoryTally:
                 remark = f"always {spell_names((self._name(numbers[0]),))}"
         count = self._counts.total()
         ranges = self._declared, seen
-        return [CoverageRow(self._part, count, *ranges, histogram, self._names, missing, remark)]
+        return CoverageRow(self._part, count, *ranges, histogram, self._names, missing, remark)
 
     def _name(self, number: int) -> str:
         return self._names[number - int(self._declared[0])] if self._names else str(number)

@@ -11,7 +11,7 @@ import numpy as np
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Array
 from fehu_py.spaces.base import Space
-from fehu_py.structure import Numbers, OutOfBounds, unbounded, view_of
+from fehu_py.structure import Numbers, OutOfBounds, passing, view_of
 
 _LENGTH = struct.Struct("Q")
 
@@ -51,7 +51,7 @@ class MessageRegion:
     def __init__(self, leaf: Space[Any], n: int, start: int, out_of_bounds: OutOfBounds) -> None:
         from fehu_py.wire import Codec  # `import fehu_py` need not wait for the wire.
 
-        self._leaf, self._codec = leaf, Codec(unbounded(leaf) if out_of_bounds == "warn" else leaf)
+        self._leaf, self._codec = leaf, Codec(passing(leaf, out_of_bounds))
         assert self._codec.max_size is not None
         self.slot_size = _LENGTH.size + self._codec.max_size
         self._slots = range(start, start + n * self.slot_size, self.slot_size)

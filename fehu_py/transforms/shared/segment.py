@@ -18,7 +18,7 @@ class Segment:
     """Zeroed bytes in `memory`. A pickled copy maps the same bytes."""
 
     def __init__(self, name: str, size: int, owned: SharedMemory | None = None) -> None:
-        self._name = name
+        self.name = name
         # Unlike `weakref.finalize`, this also runs when a multiprocessing child ends, and does
         # nothing in a forked copy of this process.
         self._remove = None if owned is None else Finalize(self, _remove, (owned,), exitpriority=-1)
@@ -52,7 +52,7 @@ class Segment:
         self.memory.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Segment, (self._name, len(self.memory))
+        return Segment, (self.name, len(self.memory))
 
 
 def _remove(owned: SharedMemory) -> None:

@@ -5,21 +5,18 @@ from mmap import mmap
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, final
 
 from fehu_py._core.arguments import int_argument
-from fehu_py._core.errors import BoxBoundError, StateError, UnsupportedSpaceError
+from fehu_py._core.errors import StateError, UnsupportedSpaceError
 from fehu_py._core.limits import MAX_ITEMS
 from fehu_py._core.numbers import MEMBER
 from fehu_py.spaces.base import Space
+from fehu_py.spec.composites import unbounded_part
 from fehu_py.structure import (
-    GUARD_RULES,
     OutOfBounds,
-    admit,
-    admitter,
+    admitter_under,
+    columns_of,
     crossing_of,
-    leaves_of,
     out_of_bounds_argument,
     space_argument,
-    unbounded,
-    unbounded_part,
 )
 from fehu_py.transforms.shared.regions import MessageRegion, Region, region_for
 
@@ -75,9 +72,9 @@ class SharedBatch(Generic[T]):
     def _lay_out(self, space: Space[T], n: int, out_of_bounds: OutOfBounds) -> int:
         """Give each leaf a region of the memory, and return the size of it all."""
         self._space, self._n, self._out_of_bounds = space, n, out_of_bounds
-        crossing = crossing_of(space)
+        self._crossing = crossing = crossing_of(space)
         self._lower = None if crossing.is_identity else crossing.lower
-        self._leaves, self._admit = leaves_of(crossing.builtin), admitter(crossing.builtin)
+        self._leaves, self._admit = columns_of(space), admitter_under(space, out_of_bounds)
         self._regions: list[Region] = []
         size = 2 * _COUNT_SIZE * n
         for leaf in self._leaves.spaces:
@@ -110,26 +107,14 @@ class SharedBatch(Generic[T]):
         memory = self._memory()
         if type(i) is not int or not 0 <= i < self._n:
             i = int_argument("i", i, 0, self._n - 1)
-        builtin = x if self._lower is None else self._lower(x)
-        try:
-            builtin = self._admit(builtin, MEMBER)
-        except BoxBoundError:
-            if self._out_of_bounds == "raise":
-                raise
-            builtin = self._past_bounds(builtin)
+        builtin = self._admit(x if self._lower is None else self._lower(x), MEMBER)
+        if self._out_of_bounds == "clip" and self._crossing.is_partial:
+            self._crossing.lift(builtin)  # A clipped element may stand for no member.
         parts = self._leaves.split(builtin)
         count = self._begun[i] = self._begun[i] + 1
         for region, part in zip(self._regions, parts):  # noqa: B905  # The keyword costs 100 ns.
             region.put(memory, i, part)
         self._finished[i] = count
-
-    def _past_bounds(self, builtin: Any) -> Any:
-        """Admit an element whose only fault may be a bound, which the setting forgives."""
-        crossing = crossing_of(self._space)
-        builtin = admit(unbounded(self._space), builtin, MEMBER)
-        builtin = self._admit(builtin, GUARD_RULES[self._out_of_bounds])
-        crossing.lift(builtin)  # A clipped element may stand for no member.
-        return builtin
 
     def read(self) -> Any:
         """Return a copy of the batch, laid out as by `concatenate`.
@@ -169,13 +154,14 @@ class SharedBatch(Generic[T]):
     def __repr__(self) -> str:
         return f"SharedBatch({self._space!r}, {self._n})"
 
-    def __getstate__(self) -> "tuple[Space[T], int, OutOfBounds, Segment]":
+    def __getstate__(self) -> tuple[Space[T], int, OutOfBounds, str]:
         self._memory()
-        return self._space, self._n, self._out_of_bounds, self._segment
+        return self._space, self._n, self._out_of_bounds, self._segment.name
 
-    def __setstate__(self, state: "tuple[Space[T], int, OutOfBounds, Segment]") -> None:
-        self._lay_out(*state[:3])
-        self._attach(state[3])
+    def __setstate__(self, state: tuple[Space[T], int, OutOfBounds, str]) -> None:
+        from fehu_py.transforms.shared.segment import Segment
+
+        self._attach(Segment(state[3], max(self._lay_out(*state[:3]), 1)))
 
     def _memory(self) -> mmap:
         memory = self._segment.memory

@@ -2,18 +2,26 @@
 
 from typing import Any
 
+from fehu_py._core.caching import PicklesWithoutCaches, cached_property
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError
 from fehu_py.env.environment import Act, Obs
 from fehu_py.vector.base import BaseVectorEnv
-from fehu_py.vector.batch.guard import BatchGuard
-from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary
+from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, library_of
+from fehu_py.vector.batch.vector_guards import VectorGuards
 
 
-class ArrayVectorEnv(BaseVectorEnv[Obs, Act]):
-    """The base of `BatchEnv` and `VectorWrapper`. They set `_library`, which can be pickled."""
+class ArrayVectorEnv(PicklesWithoutCaches, BaseVectorEnv[Obs, Act]):
+    """The base of `BatchEnv` and `VectorWrapper`. They set `_like`, an `ArrayLibrary.like`."""
 
-    _library: ArrayLibrary
-    __guard: BatchGuard | None = None
+    _like: Any
+
+    @cached_property
+    def _library(self) -> ArrayLibrary:
+        return library_of(self._like)
+
+    @cached_property
+    def _guards(self) -> VectorGuards:
+        return VectorGuards(self, self._library)
 
     @property
     def xp(self) -> Any:
@@ -24,14 +32,6 @@ class ArrayVectorEnv(BaseVectorEnv[Obs, Act]):
     def device(self) -> Any:
         """The device that the batches are on."""
         return self._library.device
-
-    def _observation_guard(self) -> BatchGuard:
-        """Return the guard for today's `out_of_bounds`, which `check_env` changes for a while."""
-        guard = self.__guard
-        if guard is None or guard.out_of_bounds != self.out_of_bounds:
-            space, n = self.single_observation_space, self.num_envs
-            guard = self.__guard = BatchGuard(space, n, self._library, self.out_of_bounds)
-        return guard
 
     def _checked_mask(self, mask: Any) -> Any:
         library = self._library

@@ -41,7 +41,17 @@ def value_of_rows(library: ArrayLibrary, name: str, old: Any, values: list[Any])
     return copy_of_data(first)
 
 
-def mask_keyword(
+def call_for_rows(
+    library: ArrayLibrary, n: int, rows: list[int], name: str, found: Any, args: Any, kwargs: Any
+) -> list[Any]:
+    """Give these rows' part of what the attribute `name` holds, or returns if it is a method."""
+    if callable(found):
+        found = found(*args, **_mask_keyword(library, n, name, found, rows) | kwargs)
+    values = value_by_row(library, n, found)
+    return [values[row] for row in rows]
+
+
+def _mask_keyword(
     library: ArrayLibrary, n: int, name: str, method: Any, rows: list[int]
 ) -> dict[str, Any]:
     """Return the keyword that confines one call of `method` to `rows`, or refuse the call."""

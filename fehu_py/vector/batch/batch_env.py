@@ -2,9 +2,8 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, final
+from typing import Any, TypedDict, final
 
-import attrs
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
@@ -15,26 +14,24 @@ from fehu_py._core.rng import env_stream, make_rng, replace_env_stream, unseeded
 from fehu_py.env import Info
 from fehu_py.env.declared import given_or_declared, note_declared_spaces
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.guards import in_action, in_observation, in_step
+from fehu_py.env.guards import in_observation, in_step
 from fehu_py.env.layers import refuse_lossy_copy
 from fehu_py.spaces.base import Space
 from fehu_py.structure import OutOfBounds, rng_argument
-from fehu_py.vector.arguments import options_of
-from fehu_py.vector.base import Autoreset, Options, Seed, refuse_ended
+from fehu_py.vector.arguments import Autoreset, Options, Seed, options_of, rows_by_options
+from fehu_py.vector.base import refuse_ended
 from fehu_py.vector.batch.array_env import ArrayVectorEnv, refuse_overrides
-from fehu_py.vector.batch.attributes import mask_keyword, value_by_row, value_of_rows
-from fehu_py.vector.batch.guard import BatchGuard
+from fehu_py.vector.batch.attributes import call_for_rows, value_by_row, value_of_rows
 from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, fetched, info_reader, no_info
 from fehu_py.vector.batch.library import array_library, both
-from fehu_py.vector.batch.outcomes import OutcomeGuard, Outcomes
+from fehu_py.vector.batch.outcomes import Outcomes
 from fehu_py.vector.snapshots import copy_of_data
 from fehu_py.vector.step import VectorStep
 
 _SPACES = "observation_space", "action_space"
 
 
-@attrs.define
-class _Rows:
+class _Rows(TypedDict):
     """A mask, with its number of true items: counting them again would wait for the device."""
 
     mask: Any
@@ -97,25 +94,23 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         render_mode: str | None = None,
         metadata: dict[str, Any] | None = None,
     ) -> None:
-        cls = type(self)
-        observation_space = given_or_declared(cls, BatchEnv, "observation_space", observation_space)
-        action_space = given_or_declared(cls, BatchEnv, "action_space", action_space)
         super().__init__(
             num_envs,
-            observation_space=observation_space,
-            action_space=action_space,
+            observation_space=given_or_declared(
+                self, BatchEnv, "observation_space", observation_space
+            ),
+            action_space=given_or_declared(self, BatchEnv, "action_space", action_space),
             autoreset=autoreset,
             render_mode=render_mode,
             out_of_bounds=out_of_bounds,
             metadata=metadata,
         )
-        n = self.num_envs
-        self._library = library = array_library(xp, device)
+        self._like = array_library(xp, device).like
+        # Making the guards now refuses a space that the library cannot hold.
         with under("observation_space"):
-            self._observation_guard()  # It refuses a space that the library cannot hold.
+            self._guards.observations(self)
         with under("action_space"):
-            self.__actions = BatchGuard(action_space, n, library, takes_host_data=True)
-        self.__outcomes = OutcomeGuard(n, library)
+            self._guards.actions  # noqa: B018
         self.__sent: Any = None
         # Each row's latest observation, as `_observe` gave it. Nobody else has this batch.
         self.__latest: Any = None
@@ -195,25 +190,27 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
                     f"write {(self.num_envs, *sizes)}, not {sizes}"
                 )
             rows = self.__resetting
-            if rows is None or where is not rows.mask:
+            if rows is None or where is not rows["mask"]:
                 rows = self.__rows(self._checked_mask(where))
         try:
             if type(low) is not float or type(high) is not float:
                 bounds = [self.__bound(bound, sizes, rows) for bound in bounds]
             draw: Any = self.rng.uniform
-            drawn = draw(*bounds, sizes if rows is None else (rows.size, *sizes[1:])).astype(floats)
+            drawn = draw(*bounds, sizes if rows is None else (rows["size"], *sizes[1:])).astype(
+                floats
+            )
         except (ValueError, TypeError, OverflowError) as error:
             raise ArgumentError(
                 f"low and high must be finite, in that order, and broadcast to {sizes}: {error}"
             ) from None
-        return library.put(drawn) if rows is None else library.spread(drawn, rows.mask)
+        return library.put(drawn) if rows is None else library.spread(drawn, rows["mask"])
 
     def __bound(self, bound: Any, sizes: tuple[int, ...], rows: _Rows | None) -> Any:
         """Bring a bound of `uniform` to the host. If each row has its own, keep those of `rows`."""
         bound = np.asarray(self._library.fetch(bound))
         if rows is None or bound.ndim < len(sizes) or len(bound) == 1:
             return bound
-        return np.broadcast_to(bound, sizes)[self._library.fetch(rows.mask)]
+        return np.broadcast_to(bound, sizes)[self._library.fetch(rows["mask"])]
 
     @final
     def _reset_rows(
@@ -227,14 +224,14 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             self.__keep(copy_of_data(options) if keep_options else None, mask)
             if mask is None:
                 every_row = self._library.put(np.ones(self.num_envs, bool))
-                self.__restart(_Rows(every_row, self.num_envs), options)
+                self.__restart(_Rows(mask=every_row, size=self.num_envs), options)
                 self.__observe()
-            elif (rows := self.__rows(mask)).size:
+            elif (rows := self.__rows(mask))["size"]:
                 self.__restart(rows, options)
                 self.__observe(rows)
             if self.__ended is not None:
-                left = None if mask is None else self.__rows(self.__ended.mask & ~mask)
-                self.__ended = left if left is not None and left.size else None
+                left = None if mask is None else self.__rows(self.__ended["mask"] & ~mask)
+                self.__ended = left if left is not None and left["size"] else None
             return self.__checked_observations(), LazyInfos(self.num_envs, no_info)
         except Exception as error:
             self._fail("reset", error)  # Even an ArgumentError may have left rows half reset.
@@ -243,11 +240,8 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
     @final
     def _send(self, actions: Any) -> None:
         if self.__ended is not None and self.autoreset == "disabled":
-            refuse_ended(self, np.flatnonzero(self._library.fetch(self.__ended.mask)).tolist())
-        try:
-            self.__sent = self.__actions.admit(actions)
-        except ElementError as error:
-            raise in_action(error, self) from None
+            refuse_ended(self, np.flatnonzero(self._library.fetch(self.__ended["mask"])).tolist())
+        self.__sent = self._guards.checked_actions(self, actions)
 
     @final
     def _receive(self) -> VectorStep:
@@ -281,11 +275,8 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
     def _call(
         self, indices: list[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> list[Any]:
-        library, n, value = self._library, self.num_envs, self.__attribute(name)
-        if callable(value):
-            value = value(*args, **mask_keyword(library, n, name, value, indices) | kwargs)
-        values = value_by_row(library, n, value)
-        return [values[index] for index in indices]
+        found = self.__attribute(name)
+        return call_for_rows(self._library, self.num_envs, indices, name, found, args, kwargs)
 
     def __attribute(self, name: str) -> Any:
         """Read an attribute for the rows, whose spaces are the single ones."""
@@ -300,7 +291,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             env_stream.reset(token)
 
     def __rows(self, mask: Any) -> _Rows:
-        return _Rows(mask, int(self._library.count(mask)))
+        return _Rows(mask=mask, size=int(self._library.count(mask)))
 
     def __keep(self, options: Options, mask: Any) -> None:
         """Note the options that the automatic resets of the masked rows will get."""
@@ -315,34 +306,28 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         """Call `_reset` for these rows, once for each of their different options."""
         library = self._library
         if not isinstance(options, list):
-            self.__resetting = _Rows(library.copy(rows.mask), rows.size)
-            self.__run(self._reset, self.__resetting.mask, options and copy_of_data(options))
+            self.__resetting = _Rows(mask=library.copy(rows["mask"]), size=rows["size"])
+            self.__run(self._reset, self.__resetting["mask"], options and copy_of_data(options))
             self.__resetting = None
             return
-        groups: dict[int, list[int]] = {}
-        for row in np.flatnonzero(library.fetch(rows.mask)).tolist():
-            groups.setdefault(id(options[row]), []).append(row)
-        for group in groups.values():
-            mask = np.zeros(self.num_envs, bool)
-            mask[group] = True
-            self.__restart(_Rows(library.put(mask), len(group)), options[group[0]])
+        chosen = np.flatnonzero(library.fetch(rows["mask"])).tolist()
+        for own, group in rows_by_options(chosen, options):
+            mask = library.put(np.isin(np.arange(self.num_envs), group))
+            self.__restart(_Rows(mask=mask, size=len(group)), own)
 
     def __observe(self, rows: _Rows | None = None) -> None:
         """Take the observations of these rows, or of all, from `_observe`."""
-        guard, batch = self._observation_guard(), self.__run(self._observe)
+        guard, batch = self._guards.observations(self), self.__run(self._observe)
         try:
             if rows is None:
                 self.__latest = guard.hold(batch)
             else:
-                self.__latest = guard.replace_rows(self.__latest, batch, rows.mask)
+                self.__latest = guard.replace_rows(self.__latest, batch, rows["mask"])
         except ElementError as error:
             raise in_observation(error, self) from None
 
     def __checked_observations(self) -> Any:
-        try:
-            return self._observation_guard().admit(self.__latest, self._warn_of_bounds)
-        except ElementError as error:
-            raise in_observation(error, self) from None
+        return self._guards.checked_observations(self, self.__latest)
 
     def __read_result(
         self, result: Any, late: _Rows | None
@@ -358,38 +343,40 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             read = no_info if len(result) == 3 else info_reader(library, self.num_envs, result[3])
             if late is None:
                 return result[:3], read
-            outcomes = self.__outcomes.without_rows(result[:3], late.mask)
+            outcomes = self._guards.outcomes.without_rows(result[:3], late["mask"])
         except ElementError as error:
             raise in_step(error, self) from None
         if read is no_info:
             return outcomes, read
-        is_late = fetched(library, late.mask)
+        is_late = fetched(library, late["mask"])
         return outcomes, lambda row: {} if is_late()[row] else read(row)
 
     def __checked_step(self, outcomes: Outcomes) -> tuple[Any, Outcomes, _Rows | None]:
         """Check the observations and the outcomes, and find the ended rows, in one wait."""
         try:
-            observations, passed = self._observation_guard().screen(self.__latest)
+            observations, passed = self._guards.observations(self).screen(self.__latest)
         except ElementError as error:
             raise in_observation(error, self) from None
         try:
-            checked, outcomes_passed = self.__outcomes.screen(outcomes)
+            checked, outcomes_passed = self._guards.outcomes.screen(outcomes)
             ended, passed = checked[1] | checked[2], both(passed, outcomes_passed)
             count = self._library.count(ended)
             size = int(count if passed is True else self.xp.where(passed, count, -1))
             if size < 0:
-                self.__outcomes.review(outcomes)
+                self._guards.outcomes.review(outcomes)
         except ElementError as error:
             raise in_step(error, self) from None
         if size < 0:
             self.__checked_observations()  # It raises, or warns.
             size = int(count)
-        return observations, checked, _Rows(ended, size) if size else None
+        return observations, checked, _Rows(mask=ended, size=size) if size else None
 
     def __with_finals(
         self, read_info: Callable[[int], Info], ended: _Rows, final: Any
     ) -> Callable[[int], Info]:
-        finals = FinalObservations(self.single_observation_space, self._library, final, ended.mask)
+        finals = FinalObservations(
+            self.single_observation_space, self._library, final, ended["mask"]
+        )
 
         def read(row: int) -> Info:
             if row not in finals.by_row:

@@ -5,14 +5,14 @@ does the work on the device, and gives a verdict that the caller can join with o
 once. Only if that is false does `review` bring the batch to the host, to say what is wrong.
 """
 
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
 from itertools import repeat
 from typing import Any
 
-from fehu_py._core.errors import FehuError, UnsupportedSpaceError, located
+from fehu_py._core.errors import UnsupportedSpaceError, each_item
 from fehu_py.spaces.base import Space
-from fehu_py.structure import GUARD_RULES, Leaves, OutOfBounds, crossing_of, leaves_of, unstack
+from fehu_py.structure import GUARD_RULES, OutOfBounds, columns_of, crossing_of, unstack
 from fehu_py.vector.batch.columns import HostColumn, column_guard
 from fehu_py.vector.batch.library import ArrayLibrary, both
 
@@ -33,7 +33,6 @@ class BatchGuard:
         out_of_bounds: OutOfBounds = "raise",
         takes_host_data: bool = False,
     ) -> None:
-        self._arguments = space, n, library, out_of_bounds, takes_host_data
         self.out_of_bounds = out_of_bounds
         crossing = crossing_of(space)
         if crossing.is_partial and not library.is_numpy:
@@ -41,17 +40,14 @@ class BatchGuard:
                 f"only Python code can tell the members of {space!r}, so they cannot be checked "
                 f"in {library}: use from_spec(space.spec), or NumPy"
             )
-        leaves, settings = leaves_of(crossing.builtin), (n, library, GUARD_RULES[out_of_bounds])
+        leaves, settings = columns_of(space), (n, library, GUARD_RULES[out_of_bounds])
         columns = leaves.each(
             repeat(lambda leaf: column_guard(leaf, *settings, takes_host_data)), leaves.spaces
         )
         is_one_column = leaves.is_single and not crossing.is_partial
-        guard = columns[0] if is_one_column else _Columns(space, n, columns)
+        guard: HostColumn | _Columns = columns[0] if is_one_column else _Columns(space, n, columns)
         self.hold, self.replace_rows = guard.hold, guard.replace_rows
         self.screen, self.review = guard.screen, guard.review
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return BatchGuard, self._arguments
 
     def admit(self, batch: Any, warn: Callable[[Any], None] | None = None) -> Any:
         """Return a checked copy of a batch. This waits for the device once."""
@@ -67,47 +63,25 @@ class _Columns:
     """Gives each column of a batch to its own guard."""
 
     def __init__(self, space: Space[Any], n: int, columns: list[HostColumn]) -> None:
-        self._crossing, self._n = crossing_of(space), n
-        self._leaves = leaves_of(self._crossing.builtin)
-        self._holds = [column.hold for column in columns]
+        self._space, self._n, self._leaves = space, n, columns_of(space)
+        self._is_partial, map_columns = crossing_of(space).is_partial, self._leaves.map_columns
+        self.hold = partial(map_columns, [column.hold for column in columns])
+        self.review = partial(map_columns, [column.review for column in columns])
         self._replaces = [column.replace_rows for column in columns]
         self._screens = [column.screen for column in columns]
-        self._reviews = [column.review for column in columns]
-
-    def hold(self, x: Any) -> Any:
-        leaves = self._leaves
-        return leaves.join(each_column(leaves, self._holds, leaves.split(x)))
 
     def replace_rows(self, held: Any, x: Any, mask: Any) -> Any:
         leaves = self._leaves
         arguments = leaves.split(held), leaves.split(x), repeat(mask)
-        return leaves.join(each_column(leaves, self._replaces, *arguments))
+        return leaves.join(leaves.each_column(self._replaces, *arguments))
 
     def screen(self, x: Any) -> tuple[Any, Any]:
         leaves, copies, passed = self._leaves, [], True
-        for copy, verdict in each_column(leaves, self._screens, leaves.split(x)):
+        for copy, verdict in leaves.each_column(self._screens, leaves.split(x)):
             copies.append(copy)
             passed = both(passed, verdict)
         batch = leaves.join(copies)
-        if self._crossing.is_partial and copies:  # A row may stand for no member.
-            located(
-                range(self._n), map(self._crossing.lift, unstack(self._crossing.builtin, batch))
-            )
+        if self._is_partial:
+            crossing = crossing_of(self._space)  # A row may stand for no member.
+            each_item(crossing.lift, list(unstack(crossing.builtin, batch, self._n)))
         return batch, passed
-
-    def review(self, x: Any) -> Any:
-        leaves = self._leaves
-        return leaves.join(each_column(leaves, self._reviews, leaves.split(x)))
-
-
-def each_column(
-    leaves: Leaves[Any], functions: Iterable[Callable[..., Any]], *arguments: Iterable[Any]
-) -> list[Any]:
-    """Do as `leaves.each` does, but keep the row at the start of an error's path."""
-    results: list[Any] = []
-    try:
-        results.extend(map(operator.call, functions, *arguments))
-    except FehuError as error:
-        error.path = (*error.path[:1], *leaves.paths[len(results)], *error.path[1:])
-        raise
-    return results

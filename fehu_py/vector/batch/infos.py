@@ -10,7 +10,8 @@ import numpy as np
 from fehu_py._core.errors import ElementError, Path, describe
 from fehu_py.env import Info
 from fehu_py.spaces.base import Space
-from fehu_py.structure import crossing_of, leaves_of, unstack
+from fehu_py.structure import columns_of, unstack
+from fehu_py.transforms.rows import picked
 from fehu_py.vector.batch.library import ArrayLibrary
 from fehu_py.vector.snapshots import snapshot
 
@@ -78,7 +79,7 @@ class FinalObservations:
     def __init__(self, space: Space[Any], library: ArrayLibrary, batch: Any, ended: Any) -> None:
         self._space, self._library, self._ended = space, library, ended
         # The caller gets `batch` too, and may change it in place before reading an info.
-        columns = leaves_of(crossing_of(space).builtin).split(batch)
+        columns = columns_of(space).split(batch)
         if library.is_numpy:
             self._columns = self._ended_rows_of(columns)
         else:  # To pick the rows would wait for the device.
@@ -86,13 +87,9 @@ class FinalObservations:
 
     def _ended_rows_of(self, columns: Sequence[Any]) -> list[Any]:
         fetch = self._library.fetch
-        self._rows = rows = fetch(self._ended).nonzero()[0]
-        return [
-            snapshot(tuple([x[row] for row in rows]))
-            if type(x) is tuple
-            else fetch(x).take(rows, 0)
-            for x in columns
-        ]
+        self._rows = fetch(self._ended).nonzero()[0]
+        ended = [picked(fetch(column), self._rows) for column in columns]
+        return [snapshot(column) if type(column) is tuple else column for column in ended]
 
     @functools.cached_property
     def by_row(self) -> dict[int, Any]:
@@ -100,10 +97,8 @@ class FinalObservations:
         space, columns = self._space, self._columns
         if not self._library.is_numpy:
             columns = self._ended_rows_of(columns)
-        if not columns:
-            return {row: leaves_of(space).join([]) for row in self._rows.tolist()}
-        batch = leaves_of(crossing_of(space).builtin).join(columns)
-        return dict(zip(self._rows.tolist(), unstack(space, batch), strict=True))
+        elements = unstack(space, columns_of(space).join(columns), len(self._rows))
+        return dict(zip(self._rows.tolist(), elements, strict=True))
 
 
 def info_reader(

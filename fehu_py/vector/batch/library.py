@@ -32,6 +32,8 @@ class ArrayLibrary:
     """
 
     is_numpy = True
+    # An array of it, or None for NumPy. Unlike a module or a JAX device, that can be pickled.
+    like: Any = None
     xp: Any = np
     device: Any = "cpu"
     # The dtype of rewards and of running statistics.
@@ -85,9 +87,6 @@ class ArrayLibrary:
         whole[mask.nonzero()[0]] = rows  # Indices are several times faster than the mask.
         return whole
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return array_library, ()
-
 
 NUMPY = ArrayLibrary()
 
@@ -99,7 +98,7 @@ class DeviceLibrary(ArrayLibrary):
 
     def __init__(self, like: Any) -> None:
         self._compat = import_extra("array_api_compat", "arrays")
-        self._like = like
+        self.like = like
         self.xp = xp = self._compat.array_namespace(like)
         self.device = self._compat.device(like)
         self._name = xp.__name__.removeprefix("array_api_compat.")
@@ -112,10 +111,6 @@ class DeviceLibrary(ArrayLibrary):
 
     def __str__(self) -> str:
         return f"{self._name} on {self.device}"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Neither a module nor a JAX device can be pickled, but an array knows both.
-        return DeviceLibrary, (self._like,)
 
     def held_as(self, dtype: DType) -> DType:
         """Return the dtype that this library holds such numbers in. Floats are never narrowed."""
@@ -165,7 +160,7 @@ class DeviceLibrary(ArrayLibrary):
 
     def holds(self, x: object) -> bool:
         """Say whether `x` is an array of this library, on whichever device."""
-        if type(x) is type(self._like):
+        if type(x) is type(self.like):
             return True
         return bool(self._compat.is_array_api_obj(x)) and self._compat.array_namespace(x) is self.xp
 
@@ -237,7 +232,12 @@ def array_library(xp: Any = None, device: Any = None) -> ArrayLibrary:
             f"{(xp or np).__name__} cannot make an array on the device {describe(device)} "
             f"({describe_exception(error)}): give one of its devices, or None for its default"
         ) from error
-    return NUMPY if isinstance(like, np.ndarray) else DeviceLibrary(like)
+    return library_of(None if isinstance(like, np.ndarray) else like)
+
+
+def library_of(like: Any) -> ArrayLibrary:
+    """Invert `ArrayLibrary.like`."""
+    return NUMPY if like is None else DeviceLibrary(like)
 
 
 def by_row(mask: Any, like: Any, xp: Any) -> Any:

@@ -1,15 +1,12 @@
 """Checks on what a pool is given, and on the environments that it makes."""
 
-import math
 from collections.abc import Iterable
 from itertools import pairwise
 
-from fehu_py._core.arguments import function_argument, ordered_argument, real_argument
-from fehu_py._core.errors import ArgumentError, describe
-from fehu_py.spec import diff_spec
+from fehu_py._core.arguments import function_argument, ordered_argument
+from fehu_py._core.errors import ArgumentError
+from fehu_py.spec.diff import require_equal_specs
 from fehu_py.vector.pool.group import Description, Factory
-
-_MOST_DIFFERENCES = 10
 
 
 def factories_argument(x: object) -> tuple[Factory, ...]:
@@ -20,14 +17,6 @@ def factories_argument(x: object) -> tuple[Factory, ...]:
     for index, factory in enumerate(factories):
         function_argument(f"factories[{index}]", factory, "a function that makes an Env")
     return factories
-
-
-def timeout_argument(x: object) -> float | None:
-    """Return a positive number of seconds, or None for no limit."""
-    seconds = math.inf if x is None else real_argument("timeout", x, "a number of seconds or None")
-    if not seconds > 0:
-        raise ArgumentError(f"timeout must be above 0, got {describe(x)}")
-    return None if seconds == math.inf else seconds
 
 
 def shares_of(n: int, workers: int) -> list[range]:
@@ -45,11 +34,5 @@ def require_alike(model: Description, others: Iterable[Description]) -> None:
                 f"environment 0 has {model.out_of_bounds!r}: give all of them the same"
             )
         for name in ("observation_space", "action_space"):
-            if differences := diff_spec(getattr(model, name).spec, getattr(other, name).spec):
-                lines = list(map(str, differences[:_MOST_DIFFERENCES]))
-                if len(differences) > len(lines):
-                    lines.append(f"and {len(differences) - len(lines)} more")
-                heading = (
-                    f"the {name} of environment {other.env_index} differs from environment 0's:"
-                )
-                raise ArgumentError("\n  ".join([heading, *lines]))
+            heading = f"the {name} of environment {other.env_index} differs from environment 0's:"
+            require_equal_specs(heading, getattr(model, name).spec, getattr(other, name).spec)

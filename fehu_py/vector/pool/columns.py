@@ -14,16 +14,7 @@ import numpy as np
 from fehu_py._core.errors import ElementError
 from fehu_py._core.numbers import PASS, Array, Rule
 from fehu_py.spaces.base import Space
-from fehu_py.structure import (
-    Numbers,
-    admit,
-    admitter,
-    batched,
-    crossing_of,
-    leaves_of,
-    unbounded,
-    view_of,
-)
+from fehu_py.structure import Numbers, admit, admitter, batched, columns_of, unbounded, view_of
 from fehu_py.wire import Codec
 
 # The cells of one column: end to end in a bytearray if they have one size, else a list of them.
@@ -65,13 +56,6 @@ class ArrayColumn:
         """Copy each share of the rows of a batch that has been checked."""
         size, packed = self.cell_size, bytearray(batch.tobytes())
         return [packed[rows.start * size : rows.stop * size] for rows in shares]
-
-    def replaced(self, packed: Packed, rows: Sequence[int], others: Packed) -> Packed:
-        """Return a copy of `packed` that has the cells of `others` in these rows."""
-        size, copy = self.cell_size, packed.copy()
-        for position, row in enumerate(rows):
-            copy[row * size : (row + 1) * size] = others[position * size : (position + 1) * size]
-        return copy
 
     def unpack(self, packed: Packed, n: int) -> Array:
         """Return the batch, which takes over the memory of `packed`."""
@@ -134,11 +118,6 @@ class MessageColumn:
         packed = list(map(self._codec.encode, batch))
         return [packed[rows.start : rows.stop] for rows in shares]
 
-    def replaced(self, packed: Packed, rows: Sequence[int], others: Packed) -> Packed:
-        """Return a copy of `packed` that has the cells of `others` in these rows."""
-        cells = dict(zip(rows, others, strict=True))
-        return [cells.get(row, cell) for row, cell in enumerate(packed)]
-
     def unpack(self, packed: Packed, n: int) -> tuple[Any, ...]:
         """Return the batch."""
         return tuple([self._codec.decode(cell).unwrap() for cell in packed])
@@ -155,9 +134,10 @@ class Columns:
     """The columns of a space, which admit elements by one of the guards' rules."""
 
     def __init__(self, space: Space[Any], rule: Rule) -> None:
-        self.leaves = leaves_of(crossing_of(space).builtin)
+        self.leaves = columns_of(space)
         self.columns = [_column_of(leaf, rule) for leaf in self.leaves.spaces]
         self._split, self._cell_makers = self.leaves.split, [each.cell for each in self.columns]
+        self._packers = [column.pack for column in self.columns]
         # A lone column needs no lists and no loops, which saves microseconds on each step.
         self._only = self.columns[0] if self.leaves.is_single else None
         # Takes an element apart, into what `pack` takes for it.
@@ -167,14 +147,7 @@ class Columns:
         """Join what `row` gave, and finish checking it. An error's path starts at its row."""
         if self._only:
             return [self._only.pack(rows)]
-        packed: list[Packed] = []
-        try:
-            for cells in zip(*rows, strict=True):
-                packed.append(self.columns[len(packed)].pack(cells))
-        except ElementError as error:
-            error.path = (error.path[0], *self.leaves.paths[len(packed)], *error.path[1:])
-            raise
-        return packed
+        return self.leaves.each_column(self._packers, zip(*rows, strict=True))
 
     def has_overshot(self) -> bool:
         """Say whether PASS may have let a number past a bound through since the last call."""
@@ -192,13 +165,6 @@ class Columns:
                 if part is not None:  # Those are in shared memory.
                     packed[position] += part
         return packed
-
-    def replaced(
-        self, packed: Sequence[Packed], rows: Sequence[int], others: Sequence[Packed]
-    ) -> list[Packed]:
-        """Return a copy of the packed columns that has the cells of `others` in these rows."""
-        triples = zip(self.columns, packed, others, strict=True)
-        return [column.replaced(own, rows, other) for column, own, other in triples]
 
     def unpack(self, packed: Sequence[Packed], n: int) -> Any:
         """Put a batch together."""

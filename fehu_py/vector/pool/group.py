@@ -10,7 +10,7 @@ from fehu_py._core.numbers import SNAP, Rule
 from fehu_py._core.rng import standing_in_for_scope
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.driving import silence_bounds_warnings, stream_states, unguarded_step
-from fehu_py.env.environment import env_argument
+from fehu_py.env.environment import env_argument, metadata_of
 from fehu_py.env.guards import in_observation
 from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import Space
@@ -255,9 +255,7 @@ class Group:
 
 
 def _described(index: int, env: Env[Any, Any]) -> Description:
-    metadata: Info = {}
-    with contextlib.suppress(Exception):  # Our own environments need have none.
-        metadata = copy_of_data(dict(env.get_wrapper_attr("metadata")))
+    metadata = copy_of_data(metadata_of(env))
     spaces = env.observation_space, env.action_space
     return Description(index, *spaces, env.out_of_bounds, env.render_mode, metadata)
 

@@ -8,14 +8,23 @@ from typing import TYPE_CHECKING, Any, Final, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fehu_py._core.arguments import timeout_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError
 from fehu_py._core.numbers import PASS
 from fehu_py._core.rng import draw_seeds, inherited_seeds
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.structure import crossing_of
-from fehu_py.vector.arguments import autoreset_argument, options_of, seeds_of
-from fehu_py.vector.base import Autoreset, BaseVectorEnv, Options, Seed, refuse_ended
+from fehu_py.transforms.rows import with_rows
+from fehu_py.vector.arguments import (
+    Autoreset,
+    Options,
+    Seed,
+    autoreset_argument,
+    options_of,
+    seeds_of,
+)
+from fehu_py.vector.base import BaseVectorEnv, refuse_ended
 from fehu_py.vector.errors import EnvError
 from fehu_py.vector.pool import arguments as check
 from fehu_py.vector.pool.actions import ActionDealer
@@ -53,7 +62,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
         """Make the environments on `workers` workers, or for None on one each."""
         factories = check.factories_argument(factories)
         n, mode = len(factories), autoreset_argument(autoreset)
-        self._timeout = check.timeout_argument(timeout)
+        self._timeout = timeout_argument(timeout)
         self._shares = check.shares_of(n, n if workers is None else workers)
         self._has_been_reset = False
         # The environments that may not step, under `autoreset="disabled"`.
@@ -74,7 +83,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
             )
 
     @abc.abstractmethod
-    def _new_transport(self, shares: Sequence[range], timeout: float | None) -> Transport:
+    def _new_transport(self, shares: Sequence[range], timeout: float) -> Transport:
         """Make the transport, without starting it."""
 
     @contextlib.contextmanager
@@ -148,12 +157,11 @@ class Pool(BaseVectorEnv[Obs, Act]):
                 ended.append(index)
             if finals is not None:
                 final_pieces.append(finals)
-        packed, before_resets = self._gathered(pieces), None
+        observations, before_resets = self._columns.unpack(self._gathered(pieces), n), None
         if final_pieces:
-            before_resets = self._final_batch(packed, ended, final_pieces, infos)
+            before_resets = self._final_batch(observations, ended, final_pieces, infos)
         elif self.autoreset == "disabled":
             self._ended.update(ended)
-        observations = self._columns.unpack(packed, n)
         step = VectorStep(
             observations, np.array(rewards), terminated, truncated, infos, before_resets
         )
@@ -163,12 +171,12 @@ class Pool(BaseVectorEnv[Obs, Act]):
         return step
 
     def _final_batch(
-        self, packed: list[Packed], ended: list[int], pieces: list[list[Packed]], infos: list[Info]
+        self, observations: Any, ended: list[int], pieces: list[list[Packed]], infos: list[Info]
     ) -> Any:
         """Return the batch as it was before the resets, and put its ended rows in their infos."""
-        columns, lift = self._columns, crossing_of(self.single_observation_space).lift
-        finals = columns.merge(pieces)
-        batch = columns.unpack(columns.replaced(packed, ended, finals), self.num_envs)
+        space, columns = self.single_observation_space, self._columns
+        finals, lift = columns.merge(pieces), crossing_of(space).lift
+        batch = with_rows(space, observations, ended, columns.unpack(finals, len(ended)))
         for index, final in zip(ended, columns.elements(finals, len(ended)), strict=True):
             infos[index]["final_observation"] = lift(final)
         return batch

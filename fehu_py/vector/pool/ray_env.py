@@ -6,9 +6,8 @@ from typing import Any
 from fehu_py._core.arguments import fields_argument, int_argument
 from fehu_py.env import Env
 from fehu_py.env.environment import Act, Obs
-from fehu_py.vector.base import Autoreset
+from fehu_py.vector.arguments import Autoreset
 from fehu_py.vector.pool.pool import DEFAULT_TIMEOUT, Pool
-from fehu_py.vector.pool.transports.actors import Actors
 from fehu_py.vector.pool.transports.base import Transport
 
 
@@ -41,5 +40,7 @@ class RayVectorEnv(Pool[Obs, Act]):
         )
         super().__init__(factories, int_argument("workers", workers, 1), timeout, autoreset)
 
-    def _new_transport(self, shares: Sequence[range], timeout: float | None) -> Transport:
+    def _new_transport(self, shares: Sequence[range], timeout: float) -> Transport:
+        from fehu_py.vector.pool.transports.actors import Actors  # It needs an extra.
+
         return Actors(shares, timeout, self._actor_options)

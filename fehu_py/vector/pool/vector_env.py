@@ -8,7 +8,7 @@ from fehu_py._core.arguments import bool_argument, int_argument
 from fehu_py._core.errors import ArgumentError
 from fehu_py.env import Env
 from fehu_py.env.environment import Act, Obs
-from fehu_py.vector.base import Autoreset
+from fehu_py.vector.arguments import Autoreset
 from fehu_py.vector.pool.pool import DEFAULT_TIMEOUT, Pool
 from fehu_py.vector.pool.transports.base import InProcess, Transport
 from fehu_py.vector.pool.transports.processes.caller import Processes
@@ -81,6 +81,6 @@ class VectorEnv(Pool[Obs, Act]):
             self._transport.ask("restore", [((old._envs, rows, self.autoreset, episodes),)])
             vars(self).update(_has_been_reset=True, _BaseVectorEnv__phase="running")
 
-    def _new_transport(self, shares: Sequence[range], timeout: float | None) -> Transport:
+    def _new_transport(self, shares: Sequence[range], timeout: float) -> Transport:
         kind = Threads if self._threads else Processes if self._workers else InProcess
         return kind(shares, timeout)

@@ -1,5 +1,6 @@
 """Wrappers for any vector environment, in any array library. See docs/training.md."""
 
+from fehu_py._core.naming import name_publicly
 from fehu_py.vector.wrappers.actions import ClipAction, RescaleAction
 from fehu_py.vector.wrappers.base import VectorWrapper
 from fehu_py.vector.wrappers.convert import ConvertArrays
@@ -17,3 +18,5 @@ __all__ = [
     "RescaleAction",
     "VectorWrapper",
 ]
+
+name_publicly(__name__)

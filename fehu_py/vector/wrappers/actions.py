@@ -1,35 +1,35 @@
 """The vector twins of `ClipAction` and `RescaleAction`."""
 
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from fehu_py.env.environment import Obs
-from fehu_py.env.leaf_maps import At, LeafMap, clipping, rescaling
-from fehu_py.structure import crossing_of, leaves_of
-from fehu_py.vector.base import BaseVectorEnv
-from fehu_py.vector.wrappers.base import VectorWrapper, vector_env_argument
+from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, rescale, rescaling
+from fehu_py.structure import columns_of
+from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
+from fehu_py.vector.wrappers.base import VectorWrapper
 
 
 class _MapActionLeaves(VectorWrapper[Obs, Any]):
     """Applies the `LeafMap` of a single wrapper to whole columns, on their device."""
 
     _runs_user_code = False
+    _new_leaf: Callable[..., Any] = staticmethod(clip)
 
     def __init__(self, envs: BaseVectorEnv[Obs, Any], action_map: LeafMap) -> None:
         super().__init__(envs, action_space=action_map.space)
-        self._function = action_map.function
-        self._plain = crossing_of(action_map.space).builtin
         self._constants = {
             position: [self._library.put(constant) for constant in constants]
             for position, constants in action_map.constants.items()
         }
 
     def _map_actions(self, actions: Any) -> Any:
-        leaves = leaves_of(self._plain)
+        leaves = columns_of(self.single_action_space)
         columns = list(leaves.split(actions))
         for position, constants in self._constants.items():
-            columns[position] = self._function(self.xp, columns[position], *constants)
+            columns[position] = self._new_leaf(columns[position], *constants, self.xp)
         return leaves.join(columns)
 
 
@@ -64,6 +64,8 @@ class RescaleAction(_MapActionLeaves[Obs]):
     >>> RescaleAction(from_gymnasium(gymnasium.make_vec("Pendulum-v1", 2))).single_action_space
     Box(-1.0, 1.0, (1,))
     """
+
+    _new_leaf = staticmethod(rescale)
 
     def __init__(
         self,

@@ -3,19 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fehu_py._core.errors import ArgumentTypeError, ElementError, StateError, describe, printable
-from fehu_py._core.extras import foreign_env_advice
-from fehu_py.env import Env, Info
+from fehu_py._core.errors import ArgumentTypeError, ElementError, StateError, printable
+from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.guards import in_action, in_observation, in_step
+from fehu_py.env.guards import in_step
 from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds
-from fehu_py.vector.base import BaseVectorEnv, Options, Seed
+from fehu_py.structure import OutOfBounds, inherited_setting
+from fehu_py.vector.arguments import Options, Seed
+from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
 from fehu_py.vector.batch.array_env import ArrayVectorEnv, refuse_overrides
-from fehu_py.vector.batch.guard import BatchGuard
 from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, is_sparse
 from fehu_py.vector.batch.library import array_library
-from fehu_py.vector.batch.outcomes import OutcomeGuard
 from fehu_py.vector.step import VectorStep
 
 
@@ -57,7 +55,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
         out_of_bounds: OutOfBounds | None = None,
     ) -> None:
         self.envs = vector_env_argument(envs)
-        inherited: OutOfBounds = "warn" if envs.out_of_bounds == "warn" else "raise"
+        inherited = inherited_setting(envs.out_of_bounds)
         super().__init__(
             envs.num_envs,
             observation_space=envs.single_observation_space
@@ -71,13 +69,12 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
         )
         self.autoreset_was_chosen = envs.autoreset_was_chosen
         self.has_row_seeds = envs.has_row_seeds
-        self._library = library = array_library(envs.xp, envs.device)
-        n, has_own_space = self.num_envs, observation_space is not None
-        self.__actions = self.__outcomes = None
-        if action_space is not None or self.__overrides("_map_actions"):
-            self.__actions = BatchGuard(self.single_action_space, n, library, takes_host_data=True)
-        if self._runs_user_code and self.__overrides("_after_step"):
-            self.__outcomes = OutcomeGuard(n, library)
+        self._like = array_library(envs.xp, envs.device).like
+        has_own_space = observation_space is not None
+        self.__maps_actions = action_space is not None or self.__overrides("_map_actions")
+        if self.__maps_actions:
+            self._guards.actions  # noqa: B018  # Making it refuses a space that it cannot check.
+        self.__checks_steps = self._runs_user_code and self.__overrides("_after_step")
         self.__maps_observations = (
             has_own_space or out_of_bounds is not None or self.__overrides("_map_observations")
         )
@@ -136,19 +133,15 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
             raise
 
     def _send(self, actions: Any) -> None:
-        if self.__actions is not None:
-            try:
-                actions = self.__actions.admit(actions)
-            except ElementError as error:
-                raise in_action(error, self) from None
-            actions = self._map_actions(actions)
+        if self.__maps_actions:
+            actions = self._map_actions(self._guards.checked_actions(self, actions))
         self.envs.send(actions)
 
     def _receive(self) -> VectorStep:
         step = self._receive_inner()
         if self.__maps_observations:
             step = self.__with_observations(step, self.__mapped)
-        if self.__outcomes is None:
+        if not self.__checks_steps:
             return self._after_step(step)
         ended, result = step.terminated | step.truncated, self._after_step(step)
         if not isinstance(result, VectorStep) or (_has_finals(step) and not _has_finals(result)):
@@ -157,7 +150,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
                 "observations: pass step.final_observations as its last argument"
             )
         try:
-            rewards, terminated, truncated = self.__outcomes.admit(result[1:4])
+            rewards, terminated, truncated = self._guards.outcomes.admit(result[1:4])
             if self.xp.any(ended != (terminated | truncated)):
                 raise ElementError(
                     "a vector wrapper cannot change which episodes end, since the inner "
@@ -203,8 +196,8 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
             return True
         return False
 
-    def __overrides(self, *hooks: str) -> bool:
-        return any(getattr(type(self), hook) is not getattr(VectorWrapper, hook) for hook in hooks)
+    def __overrides(self, hook: str) -> bool:
+        return getattr(type(self), hook) is not getattr(VectorWrapper, hook)
 
     def __mapped(self, observations: Any) -> Any:
         # The check copies at once, so a hook may use one buffer for both batches of a step.
@@ -213,11 +206,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     def __checked(self, observations: Any) -> Any:
         if not self._runs_user_code:
             return observations
-        warn = self._warn_of_bounds if self.__warns else None
-        try:
-            return self._observation_guard().admit(observations, warn)
-        except ElementError as error:
-            raise in_observation(error, self) from None
+        return self._guards.checked_observations(self, observations, self.__warns)
 
     def __with_observations(self, step: VectorStep, function: Callable[[Any], Any]) -> VectorStep:
         """Put a step's observations through `function`, wherever it holds them."""
@@ -240,14 +229,3 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
 
 def _has_finals(step: VectorStep) -> bool:
     return step.final_observations is not step[0]
-
-
-def vector_env_argument(x: BaseVectorEnv[Obs, Act]) -> BaseVectorEnv[Obs, Act]:
-    """Return `x`, which must be one of our vector environments."""
-    if not isinstance(x, BaseVectorEnv):
-        advice = "; one Env takes the wrappers of fehu_py.wrappers" if isinstance(x, Env) else ""
-        raise ArgumentTypeError(
-            f"envs must be a fehu_py vector environment, got {describe(x)}"
-            f"{advice or foreign_env_advice(x)}"
-        )
-    return x

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
+import numpy as np
+
 from fehu_py._core.arguments import DTYPES
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError, under
 from fehu_py._core.numbers import CAST, Array, DType, to_array
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_action, in_observation, in_step
-from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
-from fehu_py.vector.base import BaseVectorEnv, Options, Seed
-from fehu_py.vector.batch.guard import each_column
-from fehu_py.vector.batch.library import DeviceLibrary, array_library
+from fehu_py.structure import Numbers, columns_of, view_of
+from fehu_py.vector.arguments import Options, Seed
+from fehu_py.vector.base import BaseVectorEnv
+from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, array_library
 from fehu_py.vector.step import VectorStep
 from fehu_py.vector.wrappers.base import VectorWrapper
 
@@ -44,14 +47,16 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
 
     def __init__(self, envs: BaseVectorEnv[Obs, Act], xp: Any, device: Any = None) -> None:
         super().__init__(envs)
-        self._inner_library, self._library = self._library, array_library(xp, device)
-        self._plain_observations = crossing_of(self.single_observation_space).builtin
-        leaves = leaves_of(self._plain_observations)
+        self._like = array_library(xp, device).like
+        leaves = columns_of(self.single_observation_space)
         views = [view_of(leaf) for leaf in leaves.spaces]
         self._dtypes = [view.dtype if isinstance(view, Numbers) else None for view in views]
         with under("observation_space"):
             leaves.each(repeat(self._require_dtype), self._dtypes)
-        self._plain_actions = crossing_of(self.single_action_space).builtin
+
+    @cached_property
+    def _inner_library(self) -> ArrayLibrary:
+        return array_library(self.envs.xp, self.envs.device)
 
     def _require_dtype(self, dtype: Any) -> None:
         if dtype is not None:
@@ -65,7 +70,7 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
         return self._converted(observations), infos
 
     def _send(self, actions: Any) -> None:
-        leaves = leaves_of(self._plain_actions)
+        leaves = columns_of(self.single_action_space)
         try:
             columns = leaves.each(repeat(self._fetched), leaves.split(actions))
         except ElementError as error:
@@ -110,11 +115,11 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
             )
 
     def _converted(self, batch: Any) -> Any:
-        leaves = leaves_of(self._plain_observations)
+        leaves = columns_of(self.single_observation_space)
         try:
             if leaves.is_single:  # It needs no walk, which would double the time.
                 return self._moved(batch, self._dtypes[0])
-            moved = each_column(leaves, repeat(self._moved), leaves.split(batch), self._dtypes)
+            moved = leaves.each_column(repeat(self._moved), leaves.split(batch), self._dtypes)
         except ElementError as error:
             raise in_observation(error, self) from None
         return leaves.join(moved)
@@ -127,3 +132,8 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
             array = to_array(array, dtype, array.shape, CAST)
         # JAX lends its memory read-only.
         return self._library.put(array if array.flags.writeable else array.copy())
+
+
+def on_host(envs: BaseVectorEnv[Any, Any]) -> BaseVectorEnv[Any, Any]:
+    """Return `envs` with batches of NumPy arrays, for code that takes no others."""
+    return envs if envs.xp is np else ConvertArrays(envs, np)

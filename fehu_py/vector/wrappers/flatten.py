@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError, under
 from fehu_py._core.numbers import DType
 from fehu_py.env.environment import Act
@@ -13,10 +14,9 @@ from fehu_py.env.guards import in_observation
 from fehu_py.spaces.base import Space
 from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
 from fehu_py.transforms import flatten_batch, flatten_space
-from fehu_py.vector.base import BaseVectorEnv
-from fehu_py.vector.batch.guard import each_column
+from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
 from fehu_py.vector.batch.library import DeviceLibrary
-from fehu_py.vector.wrappers.base import VectorWrapper, vector_env_argument
+from fehu_py.vector.wrappers.base import VectorWrapper
 
 
 class FlattenObservation(VectorWrapper[NDArray[Any], Act]):
@@ -40,18 +40,21 @@ class FlattenObservation(VectorWrapper[NDArray[Any], Act]):
         flat = flatten_space(self._plain, dtype=dtype)
         super().__init__(envs, observation_space=flat)
         self._dtype = flat.dtype
-        if isinstance(library := self._library, DeviceLibrary):
-            with under("dtype"):
-                library.held_as(flat.dtype)
-            leaves = leaves_of(self._plain).spaces
-            self._blocks = [_DeviceBlock(leaf, flat.dtype, library) for leaf in leaves]
+        with under("dtype"):
+            self._library.held_as(flat.dtype)
+
+    @cached_property
+    def _blocks(self) -> "list[_DeviceBlock]":
+        library, leaves = self._library, leaves_of(self._plain).spaces
+        assert isinstance(library, DeviceLibrary)
+        return [_DeviceBlock(leaf, self._dtype, library) for leaf in leaves]
 
     def _map_observations(self, observations: Any) -> Any:
         try:
             if self._library.is_numpy:
                 return flatten_batch(self._plain, observations, dtype=self._dtype)
             leaves = leaves_of(self._plain)
-            blocks = each_column(leaves, self._blocks, leaves.split(observations))
+            blocks = leaves.each_column(self._blocks, leaves.split(observations))
         except ElementError as error:
             raise in_observation(error, self) from None
         return self.xp.concat(blocks, axis=1)

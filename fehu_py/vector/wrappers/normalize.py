@@ -2,25 +2,37 @@
 
 import abc
 import math
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fehu_py._core.arguments import bool_argument, real_argument
-from fehu_py._core.errors import ArgumentError, describe, located, under
+from fehu_py._core.errors import ArgumentError, ElementError, describe, under
+from fehu_py._core.numbers import COPY
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.leaf_maps import At, float_leaves, with_leaves
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.scalars import Float
-from fehu_py.spec import diff_spec
-from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
-from fehu_py.vector.base import BaseVectorEnv, Options, Seed
+from fehu_py.spaces.tuple import Tuple
+from fehu_py.spec.diff import require_equal_specs
+from fehu_py.structure import Numbers, admit, columns_of, leaves_of, view_of
+from fehu_py.vector.arguments import Options, Seed
+from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
 from fehu_py.vector.step import VectorStep
-from fehu_py.vector.wrappers.base import VectorWrapper, vector_env_argument
-from fehu_py.vector.wrappers.moments import RunningMoments
+from fehu_py.vector.wrappers.base import VectorWrapper
+from fehu_py.vector.wrappers.moments import (
+    Moments,
+    count_in,
+    deviation,
+    first_moments,
+    moments_space,
+    standardized,
+    widened,
+)
 from fehu_py.wire import spec_from_json, to_json
 
 
@@ -28,7 +40,7 @@ class _Normalizer(VectorWrapper[Obs, Act]):
     """Holds running moments, and saves and restores them."""
 
     _runs_user_code = False
-    _moments: list[RunningMoments]
+    _moments: list[Moments]
     _frozen = False
 
     @property
@@ -45,10 +57,13 @@ class _Normalizer(VectorWrapper[Obs, Act]):
 
         They fit any number of environments, in any array library.
         """
+        fetch = self._library.fetch
         return {
             "spec": to_json(self.envs.single_observation_space.spec),
             "settings": self._settings(),
-            "moments": [moments.state() for moments in self._moments],
+            "moments": [
+                {name: fetch(x).tolist() for name, x in own.items()} for own in self._moments
+            ],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -61,20 +76,22 @@ class _Normalizer(VectorWrapper[Obs, Act]):
             raise ArgumentError(f"state must be what state_dict() returned, got {describe(state)}")
         with under("spec"):
             saved_spec = spec_from_json(state["spec"]).unwrap()
-        if differences := diff_spec(saved_spec, self.envs.single_observation_space.spec):
-            heading = f"the state was saved for other observations than {self.envs!r} gives:"
-            raise ArgumentError("\n  ".join([heading, *map(str, differences)]))
-        saved = state["moments"]
+        heading = f"the state was saved for other observations than {self.envs!r} gives:"
+        require_equal_specs(heading, saved_spec, self.envs.single_observation_space.spec)
         if state["settings"] != self._settings():
             raise ArgumentError(
                 f"the state was saved with {state['settings']!r:.300}, "
                 f"but {self!r} has {self._settings()!r:.300}: make the wrapper as it was then"
             )
-        with under("moments"):
-            if not isinstance(saved, list) or len(saved) != len(self._moments):
-                raise ArgumentError("some are missing: give what state_dict() returned")
-            restored = map(RunningMoments.restored, self._moments, saved)
-            self._moments = located(range(len(saved)), restored)
+        library = self._library
+        space = Tuple([moments_space(library, moments) for moments in self._moments])
+        try:
+            saved = admit(space, state["moments"], COPY)
+        except ElementError as error:
+            reason = f"{error.reason}: give what state_dict() returned"
+            raise ArgumentError(reason, ("moments", *error.path)) from None
+        restored = [{name: library.put(x) for name, x in own.items()} for own in saved]
+        self._moments = cast(list[Moments], restored)
 
     @abc.abstractmethod
     def _settings(self) -> dict[str, Any]:
@@ -104,17 +121,16 @@ class NormalizeObservation(_Normalizer[Any, Act]):
         self, envs: BaseVectorEnv[Any, Act], epsilon: float = 1e-8, *, at: At = None
     ) -> None:
         space = vector_env_argument(envs).single_observation_space
-        self._plain = crossing_of(space).builtin
-        leaves = leaves_of(self._plain)
+        leaves = leaves_of(space)
         positions = float_leaves(space, at, type(self).__name__)
         scaled = {position: _unbounded_float32(leaves.spaces[position]) for position in positions}
         super().__init__(envs, observation_space=with_leaves(space, scaled))
         self.epsilon = _epsilon_argument(epsilon)
         self._positions = positions
-        self._moments = [RunningMoments(self._library, scaled[i].shape or ()) for i in positions]
+        self._moments = [first_moments(self._library, scaled[i].shape or ()) for i in positions]
 
     def _settings(self) -> dict[str, Any]:
-        paths = leaves_of(self._plain).paths
+        paths = columns_of(self.envs.single_observation_space).paths
         return {"parts": [list(paths[i]) for i in self._positions], "epsilon": self.epsilon}
 
     def _reset_inner(
@@ -131,15 +147,17 @@ class NormalizeObservation(_Normalizer[Any, Act]):
 
     def _learn(self, observations: Any, mask: Any) -> None:
         if not self._frozen:
-            columns = leaves_of(self._plain).split(observations)
+            columns = columns_of(self.envs.single_observation_space).split(observations)
             for position, moments in zip(self._positions, self._moments, strict=True):
-                moments.update(moments.widened(columns[position]), mask)
+                count_in(self._library, moments, widened(self._library, columns[position]), mask)
 
     def _map_observations(self, observations: Any) -> Any:
-        leaves = leaves_of(self._plain)
+        leaves = columns_of(self.envs.single_observation_space)
         columns = list(leaves.split(observations))
         for position, moments in zip(self._positions, self._moments, strict=True):
-            columns[position] = moments.standardized(columns[position], self.epsilon)
+            columns[position] = standardized(
+                self._library, moments, columns[position], self.epsilon
+            )
         return leaves.join(columns)
 
 
@@ -163,12 +181,10 @@ class NormalizeReward(_Normalizer[Obs, Act]):
         self, envs: BaseVectorEnv[Obs, Act], gamma: float = 0.99, epsilon: float = 1e-8
     ) -> None:
         super().__init__(envs)
-        self.gamma = real_argument("gamma", gamma, "a number from 0 to 1")
-        if not 0 <= self.gamma <= 1:
-            raise ArgumentError(f"gamma must be from 0 to 1, got {describe(gamma)}")
+        self.gamma = real_argument("gamma", gamma, "from 0 to 1", 0, 1)
         self.epsilon = _epsilon_argument(epsilon)
         library = self._library
-        self._moments = [RunningMoments(library, ())]
+        self._moments = [first_moments(library, ())]
         self._returns = library.zeros((self.num_envs,), library.widest_float)
         # Under "next_step", the rows whose next step is more than their reset. None is all.
         self._running: Any = None
@@ -191,7 +207,7 @@ class NormalizeReward(_Normalizer[Obs, Act]):
         xp, moments, running = self.xp, self._moments[0], self._running
         returns = xp.where(terminated, rewards, self._returns * self.gamma + rewards)
         if not self._frozen:
-            moments.update(returns, running)
+            count_in(self._library, moments, returns, running)
         ended = terminated | truncated
         if self.autoreset == "next_step":
             # In this mode Gymnasium carries a row's return over into its next episode.
@@ -201,7 +217,7 @@ class NormalizeReward(_Normalizer[Obs, Act]):
             self._running = ~ended
         else:
             self._returns = xp.where(ended, 0.0, returns)
-        scaled = rewards / moments.deviation(self.epsilon)
+        scaled = rewards / deviation(self._library, moments, self.epsilon)
         return VectorStep(
             observations, scaled, terminated, truncated, infos, step.final_observations
         )
@@ -214,7 +230,4 @@ def _unbounded_float32(leaf: Space[Any]) -> Space[Any]:
 
 
 def _epsilon_argument(x: object) -> float:
-    epsilon = real_argument("epsilon", x, "a small positive number")
-    if not 0 < epsilon < math.inf:
-        raise ArgumentError(f"epsilon must be above 0 and finite, got {describe(x)}")
-    return epsilon
+    return real_argument("epsilon", x, "above 0 and finite", math.ulp(0), sys.float_info.max)

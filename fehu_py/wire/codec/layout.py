@@ -23,13 +23,13 @@ from fehu_py.structure import (
     Sum,
     View,
     admit_links,
+    admitter_under,
     batched,
     batching_of,
     crossing_of,
     plan,
     view_of,
 )
-from fehu_py.wire.checking import admitter_under
 from fehu_py.wire.codec.leaf_layouts import (
     COUNT,
     Buffer,

@@ -9,8 +9,7 @@ import numpy as np
 
 from fehu_py._core.errors import ElementError, Path, describe, located
 from fehu_py._core.numbers import MEMBER, Array, DType, Shape, first_index
-from fehu_py.structure import Characters, Numbers
-from fehu_py.wire.checking import Admit
+from fehu_py.structure import Admit, Characters, Numbers
 
 Buffer: TypeAlias = bytes | bytearray | memoryview
 # Appends the pieces of an element to a list, for one `join` at the end.

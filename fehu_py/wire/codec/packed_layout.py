@@ -11,8 +11,7 @@ import numpy as np
 from fehu_py._core.errors import FehuError
 from fehu_py._core.numbers import MEMBER
 from fehu_py.spaces.base import Space
-from fehu_py.structure import Numbers, OutOfBounds, Product, view_of
-from fehu_py.wire.checking import Admit, admitter_under, passing
+from fehu_py.structure import Admit, Numbers, OutOfBounds, Product, admitter_under, passing, view_of
 from fehu_py.wire.codec.leaf_layouts import Buffer, Build, Gather, Layout, struct_code
 from fehu_py.wire.codec.packed_bounds import Lane, is_worth_packing, lanes_of, packed_bounds_test
 

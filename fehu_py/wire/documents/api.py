@@ -1,12 +1,7 @@
-"""Specs and values as JSON and MessagePack: two syntaxes for one tree of plain data.
-
-cattrs and msgspec load on first use, so that `Codec` and plain data need not wait for them.
-"""
+"""Specs and values as JSON and MessagePack: two syntaxes for one tree of plain data."""
 
 from __future__ import annotations
 
-import functools
-import importlib
 import json
 import types
 import typing
@@ -18,6 +13,7 @@ from fehu_py._core.result import Err, Ok, Result
 from fehu_py.spec import Spec
 from fehu_py.value import Value
 from fehu_py.wire.documents.json_text import format_json, parse_json
+from fehu_py.wire.documents.messagepack import format_messagepack, parse_messagepack
 from fehu_py.wire.documents.reading import read_document
 from fehu_py.wire.documents.strict import TOO_DEEP
 from fehu_py.wire.documents.writing import EnvSpecs, write_document
@@ -85,8 +81,7 @@ def to_bytes(x: Spec | Value | EnvSpecs) -> bytes:
     >>> spec_from_bytes(to_bytes(Discrete(3).spec))
     Ok(value=DiscreteSpec(3))
     """
-    data: bytes = _messagepack().format_messagepack(write_document(x, binary=True))
-    return data
+    return format_messagepack(write_document(x, binary=True))
 
 
 def spec_from_bytes(data: bytes | bytearray | memoryview) -> Result[Spec]:
@@ -95,7 +90,7 @@ def spec_from_bytes(data: bytes | bytearray | memoryview) -> Result[Spec]:
     Args:
         data: One whole MessagePack document.
     """
-    return read_as(Spec, _messagepack().parse_messagepack, data)
+    return read_as(Spec, parse_messagepack, data)
 
 
 def value_from_bytes(data: bytes | bytearray | memoryview) -> Result[Value]:
@@ -104,13 +99,7 @@ def value_from_bytes(data: bytes | bytearray | memoryview) -> Result[Value]:
     Args:
         data: One whole MessagePack document.
     """
-    return read_as(Value, _messagepack().parse_messagepack, data)
-
-
-@functools.cache
-def _messagepack() -> Any:
-    """Import the module once: an `import` statement costs two microseconds each time."""
-    return importlib.import_module("fehu_py.wire.documents.messagepack")
+    return read_as(Value, parse_messagepack, data)
 
 
 def read_as(wanted: object, parse: Callable[[Any], object], data: object) -> Result[Any]:
@@ -135,10 +124,10 @@ def configure(converter: cattrs.BaseConverter) -> None:
     >>> import cattrs
     >>> converter = cattrs.Converter()
     >>> configure(converter)
-    >>> converter.structure([{"version": 1, "kind": "MultiBinary", "n": 4}], list[Spec])
+    >>> converter.structure([{"version": 1, "kind": "MultiBinary", "n": 4}], list[fh.Spec])
     [MultiBinarySpec(4)]
     """
-    import cattrs
+    import cattrs  # It is slow to import, and nothing else needs it.
 
     if not isinstance(converter, cattrs.BaseConverter):
         raise ArgumentTypeError(f"converter must be a cattrs converter, got {describe(converter)}")

@@ -33,6 +33,11 @@ class EnvSpecs(NamedTuple):
     action_space: Spec
 
 
+def specs_of(x: Any) -> EnvSpecs:
+    """Return the specs of whatever has the two spaces, such as an environment or an episode."""
+    return EnvSpecs(x.observation_space.spec, x.action_space.spec)
+
+
 def write_document(x: Spec | Value | EnvSpecs, *, binary: bool) -> dict[str, Any]:
     """Return the document of `x`. With `binary` its arrays are bytes, and otherwise lists."""
     if isinstance(x, Value):

@@ -5,7 +5,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from fehu_py._core.errors import ElementError, FehuError, located, under
+from fehu_py._core.errors import ElementError, FehuError, each_item, located, under
 from fehu_py._core.numbers import COPY, MEMBER, plain_items
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
@@ -20,12 +20,12 @@ from fehu_py.structure import (
     Sum,
     View,
     admit,
+    admitter_under,
     batched,
     crossing_of,
     plan,
     view_of,
 )
-from fehu_py.wire.checking import admitter_under
 from fehu_py.wire.plain.advice import expected, wanted, wrong_branch, wrong_keys
 from fehu_py.wire.plain.leaf_forms import Form, Style, array_form, label_form, number_form
 
@@ -259,7 +259,7 @@ def _batch_form(rows: Space[Any], style: Style) -> Form:
             raise expected(f"a list with one item for each row, each item {each}", data)
         if is_one_array:
             return form_of(batched(builtin, len(data)), style).read(data)
-        items = located(range(len(data)), map(row.read, data))
+        items = each_item(row.read, data)
         return np.array(items, view.dtype) if isinstance(view, Numbers) else tuple(items)
 
     return Form(write, read)

@@ -11,8 +11,7 @@ import numpy as np
 
 from fehu_py._core.errors import located
 from fehu_py._core.numbers import LARGEST_FLOATS, MEMBER, Shape, innermost_items
-from fehu_py.structure import Numbers, OutOfBounds, view_of
-from fehu_py.wire.checking import admitter_under, passing
+from fehu_py.structure import Numbers, OutOfBounds, admitter_under, passing, view_of
 from fehu_py.wire.codec.leaf_layouts import struct_code
 from fehu_py.wire.codec.packed_bounds import is_worth_packing, lanes_of, packed_bounds_test
 from fehu_py.wire.documents.number_forms import INFINITIES, write_float, write_lists

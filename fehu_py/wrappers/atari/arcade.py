@@ -41,9 +41,6 @@ class Noop(Relay[Obs, int, Obs, int]):
                 observation, info = self.env.reset(options=options)
         return observation, info
 
-    def _step(self, action: int) -> Step[Obs]:
-        return self._relay(action)
-
 
 class FireReset(Relay[Obs, int, Obs, int]):
     """Presses FIRE at the start of each episode, for games that wait for it.
@@ -67,9 +64,6 @@ class FireReset(Relay[Obs, int, Obs, int]):
                 return step.observation, info | step.info
             observation, info = self.env.reset(options=options)
         return observation, info
-
-    def _step(self, action: int) -> Step[Obs]:
-        return self._relay(action)
 
 
 class EpisodicLife(Wrapper[Obs, Act]):

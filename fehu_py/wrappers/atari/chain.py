@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fehu_py._core.arguments import bool_argument, int_argument, real_argument, text_argument
 from fehu_py._core.errors import ArgumentError, describe
 from fehu_py._core.extras import GymnasiumEnv, import_extra
-from fehu_py.env import Env, Step
+from fehu_py.env import Env
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, noop_max_argument
@@ -45,9 +45,6 @@ class AtariEnv(Relay[NDArray[np.uint8], int, NDArray[np.uint8], int]):
             raise unsuitable_env(self, "a Box of uint8", game)
         require_action(self, game, 0)
         super().__init__(game)
-
-    def _step(self, action: int) -> Step[NDArray[np.uint8]]:
-        return self._relay(action)
 
 
 class AtariFrames(StackFrames[NDArray[np.uint8], int]):
@@ -97,7 +94,7 @@ def make_atari(
         text_argument("game", game),
         noop_max=noop_max_argument(noop_max),
         frame_skip=int_argument("frame_skip", frame_skip, 1),
-        sticky_actions=_chance_argument("sticky_actions", sticky_actions),
+        sticky_actions=real_argument("sticky_actions", sticky_actions, "between 0 and 1", 0, 1),
         render_mode=render_mode,
     )
     env: Env[NDArray[np.uint8], int] = RecordEpisodeStatistics(emulator)
@@ -110,9 +107,3 @@ def make_atari(
     # A few games have a taller screen.
     small = ScreenResize(env) if env.observation_space == SCREEN else Resize(env, 84, 84)
     return AtariFrames(small, 4, axis=0)
-
-
-def _chance_argument(name: str, x: Any) -> float:
-    if not 0 <= (chance := real_argument(name, x, "a probability")) <= 1:
-        raise ArgumentError(f"{name} must be between 0 and 1, got {describe(x)}")
-    return chance

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import functools
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fehu_py._core.arguments import int_argument, shape_argument
-from fehu_py._core.numbers import CAST
+from fehu_py._core.extras import import_extra
+from fehu_py._core.numbers import Array
 from fehu_py.env import Env
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.leaf_maps import At
 from fehu_py.spaces.box import Box
-from fehu_py.wrappers.maps import MapObservation
+from fehu_py.wrappers.maps import MapLeaves
 from fehu_py.wrappers.parts import Part, Scalar, unsuitable_env
-
-if TYPE_CHECKING:
-    from fehu_py.wrappers.parts import BoxForObservations
 
 _PIXEL_DTYPES = ("uint8", "uint16", "float32", "float64")
 
 
-class Grayscale(MapObservation[Obs, Act, Obs]):
+class Grayscale(MapLeaves[Obs, Act]):
     """Turns RGB frames of shape `(height, width, 3)` into their luma, `(height, width)`.
 
     The weights are OpenCV's, and a pixel that is grey already keeps its value.
@@ -33,27 +30,26 @@ class Grayscale(MapObservation[Obs, Act, Obs]):
         at: The key or path of the frame, in a composite.
     """
 
-    observation_space: BoxForObservations
-    _inner_rule = CAST
-
     @overload
     def __init__(self: Grayscale[NDArray[Scalar], Act], env: Env[NDArray[Scalar], Act]) -> None: ...
     @overload
     def __init__(self, env: Env[Obs, Act], *, at: At) -> None: ...
     def __init__(self, env: Env[Any, Act], *, at: At = None) -> None:
-        from fehu_py.wrappers.atari import opencv
-
         part = _pixels_of(self, env, at)
         box = part.box
         if len(box.shape) != 3 or box.shape[2] != 3:
             need = "RGB frames of shape (height, width, 3)"
             raise unsuitable_env(self, need, env).under(*part.path)
         grey = Box(box.low.min(axis=2), box.high.max(axis=2), box.shape[:2], box.dtype)
-        space = part.space_with(grey)
-        super().__init__(env, space, part.mapping(space, opencv.luma))
+        super().__init__(env, part.becoming(grey))
+
+    def _new_leaf(self, frame: Array) -> Array:
+        from fehu_py.wrappers.atari import opencv
+
+        return opencv.luma(frame)
 
 
-class Resize(MapObservation[Obs, Act, Obs]):
+class Resize(MapLeaves[Obs, Act]):
     """Resamples frames to shape `(height, width)` by pixel area. A last axis of channels stays.
 
     Args:
@@ -63,9 +59,6 @@ class Resize(MapObservation[Obs, Act, Obs]):
         at: The key or path of the frame, in a composite.
     """
 
-    observation_space: BoxForObservations
-    _inner_rule = CAST
-
     @overload
     def __init__(
         self: Resize[NDArray[Scalar], Act], env: Env[NDArray[Scalar], Act], width: int, height: int
@@ -73,8 +66,6 @@ class Resize(MapObservation[Obs, Act, Obs]):
     @overload
     def __init__(self, env: Env[Obs, Act], width: int, height: int, *, at: At) -> None: ...
     def __init__(self, env: Env[Any, Act], width: int, height: int, *, at: At = None) -> None:
-        from fehu_py.wrappers.atari import opencv
-
         part = _pixels_of(self, env, at)
         box = part.box
         if len(box.shape) not in (2, 3):
@@ -88,9 +79,12 @@ class Resize(MapObservation[Obs, Act, Obs]):
         low = np.broadcast_to(box.low.min(axis=(0, 1)), shape)
         high = np.broadcast_to(box.high.max(axis=(0, 1)), shape)
         resized = Box(low, high, shape, box.dtype)
-        space = part.space_with(resized)
-        resample = functools.partial(opencv.resample, resized)
-        super().__init__(env, space, part.mapping(space, resample))
+        super().__init__(env, part.becoming(resized, resized))
+
+    def _new_leaf(self, frame: Array, resized: Box) -> Array:
+        from fehu_py.wrappers.atari import opencv
+
+        return opencv.resample(resized, frame)
 
 
 def _has_channels_first(shape: tuple[int, ...]) -> bool:
@@ -99,6 +93,7 @@ def _has_channels_first(shape: tuple[int, ...]) -> bool:
 
 
 def _pixels_of(wrapper: object, env: Env[Any, Any], at: At) -> Part:
+    import_extra("fehu_py.wrappers.atari.opencv", "atari")
     part = Part(wrapper, env, at)
     if part.box.dtype.name not in _PIXEL_DTYPES or 0 in part.box.shape:
         need = f"pixels of {', '.join(_PIXEL_DTYPES[:-1])} or {_PIXEL_DTYPES[-1]}"

@@ -18,6 +18,7 @@ from fehu_py.spaces.typed.derived import Derived
 from fehu_py.spaces.typed.record_class import is_typed_dict
 from fehu_py.spaces.typed.templates import is_required_key
 from fehu_py.spaces.typed.union import Union
+from fehu_py.spec.composites import is_finite
 
 
 def fits(space: Space[Any], wanted: Peeled) -> bool:
@@ -31,7 +32,7 @@ def fits(space: Space[Any], wanted: Peeled) -> bool:
     if wanted.is_union:
         return any(fits(space, member) for member in union_members(wanted))
     if wanted.origin is Literal:
-        if space._is_partial or not space._is_finite():
+        if space._is_partial or not is_finite(space.spec):
             return False
         # One more element than there are options cannot all be among them.
         some = islice(space.elements(), len(wanted.arguments) + 1)

@@ -1,4 +1,4 @@
-"""The transport to Ray actors, which may be on other machines."""
+"""The transport to Ray actors, which may be on other machines. Importing this loads Ray."""
 
 import contextlib
 import math
@@ -12,6 +12,10 @@ from fehu_py.vector.errors import EnvError
 from fehu_py.vector.pool.transports.base import GRACE_SECONDS, warn_of_stuck
 from fehu_py.vector.pool.transports.messages import MessageTransport, Server
 
+with needs_extra("ray"):
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
 
 class _ActorServer(Server):
     def close(self) -> list[EnvError | None]:
@@ -24,11 +28,9 @@ class _ActorServer(Server):
 
 
 class Actors(MessageTransport):
-    """One actor for each share. Ray is an extra, so each method imports it for itself."""
+    """One actor for each share."""
 
-    def __init__(
-        self, shares: Sequence[range], timeout: float | None, options: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, shares: Sequence[range], timeout: float, options: Mapping[str, Any]) -> None:
         super().__init__(shares, timeout)
         self._options = options
         self._actors: list[Any] = []
@@ -36,9 +38,6 @@ class Actors(MessageTransport):
 
     def start(self) -> None:
         """Start the actors."""
-        with needs_extra("ray"):
-            import ray
-
         _require_cluster()
         count = len(self.shares)
         leaves_placement_to_us = self._options.keys() <= {"runtime_env"}
@@ -57,8 +56,6 @@ class Actors(MessageTransport):
         actors, self._actors = self._actors, []
         if not actors or os.getpid() != self._owner:
             return None
-        import ray
-
         if not ray.is_initialized():
             return None
         failures: list[EnvError | None] = []
@@ -83,8 +80,6 @@ class Actors(MessageTransport):
         self._futures = [actor.answer.remote(request) for actor, request in pairs]
 
     def _receive_bytes(self) -> list[bytes]:
-        import ray
-
         _require_cluster()
         while True:
             try:
@@ -94,8 +89,6 @@ class Actors(MessageTransport):
 
     def _examine_actors(self) -> None:
         """Raise for an actor that is lost or late, which Ray's error for a list does not name."""
-        import ray
-
         late = []
         for worker, future in enumerate(self._futures):
             try:
@@ -110,8 +103,6 @@ class Actors(MessageTransport):
 
 def _unfinished(futures: dict[int, Any], seconds: float) -> list[int]:
     """Wait for some workers' calls, and return the workers whose calls have not finished."""
-    import ray
-
     if not futures:
         return []
     timeout = None if seconds == math.inf else seconds
@@ -125,9 +116,6 @@ def _placements(count: int) -> list[dict[str, Any]]:
     Ray may put actors that reserve nothing all on one node, even if told to spread them. If each
     reserved a CPU, those past the cluster's number would never start.
     """
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
     turns = sorted(
         ((turn + 0.5) / cpus, node["NodeID"])
         for node in ray.nodes()
@@ -139,8 +127,6 @@ def _placements(count: int) -> list[dict[str, Any]]:
 
 
 def _require_cluster() -> None:
-    import ray
-
     # Without this check, Ray would start a cluster of its own.
     if not ray.is_initialized():
         raise StateError("RayVectorEnv needs a running Ray cluster: call ray.init first")

@@ -1,7 +1,6 @@
 """What carries requests to the groups, and the simplest case: one group in this process."""
 
 import abc
-import math
 import os
 import warnings
 from collections.abc import Sequence
@@ -27,9 +26,9 @@ class Transport(abc.ABC):
 
     shares_memory = False
 
-    def __init__(self, shares: Sequence[range], timeout: float | None) -> None:
+    def __init__(self, shares: Sequence[range], timeout: float) -> None:
         self.shares = shares
-        self._timeout = math.inf if timeout is None else timeout
+        self._timeout = timeout
         self.is_starting = True
         self._seconds_to_close_one = max(self._timeout, GRACE_SECONDS)
         self._seconds_a_wait = min(_LONGEST_WAIT_SECONDS, self._timeout / 10)
@@ -88,7 +87,7 @@ class Transport(abc.ABC):
 class InProcess(Transport):
     """Calls one group directly. Nothing can interrupt it, so it has no timeout."""
 
-    def __init__(self, shares: Sequence[range], timeout: float | None) -> None:
+    def __init__(self, shares: Sequence[range], timeout: float) -> None:
         super().__init__(shares, timeout)
         self._group = Group()
 

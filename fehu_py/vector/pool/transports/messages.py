@@ -76,7 +76,7 @@ def _blame_unpicklable(items: Iterable[tuple[int, object]], doing: str) -> None:
 class MessageTransport(Transport):
     """The caller's end. A subclass moves the bytes."""
 
-    def __init__(self, shares: Sequence[range], timeout: float | None) -> None:
+    def __init__(self, shares: Sequence[range], timeout: float) -> None:
         super().__init__(shares, timeout)
         self._picklings = [Pickling() for _ in shares]
 

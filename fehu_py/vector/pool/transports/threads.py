@@ -42,7 +42,7 @@ class _WorkerThread(threading.Thread):
 class Threads(Transport):
     """One thread for each share. The caller only waits, so a timeout or Ctrl-C reaches it."""
 
-    def __init__(self, shares: Sequence[range], timeout: float | None) -> None:
+    def __init__(self, shares: Sequence[range], timeout: float) -> None:
         super().__init__(shares, timeout)
         self._threads: list[_WorkerThread] = []
         arguments = (self._threads, shares, self._seconds_to_close_one)

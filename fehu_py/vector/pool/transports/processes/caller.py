@@ -27,7 +27,7 @@ class Processes(MessageTransport):
 
     shares_memory = True
 
-    def __init__(self, shares: Sequence[range], timeout: float | None) -> None:
+    def __init__(self, shares: Sequence[range], timeout: float) -> None:
         super().__init__(shares, timeout)
         self._workers: list[_WorkerProcess] = []
         # The worker that is being written to or waited for.

@@ -33,10 +33,10 @@ def serve(
     with connection:
         try:
             with contextlib.suppress(ConnectionError):
-                channel.send(connection, pickle.dumps(main_script.outlines()), _wait_on)
+                channel.send(connection, pickle.dumps(main_script.outlines()), _carry_on)
                 while True:
                     request = _next_request(connection, worker, workers)
-                    channel.send(connection, server.answer(request), _wait_on)
+                    channel.send(connection, server.answer(request), _carry_on)
             signal.signal(signal.SIGTERM, _carry_on)
         finally:
             lifeline.close_group(server.group)
@@ -51,10 +51,10 @@ def _next_request(connection: socket.socket, worker: int, workers: int) -> bytes
     if sys.platform == "linux" and 1 < len(cores := os.sched_getaffinity(0)) <= workers:
         _keep_to({sorted(cores)[worker % len(cores)]})
         try:
-            return channel.receive(connection, _wait_on)
+            return channel.receive(connection, _carry_on)
         finally:
             _keep_to(cores)
-    return channel.receive(connection, _wait_on)
+    return channel.receive(connection, _carry_on)
 
 
 def _keep_to(cores: set[int]) -> None:
@@ -65,15 +65,11 @@ def _keep_to(cores: set[int]) -> None:
             pass
 
 
-def _wait_on() -> None:
-    pass
-
-
 def _leave(number: int, frame: object) -> None:
     """Break out of a stuck environment, once. A later signal must not cut the closing short."""
     signal.signal(number, _carry_on)
     sys.exit(128 + number)
 
 
-def _carry_on(number: int, frame: object) -> None:
-    pass
+def _carry_on(*signal_and_frame: object) -> None:
+    """Ignore a signal, or a silence."""

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, assert_never
 
+import gymnasium
 import numpy as np
+from gymnasium import spaces
+from gymnasium.spaces.text import alphanumeric
 
 from fehu_py import spec as specs
 from fehu_py._core.errors import (
@@ -17,7 +20,6 @@ from fehu_py._core.errors import (
     located,
     under,
 )
-from fehu_py._core.extras import needs_extra
 from fehu_py._core.limits import MAX_SPACE_DEPTH
 from fehu_py._core.numbers import INT_RANGES
 from fehu_py.interop.gymnasium.open_text import OpenText
@@ -25,11 +27,6 @@ from fehu_py.spaces.base import Space
 from fehu_py.spaces.text import Text
 from fehu_py.spec.composites import children_of
 from fehu_py.structure import Characters, Network, Numbers, Product, Repeat, Sum, View
-
-with needs_extra("gymnasium"):
-    import gymnasium
-    from gymnasium import spaces
-    from gymnasium.spaces.text import alphanumeric
 
 # Each comes before its base class.
 _STANDARD = (

@@ -1,0 +1,61 @@
+"""`VectorGuards`: all the guards of a vector environment that checks whole batches."""
+
+from typing import Any
+
+from fehu_py._core.caching import cached_property
+from fehu_py._core.errors import ElementError
+from fehu_py.env.guards import in_action, in_observation
+from fehu_py.vector.base import BaseVectorEnv
+from fehu_py.vector.batch.guard import BatchGuard
+from fehu_py.vector.batch.library import ArrayLibrary
+from fehu_py.vector.batch.outcomes import OutcomeGuard
+
+
+class VectorGuards:
+    """Each `checked_` method returns a copy, and names `envs` in its errors.
+
+    `envs` is passed again in each call. Keeping it would make a cycle, and the workers of a
+    forgotten environment would then live until the garbage collector ran.
+    """
+
+    def __init__(self, envs: BaseVectorEnv[Any, Any], library: ArrayLibrary) -> None:
+        self._action_space, self._n, self._library = (
+            envs.single_action_space,
+            envs.num_envs,
+            library,
+        )
+        self._observations: BatchGuard | None = None
+
+    @cached_property
+    def actions(self) -> BatchGuard:
+        """The guard on actions. On a device, it also takes NumPy arrays and lists."""
+        return BatchGuard(self._action_space, self._n, self._library, takes_host_data=True)
+
+    @cached_property
+    def outcomes(self) -> OutcomeGuard:
+        """The guard on rewards, terminated and truncated."""
+        return OutcomeGuard(self._n, self._library)
+
+    def observations(self, envs: BaseVectorEnv[Any, Any]) -> BatchGuard:
+        """Return the guard for today's `out_of_bounds`, which `check_env` changes for a while."""
+        guard, setting = self._observations, envs.out_of_bounds
+        if guard is None or guard.out_of_bounds != setting:
+            space = envs.single_observation_space
+            guard = self._observations = BatchGuard(space, self._n, self._library, setting)
+        return guard
+
+    def checked_actions(self, envs: BaseVectorEnv[Any, Any], batch: Any) -> Any:
+        """Check a batch of actions."""
+        try:
+            return self.actions.admit(batch)
+        except ElementError as error:
+            raise in_action(error, envs) from None
+
+    def checked_observations(
+        self, envs: BaseVectorEnv[Any, Any], batch: Any, warns: bool = True
+    ) -> Any:
+        """Check a batch of observations."""
+        try:
+            return self.observations(envs).admit(batch, envs._warn_of_bounds if warns else None)
+        except ElementError as error:
+            raise in_observation(error, envs) from None
