@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from functools import cached_property
 from itertools import repeat
 from types import MappingProxyType
-from typing import Any, Self, TypeAlias, assert_never, final
+from typing import Any, TypeAlias, assert_never, final
 
 import attrs
 import numpy as np
@@ -35,7 +35,7 @@ from fehu_py._core.arguments import (
     text_argument,
 )
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
-from fehu_py._core.frozen_arrays import PortableArray, freeze
+from fehu_py._core.frozen_arrays import Immutable, PortableArray, freeze
 from fehu_py._core.limits import MAX_VALUE_DEPTH
 from fehu_py._core.numbers import (
     FIT,
@@ -178,17 +178,7 @@ class String:
     value: str = attrs.field(converter=_to_str)
 
 
-class _NeedsNoCopy:
-    __slots__ = ()
-
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
-
-class _PicklesPortably(_NeedsNoCopy):
+class _PicklesPortably(Immutable):
     __slots__ = ()
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
@@ -233,7 +223,7 @@ class BoolArray(_PicklesPortably):
 
 @final
 @attrs.frozen(init=False, slots=False, match_args=False)
-class List(_NeedsNoCopy):
+class List(Immutable):
     """Values in order.
 
     Args:
@@ -290,7 +280,7 @@ setattr(List, "items", _ChangedItems())  # noqa: B010  # To mypy it stays a tupl
 
 @final
 @attrs.frozen(init=False, slots=False, match_args=False, repr=False)
-class Dict(_NeedsNoCopy):
+class Dict(Immutable):
     """Values by name, from a mapping or pairs. `fields` is a read-only mapping.
 
     Args:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -88,3 +88,15 @@ class PortableArray:
         stored = np.ascontiguousarray(core, core.dtype.newbyteorder("<")).reshape(core.shape)
         strides = stretch(stored, shape).strides
         return np.ndarray, (shape, stored.dtype.str, stored.tobytes(), 0, strides)
+
+
+class Immutable:
+    """An object that holds frozen arrays, and so is its own copy."""
+
+    __slots__ = ()
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self

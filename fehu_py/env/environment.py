@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Mapping
-from typing import Any, Generic, NoReturn, Self, SupportsIndex, TypeVar, final
+from typing import Any, Generic, NoReturn, SupportsIndex, TypeVar, final
 
 from numpy.random import Generator
 
@@ -35,7 +35,7 @@ Act = TypeVar("Act")
 _new_tuple = tuple.__new__
 
 
-class Env(Layer, abc.ABC, Generic[Obs, Act]):
+class Env(Layer, Generic[Obs, Act]):
     """An environment. Subclasses define `_reset` and `_step`, and may define `_render`, `_close`.
 
     `reset`, `step`, `render` and `close` are final. They refuse a call at the wrong time, and an
@@ -253,12 +253,6 @@ class Env(Layer, abc.ABC, Generic[Obs, Act]):
         if self._lifecycle_phase() != "closed":
             self.__phase = "closed"
             self._close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return printable(type(self).__name__)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import abc
 import gc
 import sys
 import types
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 
 from fehu_py._core.errors import StateError, printable
 from fehu_py._core.extras import is_gymnasiums
@@ -15,8 +16,18 @@ _PICKLE_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 _SAVED_BY_NAME = (type, types.FunctionType, types.ModuleType)
 
 
-class Layer:
-    """The base of `Env`, with the hooks by which a stack of environments is walked."""
+class Layer(abc.ABC):
+    """The base of single and vector environments, with the hooks by which a stack is walked."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Release what it holds."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def _beneath(self) -> Any:
         """Return the environment, of any library, that this one passes its calls to, or None."""
@@ -24,6 +35,7 @@ class Layer:
 
     def _pass_on_strictness(self, is_strict: bool) -> None:
         """Have layers that live elsewhere refuse a number past a bound, or act as before again."""
+        return None
 
     def _stream_depth(self) -> int:
         """Count the layers beneath that draw from a stream of their own."""
@@ -41,11 +53,16 @@ def layers_of(env: object) -> list[Any]:
         layers.append(layer)
         if isinstance(layer, Layer):
             layer = layer._beneath()
-        elif is_gymnasiums(layer, "Wrapper"):
+        elif is_gymnasiums_wrapper(layer):
             layer = layer.env
         else:
-            layer = getattr(layer, "fehu_env", None) if is_gymnasiums(layer, "Env") else None
+            layer = getattr(layer, "__dict__", {}).get("fehu_env")
     return layers
+
+
+def is_gymnasiums_wrapper(layer: object) -> bool:
+    """Say whether a layer is one of Gymnasium's single or vector wrappers."""
+    return is_gymnasiums(layer, "Wrapper") or is_gymnasiums(layer, "vector.VectorWrapper")
 
 
 def depth_of(env: Layer) -> int:

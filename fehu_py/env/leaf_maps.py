@@ -141,7 +141,7 @@ def float_leaves(space: Space[Any], at: At, who: str, whose: str = "the space") 
 def with_leaves(space: Space[Any], replaced: Mapping[int, Space[Any]]) -> Space[Any]:
     """Return `space` with other leaves at some positions. Its records keep their classes."""
     leaves = leaves_of(space)
-    return leaves.typed_with([replaced.get(position) for position in range(len(leaves.paths))])
+    return leaves.with_spaces([replaced.get(position) for position in range(len(leaves.paths))])
 
 
 def path_argument(at: object) -> Path:

@@ -5,8 +5,7 @@ from collections.abc import Collection
 
 from fehu_py._core.arguments import int_argument, text_argument
 from fehu_py._core.errors import ArgumentError, describe
-from fehu_py._core.extras import is_gymnasiums
-from fehu_py.env.layers import layers_of
+from fehu_py.env.layers import is_gymnasiums_wrapper, layers_of
 from fehu_py.env.step import Info
 
 
@@ -42,7 +41,7 @@ def statistics_keys(env: object) -> list[str]:
     """List the keys under which the layers of `env`, of either library, report statistics."""
     layers = layers_of(env)
     ours = [layer.stats_key for layer in layers if isinstance(layer, EpisodeStatistics)]
-    theirs = [vars(layer).get("_stats_key") for layer in layers if is_gymnasiums(layer, "Wrapper")]
+    theirs = [vars(layer).get("_stats_key") for layer in layers if is_gymnasiums_wrapper(layer)]
     return [*ours, *filter(None, theirs)]
 
 

@@ -1,8 +1,12 @@
-"""The characters of a Text: those of a charset, or all of Unicode."""
+"""The characters of a Text: those of a charset, or all of Unicode.
+
+Either alphabet has `size` characters in order, and `allows` says whether a string has no others.
+Edge values are built from its `examples`, and near misses from a `foreign` character.
+"""
 
 import string
 from collections.abc import Callable
-from typing import Final, Protocol
+from typing import Final
 
 import numpy as np
 from numpy.random import Generator
@@ -12,25 +16,6 @@ from fehu_py._core.numbers import Array
 from fehu_py._core.rng import random_letters, random_remainders
 
 _FIRST_SURROGATE, _SURROGATES = 0xD800, 0x800
-
-
-class Alphabet(Protocol):
-    """`size` characters in order. `allows` says whether a string has no others."""
-
-    size: int
-    # A few of the characters to build edge values from, and one that is none of them.
-    examples: str
-    foreign: str | None
-    allows: Callable[[str], bool]
-
-    def position(self, char: str) -> int:
-        """Number a character."""
-
-    def character(self, position: int) -> str:
-        """Invert `position`."""
-
-    def draw(self, rng: Generator, length: int) -> str:
-        """Draw a string."""
 
 
 class Charset:
@@ -87,8 +72,7 @@ class _AnyUnicode:
     examples = "a \0\n\"'\\\N{LATIN SMALL LETTER E WITH ACUTE}\N{EURO SIGN}\U0010ffff"
     foreign: str | None = None  # No `Value` can hold a lone surrogate.
 
-    def __init__(self) -> None:
-        self.allows: Callable[[str], bool] = _is_unicode
+    allows = staticmethod(_is_unicode)
 
     def position(self, char: str) -> int:
         return ord(char) - _SURROGATES * (ord(char) > _FIRST_SURROGATE)
@@ -108,4 +92,4 @@ class _AnyUnicode:
         return self._drawn.draw(rng, length)
 
 
-ANY_UNICODE: Final[Alphabet] = _AnyUnicode()
+ANY_UNICODE: Final = _AnyUnicode()

@@ -41,7 +41,7 @@ from fehu_py.value import Value
 
 T = TypeVar("T")
 V = TypeVar("V")
-
+S = TypeVar("S", bound=Spec)
 Draw: TypeAlias = Callable[[Generator], T]
 
 
@@ -415,6 +415,18 @@ class Space(Generic[T]):
         if not self._is_kind and (own := self._own_attributes()):
             return type(self), own, keys
         return None if all(key is None for key in keys) else keys
+
+
+class Kind(Space[T], Generic[T, S]):
+    """One of the library's own kinds of space, whose spec is of the class `S`."""
+
+    __slots__ = ()
+    _spec: S
+
+    @property
+    def spec(self) -> S:
+        """The frozen description of this space's structure."""
+        return self._spec
 
 
 def space_argument(name: str, x: Space[T]) -> Space[T]:

@@ -17,7 +17,7 @@ from fehu_py.spec import BoxSpec
 from fehu_py.spec.leaves import ShapeLike
 
 
-class Box(ArraySpace[ScalarT]):
+class Box(ArraySpace[BoxSpec, ScalarT]):
     """Arrays whose items lie between `low` and `high`, both included.
 
     A bound is one number or an array of the space's shape. A float bound rounds to the dtype,
@@ -37,8 +37,6 @@ class Box(ArraySpace[ScalarT]):
     """
 
     __slots__ = ()
-
-    _spec: BoxSpec
 
     @overload
     def __init__(
@@ -68,11 +66,6 @@ class Box(ArraySpace[ScalarT]):
         dtype: DTypeLike = np.float32,
     ) -> None:
         super().__init__(BoxSpec(low, high, shape, dtype))
-
-    @property
-    def spec(self) -> BoxSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def bounded_below(self) -> NDArray[np.bool_]:

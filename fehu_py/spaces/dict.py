@@ -32,12 +32,11 @@ from fehu_py.value import Value
 T = TypeVar("T")
 
 
-class Keyed(ProductSpace[T]):
+class Keyed(ProductSpace[T, DictSpec]):
     """A product whose parts have names, and which packs to a Dict value."""
 
     __slots__ = ()
 
-    _spec: DictSpec
     _steps: tuple[str, ...]
 
     def __init__(self, spaces: Mapping[str, Space[Any]]) -> None:
@@ -50,11 +49,6 @@ class Keyed(ProductSpace[T]):
     def _derive_attributes(self) -> None:
         super()._derive_attributes()
         self._steps = tuple(self._spec.spaces)
-
-    @property
-    def spec(self) -> DictSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def spaces(self) -> Mapping[str, Space[Any]]:

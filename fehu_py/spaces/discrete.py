@@ -30,7 +30,7 @@ from fehu_py.value import Value
 _FEW_DRAWS = 6
 
 
-class Discrete(NumericSpace[int]):
+class Discrete(NumericSpace[int, DiscreteSpec]):
     """The `n` integers from `start` on. They are categories; for a quantity see `Int`.
 
     Args:
@@ -44,8 +44,6 @@ class Discrete(NumericSpace[int]):
     """
 
     __slots__ = ("_first", "_last", "_n")
-
-    _spec: DiscreteSpec
 
     def __init__(
         self,
@@ -62,11 +60,6 @@ class Discrete(NumericSpace[int]):
         self._dtype, self._shape = self._spec.dtype, ()
         self._n, self._first = self._spec.n, self._spec.start
         self._last = self._first + self._n - 1
-
-    @property
-    def spec(self) -> DiscreteSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def n(self) -> int:

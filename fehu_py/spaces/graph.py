@@ -1,5 +1,7 @@
 """`Graph`: a batch of nodes, and a batch of edges between them."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ from fehu_py._core.rng import random_below, random_remainders
 from fehu_py.spaces import stacking
 from fehu_py.spaces.base import (
     Draw,
+    Kind,
     Space,
     expect_variant,
     mask_argument,
@@ -53,7 +56,7 @@ class GraphInstance(NamedTuple):
     edge_links: NDArray[np.int32] | None = None
 
 
-class Graph(Space[GraphInstance]):
+class Graph(Kind[GraphInstance, GraphSpec]):
     """Graphs of any size, with nodes from `node_space` and edges from `edge_space`.
 
     Args:
@@ -68,8 +71,6 @@ class Graph(Space[GraphInstance]):
 
     __slots__ = ("_edges", "_nodes")
 
-    _spec: GraphSpec
-
     def __init__(self, node_space: Space[Any], edge_space: Space[Any] | None = None) -> None:
         children = [space_argument("node_space", node_space)]
         if edge_space is not None:
@@ -80,11 +81,6 @@ class Graph(Space[GraphInstance]):
         super()._derive_attributes()
         self._nodes = self._subspaces[0]
         self._edges = self._subspaces[1] if len(self._subspaces) > 1 else None
-
-    @property
-    def spec(self) -> GraphSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def node_space(self) -> Space[Any]:
@@ -164,11 +160,13 @@ class Graph(Space[GraphInstance]):
         self, mask: object, weighted: bool, node_count: int, edge_count: int | None
     ) -> Draw[GraphInstance]:
         masks = (None, None) if mask is None else nested_masks(mask, 2, weighted, "nodes, edges")
-        draw_nodes = _BatchDraw(self._nodes, "nodes", masks[0], weighted, node_count)
+        with under("nodes"):
+            draw_nodes = _batch_sampler(self._nodes, masks[0], weighted, node_count)
         draw_edges = None
         if self._edges is not None:
             try:
-                draw_edges = _BatchDraw(self._edges, "edges", masks[1], weighted, edge_count)
+                with under("edges"):
+                    draw_edges = _batch_sampler(self._edges, masks[1], weighted, edge_count)
             except EmptyMaskError:
                 if edge_count:
                     raise
@@ -253,34 +251,22 @@ class Graph(Space[GraphInstance]):
         return {GraphInstance}
 
 
-class _BatchDraw:
-    """Draws the nodes or the edges, under the mask of a batch or one mask for every row."""
-
-    def __init__(
-        self, space: Space[Any], step: str, mask: object, weighted: bool, count: int | None
-    ) -> None:
-        self._space = space
-        self._draw_batch: Draw[Any] | None = None
-        self._draw_row: Draw[Any] | None = None
-        if mask is None:
-            return
-        with under(step):
-            if count is not None and not space._is_partial:
-                try:
-                    self._draw_batch = stacking.batched(space, count)._masked(mask, weighted)
-                except EmptyMaskError:
-                    raise
-                except FehuError:
-                    pass  # So it is meant for one row.
-            if self._draw_batch is None:
-                self._draw_row = space._masked(mask, weighted)
-
-    def __call__(self, rng: Generator, count: int) -> Any:
-        if self._draw_batch is not None:
-            return self._draw_batch(rng)
-        if self._draw_row is not None:
-            return stacking.stack(self._space, [self._draw_row(rng) for _ in range(count)])
-        return stacking.sample_batch(self._space, rng, count)
+def _batch_sampler(
+    space: Space[Any], mask: object, weighted: bool, count: int | None
+) -> Callable[[Generator, int], Any]:
+    """Return what draws the nodes or the edges, under a batch's mask or one for every row."""
+    if mask is None:
+        return functools.partial(stacking.sample_batch, space)
+    if count is not None and not space._is_partial:
+        try:
+            draw_batch = stacking.batched(space, count)._masked(mask, weighted)
+            return lambda rng, n: draw_batch(rng)
+        except EmptyMaskError:
+            raise
+        except FehuError:
+            pass  # So it is meant for one row.
+    draw_row = space._masked(mask, weighted)
+    return lambda rng, n: stacking.stack(space, [draw_row(rng) for _ in range(n)])
 
 
 def admit_links(x: object, node_count: int, edge_count: int, rule: Rule) -> Array:

@@ -48,14 +48,10 @@ class Leaves(Generic[T]):
             return columns[0]
         return iter(located(range(n), map(self._crossing.lift, columns[0])))
 
-    def with_spaces(self, spaces: Sequence[Space[Any]]) -> Space[Any]:
-        """Return the built-in space that has the same products around other leaves."""
-        return spaces[0]
+    def with_spaces(self, spaces: Sequence[Space[Any] | None]) -> Space[Any]:
+        """Return the space that has the same products around other leaves. None keeps a leaf.
 
-    def typed_with(self, spaces: Sequence[Space[Any] | None]) -> Space[Any]:
-        """As `with_spaces`, but keep each record's class, and each leaf whose space is None.
-
-        A `Derived` space with a new leaf beneath it gives way to its base.
+        A record keeps its class, and a `Derived` space above a new leaf gives way to its base.
         """
         return self._space if spaces[0] is None else spaces[0]
 
@@ -100,7 +96,7 @@ class _ProductLeaves(Leaves[T]):
     is_single = False
 
     def __init__(self, space: Space[T], view: Product) -> None:
-        self._space, self._view, self._builtin = space, view, crossing_of(space).builtin
+        self._space, self._view = space, view
         self._parts = parts = [leaves_of(part) for part in view.parts]
         steps = zip(view.steps, parts, strict=True)
         self.paths = [(step, *path) for step, part in steps for path in part.paths]
@@ -153,15 +149,11 @@ class _ProductLeaves(Leaves[T]):
             return rows
         return iter(located(range(n), map(view.conversion.up, rows)))
 
-    def with_spaces(self, spaces: Sequence[Space[Any]]) -> Space[Any]:
-        parts = zip(self._parts, self._slices, strict=True)
-        return self._builtin._over([part.with_spaces(spaces[own]) for part, own in parts])
-
-    def typed_with(self, spaces: Sequence[Space[Any] | None]) -> Space[Any]:
+    def with_spaces(self, spaces: Sequence[Space[Any] | None]) -> Space[Any]:
         if all(space is None for space in spaces):
             return self._space
         parts = zip(self._parts, self._slices, strict=True)
-        return self._view.space._typed_over([part.typed_with(spaces[own]) for part, own in parts])
+        return self._view.space._typed_over([part.with_spaces(spaces[own]) for part, own in parts])
 
 
 def leaves_of(space: Space[T]) -> Leaves[T]:

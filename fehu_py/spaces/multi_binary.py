@@ -17,7 +17,7 @@ from fehu_py.spec.leaves import ShapeLike
 from fehu_py.value import Value
 
 
-class MultiBinary(ArraySpace[np.int8]):
+class MultiBinary(ArraySpace[MultiBinarySpec, np.int8]):
     """Int8 arrays of zeros and ones, of size or shape `n`.
 
     In a mask, 0 and 1 fix an item and 2 leaves it free. A probability is each item's chance of 1.
@@ -31,15 +31,8 @@ class MultiBinary(ArraySpace[np.int8]):
 
     __slots__ = ()
 
-    _spec: MultiBinarySpec
-
     def __init__(self, n: ShapeLike) -> None:
         super().__init__(MultiBinarySpec(n))
-
-    @property
-    def spec(self) -> MultiBinarySpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def n(self) -> int | Shape:

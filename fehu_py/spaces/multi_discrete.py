@@ -27,7 +27,7 @@ from fehu_py.spec import MultiDiscreteSpec
 from fehu_py.spec.bounds import own_shape, read_numbers
 
 
-class MultiDiscrete(ArraySpace[ScalarT]):
+class MultiDiscrete(ArraySpace[MultiDiscreteSpec, ScalarT]):
     """Integer arrays in which each item takes one of `nvec` values, from `start` on.
 
     A mask is one array for each item, nested as `nvec` is; or one flat array of length
@@ -45,8 +45,6 @@ class MultiDiscrete(ArraySpace[ScalarT]):
     """
 
     __slots__ = ()
-
-    _spec: MultiDiscreteSpec
 
     @overload
     def __init__(
@@ -89,11 +87,6 @@ class MultiDiscrete(ArraySpace[ScalarT]):
             raise ArgumentError(f"ranges holds {pair}, whose min is above its max")
         nvec = high.astype(object) - low.astype(object) + 1
         return MultiDiscrete(nvec.tolist(), start=low, dtype=dtype)
-
-    @property
-    def spec(self) -> MultiDiscreteSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def nvec(self) -> NDArray[np.int64]:

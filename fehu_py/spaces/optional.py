@@ -19,7 +19,7 @@ T = TypeVar("T")
 _NOTHING = Tuple()
 
 
-class Optional(SumSpace[T | None]):
+class Optional(SumSpace[T | None, OptionalSpec]):
     """None, or an element of `base`. `sample` gives None half of the time.
 
     A mask is a pair, for None and for the base, in which False forbids that side.
@@ -34,8 +34,6 @@ class Optional(SumSpace[T | None]):
 
     __slots__ = ("_base",)
 
-    _spec: OptionalSpec
-
     def __init__(self, base: Space[T]) -> None:
         if space_argument("base", base).contains(None):
             raise ArgumentError(f"{base!r} holds None already, so use it as it is")
@@ -45,11 +43,6 @@ class Optional(SumSpace[T | None]):
         super()._derive_attributes()
         self._base: Space[T] = self._subspaces[0]
         self._branches, self._labels, self._paths = (_NOTHING, self._base), None, ((), ())
-
-    @property
-    def spec(self) -> OptionalSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def base(self) -> Space[T]:

@@ -12,23 +12,22 @@ from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, FehuError, located
 from fehu_py._core.numbers import Rule
 from fehu_py.spaces import numbering
-from fehu_py.spaces.base import Draw, Space
+from fehu_py.spaces.base import Draw, Kind, Space
 from fehu_py.spaces.numeric.masks import mask_name, part_draws
 from fehu_py.spaces.view import Product, RecordNotes, View
 from fehu_py.spec import DictSpec, TupleSpec
 from fehu_py.value import Null, Value
 
 T = TypeVar("T")
-
+S = TypeVar("S", bound=TupleSpec | DictSpec)
 _FEW_EQUAL_PARTS = 4
 
 
-class ProductSpace(Space[T]):
+class ProductSpace(Kind[T, S]):
     """A subclass says how elements and values come apart and go together. The rest is here."""
 
     __slots__ = ("_steps",)
 
-    _spec: TupleSpec | DictSpec
     # The key or the position that leads to each part.
     _steps: Sequence[str | int]
 

@@ -32,7 +32,7 @@ from fehu_py.spaces.numeric.column import NumericSpace, Writes
 from fehu_py.spaces.numeric.masks import Categories, mask_name
 from fehu_py.spaces.view import Numbers, View
 from fehu_py.spec import ScalarSpec
-from fehu_py.spec.spelling import spell_call, spell_dtype
+from fehu_py.spec.spelling import spell_call, spell_field
 from fehu_py.value import Value
 
 N = TypeVar("N", bound=float)
@@ -43,12 +43,11 @@ _HALF_OF_LARGEST = sys.float_info.max / 2
 _CHANCE_TO_STOP = 0.1
 
 
-class Scalar(NumericSpace[N]):
+class Scalar(NumericSpace[N, ScalarSpec]):
     """What the three share. Each has fast paths for its own type, and asks a Box about the rest."""
 
     __slots__ = ("_high", "_low")
 
-    _spec: ScalarSpec
     _python_type: type[N]
     _variant: ClassVar[type[value.Float | value.Int | value.Bool]]
 
@@ -57,11 +56,6 @@ class Scalar(NumericSpace[N]):
         self._dtype, self._shape = self._spec.dtype, ()
         self._low: Any = self._spec.low
         self._high: Any = self._spec.high
-
-    @property
-    def spec(self) -> ScalarSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def dtype(self) -> DType:
@@ -284,7 +278,8 @@ class Int(Scalar[int]):
         low = None if self._low == lowest and lowest else self._low
         high = None if self._high == highest else self._high
         bounds = [] if low is None and high is None else [str(low), str(high)]
-        return f"Int({spell_call(*bounds, dtype=spell_dtype(self._dtype, np.int64))})"
+        dtype = None if self._dtype == np.int64 else spell_field(self._spec, "dtype")
+        return f"Int({spell_call(*bounds, dtype=dtype)})"
 
     def contains(self, x: Any) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""

@@ -22,7 +22,7 @@ from fehu_py._core.errors import (
 )
 from fehu_py._core.numbers import Rule, plain_items
 from fehu_py.spaces import numbering, stacking
-from fehu_py.spaces.base import Draw, Space, expect_variant, space_argument
+from fehu_py.spaces.base import Draw, Kind, Space, expect_variant, space_argument
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.masks import nested_masks
 from fehu_py.spaces.view import Repeat, View
@@ -33,7 +33,7 @@ T = TypeVar("T")
 A = TypeVar("A")
 
 
-class Sequence(Space[T]):
+class Sequence(Kind[T, SequenceSpec]):
     """Tuples of elements of `base` or, with `stack=True`, batches of them.
 
     A mask is a pair: a length, a list of lengths or None, and a mask for every item or None.
@@ -54,7 +54,6 @@ class Sequence(Space[T]):
 
     __slots__ = ("_as_list", "_base", "_is_stacked")
 
-    _spec: SequenceSpec
     _arguments: ClassVar[dict[str, Any]] = {"_as_list": False}
 
     @overload
@@ -107,11 +106,6 @@ class Sequence(Space[T]):
     @cached_property
     def _is_builtin(self) -> bool:
         return self._base._is_builtin and not self._as_list
-
-    @property
-    def spec(self) -> SequenceSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def base(self) -> Space[Any]:

@@ -65,7 +65,7 @@ class _TupleColumn:
         return tuple(located(range(len(rows)), map(self._leaf._admit, rows, repeat(rule))))
 
 
-_Column: TypeAlias = NumericSpace[Any] | _TupleColumn
+_Column: TypeAlias = NumericSpace[Any, Any] | _TupleColumn
 
 
 class Batching(Generic[T]):

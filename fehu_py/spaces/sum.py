@@ -24,7 +24,7 @@ from fehu_py._core.errors import (
 )
 from fehu_py._core.numbers import CAST, FIT, MEMBER, Rule
 from fehu_py._core.rng import random_below
-from fehu_py.spaces.base import Draw, Space, expect_variant
+from fehu_py.spaces.base import Draw, Kind, Space, expect_variant
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.numeric.masks import allows_nothing, mask_name, nested_masks
 from fehu_py.spaces.tuple import sized_tuple
@@ -34,15 +34,15 @@ from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
 
 T = TypeVar("T")
+S = TypeVar("S", bound=OneOfSpec | OptionalSpec)
 R = TypeVar("R")
 
 
-class SumSpace(Space[T]):
+class SumSpace(Kind[T, S]):
     """A subclass says how an element shows its branch. The rest is here."""
 
     __slots__ = ("_branches", "_labels", "_paths")
 
-    _spec: OneOfSpec | OptionalSpec
     _branches: Sequence[Space[Any]]
     _labels: tuple[str, ...] | None
     # What goes in front of the path of an error in each branch.
@@ -174,22 +174,15 @@ class SumSpace(Space[T]):
         return self._wrap(index, self._branches[index]._member_at(i - self._first_indices[index]))
 
 
-class TaggedSum(SumSpace[T]):
+class TaggedSum(SumSpace[T, OneOfSpec]):
     """A sum whose spec is a OneOf's, and whose values are pairs of an index and an item."""
 
     __slots__ = ()
-
-    _spec: OneOfSpec
 
     def _derive_attributes(self) -> None:
         super()._derive_attributes()
         self._branches, self._labels = self._subspaces, self._spec.labels
         self._paths = [(step,) for step in self._labels or [1] * len(self._branches)]
-
-    @property
-    def spec(self) -> OneOfSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def spaces(self) -> tuple[Space[Any], ...]:

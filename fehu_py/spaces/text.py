@@ -15,8 +15,8 @@ from fehu_py._core.errors import ArgumentError, ElementError, EmptyMaskError, de
 from fehu_py._core.numbers import MEMBER, Rule
 from fehu_py._core.rng import random_remainders
 from fehu_py.spaces import numbering
-from fehu_py.spaces.alphabets import ANY_UNICODE, Alphabet, Charset
-from fehu_py.spaces.base import Draw, Space, expect_variant
+from fehu_py.spaces.alphabets import ANY_UNICODE, Charset
+from fehu_py.spaces.base import Draw, Kind, expect_variant
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.masks import Categories, nested_masks
 from fehu_py.spaces.view import Characters, View
@@ -29,7 +29,7 @@ from fehu_py.value import Value
 _alphabet_of = functools.lru_cache(maxsize=64)(Charset)
 
 
-class Text(Space[str]):
+class Text(Kind[str, TextSpec]):
     """Strings of `min_length` to `max_length` characters from `charset`.
 
     A mask is a pair: a length or None, and a mask over the charset or None.
@@ -48,8 +48,6 @@ class Text(Space[str]):
 
     __slots__ = ("_allows", "_alphabet", "_longest", "_shortest")
 
-    _spec: TextSpec
-
     def __init__(
         self,
         max_length: Integer | None = 64,
@@ -64,13 +62,8 @@ class Text(Space[str]):
         spec = self._spec
         self._shortest = spec.min_length
         self._longest = sys.maxsize if spec.max_length is None else spec.max_length
-        self._alphabet: Alphabet = _alphabet_of(spec.charset) if spec.charset else ANY_UNICODE
+        self._alphabet = _alphabet_of(spec.charset) if spec.charset else ANY_UNICODE
         self._allows = self._alphabet.allows
-
-    @property
-    def spec(self) -> TextSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def max_length(self) -> int | None:

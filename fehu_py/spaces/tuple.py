@@ -28,7 +28,7 @@ G = TypeVar("G")
 H = TypeVar("H")
 
 
-class Tuple(ProductSpace[T]):
+class Tuple(ProductSpace[T, TupleSpec]):
     """Tuples with one element from each space. It takes the spaces, or one iterable of them.
 
     Up to eight spaces, mypy knows the type at each position.
@@ -43,8 +43,6 @@ class Tuple(ProductSpace[T]):
     """
 
     __slots__ = ()
-
-    _spec: TupleSpec
 
     @overload
     def __init__(self: Tuple[tuple[()]], /) -> None: ...
@@ -128,11 +126,6 @@ class Tuple(ProductSpace[T]):
     def _derive_attributes(self) -> None:
         super()._derive_attributes()
         self._steps = range(len(self._subspaces))
-
-    @property
-    def spec(self) -> TupleSpec:
-        """The frozen description of this space's structure."""
-        return self._spec
 
     @property
     def spaces(self) -> tuple[Space[Any], ...]:

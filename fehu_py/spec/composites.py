@@ -29,19 +29,12 @@ from fehu_py.spec.leaves import (
 
 
 class _Composite(SpecBase):
-    _depth: int
-
-    @property
-    def depth(self) -> int:
-        """How many composites enclose the deepest leaf, this one included."""
-        return self._depth
-
     def _adopt(self, name: str, children: Iterable["Spec"]) -> None:
         """Check the children, and note how deep they go."""
         depth = 1 + max([spec_argument(name, child).depth for child in children], default=0)
         if depth > MAX_SPACE_DEPTH:
             raise ArgumentError(f"spaces nest to at most {MAX_SPACE_DEPTH} levels")
-        object.__setattr__(self, "_depth", depth)
+        object.__setattr__(self, "depth", depth)
 
 
 @final

@@ -7,12 +7,12 @@ import abc
 import hashlib
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from fehu_py._core.arguments import DTYPE_NAMES
-from fehu_py._core.frozen_arrays import PortableArray, core_of, little_endian_bytes
+from fehu_py._core.frozen_arrays import Immutable, PortableArray, core_of, little_endian_bytes
 from fehu_py._core.numbers import Array, Shape
 from fehu_py.spec.fields import fields_of, has_default
 from fehu_py.spec.spelling import spell_call, spell_field
@@ -20,12 +20,14 @@ from fehu_py.spec.spelling import spell_call, spell_field
 Part: TypeAlias = str | int | bytes
 
 
-class SpecBase:
+class SpecBase(Immutable):
     """The behaviour that all spec classes share."""
 
     kind: ClassVar[str]
     # How many of the first arguments `repr` gives by position.
     _positional: ClassVar[int] = 1
+    # How many composites enclose the deepest leaf, this one included.
+    depth = 0
 
     @abc.abstractmethod
     def _identity(self) -> Iterable[Part]:
@@ -50,11 +52,6 @@ class SpecBase:
         }
         return spell_call(*map(repr, stand_ins), *leading, **named)
 
-    @property
-    def depth(self) -> int:
-        """How many composites enclose the deepest leaf, this one included."""
-        return 0
-
     @cached_property
     def digest(self) -> bytes:
         """The SHA-256 of everything that tells this spec from another."""
@@ -75,12 +72,6 @@ class SpecBase:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.spelled_arguments()})"
-
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = (getattr(self, name) for name in fields_of(type(self)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fehu_py._core.arguments import DTYPE_NAMES
 from fehu_py._core.frozen_arrays import core_of
-from fehu_py._core.numbers import Array, DType
+from fehu_py._core.numbers import Array
 
 _MOST_ITEMS = 16
 _LONGEST_LIST = 1000
@@ -71,11 +71,6 @@ def spell_bound(bound: Array) -> str:
     """Spell a compact array, as one number if all its items are the same."""
     core = core_of(bound)
     return _spell_number(core.flat[0]) if core.size == 1 else spell_array(bound)
-
-
-def spell_dtype(dtype: DType, default: type[np.generic]) -> str | None:
-    """Spell a dtype, unless it is the default."""
-    return None if dtype == default else f"np.{DTYPE_NAMES[dtype]}"
 
 
 def _spell_number(x: object) -> str:

@@ -8,7 +8,7 @@ from fehu_py._core.errors import StateError
 from fehu_py._core.extras import is_gymnasiums
 from fehu_py.env import Env
 from fehu_py.env.driving import swap_out_of_bounds
-from fehu_py.env.layers import layers_of
+from fehu_py.env.layers import Layer, layers_of
 
 
 @contextlib.contextmanager
@@ -18,38 +18,28 @@ def strict_and_frozen(env: object) -> Iterator[None]:
     A normaliser would otherwise learn from the check, and give each replay other numbers.
     """
     with contextlib.ExitStack() as restore:
-        (_prepare_single if isinstance(env, Env) else _prepare_vector)(env, restore)
+        _prepare(env, restore)
         yield
 
 
-def _prepare_single(env: Any, restore: contextlib.ExitStack) -> None:
+def _prepare(env: object, restore: contextlib.ExitStack) -> None:
     layers = layers_of(env)
     for layer in layers:
         _freeze(layer, restore)
-    if ours := [layer for layer in layers if isinstance(layer, Env)]:
-        restore.callback(swap_out_of_bounds, ours[0], swap_out_of_bounds(ours[0]))
-
-
-def _prepare_vector(envs: Any, restore: contextlib.ExitStack) -> None:
+        if isinstance(layer, Layer) and not isinstance(layer, Env):
+            _change(layer, "out_of_bounds", "raise", restore)
+    innermost = layers[-1]
+    if single := [layer for layer in layers if isinstance(layer, Env)]:
+        restore.callback(swap_out_of_bounds, single[0], swap_out_of_bounds(single[0]))
+        return
     # The vector package loads multiprocessing, which a check of one environment can do without.
-    from fehu_py.vector import BaseVectorEnv, VectorWrapper
     from fehu_py.vector.pool.pool import Pool
 
-    _freeze(envs, restore)
-    if isinstance(envs, BaseVectorEnv):
-        _change(envs, "out_of_bounds", "raise", restore)
-    if isinstance(envs, Pool):
-        restore.callback(_restore_rows, envs, envs.call("_swap_out_of_bounds"))
-    elif isinstance(envs, VectorWrapper):
-        _prepare_vector(envs.envs, restore)
-    elif is_gymnasiums(envs, "vector.VectorWrapper"):
-        _prepare_vector(envs.env, restore)
-    elif is_gymnasiums(envs, "vector.SyncVectorEnv"):
-        for env in envs.envs:
-            _prepare_single(env, restore)
-    else:
-        for side in {"gymnasium_env", "fehu_env"} & vars(envs).keys():  # It is a bridge.
-            _prepare_vector(getattr(envs, side), restore)
+    if isinstance(innermost, Pool):
+        restore.callback(_restore_rows, innermost, innermost.call("_swap_out_of_bounds"))
+    elif is_gymnasiums(innermost, "vector.SyncVectorEnv"):
+        for row in innermost.envs:
+            _prepare(row, restore)
 
 
 def _freeze(layer: Any, restore: contextlib.ExitStack) -> None:

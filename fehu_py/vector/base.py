@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, NoReturn, Self, TypeVar, final
+from typing import Any, Generic, NoReturn, TypeVar, final
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from fehu_py._core.extras import foreign_env_advice
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import warn_of_bounds
+from fehu_py.env.layers import Layer
 from fehu_py.env.lifecycle import Phase, wrong_phase
 from fehu_py.spaces.base import Space
 from fehu_py.structure import OutOfBounds, batched, out_of_bounds_argument, space_argument
@@ -36,7 +37,7 @@ _REFUSALS_OF_RESET = (ArgumentError, ArgumentTypeError, StateError)
 _REFUSALS_OF_SEND = (*_REFUSALS_OF_RESET, ElementError)
 
 
-class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
+class BaseVectorEnv(Layer, Generic[Obs, Act]):
     """Many environments that are stepped as one. Pools, `BatchEnv` and vector wrappers share it.
 
     It checks arguments and refuses a call at the wrong time. It never looks inside a batch, so
@@ -276,12 +277,6 @@ class BaseVectorEnv(abc.ABC, Generic[Obs, Act]):
         if self.__phase != "closed":
             self.__phase = "closed"
             self._close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(num_envs={self.num_envs})"

@@ -153,8 +153,9 @@ class LibraryCases(InLibrary):
             ({"on": np.array([1, 2, 1])}, (1, "on"), "does not fit bool"),
             ({"other": 1}, (), "unexpected key"),
         ]:
+            whose = f"environment {path[0]}" if len(path) > 1 else "3 environments"
             for batch in (good | change, moved(envs, good | change)):
-                with pytest.raises(fh.ElementError, match=f"{reason}.*action for Puppet") as caught:
+                with pytest.raises(fh.ElementError, match=f"{reason}.*{whose} of Puppet") as caught:
                     envs.step(batch)
                 assert caught.value.path == path
         with pytest.raises(fh.ElementError, match=r"gear.*expected .*int"):

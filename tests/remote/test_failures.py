@@ -12,13 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import fehu_py as fh
-from fehu_py.remote import (
-    RemoteConnectionError,
-    RemoteEnvError,
-    RemoteTimeoutError,
-    connect,
-    serve,
-)
+from fehu_py.remote import RemoteConnectionError, RemoteEnvError, RemoteTimeoutError, connect, serve
 from tests.leaks import comes_true, linux_only, script
 from tests.remote.envs import Counter
 from tests.remote.peers import (

@@ -133,7 +133,7 @@ def test_the_leaves_split_and_join_an_element(space):
 def test_leaves_map_one_part_and_keep_the_classes():
     leaves, x = leaves_of(ROBOT), ROBOT.sample()
     [joints] = leaves.under(("arm", "joints"))
-    wide = leaves.typed_with([fh.Box(-9, 9, 3) if i == joints else None for i in range(5)])
+    wide = leaves.with_spaces([fh.Box(-9, 9, 3) if i == joints else None for i in range(5)])
     tripled = leaves.join([3 * a if i == joints else a for i, a in enumerate(leaves.split(x))])
     assert tripled in wide
     assert (tripled.gear, tripled.arm.joints.tolist()) == (x.gear, (3 * x.arm.joints).tolist())

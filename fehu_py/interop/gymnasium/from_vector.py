@@ -130,6 +130,9 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
     def _inner_has(self, name: str) -> bool:
         return has_row_attribute(row_attributes(self.gymnasium_env).get_attr, name)
 
+    def _beneath(self) -> object:
+        return self.gymnasium_env
+
     def _reset_rows(
         self, seed: Seed, mask: Array | None, options: Options, keep_options: bool
     ) -> tuple[Any, Sequence[Info]]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from fehu_py._core.errors import ArgumentError, describe
+from fehu_py.env.layers import layers_of
 from fehu_py.interop.gymnasium.to_vector import GymnasiumVectorEnv
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.attributes import call_for_rows, value_by_row, value_of_rows
@@ -78,7 +79,5 @@ class _NativeRows:
         return call_for_rows(NUMPY, self._n, indices, name, found, args, kwargs)
 
     def _holder(self, name: str) -> object:
-        layer = self._env
-        while isinstance(layer, VectorWrapper) and not hasattr(layer, name):
-            layer = layer.env
-        return layer
+        layers = layers_of(self._env)
+        return next((layer for layer in layers if hasattr(layer, name)), layers[-1])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -49,15 +49,15 @@ if TYPE_CHECKING:
 else:
     ScalarT = TypeVar("ScalarT", bound=np.generic)
 
+S = TypeVar("S", bound=ArraySpec)
+
 _ndarray = np.ndarray
 
 
-class ArraySpace(NumericSpace[NDArray[ScalarT]]):
+class ArraySpace(NumericSpace[NDArray[ScalarT], S], Generic[S, ScalarT]):
     """Arrays of one shape and dtype, with each item between its inclusive bounds."""
 
     __slots__ = ("_draw_one", "_open_sides", "_within")
-
-    _spec: ArraySpec
 
     def _derive_attributes(self) -> None:
         super()._derive_attributes()

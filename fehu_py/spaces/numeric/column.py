@@ -9,7 +9,7 @@ import numpy as np
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ArgumentError, ElementError, describe
 from fehu_py._core.numbers import FIT, INTEGER_TYPES, Array, DType, Shape, shape_of, to_array
-from fehu_py.spaces.base import Space
+from fehu_py.spaces.base import Kind, S, Space
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ _FLOAT64 = DTYPES["float64"]
 _PLAIN_ROWS = INTEGER_TYPES | {np.ndarray, float, np.float16, np.float32, np.float64}
 
 
-class NumericSpace(Space[T]):
+class NumericSpace(Kind[T, S]):
     """Arrays of `_shape` and `_dtype`, or Python numbers, for which `_shape` is `()`."""
 
     __slots__ = ("_dtype", "_shape")

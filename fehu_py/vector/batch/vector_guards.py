@@ -4,7 +4,8 @@ from typing import Any
 
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError
-from fehu_py.env.guards import in_action, in_observation
+from fehu_py.env.guards import in_observation
+from fehu_py.structure import columns_of
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.guard import BatchGuard
 from fehu_py.vector.batch.library import ArrayLibrary
@@ -49,7 +50,12 @@ class VectorGuards:
         try:
             return self.actions.admit(batch)
         except ElementError as error:
-            raise in_action(error, envs) from None
+            # The path of a fault in the batch's form leads to a part, and has no row.
+            path, leaves = error.path, columns_of(self._action_space).paths
+            what = f"a batch of actions for {self._n} environments"
+            if path and not any(leaf[: len(path)] == path for leaf in leaves):
+                what = f"the action for environment {path[0]}"
+            raise ElementError(f"{error.reason} (in {what} of {envs!r})", path) from None
 
     def checked_observations(
         self, envs: BaseVectorEnv[Any, Any], batch: Any, warns: bool = True

@@ -149,6 +149,14 @@ class Columns:
             return [self._only.pack(rows)]
         return self.leaves.each_column(self._packers, zip(*rows, strict=True))
 
+    def cut(self, batch: Any, shares: Sequence[range]) -> list[Sequence[Packed]]:
+        """Return the packed columns of each share of a batch that has been checked."""
+        if self._only:
+            return list(zip(self._only.cut(batch, shares)))
+        pairs = zip(self.columns, self.leaves.split(batch), strict=True)
+        pieces = zip(*[column.cut(part, shares) for column, part in pairs], strict=True)
+        return list(pieces) or [()] * len(shares)
+
     def has_overshot(self) -> bool:
         """Say whether PASS may have let a number past a bound through since the last call."""
         answer = False

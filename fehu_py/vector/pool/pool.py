@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fehu_py._core.arguments import timeout_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError
-from fehu_py._core.numbers import PASS
+from fehu_py._core.numbers import PASS, SNAP
 from fehu_py._core.rng import draw_seeds, inherited_seeds
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
@@ -25,9 +25,10 @@ from fehu_py.vector.arguments import (
     seeds_of,
 )
 from fehu_py.vector.base import BaseVectorEnv, refuse_ended
+from fehu_py.vector.batch.library import NUMPY
+from fehu_py.vector.batch.vector_guards import VectorGuards
 from fehu_py.vector.errors import EnvError
 from fehu_py.vector.pool import arguments as check
-from fehu_py.vector.pool.actions import ActionDealer
 from fehu_py.vector.pool.columns import Columns, Packed
 from fehu_py.vector.pool.group import Reply, ResetOrder
 from fehu_py.vector.pool.shared_columns import SharedColumns
@@ -39,7 +40,7 @@ DEFAULT_TIMEOUT: Final = 600.0
 _NumPyStep: TypeAlias = VectorStep[NDArray[np.float64], NDArray[np.bool_]]
 
 # The attributes that a copy makes anew.
-_MACHINERY = ("_transport", "_shared", "_dealer", "_columns")
+_MACHINERY = ("_transport", "_shared", "_guards", "_actions", "_columns")
 
 
 class Pool(BaseVectorEnv[Obs, Act]):
@@ -94,7 +95,8 @@ class Pool(BaseVectorEnv[Obs, Act]):
         try:
             self._transport.start()
             yield
-            self._dealer = ActionDealer(self.single_action_space, self._shares)
+            self._guards = VectorGuards(self, NUMPY)
+            self._actions = Columns(self.single_action_space, SNAP)
             self._columns = Columns(self.single_observation_space, PASS)  # The groups check.
             if self._transport.shares_memory:
                 self._shared = SharedColumns.where_worthwhile(self._columns, self.num_envs)
@@ -142,7 +144,9 @@ class Pool(BaseVectorEnv[Obs, Act]):
     def _send(self, actions: Any) -> None:
         if self._ended:
             refuse_ended(self, self._ended)
-        self._transport.send("step", list(zip(self._dealer.deal(actions))))
+        # One check of the whole batch takes the place of each environment's own guard.
+        checked = self._guards.checked_actions(self, actions)
+        self._transport.send("step", list(zip(self._actions.cut(checked, self._shares))))
 
     def _receive(self) -> _NumPyStep:
         n = self.num_envs

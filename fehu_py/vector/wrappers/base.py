@@ -189,6 +189,9 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     def _close(self) -> None:
         self.envs.close()
 
+    def _beneath(self) -> object:
+        return self.envs
+
     def _abandon(self) -> bool:
         try:
             self.envs._require_idle()

@@ -10,7 +10,7 @@ import numpy as np
 
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.statistics import EpisodeStatistics, statistics_info
+from fehu_py.env.statistics import EpisodeStatistics, statistics_info, statistics_keys
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.infos import LazyInfos, is_sparse
 from fehu_py.vector.step import VectorStep
@@ -98,10 +98,7 @@ class RecordEpisodeStatistics(VectorWrapper[Obs, Act], EpisodeStatistics):
 
 def _inner_keys(envs: BaseVectorEnv[Any, Any]) -> list[str]:
     """List the keys that inner layers put statistics under, as far as they tell."""
-    if isinstance(envs, VectorWrapper):
-        own = [envs.stats_key] if isinstance(envs, EpisodeStatistics) else []
-        return own + _inner_keys(envs.envs)
-    keys = []
+    keys = statistics_keys(envs)
     for name in ("stats_key", "_stats_key"):  # Our single wrapper's, and Gymnasium's.
         with contextlib.suppress(AttributeError):
             keys += envs.get_attr(name)
