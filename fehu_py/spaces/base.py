@@ -36,7 +36,7 @@ from fehu_py._core.rng import (
 from fehu_py.spaces.same_data import same_data
 from fehu_py.spaces.view import View
 from fehu_py.spec import Spec
-from fehu_py.spec.composites import is_finite, unbounded_part
+from fehu_py.spec.composites import is_finite, unbounded_part, with_children
 from fehu_py.value import Value
 
 T = TypeVar("T")
@@ -397,7 +397,10 @@ class Space(Generic[T]):
 
     def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
         """Make the built-in composite of this kind, with other subspaces."""
-        raise NotImplementedError
+        from fehu_py.spaces.from_spec import kind_of  # It imports every kind.
+
+        spec = with_children(self._spec, [space._spec for space in subspaces])
+        return kind_of(spec)._of(spec, subspaces)
 
     def _typed_over(self, subspaces: list[Space[Any]]) -> Space[Any]:
         """As `_over`, but a record keeps its class."""

@@ -104,9 +104,6 @@ class Keyed(ProductSpace[T, DictSpec]):
         longer = value.Dict([*pairs, (unknown, value.Null())])
         return [value.Dict(pairs[1:]), longer] if pairs else [longer]
 
-    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        return Dict(zip(self._steps, subspaces, strict=True))
-
 
 class Dict(Keyed[dict[str, Any]]):
     """Dicts with one element from the space of each key. For per-key types, see `record`.

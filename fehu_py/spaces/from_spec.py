@@ -1,6 +1,6 @@
 """`from_spec`: the built-in space that a spec describes."""
 
-from typing import Any, assert_never
+from typing import Any
 
 from fehu_py import spec as specs
 from fehu_py.spaces.base import Space
@@ -19,6 +19,19 @@ from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec.composites import children_of, spec_argument
 
 _SCALARS: dict[str, type[Space[Any]]] = {"f": Float, "i": Int, "u": Int, "b": Bool}
+_KINDS: dict[type, type[Space[Any]]] = {
+    specs.DiscreteSpec: Discrete,
+    specs.BoxSpec: Box,
+    specs.MultiBinarySpec: MultiBinary,
+    specs.MultiDiscreteSpec: MultiDiscrete,
+    specs.TextSpec: Text,
+    specs.TupleSpec: Tuple,
+    specs.DictSpec: Dict,
+    specs.SequenceSpec: Sequence,
+    specs.OneOfSpec: OneOf,
+    specs.OptionalSpec: Optional,
+    specs.GraphSpec: Graph,
+}
 
 
 def from_spec(spec: specs.Spec) -> Space[Any]:
@@ -31,37 +44,14 @@ def from_spec(spec: specs.Spec) -> Space[Any]:
     Discrete(3, start=1)
     """
     spec = spec_argument("spec", spec)
-    match spec:
-        case specs.DiscreteSpec():
-            return Discrete._of(spec)
-        case specs.ScalarSpec():
-            return _SCALARS[spec.dtype.kind]._of(spec)
-        case specs.BoxSpec():
-            return Box._of(spec)
-        case specs.MultiBinarySpec():
-            return MultiBinary._of(spec)
-        case specs.MultiDiscreteSpec():
-            return MultiDiscrete._of(spec)
-        case specs.TextSpec():
-            return Text._of(spec)
-        case specs.TupleSpec(children):
-            # A batch of Text is one spec many times over: its space is built once.
-            built = {id(child): child for child in children}
-            spaces = {key: from_spec(child) for key, child in built.items()}
-            return Tuple._of(spec, [spaces[id(child)] for child in children])
-        case specs.DictSpec():
-            return Dict._of(spec, _children(spec))
-        case specs.SequenceSpec():
-            return Sequence._of(spec, _children(spec))
-        case specs.OneOfSpec():
-            return OneOf._of(spec, _children(spec))
-        case specs.OptionalSpec():
-            return Optional._of(spec, _children(spec))
-        case specs.GraphSpec():
-            return Graph._of(spec, _children(spec))
-        case _:
-            assert_never(spec)
+    if isinstance(spec, specs.TupleSpec):
+        # A batch of Text is one spec many times over: its space is built once.
+        built = {id(child): child for child in spec.spaces}
+        spaces = {key: from_spec(child) for key, child in built.items()}
+        return Tuple._of(spec, [spaces[id(child)] for child in spec.spaces])
+    return kind_of(spec)._of(spec, [from_spec(child) for _, child in children_of(spec)])
 
 
-def _children(spec: specs.Spec) -> list[Space[Any]]:
-    return [from_spec(child) for _, child in children_of(spec)]
+def kind_of(spec: specs.Spec) -> type[Space[Any]]:
+    """Return the class of the built-in space that has this spec."""
+    return _SCALARS[spec.dtype.kind] if type(spec) is specs.ScalarSpec else _KINDS[type(spec)]

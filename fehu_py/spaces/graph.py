@@ -241,9 +241,6 @@ class Graph(Kind[GraphInstance, GraphSpec]):
         # A batch holds the built-in's elements, whatever the subspaces' own types are.
         return super()._type_key() if self._is_partial else None
 
-    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        return Graph(*subspaces)
-
     def _make_view(self) -> View:
         return Network(self, self._spec, self._nodes, self._edges)
 

@@ -207,9 +207,6 @@ class OneOf(TaggedSum[T]):
 
     _nearest = Space._nearest
 
-    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        return OneOf(subspaces, labels=self._labels)
-
     def _element_classes(self) -> set[type]:
         return {tuple}
 

@@ -75,8 +75,5 @@ class Optional(SumSpace[T | None, OptionalSpec]):
         misses = [miss for miss in self._base._near_miss_values() if miss != value.Null()]
         return misses or [value.Bool(False)]  # A base with no other miss is no Bool.
 
-    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        return Optional(subspaces[0])
-
     def _element_classes(self) -> set[type]:
         return {type(None), *self._base._element_classes()}

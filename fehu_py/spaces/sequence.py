@@ -249,8 +249,3 @@ class Sequence(Kind[T, SequenceSpec]):
             self._items,
             self._element,
         )
-
-    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        return Sequence(
-            subspaces[0], min_length=self.min_length, max_length=self.max_length, stack=self.stack
-        )

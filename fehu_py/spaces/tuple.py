@@ -177,9 +177,6 @@ class Tuple(ProductSpace[T, TupleSpec]):
             return [value.List([value.Null()])]
         return [value.List(v.items[:-1]), value.List(v.items + v.items[-1:])]
 
-    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        return Tuple(subspaces)
-
 
 def sized_tuple(x: Any, length: int) -> Sequence[Any]:
     """Return `x`, which must be a tuple or a list of this length."""

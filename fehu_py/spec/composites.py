@@ -232,12 +232,13 @@ def children_of(spec: Spec) -> list[tuple[str | int, Spec]]:
             assert_never(spec)
 
 
-def without_branch_labels(spec: Spec) -> Spec:
-    """Return the spec as it would be if no OneOf in it had labels."""
-    children = [without_branch_labels(child) for _, child in children_of(spec)]
+def with_children(spec: Spec, children: list[Spec]) -> Spec:
+    """Return the spec with other children, in the order of `children_of`."""
     match spec:
-        case TupleSpec() | OneOfSpec():
-            return type(spec)(children)
+        case TupleSpec():
+            return TupleSpec(children)
+        case OneOfSpec():
+            return OneOfSpec(children, spec.labels)
         case DictSpec():
             return DictSpec(zip(spec.spaces, children, strict=True))
         case SequenceSpec():
@@ -248,6 +249,12 @@ def without_branch_labels(spec: Spec) -> Spec:
             return spec
         case _:
             assert_never(spec)
+
+
+def without_branch_labels(spec: Spec) -> Spec:
+    """Return the spec as it would be if no OneOf in it had labels."""
+    children = [without_branch_labels(child) for _, child in children_of(spec)]
+    return OneOfSpec(children) if isinstance(spec, OneOfSpec) else with_children(spec, children)
 
 
 def leaves_of(spec: Spec) -> Iterator[Spec]:

@@ -12,7 +12,6 @@ from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, printable
 from fehu_py._core.numbers import MEMBER, Rule
 from fehu_py.spaces.base import Space, space_argument
-from fehu_py.spaces.one_of import OneOf
 from fehu_py.spaces.sum import TaggedSum
 from fehu_py.spaces.tuple import A, B, C, D, E, F, spaces_argument
 from fehu_py.spaces.view import Product
@@ -156,9 +155,6 @@ class Union(TaggedSum[T]):
 
     def _wrap(self, index: int, item: T) -> T:
         return item
-
-    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        return OneOf(subspaces, labels=self._labels)
 
     def _type_key(self) -> object:
         return Union, super()._type_key()
