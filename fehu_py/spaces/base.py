@@ -101,7 +101,7 @@ class Space(Generic[T]):
     @cached_property
     def _is_builtin(self) -> bool:
         """False if a record, a Choice, a Union or a user's space is anywhere in the tree."""
-        return all(space._is_builtin for space in self._subspaces)
+        return self._type_marker() is None and all(space._is_builtin for space in self._subspaces)
 
     @cached_property
     def _is_partial(self) -> bool:
@@ -410,14 +410,18 @@ class Space(Generic[T]):
     def _element_classes(self) -> set[type]:
         """Return the classes of the members, by which a Union tells its branches apart."""
 
+    def _type_marker(self) -> type | None:
+        """Return the class that sets this space's elements apart from built-in ones, if any."""
+        return None
+
     def _type_key(self) -> object:
         """Stand for all that `==` compares beyond the spec: element types, and own attributes."""
         if self._is_builtin and not self._is_subclassed:
             return None
-        keys = [space._type_key() for space in self._subspaces]
+        marker, keys = self._type_marker(), [space._type_key() for space in self._subspaces]
         if not self._is_kind and (own := self._own_attributes()):
-            return type(self), own, keys
-        return None if all(key is None for key in keys) else keys
+            return marker, type(self), own, keys
+        return None if marker is None and all(key is None for key in keys) else (marker, keys)
 
 
 class Kind(Space[T], Generic[T, S]):

@@ -103,10 +103,6 @@ class Sequence(Kind[T, SequenceSpec]):
         super()._derive_attributes()
         self._base, self._is_stacked = self._subspaces[0], self._spec.stack
 
-    @cached_property
-    def _is_builtin(self) -> bool:
-        return self._base._is_builtin and not self._as_list
-
     @property
     def base(self) -> Space[Any]:
         """The space of each item."""
@@ -226,10 +222,12 @@ class Sequence(Kind[T, SequenceSpec]):
         letters = numbering.word_at(i, self._base._finite_count(), self.min_length)
         return self._element([self._base._member_at(letter) for letter in letters])
 
+    def _type_marker(self) -> type | None:
+        return list if self._as_list else None
+
     def _type_key(self) -> object:
         # A batch holds the built-in's elements, whatever the base's own type is.
-        key = None if self._is_stacked and not self._is_partial else super()._type_key()
-        return (list, key) if self._as_list else key
+        return None if self._is_stacked and not self._is_partial else super()._type_key()
 
     def _element_classes(self) -> set[type]:
         if self._is_stacked:

@@ -60,10 +60,6 @@ class Derived(Space[T], Generic[T, B], ABC):
         self.__base: Space[B] = self._subspaces[0]
 
     @cached_property
-    def _is_builtin(self) -> bool:
-        return False
-
-    @cached_property
     def _is_partial(self) -> bool:
         overrides_sample = type(self)._sample is not Derived._sample
         return self.__base._is_partial or (
@@ -198,8 +194,8 @@ class Derived(Space[T], Generic[T, B], ABC):
     def _member_at(self, i: int) -> T:
         return self.__up(self.__base._member_at(i))
 
-    def _type_key(self) -> object:
-        return type(self), super()._type_key()
+    def _type_marker(self) -> type:
+        return type(self)
 
     def _element_classes(self) -> set[type]:
         edges = [self._unpack(v) for v in self._edge_values(False)]

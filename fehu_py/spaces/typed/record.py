@@ -91,10 +91,6 @@ class Record(Keyed[T]):
         return not self._about.is_plain
 
     @cached_property
-    def _is_builtin(self) -> bool:
-        return False
-
-    @cached_property
     def _is_partial(self) -> bool:
         return self._is_guarded or any(space._is_partial for space in self._subspaces)
 
@@ -106,8 +102,8 @@ class Record(Keyed[T]):
         fields = (f"{name}={space!r}" for name, space in self._by_key.items())
         return f"record({spell_items([self._name, *fields])})"
 
-    def _type_key(self) -> object:
-        return self._class, super()._type_key()
+    def _type_marker(self) -> type:
+        return self._class
 
     def _element_classes(self) -> set[type]:
         return {self._class}

@@ -104,10 +104,6 @@ class Union(TaggedSum[T]):
         super().__init__(OneOfSpec([branch._spec for branch in branches], labels), branches)
 
     @cached_property
-    def _is_builtin(self) -> bool:
-        return False
-
-    @cached_property
     def _by_class(self) -> dict[type, int]:
         branches = enumerate(self._branches)
         return {cls: index for index, branch in branches for cls in branch._element_classes()}
@@ -156,8 +152,8 @@ class Union(TaggedSum[T]):
     def _wrap(self, index: int, item: T) -> T:
         return item
 
-    def _type_key(self) -> object:
-        return Union, super()._type_key()
+    def _type_marker(self) -> type:
+        return Union
 
     def _element_classes(self) -> set[type]:
         return set(self._by_class)
