@@ -12,7 +12,7 @@ from fehu_py._core.arguments import Integer
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import with_leading_axis
-from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, DType, Rule, to_int
+from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, Rule, to_int
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.multi_discrete import MultiDiscrete
@@ -21,7 +21,6 @@ from fehu_py.spaces.numeric.column import NumericSpace
 from fehu_py.spaces.numeric.masks import Categories
 from fehu_py.spaces.numeric.overshoot import out_of_bounds
 from fehu_py.spaces.numeric.samplers import ArraySampler, choose_sampler
-from fehu_py.spaces.view import Numbers, View
 from fehu_py.spec import DiscreteSpec
 from fehu_py.spec.leaves import bounds_of
 from fehu_py.value import Value
@@ -44,6 +43,8 @@ class Discrete(NumericSpace[int, DiscreteSpec]):
     """
 
     __slots__ = ("_first", "_last", "_n")
+
+    _python_type = int
 
     def __init__(
         self,
@@ -70,11 +71,6 @@ class Discrete(NumericSpace[int, DiscreteSpec]):
     def start(self) -> int:
         """The smallest member."""
         return self._first
-
-    @property
-    def dtype(self) -> DType:
-        """The dtype of batches and flat vectors."""
-        return self._spec.dtype
 
     @property
     def labels(self) -> tuple[str, ...] | None:
@@ -148,9 +144,3 @@ class Discrete(NumericSpace[int, DiscreteSpec]):
     def _column_space(self, n: int) -> Space[Any]:
         nvec = with_leading_axis(np.array(self._n), n)
         return MultiDiscrete(nvec, start=self._first, dtype=self.dtype)
-
-    def _make_view(self) -> View:
-        return Numbers(self, self._spec, int)
-
-    def _element_classes(self) -> set[type]:
-        return {int}

@@ -22,7 +22,6 @@ from fehu_py._core.numbers import (
     INT_RANGES,
     LARGEST_FLOATS,
     Array,
-    DType,
     Rule,
 )
 from fehu_py._core.rng import random_below
@@ -30,7 +29,6 @@ from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.numeric.column import NumericSpace, Writes
 from fehu_py.spaces.numeric.masks import Categories, mask_name
-from fehu_py.spaces.view import Numbers, View
 from fehu_py.spec import ScalarSpec
 from fehu_py.spec.spelling import spell_call, spell_field
 from fehu_py.value import Value
@@ -58,11 +56,6 @@ class Scalar(NumericSpace[N, ScalarSpec]):
         self._high: Any = self._spec.high
 
     @property
-    def dtype(self) -> DType:
-        """The dtype of batches, flat vectors and messages."""
-        return self._dtype
-
-    @property
     def low(self) -> N:
         """The smallest member."""
         return self._python_type(self._low)
@@ -71,12 +64,6 @@ class Scalar(NumericSpace[N, ScalarSpec]):
     def high(self) -> N:
         """The largest member."""
         return self._python_type(self._high)
-
-    def _make_view(self) -> View:
-        return Numbers(self, self._spec, self._python_type)
-
-    def _element_classes(self) -> set[type]:
-        return {self._python_type}
 
     def _as_box(self, shape: tuple[int, ...]) -> Box[Any]:
         return Box(self._low, self._high, shape, self._dtype)

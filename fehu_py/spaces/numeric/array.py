@@ -35,7 +35,6 @@ from fehu_py.spaces.numeric.clipping import refuse_nan, saturate
 from fehu_py.spaces.numeric.column import NumericSpace
 from fehu_py.spaces.numeric.overshoot import first_overshoot, mend
 from fehu_py.spaces.numeric.samplers import ArraySampler, choose_sampler, table_sampler
-from fehu_py.spaces.view import Numbers, View
 from fehu_py.spec import BoxSpec
 from fehu_py.spec.bounds import spans
 from fehu_py.spec.leaves import ArraySpec
@@ -133,12 +132,6 @@ class ArraySpace(NumericSpace[NDArray[ScalarT], S], Generic[S, ScalarT]):
         if isinstance(self._spec, BoxSpec):
             return mend(array, x, low, high, rule, self._open_sides)
         raise ElementError(*first_overshoot(array, low, high, ~inside(array, low, high)))
-
-    def _make_view(self) -> View:
-        return Numbers(self, self._spec)
-
-    def _element_classes(self) -> set[type]:
-        return {np.ndarray}
 
     def _sample(self, rng: Generator) -> Array:
         return (self._draw_one or self._choose_draw_one())(rng, self._shape)

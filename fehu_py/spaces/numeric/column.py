@@ -9,9 +9,12 @@ import numpy as np
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ArgumentError, ElementError, describe
 from fehu_py._core.numbers import FIT, INTEGER_TYPES, Array, DType, Shape, shape_of, to_array
-from fehu_py.spaces.base import Kind, S, Space
+from fehu_py.spaces.base import Kind, Space
+from fehu_py.spaces.view import Numbers, View
+from fehu_py.spec.leaves import NumbersSpec
 
 T = TypeVar("T")
+S = TypeVar("S", bound=NumbersSpec)
 
 # Pairs of a column of `out` and what to put there, held back until the whole batch has passed.
 Writes: TypeAlias = list[tuple[Any, Any]]
@@ -23,12 +26,24 @@ _PLAIN_ROWS = INTEGER_TYPES | {np.ndarray, float, np.float16, np.float32, np.flo
 
 
 class NumericSpace(Kind[T, S]):
-    """Arrays of `_shape` and `_dtype`, or Python numbers, for which `_shape` is `()`."""
+    """Arrays of `_shape` and `_dtype`, or `_python_type` numbers, for which `_shape` is `()`."""
 
     __slots__ = ("_dtype", "_shape")
 
     _dtype: DType
     _shape: Shape
+    _python_type: type[float] | None = None
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of batches, flat vectors and messages."""
+        return self._dtype
+
+    def _make_view(self) -> View:
+        return Numbers(self, self._spec, self._python_type)
+
+    def _element_classes(self) -> set[type]:
+        return {self._python_type or np.ndarray}
 
     @abstractmethod
     def _column_space(self, n: int) -> Space[Any]:
