@@ -1,7 +1,7 @@
 """The core that Tuple, Dict and records share: one element from each of several spaces."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from operator import attrgetter, call, itemgetter
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from fehu_py._core.numbers import Rule
 from fehu_py.spaces import numbering
 from fehu_py.spaces.base import Draw, Kind, Space
 from fehu_py.spaces.numeric.masks import mask_name, part_draws
-from fehu_py.spaces.view import Product, RecordNotes, View
+from fehu_py.spaces.view import Product, RecordNotes
 from fehu_py.spec import DictSpec, TupleSpec
 from fehu_py.value import Null, Value
 
@@ -185,17 +185,10 @@ class ProductSpace(Kind[T, S]):
     def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[T]:
         """Join each row of one or more columns. If a row can be refused, join them all now."""
 
-    def _choose_join(self) -> Callable[[Sequence[Any]], T]:
-        """Return `_join`, or a faster function that does the same."""
-        return self._join
-
-    def _choose_split(self) -> Callable[[Any], Sequence[Any]]:
-        """Return `_split_to_send`, or a faster function that does the same."""
-        return self._split_to_send
-
     def _read_notes(self) -> RecordNotes | None:
         return None
 
-    def _make_view(self) -> View:
-        functions = self._choose_split(), self._choose_join(), self._join_columns, self._read_notes
-        return Product(self, self._spec, self._steps, self._subspaces, *functions)
+    def _make_view(self) -> Product:
+        functions = self._split_to_send, self._join, self._join_columns
+        notes = self._read_notes()
+        return Product(self, self._spec, self._steps, self._subspaces, *functions, notes)

@@ -122,7 +122,8 @@ class Product(_Viewed):
     """One element from each of `parts`, which the keys or positions in `steps` lead to.
 
     `split` checks only the container, and `join` inverts it. `join_columns` joins every row of
-    one or more columns. If a row can be refused, it raises before it returns.
+    one or more columns. If a row can be refused, it raises before it returns. Only a record has
+    `notes`: its name, docstrings and defaults.
     """
 
     spec: TupleSpec | DictSpec
@@ -131,17 +132,12 @@ class Product(_Viewed):
     split: Callable[[Any], Sequence[Any]]
     join: Callable[[Sequence[Any]], Any]
     join_columns: Callable[[Sequence[Iterable[Any]]], Iterator[Any]]
-    _read_notes: Callable[[], RecordNotes | None]
+    notes: RecordNotes | None
 
     @property
     def is_keyed(self) -> bool:
         """Whether the steps are names."""
         return isinstance(self.spec, DictSpec)
-
-    @property
-    def notes(self) -> RecordNotes | None:
-        """A record's name, docstrings and defaults."""
-        return self._read_notes()
 
 
 @final

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+import attrs
 import numpy as np
 from numpy.random import Generator
 
@@ -19,6 +20,7 @@ from fehu_py._core.errors import (
     UnsupportedSpaceError,
     describe,
     describe_exception,
+    each_item,
     located,
     printable,
 )
@@ -28,8 +30,8 @@ from fehu_py.spaces.base import Draw, Space
 from fehu_py.spaces.dict import Keyed, tuple_getter
 from fehu_py.spaces.numeric.masks import accepting_sampler, draw_accepted
 from fehu_py.spaces.same_data import same_data
-from fehu_py.spaces.typed.record_class import RecordClass, class_doc, has_properties, read_class
-from fehu_py.spaces.view import RecordNotes
+from fehu_py.spaces.typed.record_class import RecordClass, class_doc, read_class
+from fehu_py.spaces.view import Product, RecordNotes
 from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
 
@@ -117,6 +119,9 @@ class Record(Keyed[T]):
             name, class_doc(self._class), self._field_docs or {}, self._about.defaults
         )
 
+    def _make_view(self) -> Product:
+        return attrs.evolve(super()._make_view(), split=self._fast_split(), join=self._fast_join())
+
     # Reading an instance, and copying it.
 
     @cached_property
@@ -135,14 +140,10 @@ class Record(Keyed[T]):
         if (self._about.is_frozen or not rule.copies) and all(map(operator.is_, parts, admitted)):
             return x
         new: T = self._about.replace(x, self._steps, admitted)
-        if self._is_guarded and self._has_properties:
+        if self._about.has_properties:
             if (moved := self._compared(new, admitted)).field is not None:
                 raise ElementError(self._changes_each_time(), (moved.field,))
         return new
-
-    @cached_property
-    def _has_properties(self) -> bool:
-        return has_properties(self._class, self._steps)
 
     def _nearest(self, x: Any) -> T:
         nearest = super()._nearest(x)
@@ -173,7 +174,8 @@ class Record(Keyed[T]):
                 )
         return parts
 
-    def _choose_split(self) -> Callable[[Any], Sequence[Any]]:
+    def _fast_split(self) -> Callable[[Any], Sequence[Any]]:
+        """Return `_split_to_send`, or a faster function that does the same."""
         cls, get_fields, split = self._class, self._get_fields, self._split_to_send
         if self._is_guarded:
             return split
@@ -227,15 +229,15 @@ class Record(Keyed[T]):
             parts = self._split(x)
         raise UnsupportedSpaceError(self._changes_each_time(), (rebuilt.field or "",))
 
-    def _choose_join(self) -> Callable[[Sequence[Any]], T]:
+    def _fast_join(self) -> Callable[[Sequence[Any]], T]:
+        """Return `_join`, or a faster function that does the same."""
         cls, in_order = self._class, self._by_position
         if self._is_guarded or in_order is None:
             return self._join
         return lambda parts: cls(*in_order(parts))  # A plain class refuses nothing.
 
     def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[T]:
-        rows = list(zip(*columns, strict=True))
-        return iter(located(range(len(rows)), map(self._choose_join(), rows)))
+        return iter(each_item(self._fast_join(), list(zip(*columns, strict=True))))
 
     def _changes_each_time(self) -> str:
         return (

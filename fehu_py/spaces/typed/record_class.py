@@ -44,6 +44,8 @@ class RecordClass(NamedTuple):
     is_frozen: bool
     construct: Callable[..., Any]
     replace: Replace
+    # True if a field is set through a property or another descriptor.
+    has_properties: bool = False
 
 
 def is_record_class(cls: type[Any]) -> bool:
@@ -66,12 +68,12 @@ def read_class(cls: type[Any]) -> RecordClass:
     found = reader(cls)
     if found.replace is _replace_attributes:
         _require_only_attributes(cls)
-    names = list(found.keywords)
+    found = found._replace(has_properties=_has_properties(cls, list(found.keywords)))
     runs_no_hooks = (
         type(cls).__call__ is type.__call__
         and not inspect.isfunction(cls.__getattribute__)
         and not hasattr(cls, "__post_init__")
-        and not has_properties(cls, names)
+        and not found.has_properties
     )
     is_plain = found.is_plain and runs_no_hooks and not found.computed
     return found._replace(is_plain=is_plain, replace=_forgetting_caches(cls, found))
@@ -100,7 +102,7 @@ def _forgetting_caches(cls: type[Any], found: RecordClass) -> Replace:
     return replace if cached else found.replace
 
 
-def has_properties(cls: type[Any], names: Sequence[str]) -> bool:
+def _has_properties(cls: type[Any], names: Sequence[str]) -> bool:
     """Say whether one of these fields is set through a property or another descriptor."""
     if issubclass(cls, tuple):
         return False
