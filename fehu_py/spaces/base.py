@@ -273,7 +273,7 @@ class Space(Generic[T]):
         return hash(self._spec)
 
     def __repr__(self) -> str:
-        return f"{self._spec.kind}({self._spec.spelled_arguments()})"
+        return f"{self._spec.kind}({self._spec.spelled_arguments(*self._subspaces)})"
 
     def _repr_html_(self) -> str:
         from fehu_py.spaces.tree import tree_html  # It imports every kind.

@@ -92,9 +92,6 @@ class Graph(Kind[GraphInstance, GraphSpec]):
         """The space of one edge, or None if there are never edges."""
         return self._edges
 
-    def __repr__(self) -> str:
-        return f"Graph({', '.join(map(repr, self._subspaces))})"
-
     def _admit(self, x: Any, rule: Rule) -> GraphInstance:
         if type(x) is not GraphInstance and not isinstance(x, (tuple, list)):
             raise ElementError(f"expected a GraphInstance, got {describe(x)}")

@@ -49,9 +49,6 @@ class Optional(SumSpace[T | None, OptionalSpec]):
         """The space of the elements that are not None."""
         return self._base
 
-    def __repr__(self) -> str:
-        return f"Optional({self._base!r})"
-
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
         return x is None or self._base.contains(x)

@@ -102,18 +102,15 @@ def _differences(old: Spec, new: Spec, path: Path) -> Iterator[Difference]:
     match old:
         case OneOfSpec() if isinstance(new, OneOfSpec) and (old.labels or new.labels):
             yield from _labelled_differences(old, new, path)
-        case TupleSpec() | DictSpec() | OneOfSpec():
-            if isinstance(new, _Parent) and old.kind == new.kind:
-                yield from _child_differences(old, new, path)
-            else:
-                yield _as_a_whole(old, new, path)
+        case TupleSpec() | DictSpec() | OneOfSpec() if isinstance(new, type(old)):
+            yield from _child_differences(old, new, path)
         case OptionalSpec() if isinstance(new, OptionalSpec):
             yield from _differences(old.base, new.base, (*path, "base"))
         case SequenceSpec() if isinstance(new, SequenceSpec):
             yield from _sequence_differences(old, new, path)
         case GraphSpec() if isinstance(new, GraphSpec):
             yield from _graph_differences(old, new, path)
-        case _ if isinstance(old, LeafSpec | OptionalSpec | SequenceSpec | GraphSpec):
+        case _ if isinstance(old, LeafSpec | _Parent | OptionalSpec | SequenceSpec | GraphSpec):
             yield _as_a_whole(old, new, path)
         case _:
             assert_never(old)
