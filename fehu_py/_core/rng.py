@@ -64,13 +64,13 @@ def unseeded_rng() -> Generator:
 
 def draw_seeds(n: int) -> list[int]:
     """Draw seeds from the stream in force: an enclosing environment's, a scope's, or entropy."""
-    seeds: list[int] = _stream_in_force().integers(2**63, size=n).tolist()
+    seeds: list[int] = stream_in_force().integers(2**63, size=n).tolist()
     return seeds
 
 
 def inherited_seeds(n: int) -> list[int] | None:
     """Draw seeds as `draw_seeds` does, or return None if nobody has seeded the stream in force."""
-    origin = _stream_in_force().bit_generator.seed_seq
+    origin = stream_in_force().bit_generator.seed_seq
     return None if getattr(origin, "spawn_key", ()) == (_ENTROPY_ROLE,) else draw_seeds(n)
 
 
@@ -118,9 +118,9 @@ def replace_env_stream(old: Generator, new: Generator) -> None:
     _suspended.set(tuple(new if stream is old else stream for stream in _suspended.get()))
 
 
-def ambient_rng() -> Generator:
-    """Return the innermost scope's stream, or else this process's default."""
-    return scope_stream.get() or default_stream()
+def stream_in_force(own: Generator | None = None) -> Generator:
+    """Return the first there is of an environment's stream, `own`, a scope's and the default."""
+    return env_stream.get() or own or scope_stream.get() or default_stream()
 
 
 @contextlib.contextmanager
@@ -135,10 +135,6 @@ def _scope(scope_rng: Generator | None, env_rng: Generator | None) -> Iterator[N
         env_stream.set(resumed)
         _suspended.set(tuple(outer))
         scope_stream.reset(scope_token)
-
-
-def _stream_in_force() -> Generator:
-    return env_stream.get() or ambient_rng()
 
 
 def _entropy_rng() -> Generator:

@@ -26,12 +26,12 @@ from fehu_py._core.errors import (
 from fehu_py._core.numbers import CAST, MEMBER, DType, Rule, Shape
 from fehu_py._core.result import Err, Ok, Result
 from fehu_py._core.rng import (
-    ambient_rng,
     default_stream,
     env_stream,
     make_rng,
     scope_stream,
     space_rng,
+    stream_in_force,
 )
 from fehu_py.spaces.same_data import same_data
 from fehu_py.spaces.view import View
@@ -203,7 +203,7 @@ class Space(Generic[T]):
     @property
     def np_random(self) -> Generator:
         """The generator that `sample` would use now, with no `rng` argument."""
-        return env_stream.get() or self._own_stream or ambient_rng()
+        return stream_in_force(self._own_stream)
 
     def pack(self, x: T) -> Value:
         """Convert the member `x` to a `Value`. Raises `ElementError` on anything else."""
