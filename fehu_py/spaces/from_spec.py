@@ -44,6 +44,8 @@ def from_spec(spec: specs.Spec) -> Space[Any]:
     Discrete(3, start=1)
     """
     spec = spec_argument("spec", spec)
+    if not spec.depth:  # A leaf need not be asked for its children, which saves a fifth.
+        return kind_of(spec)._of(spec)
     if isinstance(spec, specs.TupleSpec):
         # A batch of Text is one spec many times over: its space is built once.
         built = {id(child): child for child in spec.spaces}
