@@ -100,7 +100,7 @@ class Space(Generic[T]):
 
     @cached_property
     def _is_builtin(self) -> bool:
-        """False if a record, a Choice, a Union or a user's space is anywhere in the tree."""
+        """False if a record, a Choice, a Union, a list or a user's space is in the tree."""
         return self._type_marker() is None and all(space._is_builtin for space in self._subspaces)
 
     @cached_property

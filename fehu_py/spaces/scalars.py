@@ -212,7 +212,7 @@ class Float(Scalar[float]):
 
     @cached_property
     def _sampled(self) -> Box[Any]:
-        """A bound at the largest float only keeps the infinity out, and no sample is infinite."""
+        """The Box to draw from. A bound at the largest float counts as no bound there."""
         largest = LARGEST_FLOATS[self._dtype]
         low = -math.inf if self._low == -largest < self._high else self._low
         high = math.inf if self._high == largest > self._low else self._high
@@ -281,7 +281,7 @@ class Int(Scalar[int]):
 
     @cached_property
     def _lacks_a_bound(self) -> bool:
-        """A spec holds a missing bound as its dtype's limit. One byte holds only small numbers."""
+        """Whether to draw small numbers: a bound is at the limit of a dtype wider than a byte."""
         if self._was_given_both_bounds or self._dtype.itemsize == 1:
             return False
         lowest, highest = INT_RANGES[self._dtype]

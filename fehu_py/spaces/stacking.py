@@ -80,7 +80,7 @@ class Batching(Generic[T]):
         ]
         self._stacks = [column._stack_column for column in self._columns]
         self._unstacks = [column._unstack_column for column in self._columns]
-        # An empty array can claim any length for free, so it is believed only if all are empty.
+        # An empty array can claim any length for free, so rows are counted in one with data.
         has_data = [0 not in (leaf.shape or ()) for leaf in self._batches.spaces]
         self._measured = has_data.index(True) if any(has_data) else 0
         self._spaces: dict[int, Space[Any]] = {}
@@ -140,7 +140,8 @@ class Batching(Generic[T]):
 def _detach_from_out(writes: Writes) -> None:
     """Copy rows that may be views of an array in `out`, before one leaf overwrites another."""
     for position, (target, rows) in enumerate(writes):
-        if type(rows) is not np.ndarray and type(target) is not list:  # Those hold copies.
+        # Rows that were stacked into one array, or that go into a list, are copies already.
+        if type(rows) is not np.ndarray and type(target) is not list:
             arrays = [other for other, _ in writes if type(other) is not list]
             if any(np.may_share_memory(row, array) for array in arrays for row in rows):
                 writes[position] = target, np.array(rows)
