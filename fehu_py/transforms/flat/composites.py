@@ -20,6 +20,7 @@ from fehu_py.structure import (
     Repeat,
     Sum,
     admitter,
+    crossing_of,
     sized_tuple,
     stack,
     view_of,
@@ -37,9 +38,9 @@ from fehu_py.transforms.flat.leaves import (
 _FEWEST_GROUPED_ROWS = 32
 
 
-def flat_layout_of(builtin: Space[Any]) -> FlatLayout:
-    """Lay a built-in space out. Raises `UnsupportedSpaceError` if its size has no bound."""
-    match view := view_of(builtin):
+def flat_layout_of(space: Space[Any]) -> FlatLayout:
+    """Lay out a space's built-in twin. Raises `UnsupportedSpaceError` if its size has no bound."""
+    match view := view_of(crossing_of(space).builtin):
         case Numbers() if view.is_one_hot:
             return DiscreteLayout(view) if view.python_type else MultiDiscreteLayout(view)
         case Numbers():
@@ -89,12 +90,8 @@ class ProductLayout(FlatLayout):
         super().__init__(size, _common_dtype(parts))
         self.steps, self._split, self._join = view.steps, view.split, view.join
         self.parts = list(zip(parts, offsets, strict=True))
-
-    def box_dtypes(self) -> set[DType]:
-        return {dtype for part, _ in self.parts for dtype in part.box_dtypes()}
-
-    def largest_code(self) -> int:
-        return max((part.largest_code() for part, _ in self.parts), default=1)
+        self.box_dtypes = {dtype for part in parts for dtype in part.box_dtypes}
+        self.largest_code = max((part.largest_code for part in parts), default=1)
 
     def write(self, x: Any, out: Array, at: int) -> None:
         items, position = self._split(x), 0
@@ -138,9 +135,7 @@ class SumLayout(FlatLayout):
         super().__init__(1 + max(branch.size for branch in branches), dtype)
         self._view, self._branches = view, branches
         self._admit_index = admitter(Discrete(len(branches)))
-
-    def largest_code(self) -> int:
-        return max(len(self._branches) - 1, *(branch.largest_code() for branch in self._branches))
+        self.largest_code = max(len(branches) - 1, *(branch.largest_code for branch in branches))
 
     def write(self, x: Any, out: Array, at: int) -> None:
         index, item = self._view.choose(x, FIT)
@@ -226,9 +221,7 @@ class RepeatLayout(FlatLayout):
         self._view, self._item, self._longest = view, item, longest
         lengths = Discrete(longest + 1 - view.min_length, start=view.min_length)
         self._admit_length = admitter(lengths)
-
-    def largest_code(self) -> int:
-        return max(self._longest, self._item.largest_code())
+        self.largest_code = max(longest, item.largest_code)
 
     def write(self, x: Any, out: Array, at: int) -> None:
         length, step = self._view.length_of(x), self._item.size

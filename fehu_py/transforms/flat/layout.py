@@ -1,7 +1,7 @@
 """What each part of a flat vector's layout can do, and how numbers enter the vector."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import cached_property, partial
 from itertools import repeat
 from typing import Any
@@ -31,6 +31,10 @@ class FlatLayout:
 
     # False if `read` always makes new objects, so that the vector need not be copied for it.
     gives_views = True
+    # The largest length, index or character code that the vector must hold.
+    largest_code = 1
+    # The dtypes of the arrays that lie in the vector as they are.
+    box_dtypes: Set[DType] = frozenset()
 
     def __init__(self, size: int, dtype: DType | None) -> None:
         self.size = size
@@ -54,18 +58,10 @@ class FlatLayout:
     def write_bounds(self, low: Array, high: Array) -> None:
         """Fill in the bounds of this layout's own numbers."""
 
-    def box_dtypes(self) -> set[DType]:
-        """Return the dtypes of the arrays that lie in the vector as they are."""
-        return set()
-
     @cached_property
     def prefers_float32(self) -> bool:
         """Whether reading is faster from a float32 vector, which its float Boxes can view."""
-        return {dtype.itemsize for dtype in self.box_dtypes() if dtype.kind == "f"} == {4}
-
-    def largest_code(self) -> int:
-        """Return the largest length, index or character code that the vector must hold."""
-        return 1
+        return {dtype.itemsize for dtype in self.box_dtypes if dtype.kind == "f"} == {4}
 
     def encode_batch(self, batch: Any, n: int, dtype: DType) -> Array:
         """Return a new matrix that holds `n` elements."""
@@ -99,10 +95,10 @@ def widened_for(code: int, dtype: DType | None) -> DType:
 
 def require_codes_fit(layout: FlatLayout, dtype: DType) -> None:
     """Refuse a dtype that would change a length, an index or a character code."""
-    if (code := layout.largest_code()) > largest_exact_integer(dtype):
+    if layout.largest_code > largest_exact_integer(dtype):
         raise ArgumentError(
             f"dtype {DTYPE_NAMES[dtype]} cannot hold this space's lengths, branch indices or "
-            f"character codes, which reach {code}"
+            f"character codes, which reach {layout.largest_code}"
         )
 
 

@@ -38,9 +38,7 @@ class ArrayLayout(FlatLayout):
         # A Box's bounds are not checked here, but a 2 in a MultiBinary is an unknown category.
         self._rule = CAST if view.is_categorical else FIT
         self._conversions: dict[DType, Callable[[Array], Array] | None] = {}
-
-    def box_dtypes(self) -> set[DType]:
-        return {self.dtype}
+        self.box_dtypes = {view.dtype}
 
     def _converted(self, x: Array, dtype: DType) -> Array:
         if dtype not in self._conversions:
@@ -166,8 +164,11 @@ class _OneHotLayout(FlatLayout):
         out.reshape(-1)[positions] = 1
 
     def read_batch(self, flat: Array, at: int, argmax: bool) -> Array:
-        shape = (len(flat), *self._shape)
-        positions = self._hot_positions(flat[:, at : at + self.size], argmax, shape)
+        return self._values(flat[:, at : at + self.size], argmax, (len(flat), *self._shape))
+
+    def _values(self, blocks: Array, argmax: bool, shape: tuple[int, ...]) -> Array:
+        """Decode a matrix whose rows hold nothing but blocks into an array of this shape."""
+        positions = self._hot_positions(blocks, argmax, shape)
         values: Array = (positions - self._shifts).astype(self.dtype).reshape(shape)
         return values
 
@@ -194,11 +195,6 @@ class _OneHotLayout(FlatLayout):
             first_index(wrong.reshape(shape)),
         )
 
-    def _positions_in_vector(self, flat: Array, at: int, argmax: bool) -> Array:
-        """Read one vector as a batch of one, for all that the fast paths leave undecided."""
-        block = flat[None, at : at + self.size]
-        return self._hot_positions(block, argmax, self._shape).ravel()
-
 
 class DiscreteLayout(_OneHotLayout):
     """One block."""
@@ -215,7 +211,7 @@ class DiscreteLayout(_OneHotLayout):
         # A block that is plainly one-hot needs only one search.
         hot = block.nonzero()[0]
         if len(hot) != 1 or block.item(position := hot.item()) != 1:
-            position = self._positions_in_vector(flat, at, argmax).item()
+            position = self._hot_positions(block[None], argmax, ()).item()
         return self._start + int(position)
 
 
@@ -237,9 +233,7 @@ class MultiDiscreteLayout(_OneHotLayout):
         if len(hot) == len(self._shifts) and 0 not in (block[hot] == 1).tobytes():
             if self._contains(values := (hot - self._shifts).reshape(self._shape)):
                 return values.astype(self.dtype, copy=False)
-        positions = self._positions_in_vector(flat, at, argmax)
-        element: Array = (positions - self._shifts).astype(self.dtype).reshape(self._shape)
-        return element
+        return self._values(block[None], argmax, self._shape)
 
 
 def _total(bound: Array) -> int:
@@ -260,9 +254,7 @@ class TextLayout(FlatLayout):
         self._admit, self._shortest = view.admit, view.min_length
         self._points = None if view.charset is None else _code_points(view.charset)
         self._padding = sys.maxunicode + 1 if view.charset is None else len(view.charset)
-
-    def largest_code(self) -> int:
-        return self._padding
+        self.largest_code = self._padding
 
     def write_bounds(self, low: Array, high: Array) -> None:
         high[:] = self._padding

@@ -172,11 +172,7 @@ def flat_offsets(spec: Spec) -> dict[Path, range]:
 
 
 def _layout(space: Space[Any]) -> FlatLayout:
-    return plan(space_argument("space", space), FlatLayout, _make_layout)
-
-
-def _make_layout(space: Space[Any]) -> FlatLayout:
-    return flat_layout_of(crossing_of(space).builtin)
+    return plan(space_argument("space", space), FlatLayout, flat_layout_of)
 
 
 def _plan(space: Space[Any], dtype: Any) -> _Plan:
