@@ -2,7 +2,8 @@
 
 import functools
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 from typing import Any, assert_never
 
 import numpy as np
@@ -34,11 +35,11 @@ from fehu_py.wire.codec.leaf_layouts import (
     COUNT,
     Buffer,
     Layout,
+    Read,
     array_layout,
     cut_short,
     number_layout,
     read_count,
-    read_each,
     read_integers,
     sent_dtype,
     text_layout,
@@ -116,14 +117,7 @@ def _product_layout(view: Product, setting: OutOfBounds) -> Layout:
             write_part(item, pieces)
 
     def read(data: Buffer, at: int) -> tuple[Any, int]:
-        items: list[Any] = []
-        try:
-            for read_part in reads:
-                item, at = read_part(data, at)
-                items.append(item)
-        except FehuError as error:
-            error.under(view.steps[len(items)])
-            raise
+        items, at = _read_each(reads, view.steps, data, at)
         return join(items), at
 
     sizes = [part.most for part in parts if part.most is not None]
@@ -131,6 +125,21 @@ def _product_layout(view: Product, setting: OutOfBounds) -> Layout:
     leaves = [part.number_leaves for part in parts]
     fewest = sum(part.fewest for part in parts)
     return Layout(write, read, fewest, most, sum(leaves) if all(leaves) else 0)
+
+
+def _read_each(
+    reads: Iterable[Read], steps: Sequence[str | int], data: Buffer, at: int
+) -> tuple[list[Any], int]:
+    """Read one element after another. An error gains the matching step in its path."""
+    items: list[Any] = []
+    try:
+        for read in reads:
+            item, at = read(data, at)
+            items.append(item)
+    except FehuError as error:
+        error.under(steps[len(items)])
+        raise
+    return items, at
 
 
 def _sum_layout(view: Sum, setting: OutOfBounds) -> Layout:
@@ -190,12 +199,13 @@ def _sequence_layout(view: Repeat, setting: OutOfBounds) -> Layout:
     def read(data: Buffer, at: int) -> tuple[Any, int]:
         n, at = _read_row_count(item, data, at)
         require_length(n)
+        items: Sequence[Any] | None
         if integers and (items := read_integers(integers, data, at, n)):
             at += n * item.fewest
         elif n <= longest_packed:
             items, at = as_tuple(n).read(data, at)
         else:
-            items, at = read_each(item.read, data, at, n)
+            items, at = _read_each(repeat(item.read, n), range(n), data, at)
         return element(items or ()), at
 
     return Layout(write, read, *_repeat_sizes(view, item))

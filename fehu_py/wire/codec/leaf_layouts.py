@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fehu_py._core.errors import ElementError, Path, describe, located
+from fehu_py._core.errors import ElementError, Path, describe
 from fehu_py._core.numbers import MEMBER, Array, DType, Shape, first_index
 from fehu_py.structure import Admit, Characters, Numbers
 
@@ -67,17 +67,6 @@ def read_count(data: Buffer, at: int) -> tuple[int, int]:
     if (end := at + COUNT.size) > len(data):
         raise cut_short(data, end)
     return COUNT.unpack_from(data, at)[0], end
-
-
-def read_each(read: Read, data: Buffer, at: int, n: int) -> tuple[tuple[Any, ...], int]:
-    """Read `n` elements, one after the other."""
-
-    def read_next(_: int) -> Any:
-        nonlocal at
-        item, at = read(data, at)
-        return item
-
-    return tuple(located(range(n), map(read_next, range(n)))), at
 
 
 def sent_dtype(dtype: DType) -> DType:
