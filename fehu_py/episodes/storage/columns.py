@@ -7,7 +7,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from fehu_py._core.errors import ElementError, describe, under
+from fehu_py._core.errors import ElementError, describe, located, under
 from fehu_py._core.numbers import FIT, Array, to_array
 from fehu_py.episodes.storage.arrow import ArrowArray, pa, pc
 from fehu_py.spaces.base import Space
@@ -71,11 +71,7 @@ def read_column(space: Space[Any], array: ArrowArray) -> Any:
         case Product() if not view.parts:
             return view.join([])
         case Product():
-            parts = []
-            for step, part, field in zip(view.steps, view.parts, array.flatten(), strict=True):
-                with under(step):
-                    parts.append(read_column(part, field))
-            return view.join(parts)
+            return view.join(located(view.steps, map(read_column, view.parts, array.flatten())))
         case Sum():
             return _read_sum(view, array)
         case Repeat() if view.is_stacked:

@@ -104,27 +104,25 @@ class Draft:
         # The infos that are in no record yet, or None if they are left out.
         self.infos = infos
         self.steps = self.unpacked_size = 0
-        self._records: list[bytes] = []
+        self._records = bytearray()
         self._overflow: FileIO | None = None
-        self._bytes_in_memory = self._bytes_on_disk = 0
+        self._bytes_on_disk = 0
 
     def add(self, piece: Piece) -> None:
         """Add the episode's next piece."""
         record, unpacked_size = piece_record(piece)
-        self._records.append(record)
-        self._bytes_in_memory += len(record)
+        self._records += record
         self.unpacked_size += unpacked_size
         self.steps += piece.steps
         self.seed = self.options = None
 
     def limit_memory(self, folder: Path) -> None:
         """Move the records to a file with no name, if they have grown large."""
-        if self._bytes_in_memory > _BYTES_A_DRAFT_IN_MEMORY:
+        if len(self._records) > _BYTES_A_DRAFT_IN_MEMORY:
             if self._overflow is None:
                 self._overflow = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
-            data = b"".join(self._records)
-            self._bytes_on_disk = write_at(self._overflow, data, self._bytes_on_disk)
-            self._records, self._bytes_in_memory = [], 0
+            self._bytes_on_disk = write_at(self._overflow, self._records, self._bytes_on_disk)
+            self._records.clear()
 
     def chunks(self) -> Iterator[bytes]:
         """Give the bytes of all the records."""
@@ -132,7 +130,7 @@ class Draft:
             for start in range(0, self._bytes_on_disk, _BYTES_A_PIECE):
                 size = min(_BYTES_A_PIECE, self._bytes_on_disk - start)
                 yield os.pread(self._overflow.fileno(), size, start)
-        yield b"".join(self._records)
+        yield bytes(self._records)
 
     def discard(self) -> None:
         """Give back the room that it took on the disk."""
@@ -141,9 +139,8 @@ class Draft:
 
     def saved(self) -> dict[str, Any]:
         """Return the attributes of a copy, whose records are all in memory."""
-        data = b"".join(self.chunks())
-        in_memory = {"_records": [data], "_bytes_in_memory": len(data)}
-        return vars(self) | in_memory | {"_overflow": None, "_bytes_on_disk": 0}
+        records = bytearray().join(self.chunks())
+        return vars(self) | {"_records": records, "_overflow": None, "_bytes_on_disk": 0}
 
 
 class Tape:

@@ -112,7 +112,7 @@ class FolderWriter:
             raise ArgumentError("\n  ".join([heading, *changes]))
 
 
-def write_at(file: FileIO, data: bytes, offset: int) -> int:
+def write_at(file: FileIO, data: bytes | bytearray, offset: int) -> int:
     """Write all of `data`, and return where it ends. A full disk takes a part before it raises."""
     done = os.pwrite(file.fileno(), data, offset)
     while done < len(data):
