@@ -133,18 +133,14 @@ def create_empty_array(space: Space[Any], n: Integer = 1) -> Any:
     >>> create_empty_array(Tuple(Discrete(4), Text()), 2)
     (array([0, 0]), ['', ''])
     """
-    return plan(space_argument("space", space), create_empty_array, _out_maker)(_count(n))
+    return plan(space_argument("space", space), create_empty_array, _blank_maker)(_count(n))
 
 
 def _count(n: Integer) -> int:
     return n if type(n) is int and 0 <= n <= MAX_ITEMS else int_argument("n", n, 0, MAX_ITEMS)
 
 
-def _out_maker(space: Space[Any]) -> Callable[[int], Any]:
-    return _blank_maker(space, list)
-
-
-def _blank_maker(space: Space[Any], column: type[Any] = tuple) -> Callable[[int], Any]:
+def _blank_maker(space: Space[Any], column: type[Any] = list) -> Callable[[int], Any]:
     """Return what makes a blank batch of `n` rows. A leaf that is no array becomes a `column`."""
     match view := view_of(crossing_of(space).builtin):
         case Numbers():
@@ -158,9 +154,9 @@ def _blank_maker(space: Space[Any], column: type[Any] = tuple) -> Callable[[int]
         case Sum():
             element = view.wrap(0, _blank_element(view.branches[0]))
         case Repeat():
-            element = _blank_maker(view.item)(0) if view.is_stacked else ()
+            element = _blank_maker(view.item, tuple)(0) if view.is_stacked else ()
         case Network():
-            element = GraphInstance(_blank_maker(view.nodes)(0))
+            element = GraphInstance(_blank_maker(view.nodes, tuple)(0))
         case _:
             assert_never(view)
     return lambda n: column([element]) * n

@@ -56,7 +56,7 @@ def _mismatches(space: Space[Any], a: Any, b: Any, path: Path) -> Iterator[Misma
         case Network():
             for step, rows in (("nodes", view.nodes), ("edges", view.edges)):
                 if rows is not None:
-                    xs, ys = (rows_of(rows, getattr(graph, step)) for graph in (a, b))
+                    xs, ys = (_rows_of(rows, getattr(graph, step)) for graph in (a, b))
                     yield from _in_items(rows, xs, ys, (*path, step))
             if a.edge_links is not None and b.edge_links is not None:
                 yield from _in_numbers(a.edge_links, b.edge_links, (*path, "edge_links"), None)
@@ -71,7 +71,7 @@ def branch_names(view: Sum) -> list[str]:
     return list(view.labels or (f"branch {index}" for index in range(len(view.branches))))
 
 
-def rows_of(space: Space[Any], batch: Any) -> list[Any]:
+def _rows_of(space: Space[Any], batch: Any) -> list[Any]:
     """List a Graph's nodes, or its edges, which may be None."""
     return [] if batch is None else list(unstack(space, batch))
 

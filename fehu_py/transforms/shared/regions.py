@@ -4,14 +4,14 @@ import math
 import struct
 from collections.abc import Callable
 from mmap import mmap
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Array
 from fehu_py.spaces.base import Space
-from fehu_py.structure import Numbers, OutOfBounds, passing, view_of
+from fehu_py.structure import Numbers, OutOfBounds, passing
 
 _LENGTH = struct.Struct("Q")
 
@@ -83,14 +83,3 @@ class MessageRegion:
     def decode(self, copied: list[bytes]) -> tuple[Any, ...]:
         """Turn what `copy` gave into this leaf's part of the batch."""
         return tuple([self._codec.decode(message).unwrap() for message in copied])
-
-
-Region: TypeAlias = ArrayRegion | MessageRegion
-
-
-def region_for(leaf: Space[Any], n: int, start: int, out_of_bounds: OutOfBounds) -> Region:
-    """Lay out `n` rows of a built-in leaf of bounded size, from the byte `start` on."""
-    view = view_of(leaf)
-    if isinstance(view, Numbers):
-        return ArrayRegion(view, n, start)
-    return MessageRegion(leaf, n, start, out_of_bounds)

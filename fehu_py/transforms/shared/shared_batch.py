@@ -11,14 +11,16 @@ from fehu_py._core.numbers import MEMBER
 from fehu_py.spaces.base import Space
 from fehu_py.spec.composites import unbounded_part
 from fehu_py.structure import (
+    Numbers,
     OutOfBounds,
     admitter_under,
     columns_of,
     crossing_of,
     out_of_bounds_argument,
     space_argument,
+    view_of,
 )
-from fehu_py.transforms.shared.regions import MessageRegion, Region, region_for
+from fehu_py.transforms.shared.regions import ArrayRegion, MessageRegion
 
 if TYPE_CHECKING:
     from fehu_py.transforms.shared.segment import Segment
@@ -75,10 +77,13 @@ class SharedBatch(Generic[T]):
         self._crossing = crossing = crossing_of(space)
         self._lower = None if crossing.is_identity else crossing.lower
         self._leaves, self._admit = columns_of(space), admitter_under(space, out_of_bounds)
-        self._regions: list[Region] = []
+        self._regions: list[ArrayRegion | MessageRegion] = []
         size = 2 * _COUNT_SIZE * n
         for leaf in self._leaves.spaces:
-            self._regions.append(region_for(leaf, n, size, out_of_bounds))
+            if isinstance(view := view_of(leaf), Numbers):
+                self._regions.append(ArrayRegion(view, n, size))
+            else:
+                self._regions.append(MessageRegion(leaf, n, size, out_of_bounds))
             size += self._regions[-1].slot_size * n
         regions = enumerate(self._regions)
         self._decoders = [(i, own.decode) for i, own in regions if isinstance(own, MessageRegion)]
