@@ -1,12 +1,22 @@
 """`Relay`: the base of built-in wrappers, in a stack of which no value is checked twice."""
 
-import contextlib
-from typing import Any, ClassVar, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 from fehu_py.env.driving import checked_action, checked_observation, step_without_guards
 from fehu_py.env.environment import Act, Env, Obs
 from fehu_py.env.step import Step, step_of
 from fehu_py.env.wrapper import InnerAct, InnerObs, Wrapper
+
+
+class _InnerEnv:
+    """A relay's attribute `env`. Assigning it drops the shortcut into the old inner environment.
+
+    With no `__get__`, a read goes straight to the instance's dict, and runs no Python code.
+    """
+
+    def __set__(self, relay: object, env: object) -> None:
+        vars(relay)["env"] = env
+        vars(relay).pop("_relay", None)
 
 
 class Relay(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerObs, InnerAct]):
@@ -23,6 +33,9 @@ class Relay(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerObs, I
     _maps_actions = False
     _maps_observations = False
     _is_built_in: ClassVar[bool] = True
+
+    if not TYPE_CHECKING:
+        env = _InnerEnv()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -50,8 +63,7 @@ class Relay(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerObs, I
     def _plan_relay(self) -> None:
         """Let `_relay` be the inner `_step` for this episode, if it would have nothing to check."""
         env = self.env
-        with contextlib.suppress(AttributeError):
-            del self._relay
+        vars(self).pop("_relay", None)
         if (
             isinstance(env, Relay)
             and env._is_built_in

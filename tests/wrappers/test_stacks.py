@@ -117,6 +117,21 @@ def test_a_relay_whose_action_space_was_replaced_keeps_the_inner_guard(relay):
         env.step(7)
 
 
+@every_relay
+@pytest.mark.parametrize("is_outermost", [True, False])
+def test_an_inner_environment_that_is_assigned_in_mid_episode_is_stepped(relay, is_outermost):
+    space = fh.Box(0, 1, (1,))
+    old, new = Film(space, [[0], [0], [0]]), Film(space, [[1], [1], [1]])
+    wrapper = relay(relay(old))
+    env = started(wrapper if is_outermost else relay(wrapper))
+    wrapper.env = new
+    with pytest.raises(fh.StateError, match="has not been reset"):
+        env.step(0)
+    new.reset()
+    assert env.step(1).observation == [1]
+    assert (old.actions, new.actions) == ([], [1])
+
+
 def test_a_map_of_actions_loses_no_guard():
     inner = Film(fh.Discrete(2), [0, 7, 0], fh.Box(0, 1))
     doubled = started(w.MapAction(inner, inner.action_space, lambda action: action * 2))
