@@ -4,39 +4,19 @@ A vector environment checks a whole batch at once, and a server leaves warnings 
 Whoever leaves out a guard here takes over its check and its copy.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from fehu_py._core.extras import is_gymnasiums
-from fehu_py.env.environment import Act, Env, Obs
+from fehu_py.env.environment import Env
 from fehu_py.env.layers import layers_of
-from fehu_py.env.lifecycle import Phase
-from fehu_py.env.step import Step
 
 # Each takes the environment first. They are the methods themselves, to save a call on every step.
 checked_action = Env._checked_action
 checked_observation = Env._checked_observation
+phase_of = Env._lifecycle_phase
+silence_bounds_warnings = Env._silence_bounds_warnings
 step_without_guards = Env._unguarded_step
 swap_out_of_bounds = Env._swap_out_of_bounds
-
-
-def unguarded_step(env: Env[Obs, Act]) -> Callable[[Act], Step[Obs]]:
-    """Return `env.step` without its guards on the two spaces.
-
-    The action must be a member that `env` may keep. The observation may be a buffer that the next
-    step rewrites: check and copy it at once, as `env.out_of_bounds` says.
-    """
-    return env._unguarded_step
-
-
-def phase_of(env: Env[Any, Any]) -> Phase:
-    """Return the phase that `env` is in."""
-    return env._lifecycle_phase()
-
-
-def silence_bounds_warnings(env: Env[Any, Any]) -> None:
-    """Keep `env` from giving a `BoundsWarning`, since its owner gives them."""
-    env._silence_bounds_warnings()
 
 
 def stream_states(env: Env[Any, Any]) -> frozenset[str]:

@@ -269,7 +269,11 @@ class Env(Layer, Generic[Obs, Act]):
 
     @final
     def _unguarded_step(self, action: Act) -> Step[Obs]:
-        """Step with every check but the two on spaces, which the caller makes, with the copies."""
+        """Step with every check but the two on spaces, which the caller makes.
+
+        The action must be a member that this environment may keep. The observation may be a buffer
+        that the next step rewrites: check and copy it at once, as `out_of_bounds` says.
+        """
         try:
             is_running = self.__phase == "running"
         except AttributeError:
@@ -328,6 +332,7 @@ class Env(Layer, Generic[Obs, Act]):
 
     @final
     def _silence_bounds_warnings(self) -> None:
+        """Give no `BoundsWarning` from now on, since this environment's owner gives them."""
         self.__warned_leaves = None
 
     @final

@@ -9,7 +9,7 @@ from fehu_py._core.errors import ArgumentError, ElementError, describe
 from fehu_py._core.numbers import SNAP, Rule
 from fehu_py._core.rng import standing_in_for_scope
 from fehu_py.env import Env, Info, Step
-from fehu_py.env.driving import silence_bounds_warnings, stream_states, unguarded_step
+from fehu_py.env.driving import silence_bounds_warnings, step_without_guards, stream_states
 from fehu_py.env.environment import env_argument, metadata_of
 from fehu_py.env.guards import in_observation
 from fehu_py.env.layers import layers_of
@@ -35,9 +35,9 @@ ResetOrder: TypeAlias = tuple[int | None, int | None, Info | None]
 # An episode's end: the environment's index, terminated, and truncated.
 End: TypeAlias = tuple[int, bool, bool]
 
-# An environment, its unguarded step, and what copies an observation into a row of cells. That must
-# be done at once, since the environment may reuse its buffer.
-_Member: TypeAlias = tuple[Env[Any, Any], Callable[[Any], Step[Any]], Callable[[Any], Any]]
+# An environment, what steps it unguarded, and what copies an observation into a row of cells. That
+# must be done at once, since the environment may reuse its buffer.
+_Member: TypeAlias = tuple[Env[Any, Any], Callable[..., Step[Any]], Callable[[Any], Any]]
 
 
 class Description(NamedTuple):
@@ -150,7 +150,7 @@ class Group:
                     observation, info = self._restart(index, env)
                     doing = "step"
                 else:
-                    observation, reward, terminated, truncated, info = advance(action)
+                    observation, reward, terminated, truncated, info = advance(env, action)
                     info = snapshot(info) if info else {}
                     if terminated or truncated:
                         ends.append((index, terminated, truncated))
@@ -227,9 +227,9 @@ class Group:
         self._observations = Columns(self._envs[0].observation_space, rule)
         self._actions = Columns(self._envs[0].action_space, SNAP)
         for env in self._envs:
-            advance, row_of = unguarded_step(env), self._observations.row
+            advance, row_of = step_without_guards, self._observations.row
             if not (crossing := crossing_of(env.action_space)).is_identity:
-                advance = partial(_advance_typed, advance, crossing.lift)
+                advance = partial(_advance_typed, crossing.lift)
             if not crossing_of(env.observation_space).is_identity:
                 row_of = partial(_row_of_typed, row_of, env.observation_space, rule)
             self._members.append((env, advance, row_of))
@@ -267,10 +267,8 @@ def _row(env: Env[Any, Any], row_of: Callable[[Any], Any], observation: object) 
         raise in_observation(error, env) from None
 
 
-def _advance_typed(
-    advance: Callable[[Any], Step[Any]], lift: Callable[[Any], Any], action: Any
-) -> Step[Any]:
-    return advance(lift(action))
+def _advance_typed(lift: Callable[[Any], Any], env: Env[Any, Any], action: Any) -> Step[Any]:
+    return step_without_guards(env, lift(action))
 
 
 def _row_of_typed(row_of: Callable[[Any], Any], space: Space[Any], rule: Rule, x: Any) -> Any:
