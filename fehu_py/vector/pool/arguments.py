@@ -1,6 +1,6 @@
 """Checks on what a pool is given, and on the environments that it makes."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import pairwise
 
 from fehu_py._core.arguments import function_argument, ordered_argument
@@ -25,14 +25,19 @@ def shares_of(n: int, workers: int) -> list[range]:
     return [range(*ends) for ends in pairwise(-(-n * i // count) for i in range(count + 1))]
 
 
-def require_alike(model: Description, others: Iterable[Description]) -> None:
-    """Refuse an environment whose specs or `out_of_bounds` differ from the first one's."""
-    for other in others:
+def common_description(descriptions: Sequence[Description | None]) -> Description:
+    """Return the first, and refuse an environment that has other specs or `out_of_bounds`.
+
+    None stands for an environment that its group has found to be like an earlier one.
+    """
+    (_, model), *others = [(index, own) for index, own in enumerate(descriptions) if own]
+    for index, other in others:
         if other.out_of_bounds != model.out_of_bounds:
             raise ArgumentError(
-                f"environment {other.env_index} has out_of_bounds={other.out_of_bounds!r}, and "
+                f"environment {index} has out_of_bounds={other.out_of_bounds!r}, and "
                 f"environment 0 has {model.out_of_bounds!r}: give all of them the same"
             )
         for name in ("observation_space", "action_space"):
-            heading = f"the {name} of environment {other.env_index} differs from environment 0's:"
+            heading = f"the {name} of environment {index} differs from environment 0's:"
             require_equal_specs(heading, getattr(model, name).spec, getattr(other, name).spec)
+    return model

@@ -41,9 +41,8 @@ _Member: TypeAlias = tuple[Env[Any, Any], Callable[..., Step[Any]], Callable[[An
 
 
 class Description(NamedTuple):
-    """What the caller needs to know of one environment."""
+    """What a pool takes over from its first environment, as arguments of `BaseVectorEnv`."""
 
-    env_index: int
     observation_space: Space[Any]
     action_space: Space[Any]
     out_of_bounds: OutOfBounds
@@ -92,7 +91,7 @@ class Group:
         ]
         odd = next((position for position, kind in enumerate(kinds) if kind != kinds[0]), 0)
         return [
-            _described(indices[position], env) if position in (0, odd) else None
+            _described(env) if position in (0, odd) else None
             for position, env in enumerate(self._envs)
         ], None
 
@@ -254,10 +253,10 @@ class Group:
         return packed
 
 
-def _described(index: int, env: Env[Any, Any]) -> Description:
+def _described(env: Env[Any, Any]) -> Description:
     metadata = copy_of_data(metadata_of(env))
     spaces = env.observation_space, env.action_space
-    return Description(index, *spaces, env.out_of_bounds, env.render_mode, metadata)
+    return Description(*spaces, env.out_of_bounds, env.render_mode, metadata)
 
 
 def _row(env: Env[Any, Any], row_of: Callable[[Any], Any], observation: object) -> Any:

@@ -71,17 +71,8 @@ class Pool(BaseVectorEnv[Obs, Act]):
         with self._starting():
             dealt = zip(self._shares, self._dealt(factories, _scopes(n)), strict=True)
             replies = self._transport.ask("build", [(share, mode, *own) for share, own in dealt])
-            model, *others = filter(None, _items(replies))
-            check.require_alike(model, others)
-            super().__init__(
-                n,
-                observation_space=model.observation_space,
-                action_space=model.action_space,
-                autoreset=autoreset,
-                render_mode=model.render_mode,
-                out_of_bounds=model.out_of_bounds,
-                metadata=model.metadata,
-            )
+            model = check.common_description(_items(replies))
+            super().__init__(n, autoreset=autoreset, **model._asdict())
 
     @abc.abstractmethod
     def _new_transport(self, shares: Sequence[range], timeout: float) -> Transport:
