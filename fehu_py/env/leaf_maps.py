@@ -44,7 +44,7 @@ class LeafMap(NamedTuple):
 
 def clipping(space: Space[Any], at: At, whose: str = "the space") -> LeafMap:
     """Plan `ClipAction`: from actions with no bounds to the nearest members of `space`."""
-    views = _chosen_views(space, at, "ClipAction", whose)
+    views = float_leaves(space, at, "ClipAction", whose).items()
     unbounded = {i: _like(view, Box(-np.inf, np.inf, view.shape, view.dtype)) for i, view in views}
     bounds = {i: _operands(view.low, view.high) for i, view in views}
     return LeafMap(with_leaves(space, unbounded), bounds)
@@ -53,7 +53,7 @@ def clipping(space: Space[Any], at: At, whose: str = "the space") -> LeafMap:
 def narrowing(space: Space[Any], low: ArrayLike, high: ArrayLike, at: At, whose: str) -> LeafMap:
     """Plan `ClipObservation`: from members of `space` to those between `low` and `high`."""
     leaves, bounds = {}, {}
-    for i, view in _chosen_views(space, at, "ClipObservation", whose):
+    for i, view in float_leaves(space, at, "ClipObservation", whose).items():
         with under(*leaves_of(space).paths[i]):
             limits = Box(low, high, view.shape, view.dtype)
             lowest, highest = np.maximum(view.low, limits.low), np.minimum(view.high, limits.high)
@@ -69,7 +69,7 @@ def rescaling(
 ) -> LeafMap:
     """Plan `RescaleAction`: from actions between `low` and `high` onto the bounds of `space`."""
     leaves, constants = {}, {}
-    for i, view in _chosen_views(space, at, "RescaleAction", whose):
+    for i, view in float_leaves(space, at, "RescaleAction", whose).items():
         with under(*leaves_of(space).paths[i]):
             if view.dtype.kind != "f" or not np.isfinite([view.low, view.high]).all():
                 need = "floats with finite bounds (at= chooses one part of a composite)"
@@ -119,19 +119,19 @@ def rescale(x: Any, middle: Any, scale: Any, target: Any, low: Any, high: Any, x
     return clip((x - middle) * scale + target, low, high, xp)
 
 
-def float_leaves(space: Space[Any], at: At, who: str, whose: str = "the space") -> list[int]:
-    """Return the positions in `leaves_of(space)` that the wrapper named `who` acts on.
+def float_leaves(space: Space[Any], at: At, who: str, whose: str) -> dict[int, Numbers]:
+    """Return the leaves that the wrapper named `who` acts on, by position in `leaves_of(space)`.
 
     They are the float leaves at or beneath `at`. A Box or an Int that `at` itself leads to is
     taken whatever its dtype. Raises `UnsupportedSpaceError` if there are none.
     """
     leaves, path = leaves_of(space), path_argument(at)
-    chosen = []
+    chosen = {}
     for position in leaves.under(path):
         view = view_of(leaves.spaces[position])
         if isinstance(view, Numbers) and not view.is_categorical and view.python_type is not bool:
             if view.dtype.kind == "f" or leaves.paths[position] == path:
-                chosen.append(position)
+                chosen[position] = view
     if not chosen:
         need = "a Box or a Float, or a Tuple, Dict or record that holds floats"
         raise unsuitable(who, need, whose, space).under(*path)
@@ -157,12 +157,6 @@ def path_argument(at: object) -> Path:
 def unsuitable(who: str, need: str, whose: str, space: Space[Any]) -> UnsupportedSpaceError:
     """Say what the wrapper named `who` needs, and which space it got."""
     return UnsupportedSpaceError(f"{who} needs {need}, but {whose} is {space!r}")
-
-
-def _chosen_views(space: Space[Any], at: At, who: str, whose: str) -> list[tuple[int, Numbers]]:
-    spaces = leaves_of(space).spaces
-    views = [(i, view_of(spaces[i])) for i in float_leaves(space, at, who, whose)]
-    return [(position, view) for position, view in views if isinstance(view, Numbers)]
 
 
 def _like(view: Numbers, box: Box) -> Space[Any]:

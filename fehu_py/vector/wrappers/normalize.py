@@ -19,7 +19,7 @@ from fehu_py.spaces.box import Box
 from fehu_py.spaces.scalars import Float
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec.diff import require_equal_specs
-from fehu_py.structure import Numbers, admit, columns_of, leaves_of, view_of
+from fehu_py.structure import Numbers, admit, columns_of
 from fehu_py.vector.arguments import Options, Seed
 from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
 from fehu_py.vector.step import VectorStep
@@ -121,13 +121,12 @@ class NormalizeObservation(_Normalizer[Any, Act]):
         self, envs: BaseVectorEnv[Any, Act], epsilon: float = 1e-8, *, at: At = None
     ) -> None:
         space = vector_env_argument(envs).single_observation_space
-        leaves = leaves_of(space)
-        positions = float_leaves(space, at, type(self).__name__)
-        scaled = {position: _unbounded_float32(leaves.spaces[position]) for position in positions}
+        views = float_leaves(space, at, type(self).__name__, "the space")
+        scaled = {position: _unbounded_float32(view) for position, view in views.items()}
         super().__init__(envs, observation_space=with_leaves(space, scaled))
         self.epsilon = _epsilon_argument(epsilon)
-        self._positions = positions
-        self._moments = [first_moments(self._library, scaled[i].shape or ()) for i in positions]
+        self._positions = list(views)
+        self._moments = [first_moments(self._library, view.shape) for view in views.values()]
 
     def _settings(self) -> dict[str, Any]:
         paths = columns_of(self.envs.single_observation_space).paths
@@ -223,9 +222,7 @@ class NormalizeReward(_Normalizer[Obs, Act]):
         )
 
 
-def _unbounded_float32(leaf: Space[Any]) -> Space[Any]:
-    view = view_of(leaf)
-    assert isinstance(view, Numbers)
+def _unbounded_float32(view: Numbers) -> Space[Any]:
     return Float(dtype=np.float32) if view.python_type else Box(-np.inf, np.inf, view.shape)
 
 
