@@ -160,10 +160,7 @@ class Group:
                             doing, final_info = "reset", info
                             observation, info = self._restart(index, env)
                             doing, info["final_info"] = "step", final_info
-                try:  # This is `_row`, written out for the hot path.
-                    rows.append(row_of(observation))
-                except ElementError as error:
-                    raise in_observation(error, env) from None
+                rows.append(_row(env, row_of, observation))
                 rewards.append(reward)
                 infos.append(info)
                 index += 1
