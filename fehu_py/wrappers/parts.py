@@ -22,21 +22,27 @@ class Part:
     """The Box that `at` leads to in the observations of `env`. With no `at`, it is the whole."""
 
     def __init__(self, wrapper: object, env: Env[Any, Any], at: At) -> None:
-        self._space, self.path = env_argument("env", env).observation_space, path_argument(at)
+        self._who, self._env = type(wrapper).__name__, env_argument("env", env)
+        self._space, self._path = env.observation_space, path_argument(at)
         leaves = leaves_of(self._space)
-        self.position = next(iter(leaves.under(self.path)), 0)
-        box = leaves.spaces[self.position] if self.path in leaves.paths else None
+        self.position = next(iter(leaves.under(self._path)), 0)
+        box = leaves.spaces[self.position] if self._path in leaves.paths else None
         if not isinstance(box, Box):
             boxes = [
                 p for p, s in zip(leaves.paths, leaves.spaces, strict=True) if isinstance(s, Box)
             ]
             advice = f" (at={boxes[0]!r} would choose one)" if boxes else ""
-            raise unsuitable_env(wrapper, f"a Box{advice}", env).under(*self.path)
+            raise self.refusal(f"a Box{advice}")
         self.box: Box = box
 
     def becoming(self, box: Box, *constants: object) -> LeafMap:
         """Plan for this part to become an element of `box`."""
         return LeafMap(with_leaves(self._space, {self.position: box}), {self.position: constants})
+
+    def refusal(self, need: str) -> UnsupportedSpaceError:
+        """Say what the wrapper needs of this part, and what the observations are."""
+        whose = f"the observation space of {self._env!r}"
+        return unsuitable(self._who, need, whose, self._space).under(*self._path)
 
 
 def map_leaves(
@@ -49,12 +55,6 @@ def map_leaves(
         result = function(leaf, *constants)  # It may be a NumPy scalar, which no leaf is.
         leaves[position] = np.asarray(result) if type(leaf) is np.ndarray else result.item()
     return leaves_of(target).join(leaves)
-
-
-def unsuitable_env(wrapper: object, need: str, env: Env[Any, Any]) -> UnsupportedSpaceError:
-    """Say what the wrapper needs of the observations of `env`, and what they are."""
-    whose = f"the observation space of {env!r}"
-    return unsuitable(type(wrapper).__name__, need, whose, env.observation_space)
 
 
 def require_action(wrapper: object, env: Env[Any, int], action: int) -> None:

@@ -18,7 +18,7 @@ from fehu_py.wrappers.atari.images import Resize
 from fehu_py.wrappers.episodes import RecordEpisodeStatistics
 from fehu_py.wrappers.frames import StackFrames
 from fehu_py.wrappers.maps import ClipReward
-from fehu_py.wrappers.parts import Part, require_action, unsuitable_env
+from fehu_py.wrappers.parts import Part, require_action
 from fehu_py.wrappers.relay import Relay
 
 
@@ -41,8 +41,9 @@ class AtariEnv(Relay[NDArray[np.uint8], int, NDArray[np.uint8], int]):
 
     def __init__(self, env: GymnasiumEnv[Any]) -> None:
         game = import_extra("fehu_py.interop.gymnasium", "gymnasium").from_gymnasium(env)
-        if Part(self, game, None).box.dtype != np.uint8:
-            raise unsuitable_env(self, "a Box of uint8", game)
+        screen = Part(self, game, None)
+        if screen.box.dtype != np.uint8:
+            raise screen.refusal("a Box of uint8")
         require_action(self, game, 0)
         super().__init__(game)
 

@@ -15,7 +15,7 @@ from fehu_py.env.environment import Act, Obs
 from fehu_py.env.leaf_maps import At
 from fehu_py.spaces.box import Box
 from fehu_py.wrappers.maps import MapLeaves
-from fehu_py.wrappers.parts import Part, Scalar, unsuitable_env
+from fehu_py.wrappers.parts import Part, Scalar
 
 _PIXEL_DTYPES = ("uint8", "uint16", "float32", "float64")
 
@@ -38,8 +38,7 @@ class Grayscale(MapLeaves[Obs, Act]):
         part = _pixels_of(self, env, at)
         box = part.box
         if len(box.shape) != 3 or box.shape[2] != 3:
-            need = "RGB frames of shape (height, width, 3)"
-            raise unsuitable_env(self, need, env).under(*part.path)
+            raise part.refusal("RGB frames of shape (height, width, 3)")
         grey = Box(box.low.min(axis=2), box.high.max(axis=2), box.shape[:2], box.dtype)
         super().__init__(env, part.becoming(grey))
 
@@ -69,11 +68,10 @@ class Resize(MapLeaves[Obs, Act]):
         part = _pixels_of(self, env, at)
         box = part.box
         if len(box.shape) not in (2, 3):
-            need = "frames of shape (height, width) or (height, width, channels)"
-            raise unsuitable_env(self, need, env).under(*part.path)
+            raise part.refusal("frames of shape (height, width) or (height, width, channels)")
         if _has_channels_first(box.shape):
             need = "channels on the last axis (resize before you stack, or move that axis)"
-            raise unsuitable_env(self, need, env).under(*part.path)
+            raise part.refusal(need)
         size = int_argument("height", height, 1), int_argument("width", width, 1)
         shape = shape_argument("the resized shape", (*size, *box.shape[2:]))
         low = np.broadcast_to(box.low.min(axis=(0, 1)), shape)
@@ -96,6 +94,5 @@ def _pixels_of(wrapper: object, env: Env[Any, Any], at: At) -> Part:
     import_extra("fehu_py.wrappers.atari.opencv", "atari")
     part = Part(wrapper, env, at)
     if part.box.dtype.name not in _PIXEL_DTYPES or 0 in part.box.shape:
-        need = f"pixels of {', '.join(_PIXEL_DTYPES[:-1])} or {_PIXEL_DTYPES[-1]}"
-        raise unsuitable_env(wrapper, need, env).under(*part.path)
+        raise part.refusal(f"pixels of {', '.join(_PIXEL_DTYPES[:-1])} or {_PIXEL_DTYPES[-1]}")
     return part
