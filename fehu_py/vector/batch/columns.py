@@ -1,5 +1,6 @@
 """The guard of one column of a batch: on the host by the space itself, or on a device."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,23 @@ from fehu_py.structure import Numbers, admitter, batched, open_sides, rounding_m
 from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, both, by_row
 
 
-class HostColumn:
+class Guard:
+    """The base of the guards of batches. It joins their two halves, `screen` and `review`."""
+
+    screen: Callable[..., tuple[Any, Any]]
+    review: Callable[..., Any]
+
+    def admit(self, x: Any, warn: Callable[[Any], None] | None = None) -> Any:
+        """Return a checked copy, after one wait for the device. `warn` gets what was reviewed."""
+        copy, passed = self.screen(x)
+        if not passed:
+            on_host = self.review(x)
+            if warn is not None:
+                warn(on_host)
+        return copy
+
+
+class HostColumn(Guard):
     """Guards a NumPy array, or the tuple that holds the rows of a leaf that is no array."""
 
     def __init__(self, leaf: Space[Any], n: int, rule: Rule) -> None:

@@ -7,18 +7,19 @@ import numpy as np
 from fehu_py._core.errors import ElementError
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
-from fehu_py.vector.batch.guard import BatchGuard
+from fehu_py.vector.batch.columns import Guard
+from fehu_py.vector.batch.guard import batch_guard
 from fehu_py.vector.batch.library import ArrayLibrary
 
 Outcomes: TypeAlias = tuple[Any, Any, Any]
 
 
-class OutcomeGuard:
+class OutcomeGuard(Guard):
     """Checks the three arrays as the columns of one batch. Rewards become the widest float."""
 
     def __init__(self, n: int, library: ArrayLibrary) -> None:
         reward, flag = Box(-np.inf, np.inf, (), library.widest_float), Box(0, 1, (), np.bool_)
-        self._guard = BatchGuard(Dict(reward=reward, terminated=flag, truncated=flag), n, library)
+        self._guard = batch_guard(Dict(reward=reward, terminated=flag, truncated=flag), n, library)
         self._library, self._shape = library, (n,)
 
     def screen(self, outcomes: Outcomes) -> tuple[Outcomes, Any]:
@@ -40,13 +41,6 @@ class OutcomeGuard:
     def review(self, outcomes: Outcomes) -> None:
         """Raise what is wrong with outcomes whose verdict was false, if the fault was theirs."""
         self._guard.review(_as_batch(outcomes))
-
-    def admit(self, outcomes: Outcomes) -> Outcomes:
-        """Return checked copies. This waits for the device once."""
-        copies, passed = self.screen(outcomes)
-        if not passed:
-            self.review(outcomes)
-        return copies
 
     def without_rows(self, outcomes: Outcomes, mask: Any) -> Outcomes:
         """Return copies that have no reward and no end in the masked rows."""

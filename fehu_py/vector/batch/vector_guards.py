@@ -5,9 +5,9 @@ from typing import Any
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError
 from fehu_py.env.guards import in_observation
-from fehu_py.structure import columns_of
+from fehu_py.structure import OutOfBounds, columns_of
 from fehu_py.vector.base import BaseVectorEnv
-from fehu_py.vector.batch.guard import BatchGuard
+from fehu_py.vector.batch.guard import BatchGuard, batch_guard
 from fehu_py.vector.batch.library import ArrayLibrary
 from fehu_py.vector.batch.outcomes import OutcomeGuard
 
@@ -20,17 +20,14 @@ class VectorGuards:
     """
 
     def __init__(self, envs: BaseVectorEnv[Any, Any], library: ArrayLibrary) -> None:
-        self._action_space, self._n, self._library = (
-            envs.single_action_space,
-            envs.num_envs,
-            library,
-        )
-        self._observations: BatchGuard | None = None
+        self._action_space, self._n = envs.single_action_space, envs.num_envs
+        self._library = library
+        self._observations: dict[OutOfBounds, BatchGuard] = {}
 
     @cached_property
     def actions(self) -> BatchGuard:
         """The guard on actions. On a device, it also takes NumPy arrays and lists."""
-        return BatchGuard(self._action_space, self._n, self._library, takes_host_data=True)
+        return batch_guard(self._action_space, self._n, self._library, takes_host_data=True)
 
     @cached_property
     def outcomes(self) -> OutcomeGuard:
@@ -39,11 +36,10 @@ class VectorGuards:
 
     def observations(self, envs: BaseVectorEnv[Any, Any]) -> BatchGuard:
         """Return the guard for today's `out_of_bounds`, which `check_env` changes for a while."""
-        guard, setting = self._observations, envs.out_of_bounds
-        if guard is None or guard.out_of_bounds != setting:
+        if (setting := envs.out_of_bounds) not in self._observations:
             space = envs.single_observation_space
-            guard = self._observations = BatchGuard(space, self._n, self._library, setting)
-        return guard
+            self._observations[setting] = batch_guard(space, self._n, self._library, setting)
+        return self._observations[setting]
 
     def checked_actions(self, envs: BaseVectorEnv[Any, Any], batch: Any) -> Any:
         """Check a batch of actions."""
@@ -61,7 +57,8 @@ class VectorGuards:
         self, envs: BaseVectorEnv[Any, Any], batch: Any, warns: bool = True
     ) -> Any:
         """Check a batch of observations."""
+        warn = envs._warn_of_bounds if warns and envs.out_of_bounds == "warn" else None
         try:
-            return self.observations(envs).admit(batch, envs._warn_of_bounds if warns else None)
+            return self.observations(envs).admit(batch, warn)
         except ElementError as error:
             raise in_observation(error, envs) from None
