@@ -64,11 +64,7 @@ class MapObservation(Relay[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
     def _step(self, action: Act) -> Step[Obs]:
         observation, reward, terminated, truncated, info = self._relay(action)
         observation = checked_observation(self.env, observation, self._inner_rule)
-        token = env_stream.set(self.rng)
-        try:
-            mapped = self._f(observation)
-        finally:
-            env_stream.reset(token)
+        mapped = _call_with_stream(self.rng, self._f, observation)
         return step_of((mapped, reward, terminated, truncated, info))
 
 
@@ -88,11 +84,7 @@ class MapAction(Relay[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
         self._f = function_argument("f", f)
 
     def _step(self, action: Act) -> Step[Obs]:
-        token = env_stream.set(self.rng)
-        try:
-            mapped = self._f(action)
-        finally:
-            env_stream.reset(token)
+        mapped = _call_with_stream(self.rng, self._f, action)
         return self._relay(checked_action(self.env, mapped))
 
 
@@ -112,11 +104,7 @@ class MapReward(Relay[Obs, Act, Obs, Act]):
 
     def _step(self, action: Act) -> Step[Obs]:
         observation, reward, terminated, truncated, info = self._relay(action)
-        token = env_stream.set(self.rng)
-        try:
-            mapped = self._f(reward)
-        finally:
-            env_stream.reset(token)
+        mapped = _call_with_stream(self.rng, self._f, reward)
         if type(mapped) is not float or mapped != mapped:
             mapped = checked_reward(mapped)
         return step_of((observation, mapped, terminated, truncated, info))
@@ -271,6 +259,15 @@ class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, 
             return super()._step(action)
         inner: Step[Any] = self._relay(action)  # A Box with one axis is flat already.
         return inner
+
+
+def _call_with_stream(rng: np.random.Generator, f: Callable[[Inner], Obs], x: Inner) -> Obs:
+    """Call the user's function, while spaces draw from the wrapper's own stream."""
+    token = env_stream.set(rng)
+    try:
+        return f(x)
+    finally:
+        env_stream.reset(token)
 
 
 def _sign(reward: float) -> float:  # Pickles of version 0.1 name this.
