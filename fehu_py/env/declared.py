@@ -46,8 +46,8 @@ def given_or_assigned(env: object, side: Side, given: Any) -> Space[Any] | None:
     if (space := vars(env).get(side) if given is None else given) is not None:
         return space_argument(side, space)
     in_body = getattr(type(env), side, None)
-    if in_body is None or hasattr(type(in_body), "__get__"):  # A property or a slot holds no space.
-        return None
+    if in_body is None or hasattr(type(in_body), "__get__") or inspect.isdatadescriptor(in_body):
+        return None  # A property or a slot holds no space.
     return fresh(space_argument(side, in_body))
 
 

@@ -8,14 +8,17 @@ from fehu_py.env.step import Step, step_of
 from fehu_py.env.wrapper import InnerAct, InnerObs, Wrapper
 
 
-class _InnerEnv:
-    """A relay's attribute `env`. Assigning it drops the shortcut into the old inner environment.
+class _PlannedOn:
+    """An attribute that `_plan_relay` goes by. Assigning it drops the shortcut that was planned.
 
     With no `__get__`, a read goes straight to the instance's dict, and runs no Python code.
     """
 
-    def __set__(self, relay: object, env: object) -> None:
-        vars(relay)["env"] = env
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, relay: object, value: object) -> None:
+        vars(relay)[self._name] = value
         vars(relay).pop("_relay", None)
 
 
@@ -35,7 +38,7 @@ class Relay(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerObs, I
     _is_built_in: ClassVar[bool] = True
 
     if not TYPE_CHECKING:
-        env = _InnerEnv()
+        env, observation_space, action_space = _PlannedOn(), _PlannedOn(), _PlannedOn()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -118,6 +118,18 @@ def test_a_relay_whose_action_space_was_replaced_keeps_the_inner_guard(relay):
 
 
 @every_relay
+def test_a_space_that_is_replaced_in_mid_episode_loses_no_guard_beneath_another_relay(relay):
+    env = started(relay(relay(Film(fh.Box(0, 1, (1,)), [[0], [7], [0]]))))
+    env.action_space = fh.Discrete(9)
+    with pytest.raises(fh.ElementError, match=r"action for .*Film"):
+        env.step(7)
+    env = started(relay(relay(Film(fh.Box(0, 1, (1,)), [[0], [7], [0]]))))
+    env.observation_space = fh.Box(0, 9, (1,))
+    with pytest.raises(fh.ElementError, match=r"observation from .*Film"):
+        env.step(0)
+
+
+@every_relay
 @pytest.mark.parametrize("is_outermost", [True, False])
 def test_an_inner_environment_that_is_assigned_in_mid_episode_is_stepped(relay, is_outermost):
     space = fh.Box(0, 1, (1,))
