@@ -277,3 +277,20 @@ def test_an_info_keeps_its_final_observation_when_the_batch_is_changed_in_place(
     step = envs.step([0, 0, 0])
     step.final_observations[:] = 0
     assert step.infos[1]["final_observation"].tolist() == [2]
+
+
+def test_the_hooks_of_a_subclass_of_a_built_in_wrapper_are_checked():
+    class Cropped(wrappers.FlattenObservation):
+        def _map_observations(self, observations):
+            return observations[:, :1]
+
+    class Spoiled(wrappers.NormalizeReward):
+        def _after_step(self, step):
+            return VectorStep(step[0], step.rewards * np.nan, *step[2:], step.final_observations)
+
+    with pytest.raises(fh.ObservationError, match=r"shape .* from Cropped"):
+        Cropped(VectorEnv([Walker])).reset()
+    envs = Spoiled(VectorEnv([Walker]))
+    envs.reset()
+    with pytest.raises(fh.ElementError, match=r"NaN.* from Spoiled"):
+        envs.step(envs.action_space.sample())

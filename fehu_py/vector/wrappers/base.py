@@ -84,6 +84,9 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         refuse_overrides(cls, "_map_actions, _map_observations, _after_reset or _after_step")
+        for hook in (cls._map_observations, cls._after_reset, cls._after_step):
+            if not getattr(hook, "__module__", "").startswith("fehu_py."):
+                cls._runs_user_code = True  # It may be a subclass of a built-in wrapper.
 
     def _map_actions(self, actions: Any) -> Any:
         """Turn a checked copy of a batch of this wrapper's actions into one for `envs`."""
