@@ -208,6 +208,62 @@ def test_a_dict_gives_a_stand_in_for_a_custom_column():
     assert [env.received["word"] for env in inner.envs] == ["stop", "go"]
 
 
+class Odometer(gymnasium.Env):
+    """Returns the same dict, array and list from every call. An episode has two steps."""
+
+    observation_space = spaces.Dict(miles=spaces.Box(0, 9, (1,)))
+    action_space = spaces.Discrete(1)
+
+    def __init__(self):
+        self.shown, self.info = {"miles": np.zeros(1, np.float32)}, {"stops": []}
+
+    def reset(self, *, seed=None, options=None):
+        self.shown["miles"][:] = 0
+        self.info["stops"].clear()
+        return self.shown, self.info
+
+    def step(self, action):
+        self.shown["miles"] += 1
+        self.info["stops"].append("stop")
+        return self.shown, 0.0, False, len(self.info["stops"]) == 2, self.info
+
+
+def odometers(kind=SyncVectorEnv, mode="same_step"):
+    return kind([Odometer] * 2, autoreset_mode=MODES[mode])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: from_gymnasium(odometers()),
+        lambda: from_gymnasium(DictInfoToList(odometers())),
+        # The two ways that the manual gives for workers.
+        lambda: from_gymnasium(odometers(AsyncVectorEnv, "next_step")),
+        lambda: VectorEnv([lambda: from_gymnasium(Odometer())] * 2, workers=1),
+    ],
+)
+def test_a_reset_that_reuses_its_buffers_leaves_the_end_of_the_episode_alone(make):
+    with make() as envs:
+        envs.reset(seed=0)
+        _, step = (envs.step(np.zeros(2, int)) for _ in range(2))
+    assert step.final_observations["miles"].tolist() == [[2], [2]]
+    if envs.autoreset == "same_step":
+        assert step.observations["miles"].tolist() == [[0], [0]]
+        assert step.infos[1]["final_observation"]["miles"] == 2
+        assert step.infos[1]["final_info"] == {"stops": ["stop", "stop"]}
+
+
+def test_a_sync_one_keeps_its_own_environments_though_a_step_fails():
+    inner = odometers()
+    envs, rows = from_gymnasium(inner), inner.envs
+    envs.reset()
+    rows[1].shown = None
+    with pytest.raises(TypeError):
+        envs.step(np.zeros(2, int))
+    assert inner.envs is rows
+
+
 class Native(gymnasium.vector.VectorEnv):
     """Gives whatever step it is told to."""
 

@@ -26,6 +26,7 @@ from fehu_py.interop.gymnasium.bridge import Bridge, has_row_attribute, returned
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_row
 from fehu_py.interop.gymnasium.row_attributes import row_attributes
+from fehu_py.interop.gymnasium.same_step import step_keeping_finals
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
 from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
 from fehu_py.interop.gymnasium.to_vector import MODES, GymnasiumVectorEnv
@@ -253,6 +254,8 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
     def _finish_step(self) -> object:
         if isinstance(self.gymnasium_env, AsyncVectorEnv):
             return self.gymnasium_env.step_wait()
+        if self.autoreset == "same_step":
+            return step_keeping_finals(self.gymnasium_env, self._sent)
         return self.gymnasium_env.step(self._sent)
 
     def _reset_groups(self, groups: list[ResetGroup], seed: Seed) -> dict[int, Sequence[Info]]:
