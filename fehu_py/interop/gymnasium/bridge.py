@@ -16,7 +16,7 @@ class Bridge:
     Its conversions are closures, so a pickle leaves them out, and a copy plans them again.
     """
 
-    # The attributes that `_plan_conversions` sets, in that order. It is the last step of building.
+    # The attributes that `_plan_conversions` sets. Once the last exists, the bridge is built.
     _planned: ClassVar[tuple[str, ...]]
     # The call that sets an attribute of the environment behind the bridge.
     _setter: ClassVar[str] = "set_wrapper_attr({name}, value)"

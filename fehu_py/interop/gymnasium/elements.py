@@ -6,8 +6,9 @@ plan is `unchanged`, so that a plain Box or Dict costs nothing on the way in.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple, assert_never
 
 import numpy as np
@@ -104,18 +105,18 @@ def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
         case Characters():
             return _UNCHANGED
         case Product():
-            return _product_pair(view, [_builtin_pair(*both) for both in parts])
+            return _composite(partial(by_part, view, view), starmap(_builtin_pair, parts))
         case Sum() if view.is_optional:
-            return _optional_pair(*[_builtin_pair(*both) for both in parts])
+            return _optional_pair(*starmap(_builtin_pair, parts))
         case Sum():
-            return _sum_pair(view, [_builtin_pair(*both) for both in parts])
+            return _composite(partial(by_branch, view, view), starmap(_builtin_pair, parts))
         case Repeat():
             ((item, their_item),) = parts
             if view.is_stacked:
                 return _batch_pair(item, their_item)
             return _rows_pair(_builtin_pair(item, their_item))
         case Network():
-            return _graph_pair(*[_batch_pair(*both) for both in parts])
+            return _composite(_by_graph_part, starmap(_batch_pair, parts))
         case _:
             assert_never(view)
 
@@ -130,7 +131,7 @@ def _batch_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
         return _scalar_column_pair(view, theirs) if is_reshaped else _array_pair(view, theirs)
     if isinstance(view, Product):
         parts = paired_parts(view_of(ours), theirs).values()
-        return _product_pair(view, [_batch_pair(*both) for both in parts])
+        return _composite(partial(by_part, view, view), starmap(_batch_pair, parts))
     return _rows_pair(_builtin_pair(ours, theirs))
 
 
@@ -174,18 +175,11 @@ def _array_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:
     return _UNCHANGED if dtype == view.dtype else _Pair(lambda x: to_array(x, dtype, x.shape, CAST))
 
 
-def _product_pair(view: Product, pairs: Sequence[_Pair]) -> _Pair:
-    return _Pair(
-        by_part(view, view, [pair.outward for pair in pairs]),
-        by_part(view, view, [pair.inward for pair in pairs]),
-    )
-
-
-def _sum_pair(view: Sum, pairs: Sequence[_Pair]) -> _Pair:
-    return _Pair(
-        by_branch(view, view, [pair.outward for pair in pairs]),
-        by_branch(view, view, [pair.inward for pair in pairs]),
-    )
+def _composite(combine: Callable[[list[Convert]], Convert], parts: Iterable[_Pair]) -> _Pair:
+    """Plan for a composite. In each direction, `combine` makes its conversion from its parts'."""
+    pairs = list(parts)
+    outward, inward = [pair.outward for pair in pairs], [pair.inward for pair in pairs]
+    return _Pair(combine(outward), combine(inward))
 
 
 def _optional_pair(base: _Pair) -> _Pair:
@@ -209,18 +203,17 @@ def _each_row(convert: Convert, rows: Any) -> tuple[Any, ...]:
     return tuple(each_item(convert, rows))
 
 
-def _graph_pair(nodes: _Pair, edges: _Pair = _UNCHANGED) -> _Pair:
-    # The guards read Gymnasium's GraphInstance as the tuple that it is.
-    return _Pair(
-        partial(_convert_graph, nodes.outward, edges.outward),
-        partial(_convert_graph, nodes.inward, edges.inward),
-    )
+def _by_graph_part(converts: list[Convert]) -> Convert:
+    """Return a Graph's conversion, from that of its nodes and, if it has any, that of its edges."""
+    convert_nodes = converts[0]
+    convert_edges = converts[1] if len(converts) > 1 else unchanged
 
+    def convert(x: Any) -> Any:
+        nodes, edges, links = sized_tuple(x, 3)
+        with under("nodes"):
+            nodes = convert_nodes(nodes)
+        with under("edges"):
+            edges = None if edges is None else convert_edges(edges)
+        return spaces.GraphInstance(nodes, edges, links)  # Our guards read it as a tuple.
 
-def _convert_graph(convert_nodes: Convert, convert_edges: Convert, x: Any) -> Any:
-    nodes, edges, links = sized_tuple(x, 3)
-    with under("nodes"):
-        nodes = convert_nodes(nodes)
-    with under("edges"):
-        edges = None if edges is None else convert_edges(edges)
-    return spaces.GraphInstance(nodes, edges, links)
+    return convert

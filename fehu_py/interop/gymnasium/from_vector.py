@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from fehu_py._core.numbers import Array
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.guards import guarded_observation, in_action, in_observation, in_step
+from fehu_py.env.guards import in_action, in_observation, in_step
 from fehu_py.env.layers import refuse_lossy_copy
 from fehu_py.interop.gymnasium.bridge import Bridge, has_row_attribute, returned_values
 from fehu_py.interop.gymnasium.elements import converter
@@ -30,7 +30,7 @@ from fehu_py.interop.gymnasium.same_step import step_keeping_finals
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
 from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
 from fehu_py.interop.gymnasium.to_vector import MODES, GymnasiumVectorEnv
-from fehu_py.structure import OutOfBounds, stack
+from fehu_py.structure import GUARD_RULES, OutOfBounds, admit, stack
 from fehu_py.transforms.rows import with_rows
 from fehu_py.vector import BaseVectorEnv, VectorStep
 from fehu_py.vector.arguments import (
@@ -42,7 +42,7 @@ from fehu_py.vector.arguments import (
     rows_by_options,
 )
 from fehu_py.vector.base import refuse_ended
-from fehu_py.vector.batch.infos import LazyInfos
+from fehu_py.vector.batch.infos import LazyInfos, no_info
 from fehu_py.vector.batch.library import NUMPY
 from fehu_py.vector.batch.vector_guards import VectorGuards
 from fehu_py.vector.snapshots import snapshot
@@ -64,7 +64,6 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
     """
 
     _planned = ("_guards", "_observations", "_actions")
-
     _setter = "set_attr({name}, values)"
 
     def __init__(
@@ -122,7 +121,8 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         return super().__getstate__()
 
     def _plan_conversions(self) -> None:
-        theirs, self._guards = self.gymnasium_env, VectorGuards(self, NUMPY)
+        self._guards = VectorGuards(self, NUMPY)
+        theirs = self.gymnasium_env
         self._observations = converter(
             self.single_observation_space, theirs.single_observation_space
         )
@@ -152,12 +152,12 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
                 )
         if seed is None and self._newest is None and self._is_unseeded():
             seed = inherited_seed()
-        infos = self._reset_groups(groups, seed)
+        infos = self._reset_groups(groups, seed, no_info)
         for row in rows if self._kept_options or keep_options else ():
             self._kept_options.pop(row, None)
             if keep_options and (own := each[row]):
                 self._kept_options[row] = snapshot(own)
-        return self._checked_observations(), _overlaid(self.num_envs, infos, lambda _: {})
+        return self._checked_observations(), infos
 
     def _send(self, actions: Any) -> None:
         if self.autoreset == "disabled" and self._ended.any():
@@ -192,8 +192,8 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         if self._kept_options:
             # Gymnasium's automatic resets take no options, so those rows are reset once more.
             again = [row for row in self._kept_options if was_reset[row]]
-            overlay = self._reset_groups(rows_by_options(again, self._kept_options), None)
-            infos = _overlaid(self.num_envs, overlay, infos.__getitem__)
+            groups = rows_by_options(again, self._kept_options)
+            infos = self._reset_groups(groups, None, infos.__getitem__)
         observations, before = self._checked_observations(), None
         if finals:
             space = self.single_observation_space
@@ -258,13 +258,15 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             return step_keeping_finals(self.gymnasium_env, self._sent)
         return self.gymnasium_env.step(self._sent)
 
-    def _reset_groups(self, groups: list[ResetGroup], seed: Seed) -> dict[int, Sequence[Info]]:
-        """Make one reset for each group. Map each of their rows to the infos that hold its own."""
+    def _reset_groups(
+        self, groups: list[ResetGroup], seed: Seed, other_info: Callable[[int], Info]
+    ) -> Sequence[Info]:
+        """Make one reset for each group. Return all rows' infos, with `other_info` for the rest."""
         infos: dict[int, Sequence[Info]] = {}
         for options, rows in groups:
             infos |= dict.fromkeys(rows, self._reset_group(rows, seed, options))
             self._ended[rows] = False
-        return infos
+        return LazyInfos(self.num_envs, lambda i: infos[i][i] if i in infos else other_info(i))
 
     def _checked_observations(self) -> Any:
         try:
@@ -280,22 +282,11 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             raise in_step(ElementError(reason, (row,)), self)
         try:
             x = self._observations.from_gymnasium(info.pop("final_obs"))
+            x = admit(self.single_observation_space, x, GUARD_RULES[self.out_of_bounds])
         except ElementError as error:
             raise in_observation(error.under(row), self) from None
-        try:
-            space = self.single_observation_space
-            x = guarded_observation(space, x, self.out_of_bounds, None, self)
-        except ElementError as error:
-            raise error.under(row) from None
         final_info = {**info.get("final_info", info), **statistics_in(info)}
         return {"final_observation": x, "final_info": final_info}
-
-
-def _overlaid(
-    n: int, infos: Mapping[int, Sequence[Info]], otherwise: Callable[[int], Info]
-) -> Sequence[Info]:
-    """Give each row its info from `infos`, if it has one there."""
-    return LazyInfos(n, lambda row: infos[row][row] if row in infos else otherwise(row))
 
 
 def _autoreset_of(env: VectorEnv[Any, Any, Any]) -> Autoreset:
