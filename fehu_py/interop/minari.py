@@ -31,6 +31,7 @@ from fehu_py.spaces.base import Space
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.structure import (
     Characters,
+    Convert,
     Numbers,
     Product,
     admit_batch,
@@ -191,26 +192,16 @@ def to_minari(
             `description` or `env`.
     """
     episodes, keeps_infos = load(folder), bool_argument("infos", infos)
-    with under("observation"):
-        _require_storable(episodes.observation_space)
-    with under("action"):
-        _require_storable(episodes.action_space)
+    observation_space, export_observations = _export_plan("observation", episodes.observation_space)
+    action_space, export_actions = _export_plan("action", episodes.action_space)
     place = _new_place(dataset_id)
-    observation_space = build_space(episodes.observation_space.spec)
-    action_space = build_space(episodes.action_space.spec, is_action=True)
-    observations = converter(episodes.observation_space, observation_space).batch_to_gymnasium
-    actions = converter(episodes.action_space, action_space).batch_to_gymnasium
 
     def buffers() -> Iterator[Any]:
         for position, episode in enumerate(episodes):
             try:
-                with under("observation"):
-                    observed = _storable(
-                        episode.observation_space, observations(episode.observations)
-                    )
-                with under("action"):
-                    acted = _storable(episode.action_space, actions(episode.actions))
-                buffer = _buffer(episode, observed, acted, keeps_infos)
+                observations = export_observations(episode.observations)
+                actions = export_actions(episode.actions)
+                buffer = _buffer(episode, observations, actions, keeps_infos)
             except ElementError as error:
                 raise ElementError(f"{error.reason} (in episode {position})", error.path) from None
             yield buffer
@@ -249,6 +240,22 @@ def _new_place(dataset_id: str) -> Any:
     return place
 
 
+def _export_plan(name: str, space: Space[Any]) -> tuple[Any, Convert]:
+    """Return Minari's space for the observations or the actions, and what converts a batch."""
+    with under(name):
+        _require_storable(space)
+    theirs = build_space(space.spec, is_action=name == "action")
+    convert = converter(space, theirs).batch_to_gymnasium
+    # Minari takes any tuple for a Tuple's, so a column of text must be a list.
+    as_lists = repeat(lambda column: _texts(column) if type(column) is tuple else column)
+
+    def export(batch: Any) -> Any:
+        with under(name):
+            return columns_of(space).map_columns(as_lists, convert(batch))
+
+    return theirs, export
+
+
 def _require_storable(space: Space[Any]) -> None:
     match view := view_of(space):
         case Product() if not view.parts:
@@ -278,13 +285,6 @@ _NO_NAME = "Minari cannot hold this key, since HDF5 takes it for a path"
 
 def _is_name(key: object) -> bool:
     return isinstance(key, str) and key not in ("", ".") and "/" not in key and "\0" not in key
-
-
-def _storable(space: Space[Any], batch: Any) -> Any:
-    """Give Minari a list for each column of text, since it takes any tuple for a Tuple's."""
-    return columns_of(space).map_columns(
-        repeat(lambda x: _texts(x) if type(x) is tuple else x), batch
-    )
 
 
 def _texts(texts: Sequence[str]) -> list[str]:
