@@ -8,7 +8,7 @@ import msgspec
 
 from fehu_py._core.errors import ElementError, FehuError, ObservationError, StateError, printable
 from fehu_py.remote.connection import Message
-from fehu_py.remote.encodings import read_binary, read_json
+from fehu_py.remote.encodings import read_message
 from fehu_py.remote.errors import MalformedMessageError, RemoteConnectionError, RemoteEnvError
 from fehu_py.remote.handshake import Endpoint
 from fehu_py.remote.messages import Failure, Hello
@@ -33,14 +33,14 @@ class Link:
         try:
             self._connection = endpoint.open()
             try:
-                self.hello = self._greeting(self._connection.receive())
+                self.hello = self._receive_hello()
             except BaseException:
                 self._connection.close()
                 raise
         except (OSError, MalformedMessageError) as error:
             raise endpoint.lost("connect", error) from None
 
-    def ask(self, doing: str, request: bytes, decoder: msgspec.msgpack.Decoder[M]) -> M:
+    def ask(self, doing: str, request: Message, decoder: msgspec.msgpack.Decoder[M]) -> M:
         """Send a request, and return its answer, or raise the error that came in its place."""
         if os.getpid() != self._process:
             raise StateError(
@@ -59,7 +59,7 @@ class Link:
             raise self._error_of(answer)
         return answer
 
-    def close(self, request: bytes, decoder: msgspec.msgpack.Decoder[Any]) -> None:
+    def close(self, request: Message, decoder: msgspec.msgpack.Decoder[Any]) -> None:
         """Ask the server to close the environment, if it can still be asked, and hang up."""
         if os.getpid() != self._process:  # The parent goes on using the connection.
             self._connection.close()
@@ -86,7 +86,7 @@ class Link:
             self._connection.close()
 
     def _exchange(
-        self, doing: str, request: bytes, decoder: msgspec.msgpack.Decoder[M]
+        self, doing: str, request: Message, decoder: msgspec.msgpack.Decoder[M]
     ) -> M | Failure:
         if self._why_ended is not None:
             raise RemoteConnectionError(self._why_ended)
@@ -97,10 +97,7 @@ class Link:
                 raise MalformedMessageError("an answer came with no request")
             connection.allow(self.endpoint.timeout)
             connection.send(request)
-            frame = connection.receive()
-            answer: M | Failure = (
-                read_json(frame, Failure) if isinstance(frame, str) else read_binary(frame, decoder)
-            )
+            answer: M | Failure = read_message(connection.receive(), Failure, decoder)
             self._why_ended = None
         except (OSError, MalformedMessageError) as error:
             lost = self.endpoint.lost(doing, error, _GONE)
@@ -111,10 +108,8 @@ class Link:
                 connection.close()
         return answer
 
-    def _greeting(self, frame: Message) -> Hello:
-        if not isinstance(frame, str):
-            raise MalformedMessageError("expected a hello in JSON")
-        greeting: Hello | Failure = read_json(frame, Hello | Failure)
+    def _receive_hello(self) -> Hello:
+        greeting: Hello | Failure = read_message(self._connection.receive(), Hello | Failure, None)
         if isinstance(greeting, Failure):
             raise self._error_of(greeting)
         return greeting

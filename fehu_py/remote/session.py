@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, assert_never
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import (
@@ -29,7 +29,13 @@ from fehu_py.env.layers import depth_of, layers_of
 from fehu_py.env.lifecycle import wrong_phase
 from fehu_py.remote import messages
 from fehu_py.remote.connection import Connection, Message
-from fehu_py.remote.encodings import BinaryEncoding, Encoding, JsonEncoding, write_json
+from fehu_py.remote.encodings import (
+    BinaryEncoding,
+    Encoding,
+    JsonEncoding,
+    read_message,
+    write_json,
+)
 from fehu_py.remote.messages import Failure, FailureKind
 from fehu_py.structure import OutOfBounds
 from fehu_py.wire.documents.number_forms import read_integer
@@ -37,6 +43,8 @@ from fehu_py.wire.documents.writing import specs_of, write_document
 
 # Texts in an error are cut to this, so that the error itself can always be sent.
 _LONGEST_TEXT = 2**15
+
+_BINARY_REQUESTS = msgpack.Decoder(messages.BinaryRequest)
 
 _log = logging.getLogger("fehu_py.remote")
 
@@ -118,7 +126,7 @@ class _Session:
     def answer(self, frame: Message) -> Message:
         """Return the answer to a request, in the same kind of frame, or else an error."""
         encoding: Encoding[Any] = self._json if isinstance(frame, str) else self._binary
-        request = encoding.read_request(frame)
+        request: messages.Request = read_message(frame, messages.Request, _BINARY_REQUESTS)
         try:
             match request:
                 case messages.Step():
