@@ -94,9 +94,8 @@ def _subject_of(env: Any) -> Subject:
     if isinstance(env, Env):
         return SingleSubject(env)
     if is_gymnasiums(env, "Env") and not hasattr(env, "num_envs"):
-        bridge = import_extra("fehu_py.interop.gymnasium.subject", "gymnasium").GymnasiumSubject(
-            env
-        )
+        module = import_extra("fehu_py.interop.gymnasium.subject", "gymnasium")
+        bridge = module.GymnasiumSubject(env)
         return SingleSubject(bridge, bridge.original)
     if not hasattr(env, "num_envs") or isinstance(env, type):
         raise ArgumentTypeError(

@@ -2,7 +2,6 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from numpy.random import Generator
@@ -11,6 +10,7 @@ from typing_extensions import override
 from fehu_py.env import Env, Info
 from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import Space
+from fehu_py.structure import Convert, unchanged
 from fehu_py.testing.actions import Chooser, has_standard_masks, mask_among
 from fehu_py.testing.coverage.collector import Coverage
 from fehu_py.value import Value
@@ -26,13 +26,11 @@ class Turn(NamedTuple):
 
 
 class Subject(ABC):
-    """The spaces are those of a `Turn` and of `step`. `coverage` is over one row's."""
+    """Plays an environment for `check_env`, and counts what it sees in `coverage`.
 
-    env: Any
-    observation_space: Space[Any]
-    action_space: Space[Any]
-    single_action_space: Space[Any]
-    coverage: Coverage
+    `observation_space` and `action_space` are those of a `Turn` and of `step`, which for a vector
+    environment hold batches. The two spaces that the constructor takes describe one row.
+    """
 
     # How many seeds one reset uses up.
     rows = 1
@@ -41,6 +39,14 @@ class Subject(ABC):
     # Whether a mask that the environment publishes is surely one for its action space.
     mask_must_fit = False
     promises_to_reproduce = True
+
+    def __init__(self, env: Any, observations: Space[Any], actions: Space[Any]) -> None:
+        self.env, self.single_action_space = env, actions
+        self.observation_space: Space[Any] = env.observation_space
+        self.action_space: Space[Any] = env.action_space
+        self.coverage = Coverage(observations, actions)
+        # Maps the newest observation to the object that its maker may still hold.
+        self.original: Convert = unchanged
 
     @abstractmethod
     def reset(self, seed: int | None) -> Turn:
@@ -70,10 +76,6 @@ class Subject(ABC):
     def count_cut_off(self) -> None:
         """Add to the coverage each episode that is left unfinished."""
 
-    def original(self, observation: Any) -> Any:
-        """Return the newest observation as the object that its maker may still hold."""
-        return observation
-
     def recovers(self) -> bool:
         """Say, after a failure, whether there can be another episode."""
         return True
@@ -84,11 +86,9 @@ class SingleSubject(Subject):
 
     env: Env[Any, Any]
 
-    def __init__(self, env: Env[Any, Any], original: Callable[[Any], Any] | None = None) -> None:
-        self.env, self._original, self._length = env, original, 0
-        self.observation_space = env.observation_space
-        self.action_space = self.single_action_space = env.action_space
-        self.coverage = Coverage(env.observation_space, env.action_space)
+    def __init__(self, env: Env[Any, Any], original: Convert = unchanged) -> None:
+        super().__init__(env, env.observation_space, env.action_space)
+        self.original = original
         self.mask_must_fit = has_standard_masks(env.action_space) and _keeps_its_actions(env)
         with contextlib.suppress(AttributeError):  # Gymnasium's registry may say that it does not.
             self.promises_to_reproduce = not env.get_wrapper_attr("spec").nondeterministic
@@ -135,10 +135,6 @@ class SingleSubject(Subject):
     def count_cut_off(self) -> None:
         if not self.is_over:
             self.coverage.add_episode(self._length, False, False)
-
-    @override
-    def original(self, observation: Any) -> Any:
-        return observation if self._original is None else self._original(observation)
 
 
 def _keeps_its_actions(env: Env[Any, Any]) -> bool:

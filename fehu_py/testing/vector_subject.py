@@ -13,7 +13,6 @@ from fehu_py.env import Info
 from fehu_py.env.guards import in_observation, in_step
 from fehu_py.structure import admit_batch, crossing_of, stack, unstack
 from fehu_py.testing.actions import Chooser, mask_among
-from fehu_py.testing.coverage.collector import Coverage
 from fehu_py.testing.subjects import Subject, Turn
 from fehu_py.transforms.rows import picked_rows
 from fehu_py.value import Value
@@ -29,12 +28,9 @@ class VectorSubject(Subject):
     """A subclass of `BaseVectorEnv` need have no guards, so each batch is checked here."""
 
     def __init__(self, envs: BaseVectorEnv[Any, Any]) -> None:
-        self.env = envs
+        super().__init__(envs, envs.single_observation_space, envs.single_action_space)
         self._on_host = on_host(envs)
         self.rows, self._single_space = envs.num_envs, envs.single_observation_space
-        self.observation_space, self.action_space = envs.observation_space, envs.action_space
-        self.single_action_space = envs.single_action_space
-        self.coverage = Coverage(self._single_space, self.single_action_space)
         self._infos: Sequence[Info] = []
         self._has_mask_method: bool | None = None
 

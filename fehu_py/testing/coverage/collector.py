@@ -7,22 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fehu_py._core.arguments import DTYPES, Integer, int_argument
-from fehu_py._core.numbers import CAST, COPY, shape_of, to_array
+from fehu_py._core.numbers import CAST, shape_of, to_array
 from fehu_py._core.tables import html_table, text_table
 from fehu_py.env.step import checked_reward, nan_reward
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.scalars import Float, Int
-from fehu_py.spec.composites import has_leaves
-from fehu_py.structure import (
-    admit,
-    admit_batch,
-    batch_length,
-    crossing_of,
-    space_argument,
-    stack,
-    unbounded,
-)
+from fehu_py.structure import space_argument
 from fehu_py.testing.coverage.parts import Tallies
 from fehu_py.testing.coverage.rows import HEADER, CoverageRow
 
@@ -51,10 +42,10 @@ class Coverage:
 
     def __init__(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         self._spaces = observation_space, action_space
-        self._observations = _Side(
+        self._observations = Tallies(
             space_argument("observation_space", observation_space), "observation"
         )
-        self._actions = _Side(space_argument("action_space", action_space), "action")
+        self._actions = Tallies(space_argument("action_space", action_space), "action")
         self._rewards = Tallies(Float(), "reward")
         self._lengths = Tallies(Int(), "episode (length)")
         self._endings = Tallies(Discrete(len(_ENDINGS), labels=_ENDINGS), "episode (end)")
@@ -65,7 +56,7 @@ class Coverage:
         Args:
             x: An element of the observation space.
         """
-        self._observations.add(x)
+        self._observations.add_element(x)
 
     def add_observations(self, batch: Any) -> None:
         """Count many observations.
@@ -81,7 +72,7 @@ class Coverage:
         Args:
             x: An element of the action space.
         """
-        self._actions.add(x)
+        self._actions.add_element(x)
 
     def add_actions(self, batch: Any) -> None:
         """Count many actions.
@@ -97,7 +88,7 @@ class Coverage:
         Args:
             reward: A number.
         """
-        self._rewards.add(np.array([checked_reward(reward)]), 1)
+        self._rewards.add_checked(np.array([checked_reward(reward)]), 1)
 
     def add_rewards(self, rewards: ArrayLike) -> None:
         """Count the rewards of many steps.
@@ -108,7 +99,7 @@ class Coverage:
         column = to_array(rewards, DTYPES["float64"], shape_of(rewards)[:1] or (1,), CAST)
         if (is_nan := np.isnan(column)).any():
             raise nan_reward((int(is_nan.argmax()),))
-        self._rewards.add(column.copy(), len(column))
+        self._rewards.add_checked(column.copy(), len(column))
 
     def add_episode(self, length: Integer, terminated: bool, truncated: bool) -> None:
         """Count the end of an episode. With neither flag it was cut off.
@@ -118,8 +109,8 @@ class Coverage:
             terminated: Whether its task ended. If both flags are set, this one counts.
             truncated: Whether it was truncated, as by a time limit.
         """
-        self._lengths.add(np.array([int_argument("length", length, 0)]), 1)
-        self._endings.add(np.array([0 if terminated else 1 if truncated else 2]), 1)
+        self._lengths.add_checked(np.array([int_argument("length", length, 0)]), 1)
+        self._endings.add_checked(np.array([0 if terminated else 1 if truncated else 2]), 1)
 
     def rows(self) -> list[CoverageRow]:
         """Return the lines of the table: observations, actions, rewards, then episodes."""
@@ -152,8 +143,7 @@ class Coverage:
         return html_table(HEADER, [row.cells() for row in self.rows()])
 
     def _tallies(self) -> list[Any]:
-        sides = self._observations.tallies, self._actions.tallies
-        parts = *sides, self._rewards, self._lengths, self._endings
+        parts = self._observations, self._actions, self._rewards, self._lengths, self._endings
         return [tally for part in parts for tally in part.counted()]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -162,20 +152,3 @@ class Coverage:
     def __setstate__(self, state: list[dict[str, Any]]) -> None:
         for tally, attributes in zip(self._tallies(), state, strict=True):
             vars(tally).update(attributes)
-
-
-class _Side:
-    """The observations or the actions: it checks them, and hands batches to the tallies."""
-
-    def __init__(self, space: Space[Any], part: str) -> None:
-        self._crossing, self._unbounded = crossing_of(space), unbounded(space)
-        self.tallies = Tallies(self._crossing.builtin, part)
-
-    def add(self, x: Any) -> None:
-        element = admit(self._unbounded, self._crossing.lower(x), CAST)
-        self.tallies.add(stack(self._unbounded, [element]), 1)
-
-    def add_batch(self, batch: Any) -> None:
-        if has_leaves(self._unbounded.spec):  # Any other batch has no length, and no numbers.
-            n = batch_length(self._unbounded, batch)
-            self.tallies.add(admit_batch(self._unbounded, batch, n, COPY), n)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fehu_py._core.errors import format_path
 from fehu_py._core.frozen_arrays import core_of
-from fehu_py._core.numbers import FIT
+from fehu_py._core.numbers import CAST, COPY, FIT
 from fehu_py.spaces.base import Space
 from fehu_py.spec.composites import has_leaves
 from fehu_py.structure import (
@@ -21,9 +21,13 @@ from fehu_py.structure import (
     Product,
     Repeat,
     Sum,
+    admit,
+    admit_batch,
     batch_length,
+    crossing_of,
     leaves_of,
     stack,
+    unbounded,
     unchanged,
     view_of,
 )
@@ -44,10 +48,11 @@ _NUMBERS_IN_A_RAGGED_ELEMENT = 256
 
 
 class Tallies:
-    """Counts the batches of a built-in space, whose place is spelled `part`."""
+    """Counts the elements of a space, whose place in the table is spelled `part`."""
 
-    def __init__(self, builtin: Space[Any], part: str) -> None:
-        self._space = builtin
+    def __init__(self, space: Space[Any], part: str) -> None:
+        self._crossing, self._unbounded = crossing_of(space), unbounded(space)
+        builtin = self._crossing.builtin
         self._tallies: list[NumberTally | CategoryTally] = []
         self._count = self._counter(builtin, part)
         views = map(view_of, leaves_of(builtin).spaces)
@@ -58,7 +63,18 @@ class Tallies:
         self._waiting: list[Any] = []
         self._waiting_rows = 0
 
-    def add(self, batch: Any, n: int) -> None:
+    def add_element(self, x: Any) -> None:
+        """Check an element, whose numbers may lie past their bounds, and count it."""
+        element = admit(self._unbounded, self._crossing.lower(x), CAST)
+        self.add_checked(stack(self._unbounded, [element]), 1)
+
+    def add_batch(self, batch: Any) -> None:
+        """Do the same for a batch."""
+        if has_leaves(self._unbounded.spec):  # Any other batch has no length, and no numbers.
+            n = batch_length(self._unbounded, batch)
+            self.add_checked(admit_batch(self._unbounded, batch, n, COPY), n)
+
+    def add_checked(self, batch: Any, n: int) -> None:
         """Count a checked batch of `n` rows, which must not change afterwards."""
         self._waiting.append(batch)
         self._waiting_rows += n
@@ -69,7 +85,7 @@ class Tallies:
         """Count what is waiting, and return the tally of each line of the table."""
         waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
         if waiting:
-            self._count(joined_batches(self._space, waiting))
+            self._count(joined_batches(self._unbounded, waiting))
         return self._tallies
 
     def _new(self, tally: NumberTally | CategoryTally) -> Count:
