@@ -9,7 +9,7 @@ from fehu_py.cli.outcome import Outcome
 from fehu_py.cli.progress import progress_bar
 from fehu_py.cli.tree import format_specs
 from fehu_py.env import Env
-from fehu_py.episodes import Episode, Episodes, load, replay
+from fehu_py.episodes import Episodes, load, replay
 from fehu_py.testing import Coverage
 from fehu_py.wire.documents.json_text import format_json
 from fehu_py.wire.documents.writing import specs_of, write_document
@@ -20,70 +20,55 @@ _ENDINGS = "terminated", "truncated", "cut_off"
 def show_folder(folder: str, as_json: bool) -> Outcome:
     """Give a folder's specs, its counts and returns, and how much of the spaces it covers."""
     episodes = load(folder)
-    summary = _Summary(episodes)
+    specs = specs_of(episodes)
+    coverage = Coverage(episodes.observation_space, episodes.action_space)
+    counts, returns = _survey(episodes, coverage)
+    if as_json:
+        plain = {
+            "specs": write_document(specs, binary=False),
+            "out_of_bounds": episodes.out_of_bounds,
+            **counts,
+            "returns": {name: x if math.isfinite(x) else str(x) for name, x in returns.items()},
+            "coverage": coverage.to_plain(),
+        }
+        return Outcome(format_json(plain))
+    endings = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in _ENDINGS)
+    spread = ", ".join(f"{name} {x:g}" for name, x in returns.items())
+    lines = [
+        f"episodes: {counts['episodes']:,} ({endings}), {counts['seeded']:,} with a seed",
+        f"steps: {counts['steps']:,}",
+        f"returns: {spread or 'none, since no episode ended'}",
+        f"out_of_bounds: {episodes.out_of_bounds}",
+    ]
+    if counts["in_journals"]:
+        lines.append(f"in journals, which `*.parquet` leaves out: {counts['in_journals']:,}")
+    return Outcome("\n\n".join([format_specs(specs), "\n".join(lines), str(coverage)]))
+
+
+def _survey(
+    episodes: Episodes[Any, Any], coverage: Coverage
+) -> tuple[dict[str, int], dict[str, float]]:
+    """Add each episode to `coverage`. Return the counts, and the spread of any returns."""
+    counts = dict.fromkeys(["episodes", "steps", *_ENDINGS, "seeded", "in_journals"], 0)
+    returns: list[float] = []
     with progress_bar() as on_progress:
         for episode in episodes:
-            summary.add(episode)
-            if on_progress:
-                on_progress(summary.counts["episodes"], len(episodes))
-    return Outcome(format_json(summary.to_plain()) if as_json else str(summary))
-
-
-class _Summary:
-    """What `show` says of a folder, as text or as data."""
-
-    def __init__(self, episodes: Episodes[Any, Any]) -> None:
-        self.counts = dict.fromkeys(["episodes", "steps", *_ENDINGS, "seeded", "in_journals"], 0)
-        self._episodes = episodes
-        self._coverage = Coverage(episodes.observation_space, episodes.action_space)
-        self._returns: list[float] = []
-
-    def add(self, episode: Episode[Any, Any]) -> None:
-        """Count an episode."""
-        counts, coverage = self.counts, self._coverage
-        ending = "truncated" if episode.truncated else "cut_off"
-        counts["terminated" if episode.terminated else ending] += 1
-        counts["episodes"] += 1
-        counts["steps"] += len(episode)
-        counts["seeded"] += episode.seed is not None
-        counts["in_journals"] += episode.number is None
-        if episode.terminated or episode.truncated:  # One that was cut off has no return yet.
-            self._returns.append(sum(episode.rewards.tolist()))
-        coverage.add_episode(len(episode), episode.terminated, episode.truncated)
-        coverage.add_rewards(episode.rewards)
-        coverage.add_observations(episode.observations)
-        coverage.add_actions(episode.actions)
-
-    def to_plain(self) -> dict[str, Any]:
-        """Return it as data for JSON."""
-        returns = self._spread_of_returns().items()
-        return {
-            "specs": write_document(specs_of(self._episodes), binary=False),
-            "out_of_bounds": self._episodes.out_of_bounds,
-            **self.counts,
-            "returns": {name: x if math.isfinite(x) else str(x) for name, x in returns},
-            "coverage": self._coverage.to_plain(),
-        }
-
-    def __str__(self) -> str:
-        counts = self.counts
-        endings = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in _ENDINGS)
-        returns = ", ".join(f"{name} {x:g}" for name, x in self._spread_of_returns().items())
-        lines = [
-            f"episodes: {counts['episodes']:,} ({endings}), {counts['seeded']:,} with a seed",
-            f"steps: {counts['steps']:,}",
-            f"returns: {returns or 'none, since no episode ended'}",
-            f"out_of_bounds: {self._episodes.out_of_bounds}",
-        ]
-        if counts["in_journals"]:
-            lines.append(f"in journals, which `*.parquet` leaves out: {counts['in_journals']:,}")
-        parts = format_specs(specs_of(self._episodes)), "\n".join(lines), str(self._coverage)
-        return "\n\n".join(parts)
-
-    def _spread_of_returns(self) -> dict[str, float]:
-        if not (returns := self._returns):
-            return {}
-        return {"min": min(returns), "mean": sum(returns) / len(returns), "max": max(returns)}
+            ending = "truncated" if episode.truncated else "cut_off"
+            counts["terminated" if episode.terminated else ending] += 1
+            counts["episodes"] += 1
+            counts["steps"] += len(episode)
+            counts["seeded"] += episode.seed is not None
+            counts["in_journals"] += episode.number is None
+            if episode.terminated or episode.truncated:  # One that was cut off has no return yet.
+                returns.append(sum(episode.rewards.tolist()))
+            coverage.add_episode(len(episode), episode.terminated, episode.truncated)
+            coverage.add_rewards(episode.rewards)
+            coverage.add_observations(episode.observations)
+            coverage.add_actions(episode.actions)
+            on_progress(counts["episodes"], len(episodes))
+    if not returns:
+        return counts, {}
+    return counts, {"min": min(returns), "mean": sum(returns) / len(returns), "max": max(returns)}
 
 
 def _in_spaces_of(env: Env[Any, Any], folder: str) -> Episodes[Any, Any]:
@@ -103,8 +88,7 @@ def replay_folder(env: Env[Any, Any], folder: str, as_json: bool) -> Outcome:
     difference: dict[str, Any] | None = None
     with progress_bar() as on_progress:
         for position, episode in enumerate(episodes):
-            if on_progress:
-                on_progress(position, len(episodes))
+            on_progress(position, len(episodes))
             if episode.seed is None:
                 unseeded += 1
             elif isinstance(result := replay(env, episode), Err):

@@ -8,10 +8,10 @@ _BAR_WIDTH = 30
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    """On a terminal, give a function of `(done, total)` that draws a bar. Wipe it at the end."""
+def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    """Give a function of `(done, total)` that draws a bar on a terminal. Wipe it at the end."""
     if not sys.stderr.isatty():
-        yield None
+        yield lambda done, total: None
         return
     line = ""
 

@@ -104,7 +104,6 @@ def _read_folder(source: str) -> EnvSpecs:
 
 
 def _read_file(source: str) -> Spec | EnvSpecs:
-
     try:
         data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
     except OSError as error:
