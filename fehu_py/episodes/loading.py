@@ -89,6 +89,9 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
     def __repr__(self) -> str:
         return f"<{len(self)} episodes of {printable(str(self._files[0].path.parent))}>"
 
+    def __copy__(self) -> Self:
+        return self[:]  # Unlike a pickle, it may share an open journal.
+
     def __getstate__(self) -> tuple[Any, ...]:
         return [file.saved() for file in self._files], self._migration.arguments, self._positions
 

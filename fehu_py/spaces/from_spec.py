@@ -1,6 +1,6 @@
 """`from_spec`: the built-in space that a spec describes."""
 
-from typing import Any
+from typing import Any, assert_never
 
 from fehu_py import spec as specs
 from fehu_py.spaces.base import Space
@@ -19,19 +19,6 @@ from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec.composites import children_of, spec_argument
 
 _SCALARS: dict[str, type[Space[Any]]] = {"f": Float, "i": Int, "u": Int, "b": Bool}
-_KINDS: dict[type, type[Space[Any]]] = {
-    specs.DiscreteSpec: Discrete,
-    specs.BoxSpec: Box,
-    specs.MultiBinarySpec: MultiBinary,
-    specs.MultiDiscreteSpec: MultiDiscrete,
-    specs.TextSpec: Text,
-    specs.TupleSpec: Tuple,
-    specs.DictSpec: Dict,
-    specs.SequenceSpec: Sequence,
-    specs.OneOfSpec: OneOf,
-    specs.OptionalSpec: Optional,
-    specs.GraphSpec: Graph,
-}
 
 
 def from_spec(spec: specs.Spec) -> Space[Any]:
@@ -56,4 +43,30 @@ def from_spec(spec: specs.Spec) -> Space[Any]:
 
 def kind_of(spec: specs.Spec) -> type[Space[Any]]:
     """Return the class of the built-in space that has this spec."""
-    return _SCALARS[spec.dtype.kind] if type(spec) is specs.ScalarSpec else _KINDS[type(spec)]
+    match spec:
+        case specs.BoxSpec():
+            return Box
+        case specs.DiscreteSpec():
+            return Discrete
+        case specs.ScalarSpec():
+            return _SCALARS[spec.dtype.kind]
+        case specs.MultiBinarySpec():
+            return MultiBinary
+        case specs.MultiDiscreteSpec():
+            return MultiDiscrete
+        case specs.TextSpec():
+            return Text
+        case specs.TupleSpec():
+            return Tuple
+        case specs.DictSpec():
+            return Dict
+        case specs.SequenceSpec():
+            return Sequence
+        case specs.OneOfSpec():
+            return OneOf
+        case specs.OptionalSpec():
+            return Optional
+        case specs.GraphSpec():
+            return Graph
+        case _:
+            assert_never(spec)

@@ -1,5 +1,6 @@
 """`load` is a lazy sequence that migrates, `collect` plays, and `replay` finds what changed."""
 
+import copy
 import enum
 import pickle
 import shutil
@@ -41,6 +42,23 @@ def test_it_is_a_sequence(thirty):
         episodes[30]
     with pytest.raises(fh.ArgumentTypeError):
         episodes["first"]
+
+
+def test_an_open_journal_can_be_copied_but_not_pickled(tmp_path):
+    with Recorder(Scripted(script := counting()), tmp_path) as env:
+        play(env, script, seed=0)
+        episodes = load(tmp_path)
+        assert list(copy.copy(episodes)) == list(episodes) != []
+        with pytest.raises(fh.StateError, match="close the recorder"):
+            pickle.dumps(episodes)
+
+
+def test_a_pickle_refuses_files_that_have_been_replaced(thirty):
+    saved = pickle.dumps(load(thirty))
+    first, second = sorted(thirty.glob("*.parquet"))[:2]
+    first.write_bytes(second.read_bytes() + b" ")
+    with pytest.raises(fh.ElementError, match="removed or replaced since load"):
+        pickle.loads(saved)
 
 
 def test_an_episode_pickles_under_its_public_name(thirty):
