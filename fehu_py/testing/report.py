@@ -7,6 +7,7 @@ import attrs
 
 from fehu_py._core.errors import ArgumentTypeError, Path, format_problem, printable
 from fehu_py._core.tables import html_table
+from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec.spelling import spell_items
 from fehu_py.testing.coverage.collector import Coverage
 
@@ -99,6 +100,13 @@ class Report:
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.findings), self._summary()])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report, attrs.astuple(self, recurse=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Read a pickle of release 0.1, whose reports had no coverage."""
+        Report.__init__(self, **state, coverage=Coverage(Tuple(), Tuple()))
 
     def _repr_html_(self) -> str:
         header = ["kind", "at", "problem", "replay"]

@@ -5,6 +5,7 @@ import math
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import gymnasium
@@ -711,3 +712,11 @@ def test_a_crash_on_a_server_is_a_finding_on_one_line():
         finding = only_finding(env, episodes=0)
     assert "IndexError" in finding.reason
     assert "Traceback" not in finding.reason
+
+
+def test_a_report_that_release_0_1_pickled_opens():
+    report = pickle.loads(Path(__file__).with_name("report-0.1.0.pickle").read_bytes())
+    for each in (report, pickle.loads(pickle.dumps(report))):
+        assert (each.ok, each.findings[0].actions, each.remarks) == (False, (0, 1), ())
+        assert str(each).endswith("1 finding in 4 episodes and 9 steps")
+        assert {row.count for row in each.coverage.rows()} == {0}
