@@ -2,6 +2,7 @@
 
 import base64
 import copy
+import importlib
 import json
 import pickle
 from pathlib import Path
@@ -104,3 +105,12 @@ def test_a_pickled_error(name):
     found, error = opened(STORED["errors"][name]), subjects.errors()[name]
     assert (type(found), str(found), found.path) == (type(error), str(error), error.path)
     assert vars(found).items() <= vars(error).items()
+
+
+def test_a_pickle_of_any_public_class_or_function():
+    # A factory such as `partial(make_atari, name)` is pickled with its function's old module.
+    lines = Path(__file__).with_name("0.1.0-names.txt").read_text("utf-8").splitlines()[1:]
+    assert len(lines) > 100
+    for package, name, old_module in map(str.split, lines):
+        found = pickle.loads(f"c{old_module}\n{name}\n.".encode())
+        assert found is getattr(importlib.import_module(package), name)

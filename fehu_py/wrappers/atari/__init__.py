@@ -1,5 +1,6 @@
 """The Atari chain, and the image wrappers."""
 
-# Pickles of version 0.1 name these here.
+# Pickles of release 0.1 look for these here.
 from fehu_py.wrappers.atari.chain import AtariEnv as AtariEnv
 from fehu_py.wrappers.atari.chain import AtariFrames as AtariFrames
+from fehu_py.wrappers.atari.chain import make_atari as make_atari
