@@ -10,6 +10,7 @@ from fehu_py.vector.errors import EnvError, WorkerError, env_error
 from fehu_py.vector.pool.group import Group, Reply
 from fehu_py.vector.pool.transports import main_script
 from fehu_py.vector.pool.transports.base import Arguments, Transport, worker_name
+from fehu_py.vector.pool.transports.generators import Generators
 from fehu_py.vector.pool.transports.pickling import Pickling
 
 _STARTS_AFRESH = (
@@ -91,14 +92,17 @@ class MessageTransport(Transport):
     def send(self, method: str, arguments: Sequence[Arguments]) -> None:
         """Pickle every request, and only then send any."""
         self._begin_waiting()
-        requests = []
+        requests: list[bytes] = []
+        generators = None if method == "step" else Generators()
         try:
             for pickling, own in zip(self._picklings, arguments):  # noqa: B905  # Hot path.
-                if method == "step":
+                if generators is None:
                     requests.append(pickling.dumps_data((method, own)))
                 else:
-                    is_first = method == "build"
-                    requests.append(pickling.dumps((method, own), numbers_classes=is_first))
+                    generators.worker, is_first = len(requests), method == "build"
+                    requests.append(
+                        pickling.dumps((method, own), generators, numbers_classes=is_first)
+                    )
         except Exception as error:
             what = "factories" if method == "build" else f"arguments of {method}"
             raise ArgumentTypeError(

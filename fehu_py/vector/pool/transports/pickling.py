@@ -25,6 +25,7 @@ import msgspec
 import numpy as np
 
 from fehu_py.vector.pool.transports import main_script
+from fehu_py.vector.pool.transports.generators import Generators
 
 # A variable of the main script: its owner, its name and its pickled value.
 _Variable: TypeAlias = tuple[str | None, str, bytes]
@@ -49,13 +50,15 @@ class Pickling:
         self._classes: list[type] = []
         self._numbers: dict[int, int] = {}
 
-    def dumps(self, x: object, *, numbers_classes: bool = False) -> bytes:
+    def dumps(
+        self, x: object, generators: Generators | None = None, *, numbers_classes: bool = False
+    ) -> bytes:
         """Pickle anything that cloudpickle can, with the variables that it reads."""
-        pickler = _Pickler(self._common_names, self._numbers)
+        pickler = _Pickler(self._common_names, self._numbers, generators)
         pickler.dump(x)
         new_classes = pickler.by_value if numbers_classes else []
         pickler.dump(new_classes)
-        variables = self._variables(pickler.names)
+        variables = self._variables(pickler.names, generators)
         self._number(new_classes)
         return b"".join([_OUR_FORMAT, pickle.dumps(variables), pickler.file.getbuffer()])
 
@@ -85,7 +88,7 @@ class Pickling:
             self._numbers[id(cls)] = len(self._classes)
             self._classes.append(cls)
 
-    def _variables(self, names: set[str]) -> list[_Variable]:
+    def _variables(self, names: set[str], generators: Generators | None) -> list[_Variable]:
         """Pickle the variables of these definitions, and of those that they lead to."""
         found: dict[tuple[str | None, str], bytes] = {}
         while unsent := names - self._names_sent:
@@ -94,7 +97,7 @@ class Pickling:
                 # What cannot travel, such as a lock, stays as the worker's own import made it.
                 if (owner, name) not in found:
                     with contextlib.suppress(Exception):
-                        pickler = _VariablePickler(self._common_names, {})
+                        pickler = _VariablePickler(self._common_names, {}, generators)
                         pickler.dump(value)
                         found[owner, name] = pickler.file.getvalue()
                         names = names | pickler.names
@@ -121,14 +124,22 @@ def _dumped(x: object) -> bytes:
 class _Pickler(cloudpickle.Pickler):
     """Notes the names that it has used, and the classes that it has written by value."""
 
-    def __init__(self, common_names: Collection[str], numbers: dict[int, int]) -> None:
+    def __init__(
+        self,
+        common_names: Collection[str],
+        numbers: dict[int, int],
+        generators: Generators | None = None,
+    ) -> None:
         self.file = io.BytesIO()
         super().__init__(self.file)
         self._common_names, self._numbers = common_names, numbers
+        self._generators = generators or Generators()
         self.names: set[str] = set()
         self.by_value: list[type] = []
 
     def reducer_override(self, obj: Any) -> Any:
+        if (recipe := self._generators.reduce(obj)) is not None:
+            return recipe
         if (number := self._numbers.get(id(obj))) is not None:
             return _numbered_class, (number,)
         if (name := main_script.top_level_name(obj)) is not None and name in self._common_names:
