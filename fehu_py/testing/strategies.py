@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeVar, assert_never
+from typing import Any, TypeVar, assert_never, get_args
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from fehu_py._core.rng import make_rng
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import GraphInstance
 from fehu_py.spec import Spec
-from fehu_py.spec.composites import has_leaves
+from fehu_py.spec.composites import LeafSpec, has_leaves
 from fehu_py.spec.leaves import DEFAULT_CHARSET
 from fehu_py.structure import (
     Characters,
@@ -196,48 +196,48 @@ _CHARSETS = st.sampled_from([DEFAULT_CHARSET, None]) | st.text(
 
 @st.composite
 def _specs(draw: st.DrawFn, depth: int, may_hold_graph: bool) -> Spec:
-    names = ["Discrete", "Box", "MultiBinary", "MultiDiscrete", "Scalar", "Text"]
-    if depth:
-        # A sample of a Graph has up to a hundred parts, so Graphs of Graphs are slow.
-        names += ["Tuple", "Dict", "Sequence", "OneOf", "Optional", *["Graph"] * may_hold_graph]
-    kind = draw(st.sampled_from(names))
-    children = _specs(depth - 1, may_hold_graph and kind != "Graph")
+    # A sample of a Graph has up to a hundred parts, so Graphs of Graphs are slow.
+    allowed = [kind for kind in get_args(Spec) if may_hold_graph or kind is not kinds.GraphSpec]
+    kind: type[Spec] = draw(st.sampled_from(allowed if depth else get_args(LeafSpec)))
+    children = _specs(depth - 1, may_hold_graph and kind is not kinds.GraphSpec)
     match kind:
-        case "Discrete":
+        case kinds.DiscreteSpec:
             return draw(_discrete_specs())
-        case "Box":
+        case kinds.BoxSpec:
             dtype, shape = draw(_ALL_DTYPES), draw(_SHAPES)
             return kinds.BoxSpec(*draw(_bounds(dtype, shape)), shape, dtype)
-        case "MultiBinary":
+        case kinds.MultiBinarySpec:
             return kinds.MultiBinarySpec(draw(_SHAPES.filter(lambda shape: shape[-1:] != (0,))))
-        case "MultiDiscrete":
+        case kinds.MultiDiscreteSpec:
             return draw(_multi_discrete_specs())
-        case "Scalar":
+        case kinds.ScalarSpec:
             dtype = draw(_SCALAR_DTYPES)
             low, high = (None, None) if dtype.kind == "b" else draw(_ranges(dtype))
             return kinds.ScalarSpec(low, high, dtype)
-        case "Text":
+        case kinds.TextSpec:
             shortest, spare = draw(st.integers(0, 3)), draw(st.sampled_from([*range(6), None]))
             longest = None if spare is None else shortest + spare
             return kinds.TextSpec(longest, shortest, draw(_CHARSETS))
-        case "Tuple":
+        case kinds.TupleSpec:
             return kinds.TupleSpec(draw(st.lists(children, max_size=3)))
-        case "Dict":
+        case kinds.DictSpec:
             return kinds.DictSpec(draw(st.dictionaries(_NAMES, children, max_size=3)))
-        case "Sequence":
+        case kinds.SequenceSpec:
             base, shortest = draw(children), draw(st.integers(0, 2))
             longest = draw(st.none() | st.integers(shortest, 3) | st.just(3))
             is_stacked = has_leaves(base) and draw(st.booleans())
             return kinds.SequenceSpec(base, shortest, longest, is_stacked)
-        case "OneOf":
+        case kinds.OneOfSpec:
             branches = draw(st.lists(children, min_size=1, max_size=3))
             return kinds.OneOfSpec(branches, draw(_labels(len(branches))))
-        case "Optional":
+        case kinds.OptionalSpec:
             base = draw(children)
             return base if isinstance(base, kinds.OptionalSpec) else kinds.OptionalSpec(base)
-        case _:
+        case kinds.GraphSpec:
             rows = children.filter(has_leaves)
             return kinds.GraphSpec(draw(rows), draw(st.none() | rows))
+        case _:
+            assert_never(kind)
 
 
 @st.composite
