@@ -157,13 +157,11 @@ class Graph(Kind[GraphInstance, GraphSpec]):
         self, mask: object, weighted: bool, node_count: int, edge_count: int | None
     ) -> Draw[GraphInstance]:
         masks = (None, None) if mask is None else nested_masks(mask, 2, weighted, "nodes, edges")
-        with under("nodes"):
-            draw_nodes = _batch_sampler(self._nodes, masks[0], weighted, node_count)
+        draw_nodes = _batch_sampler(self._nodes, "nodes", masks[0], weighted, node_count)
         draw_edges = None
         if self._edges is not None:
             try:
-                with under("edges"):
-                    draw_edges = _batch_sampler(self._edges, masks[1], weighted, edge_count)
+                draw_edges = _batch_sampler(self._edges, "edges", masks[1], weighted, edge_count)
             except EmptyMaskError:
                 if edge_count:
                     raise
@@ -246,20 +244,21 @@ class Graph(Kind[GraphInstance, GraphSpec]):
 
 
 def _batch_sampler(
-    space: Space[Any], mask: object, weighted: bool, count: int | None
+    space: Space[Any], step: str, mask: object, weighted: bool, count: int | None
 ) -> Callable[[Generator, int], Any]:
     """Return what draws the nodes or the edges, under a batch's mask or one for every row."""
     if mask is None:
         return functools.partial(stacking.sample_batch, space)
-    if count is not None and not space._is_partial:
-        try:
-            draw_batch = stacking.batched(space, count)._masked(mask, weighted)
-            return lambda rng, n: draw_batch(rng)
-        except EmptyMaskError:
-            raise
-        except FehuError:
-            pass  # So it is meant for one row.
-    draw_row = space._masked(mask, weighted)
+    with under(step):
+        if count is not None and not space._is_partial:
+            try:
+                draw_batch = stacking.batched(space, count)._masked(mask, weighted)
+                return lambda rng, n: draw_batch(rng)
+            except EmptyMaskError:
+                raise
+            except FehuError:
+                pass  # So it is meant for one row.
+        draw_row = space._masked(mask, weighted)
     return lambda rng, n: stacking.stack(space, [draw_row(rng) for _ in range(n)])
 
 

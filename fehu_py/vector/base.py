@@ -207,14 +207,31 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         """
         if self.__phase != "running" or self.__is_in_a_call:
             self.__refuse()
-        self.__run(self._send, (actions,), "step", _REFUSALS_OF_SEND, "waiting")
+        # Here and in `receive`, `__run` is written out. It would add a fifth to a light wrapper.
+        self.__is_in_a_call = True
+        try:
+            self._send(actions)
+            self.__phase = "waiting"
+        except BaseException as error:
+            if not isinstance(error, _REFUSALS_OF_SEND):
+                self._fail("step", error)
+            raise
+        finally:
+            self.__is_in_a_call = False
 
     @final
     def receive(self) -> VectorStep:
         """Finish the step that `send` began, and return what `step` would."""
         if self.__phase != "waiting" or self.__is_in_a_call:
             self.__refuse()
-        return self.__run(self._receive, (), "step", (), "running")
+        self.__is_in_a_call, self.__phase = True, "running"
+        try:
+            return self._receive()
+        except BaseException as error:
+            self._fail("step", error)
+            raise
+        finally:
+            self.__is_in_a_call = False
 
     @final
     def get_attr(self, name: str) -> list[Any]:
