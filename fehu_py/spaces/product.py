@@ -15,11 +15,11 @@ from fehu_py.spaces import numbering
 from fehu_py.spaces.base import Draw, Kind, Space
 from fehu_py.spaces.numeric.masks import mask_name, part_draws
 from fehu_py.spaces.view import Product, RecordNotes
-from fehu_py.spec import DictSpec, TupleSpec
+from fehu_py.spec.composites import ProductSpec
 from fehu_py.value import Null, Value
 
 T = TypeVar("T")
-S = TypeVar("S", bound=TupleSpec | DictSpec)
+S = TypeVar("S", bound=ProductSpec)
 _FEW_EQUAL_PARTS = 4
 
 

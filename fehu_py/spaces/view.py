@@ -24,8 +24,8 @@ from fehu_py.spec import (
     OptionalSpec,
     SequenceSpec,
     TextSpec,
-    TupleSpec,
 )
+from fehu_py.spec.composites import ProductSpec
 from fehu_py.spec.leaves import NumbersSpec, bounds_of
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ class Product(_Viewed):
     `notes`: its name, docstrings and defaults.
     """
 
-    spec: TupleSpec | DictSpec
+    spec: ProductSpec
     steps: Sequence[str | int]
     parts: Sequence[Space[Any]]
     split: Callable[[Any], Sequence[Any]]

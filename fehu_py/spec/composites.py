@@ -200,9 +200,8 @@ class GraphSpec(_Composite):
 LeafSpec: TypeAlias = (
     DiscreteSpec | BoxSpec | MultiBinarySpec | MultiDiscreteSpec | ScalarSpec | TextSpec
 )
-Spec: TypeAlias = (
-    LeafSpec | TupleSpec | DictSpec | SequenceSpec | OneOfSpec | OptionalSpec | GraphSpec
-)
+ProductSpec: TypeAlias = TupleSpec | DictSpec
+Spec: TypeAlias = LeafSpec | ProductSpec | SequenceSpec | OneOfSpec | OptionalSpec | GraphSpec
 
 
 def spec_argument(name: str, x: Spec) -> Spec:
@@ -259,7 +258,7 @@ def without_branch_labels(spec: Spec) -> Spec:
 
 def leaves_of(spec: Spec) -> Iterator[Spec]:
     """Give the parts that are left when every Tuple and Dict has been opened, lazily."""
-    if isinstance(spec, TupleSpec | DictSpec):
+    if isinstance(spec, ProductSpec):
         for _, child in children_of(spec):
             yield from leaves_of(child)
     else:

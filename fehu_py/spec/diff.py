@@ -22,6 +22,7 @@ from fehu_py.spec.composites import (
     LeafSpec,
     OneOfSpec,
     OptionalSpec,
+    ProductSpec,
     SequenceSpec,
     Spec,
     TupleSpec,
@@ -34,7 +35,7 @@ from fehu_py.spec.spelling import spell_items
 from fehu_py.spec.subspec import is_subspec, lengths_fit
 
 Kind: TypeAlias = Literal["narrower", "wider", "layout", "incompatible"]
-_Parent: TypeAlias = TupleSpec | DictSpec | OneOfSpec
+_Parent: TypeAlias = ProductSpec | OneOfSpec
 
 _MOST_LISTED = 10
 

@@ -12,6 +12,7 @@ from fehu_py.spec.composites import (
     GraphSpec,
     OneOfSpec,
     OptionalSpec,
+    ProductSpec,
     SequenceSpec,
     Spec,
     TupleSpec,
@@ -92,8 +93,8 @@ def lengths_fit(a: TextSpec | SequenceSpec, b: TextSpec | SequenceSpec) -> bool:
     return b.max_length is None or (a.max_length is not None and a.max_length <= b.max_length)
 
 
-def _parts_fit(a: TupleSpec | DictSpec, b: Spec, fits: Callable[[Spec, Spec], bool]) -> bool:
-    if not isinstance(b, TupleSpec | DictSpec) or a.kind != b.kind:
+def _parts_fit(a: ProductSpec, b: Spec, fits: Callable[[Spec, Spec], bool]) -> bool:
+    if not isinstance(b, ProductSpec) or a.kind != b.kind:
         return False
     ours, theirs = dict(children_of(a)), dict(children_of(b))
     return ours.keys() == theirs.keys() and all(fits(ours[step], theirs[step]) for step in ours)
@@ -101,7 +102,7 @@ def _parts_fit(a: TupleSpec | DictSpec, b: Spec, fits: Callable[[Spec, Spec], bo
 
 def _empty_batch_fits(a: Spec, b: Spec) -> bool:
     """A batch of no rows has no numbers to judge, but it still has shapes and dtypes."""
-    if isinstance(a, TupleSpec | DictSpec):
+    if isinstance(a, ProductSpec):
         return _parts_fit(a, b, _empty_batch_fits)
     if isinstance(a, NumbersSpec):
         return isinstance(b, NumbersSpec) and _form_fits(bounds_of(a)[0], bounds_of(b)[0])
