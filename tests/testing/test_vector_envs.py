@@ -130,7 +130,7 @@ def their_loop(setting):
     "make",
     [
         lambda url: VectorEnv([partial(connect, url)] * 2, threads=True),
-        lambda url: to_gymnasium(VectorEnv([clips] * 2)),
+        lambda url: to_gymnasium(VectorEnv([clips] * 2, autoreset="same_step")),
         lambda url: gymnasium.wrappers.vector.ClipReward(their_loop("clip"), 0, 1),
         lambda url: from_gymnasium(their_loop("warn"), out_of_bounds="clip"),
     ],
