@@ -19,7 +19,16 @@ _KINDS = (np.random.Generator, np.random.RandomState, random.Random)
 _BUILT_IN = ("random:random.__self__", "numpy.random:random.__self__")
 
 
-class Generators:
+def built_in_recipe(x: object) -> tuple[Any, ...] | None:
+    """Return how to pickle `x` by name, if it is one of the generators that each process has."""
+    if type(x) in _KINDS:
+        for name in _BUILT_IN:
+            if x is pkgutil.resolve_name(name):
+                return pkgutil.resolve_name, (name,)
+    return None
+
+
+class SharedGenerators:
     """Decides how generators are pickled in one request. Set `worker` before each one's part.
 
     A generator is shared if it is a global, a class attribute or a factory's argument, and goes to
@@ -38,9 +47,6 @@ class Generators:
         if type(x) not in _KINDS:
             self._note(_variables_of(x))
             return None
-        for name in _BUILT_IN:
-            if x is pkgutil.resolve_name(name):
-                return pkgutil.resolve_name, (name,)
         is_first = self._first_workers.setdefault(id(x), self.worker) == self.worker
         if is_first or id(x) not in self._variables:
             return None

@@ -10,7 +10,7 @@ from fehu_py.vector.errors import EnvError, WorkerError, env_error
 from fehu_py.vector.pool.group import Group, Reply
 from fehu_py.vector.pool.transports import main_script
 from fehu_py.vector.pool.transports.base import Arguments, Transport, worker_name
-from fehu_py.vector.pool.transports.generators import Generators
+from fehu_py.vector.pool.transports.generators import SharedGenerators
 from fehu_py.vector.pool.transports.pickling import Pickling
 
 _STARTS_AFRESH = (
@@ -93,7 +93,7 @@ class MessageTransport(Transport):
         """Pickle every request, and only then send any."""
         self._begin_waiting()
         requests: list[bytes] = []
-        generators = None if method == "step" else Generators()
+        generators = None if method == "step" else SharedGenerators()
         try:
             for pickling, own in zip(self._picklings, arguments):  # noqa: B905  # Hot path.
                 if generators is None:

@@ -25,7 +25,7 @@ import msgspec
 import numpy as np
 
 from fehu_py.vector.pool.transports import main_script
-from fehu_py.vector.pool.transports.generators import Generators
+from fehu_py.vector.pool.transports.generators import SharedGenerators, built_in_recipe
 
 # A variable of the main script: its owner, its name and its pickled value.
 _Variable: TypeAlias = tuple[str | None, str, bytes]
@@ -51,7 +51,11 @@ class Pickling:
         self._numbers: dict[int, int] = {}
 
     def dumps(
-        self, x: object, generators: Generators | None = None, *, numbers_classes: bool = False
+        self,
+        x: object,
+        generators: SharedGenerators | None = None,
+        *,
+        numbers_classes: bool = False,
     ) -> bytes:
         """Pickle anything that cloudpickle can, with the variables that it reads."""
         pickler = _Pickler(self._common_names, self._numbers, generators)
@@ -88,7 +92,7 @@ class Pickling:
             self._numbers[id(cls)] = len(self._classes)
             self._classes.append(cls)
 
-    def _variables(self, names: set[str], generators: Generators | None) -> list[_Variable]:
+    def _variables(self, names: set[str], generators: SharedGenerators | None) -> list[_Variable]:
         """Pickle the variables of these definitions, and of those that they lead to."""
         found: dict[tuple[str | None, str], bytes] = {}
         while unsent := names - self._names_sent:
@@ -128,17 +132,17 @@ class _Pickler(cloudpickle.Pickler):
         self,
         common_names: Collection[str],
         numbers: dict[int, int],
-        generators: Generators | None = None,
+        generators: SharedGenerators | None = None,
     ) -> None:
         self.file = io.BytesIO()
         super().__init__(self.file)
         self._common_names, self._numbers = common_names, numbers
-        self._generators = generators or Generators()
+        self._generators = generators
         self.names: set[str] = set()
         self.by_value: list[type] = []
 
     def reducer_override(self, obj: Any) -> Any:
-        if (recipe := self._generators.reduce(obj)) is not None:
+        if recipe := built_in_recipe(obj) or (self._generators and self._generators.reduce(obj)):
             return recipe
         if (number := self._numbers.get(id(obj))) is not None:
             return _numbered_class, (number,)
