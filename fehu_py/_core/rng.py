@@ -77,7 +77,12 @@ def inherited_seeds(n: int) -> list[int] | None:
 def inherited_seed() -> int | None:
     """Return the seed that a first, unseeded `_reset` hands to its simulator, if any."""
     seeds = inherited_seeds(1)
-    return None if seeds is None else seeds[0] >> 32  # Some simulators take only an int32.
+    return None if seeds is None else simulator_seed(*seeds)
+
+
+def simulator_seed(seed: int) -> int:
+    """Shorten one of `draw_seeds`, since some simulators take only an int32."""
+    return seed >> 32
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError, Path, describe
-from fehu_py._core.numbers import CAST, COMMON_NUMPY_NUMBERS, to_array
+from fehu_py._core.numbers import CAST, COMMON_NUMPY_NUMBERS, Array, first_index, to_array
 
 Info: TypeAlias = dict[str, Any]
 
@@ -109,6 +109,12 @@ def checked_reward(x: object) -> float:
 def nan_reward(row: Path = ()) -> ElementError:
     """Make the error for a reward that is NaN, in this row of a batch."""
     return StepFieldError("NaN is no reward: it would spoil every return", (*row, "reward"))
+
+
+def refuse_nan_rewards(rewards: Array) -> None:
+    """Raise for the first row of a batch of rewards that is NaN."""
+    if (is_nan := np.isnan(rewards)).any():
+        raise nan_reward(first_index(is_nan))
 
 
 def checked_flag(name: str, x: object) -> bool:

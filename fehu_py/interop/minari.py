@@ -22,7 +22,7 @@ from fehu_py._core.errors import (
 from fehu_py._core.extras import import_extra
 from fehu_py._core.numbers import COPY, FIT, PASS, Rule, first_index, to_array
 from fehu_py.env import Info
-from fehu_py.env.step import nan_reward
+from fehu_py.env.step import refuse_nan_rewards
 from fehu_py.episodes import Episode, load
 from fehu_py.episodes.track import Track, info_text, options_text
 from fehu_py.interop.gymnasium.elements import converter
@@ -150,8 +150,7 @@ def _rewards(rewards: Any) -> Any:
     if np.ndim(rewards) != 1:
         raise ElementError("vector rewards are not supported", ("reward",))
     rewards = to_array(rewards, DTYPES["float64"], (len(rewards),), FIT)
-    if np.isnan(rewards).any():
-        raise nan_reward(first_index(np.isnan(rewards)))
+    refuse_nan_rewards(rewards)
     return rewards
 
 

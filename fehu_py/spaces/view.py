@@ -161,6 +161,11 @@ class Sum(_Viewed):
         """Whether an element is None or the second branch's, with no index beside it."""
         return isinstance(self.spec, OptionalSpec)
 
+    @property
+    def steps(self) -> Sequence[str | int]:
+        """The label of each branch or, if they have none, its index."""
+        return self.labels or range(len(self.branches))
+
 
 @final
 @attrs.frozen(eq=False)

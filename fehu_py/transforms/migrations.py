@@ -230,9 +230,8 @@ class _Matcher:
         return convert
 
     def _sum(self, old: Sum, new: Sum, path: Path) -> Convert:
-        names = _branch_names(old)
-        new_names = _branch_names(new)
-        positions = self._pair_alternatives(names, new_names, path, "branches")
+        names = old.steps
+        positions = self._pair_alternatives(names, new.steps, path, "branches")
         converts = {
             index: _as_branch(
                 position,
@@ -245,7 +244,7 @@ class _Matcher:
 
     def _into_sum(self, old: Space[Any], new: Sum, path: Path) -> Convert:
         """Take the old part as branch 0. A spec names no class, so only `renames` can label it."""
-        name, names = self._new_name(path, 0), _branch_names(new)
+        name, names = self._new_name(path, 0), new.steps
         if name not in names:
             advice = f"as in renames={ {(*path, 0): names[0]} }"
             listed = spell_items(map(describe, names))
@@ -255,7 +254,7 @@ class _Matcher:
 
     def _out_of_sum(self, old: Sum, new: Space[Any], path: Path) -> Convert:
         """Keep the one branch that `drop` leaves."""
-        names = _branch_names(old)
+        names = old.steps
         kept = [i for i, name in enumerate(names) if not self._is_dropped((*path, name))]
         if len(kept) != 1:
             advice = f"name all the others in drop, as in drop={[(*path, n) for n in names[1:]]}"
@@ -357,10 +356,6 @@ def _refuse(reason: str) -> NoReturn:
     raise ElementError(reason)
 
 
-def _branch_names(view: Sum) -> Sequence[Name]:
-    return view.labels or range(len(view.branches))
-
-
 def _as_branch(position: int, convert: Convert) -> Convert:
     return lambda x: (position, convert(x))
 
@@ -371,7 +366,7 @@ def _by_branch(old: Sum, converts: dict[int, Convert]) -> Convert:
     def convert(x: Any) -> Any:
         index, item = x
         if index not in converts:
-            _refuse(f"the branch {describe(_branch_names(old)[index])} was removed")
+            _refuse(f"the branch {describe(old.steps[index])} was removed")
         with under(*old.paths[index]):
             return converts[index](item)
 

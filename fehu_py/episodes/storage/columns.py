@@ -178,7 +178,7 @@ def _read_numbers(view: Numbers, array: ArrowArray) -> Array:
 
 
 def _branch_labels(view: Sum) -> Sequence[str]:
-    return view.labels or [str(index) for index in range(len(view.branches))]
+    return list(map(str, view.steps))
 
 
 def _write_sum(view: Sum, rows: Sequence[Any]) -> ArrowArray:

@@ -25,7 +25,7 @@ import numpy as np
 from fehu_py._core.arguments import DTYPE_NAMES, DTYPES
 from fehu_py._core.errors import ElementError, describe, describe_exception, located
 from fehu_py._core.limits import MAX_VALUE_DEPTH
-from fehu_py._core.numbers import foreign_array
+from fehu_py._core.numbers import LARGEST_FLOATS, foreign_array
 from fehu_py.env import Info
 from fehu_py.value import record_fields
 
@@ -176,7 +176,7 @@ def _read_array(fields: Any) -> Any:
 
 
 def _number_reader(dtype: np.dtype[Any]) -> Callable[[Any], Any]:
-    largest = float(np.finfo(dtype).max) if dtype.kind == "f" else math.inf
+    largest = LARGEST_FLOATS.get(dtype, math.inf)
 
     def read(number: Any) -> Any:
         if abs(number) > largest or (scalar := dtype.type(number)).item() != number:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fehu_py._core.arguments import DTYPES, Integer, int_argument
 from fehu_py._core.numbers import CAST, shape_of, to_array
 from fehu_py._core.tables import html_table, text_table
-from fehu_py.env.step import checked_reward, nan_reward
+from fehu_py.env.step import checked_reward, refuse_nan_rewards
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.scalars import Float, Int
@@ -97,8 +97,7 @@ class Coverage:
             rewards: One number for each step.
         """
         column = to_array(rewards, DTYPES["float64"], shape_of(rewards)[:1] or (1,), CAST)
-        if (is_nan := np.isnan(column)).any():
-            raise nan_reward((int(is_nan.argmax()),))
+        refuse_nan_rewards(column)
         self._rewards.add_checked(column.copy(), len(column))
 
     def add_episode(self, length: Integer, terminated: bool, truncated: bool) -> None:

@@ -133,7 +133,7 @@ class Tallies:
 
     def _sum(self, view: Sum, part: str) -> Count:
         names = branch_names(view)
-        places = [_beneath(part, step) for step in view.labels or range(len(names))]
+        places = [_beneath(part, step) for step in view.steps]
         count_indices = self._new(CategoryTally(f"{part} (branch)", (0, len(names) - 1), names))
         counts = list(map(self._counter, view.branches, [part] * 2 if view.is_optional else places))
 

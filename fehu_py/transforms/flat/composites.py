@@ -11,7 +11,6 @@ from fehu_py._core.errors import ElementError, FehuError, UnsupportedSpaceError,
 from fehu_py._core.numbers import CAST, FIT, Array, DType
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.spec.composites import children_of
 from fehu_py.structure import (
     Characters,
     Network,
@@ -58,8 +57,7 @@ def flat_layout_of(space: Space[Any]) -> FlatLayout:
             with under("base"):
                 return OptionalLayout(view, list(map(flat_layout_of, view.branches)))
         case Sum():
-            steps = [step for step, _ in children_of(view.spec)]
-            return SumLayout(view, located(steps, map(flat_layout_of, view.branches)))
+            return SumLayout(view, located(view.steps, map(flat_layout_of, view.branches)))
         case Repeat():
             if view.max_length is None:
                 raise UnsupportedSpaceError(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fehu_py._core.arguments import timeout_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError
 from fehu_py._core.numbers import PASS, SNAP
-from fehu_py._core.rng import draw_seeds, inherited_seeds
+from fehu_py._core.rng import draw_seeds, inherited_seeds, simulator_seed
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.structure import crossing_of
@@ -128,7 +128,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
         for index, states in enumerate(_items(self._transport.ask("streams", self._for_all()))):
             if seeds[index] is None:
                 if states & seen:
-                    result[index] = draw_seeds(1)[0] >> 32  # Some simulators take only an int32.
+                    result[index] = simulator_seed(*draw_seeds(1))
                 seen |= states
         return result
 

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from typing import Any, Final, TypeAlias
 
-from fehu_py._core.errors import ElementError, FehuError, describe, located
+from fehu_py._core.errors import ElementError, FehuError, describe, each_item, located
 from fehu_py._core.limits import MAX_SPACE_DEPTH, MAX_VALUE_DEPTH
 
 Reader: TypeAlias = Callable[[Any], Any]
@@ -48,7 +48,7 @@ def or_null(read: Reader) -> Reader:
 
 def list_of(read: Reader) -> Reader:
     """Make the reader of a list of items."""
-    return lambda data: located(range(len(any_list(data))), map(read, data))
+    return lambda data: each_item(read, any_list(data))
 
 
 def object_of(read: Reader) -> Reader:
