@@ -25,7 +25,6 @@ from fehu_py.spec.composites import (
     ProductSpec,
     SequenceSpec,
     Spec,
-    TupleSpec,
     children_of,
     spec_argument,
 )
@@ -35,7 +34,7 @@ from fehu_py.spec.spelling import spell_items
 from fehu_py.spec.subspec import is_subspec, lengths_fit
 
 Kind: TypeAlias = Literal["narrower", "wider", "layout", "incompatible"]
-_Parent: TypeAlias = ProductSpec | OneOfSpec
+_Parent: TypeAlias = ProductSpec | OneOfSpec | OptionalSpec | GraphSpec
 
 _MOST_LISTED = 10
 
@@ -103,15 +102,11 @@ def _differences(old: Spec, new: Spec, path: Path) -> Iterator[Difference]:
     match old:
         case OneOfSpec() if isinstance(new, OneOfSpec) and (old.labels or new.labels):
             yield from _labelled_differences(old, new, path)
-        case TupleSpec() | DictSpec() | OneOfSpec() if isinstance(new, type(old)):
+        case _ if isinstance(old, _Parent) and isinstance(new, type(old)):
             yield from _child_differences(old, new, path)
-        case OptionalSpec() if isinstance(new, OptionalSpec):
-            yield from _differences(old.base, new.base, (*path, "base"))
         case SequenceSpec() if isinstance(new, SequenceSpec):
             yield from _sequence_differences(old, new, path)
-        case GraphSpec() if isinstance(new, GraphSpec):
-            yield from _graph_differences(old, new, path)
-        case _ if isinstance(old, LeafSpec | _Parent | OptionalSpec | SequenceSpec | GraphSpec):
+        case _ if isinstance(old, LeafSpec | _Parent | SequenceSpec):
             yield _as_a_whole(old, new, path)
         case _:
             assert_never(old)
@@ -135,16 +130,6 @@ def _sequence_differences(old: SequenceSpec, new: SequenceSpec, path: Path) -> I
     yield from _differences(old.base, new.base, (*path, "base"))
 
 
-def _graph_differences(old: GraphSpec, new: GraphSpec, path: Path) -> Iterator[Difference]:
-    yield from _differences(old.node_space, new.node_space, (*path, "node_space"))
-    if old.edge_space is not None and new.edge_space is not None:
-        yield from _differences(old.edge_space, new.edge_space, (*path, "edge_space"))
-    elif old.edge_space is not None:
-        yield Difference((*path, "edge_space"), "narrower", "was removed")
-    elif new.edge_space is not None:
-        yield Difference((*path, "edge_space"), "wider", "was added")
-
-
 def _kind(old_fits_new: bool, new_fits_old: bool) -> Kind:
     if old_fits_new:
         return "layout" if new_fits_old else "wider"
@@ -153,18 +138,19 @@ def _kind(old_fits_new: bool, new_fits_old: bool) -> Kind:
 
 def _child_differences(old: _Parent, new: _Parent, path: Path) -> Iterator[Difference]:
     before, after = dict(children_of(old)), dict(children_of(new))
-    is_union = isinstance(old, OneOfSpec)
+    # A new branch, or a Graph's new edge space, adds members and keeps the old ones.
+    adding_widens = isinstance(old, OneOfSpec | GraphSpec)
     for step, child in before.items():
         if step in after:
             yield from _differences(child, after[step], (*path, step))
         else:
-            yield Difference((*path, step), _kind(False, is_union), "was removed")
+            yield Difference((*path, step), _kind(False, adding_widens), "was removed")
     for step in after:
         if step not in before:
-            yield Difference((*path, step), _kind(is_union, False), "was added")
+            yield Difference((*path, step), _kind(adding_widens, False), "was added")
     old_order = [step for step in before if step in after]
     new_order = [step for step in after if step in before]
-    if old_order != new_order and not is_union:
+    if old_order != new_order and isinstance(old, DictSpec):
         was, now = (spell_items(map(describe, order)) for order in (old_order, new_order))
         yield Difference(path, "layout", f"key order changed from [{was}] to [{now}]")
 
