@@ -11,8 +11,7 @@ from fehu_py._core.errors import ElementError, UnsupportedSpaceError, under
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import Array
 from fehu_py.env import Info
-from fehu_py.env.guards import in_action
-from fehu_py.interop.gymnasium.bridge import has_row_attribute
+from fehu_py.interop.gymnasium.bridge import has_row_attribute, in_converted_actions
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.specs import build_spaces, parts_of
 from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
@@ -84,7 +83,7 @@ class ToVecEnv(VecEnv):
         try:
             actions = self._actions.batch_from_gymnasium(actions)
         except ElementError as error:
-            raise in_action(error, self.fehu_env) from None
+            raise in_converted_actions(error, self.fehu_env) from None
         self._on_host.send(actions)
 
     def step_wait(self) -> tuple[Any, Array, Array, list[Info]]:

@@ -174,3 +174,13 @@ def test_numbers_that_it_would_misread_are_refused_and_the_advice_works():
     assert envs.action_space == gymnasium.spaces.Discrete(6)
     with pytest.raises(fh.ArgumentTypeError, match=r"fehu_py\.vector\.VectorEnv"):
         to_vec_env(Walker())
+
+
+def test_a_refused_action_is_worded_as_a_pool_words_it():
+    envs = to_vec_env(VectorEnv([lambda: Sampler(fh.Float(dtype=np.float32))] * 3))
+    envs.reset()
+    with pytest.raises(fh.ElementError, match="in the action for environment 2 of VectorEnv"):
+        envs.step(np.array([[0], [0], [1e300]]))
+    with pytest.raises(fh.ElementError, match="in a batch of actions for 3 environments of"):
+        envs.step(np.zeros((3, 2)))
+    envs.close()

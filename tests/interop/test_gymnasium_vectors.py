@@ -341,3 +341,51 @@ def test_the_advice_for_a_vector_in_a_single_wrapper_works():
     envs = fh.vector.wrappers.RecordEpisodeStatistics(from_gymnasium(cartpoles()))
     trajectory(envs)
     assert len(envs.length_queue) > 3
+
+
+ONE_ROW = r"\(in the action for environment 2 of \w+\(.*\)\)$"
+WHOLE_BATCH = r"\(in a batch of actions for 3 environments of \w+\(.*\)\)$"
+
+
+@pytest.mark.parametrize(
+    "bridge",
+    [
+        lambda pool: pool,
+        to_gymnasium,
+        lambda pool: from_gymnasium(to_gymnasium(pool)),
+        lambda pool: fh.vector.wrappers.ConvertArrays(pool, array_api_strict),
+    ],
+    ids=["pool", "to_gymnasium", "from_gymnasium", "ConvertArrays"],
+)
+@pytest.mark.parametrize(
+    ("actions", "words"),
+    [
+        ((np.zeros(3, int), np.array([[0], [0], [np.nan]])), ONE_ROW),
+        ((np.zeros(3, int), np.array([[0], [0], [1e300]])), ONE_ROW),
+        ((np.zeros(3, int), np.zeros((3, 2))), WHOLE_BATCH),
+        ((np.zeros(3, int),), WHOLE_BATCH),
+    ],
+)
+def test_a_refused_action_is_worded_as_a_pool_words_it(bridge, actions, words):
+    space = fh.Tuple([fh.Discrete(2), fh.Box(-1, 1, (1,))])
+    envs = bridge(VectorEnv([lambda: Echo(space)] * 3, autoreset="next_step"))
+    envs.reset()
+    with pytest.raises(fh.ElementError, match=words):
+        envs.step(actions)
+    envs.close()
+
+
+def test_an_action_that_cannot_be_converted_names_its_row_and_not_its_leaf():
+    actions = np.zeros(3, int), np.array([[0], [0], [1e300]])
+    ours = fh.Tuple([fh.Discrete(2), fh.Float(dtype=np.float32)])
+    outward = to_gymnasium(VectorEnv([lambda: Echo(ours)] * 3, autoreset="next_step"))
+    theirs = spaces.Tuple([spaces.Discrete(2), spaces.Box(-1, 1, (1,))])
+    inward = from_gymnasium(
+        SyncVectorEnv([lambda: GymEcho(theirs, (0, np.float32([0])))] * 3),
+        action_space=fh.Tuple([fh.Discrete(2), fh.Box(0, 1e300, (1,), np.float64)]),
+    )
+    for envs in (outward, inward):
+        envs.reset()
+        with pytest.raises(fh.ElementError, match=f"float32.*{ONE_ROW}"):
+            envs.step(actions)
+        envs.close()

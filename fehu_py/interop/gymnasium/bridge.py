@@ -3,7 +3,17 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from fehu_py._core.errors import ArgumentError, ArgumentTypeError, FehuError, StateError, describe
+from fehu_py._core.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    ElementError,
+    FehuError,
+    StateError,
+    describe,
+)
+from fehu_py.structure import columns_of
+from fehu_py.vector import BaseVectorEnv
+from fehu_py.vector.batch.vector_guards import in_actions
 
 _SPACES = frozenset(
     f"{prefix}{role}_space" for prefix in ("", "single_") for role in ("observation", "action")
@@ -60,6 +70,14 @@ def has_row_attribute(get_attr: Callable[[str], object], name: str) -> bool:
         if isinstance(error, StateError):
             raise
     return True
+
+
+def in_converted_actions(error: ElementError, envs: BaseVectorEnv[Any, Any]) -> ElementError:
+    """Do as `in_actions` does, for an error of a `Converter`, whose row follows its leaf's path."""
+    for leaf in columns_of(envs.single_action_space).paths:
+        if error.path[: len(leaf)] == leaf and error.path != leaf:
+            return in_actions(error, envs, error.path[len(leaf)])
+    return in_actions(error, envs)
 
 
 def returned_values(bridge: Bridge, call: str, count: int, result: object) -> tuple[Any, ...]:

@@ -20,9 +20,14 @@ from fehu_py._core.numbers import Array
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.guards import in_action, in_observation, in_step
+from fehu_py.env.guards import in_observation, in_step
 from fehu_py.env.layers import refuse_lossy_copy
-from fehu_py.interop.gymnasium.bridge import Bridge, has_row_attribute, returned_values
+from fehu_py.interop.gymnasium.bridge import (
+    Bridge,
+    has_row_attribute,
+    in_converted_actions,
+    returned_values,
+)
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_row
 from fehu_py.interop.gymnasium.row_attributes import row_attributes
@@ -162,10 +167,11 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
     def _send(self, actions: Any) -> None:
         if self.autoreset == "disabled" and self._ended.any():
             refuse_ended(self, np.flatnonzero(self._ended).tolist())
+        checked = self._guards.checked_actions(self, actions)
         try:
-            self._sent = self._actions.batch_to_gymnasium(self._guards.actions.admit(actions))
+            self._sent = self._actions.batch_to_gymnasium(checked)
         except ElementError as error:
-            raise in_action(error, self) from None
+            raise in_converted_actions(error, self) from None
         self._start_step()
 
     def _receive(self) -> VectorStep:

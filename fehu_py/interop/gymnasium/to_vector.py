@@ -13,8 +13,7 @@ from gymnasium.vector.utils import batch_space
 from fehu_py._core.errors import ArgumentError, ElementError
 from fehu_py._core.numbers import Array
 from fehu_py.env import Info
-from fehu_py.env.guards import in_action
-from fehu_py.interop.gymnasium.bridge import Bridge, has_row_attribute
+from fehu_py.interop.gymnasium.bridge import Bridge, has_row_attribute, in_converted_actions
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_key, object_column
 from fehu_py.interop.gymnasium.specs import build_spaces
@@ -113,7 +112,7 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         try:
             actions = self._actions.batch_from_gymnasium(actions)
         except ElementError as error:
-            raise in_action(error, self.fehu_env) from None
+            raise in_converted_actions(error, self.fehu_env) from None
         observations, rewards, terminated, truncated, infos = self._on_host.step(actions)
         ended = np.flatnonzero(terminated | truncated).tolist()
         rows = {row: infos[row] for row in ended} if is_sparse(infos) else dict(enumerate(infos))

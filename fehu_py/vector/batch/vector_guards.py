@@ -48,10 +48,8 @@ class VectorGuards:
         except ElementError as error:
             # The path of a fault in the batch's form leads to a part, and has no row.
             path, leaves = error.path, columns_of(self._action_space).paths
-            what = f"a batch of actions for {self._n} environments"
-            if path and not any(leaf[: len(path)] == path for leaf in leaves):
-                what = f"the action for environment {path[0]}"
-            raise ElementError(f"{error.reason} (in {what} of {envs!r})", path) from None
+            has_row = path and not any(leaf[: len(path)] == path for leaf in leaves)
+            raise in_actions(error, envs, path[0] if has_row else None) from None
 
     def checked_observations(
         self, envs: BaseVectorEnv[Any, Any], batch: Any, warns: bool = True
@@ -62,3 +60,13 @@ class VectorGuards:
             return self.observations(envs).admit(batch, warn)
         except ElementError as error:
             raise in_observation(error, envs) from None
+
+
+def in_actions(
+    error: ElementError, envs: BaseVectorEnv[Any, Any], row: str | int | None = None
+) -> ElementError:
+    """Say in an error whose batch of actions it is about, and which row if the fault is in one."""
+    what = f"a batch of actions for {envs.num_envs} environments"
+    if row is not None:
+        what = f"the action for environment {row}"
+    return ElementError(f"{error.reason} (in {what} of {envs!r})", error.path)

@@ -13,11 +13,12 @@ from fehu_py._core.errors import ElementError, under
 from fehu_py._core.numbers import CAST, Array, DType, to_array
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.guards import in_action, in_observation, in_step
+from fehu_py.env.guards import in_observation, in_step
 from fehu_py.structure import Numbers, columns_of, view_of
 from fehu_py.vector.arguments import Options, Seed
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, array_library
+from fehu_py.vector.batch.vector_guards import in_actions
 from fehu_py.vector.step import VectorStep
 from fehu_py.vector.wrappers.base import VectorWrapper
 
@@ -74,7 +75,7 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
         try:
             columns = leaves.each(repeat(self._fetched), leaves.split(actions))
         except ElementError as error:
-            raise in_action(error, self) from None
+            raise in_actions(error, self) from None
         self.envs.send(leaves.join(columns))  # It checks and copies them.
 
     def _fetched(self, column: Any) -> Any:
