@@ -185,8 +185,17 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
                 if not all(map(bool, mask)):
                     raise StateError(f"{self!r} has no episodes to go on: reset() with no mask")
                 mask = None
-        arguments = own_seed, mask, own_options, keep_options
-        return self.__run(self._reset_rows, arguments, "reset", _REFUSALS_OF_RESET, "running")
+        self.__is_in_a_call = True
+        try:
+            result = self._reset_rows(own_seed, mask, own_options, keep_options)
+            self.__phase = "running"
+        except BaseException as error:
+            if not isinstance(error, _REFUSALS_OF_RESET):
+                self._fail("reset", error)
+            raise
+        finally:
+            self.__is_in_a_call = False
+        return result
 
     @final
     def step(self, actions: Any) -> VectorStep:
@@ -207,7 +216,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         """
         if self.__phase != "running" or self.__is_in_a_call:
             self.__refuse()
-        # Here and in `receive`, `__run` is written out. It would add a fifth to a light wrapper.
+        # A helper shared with `reset` and `receive` would add a fifth to a light wrapper.
         self.__is_in_a_call = True
         try:
             self._send(actions)
@@ -318,31 +327,14 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         space = batched(self.single_observation_space, self.num_envs)
         warn_of_bounds(space, batch, self, self.__warned_leaves)
 
-    def __run(
-        self,
-        hook: Callable[..., R],
-        arguments: tuple[Any, ...],
-        doing: str,
-        harmless: tuple[type[BaseException], ...],
-        next_phase: Phase,
-    ) -> R:
-        """Call a hook, with no other call meanwhile. Any error but a harmless one is a failure."""
-        self.__is_in_a_call = True
-        try:
-            result = hook(*arguments)
-            self.__phase = next_phase
-        except BaseException as error:
-            if not isinstance(error, harmless):
-                self._fail(doing, error)
-            raise
-        finally:
-            self.__is_in_a_call = False
-        return result
-
     def __ask(self, hook: Callable[..., R], *arguments: Any) -> R:
         """Call a hook that steps nothing, and so leaves the episodes as they are if it raises."""
         self._require_idle()
-        return self.__run(hook, arguments, "call", (BaseException,), self.__phase)
+        self.__is_in_a_call = True
+        try:
+            return hook(*arguments)
+        finally:
+            self.__is_in_a_call = False
 
     def __refuse(self) -> NoReturn:
         if self.__is_in_a_call:
