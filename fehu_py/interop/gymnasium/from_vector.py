@@ -97,11 +97,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             metadata={key: item for key, item in env.metadata.items() if key != "autoreset_mode"},
         )
         follow_seed(env.action_space, self.action_space)
-        inner = env.unwrapped
-        if isinstance(inner, GymnasiumVectorEnv):
-            self.has_row_seeds = inner.fehu_env.has_row_seeds
-        else:
-            self.has_row_seeds = isinstance(inner, SyncVectorEnv | AsyncVectorEnv)
+        self.has_row_seeds = row_attributes(env).has_row_seeds
         # The rows whose episodes have ended, and that still wait for their reset.
         self._ended = np.zeros(self.num_envs, bool)
         self._kept_options: dict[int, Info] = {}

@@ -18,7 +18,7 @@ from fehu_py.vector.snapshots import snapshot
 def row_attributes(
     env: VectorEnv[Any, Any, Any],
 ) -> BaseVectorEnv[Any, Any] | _SeparateRows | _NativeRows:
-    """Return what has `get_attr`, `set_attr` and `call_at` for the rows of `env`."""
+    """Return what has `get_attr`, `set_attr`, `call_at` and `has_row_seeds` for `env`'s rows."""
     inner = env.unwrapped
     if isinstance(inner, GymnasiumVectorEnv):
         return inner.fehu_env
@@ -29,6 +29,8 @@ def row_attributes(
 
 class _SeparateRows:
     """Each row is an environment of its own."""
+
+    has_row_seeds = True
 
     def __init__(self, env: SyncVectorEnv[Any, Any] | AsyncVectorEnv[Any, Any]) -> None:
         self._env = env
@@ -63,6 +65,8 @@ class _SeparateRows:
 
 class _NativeRows:
     """One object holds all the rows, as a `BatchEnv` does."""
+
+    has_row_seeds = False
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         self._env, self._n = env, env.num_envs
