@@ -62,13 +62,12 @@ def guarded_observation(
     return observation
 
 
-def in_observation(error: ElementError, env: object = None) -> ObservationError:
+def in_observation(error: ElementError, env: object) -> ObservationError:
     """Say in an error whose observation it is about."""
-    source = "" if env is None else f" from {env!r}"
     advice = ""
     if isinstance(error, BoxBoundError):
         advice = '; out_of_bounds="warn" lets such a number pass, and "clip" moves it to the bound'
-    return ObservationError(f"{error.reason} (in an observation{source}{advice})", error.path)
+    return ObservationError(f"{error.reason} (in an observation from {env!r}{advice})", error.path)
 
 
 def in_action(error: ElementError, env: object, advice: str = "") -> ElementError:

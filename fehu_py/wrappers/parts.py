@@ -59,7 +59,7 @@ def map_leaves(
 
 def require_action(wrapper: object, env: Env[Any, int], action: int) -> None:
     """Refuse an environment that does not take this numbered action."""
-    space = env_argument("env", env).action_space
+    space = env.action_space
     if not isinstance(space, Discrete) or action not in space:
         need, whose = f"a Discrete that holds {action}", f"the action space of {env!r}"
         raise unsuitable(type(wrapper).__name__, need, whose, space)

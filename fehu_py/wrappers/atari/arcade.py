@@ -6,7 +6,7 @@ from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import ElementError, UnsupportedSpaceError, describe
 from fehu_py._core.numbers import INTEGER_TYPES
 from fehu_py.env import Env, Info, Step, Wrapper
-from fehu_py.env.environment import Act, Obs, env_argument
+from fehu_py.env.environment import Act, Obs
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.wrappers.parts import require_action
 from fehu_py.wrappers.relay import Relay
@@ -118,7 +118,7 @@ def noop_max_argument(noop_max: object) -> int:
 def _action_meaning(wrapper: object, env: Env[Any, int], meaning: str, *, default: int) -> int:
     """Return the number of the action with this meaning, or `default` if `env` names none."""
     action = default
-    meanings = _meanings_of(env_argument("env", env))
+    meanings = _meanings_of(env)
     if meanings is not None:
         if meaning not in meanings:
             raise UnsupportedSpaceError(

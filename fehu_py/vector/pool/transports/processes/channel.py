@@ -32,14 +32,12 @@ def receive(connection: socket.socket, on_silence: Callable[[], object]) -> byte
     received = _some_bytes(connection, on_silence)
     while len(received) < _LENGTH.size:
         received += _some_bytes(connection, on_silence)
-    message = received[_LENGTH.size :]
-    if missing := _LENGTH.unpack_from(received)[0] - len(message):
-        chunks = [message]
-        while missing:
-            chunks.append(_some_bytes(connection, on_silence))
-            missing -= len(chunks[-1])
-        return b"".join(chunks)
-    return message
+    chunks = [received[_LENGTH.size :]]
+    missing = _LENGTH.unpack_from(received)[0] - len(chunks[0])
+    while missing:
+        chunks.append(_some_bytes(connection, on_silence))
+        missing -= len(chunks[-1])
+    return b"".join(chunks)
 
 
 def _some_bytes(connection: socket.socket, on_silence: Callable[[], object]) -> bytes:
