@@ -172,8 +172,7 @@ class ProductSpace(Kind[T, S]):
         return numbering.product(self._radices)
 
     def _member_index(self, x: T) -> int:
-        parts = zip(self._subspaces, self._split(x), strict=True)
-        return numbering.from_digits([s._member_index(part) for s, part in parts], self._radices)
+        return numbering.from_digits(self._each("_member_index", self._split(x)), self._radices)
 
     def _member_at(self, i: int) -> T:
         return self._join(self._parts_at(i))

@@ -215,7 +215,7 @@ class Sequence(Kind[T, SequenceSpec]):
         return numbering.count_words(self._base._finite_count(), self.min_length, longest)
 
     def _member_index(self, x: Any) -> int:
-        letters = [self._base._member_index(item) for item in self._items(x)]
+        letters = each_item(self._base._member_index, self._items(x))
         return numbering.word_index(letters, self._base._finite_count(), self.min_length)
 
     def _member_at(self, i: int) -> Any:

@@ -167,7 +167,8 @@ class SumSpace(Kind[T, S]):
 
     def _member_index(self, x: T) -> int:
         index, item = self._choose(x, MEMBER)
-        return self._first_indices[index] + self._branches[index]._member_index(item)
+        within = self._in_branch(index, self._branches[index]._member_index, item)
+        return self._first_indices[index] + within
 
     def _member_at(self, i: int) -> T:
         index = bisect.bisect_right(self._first_indices, i) - 1

@@ -212,6 +212,12 @@ def test_only_what_the_class_keeps_is_numbered():
     with pytest.raises(fh.UnsupportedSpaceError, match=r"from_spec\(space.spec\)"):
         large.cardinality()
     assert fh.from_spec(large.spec).cardinality() == 90_000
+    changed = Span(0, 1)
+    changed.first = 2
+    nested = fh.Dict(spans=fh.Sequence(fh.Union(space, fh.Bool()), max_length=2))
+    with pytest.raises(fh.ElementError, match="constructor of Span refuses") as caught:
+        nested.index_of({"spans": (True, changed)})
+    assert caught.value.path == ("spans", 1, "Span")
 
 
 def test_a_generic_class():

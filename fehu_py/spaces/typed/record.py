@@ -319,7 +319,14 @@ class Record(Keyed[T]):
 
     def _member_index(self, x: T) -> int:
         number = super()._member_index(x)
-        return self._kept_positions[number] if self._is_guarded else number
+        if not self._is_guarded:
+            return number
+        if number not in self._kept_positions:  # A field was set after the instance was built.
+            raise ElementError(
+                f"the constructor of {self._name} refuses or changes these fields, so they have "
+                "no number: build the instance with it, and set no field afterwards"
+            )
+        return self._kept_positions[number]
 
     def _member_at(self, i: int) -> T:
         return super()._member_at(self._kept_combinations[i] if self._is_guarded else i)
