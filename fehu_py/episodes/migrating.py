@@ -20,9 +20,8 @@ from fehu_py.episodes.episode import Episode
 from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.stored_file import StoredFile
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.dict import Dict
 from fehu_py.structure import crossing_of, space_argument, stack, unstack
-from fehu_py.transforms import migration
+from fehu_py.transforms.migrations import migration_at
 
 
 class _Side:
@@ -45,17 +44,14 @@ class _Side:
         # One function for files whose bounds hold, and one for those recorded under "warn".
         self._migrate: dict[bool, Callable[[Any], Result[Any]]] = {}
         if own_renames or own_drop or self.space.spec != old.spec:
-            # This one is made only to raise. With the spaces under their name, the paths that
-            # its errors advise are those that `load` takes.
-            named_old, named_new = Dict({name: old}), Dict({name: self.space})
-            migration(named_old.spec, named_new, renames=own_renames, drop=own_drop)
             for is_loose in (False, True):
-                self._migrate[is_loose] = migration(
+                self._migrate[is_loose] = migration_at(
+                    (name,),
                     old.spec,
                     self.space,
-                    renames={path[1:]: new_name for path, new_name in own_renames.items()},
-                    drop=[path[1:] for path in own_drop],
-                    out_of_bounds="warn" if is_loose else "raise",
+                    own_renames,
+                    own_drop,
+                    "warn" if is_loose else "raise",
                 )
 
     def apply(self, batch: Any, n: int, is_loose: bool) -> Any:

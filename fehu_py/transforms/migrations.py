@@ -86,9 +86,21 @@ def migration(
     >>> print(migrate({"item": 1, "count": 4}))
     count: 4 is above the upper bound 3
     """
+    return migration_at((), old, new, renames, drop, out_of_bounds)
+
+
+def migration_at(
+    root: Path,
+    old: Spec,
+    new: Space[T],
+    renames: Mapping[Any, str] | None,
+    drop: Iterable[Path | Name],
+    out_of_bounds: OutOfBounds,
+) -> Callable[[Any], Result[T]]:
+    """Do as `migration` does, where the paths that it takes and advises start with `root`."""
     source, crossing = from_spec(spec_argument("old", old)), crossing_of(space_argument("new", new))
     matcher = _Matcher(_renames_argument(renames), _drop_argument(drop))
-    convert = matcher.match(source, new, ())
+    convert = matcher.match(source, new, root)
     matcher.require_all_matched()
     rule = PASS if out_of_bounds_argument(out_of_bounds) == "warn" else COPY
     check = passing(source, out_of_bounds).check

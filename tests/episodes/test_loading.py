@@ -253,3 +253,14 @@ def test_the_path_that_an_error_advises_is_one_that_load_takes(tmp_path):
     with pytest.raises(fh.UnsupportedSpaceError, match=r"drop=\[\('action', 'b'\)\]"):
         load(tmp_path, action_space=new)
     assert list(load(tmp_path, action_space=new, drop=[("action", "b")])[0].actions) == ["a"]
+
+
+def test_a_space_that_nests_to_the_limit_migrates(tmp_path):
+    old, new, member = fh.Discrete(2), fh.Discrete(3), 1
+    for _ in range(32):
+        old, new, member = fh.Tuple([old]), fh.Tuple([new]), (member,)
+    with Recorder(Scripted(script := Script(old, [member])), tmp_path) as env:
+        play(env, script)
+    episode = load(tmp_path, action_space=new)[0]
+    assert episode.action_space == new
+    assert {action for action, _ in episode.steps()} == {member}
