@@ -147,6 +147,11 @@ class TestActors:
             make([Counter], actor_options={"num_tpus": 1})
 
 
+class Placed(Counter):
+    def node(self):
+        return ray.get_runtime_context().get_node_id()
+
+
 class TestTwoNodes:
     @pytest.fixture
     def nodes(self):
@@ -160,11 +165,11 @@ class TestTwoNodes:
             ray.shutdown()
             cluster.shutdown()
 
-    def test_the_trajectory_is_the_same_and_a_lost_node_is_an_error(self, nodes, make):
-        class Placed(Counter):
-            def node(self):
-                return ray.get_runtime_context().get_node_id()
+    def test_the_actors_are_dealt_out_to_the_nodes_in_turn(self, nodes, make):
+        in_turn = sorted(node.node_id for node in nodes[1]) * 4
+        assert make([Placed] * 8, workers=8).call("node") == in_turn
 
+    def test_the_trajectory_is_the_same_and_a_lost_node_is_an_error(self, nodes, make):
         cluster, (head, other) = nodes
         assert_follows_the_definition(make, EVERY_KIND, "next_step")
         envs = make([Placed] * 2)

@@ -113,8 +113,8 @@ def _unfinished(futures: dict[int, Any], seconds: float) -> list[int]:
 def _placements(count: int) -> list[dict[str, Any]]:
     """Deal actors out to the nodes, in proportion to their CPUs.
 
-    Ray may put actors that reserve nothing all on one node, even if told to spread them. If each
-    reserved a CPU, those past the cluster's number would never start.
+    Ray puts an actor that reserves nothing on a random node, under every strategy but a hard
+    affinity. If each reserved a CPU, those past the cluster's number would never start.
     """
     turns = sorted(
         ((turn + 0.5) / cpus, node["NodeID"])
@@ -122,7 +122,7 @@ def _placements(count: int) -> list[dict[str, Any]]:
         if node["Alive"] and (cpus := node["Resources"].get("CPU"))
         for turn in range(count)
     )
-    strategies = [NodeAffinitySchedulingStrategy(node, soft=True) for _, node in turns[:count]]
+    strategies = [NodeAffinitySchedulingStrategy(node, soft=False) for _, node in turns[:count]]
     return [{"scheduling_strategy": strategy} for strategy in strategies] or [{}] * count
 
 
