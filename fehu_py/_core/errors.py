@@ -68,6 +68,13 @@ class StateError(FehuError, RuntimeError):
     """The call came at the wrong time, such as a step before a reset."""
 
 
+class IllegalAction(FehuError, ValueError):
+    """Raise this in `_step` to refuse a move that the rules forbid, before anything has changed.
+
+    The episode goes on, and so does its recording. Any other exception cuts a recording off.
+    """
+
+
 class MissingExtraError(FehuError, ModuleNotFoundError):  # type: ignore[misc]  # both have a `path`
     """An optional dependency is not installed."""
 
