@@ -6,7 +6,13 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from fehu_py._core.arguments import int_argument, options_argument, ordered_argument, text_argument
+from fehu_py._core.arguments import (
+    bool_argument,
+    int_argument,
+    options_argument,
+    ordered_argument,
+    text_argument,
+)
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe
 from fehu_py.env import Info
 
@@ -67,6 +73,16 @@ def vector_options_argument(x: Any, n: int) -> Options:
         if isinstance(own, Mapping) and "reset_mask" in own:
             raise ArgumentError("options['reset_mask'] is Gymnasium's: write reset(mask=...)")
     return options
+
+
+def keep_options_argument(x: bool | None, options: Options, autoreset: Autoreset) -> bool:
+    """Return whether automatic resets get the options. Where that matters, it is never assumed."""
+    if x is None and autoreset != "disabled" and any(options_of(options, 1)):
+        raise ArgumentError(
+            "reset got options, and later episodes start automatically: give keep_options=True "
+            "for those to get the options too, or keep_options=False for them to get none"
+        )
+    return x is not None and bool_argument("keep_options", x)
 
 
 def options_of(options: Options, n: int) -> list[Info | None]:

@@ -24,6 +24,7 @@ from fehu_py.env.guards import warn_of_bounds
 from fehu_py.env.layers import Layer
 from fehu_py.env.lifecycle import Phase, wrong_phase
 from fehu_py.spaces.base import Space
+from fehu_py.spaces.typed.option_indices import refuse_options_like_indices
 from fehu_py.structure import OutOfBounds, batched, out_of_bounds_argument, space_argument
 from fehu_py.transforms import batch_space
 from fehu_py.vector import arguments as check
@@ -35,6 +36,11 @@ R = TypeVar("R")
 # What a hook raises to say that it has refused a call and changed nothing.
 _REFUSALS_OF_RESET = (ArgumentError, ArgumentTypeError, StateError)
 _REFUSALS_OF_SEND = (*_REFUSALS_OF_RESET, ElementError)
+
+_USE_INDICES = (
+    "a batch holds indices, as fehu_py.concatenate makes and fehu_py.iterate reads them. Give the "
+    "vector environment indices=True to confirm that, or make the options a plain Enum"
+)
 
 
 class BaseVectorEnv(Layer, Generic[Obs, Act]):
@@ -53,6 +59,8 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         render_mode: What `render` draws.
         out_of_bounds: What happens to an observation past a bound: "raise", "warn" or "clip".
         metadata: Facts for other libraries, such as `render_fps`.
+        indices: Confirms that batches hold the indices of a Choice. It is needed where an option
+            equals another's index, as in `Literal[-1, 0, 1]` or an IntEnum that starts at 1.
     """
 
     num_envs: int
@@ -73,6 +81,9 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
     # Whether each row is a single environment, which its own seed reproduces.
     has_row_seeds = False
 
+    # A wrapper takes this over. A pickle from before `indices=` existed counts as given it.
+    _was_given_indices = True
+
     def __init__(
         self,
         num_envs: int,
@@ -83,10 +94,15 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         render_mode: str | None = None,
         out_of_bounds: OutOfBounds = "raise",
         metadata: Mapping[str, Any] | None = None,
+        indices: bool = False,
     ) -> None:
         self.num_envs = int_argument("num_envs", num_envs, 1)
         self.single_observation_space = space_argument("observation_space", observation_space)
         self.single_action_space = space_argument("action_space", action_space)
+        self._was_given_indices = bool_argument("indices", indices)
+        if not indices:
+            refuse_options_like_indices("action_space", action_space, _USE_INDICES)
+            refuse_options_like_indices("observation_space", observation_space, _USE_INDICES)
         self.observation_space = batch_space(observation_space, num_envs)
         self.action_space = batch_space(action_space, num_envs)
         self.autoreset = check.autoreset_argument(autoreset)
@@ -163,7 +179,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         seed: Integer | Sequence[int | None] | None = None,
         mask: Any = None,
         options: Info | Sequence[Info | None] | None = None,
-        keep_options: bool = False,
+        keep_options: bool | None = None,
     ) -> tuple[Any, Sequence[Info]]:
         """Start episodes afresh. Return the whole batch of observations, and an info for each row.
 
@@ -173,12 +189,13 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
                 info is empty. None resets all.
             options: One dict for all environments, or a list with a dict or None for each.
             keep_options: Whether automatic resets use these options too, until the next `reset`
-                of that environment.
+                of that environment. It must come with any options, unless `autoreset` is
+                "disabled".
         """
         self._require_idle()
         own_seed = check.seed_argument(seed, self.num_envs)
         own_options = check.vector_options_argument(options, self.num_envs)
-        keep_options = bool_argument("keep_options", keep_options)
+        keep_options = check.keep_options_argument(keep_options, own_options, self.autoreset)
         if mask is not None:
             mask = self._checked_mask(mask)
             if self.__phase != "running":

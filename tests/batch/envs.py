@@ -38,6 +38,7 @@ class Puppet(BatchEnv):
 
     def __init__(self, observation_space, action_space=None, n=3, **options):
         action_space = fh.Discrete(2) if action_space is None else action_space
+        options["indices"] = True
         super().__init__(
             n, observation_space=observation_space, action_space=action_space, **options
         )

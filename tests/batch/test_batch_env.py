@@ -199,7 +199,7 @@ def test_a_failed_reset_must_be_repeated_whatever_it_raised():
     envs = Picky(fh.Discrete(2))
     envs.reset()
     with pytest.raises(fh.ArgumentError):
-        envs.reset(options={"level": 3})
+        envs.reset(options={"level": 3}, keep_options=False)
     with pytest.raises(fh.StateError, match=r"needs a reset\(\).*no such level"):
         envs.step(ZEROS)
     envs.reset(), envs.step(ZEROS)

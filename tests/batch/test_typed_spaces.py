@@ -38,13 +38,17 @@ def test_an_element_comes_back_the_same_or_its_space_is_refused(typed_cases, xp,
     carried = 0
     for space, pair in typed_cases:
         try:
-            inner = Echoes(2, observation_space=space, action_space=space, xp=xp, device=device)
+            inner = Echoes(
+                2, observation_space=space, action_space=space, xp=xp, device=device, indices=True
+            )
         except fh.UnsupportedSpaceError:
             assert xp is not np
             continue
         batch, envs = fh.concatenate(space, pair), ConvertArrays(inner, np)
-        source = Echoes(2, observation_space=space, action_space=space)
-        on_device = ConvertArrays(source, xp, device).reset(options={"batch": batch})[0]
+        source = Echoes(2, observation_space=space, action_space=space, indices=True)
+        on_device = ConvertArrays(source, xp, device).reset(
+            options={"batch": batch}, keep_options=False
+        )[0]
         envs.reset(options={"batch": on_device}, keep_options=True)
         step = envs.step(fh.concatenate(space, pair[::-1]))
         assert same(list(fh.iterate(space, step.final_observations)), pair[::-1]), space

@@ -133,22 +133,11 @@ class FromZero(enum.IntEnum):
     STAY = 2
 
 
-INDEX_READERS = {
-    "iterate": lambda space, x: next(fh.iterate(space, [x])),
-    "flatten_batch": lambda space, x: fh.unflatten(space, fh.flatten_batch(space, [x])[0]),
-    "stacked": lambda space, x: space.options[
-        fh.Sequence(space, stack=True).check([x]).unwrap()[0]
-    ],
-    "graph": lambda space, x: space.options[
-        fh.Graph(space).check(([x], None, None)).unwrap()[0][0]
-    ],
-    "ragged": lambda space, x: next(fh.iterate(fh.OneOf(space), [(0, x)]))[1],
-}
-
-
 @pytest.mark.parametrize("labels", [None, "abc"])
-@pytest.mark.parametrize("read", INDEX_READERS.values(), ids=INDEX_READERS)
-def test_an_option_in_place_of_its_index_is_never_misread(read, labels):
+def test_an_option_in_place_of_one_index_is_never_misread(labels):
+    def read(space, x):
+        return space.options[space.base.check(x).unwrap()]
+
     labels = labels and list(labels)
     with pytest.raises(fh.ElementError, match="expected an index, got the option 'LEFT'"):
         read(fh.Choice(FromOne, labels=labels), FromOne.LEFT)

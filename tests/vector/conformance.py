@@ -185,7 +185,7 @@ class Conformance:
     def test_a_masked_reset_leaves_the_other_episodes_alone(self, pair):
         pair.reset()
         pair.play(1)
-        pair.reset(mask=[False, True, False, True], options={"start": -3.0})
+        pair.reset(mask=[False, True, False, True], options={"start": -3.0}, keep_options=False)
         pair.play(2)
         pair.reset(mask=[False] * N)
         pair.play(4)
@@ -201,7 +201,7 @@ class Conformance:
     def test_options_hold_for_automatic_resets_only_while_they_are_kept(self, pair):
         pair.reset(options={"start": 0.5}, keep_options=True)
         pair.play(6)
-        pair.reset(options={"start": 0.25})
+        pair.reset(options={"start": 0.25}, keep_options=False)
         pair.play(6)
         if self.has_row_options:
             pair.reset(options=[{"start": 1.0}, None, {"start": -1.0}, None], keep_options=True)

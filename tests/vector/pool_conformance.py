@@ -21,7 +21,7 @@ EVERY_KIND = fh.Dict(SPACES)
 
 def assert_follows_the_definition(make, space, autoreset, n=5, length=8):
     rng = np.random.default_rng(0)
-    envs = make([lambda: Sampler(space)] * n, autoreset=autoreset)
+    envs = make([lambda: Sampler(space)] * n, autoreset=autoreset, indices=True)
     reference = Reference([Sampler(space) for _ in range(n)], autoreset)
     assert same_element(envs.reset(seed=11), reference.reset(seed=11))
     steps = []
@@ -112,7 +112,7 @@ class PoolConformance(Conformance):
 
     def test_a_bad_action_is_refused_before_any_environment_steps(self, make):
         space = fh.Dict(aim=fh.Box(0, 1, (2,)), even=Even(), gear=fh.Choice(Gear), say=fh.Text(2))
-        envs = make([lambda: Scripted(fh.Discrete(2), space)] * 3)
+        envs = make([lambda: Scripted(fh.Discrete(2), space)] * 3, indices=True)
         envs.reset()
         good = {"aim": np.zeros((3, 2)), "even": [0, 2, 4], "gear": [0, 1, 1], "say": ["", "a", ""]}
         for change, path, reason in [
@@ -120,7 +120,6 @@ class PoolConformance(Conformance):
             ({"aim": [[0, 0], [0], [0, 0]]}, (1, "aim"), "shape.*environment 1"),
             ({"even": [0, 2, 3]}, (2, "even"), "odd.*environment 2"),
             ({"gear": [0, 0.5, 1]}, (1, "gear"), "integer.*environment 1"),
-            ({"gear": [0, 0, Gear.LOW]}, (2, "gear"), "indices.*environment 2"),
             ({"say": ["", "", "abc"]}, (2, "say"), "environment 2"),
             ({"aim": np.zeros(2)}, ("aim",), "for 3 environments"),
             ({"say": ["", ""]}, ("say",), "for 3 environments"),
@@ -172,18 +171,9 @@ class PoolConformance(Conformance):
         assert first[0] == {"counts": {"steps": 1}, "tally": Tally([1])}
         assert second[0]["final_info"] == {"counts": {"steps": 2}, "tally": Tally([1, 1])}
 
-    def test_options_that_could_pass_for_indices_need_an_integer_array(self, make):
-        space = fh.Dict(on=fh.Choice([True, False]), gain=fh.Choice([1, 2, 4]))
-        envs = make([partial(Scripted, fh.Discrete(2), space)] * 2)
-        envs.reset()
-        good = {"on": np.array([0, 1]), "gain": np.array([1, 2])}
-        for change in ({"on": [True, False]}, {"gain": [1, 2]}, {"gain": np.array([1.0, 2.0])}):
-            with pytest.raises(fh.ElementError, match="concatenate"):
-                envs.step(good | change)
-        actions = [{"on": True, "gain": 2}, {"on": False, "gain": 4}]
-        envs.step(good)
-        envs.step(concatenate(space, actions))
-        assert envs.get_attr("actions") == [[action] * 2 for action in actions]
+    def test_options_that_could_pass_for_indices_are_refused_at_the_start(self, make):
+        with pytest.raises(fh.ArgumentError, match="indices=True"):
+            make([partial(Scripted, fh.Discrete(2), fh.Choice([1, 2, 4]))] * 2)
 
     def test_rounding_past_a_bound_is_moved_onto_it(self, make):
         box, past = fh.Box(-0.3, 0.9, (1,)), np.nextafter(np.float32([0.9]), np.float32(1))
@@ -261,7 +251,7 @@ class PoolConformance(Conformance):
         with pytest.raises(fh.ArgumentError, match="own close"):
             envs.call("close")
         options = {"start": 2}
-        envs.reset(seed=[4, None, np.int64(4)], options=options)
+        envs.reset(seed=[4, None, np.int64(4)], options=options, keep_options=False)
         assert options == {"start": 2}
         assert [frame.tolist() for frame in envs.render()] == [[2]] * 3
         first, second, third = (rng.random() for rng in envs.call("rng"))

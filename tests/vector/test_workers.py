@@ -118,7 +118,7 @@ def test_what_cannot_be_pickled_is_refused_and_changes_nothing(make):
     with pytest.raises(fh.ArgumentTypeError, match="arguments of call"):
         envs.call("scaled", lock)
     with pytest.raises(fh.ArgumentTypeError, match="arguments of reset"):
-        envs.reset(options={"start": lock})
+        envs.reset(options={"start": lock}, keep_options=False)
     envs.reset()
     with pytest.raises(EnvError, match=r"environment 1 failed in pickling .* step.*lock"):
         envs.step([0, 3])

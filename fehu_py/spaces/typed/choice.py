@@ -16,9 +16,9 @@ from fehu_py._core.errors import ArgumentError, ElementError, describe, printabl
 from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, Rule, foreign_array
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.same_data import compared_fields
 from fehu_py.spaces.typed.derived import Derived
-from fehu_py.spaces.typed.option_indices import indices_for
 from fehu_py.spaces.view import Conversion, View
 from fehu_py.spec import DiscreteSpec
 from fehu_py.spec.spelling import spell_call, spell_items
@@ -66,7 +66,7 @@ class Choice(Derived[T, int]):
         super().__init__(Discrete(len(self._options), labels=labels))
 
     def _derive_attributes(self) -> None:
-        self._subspaces = (indices_for(self._spec, self._keys, self._options),)
+        self._subspaces = (_Indices._beneath(self),)
         super()._derive_attributes()
 
     @cached_property
@@ -179,6 +179,32 @@ class Choice(Derived[T, int]):
 
     def _element_classes(self) -> set[type]:
         return set(map(type, self._options))
+
+
+class _Indices(Discrete):
+    """The base of a Choice. Where one index is read, it does not take an IntEnum option for it."""
+
+    __slots__ = ("_options",)
+
+    _options: tuple[object, ...]
+
+    @classmethod
+    def _beneath(cls, choice: Choice[Any]) -> Discrete:
+        if not any(isinstance(x, enum.Enum) and isinstance(x, int) for x in choice._options):
+            return Discrete._of(choice._spec)
+        indices = cls._of(choice._spec)
+        indices._options = choice._options
+        return indices
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_spec, (self._spec,)
+
+    def _admit(self, x: Any, rule: Rule) -> int:
+        if isinstance(x, enum.Enum) and any(x is o and x != i for i, o in enumerate(self._options)):
+            raise ElementError(
+                f"expected an index, got the option {describe(x.name)}: index_of gives its index"
+            )
+        return Discrete._admit(self, x, rule)
 
 
 @attrs.frozen

@@ -1,101 +1,56 @@
-"""The Discrete beneath a Choice, which must never take an option for an index."""
+"""Finds an option that could be taken for another's index, as 1 in `Choice([1, 2, 4])` could."""
 
-import enum
-from collections.abc import Iterator, Sequence
+import numbers
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fehu_py._core.errors import ElementError, describe, each_item
-from fehu_py._core.numbers import INTEGER_TYPES, Array, Rule, foreign_array
+import numpy as np
+
+from fehu_py._core.errors import ArgumentError, Path, describe
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.from_spec import from_spec
-from fehu_py.spaces.multi_discrete import MultiDiscrete
+from fehu_py.spaces.typed.choice import Choice
+from fehu_py.spaces.typed.derived import Derived
 from fehu_py.spec import DiscreteSpec
-
-_WAY_OUT = "batches and Gymnasium hold the indices of a Choice; concatenate and index_of give them"
-
-
-def indices_for(spec: DiscreteSpec, keys: Sequence[Any], options: Sequence[object]) -> Discrete:
-    """Return the base of a Choice. `keys` holds each option, with NumPy's numbers made plain."""
-    # Names, unlike the members, are the same in every process.
-    members = {_name(x): i for i, x in enumerate(options) if isinstance(x, enum.Enum)}
-    is_ambiguous = any(
-        isinstance(key, int | float) and key != index and 0 <= key < spec.n and key == int(key)
-        for index, key in enumerate(keys)
-    )
-    if not members and not is_ambiguous:
-        return Discrete._of(spec)
-    indices = _OptionIndices._of(spec)
-    indices._members, indices._needs_integer_arrays = members, is_ambiguous
-    indices._enums = {kind for kind, _ in members}
-    return indices
+from fehu_py.spec.composites import children_of
 
 
-class _OptionIndices(Discrete):
-    """Refuses a member of the options' own Enum, unless it is a number that equals its index.
+def refuse_options_like_indices(name: str, space: Space[Any], way_out: str) -> None:
+    """Raise `ArgumentError` if an option of a Choice in `space` equals another option's index."""
+    for path, part in _parts(space, (name,)):
+        if isinstance(part, Choice):
+            _refuse_clash(part.spec, part.options, path, way_out)
 
-    If an option is a number that is also another option's index, as in `Choice([1, 2, 4])`, a
-    list of numbers could mean either. Then a batch must be an integer array.
-    """
 
-    __slots__ = ("_enums", "_members", "_needs_integer_arrays")
+def refuse_labels_like_indices(name: str, space: Space[Any], way_out: str) -> None:
+    """Do the same for a space that was built from a spec, and so has labels but no options."""
+    for path, part in _parts(space, (name,)):
+        if isinstance(part.spec, DiscreteSpec) and part.spec.labels:
+            _refuse_clash(part.spec, map(_spelled_number, part.spec.labels), path, way_out)
 
-    _members: dict[tuple[str, str], int]
-    _enums: set[str]
-    _needs_integer_arrays: bool
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return from_spec, (self._spec,)
+def _parts(space: Space[Any], path: Path) -> Iterator[tuple[Path, Space[Any]]]:
+    yield path, space
+    if isinstance(space, Derived):
+        yield from _parts(space.base, path)
+    else:
+        for (step, _), part in zip(children_of(space.spec), space._subspaces, strict=True):
+            yield from _parts(part, (*path, step))
 
-    def _refuse_option(self, x: object) -> None:
-        if isinstance(x, enum.Enum) and type(x).__qualname__ in self._enums:
-            if not isinstance(x, int) or self._members.get(_name(x)) != x.value:
-                raise ElementError(
-                    f"expected an index, got the option {describe(x.name)}: {_WAY_OUT}"
-                )
 
-    def _refuse_options(self, column: object) -> None:
-        is_list = isinstance(column, (list, tuple))
-        if isinstance(column, (list, tuple)) and not INTEGER_TYPES.issuperset(map(type, column)):
-            each_item(self._refuse_option, column)
-        if self._needs_integer_arrays and (
-            column if is_list else foreign_array(column).dtype.kind not in "iu"
-        ):
-            raise ElementError(
-                f"expected an integer array of indices, got {describe(column)}, whose numbers "
-                f"could also be options: {_WAY_OUT}"
+def _spelled_number(label: str) -> float | None:
+    """Return the number that a Choice would give this label, if there is one."""
+    try:
+        return float({"False": "0", "True": "1"}.get(label, label))
+    except ValueError:
+        return None
+
+
+def _refuse_clash(spec: DiscreteSpec, options: Iterable[object], path: Path, way_out: str) -> None:
+    labels: dict[object, str] = dict(enumerate(spec.labels or (), spec.start))
+    for own, option in zip(labels.values(), options, strict=True):
+        if isinstance(option, numbers.Number | np.bool_) and labels.get(option, own) != own:
+            raise ArgumentError(
+                f"the option {describe(own)} equals the index of the option "
+                f"{describe(labels[option])}, and would be taken for it: {way_out}",
+                path,
             )
-
-    def _admit(self, x: Any, rule: Rule) -> int:
-        if type(x) is not int:
-            self._refuse_option(x)
-        return Discrete._admit(self, x, rule)
-
-    def _column_space(self, n: int) -> Space[Any]:
-        plain: Any = super()._column_space(n)
-        column = _IndexColumn._of(plain.spec)
-        column._row = self
-        return column
-
-    def _unstack_column(self, column: Any, n: int, copy: bool) -> Iterator[int]:
-        self._refuse_options(column)
-        return super()._unstack_column(column, n, copy)
-
-
-class _IndexColumn(MultiDiscrete[Any]):
-    __slots__ = ("_row",)
-
-    _row: _OptionIndices
-
-    contains = Space.contains
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return from_spec, (self._spec,)
-
-    def _admit(self, x: Any, rule: Rule) -> Array:
-        self._row._refuse_options(x)
-        return super()._admit(x, rule)
-
-
-def _name(member: enum.Enum) -> tuple[str, str]:
-    return type(member).__qualname__, member.name

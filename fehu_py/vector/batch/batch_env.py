@@ -57,6 +57,8 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         out_of_bounds: What happens to an observation past a bound: "raise", "warn" or "clip".
         render_mode: What `render` draws.
         metadata: Facts for other libraries, such as `render_fps`.
+        indices: Confirms that batches hold the indices of a Choice. It is needed where an option
+            equals another's index, as in `Literal[-1, 0, 1]` or an IntEnum that starts at 1.
 
     >>> from fehu_py import Discrete
     >>> class Corridors(BatchEnv[int, int]):
@@ -93,6 +95,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         out_of_bounds: OutOfBounds = "raise",
         render_mode: str | None = None,
         metadata: dict[str, Any] | None = None,
+        indices: bool = False,
     ) -> None:
         super().__init__(
             num_envs,
@@ -104,6 +107,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             render_mode=render_mode,
             out_of_bounds=out_of_bounds,
             metadata=metadata,
+            indices=indices,
         )
         self._like = array_library(xp, device).like
         # Making the guards now refuses a space that the library cannot hold.

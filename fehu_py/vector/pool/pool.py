@@ -59,6 +59,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
         workers: int | None,
         timeout: float | None,
         autoreset: Autoreset | None,
+        indices: bool,
     ) -> None:
         """Make the environments on `workers` workers, or for None on one each."""
         factories = check.factories_argument(factories)
@@ -72,7 +73,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
             dealt = zip(self._shares, self._dealt(factories, _scopes(n)), strict=True)
             replies = self._transport.ask("build", [(share, mode, *own) for share, own in dealt])
             model = check.common_description(_items(replies))
-            super().__init__(n, autoreset=autoreset, **model._asdict())
+            super().__init__(n, autoreset=autoreset, indices=indices, **model._asdict())
 
     @abc.abstractmethod
     def _new_transport(self, shares: Sequence[range], timeout: float) -> Transport:

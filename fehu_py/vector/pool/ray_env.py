@@ -24,6 +24,8 @@ class RayVectorEnv(Pool[Obs, Act]):
             "disabled".
         actor_options: Ray's options for each actor, such as `{"num_gpus": 0.25}`. An actor
             reserves only what they ask for. Without them, the actors are dealt out to the nodes.
+        indices: Confirms that batches hold the indices of a Choice. It is needed where an option
+            equals another's index, as in `Literal[-1, 0, 1]` or an IntEnum that starts at 1.
     """
 
     def __init__(
@@ -34,11 +36,14 @@ class RayVectorEnv(Pool[Obs, Act]):
         timeout: float | None = DEFAULT_TIMEOUT,
         autoreset: Autoreset | None = None,
         actor_options: Mapping[str, Any] | None = None,
+        indices: bool = False,
     ) -> None:
         self._actor_options = (
             {} if actor_options is None else fields_argument("actor_options", actor_options)
         )
-        super().__init__(factories, int_argument("workers", workers, 1), timeout, autoreset)
+        super().__init__(
+            factories, int_argument("workers", workers, 1), timeout, autoreset, indices
+        )
 
     def _new_transport(self, shares: Sequence[range], timeout: float) -> Transport:
         from fehu_py.vector.pool.transports.actors import Actors  # It needs an extra.

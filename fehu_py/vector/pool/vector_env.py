@@ -30,6 +30,8 @@ class VectorEnv(Pool[Obs, Act]):
         timeout: The seconds that workers or threads have to answer a call, or None for no limit.
         autoreset: When an ended episode restarts: "same_step" (also for None), "next_step" or
             "disabled".
+        indices: Confirms that batches hold the indices of a Choice. It is needed where an option
+            equals another's index, as in `Literal[-1, 0, 1]` or an IntEnum that starts at 1.
 
     >>> import fehu_py as fh
     >>> class Echo(fh.Env[int, int]):
@@ -54,6 +56,7 @@ class VectorEnv(Pool[Obs, Act]):
         threads: bool = False,
         timeout: float | None = DEFAULT_TIMEOUT,
         autoreset: Autoreset | None = None,
+        indices: bool = False,
     ) -> None:
         self._workers = int_argument("workers", workers, 0)
         self._threads = bool_argument("threads", threads)
@@ -62,7 +65,7 @@ class VectorEnv(Pool[Obs, Act]):
                 "give workers= for environments that compute, or threads=True for those that "
                 "wait, but not both"
             )
-        super().__init__(factories, None if threads else self._workers, timeout, autoreset)
+        super().__init__(factories, None if threads else self._workers, timeout, autoreset, indices)
 
     def __setstate__(self, state: Any) -> None:
         if not isinstance(state, dict):
@@ -70,7 +73,7 @@ class VectorEnv(Pool[Obs, Act]):
         # Release 0.1 pickled the attributes of a pool that had no workers.
         old = state["_transport"]._group
         factories = [partial(old._envs.__getitem__, index) for index in range(state["num_envs"])]
-        VectorEnv.__init__(self, factories, autoreset=state["autoreset"])
+        VectorEnv.__init__(self, factories, autoreset=state["autoreset"], indices=True)
         self.observation_space, self.action_space = (
             state["observation_space"],
             state["action_space"],
