@@ -188,6 +188,6 @@ class ProductSpace(Kind[T, S]):
         return None
 
     def _make_view(self) -> Product:
-        functions = self._split_to_send, self._join, self._join_columns
+        functions = self._split_to_send, self._join, self._join, self._join_columns
         notes = self._read_notes()
         return Product(self, self._spec, self._steps, self._subspaces, *functions, notes)

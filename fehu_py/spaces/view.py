@@ -121,7 +121,8 @@ class Characters(_Viewed):
 class Product(_Viewed):
     """One element from each of `parts`, which the keys or positions in `steps` lead to.
 
-    `split` checks only the container, and `join` inverts it. `join_columns` joins every row of
+    `split` checks only the container, and `join` inverts it. `restore` is `join` for what was sent
+    or stored, which a class may not change. `join_columns` joins every row of
     one or more columns. If a row can be refused, it raises before it returns. Only a record has
     `notes`: its name, docstrings and defaults.
     """
@@ -131,6 +132,7 @@ class Product(_Viewed):
     parts: Sequence[Space[Any]]
     split: Callable[[Any], Sequence[Any]]
     join: Callable[[Sequence[Any]], Any]
+    restore: Callable[[Sequence[Any]], Any]
     join_columns: Callable[[Sequence[Iterable[Any]]], Iterator[Any]]
     notes: RecordNotes | None
 

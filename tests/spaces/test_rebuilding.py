@@ -327,18 +327,8 @@ def test_a_derived_space_that_only_samples_faster_can_say_that_it_is_whole():
     assert list(Quick().elements()) == ["off", "on"]
 
 
-@pytest.mark.parametrize("options", [[True, False], [0.0, 0.5, 1.0], [1, 2, 4]], ids=str)
-def test_options_that_could_be_other_indices_batch_only_as_integer_arrays(options):
-    space = fh.Choice(options)
-    for batch in (options[:2], [0, 1], np.array([0.0, 1.0]), np.array([True, False])):
-        with pytest.raises(fh.ElementError, match=r"expected an integer array.*concatenate"):
-            fh.iterate(space, batch)
-        assert batch not in fh.Sequence(space, stack=True)
-    assert list(fh.iterate(space, fh.concatenate(space, options))) == options
-
-
-@pytest.mark.parametrize("options", [[False, True], [0, 1, 5], [10, 20], [0.5, 0.25]], ids=str)
-def test_other_options_batch_as_lists_too(options):
+@pytest.mark.parametrize("options", [[True, False], [1, 2, 4], [0.5, 0.25]], ids=str)
+def test_a_batch_holds_the_indices_of_options(options):
     assert list(fh.iterate(fh.Choice(options), [1, 0])) == [options[1], options[0]]
 
 
@@ -364,3 +354,35 @@ def test_unhashable_options_are_each_compared_once():
     space = fh.Choice([Setting([i]) for i in range(800)], labels=map(str, range(800)))
     assert space.index_of(Setting([799])) == 799
     assert len(comparisons) < 10
+
+
+@dataclasses.dataclass
+class Clamped:
+    x: float
+
+    def __post_init__(self):
+        self.x = min(self.x, 1.0)
+
+
+@pytest.mark.parametrize("wrap", [lambda space: space, fh.Optional], ids=["fixed", "varying"])
+def test_a_class_may_clamp_new_input_but_not_a_message(wrap):
+    space = wrap(fh.record(Clamped, x=fh.Float(0, 9)))
+    assert fh.wire.from_plain(space, {"x": 5.0}).unwrap() == Clamped(1.0)
+    untyped = fh.wire.Codec(fh.from_spec(space.spec))
+    assert fh.wire.Codec(space).decode(untyped.encode({"x": 0.5})).unwrap() == Clamped(0.5)
+    message = untyped.encode({"x": 5.0})
+    refusal = fh.wire.Codec(space).decode(message)
+    assert refusal.path == ("x",) and "from_spec(space.spec)" in refusal.reason
+    assert untyped.decode(message).unwrap() == {"x": 5.0}
+
+
+def test_a_second_build_must_keep_the_field_however_little_it_moves():
+    @dataclasses.dataclass
+    class Decaying:
+        x: float
+
+        def __post_init__(self):
+            self.x = 0.5 + (self.x - 0.5) / 1000
+
+    space = fh.record(Decaying, x=fh.Float(0, 99))
+    assert "each time" in fh.wire.from_plain(space, {"x": 50.0}).reason

@@ -1,7 +1,6 @@
 """`Record`: a Dict whose elements are instances of the user's class."""
 
 import inspect
-import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
@@ -21,8 +20,8 @@ from fehu_py._core.errors import (
     describe,
     describe_exception,
     each_item,
-    located,
     printable,
+    under,
 )
 from fehu_py._core.numbers import MEMBER, PASS, Rule
 from fehu_py._core.result import Ok
@@ -37,21 +36,17 @@ from fehu_py.value import Value
 
 T = TypeVar("T")
 
-# How far a constructor moved a field, as a share of its size. Rounding counts as the least move.
-_ROUNDING = math.ulp(0.0)
-# Normalising a tiny vector takes a third pass. Any larger second move is a rescaling.
-_LARGEST_SECOND_MOVE = 0.25
-_MOST_REBUILDS = 3
+# Normalising a vector a second time still moves it, by up to this share of its largest item.
+_ROUNDING_MARGIN = 1e-5
 # To number the members of a class that may refuse some, each combination must be tried.
 _MOST_COMBINATIONS_TRIED = 2**16
 
 
 class _Rebuilt(NamedTuple):
-    """A new instance, and the field that the constructor moved furthest, if it moved any."""
+    """A new instance, and the first field that the constructor changed, if it changed any."""
 
     instance: Any
     field: str | None = None
-    move: float = 0.0
 
 
 class Record(Keyed[T]):
@@ -120,7 +115,9 @@ class Record(Keyed[T]):
         )
 
     def _make_view(self) -> Product:
-        return attrs.evolve(super()._make_view(), split=self._fast_split(), join=self._fast_join())
+        split, join = self._fast_split(), self._fast_join()
+        restore = self._restore if self._is_guarded else join
+        return attrs.evolve(super()._make_view(), split=split, join=join, restore=restore)
 
     # Reading an instance, and copying it.
 
@@ -218,16 +215,24 @@ class Record(Keyed[T]):
     def _join(self, parts: Sequence[Any]) -> T:
         if not self._is_guarded:
             return self._construct(parts)
-        # A class may clamp or normalise a field, but must keep the result if it gets that again.
-        for count in range(_MOST_REBUILDS):
-            rebuilt = self._rebuild(parts)
-            x: T = rebuilt.instance
-            if rebuilt.field is None:
-                return x
-            if count and rebuilt.move > _LARGEST_SECOND_MOVE:
-                break
-            parts = self._split(x)
-        raise UnsupportedSpaceError(self._changes_each_time(), (rebuilt.field or "",))
+        x: T
+        x, changed = self._rebuild(parts)
+        if changed is not None:  # A class may clamp or normalise, if a second build keeps that.
+            x, changed = self._rebuild(self._split(x))
+        if changed is not None:
+            raise UnsupportedSpaceError(self._changes_each_time(), (changed,))
+        return x
+
+    def _restore(self, parts: Sequence[Any]) -> T:
+        x: T
+        x, changed = self._rebuild(parts)
+        if changed is not None:
+            raise ElementError(
+                f"{self._name} would change this field, and what was sent or stored must come back "
+                "as it was: read it with from_spec(space.spec), and convert it yourself",
+                (changed,),
+            )
+        return x
 
     def _fast_join(self) -> Callable[[Sequence[Any]], T]:
         """Return `_join`, or a faster function that does the same."""
@@ -252,22 +257,22 @@ class Record(Keyed[T]):
     def _compared(self, x: T, parts: Sequence[Any]) -> _Rebuilt:
         """See whether `x` holds these parts. What only rounding moved is put back."""
         fields = self._split(x)
-        moves = located(self._steps, map(self._move, self._subspaces, parts, fields))
-        if (furthest := max(moves, default=0.0)) > _ROUNDING:
-            return _Rebuilt(x, self._steps[moves.index(furthest)], furthest)
-        if furthest:
-            exact = self._each("_admit", parts, repeat(PASS))
-            kept = [exact[i] if move else fields[i] for i, move in enumerate(moves)]
-            x = self._about.replace(x, self._steps, kept)
-        return _Rebuilt(x)
+        kept = list(fields)
+        for position, (name, space) in enumerate(self._by_key.items()):
+            before, after = parts[position], fields[position]
+            if type(before) is not type(after) or not same_data(before, after):
+                with under(name):
+                    exact = space._admit(before, PASS)
+                    old, new = space._pack(exact), self._packed_field(space, after)
+                if not _differ_only_by_rounding(old, new):
+                    return _Rebuilt(x, name)
+                kept[position] = after if old == new else exact
+        is_same = all(map(operator.is_, kept, fields))
+        return _Rebuilt(x if is_same else self._about.replace(x, self._steps, kept))
 
-    def _move(self, space: Space[Any], before: Any, after: Any) -> float:
-        """Measure how far the class moved a field. Raises if it made it a non-member."""
-        if type(before) is type(after) and same_data(before, after):
-            return 0.0
-        packed = space._pack(space._admit(before, PASS))
+    def _packed_field(self, space: Space[Any], field: Any) -> Value:
         try:
-            return _distance(packed, space._pack(space._admit(after, MEMBER)))
+            return space._pack(space._admit(field, MEMBER))
         except ElementError as error:
             reason = f"{self._name} made it a non-member: {error.reason}"
             raise ElementError(reason, error.path) from None
@@ -343,23 +348,20 @@ def require_fields(
         raise ArgumentError(f"the field {describe(missing[0])} of {name} needs a space")
 
 
-def _distance(a: Value, b: Value) -> float:
-    """Return 0 for equal values, how far apart their floats are, or infinity for other changes."""
+def _differ_only_by_rounding(a: Value, b: Value) -> bool:
+    """Say whether two values are equal, but for floats within the rounding margin."""
     match a, b:
         case _ if a == b:
-            return 0.0
+            return True
         case (value.FloatArray(), value.FloatArray()) | (value.Float(), value.Float()):
             x, y = (np.asarray(value.to_python(v)) for v in (a, b))
-            if x.shape != y.shape:
-                return math.inf
+            largest = np.abs(x[np.isfinite(x)], dtype=np.float64).max(initial=0)
+            margin = largest * max(_ROUNDING_MARGIN, 4 * float(np.finfo(x.dtype).eps))
             with np.errstate(all="ignore"):
-                largest = np.abs(x[np.isfinite(x)], dtype=np.float64).max(initial=0)
-                move = float(np.abs(np.subtract(x, y, dtype=np.float64)[x != y]).max() / largest)
-            # Normalising a vector a second time still moves it a little.
-            return _ROUNDING if move <= max(1e-5, 4 * float(np.finfo(x.dtype).eps)) else move
+                return x.shape == y.shape and np.allclose(x.astype(np.float64), y, 0, margin)
         case value.List(xs), value.List(ys) if len(xs) == len(ys):
-            return max(map(_distance, xs, ys))
+            return all(map(_differ_only_by_rounding, xs, ys))
         case value.Dict(old), value.Dict(new) if old.keys() == new.keys():
-            return max(_distance(old[key], new[key]) for key in old)
+            return all(_differ_only_by_rounding(old[key], new[key]) for key in old)
         case _:
-            return math.inf
+            return False

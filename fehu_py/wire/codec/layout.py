@@ -110,7 +110,7 @@ def _with_rows_checked(space: Space[Any], layout: Layout) -> Layout:
 def _product_layout(view: Product, setting: OutOfBounds) -> Layout:
     parts = [layout_of(part, setting) for part in view.parts]
     writes, reads = [part.write for part in parts], [part.read for part in parts]
-    split, join = view.split, view.join
+    split, join = view.split, view.restore
 
     def write(x: Any, pieces: list[Any]) -> None:
         for write_part, item in zip(writes, split(x)):  # noqa: B905  # `split` checks the length.

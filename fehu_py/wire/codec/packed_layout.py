@@ -74,7 +74,7 @@ class _Plan:
 
 def _product(view: Product, parts: list[tuple[Gather, Build]]) -> tuple[Gather, Build]:
     gathers, builds = [gather for gather, _ in parts], [build for _, build in parts]
-    split, join = view.split, view.join
+    split, join = view.split, view.restore
 
     def gather(x: Any) -> bytes:
         pieces = []
@@ -102,7 +102,7 @@ def _record_of_numbers(view: Product, offset: int, by_part: Gather) -> tuple[Gat
         return None
     types = [part.python_type for part in numbers]
     form = struct.Struct("<" + "".join(struct_code(part.dtype) for part in numbers))
-    split, join, pack, unpack_from = view.split, view.join, form.pack, form.unpack_from
+    split, join, pack, unpack_from = view.split, view.restore, form.pack, form.unpack_from
 
     def gather(x: Any) -> bytes:
         parts = split(x)
