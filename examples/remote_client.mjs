@@ -6,10 +6,21 @@
 
 const socket = new WebSocket(process.argv[2], "fehu.v1");
 
+// JSON.parse would round an integer past 2**53, so each becomes a string of hex first. The server
+// takes such a string wherever an integer is due.
+function parseExactly(text) {
+  const stringOrNumber = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/g;
+  const spell = (token) => {
+    if (!/^-?\d+$/.test(token) || Number.isSafeInteger(Number(token))) return token;
+    return `"${BigInt(token).toString(16).replace(/^-?/, "$&0x")}"`;
+  };
+  return JSON.parse(text.replace(stringOrNumber, spell));
+}
+
 // The server sends a hello, and then one answer to each request.
 function answer() {
   return new Promise((resolve, reject) => {
-    socket.onmessage = (event) => resolve(JSON.parse(event.data));
+    socket.onmessage = (event) => resolve(parseExactly(event.data));
     socket.onclose = (event) => reject(new Error(`closed with ${event.code} ${event.reason}`));
     socket.onerror = () => reject(new Error("the connection failed: is the URL whole?"));
   });

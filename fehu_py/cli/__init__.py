@@ -149,3 +149,4 @@ def _add_serve_options(serve: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="an attribute that clients may read; may be repeated",
     )
+    add("--debug", action="store_true", help="send clients tracebacks, which show the source")

@@ -26,6 +26,7 @@ def serve(arguments: Namespace) -> Outcome:
         insecure=arguments.insecure,
         max_clients=arguments.max_clients,
         expose=arguments.expose,
+        debug=arguments.debug,
     )
     with server, contextlib.suppress(KeyboardInterrupt):
         # A shell starts its background jobs with SIGINT ignored, so that one is set too.

@@ -1,6 +1,6 @@
 """How a served environment fails."""
 
-from fehu_py._core.errors import FehuError, printable
+from fehu_py._core.errors import FehuError, IllegalAction, printable
 
 
 class RemoteEnvError(FehuError, RuntimeError):
@@ -8,7 +8,7 @@ class RemoteEnvError(FehuError, RuntimeError):
 
     Args:
         reason: What failed, with the exception's type and message.
-        remote_traceback: The text of the traceback on the server.
+        remote_traceback: The text of the traceback, if the server has `debug=True`.
     """
 
     def __init__(self, reason: str, remote_traceback: str = "") -> None:
@@ -18,6 +18,10 @@ class RemoteEnvError(FehuError, RuntimeError):
     def __str__(self) -> str:
         lines = [self.reason, "", *self.remote_traceback.splitlines()]
         return "\n".join(map(printable, lines)).rstrip()
+
+
+class RemoteIllegalActionError(RemoteEnvError, IllegalAction):
+    """The environment on the server raised `IllegalAction`. Users catch it by either base."""
 
 
 class RemoteConnectionError(FehuError, ConnectionError):

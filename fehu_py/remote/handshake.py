@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import socket
+import string
+import urllib.parse
 from http import HTTPStatus
 from ssl import PROTOCOL_TLS_SERVER, SSLCertVerificationError, SSLContext, create_default_context
 
@@ -32,7 +34,11 @@ class Endpoint:
             )
         self.timeout = timeout
         self._token = token
-        self._uri = dataclasses.replace(uri, query=token_query(token))
+        # A gateway may have signed its own parameters, so they keep their order and spelling.
+        query = urllib.parse.quote(uri.query, safe=string.punctuation)
+        if token_in(query) is None:
+            query = f"{query}&{token_query(token)}".removeprefix("&")
+        self._uri = dataclasses.replace(uri, query=query)
         self._ssl = _client_context(ssl, uri.secure)
 
     def __str__(self) -> str:
@@ -90,7 +96,9 @@ class Endpoint:
         if isinstance(error, MalformedMessageError):
             cause = f"it sent a malformed message: {cause}"
         # Another program's error page may quote the URL that it was asked for.
-        cause = cause.replace(self._uri.query, "token=...").replace(f"={self._token}", "=...")
+        for secret in (self._uri.query, token_query(self._token)):
+            cause = cause.replace(secret, "token=...")
+        cause = cause.replace(f"={self._token}", "=...")
         cause = printable(cause[:_LONGEST_QUOTE].strip())
         return RemoteConnectionError(f"{self} failed in {doing}: {cause}{advice}")
 

@@ -9,13 +9,19 @@ import msgspec
 from fehu_py._core.errors import ElementError, FehuError, ObservationError, StateError, printable
 from fehu_py.remote.connection import Message
 from fehu_py.remote.encodings import read_message
-from fehu_py.remote.errors import MalformedMessageError, RemoteConnectionError, RemoteEnvError
+from fehu_py.remote.errors import (
+    MalformedMessageError,
+    RemoteConnectionError,
+    RemoteEnvError,
+    RemoteIllegalActionError,
+)
 from fehu_py.remote.handshake import Endpoint
 from fehu_py.remote.messages import Failure, Hello
 
 M = TypeVar("M")
 
 _GONE = "; its environment is gone, so connect again"
+_IN_THE_LOG = " (the server's log has the traceback, and debug=True or --debug there sends it)"
 
 
 class Link:
@@ -117,8 +123,11 @@ class Link:
     def _error_of(self, failure: Failure) -> FehuError:
         """Return what the environment would raise if it were here, where that is one of ours."""
         reason, path = printable(failure.reason), tuple(failure.path)
+        if failure.illegal:
+            return RemoteIllegalActionError(f"{self.endpoint} {reason}", failure.traceback)
         if failure.kind == "environment":
-            return RemoteEnvError(f"{self.endpoint} {reason}", failure.traceback)
+            advice = "" if failure.traceback else _IN_THE_LOG
+            return RemoteEnvError(f"{self.endpoint} {reason}{advice}", failure.traceback)
         error_type = {"state": StateError, "observation": ObservationError}.get(failure.kind)
         error = (error_type or ElementError)(f"{reason} (on the server {self.endpoint})", path)
         if failure.traceback:

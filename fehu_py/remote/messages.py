@@ -13,6 +13,8 @@ from fehu_py.structure import OutOfBounds
 
 SUBPROTOCOL: Final = Subprotocol("fehu.v1")
 MAX_MESSAGE_SIZE: Final = 64 * 2**20
+# NumPy takes quadratic time to read a seed, and no other client's thread runs meanwhile.
+MAX_SEED_BITS: Final = 1024
 
 Payload = TypeVar("Payload")
 
@@ -108,12 +110,16 @@ FailureKind: TypeAlias = Literal["refused", "state", "observation", "unsendable"
 
 
 class Failure(Struct, tag="error"):
-    """The answer in place of any other, always as JSON."""
+    """The answer in place of any other, always as JSON.
+
+    `illegal` marks an "environment" error as an `IllegalAction`, after which the episode goes on.
+    """
 
     kind: FailureKind
     reason: str
     path: list[str | int] = []
     traceback: str = ""
+    illegal: bool = False
 
 
 def not_exposed(name: str) -> str:

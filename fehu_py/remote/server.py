@@ -62,6 +62,7 @@ def serve(
     insecure: bool = False,
     max_clients: int = 64,
     expose: Iterable[str] = (),
+    debug: bool = False,
 ) -> "Server":
     """Start a server in the background, which gives each connection an environment of its own.
 
@@ -75,6 +76,8 @@ def serve(
         insecure: Listen beyond loopback with no encryption, on a network that you trust.
         max_clients: The most environments at one time. Further clients are refused.
         expose: The names of the attributes that clients may read by `get_wrapper_attr`.
+        debug: Send clients the traceback of an exception, which shows lines of the source.
+            Either way it is logged to "fehu_py.remote".
 
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium
@@ -98,8 +101,9 @@ def serve(
         )
     host, port = text_argument("host", host), int_argument("port", port, 0, 65535)
     may_leave_loopback = bool_argument("insecure", insecure) or ssl is not None
+    environments = Environments(factory, names, bool_argument("debug", debug))
     listener = _listen(host, port, may_leave_loopback)
-    return Server(listener, host, token, ssl, max_clients, Environments(factory, names))
+    return Server(listener, host, token, ssl, max_clients, environments)
 
 
 def _listen(host: str, port: int, may_leave_loopback: bool) -> socket.socket:

@@ -15,9 +15,11 @@ from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import (
     ArgumentError,
     FehuError,
+    IllegalAction,
     ObservationError,
     StateError,
     describe_exception,
+    format_problem,
     printable,
     under,
 )
@@ -52,8 +54,10 @@ _log = logging.getLogger("fehu_py.remote")
 class Environments:
     """Makes the clients' environments, and sees that no two clients get the same one."""
 
-    def __init__(self, factory: Callable[[], Env[Any, Any]], exposed: list[str]) -> None:
-        self.exposed = exposed
+    def __init__(
+        self, factory: Callable[[], Env[Any, Any]], exposed: list[str], debug: bool
+    ) -> None:
+        self.exposed, self.debug = exposed, debug
         self._factory = factory
         self._lock = threading.Lock()
         self._in_use: set[int] = set()  # The `id` of the innermost layer of each.
@@ -88,10 +92,12 @@ def run_session(
     """Make an environment, and answer requests until the client or the server is done."""
     with contextlib.ExitStack() as stack:
         try:
-            session = _Session(stack.enter_context(environments.new()), environments.exposed)
+            session = _Session(stack.enter_context(environments.new()), environments)
             hello = write_json(session.hello())
         except BaseException as error:
-            connection.send(write_json(_failure_in("making the environment", error)))
+            connection.send(
+                write_json(_failure_in("making the environment", error, environments.debug))
+            )
             return
         connection.send(hello)
         while not session.is_closed and not stopping.is_set():
@@ -101,9 +107,9 @@ def run_session(
 class _Session:
     """Turns each request into its answer. Only a malformed one raises."""
 
-    def __init__(self, env: Env[Any, Any], exposed: list[str]) -> None:
+    def __init__(self, env: Env[Any, Any], environments: Environments) -> None:
         self.is_closed = False
-        self._env, self._exposed = env, exposed
+        self._env, self._exposed, self._debug = env, environments.exposed, environments.debug
         self._binary = BinaryEncoding(env.observation_space, env.action_space, env.out_of_bounds)
         self._json = JsonEncoding(env.observation_space, env.action_space, env.out_of_bounds)
         # A client that never saw the result of a step or a reset must not step on from there.
@@ -153,13 +159,13 @@ class _Session:
         except _NoAnswerError as error:
             return write_json(error.failure)
         except BaseException as error:  # Even `sys.exit` in an environment ends only this call.
-            return write_json(_failure_in(str(request.__struct_config__.tag), error))
+            return write_json(_failure_in(str(request.__struct_config__.tag), error, self._debug))
 
     def _reset(self, request: messages.Reset[Any], encoding: Encoding[Any]) -> Message:
         seed, options = request.seed, request.options
         try:
             with under("seed"):
-                seed = None if seed is None else int_argument("it", read_integer(seed), 0)
+                seed = None if seed is None else _read_seed(seed)
             options = None if options is None else encoding.read_dict("options", options)
         except FehuError as error:
             raise _NoAnswerError("refused", error) from None
@@ -200,6 +206,16 @@ class _NoAnswerError(Exception):
         self.failure = _failure(kind, cause)
 
 
+def _read_seed(data: int | str) -> int:
+    seed = int_argument("it", read_integer(data), 0)
+    if seed.bit_length() > messages.MAX_SEED_BITS:
+        raise ArgumentError(
+            f"it has {seed.bit_length()} bits, and a server takes {messages.MAX_SEED_BITS} at "
+            "most: send a hash of it"
+        )
+    return seed
+
+
 def _render_fps(env: Env[Any, Any]) -> float | None:
     """Return the frame rate that a client's video needs. The rest of `metadata` stays here."""
     fps = metadata_of(env).get("render_fps")
@@ -213,14 +229,30 @@ def _returned(name: str, data: object, encoding: Encoding[Any]) -> Message:
         raise _NoAnswerError("unsendable", error) from None
 
 
-def _failure_in(doing: str, error: BaseException) -> Failure:
-    """Describe an exception from the environment's side, with its traceback."""
+def _failure_in(doing: str, error: BaseException, debug: bool) -> Failure:
+    """Log an exception from the environment's side, and describe it for the client.
+
+    A traceback quotes the server's source, so the client gets it only with `debug`.
+    """
+    is_illegal = doing == "step" and isinstance(error, IllegalAction)
     lines = "".join(traceback.format_exception(error))[-_LONGEST_TEXT:].splitlines()
     text = "\n".join(map(printable, lines))
+    # An illegal move is part of the game, and an agent may make millions.
+    _log.log(logging.INFO if is_illegal else logging.ERROR, "failed in %s:\n%s", doing, text)
+    sent = text if debug else ""
     if isinstance(error, StateError | ObservationError):
         kind: FailureKind = "state" if isinstance(error, StateError) else "observation"
-        return _failure(kind, error, text)
-    return Failure("environment", f"failed in {doing}: {describe_exception(error)}", [], text)
+        return _failure(kind, error, sent)
+    return Failure("environment", f"failed in {doing}: {_summary(error)}", [], sent, is_illegal)
+
+
+def _summary(error: BaseException) -> str:
+    """Return an exception's class and message."""
+    if not isinstance(error, FehuError):
+        return describe_exception(error)
+    # The `str` of an error from a pool's worker, or from another server, ends in a traceback.
+    problem = format_problem(error.path, error.reason)
+    return printable(f"{type(error).__name__}: {problem}"[:_LONGEST_TEXT])
 
 
 def _failure(kind: FailureKind, cause: FehuError | Err, traceback: str = "") -> Failure:

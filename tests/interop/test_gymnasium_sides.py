@@ -191,6 +191,23 @@ class TestRandomStreams:
         assert b"fehu_py" not in saved
         assert samples(pickle.loads(saved)) == samples(actions)
 
+    @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+    def test_seeding_a_copy_of_an_action_space_leaves_the_original(self, duplicate):
+        first, second = (to_gymnasium(Echo(fh.Discrete(10**9))).action_space for _ in range(2))
+        first.seed(1), second.seed(1)
+        twin = duplicate(first)
+        twin.seed(2)
+        assert samples(first) == samples(second)
+        assert samples(twin) == samples(spaces.Discrete(10**9, seed=2))
+
+    def test_an_action_space_has_gymnasiums_own_class(self):
+        actions = to_gymnasium(RockPaperScissors()).action_space
+        envs = to_gymnasium(vector(RockPaperScissors))
+        assert type(actions) is type(envs.single_action_space) is spaces.Discrete
+        assert type(envs.action_space) is spaces.MultiDiscrete
+        both = gymnasium.vector.utils.batch_differing_spaces([actions, spaces.Discrete(2)])
+        assert both == spaces.MultiDiscrete([3, 2])
+
     def test_each_layer_has_its_own_stream_across_both_bridges(self):
         env = Drawing(from_gymnasium(to_gymnasium(Drawing(from_gymnasium(cartpole())))))
         draws = env.reset(seed=0)[1]["draws"]
@@ -215,16 +232,31 @@ class TestRandomStreams:
         assert run(1) == run(1) != run(2)
         assert run(None) != run(None)
 
-    def test_the_callers_stand_in_is_not_seeded(self):
+    @pytest.mark.parametrize("stand_in", [None, fh.Discrete(10**9)])
+    @pytest.mark.parametrize("name", ["", "single_", "batched"])
+    def test_a_seeded_observation_space_repeats_there_and_back(self, name, stand_in):
+        def run(seed):
+            env = GymEcho(spaces.Discrete(10**9, seed=seed), first=0)
+            theirs = gymnasium.vector.SyncVectorEnv([lambda: env]) if name else env
+            ours = from_gymnasium(theirs, observation_space=stand_in)
+            attribute = name.removeprefix("batched") + "observation_space"
+            return [samples(getattr(side, attribute)) for side in (ours, to_gymnasium(ours))]
+
+        assert run(1) == run(1) != run(2)
+        assert run(None) != run(None)
+
+    @pytest.mark.parametrize("name", ["observation_space", "action_space"])
+    def test_the_callers_stand_in_is_not_seeded(self, name):
         stand_in = fh.Discrete(10**9)
-        from_gymnasium(GymEcho(spaces.Discrete(10**9, seed=1)), action_space=stand_in)
+        from_gymnasium(GymEcho(spaces.Discrete(10**9, seed=1)), **{name: stand_in})
         assert samples(copy.deepcopy(stand_in)) != samples(stand_in)
 
-    def test_an_action_space_that_reset_seeds_repeats_too(self):
+    @pytest.mark.parametrize("name", ["observation_space", "action_space"])
+    def test_a_space_that_reset_seeds_repeats_too(self, name):
         env, runs = to_gymnasium(from_gymnasium(SeedsItsActions())), []
         for seed in (1, 1, 2):
             env.reset(seed=seed)
-            runs.append(samples(env.action_space))
+            runs.append(samples(getattr(env, name)))
         assert runs[0] == runs[1] != runs[2]
 
     def test_a_simulator_gets_no_seed_that_nobody_gave(self):
@@ -309,6 +341,28 @@ class TestBounds:
         env.reset()
         ends = [env.step(np.float32([end]))[0] for end in (-1, 1)]
         np.testing.assert_allclose(ends, [[-0.3], [0.9]], rtol=1e-6)
+
+
+class Levels(GymEcho):
+    """Each reset assigns a new action space, with the limit in its options."""
+
+    def __init__(self):
+        super().__init__(spaces.Box(0, 9), first=np.float32([0]))
+        self.action_space = spaces.Box(0, 1)
+
+    def reset(self, *, seed=None, options=None):
+        self.action_space = spaces.Box(0, options["limit"])
+        return super().reset(seed=seed)
+
+
+def test_a_changed_action_space_is_named_and_a_stand_in_is_the_way_out():
+    env = from_gymnasium(Levels())
+    env.reset(options={"limit": 1})  # A new space that is equal is no change.
+    with pytest.raises(fh.StateError, match=r"action_space of Levels has changed.*action_space="):
+        env.reset(options={"limit": 5})
+    env = from_gymnasium(Levels(), action_space=fh.Box(0, 5))
+    env.reset(options={"limit": 5})
+    assert env.step(np.float32([4])).observation == 4
 
 
 class Even(spaces.Discrete):

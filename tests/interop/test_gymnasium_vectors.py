@@ -1,5 +1,6 @@
 """Gymnasium's vector environments as ours: Sync, Async and native ones."""
 
+import contextlib
 import copy
 import warnings
 
@@ -53,6 +54,15 @@ class TestSyncWithOneBuffer(Conformance):
 @pytest.mark.filterwarnings("ignore:.*fork")
 class TestAsync(Conformance):
     has_attributes = False  # It has no call_at.
+    modes = ("next_step", "disabled")
+
+    def test_same_step_mode_is_refused_and_leaves_it_open(self):
+        theirs = AsyncVectorEnv([gymnasium_walker], autoreset_mode=AutoresetMode.SAME_STEP)
+        with contextlib.closing(theirs):
+            for envs in (theirs, gymnasium.vector.VectorWrapper(theirs)):
+                with pytest.raises(fh.ArgumentError, match=r"NEXT_STEP.*workers="):
+                    from_gymnasium(envs)
+            assert theirs.reset(seed=0)[0] in theirs.observation_space
 
     def build(self, n, autoreset):
         factories = [gymnasium_walker] * n

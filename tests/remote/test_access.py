@@ -99,6 +99,29 @@ def test_the_token_shows_in_no_repr_error_or_log(caplog):
     assert TOKEN not in "".join([*shown, caplog.text])
 
 
+@pytest.mark.parametrize(
+    ("query", "sent"),
+    [
+        ("key=s3cret%2F+&token=hunter2&flag", "key=s3cret%2F+&token=hunter2&flag"),
+        ("key=s3cret", "key=s3cret&token=hunter2"),
+        ("key=s3cret \x1b\x00", "key=s3cret%20%1B%00&token=hunter2"),
+    ],
+)
+def test_a_gateways_parameters_are_sent_and_not_shown(query, sent, monkeypatch):
+    def quote_the_request(request):
+        requests.append(request)
+        return b"HTTP/1.1 404 No\r\nContent-Length: %d\r\n\r\n%s" % (len(request), request)
+
+    requests = []
+    monkeypatch.setenv("FEHU_TOKEN", TOKEN)
+    with bytes_server(quote_the_request) as url, pytest.raises(RemoteConnectionError) as caught:
+        connect(f"{url.partition('?')[0]}sim/1?{query}")
+    assert requests[0].startswith(f"GET /sim/1?{sent} HTTP/1.1\r\n".encode())
+    assert "s3cret" not in str(caught.value)
+    with serve(Counter) as server:
+        connect(f"{server.address}sim/1?{query}").close()
+
+
 def test_another_version_of_the_protocol_is_told_which_this_is():
     with (
         serve_counters() as (server, made),

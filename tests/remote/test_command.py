@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fehu_py.remote import RemoteConnectionError, connect
+from fehu_py.remote import RemoteConnectionError, RemoteEnvError, connect
 from tests.cli.test_commands import fehu
 from tests.remote.peers import PATIENCE, fehu_serve
 
@@ -51,3 +51,16 @@ def test_the_token_shows_in_no_output(monkeypatch):
             message = fehu(line, 2).stderr
             assert "127.0.0.1" in message
             assert "hunter2" not in message
+
+
+@pytest.mark.parametrize("flags", [(), ("--debug",)])
+def test_a_traceback_goes_to_standard_error_and_with_debug_to_the_client(flags):
+    with fehu_serve(COUNTER, *flags) as (process, url), connect(url) as env:
+        env.reset(options={"then": "raise"})
+        with pytest.raises(RemoteEnvError, match="KeyError") as caught:
+            env.step({"add": 1})
+        process.kill()
+        log = process.stderr.read()
+    assert ("in _step" in str(caught.value)) == bool(flags)
+    assert "in _step" in log
+    assert "\x1b" not in log

@@ -7,6 +7,7 @@ import signal
 import socket
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,7 +15,7 @@ import pytest
 import fehu_py as fh
 from fehu_py.remote import RemoteConnectionError, RemoteEnvError, RemoteTimeoutError, connect, serve
 from tests.leaks import comes_true, linux_only, script
-from tests.remote.envs import Counter
+from tests.remote.envs import Counter, Echo
 from tests.remote.peers import (
     PATIENCE,
     ask,
@@ -137,7 +138,11 @@ def test_a_client_that_is_killed_has_its_environment_closed(tmp_path):
 
 @pytest.mark.parametrize(("fault", "shown"), [("raise", "KeyError"), ("exit", "SystemExit: 3")])
 def test_an_exception_reaches_its_client_and_no_other(fault, shown):
-    with serve(Counter) as server, connect(server.url) as env, connect(server.url) as other:
+    with (
+        serve(Counter, debug=True) as server,
+        connect(server.url) as env,
+        connect(server.url) as other,
+    ):
         env.reset(options={"then": fault}), other.reset(seed=100)
         with pytest.raises(RemoteEnvError, match=f"failed in step: {shown}") as caught:
             env.step(ONE)
@@ -146,6 +151,66 @@ def test_an_exception_reaches_its_client_and_no_other(fault, shown):
         assert "\x1b" not in str(caught.value)
         assert pickle.loads(pickle.dumps(caught.value)).remote_traceback
         assert (env.step(ONE).observation, other.step(ONE).observation) == (1, 101)
+
+
+class Grader(Counter):
+    def _step(self, action):
+        if action["add"] == 9:
+            raise fh.IllegalAction("nine is taken")
+        return super()._step(action)
+
+    def _reset(self, seed, options):
+        if options:
+            raise getattr(fh, options["raise"])("no")  # The answer is swordfish.
+        return super()._reset(seed, options)
+
+
+def failing_factory():
+    raise KeyError("no")  # The answer is swordfish.
+
+
+@pytest.mark.parametrize("debug", [False, True])
+@pytest.mark.parametrize("name", ["ArgumentError", "StateError", "ObservationError"])
+def test_the_source_goes_to_the_log_and_only_with_debug_to_a_client(name, debug, caplog):
+    with serve(Grader, debug=debug) as server, connect(server.url) as env:
+        env.reset()
+        with pytest.raises(fh.FehuError, match="no") as caught:
+            env.reset(options={"raise": name})
+    assert ("swordfish" in "".join(traceback.format_exception(caught.value))) == debug
+    with serve(failing_factory, debug=debug) as server, json_client(server.url) as (_, error):
+        assert "KeyError: 'no'" in error["reason"]
+        assert ("swordfish" in str(error)) == debug
+    assert caplog.text.count("swordfish") == 2
+
+
+def test_a_traceback_within_an_errors_text_is_not_passed_on():
+    with serve(failing_factory, debug=True) as inner, serve(lambda: connect(inner.url)) as outer:
+        with pytest.raises(RemoteEnvError, match=r"KeyError: 'no'.*--debug") as caught:
+            connect(outer.url)
+        assert "Traceback" not in str(caught.value)
+
+
+def test_an_illegal_action_is_one_for_the_client_too(caplog):
+    with serve(Grader) as server, connect(server.url) as env:
+        env.reset(seed=5)
+        with pytest.raises(fh.IllegalAction, match="nine is taken") as caught:
+            env.step({"add": 9})
+        assert isinstance(pickle.loads(pickle.dumps(caught.value)), RemoteEnvError)
+        assert env.step(ONE).observation == 6
+        with json_client(server.url) as (client, _):
+            ask(client, type="reset")
+            error = ask(client, type="step", action={"add": 9})
+        assert (error["kind"], error["illegal"], caplog.text) == ("environment", True, "")
+        with pytest.raises(RemoteEnvError) as caught:
+            env.reset(options={"raise": "IllegalAction"})
+        assert not isinstance(caught.value, fh.IllegalAction)
+
+
+def test_the_longest_seed():
+    with serve(Echo) as server, connect(server.url) as env:
+        with pytest.raises(fh.ElementError, match=r"^seed: it has 1025 bits.* 1024 at most"):
+            env.reset(seed=2**1024)
+        assert env.reset(seed=2**1024 - 1)[1]["seed"] == 2**1024 - 1
 
 
 def test_a_factory_that_fails():
@@ -173,7 +238,7 @@ def test_a_failure_in_close_reaches_the_client_or_else_the_log(caplog):
     with serve(Stubborn) as server:
         with pytest.raises(RemoteEnvError, match="the brake is stuck"):
             connect(server.url).close()
-        assert not caplog.text
+        caplog.clear()
         with json_client(server.url):
             pass
     assert "the brake is stuck" in caplog.text
@@ -189,6 +254,8 @@ def test_the_server_refuses_a_bad_action_and_keeps_the_episode():
         for bad, path in [
             ({"seed": -1}, "seed"),
             ({"seed": "7"}, "seed"),
+            ({"seed": hex(2**1024)}, "seed"),
+            ({"seed": "0x" + "f" * 400_000}, "seed"),
             ({"options": {}}, "options"),
         ]:
             refusal = ask(client, type="reset", **bad)

@@ -15,7 +15,7 @@ from fehu_py.structure import columns_of
 from fehu_py.vector import BaseVectorEnv
 from fehu_py.vector.batch.vector_guards import in_actions
 
-_SPACES = frozenset(
+SPACE_NAMES = tuple(
     f"{prefix}{role}_space" for prefix in ("", "single_") for role in ("observation", "action")
 )
 
@@ -46,8 +46,8 @@ class Bridge:
         self._plan_conversions()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if (name in _SPACES or not hasattr(self, name)) and hasattr(self, self._planned[-1]):
-            if name in _SPACES:
+        if (name in SPACE_NAMES or not hasattr(self, name)) and hasattr(self, self._planned[-1]):
+            if name in SPACE_NAMES:
                 raise ArgumentError(
                     f"the {name} of {self} cannot be replaced, since its conversions are planned "
                     "for it: put a wrapper with the new space around it"

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 from numpy.random import Generator
 
-from fehu_py._core.errors import ArgumentTypeError, ElementError, describe, printable
+from fehu_py._core.errors import ArgumentTypeError, ElementError, StateError, describe, printable
 from fehu_py._core.extras import foreign_env_advice
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Env, Info, Step
@@ -31,9 +31,12 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
         out_of_bounds: As for `from_gymnasium`.
     """
 
-    _has_started = _follows_seed = False
+    _has_started = _follows_seed = _follows_observation_seed = False
     _planned = ("_import_observation", "_export_action")
     _followed_stream: Generator | None = None
+    _followed_observation_stream: Generator | None = None
+    # The Gymnasium space that our `action_space` was read from. With a stand-in there is none.
+    _original_actions: gymnasium.Space[Any] | None = None
 
     def __init__(
         self,
@@ -55,7 +58,9 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
             render_mode=env.render_mode,
             out_of_bounds=default_out_of_bounds(out_of_bounds, observation_space),
         )
+        self._original_actions = env.action_space if action_space is None else None
         self._follows_seed = actions is not action_space
+        self._follows_observation_seed = observations is not observation_space
         self._follow_seed()
         self._plan_conversions()
 
@@ -99,6 +104,21 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
         if self._follows_seed:
             theirs = self.gymnasium_env.action_space
             self._followed_stream = follow_seed(theirs, self.action_space, self._followed_stream)
+        if self._follows_observation_seed:
+            self._followed_observation_stream = follow_seed(
+                self.gymnasium_env.observation_space,
+                self.observation_space,
+                self._followed_observation_stream,
+            )
+
+    def _require_same_action_space(self) -> None:
+        before, now = self._original_actions, self.gymnasium_env.action_space
+        if before is not None and now is not before and now != before:
+            raise StateError(
+                f"the action_space of {self._inner_name()} has changed from "
+                f"{describe(str(before))} to {describe(str(now))}, but that of {self!r} is fixed: "
+                "give from_gymnasium an action_space= that holds the actions of every episode"
+            )
 
     def _inner_has(self, name: str) -> bool:
         return self.gymnasium_env.has_wrapper_attr(name)
@@ -112,6 +132,7 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
             seed = inherited_seed()
         result = self.gymnasium_env.reset(seed=seed, options=options)
         observation, info = returned_values(self, "reset", 2, result)
+        self._require_same_action_space()
         if seed is not None or not self._has_started:
             self._has_started = True
             self._follow_seed()

@@ -83,8 +83,17 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             raise ArgumentTypeError(
                 f"env must be a Gymnasium vector environment, got {describe(env)}"
             )
+        if isinstance(env.unwrapped, AsyncVectorEnv) and _autoreset_of(env) == "same_step":
+            raise ArgumentError(
+                "in same-step mode the workers of an AsyncVectorEnv reset before they copy the "
+                "final observation and info, which the reset may overwrite: make it with "
+                "autoreset_mode=AutoresetMode.NEXT_STEP, or use fehu_py.vector.VectorEnv with "
+                "workers="
+            )
         self.gymnasium_env = env
         observations, actions = our_spaces(env, "single_", observation_space, action_space)
+        if observations is not observation_space:
+            follow_seed(env.single_observation_space, observations)
         if actions is not action_space:
             follow_seed(env.single_action_space, actions)
         super().__init__(
@@ -96,6 +105,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             out_of_bounds=default_out_of_bounds(out_of_bounds, observation_space),
             metadata={key: item for key, item in env.metadata.items() if key != "autoreset_mode"},
         )
+        follow_seed(env.observation_space, self.observation_space)
         follow_seed(env.action_space, self.action_space)
         self.has_row_seeds = row_attributes(env).has_row_seeds
         # The rows whose episodes have ended, and that still wait for their reset.

@@ -1,7 +1,8 @@
 """Keeping the end of an episode safe from the reset that a `SyncVectorEnv` makes in the same step.
 
 Gymnasium holds the final observation by reference while it resets, so an environment that reuses
-its buffer would overwrite it.
+its buffer would overwrite it. The workers of an `AsyncVectorEnv` are out of reach, so the bridge
+refuses that mode there.
 """
 
 from __future__ import annotations

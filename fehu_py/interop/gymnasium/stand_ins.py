@@ -44,15 +44,17 @@ def our_spaces(
 
     `prefix` goes before the names of its spaces: "single_" for a vector environment.
     """
-    with under("observation_space"):
-        observed = _our_space(getattr(env, f"{prefix}observation_space", None), observations)
-    theirs: Any = getattr(env, f"{prefix}action_space", None)
-    with under("action_space"):
-        ours = _our_space(theirs, actions)
-    # The caller may use a stand-in elsewhere, so only a copy of it follows their seed.
-    if ours is actions and seeded_stream(ours) is None and seeded_stream(theirs) is not None:
-        ours = fresh(ours)
-    return observed, ours
+
+    def choose(name: str, stand_in: StandIn[Any] | None) -> Space[Any]:
+        theirs: Any = getattr(env, prefix + name, None)
+        with under(name):
+            ours = _our_space(theirs, stand_in)
+        # The caller may use a stand-in elsewhere, so only a copy of it follows their seed.
+        if ours is stand_in and seeded_stream(ours) is None and seeded_stream(theirs) is not None:
+            return fresh(ours)
+        return ours
+
+    return choose("observation_space", observations), choose("action_space", actions)
 
 
 def default_out_of_bounds(chosen: OutOfBounds | None, stand_in: object) -> OutOfBounds:

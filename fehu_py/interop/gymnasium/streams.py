@@ -1,10 +1,10 @@
-"""The random streams of action spaces, on the two sides of the bridge."""
+"""The random streams of spaces, on the two sides of the bridge."""
 
 from __future__ import annotations
 
 import copy
 import functools
-from typing import Any, SupportsIndex, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from gymnasium import spaces
 from numpy.random import Generator
@@ -40,7 +40,7 @@ def follow_seed(
 ) -> Generator | None:
     """Seed `target` if its twin `source` is seeded, so that its samples repeat too.
 
-    Many environments seed their action space in `reset`, so the bridges call this again after it.
+    Many environments seed their spaces in `reset`, so the bridges call this again after it.
     They give the result of the last call as `followed`, and a stream is followed only once.
     """
     stream = seeded_stream(source)
@@ -55,26 +55,24 @@ def seeded_apart(space: S) -> S:
     Gymnasium starts the same one for both. An agent that samples with its environment's seed, as
     trainers do while they explore, would then repeat that environment's own draws.
     """
-    if not isinstance(space, _SeededApart):
-        kind: type = type(space)
-        space.__class__ = _subclass_seeded_apart(kind)
+    # The methods go on the instance, since Gymnasium looks some operations up by the exact class.
+    vars(space).update(
+        seed=functools.partial(_seed_apart, space),
+        __getstate__=functools.partial(_state_without_methods, space),
+    )
     return space
 
 
-class _SeededApart(spaces.Space[Any]):
-    def seed(self, seed: Any = None) -> Any:
-        if seed is None:
-            seed = super().seed(None)
-        if not isinstance(seed, int):  # A seed for each part.
-            return super().seed(seed)
-        used = super().seed(int(space_rng(seed).integers(2**63)))
-        return seed if isinstance(used, int) else used
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        # Trainers save their spaces with the model, which must load without fehu_py.
-        return object.__new__, (type(self).__bases__[1],), vars(self)
+def _seed_apart(space: spaces.Space[Any], seed: Any = None) -> Any:
+    usual_seed = type(space).seed
+    if seed is None:
+        seed = usual_seed(space, None)
+    if not isinstance(seed, int):  # A seed for each part.
+        return usual_seed(space, seed)
+    used = usual_seed(space, int(space_rng(seed).integers(2**63)))
+    return seed if isinstance(used, int) else used
 
 
-@functools.cache
-def _subclass_seeded_apart(kind: type) -> Any:
-    return type(kind.__name__, (_SeededApart, kind), {})
+def _state_without_methods(space: spaces.Space[Any]) -> dict[str, Any]:
+    # Trainers save their spaces with the model, which must load without fehu_py.
+    return {name: x for name, x in vars(space).items() if name not in ("seed", "__getstate__")}

@@ -35,6 +35,7 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
 
     _planned = ("_export_observation", "_import_action")
     _followed_stream: Generator | None = None
+    _followed_observation_stream: Generator | None = None
 
     def __init__(self, env: Env[Any, Any]) -> None:
         self.fehu_env = env_argument("env", env)
@@ -170,6 +171,11 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
     def _follow_seed(self) -> None:
         ours = self.fehu_env.action_space
         self._followed_stream = follow_seed(ours, self.action_space, self._followed_stream)
+        self._followed_observation_stream = follow_seed(
+            self.fehu_env.observation_space,
+            self.observation_space,
+            self._followed_observation_stream,
+        )
 
     def _our_layers(self) -> list[Env[Any, Any]]:
         return [layer for layer in layers_of(self.fehu_env) if isinstance(layer, Env)]

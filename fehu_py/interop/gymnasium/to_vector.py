@@ -13,7 +13,12 @@ from gymnasium.vector.utils import batch_space
 from fehu_py._core.errors import ArgumentError, ElementError
 from fehu_py._core.numbers import Array
 from fehu_py.env import Info
-from fehu_py.interop.gymnasium.bridge import Bridge, has_row_attribute, in_converted_actions
+from fehu_py.interop.gymnasium.bridge import (
+    SPACE_NAMES,
+    Bridge,
+    has_row_attribute,
+    in_converted_actions,
+)
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_key, object_column
 from fehu_py.interop.gymnasium.specs import build_spaces
@@ -59,8 +64,8 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         self.metadata["autoreset_mode"] = self.autoreset_mode
         self._seeds = [UNKNOWN_SEED] * env.num_envs
         self._plan_conversions()
-        follow_seed(env.single_action_space, self.single_action_space)
-        follow_seed(env.action_space, self.action_space)
+        for name in SPACE_NAMES:
+            follow_seed(getattr(env, name), getattr(self, name))
 
     @property
     def np_random(self) -> Any:

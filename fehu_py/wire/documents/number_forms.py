@@ -12,8 +12,8 @@ from fehu_py._core.numbers import MEMBER, Array, DType, Shape, to_array
 from fehu_py.wire.codec.leaf_layouts import array_reader, sent_dtype
 
 INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
+HEX_INTEGER: Final = re.compile("-?0x[0-9a-f]+")
 
-_HEX_INTEGER = re.compile("-?0x[0-9a-f]+")
 _NAN_WITH_BITS = re.compile("nan:0x([0-9a-f]+)")
 
 
@@ -24,7 +24,7 @@ def write_integer(number: int) -> int | str:
 
 def read_integer(data: object) -> int:
     """Invert `write_integer`."""
-    if type(data) is str and _HEX_INTEGER.fullmatch(data):
+    if type(data) is str and HEX_INTEGER.fullmatch(data):
         return int(data, 16)
     if type(data) is not int:
         raise ElementError(f"expected an integer, got {describe(data)}")
@@ -111,6 +111,8 @@ def read_item(data: object, dtype: DType) -> Array:
             number = array_reader(dtype, ())(bytes.fromhex(match[1])[::-1], 0)
             if np.isnan(number):
                 return number
+    if dtype.kind in "iu" and type(data) is str and HEX_INTEGER.fullmatch(data):
+        data = int(data, 16)
     return to_array(read_number(data, dtype), dtype, (), MEMBER)
 
 

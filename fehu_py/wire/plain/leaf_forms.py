@@ -14,7 +14,7 @@ from fehu_py._core.numbers import LARGEST_FLOATS, MEMBER, Shape, innermost_items
 from fehu_py.structure import Numbers, OutOfBounds, admitter_under, passing, view_of
 from fehu_py.wire.codec.leaf_layouts import struct_code
 from fehu_py.wire.codec.packed_bounds import is_worth_packing, lanes_of, packed_bounds_test
-from fehu_py.wire.documents.number_forms import INFINITIES, write_float, write_lists
+from fehu_py.wire.documents.number_forms import HEX_INTEGER, INFINITIES, write_float, write_lists
 from fehu_py.wire.plain.advice import expected, number_wanted, wrong_label
 
 # By a dtype's kind, the types of JSON that are its numbers with no conversion.
@@ -123,7 +123,7 @@ def _finite_member_test(view: Numbers, setting: OutOfBounds) -> Callable[[bytes]
 
 
 def _numbers(data: Any, view: Numbers, shape: Shape) -> object:
-    """Read the infinities and whole floats in nested lists, and refuse JSON's other types."""
+    """Read infinities, whole floats and hex in nested lists, and refuse JSON's other types."""
     if isinstance(data, np.ndarray | np.generic):
         return data  # The space judges it.
     if shape:
@@ -137,4 +137,6 @@ def _numbers(data: Any, view: Numbers, shape: Shape) -> object:
         return INFINITIES[data]
     if kind in "iu" and type(data) is float and data.is_integer():
         return int(data)
+    if kind in "iu" and type(data) is str and HEX_INTEGER.fullmatch(data):
+        return int(data, 16)  # JavaScript's numbers are exact only up to 2**53.
     raise expected(number_wanted(view, ()), data)
