@@ -132,7 +132,7 @@ def _resolve(source: str) -> Any:
     if _URL.match(source):
         from fehu_py.remote import connect
 
-        return lambda: connect(source)
+        return lambda: connect(source, indices=True)
     # As with `python -m`, modules in the current directory can be imported.
     sys.path.insert(0, os.getcwd())
     if source.startswith(_GYM):

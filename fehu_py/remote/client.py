@@ -7,7 +7,7 @@ from typing import Any, NoReturn, final
 import msgspec
 from typing_extensions import TypeVar
 
-from fehu_py._core.arguments import timeout_argument
+from fehu_py._core.arguments import bool_argument, timeout_argument
 from fehu_py._core.errors import ElementError, FehuError, StateError, describe, printable
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Env, Info, Step
@@ -21,6 +21,7 @@ from fehu_py.remote.handshake import Endpoint
 from fehu_py.remote.link import Link
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.typed.option_indices import refuse_labels_like_indices
 from fehu_py.spec import Spec
 from fehu_py.spec.diff import require_equal_specs
 from fehu_py.structure import space_argument
@@ -39,12 +40,18 @@ _CLOSED = msgspec.msgpack.Decoder(messages.Closed)
 # A socket refuses a timeout that its clock cannot hold. This is over twenty days.
 _LONGEST_TIMEOUT = 2_000_000
 
+_USE_A_SPACE_OR_INDICES = (
+    "with no action_space=, an action is an option's index. Give connect the action_space= to send "
+    "options, or indices=True to send indices"
+)
+
 
 def connect(
     url: str,
     *,
     observation_space: Space[Obs] | None = None,
     action_space: Space[Act] | None = None,
+    indices: bool = False,
     timeout: float | None = 60,
     ssl: SSLContext | None = None,
 ) -> Env[Obs, Act]:
@@ -55,6 +62,8 @@ def connect(
         observation_space: A space of the server's spec, whose types observations then have. By
             default it is built from that spec, with built-in types.
         action_space: The same, for actions.
+        indices: Confirms that, with no `action_space`, an option is given by its index. It is
+            needed where a label reads as another index, as in `Literal[-1, 0, 1]`.
         timeout: The seconds to wait for each answer, or None to wait for ever. A timeout ends
             the connection.
         ssl: A client's context, for a `wss://` URL whose certificate the system does not trust.
@@ -71,15 +80,16 @@ def connect(
         space_argument("observation_space", observation_space)
     if action_space is not None:
         space_argument("action_space", action_space)
+    indices = bool_argument("indices", indices)
     seconds = timeout_argument(timeout)
     link = Link(Endpoint(url, ssl, seconds if seconds <= _LONGEST_TIMEOUT else None))
     try:
         specs = _specs_of(link)
-        return RemoteEnv(
-            link,
-            _agreed_space("observation_space", observation_space, specs.observation_space),
-            _agreed_space("action_space", action_space, specs.action_space),
-        )
+        observed = _agreed_space("observation_space", observation_space, specs.observation_space)
+        actions = _agreed_space("action_space", action_space, specs.action_space)
+        if action_space is None and not indices:
+            refuse_labels_like_indices("action_space", actions, _USE_A_SPACE_OR_INDICES)
+        return RemoteEnv(link, observed, actions)
     except BaseException:
         link.hang_up()
         raise

@@ -62,7 +62,7 @@ def test_what_a_pool_cannot_do_is_refused():
     with from_gymnasium(cartpoles()) as envs:
         envs.reset()
         with pytest.raises(fh.ArgumentError, match="no options"):
-            envs.reset(options={"low": 0})
+            envs.reset(options={"low": 0}, keep_options=False)
         with pytest.raises(fh.ArgumentError, match="no mask"):
             envs.reset(seed=1, mask=[True, False, False, False])
         with pytest.raises(fh.StateError, match="cannot be copied"):

@@ -153,7 +153,7 @@ def test_games_whose_copies_would_start_afresh_are_refused():
     "arguments",
     [
         {"mask": [True, False, False]},
-        {"options": [{"low": 0}, None, None]},
+        {"options": [{"low": 0}, None, None], "keep_options": False},
         {"options": {"low": 0}, "keep_options": True},
     ],
 )
@@ -399,3 +399,23 @@ def test_an_action_that_cannot_be_converted_names_its_row_and_not_its_leaf():
         with pytest.raises(fh.ElementError, match=f"float32.*{ONE_ROW}"):
             envs.step(actions)
         envs.close()
+
+
+def test_a_stand_in_whose_option_is_another_index_needs_consent():
+    push = fh.Choice([-1, 0])
+    with pytest.raises(fh.ArgumentError, match="indices=True"):
+        from_gymnasium(cartpoles(), action_space=push)
+    envs = from_gymnasium(cartpoles(), action_space=push, indices=True)
+    np.testing.assert_equal(trajectory(envs), trajectory(cartpoles()))
+    with pytest.raises(fh.ArgumentTypeError, match="only for a vector"):
+        from_gymnasium(gymnasium.make("CartPole-v1"), action_space=push, indices=True)
+
+
+def test_as_in_gymnasium_automatic_resets_get_no_options():
+    ours = VectorEnv(
+        [lambda: fh.wrappers.TimeLimit(Echo(fh.Discrete(2)), 1)], autoreset="next_step"
+    )
+    envs = DictInfoToList(to_gymnasium(ours))
+    assert envs.reset(options={"level": 2})[1] == [{"options": {"level": 2}}]
+    envs.step(np.array([0]))
+    assert envs.step(np.array([0]))[4] == [{"options": None}]

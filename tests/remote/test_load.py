@@ -81,7 +81,7 @@ def test_a_timeout_among_threads():
         serve_counters() as (server, made),
         VectorEnv([functools.partial(wrapped, server.url, timeout=2)] * 2, threads=True) as envs,
     ):
-        envs.reset(options=[None, {"then": "wait"}])
+        envs.reset(options=[None, {"then": "wait"}], keep_options=False)
         with pytest.raises(fh.FehuError, match=r"environment 1 .*did not answer step within 2"):
             envs.step({"add": np.array([1, 1])})
     assert all(env.was_closed.is_set() for env in made)
@@ -97,7 +97,7 @@ def test_ctrl_c_among_threads():
     try:
         with serve_counters() as (server, made):
             envs = VectorEnv([functools.partial(wrapped, server.url)] * 2, threads=True)
-            envs.reset(options={"then": "wait"})
+            envs.reset(options={"then": "wait"}, keep_options=False)
             with pytest.raises(KeyboardInterrupt), pytest.warns(RuntimeWarning, match="stuck"):
                 threading.Thread(target=interrupt).start()
                 envs.step({"add": np.array([1, 1])})

@@ -19,6 +19,7 @@ from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.remote import RemoteConnectionError, connect, serve
 from fehu_py.testing import check_env
 from fehu_py.wrappers import TimeLimit
+from tests.cli.test_commands import fehu
 from tests.remote.envs import Corridor, Counter, Echo, Item, Move
 from tests.remote.peers import ask, fehu_serve, json_client
 from tests.routes.typed_spaces import same, typed_spaces
@@ -235,3 +236,17 @@ def test_clip_and_raise_travel():
         with pytest.raises(fh.ObservationError, match="out_of_bounds") as caught:
             env.step(0)
         assert caught.value.path == ("speed", 0)
+
+
+def test_an_option_that_reads_as_another_index_needs_a_space_or_consent():
+    space = fh.Dict(turn=fh.Choice([-1, 0, 1]))
+    with serve(lambda: Echo(space), max_clients=1) as server:
+        with pytest.raises(fh.ArgumentError, match=r"^action_space\.turn: .*indices=True"):
+            connect(server.url)
+        for way_out, turn in [({"action_space": space}, 0), ({"indices": True}, -1)]:
+            with connect(server.url, observation_space=fh.Tuple(space, space), **way_out) as env:
+                env.reset()
+                assert env.step({"turn": 0}).observation[0] == {"turn": turn}
+        assert "no findings" in fehu(f"check {server.url} --episodes 1 --max-steps 5").stdout
+    with serve(lambda: Echo(fh.Choice([0, 1, 10]))) as server:
+        connect(server.url).close()

@@ -71,6 +71,7 @@ def from_gymnasium(
     observation_space: StandIn[Obs] | None = None,
     action_space: StandIn[Act] | None = None,
     out_of_bounds: OutOfBounds | None = None,
+    indices: bool = False,
 ) -> FromGymnasiumVector[Obs, Act]: ...
 @overload
 def from_gymnasium(
@@ -86,6 +87,7 @@ def from_gymnasium(
     observation_space: StandIn[Any] | None = None,
     action_space: StandIn[Any] | None = None,
     out_of_bounds: OutOfBounds | None = None,
+    indices: bool = False,
 ) -> object:
     """Convert a Gymnasium space, environment or vector environment, such as EnvPool's.
 
@@ -101,6 +103,8 @@ def from_gymnasium(
         out_of_bounds: What happens to an observation past a bound: "raise", "warn" or "clip". Many
             stock environments leave their own bounds, so the default is "warn". With an
             `observation_space` it is "raise".
+        indices: For a vector environment, confirms that batches hold the indices of a stand-in's
+            Choice. It is needed where an option equals another's index.
 
     >>> from fehu_py import Choice
     >>> from_gymnasium(spaces.Discrete(3, start=1))
@@ -116,7 +120,10 @@ def from_gymnasium(
         "out_of_bounds": out_of_bounds,
     }
     if isinstance(x, gymnasium.vector.VectorEnv):
-        return (FromEnvPool if is_envpool(x.unwrapped) else FromGymnasiumVector)(x, **settings)
+        bridge = FromEnvPool if is_envpool(x.unwrapped) else FromGymnasiumVector
+        return bridge(x, indices=indices, **settings)
+    if indices:
+        raise ArgumentTypeError("indices is only for a vector environment: leave it out")
     if isinstance(x, gymnasium.Env):
         return FromGymnasium(x, **settings)
     if not isinstance(x, spaces.Space):

@@ -66,6 +66,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         observation_space: A stand-in for its `single_observation_space`, as for `from_gymnasium`.
         action_space: A stand-in for its `single_action_space`.
         out_of_bounds: As for `from_gymnasium`.
+        indices: As for `from_gymnasium`.
     """
 
     _planned = ("_guards", "_observations", "_actions")
@@ -78,6 +79,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         observation_space: StandIn[Obs] | None = None,
         action_space: StandIn[Act] | None = None,
         out_of_bounds: OutOfBounds | None = None,
+        indices: bool = False,
     ) -> None:
         if not isinstance(env, VectorEnv):
             raise ArgumentTypeError(
@@ -104,6 +106,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             render_mode=env.render_mode,
             out_of_bounds=default_out_of_bounds(out_of_bounds, observation_space),
             metadata={key: item for key, item in env.metadata.items() if key != "autoreset_mode"},
+            indices=indices,
         )
         follow_seed(env.observation_space, self.observation_space)
         follow_seed(env.action_space, self.action_space)
@@ -158,8 +161,8 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             if keeps or any(len(group) < self.num_envs for _, group in groups):
                 raise ArgumentError(
                     f"{self!r} can reset only all its rows at once, so it takes no mask, list of "
-                    "options or keep_options. An unwrapped SyncVectorEnv or AsyncVectorEnv does, "
-                    "and so does fehu_py.vector.VectorEnv"
+                    "options or keep_options=True. An unwrapped SyncVectorEnv or AsyncVectorEnv "
+                    "does, and so does fehu_py.vector.VectorEnv"
                 )
         if seed is None and self._newest is None and self._is_unseeded():
             seed = inherited_seed()

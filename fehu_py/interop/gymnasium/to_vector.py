@@ -94,14 +94,16 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         Args:
             seed: Environment `i` gets `seed + i`, or `seed[i]` from a list.
             options: A dict for each environment to read. As in Gymnasium, a bool array under
-                "reset_mask" chooses which are reset.
+                "reset_mask" chooses which are reset, and automatic resets get no options.
         """
         mask = None
         if isinstance(options, dict) and "reset_mask" in options:
             options = dict(options)
             mask = options.pop("reset_mask")
             options = options or None
-        observations, infos = self._on_host.reset(seed=seed, mask=mask, options=options)
+        observations, infos = self._on_host.reset(
+            seed=seed, mask=mask, options=options, keep_options=False
+        )
         for row, own in enumerate(seeds_of(seed_argument(seed, self.num_envs), self.num_envs)):
             if own is not None and (mask is None or mask[row]):
                 self._seeds[row] = own
