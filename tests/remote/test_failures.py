@@ -1,6 +1,7 @@
 """Whatever goes wrong gives a clear error, to the one client that it concerns."""
 
 import copy
+import dataclasses
 import os
 import pickle
 import signal
@@ -324,6 +325,26 @@ def test_no_step_follows_an_observation_that_only_the_client_refuses():
             env.step(ONE)
         env.reset()
         assert env.step({"add": 2}).observation == 2
+
+
+@dataclasses.dataclass
+class Clamped:
+    level: float
+
+    def __post_init__(self):
+        self.level = min(self.level, 1.0)
+
+
+def test_an_observation_that_the_clients_class_would_change_is_refused():
+    served, ours = fh.Dict(level=fh.Float(0, 9)), fh.record(Clamped, level=fh.Float(0, 9))
+
+    def make():
+        return fh.wrappers.MapObservation(Counter(), served, lambda total: {"level": float(total)})
+
+    with serve(make) as server, connect(server.url, observation_space=ours) as env:
+        assert env.reset(seed=1)[0] == Clamped(1.0)
+        with pytest.raises(fh.ObservationError, match="level"):
+            env.reset(seed=5)
 
 
 def test_options_that_have_no_value():
