@@ -171,3 +171,22 @@ def test_a_huge_vector_is_measured_but_not_made():
     assert fh.flatdim(space) == 2**64
     with pytest.raises(fh.UnsupportedSpaceError, match="limit"):
         fh.flatten(space, space.sample())
+
+
+@pytest.mark.parametrize(
+    ("space", "rest", "unset", "is_set"),
+    [
+        (fh.Optional(fh.Float(0, 1)), [0.5], None, 0.5),
+        (fh.Bool(), [], False, True),
+        (fh.MultiBinary(1), [], np.int8([0]), np.int8([1])),
+        (fh.Box(0, 1, (1,), bool), [], np.array([False]), np.array([True])),
+    ],
+)
+def test_argmax_sets_a_flag_from_a_half_up(space, rest, unset, is_set):
+    for score, x in [(-3, unset), (0.49, unset), (0.5, is_set), (0.9, is_set), (7, is_set)]:
+        assert same_element(fh.unflatten(space, [score, *rest], argmax=True), x)
+        batch = fh.unflatten_batch(space, [[score, *rest]], argmax=True)
+        assert same_element(batch, fh.concatenate(space, [x]))
+    for score, argmax in [(np.nan, True), (0.9, False)]:
+        with pytest.raises(fh.ElementError):
+            fh.unflatten(space, [score, *rest], argmax=argmax)

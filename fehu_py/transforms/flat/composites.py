@@ -24,7 +24,7 @@ from fehu_py.structure import (
     stack,
     view_of,
 )
-from fehu_py.transforms.flat.layout import FlatLayout, widened_for
+from fehu_py.transforms.flat.layout import FlatLayout, rounded_flags, widened_for
 from fehu_py.transforms.flat.leaves import (
     ArrayLayout,
     DiscreteLayout,
@@ -168,8 +168,10 @@ class SumLayout(FlatLayout):
                 out[is_own, 1 + branch.size :] = block[:, :1]
 
     def read(self, flat: Array, at: int, argmax: bool) -> Any:
+        is_score = argmax and self._view.is_optional
+        number = rounded_flags(flat[at]).item() if is_score else flat.item(at)
         try:
-            index = self._admit_index(flat.item(at), CAST)
+            index = self._admit_index(number, CAST)
         except ElementError as error:
             raise self._no_such_branch(error) from None
         try:

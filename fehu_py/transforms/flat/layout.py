@@ -80,6 +80,11 @@ class FlatLayout:
         return tuple(rows)
 
 
+def rounded_flags(scores: Array) -> Array:
+    """Read a network's output as flags, each set from 0.5 up. NaN stays, to be refused."""
+    return np.where(np.isnan(scores), scores, scores >= 0.5)
+
+
 def largest_exact_integer(dtype: DType) -> int:
     """Return how far the integers from zero all fit a dtype."""
     return int(EXACT_INTEGERS[dtype]) if dtype.kind == "f" else INT_RANGES[dtype][1]

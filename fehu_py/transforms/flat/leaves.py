@@ -24,7 +24,7 @@ from fehu_py._core.numbers import (
 )
 from fehu_py.spaces.box import Box
 from fehu_py.structure import Characters, Numbers, admit, batched, saturate
-from fehu_py.transforms.flat.layout import FlatLayout, choose_conversion
+from fehu_py.transforms.flat.layout import FlatLayout, choose_conversion, rounded_flags
 
 
 class ArrayLayout(FlatLayout):
@@ -37,6 +37,7 @@ class ArrayLayout(FlatLayout):
         self._view, self._shape, self._admit = view, view.shape, view.admit
         # A Box's bounds are not checked here, but a 2 in a MultiBinary is an unknown category.
         self._rule = CAST if view.is_categorical else FIT
+        self._holds_flags = view.is_categorical or view.dtype.kind == "b"
         self._conversions: dict[DType, Callable[[Array], Array] | None] = {}
         self.box_dtypes = {view.dtype}
 
@@ -61,6 +62,8 @@ class ArrayLayout(FlatLayout):
 
     def read(self, flat: Array, at: int, argmax: bool) -> Any:
         block = flat if len(flat) == self.size else flat[at : at + self.size]
+        if argmax and self._holds_flags:
+            block = rounded_flags(block)
         if len(self._shape) != 1:
             block = block.reshape(self._shape)
         if self._rule is CAST:
@@ -88,6 +91,8 @@ class ArrayLayout(FlatLayout):
 
     def read_batch(self, flat: Array, at: int, argmax: bool) -> Any:
         block = flat[:, at : at + self.size].reshape(len(flat), *self._shape)
+        if argmax and self._holds_flags:
+            block = rounded_flags(block)
         if self._rule is CAST:
             return admit(batched(self._view.space, len(flat)), block, CAST)
         return to_array(block, self.dtype, block.shape, CAST if argmax else FIT)

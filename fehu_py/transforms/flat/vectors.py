@@ -73,8 +73,8 @@ def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False, copy: b
     Args:
         space: The space of the element.
         flat: A vector of `flatdim(space)` numbers.
-        argmax: For a network's output: take each block's largest number, and round floats to
-            their Box's dtype.
+        argmax: For a network's output: take each block's largest number, set a flag from 0.5
+            up, and round floats to their Box's dtype.
         copy: False lets the element's arrays be views of `flat`, which is faster for an image.
 
     >>> from fehu_py import Discrete
