@@ -172,3 +172,12 @@ def test_an_error_says_how_to_correct_the_call(call, error, corrected):
 def test_the_error_for_an_index_names_the_way_to_read_it(space, data):
     assert wire.from_plain(space, data).reason.endswith("pass indices=True")
     assert wire.from_plain(space, data, indices=True).unwrap() in space
+
+
+@pytest.mark.parametrize("kind", [enum.IntEnum, enum.Enum])
+def test_the_error_for_an_enums_value_names_its_label(kind):
+    count = kind("Count", {"ONE": 1, "TWO": 2})
+    space = fh.Choice(count)
+    assert wire.from_plain(space, 1).reason.endswith("write the string 'ONE'")
+    assert wire.from_plain(space, "ONE") == fh.Ok(count.ONE)
+    assert wire.from_plain(space, 0).reason.endswith("pass indices=True")

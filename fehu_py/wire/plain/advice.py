@@ -1,5 +1,6 @@
 """Errors about plain data, in JSON's words, so that a person or a model can correct the call."""
 
+import enum
 import itertools
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, assert_never
@@ -32,6 +33,15 @@ def wrong_label(data: object, labels: Collection[str]) -> ElementError:
     if isinstance(data, int | float) and describe(data) in labels:
         advice = f"write the string {describe(data)!r}{advice and ', or '}{advice}"
     return expected(f"one of the labels {_list(labels)}", data, advice)
+
+
+def wrong_option(data: object, options: Mapping[str, object]) -> ElementError:
+    """As `wrong_label`, but an Enum's value is told its label: as an index it means another."""
+    for label, option in options.items():
+        if isinstance(option, enum.Enum) and type(data) in (int, str) and option.value == data:
+            advice = f"for that value, write the string {describe(label)}"
+            return expected(f"one of the labels {_list(options)}", data, advice)
+    return wrong_label(data, options)
 
 
 def wrong_branch(view: Sum, data: object) -> ElementError:

@@ -11,6 +11,7 @@ from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import GraphInstance
+from fehu_py.spaces.typed.choice import Choice
 from fehu_py.structure import (
     Characters,
     Network,
@@ -26,7 +27,7 @@ from fehu_py.structure import (
     plan,
     view_of,
 )
-from fehu_py.wire.plain.advice import expected, wanted, wrong_branch, wrong_keys
+from fehu_py.wire.plain.advice import expected, wanted, wrong_branch, wrong_keys, wrong_option
 from fehu_py.wire.plain.leaf_forms import Form, Style, array_form, label_form, number_form
 
 # One row of a graph's `edge_links`. The graph checks that both nodes exist.
@@ -39,7 +40,11 @@ def form_of(space: Space[Any], style: Style) -> Form:
     def make(_: object) -> Form:
         view = view_of(space)
         form = _choose_form(view, style)
-        return form if view.conversion is None else _converted(form, *view.conversion)
+        if view.conversion is None:
+            return form
+        if isinstance(space, Choice) and not style.indices:
+            return _option_form(space, form, *view.conversion)
+        return _converted(form, *view.conversion)
 
     return plan(space, (Form, *style), make)
 
@@ -72,6 +77,20 @@ def _choose_form(view: View, style: Style) -> Form:
 def _converted(inner: Form, down: Callable[[Any], Any], up: Callable[[Any], Any]) -> Form:
     write, read = inner.write, inner.read
     return Form(lambda x: write(down(x)), lambda data: up(read(data)))
+
+
+def _option_form(
+    space: Choice[Any], labels: Form, down: Callable[[Any], Any], up: Callable[[Any], Any]
+) -> Form:
+    write, read_label = labels.write, labels.read
+
+    def read(data: Any) -> Any:
+        try:
+            return up(read_label(data))
+        except ElementError:
+            raise wrong_option(data, dict(zip(space.labels, space.options, strict=True))) from None
+
+    return Form(lambda x: write(down(x)), read)
 
 
 def _or_null(inner: Form) -> Form:
