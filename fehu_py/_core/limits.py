@@ -5,6 +5,9 @@ from typing import Final
 MAX_SPACE_DEPTH: Final = 32
 MAX_VALUE_DEPTH: Final = 128
 
+# The leaves of one annotation. A few classes that each use the next twice can describe billions.
+MAX_ANNOTATION_LEAVES: Final = 2**16
+
 # Also the longest Text or Sequence that a spec may ask for.
 MAX_ITEMS: Final = 2**31
 

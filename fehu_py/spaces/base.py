@@ -22,6 +22,7 @@ from fehu_py._core.errors import (
     UnsupportedSpaceError,
     describe,
     describe_exception,
+    printable,
 )
 from fehu_py._core.numbers import CAST, MEMBER, DType, Rule, Shape
 from fehu_py._core.result import Err, Ok, Result
@@ -71,6 +72,14 @@ class Space(Generic[T]):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls._is_kind = cls.__module__.startswith("fehu_py.spaces.")
+        for name in ("contains", "__contains__", "check"):
+            owner = next(base for base in cls.__mro__ if name in vars(base))
+            if not vars(owner).get("_is_kind"):
+                raise ArgumentTypeError(
+                    f"{printable(cls.__name__)} overrides {name}, which the guards and sample "
+                    "would ignore: to narrow a space, subclass Derived with partial=True, and "
+                    "raise ValueError in _to_base"
+                )
 
     def __init__(self, spec: Spec, subspaces: Sequence[Space[Any]] = ()) -> None:
         if type(self)._admit is Space._admit:  # An ABC would slow every `isinstance`.
@@ -112,6 +121,11 @@ class Space(Generic[T]):
     def _is_subclassed(self) -> bool:
         """True if a subclass of a kind is anywhere in the tree. Its attributes count in `==`."""
         return not self._is_kind or any(space._is_subclassed for space in self._subspaces)
+
+    @cached_property
+    def _has_settings(self) -> bool:
+        """True if a space anywhere in the tree has `_settings`."""
+        return self._settings() is not None or any(space._has_settings for space in self._subspaces)
 
     @property
     def spec(self) -> Spec:
@@ -414,14 +428,18 @@ class Space(Generic[T]):
         """Return the class that sets this space's elements apart from built-in ones, if any."""
         return None
 
+    def _settings(self) -> object:
+        """Return the arguments that change how this space behaves but not its spec, if any."""
+        return None
+
     def _type_key(self) -> object:
-        """Stand for all that `==` compares beyond the spec: element types, and own attributes."""
-        if self._is_builtin and not self._is_subclassed:
+        """Stand for all that `==` compares beyond the spec: types, settings and own attributes."""
+        if self._is_builtin and not self._is_subclassed and not self._has_settings:
             return None
-        marker, keys = self._type_marker(), [space._type_key() for space in self._subspaces]
+        key = [self._type_marker(), self._settings(), *(x._type_key() for x in self._subspaces)]
         if not self._is_kind and (own := self._own_attributes()):
-            return marker, type(self), own, keys
-        return None if marker is None and all(key is None for key in keys) else (marker, keys)
+            return type(self), own, key
+        return None if all(part is None for part in key) else key
 
 
 class Kind(Space[T], Generic[T, S]):

@@ -234,7 +234,7 @@ class Graph(Kind[GraphInstance, GraphSpec]):
 
     def _type_key(self) -> object:
         # A batch holds the built-in's elements, whatever the subspaces' own types are.
-        return super()._type_key() if self._is_partial else None
+        return super()._type_key() if self._is_partial or self._has_settings else None
 
     def _make_view(self) -> View:
         return Network(self, self._spec, self._nodes, self._edges)

@@ -110,7 +110,7 @@ class ProductSpace(Kind[T, S]):
         groups: dict[object, list[int]] = {}
         for position, space in enumerate(self._subspaces):
             groups.setdefault(
-                space._spec if space._is_builtin and not space._is_subclassed else position, []
+                space if space._is_builtin and not space._is_subclassed else position, []
             ).append(position)
         if len(self._subspaces) <= _FEW_EQUAL_PARTS * len(groups):
             return None

@@ -4,7 +4,7 @@ import math
 import struct
 import sys
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -168,11 +168,7 @@ class Float(Scalar[float]):
         )
         spec = ScalarSpec(low, high, dtype)
         if low_open or high_open:
-            ends = np.array([spec.low, spec.high], dtype)
-            with np.errstate(all="ignore"):
-                inward = np.nextafter(ends, np.array([np.inf, -np.inf], dtype))
-            low, high = np.where(self._open_sides, inward, ends).tolist()
-            spec = ScalarSpec(low, high, dtype)
+            spec = ScalarSpec(*self._step_open_bounds(spec, outward=False), dtype)
         super().__init__(spec)
 
     def _derive_attributes(self) -> None:
@@ -180,8 +176,26 @@ class Float(Scalar[float]):
         self._is_float64 = self._dtype.itemsize == 8
 
     def __repr__(self) -> str:
-        is_default = (self._low, self._high) == (-math.inf, math.inf) and self._is_float64
-        return f"Float({'' if is_default else self._spec.spelled_arguments()})"
+        spec = ScalarSpec(*self._step_open_bounds(self._spec, outward=True), self._dtype)
+        arguments = (
+            []
+            if spec == ScalarSpec(-math.inf, math.inf, np.float64)
+            else [spec.spelled_arguments()]
+        )
+        arguments += compress(["low_open=True", "high_open=True"], self._open_sides)
+        return f"Float({', '.join(arguments)})"
+
+    def _step_open_bounds(self, spec: ScalarSpec, *, outward: bool) -> tuple[float, float]:
+        """Return the bounds of `spec`, with each open one moved to the next number."""
+        ends = np.array([spec.low, spec.high], spec.dtype)
+        targets = np.array([-np.inf, np.inf] if outward else [np.inf, -np.inf], spec.dtype)
+        with np.errstate(all="ignore"):
+            low, high = np.where(self._open_sides, np.nextafter(ends, targets), ends).tolist()
+        return low, high
+
+    def _settings(self) -> object:
+        # A guard moves a rounding error onto a closed bound, and refuses it at an open one.
+        return self._open_sides if any(self._open_sides) else None
 
     def _as_box(self, shape: tuple[int, ...]) -> Box[Any]:
         box = super()._as_box(shape)
@@ -264,6 +278,8 @@ class Int(Scalar[int]):
         lowest, highest = INT_RANGES[self._dtype]
         low = None if self._low == lowest and lowest else self._low
         high = None if self._high == highest else self._high
+        if self._settings():
+            low, high = self._low, self._high
         bounds = [] if low is None and high is None else [str(low), str(high)]
         dtype = None if self._dtype == np.int64 else spell_field(self._spec, "dtype")
         return f"Int({spell_call(*bounds, dtype=dtype)})"
@@ -279,13 +295,18 @@ class Int(Scalar[int]):
             return int(x)
         return super()._admit(x, rule)
 
+    def _reaches_a_limit(self) -> bool:
+        """Say whether a bound is at the limit of a dtype wider than a byte, as a missing one is."""
+        lowest, highest = INT_RANGES[self._dtype]
+        return self._dtype.itemsize > 1 and bool(self._high == highest or self._low == lowest < 0)
+
     @cached_property
     def _lacks_a_bound(self) -> bool:
-        """Whether to draw small numbers: a bound is at the limit of a dtype wider than a byte."""
-        if self._was_given_both_bounds or self._dtype.itemsize == 1:
-            return False
-        lowest, highest = INT_RANGES[self._dtype]
-        return bool(self._high == highest or self._low == lowest < 0)
+        """Whether to draw small numbers."""
+        return self._reaches_a_limit() and not self._was_given_both_bounds
+
+    def _settings(self) -> object:
+        return "draws evenly" if self._reaches_a_limit() and self._was_given_both_bounds else None
 
     def _sample(self, rng: Generator) -> int:
         low, high = self.low, self.high

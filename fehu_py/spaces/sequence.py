@@ -227,7 +227,8 @@ class Sequence(Kind[T, SequenceSpec]):
 
     def _type_key(self) -> object:
         # A batch holds the built-in's elements, whatever the base's own type is.
-        return None if self._is_stacked and not self._is_partial else super()._type_key()
+        is_builtin = self._is_stacked and not self._is_partial and not self._has_settings
+        return None if is_builtin else super()._type_key()
 
     def _element_classes(self) -> set[type]:
         if self._is_stacked:

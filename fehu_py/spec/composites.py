@@ -1,6 +1,6 @@
 """The specs of the kinds that hold other spaces, and `Spec`, the union of every kind."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import ClassVar, TypeAlias, assert_never, final
 
@@ -29,12 +29,13 @@ from fehu_py.spec.leaves import (
 
 
 class _Composite(SpecBase):
-    def _adopt(self, name: str, children: Iterable["Spec"]) -> None:
-        """Check the children, and note how deep they go."""
+    def _adopt(self, name: str, children: Collection["Spec"]) -> None:
+        """Check the children, and note how deep they go and how many leaves they have."""
         depth = 1 + max([spec_argument(name, child).depth for child in children], default=0)
         if depth > MAX_SPACE_DEPTH:
             raise ArgumentError(f"spaces nest to at most {MAX_SPACE_DEPTH} levels")
         object.__setattr__(self, "depth", depth)
+        object.__setattr__(self, "leaf_count", sum([child.leaf_count for child in children]) or 1)
 
 
 @final
@@ -289,13 +290,14 @@ def unbounded_part(spec: Spec) -> tuple[Path, Spec] | None:
 
 def is_finite(spec: Spec) -> bool:
     """Say whether the elements can be counted: they have a largest size, and hold no floats."""
-    return unbounded_part(spec) is None and not _holds_floats(spec)
+    return unbounded_part(spec) is None and not holds_floats(spec)
 
 
-def _holds_floats(spec: Spec) -> bool:
+def holds_floats(spec: Spec) -> bool:
+    """Say whether a float lies anywhere in the elements."""
     if isinstance(spec, BoxSpec | ScalarSpec):
         return spec.dtype.kind == "f"
-    return any(_holds_floats(child) for _, child in children_of(spec))
+    return any(holds_floats(child) for _, child in children_of(spec))
 
 
 def equal_spec(a: Spec, b: Spec) -> bool:

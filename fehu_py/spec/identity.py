@@ -28,6 +28,8 @@ class SpecBase(Immutable):
     _positional: ClassVar[int] = 1
     # How many composites enclose the deepest leaf, this one included.
     depth = 0
+    # How many parts at the bottom of the tree hold no others. A shared one counts each time.
+    leaf_count = 1
 
     @abc.abstractmethod
     def _identity(self) -> Iterable[Part]:

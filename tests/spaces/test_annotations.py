@@ -112,7 +112,7 @@ def pair_of(item):
         (Pair[Pair[bool]], pair_of(pair_of(fh.Bool()))),
         (Annotated[int, Gt(0), Le(9), Unit("m"), "a note"], fh.Int(1, 9)),
         (Annotated[int, Gt(0.5), Lt(math.inf), Ge(-(2**70))], fh.Int(1)),
-        (Annotated[float, Gt(0), Ge(0), Lt(1)], fh.Float(5e-324, math.nextafter(1, 0))),
+        (Annotated[float, Gt(0), Ge(0), Lt(1)], fh.Float(0, 1, low_open=True, high_open=True)),
         (Annotated[Share, Le(0.5)], fh.Float(0, 0.5)),
         (Annotated[int | None, Ge(0)], fh.Optional(fh.Int(0))),
         (Annotated[int, msgspec.Meta(ge=1, lt=4)], fh.Int(1, 3)),

@@ -17,6 +17,8 @@ from fehu_py._core.errors import ArgumentTypeError, describe, printable
 Replace: TypeAlias = Callable[[Any, Sequence[str], Sequence[Any]], Any]
 
 _set_attribute = object.__setattr__
+# The first release that can build an instance by its fields' names, whatever their aliases.
+_OLDEST_PYDANTIC = (2, 11)
 
 
 class Constant:
@@ -58,6 +60,17 @@ def is_typed_dict(cls: type[Any]) -> bool:
     return issubclass(cls, dict) and hasattr(cls, "__required_keys__")
 
 
+def is_pydantic_class(cls: type[Any]) -> bool:
+    """Say whether pydantic builds `cls`. It does not build a stdlib dataclass over its own."""
+    return "__pydantic_decorators__" in vars(_declaring_class(cls))
+
+
+def _declaring_class(cls: type[Any]) -> type[Any]:
+    """Return the nearest base that attrs or dataclasses decorated, whose fields `cls` has."""
+    marks = {"__attrs_attrs__", "__dataclass_fields__"}
+    return next((base for base in cls.__mro__ if not marks.isdisjoint(vars(base))), cls)
+
+
 def read_class(cls: type[Any]) -> RecordClass:
     """Describe `cls`. Raises `ArgumentTypeError` if it is no record's class."""
     if (reader := _reader_of(cls)) is None:
@@ -65,6 +78,8 @@ def read_class(cls: type[Any]) -> RecordClass:
             "record needs a TypedDict, attrs class, dataclass, NamedTuple, msgspec Struct or "
             f"pydantic model, got {describe(cls)}"
         )
+    if reader is _read_model or is_pydantic_class(cls):
+        _require_recent_pydantic(cls)
     found = reader(cls)
     if found.replace is _replace_attributes:
         _require_only_attributes(cls)
@@ -77,6 +92,15 @@ def read_class(cls: type[Any]) -> RecordClass:
     )
     is_plain = found.is_plain and runs_no_hooks and not found.computed
     return found._replace(is_plain=is_plain, replace=_forgetting_caches(cls, found))
+
+
+def _require_recent_pydantic(cls: type[Any]) -> None:
+    version = sys.modules["pydantic"].VERSION
+    if tuple(map(int, version.split(".")[:2])) < _OLDEST_PYDANTIC:
+        raise ArgumentTypeError(
+            f"the record of {printable(cls.__name__)} needs pydantic 2.11 or later, and this is "
+            f'{version}: run pip install "pydantic>=2.11"'
+        )
 
 
 def _require_only_attributes(cls: type[Any]) -> None:
@@ -118,7 +142,7 @@ def class_doc(cls: type[Any]) -> str | None:
 
 
 def _reader_of(cls: type[Any]) -> Callable[[Any], RecordClass] | None:
-    if attrs.has(cls):
+    if "__attrs_attrs__" in vars(_declaring_class(cls)):
         return _read_attrs
     if dataclasses.is_dataclass(cls):
         return _read_dataclass
@@ -149,7 +173,7 @@ def _read_dataclass(cls: Any) -> RecordClass:
         elif field.default is not dataclasses.MISSING:
             defaults[field.name] = Constant(field.default)
     construct = cls
-    if hasattr(cls, "__pydantic_fields__"):  # There a default may be a `Field`, with an alias.
+    if is_pydantic_class(cls):  # There a default may be a `Field`, with an alias.
         defaults, construct = _pydantic_defaults(cls.__pydantic_fields__), _builder_by_name(cls)
     is_frozen = cls.__dataclass_params__.frozen
     sets_plainly = is_frozen or cls.__setattr__ is _set_attribute
@@ -237,6 +261,12 @@ def _read_struct(cls: Any) -> RecordClass:
     defaults: dict[str, Callable[[], Any]] = {}
     # `msgspec.structs.fields` would evaluate the annotations, which may name local classes.
     for name, default in zip(reversed(names), reversed(cls.__struct_defaults__), strict=False):
+        if default is msgspec.UNSET:
+            raise ArgumentTypeError(
+                f"a field of {printable(cls.__name__)} cannot be UNSET, since every field of a "
+                "record is present: write X | None, with the default None",
+                (name,),
+            )
         if default is not msgspec.NODEFAULT:
             is_factory = type(default).__module__.startswith("msgspec")
             defaults[name] = default.factory if is_factory else Constant(default)

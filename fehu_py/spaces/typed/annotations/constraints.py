@@ -2,8 +2,8 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator
-from typing import Any, Final
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Final, Self
 
 import annotated_types
 import attrs
@@ -11,7 +11,7 @@ import numpy as np
 from typing_extensions import Doc
 
 from fehu_py._core.arguments import DTYPES, int_argument
-from fehu_py._core.errors import UnsupportedSpaceError, describe, printable
+from fehu_py._core.errors import Path, UnsupportedSpaceError, describe, printable
 from fehu_py._core.extras import is_gymnasiums
 from fehu_py._core.numbers import INT_RANGES
 from fehu_py.spaces.base import Space
@@ -25,6 +25,12 @@ LENGTHS: Final = ("min_length", "max_length")
 _META_FIELDS = (*BOUNDS[:4], *LENGTHS, "multiple_of", "pattern", "tz", "description")
 # These leave the set of members as it is.
 _HARMLESS = frozenset({"strict", "unit", "fail_fast", "union_mode", "discriminator"})
+# The limits in pydantic's configuration, each with the type that it is for and its rule.
+_CONFIGURED = [
+    ("str_min_length", str, "min_length"),
+    ("str_max_length", str, "max_length"),
+    ("allow_inf_nan", float, "allow_inf_nan"),
+]
 
 
 @attrs.frozen
@@ -44,6 +50,15 @@ class Constraints:
                     f"the constraint {printable(rule)} cannot be kept on {what}: "
                     "remove it, or write Annotated[X, space] with a space that holds it"
                 )
+
+    def configured(self, cls: type, config: Mapping[str, Any]) -> Self:
+        """Add pydantic's limits for every `cls`. As there, a field's own rule replaces one."""
+        added = [
+            (rule, config[key])
+            for key, limited, rule in _CONFIGURED
+            if cls is limited and config.get(key) is not None and rule not in dict(self.rules)
+        ]
+        return attrs.evolve(self, rules=self.rules + added)
 
     def _all(self, name: str) -> list[Any]:
         found = [item for own, item in self.rules if own == name]
@@ -88,7 +103,37 @@ def read_metadata(metadata: Iterable[Any]) -> Constraints:
 
 def is_pydantic_hook(item: object) -> bool:
     """Say whether `item` is a validator or the like, which only a pydantic class would run."""
-    return hasattr(item, "__get_pydantic_core_schema__") and not _is_constraint(item)
+    is_hook = hasattr(item, "__get_pydantic_core_schema__")
+    return is_hook and not _is_constraint(item) and not _is_serializer(item)
+
+
+def is_excluded(field: Any) -> bool:
+    """Say whether pydantic may leave out the field that this `Field` describes."""
+    return bool(field.exclude or getattr(field, "exclude_if", None))
+
+
+def serialized_fields(cls: type[Any]) -> set[str]:
+    """Name the fields that a method of `cls` serialises for pydantic. "*" stands for all."""
+    found = [x for base in cls.__mro__ for x in vars(base).values()]
+    infos = [x.decorator_info for x in found if type(x).__name__ == "PydanticDescriptorProxy"]
+    # In its own classes, pydantic has moved the decorators out of the body.
+    if moved := getattr(cls, "__pydantic_decorators__", None):
+        infos += [x.info for x in (moved.field_serializers | moved.model_serializers).values()]
+    return {name for x in infos if _is_serializer(x) for name in getattr(x, "fields", ["*"])}
+
+
+def hidden_field(path: Path = ()) -> UnsupportedSpaceError:
+    """Refuse what pydantic would not send as it is."""
+    return UnsupportedSpaceError(
+        "this is excluded from serialising or has a serializer, but a space would send it as it "
+        "is: to hide it, move it out of the class; to send it, make the class's space with record",
+        path,
+    )
+
+
+def _is_serializer(item: object) -> bool:
+    bases = type(item).__mro__
+    return any(x.__module__.startswith("pydantic.") and "Serializer" in x.__name__ for x in bases)
 
 
 def declares_a_field(x: object) -> bool:
@@ -123,6 +168,8 @@ def _pairs(item: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(item, annotated_types.GroupedMetadata):
         for member in item:
             yield from _pairs(member)
+    elif _is_serializer(item) or (_is_pydantic_field(item) and is_excluded(item)):
+        raise hidden_field()
     elif _is_pydantic_field(item):
         yield "description", item.description
         for member in item.metadata:
@@ -130,8 +177,7 @@ def _pairs(item: Any) -> Iterator[tuple[str, Any]]:
     elif type(item).__module__.startswith("msgspec") and type(item).__name__ == "Meta":
         yield from ((name, getattr(item, name)) for name in _META_FIELDS)
     elif is_pydantic_hook(item):
-        if "Serializer" not in type(item).__name__:
-            yield type(item).__name__, item
+        yield type(item).__name__, item
     elif isinstance(item, annotated_types.Predicate) and item.func is math.isfinite:
         yield "allow_inf_nan", False
     elif isinstance(item, annotated_types.Predicate | annotated_types.Not):

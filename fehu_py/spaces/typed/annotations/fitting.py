@@ -10,6 +10,7 @@ import numpy as np
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.optional import Optional
+from fehu_py.spaces.same_data import same_data
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spaces.typed.annotations.forms import Peeled, peel, union_members
@@ -19,16 +20,20 @@ from fehu_py.spaces.typed.record_class import is_typed_dict
 from fehu_py.spaces.typed.templates import is_required_key
 from fehu_py.spaces.typed.union import Union
 from fehu_py.spec.composites import is_finite
+from fehu_py.spec.subspec import is_subspec
 
 
 def fits(space: Space[Any], wanted: Peeled) -> bool:
     """Say whether every element is of the wanted type. What Python cannot judge is let through."""
+    if isinstance(space, Choice):
+        return all(_value_fits(option, wanted) for option in space.options)
+    if not all(_lies_within(space, other) for other in spaces_around(wanted)):
+        return False
+    wanted = wanted._replace(metadata=())
     if isinstance(space, Optional):
         return _value_fits(None, wanted) and fits(space.base, wanted)
     if isinstance(space, Union):
         return all(fits(branch, wanted) for branch in space)
-    if isinstance(space, Choice):
-        return all(_value_fits(option, wanted) for option in space.options)
     if wanted.is_union:
         return any(fits(space, member) for member in union_members(wanted))
     if wanted.origin is Literal:
@@ -42,7 +47,20 @@ def fits(space: Space[Any], wanted: Peeled) -> bool:
     return isinstance(space, Derived) or _parts_fit(space, wanted)
 
 
+def spaces_around(form: Peeled) -> list[Space[Any]]:
+    """Return the spaces that `Annotated` attaches to a type, the innermost first."""
+    return [item for item in form.metadata if isinstance(item, Space)]
+
+
+def _lies_within(space: Space[Any], other: Space[Any]) -> bool:
+    # A partial space refuses more than its spec says, in a way that only its own class repeats.
+    refuses_alike = not other._is_partial or same_data(space._type_key(), other._type_key())
+    return refuses_alike and is_subspec(space.spec, other.spec)
+
+
 def _value_fits(x: object, wanted: Peeled) -> bool:
+    if not all(x in space for space in spaces_around(wanted)):
+        return False
     if wanted.is_union:
         return any(_value_fits(x, member) for member in union_members(wanted))
     if wanted.origin is Literal:

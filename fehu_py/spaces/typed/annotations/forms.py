@@ -34,6 +34,10 @@ class Scope(NamedTuple):
     class_names: Mapping[str, Any] = types.MappingProxyType({})
     # False for a definition at the top of a module, which never saw a function's local names.
     is_local: bool = True
+    # pydantic's configuration, from the nearest enclosing class that has one.
+    config: Mapping[str, Any] = types.MappingProxyType({})
+    # A dict of the records that this reading has made, so that no class is read twice.
+    records: Any = None
 
     def inside(self, definition: Any) -> "Scope":
         """Note that a class or an alias is being read, and refuse one that holds itself."""
@@ -48,7 +52,16 @@ class Scope(NamedTuple):
             names |= _body_names(owner)
         module = vars(sys.modules[owner.__module__]) if owner.__module__ in sys.modules else {}
         is_local = "<locals>" in getattr(owner, "__qualname__", "")
-        return Scope(module, self.namespace, variables, self.enclosing, names, is_local)
+        return Scope(
+            module,
+            self.namespace,
+            variables,
+            self.enclosing,
+            names,
+            is_local,
+            self.config,
+            self.records,
+        )
 
 
 def own_annotations(cls: type) -> dict[str, Any]:

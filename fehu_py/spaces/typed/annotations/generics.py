@@ -1,7 +1,9 @@
 """What the type variables of a generic class stand for, along its bases."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar, get_args, get_origin
+from typing import Any, Generic, TypeAlias, TypeVar, TypeVarTuple, get_args, get_origin
+
+from fehu_py._core.errors import UnsupportedSpaceError
 
 Variables: TypeAlias = Mapping[Any, Any]
 
@@ -19,6 +21,11 @@ def substitute(annotation: Any, variables: Variables) -> Any:
 
 def bind(parameters: Sequence[Any], arguments: Sequence[Any]) -> Variables:
     """Pair type variables with arguments. One that is left over takes its default, if any."""
+    if arguments and TypeVarTuple in map(type, parameters[:-1]):
+        raise UnsupportedSpaceError(
+            "type arguments are paired from the left, so *Ts must be the last parameter: "
+            "write Generic[T, *Ts]"
+        )
     variables = dict(zip(parameters, arguments, strict=False))
     for parameter in parameters[len(arguments) :]:
         if hasattr(parameter, "has_default") and parameter.has_default():

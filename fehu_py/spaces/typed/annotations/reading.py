@@ -3,7 +3,7 @@
 import collections.abc
 import enum
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from fehu_py._core.errors import (
     located,
     under,
 )
+from fehu_py._core.limits import MAX_ANNOTATION_LEAVES
 from fehu_py.spaces import sequence
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.optional import Optional
@@ -28,10 +29,13 @@ from fehu_py.spaces.typed.annotations.constraints import (
     LENGTHS,
     Constraints,
     declares_a_field,
+    hidden_field,
+    is_excluded,
     is_pydantic_hook,
     read_metadata,
+    serialized_fields,
 )
-from fehu_py.spaces.typed.annotations.fitting import fits
+from fehu_py.spaces.typed.annotations.fitting import fits, spaces_around
 from fehu_py.spaces.typed.annotations.forms import (
     Peeled,
     Scope,
@@ -43,7 +47,13 @@ from fehu_py.spaces.typed.annotations.forms import (
 from fehu_py.spaces.typed.annotations.generics import substitute, variables_by_class
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.record import Record
-from fehu_py.spaces.typed.record_class import Constant, is_record_class, is_typed_dict, read_class
+from fehu_py.spaces.typed.record_class import (
+    Constant,
+    is_pydantic_class,
+    is_record_class,
+    is_typed_dict,
+    read_class,
+)
 from fehu_py.spaces.typed.templates import is_required_key, record_of
 from fehu_py.spaces.typed.union import label_of, union_of
 
@@ -70,7 +80,8 @@ _GENERAL_ADVICE = (
 def read_annotation(annotation: Any, scope: Scope) -> Space[Any]:
     """Return the space of an annotation, or raise `UnsupportedSpaceError` with its path."""
     try:
-        return _read(peel(annotation, scope))
+        # Until this copy, parts may be shared with each other, or be an annotation's seeded space.
+        return _read(peel(annotation, scope._replace(records={})))._unseeded_copy()
     except UnsupportedSpaceError:
         raise
     except FehuError as error:  # A constructor refused what the annotation asks for.
@@ -78,7 +89,18 @@ def read_annotation(annotation: Any, scope: Scope) -> Space[Any]:
 
 
 def _read(form: Peeled) -> Space[Any]:
-    constraints = read_metadata(form.metadata)
+    if form.origin in list(form.scope.config.get("json_encoders") or ()):
+        raise hidden_field()
+    space = _read_constrained(form, read_metadata(form.metadata))
+    if space.spec.leaf_count > MAX_ANNOTATION_LEAVES:
+        raise UnsupportedSpaceError(
+            f"this has {space.spec.leaf_count} leaves, and the limit for an annotation is 2**16: "
+            "hold the parts that repeat in a list or an array"
+        )
+    return space
+
+
+def _read_constrained(form: Peeled, constraints: Constraints) -> Space[Any]:
     if constraints.space is not None:
         return _given_space(constraints.space, constraints, form)
     if form.is_union:
@@ -86,6 +108,7 @@ def _read(form: Peeled) -> Space[Any]:
     if getattr(form.type, "__unpacked__", False):
         raise _no_space(form)
     origin, arguments = form.origin, form.arguments
+    constraints = constraints.configured(origin, form.scope.config)
     if origin is int or origin is float:
         constraints.require_only(BOUNDS, spell(origin))
         return constraints.integers() if origin is int else constraints.floats()
@@ -106,12 +129,12 @@ def _given_space(space: Space[Any], constraints: Constraints, form: Peeled) -> S
     constraints.require_only((), "an annotation that has a space")
     if not fits(space, form):
         wants_lists = form.origin is list and isinstance(space, sequence.Sequence)
+        within = "".join(f" and within {inner!r}" for inner in spaces_around(form)[:-1])
         raise UnsupportedSpaceError(
-            f"the elements of {space!r} are not all of the type {_spelled(form)}: "
+            f"the elements of {space!r} are not all of the type {_spelled(form)}{within}: "
             f"change the annotation or the space{' (as_list=True gives lists)' * wants_lists}"
         )
-    # `typing` caches `Annotated` forms, so this object may be any equal one, and may be seeded.
-    return space._unseeded_copy()
+    return space
 
 
 def _read_unconstrained(form: Peeled) -> Space[Any]:
@@ -127,7 +150,7 @@ def _read_unconstrained(form: Peeled) -> Space[Any]:
         if issubclass(origin, enum.Enum) and not issubclass(origin, enum.Flag):
             return Choice(origin)
         if is_typed_dict(origin) or is_record_class(origin):
-            return _read_record(form)
+            return _read_record_once(form)
     raise _no_space(form)
 
 
@@ -208,16 +231,30 @@ def _literal_order(option: object) -> tuple[int, Any]:
     )
 
 
-def _read_record(form: Peeled) -> Space[Any]:
+def _read_record_once(form: Peeled) -> Space[Any]:
+    cls, scope = form.origin, form.scope
+    arguments = [substitute(argument, scope.variables) for argument in form.arguments]
+    # An argument may have no hash, so it goes by its id, and the entry keeps it alive.
+    key = cls, id(scope.config), *map(id, arguments)
+    if key not in scope.records:
+        scope.records[key] = _read_record(form, arguments), arguments
+    space: Space[Any] = scope.records[key][0]
+    return space
+
+
+def _read_record(form: Peeled, arguments: Sequence[Any]) -> Space[Any]:
     cls = form.origin
     spaces, docs = {}, {}
     defaults = {} if is_typed_dict(cls) else read_class(cls).defaults
-    for name, (annotation, scope) in _field_annotations(form).items():
+    serialized = serialized_fields(cls)
+    for name, (annotation, scope) in _field_annotations(form, arguments).items():
         with under(name):
+            if name in serialized or "*" in serialized:
+                raise hidden_field()
             field = peel(annotation, scope)
             if is_typed_dict(cls) and not is_required_key(cls, name):
                 raise _no_space(field._replace(type=NotRequired))
-            if hasattr(cls, "__pydantic_fields__"):  # The class runs its own validators.
+            if is_pydantic_class(cls):  # The class runs its own validators.
                 field = field._replace(metadata=_without_hooks(field.metadata))
             spaces[name] = _read(field)
             _require_fitting_field(cls, spaces[name], defaults.get(name))
@@ -233,11 +270,16 @@ def _require_fitting_field(cls: type, space: Space[Any], default: object) -> Non
             "this field's default is a space or a Field, which would be ignored there: "
             "move it into the annotation, as in Annotated[int, fh.Int(0, 9)]"
         )
-    if getattr(cls, "model_config", {}).get("use_enum_values") and _holds_an_enum(space):
+    if _config_of(cls, {}).get("use_enum_values") and _holds_an_enum(space):
         raise UnsupportedSpaceError(
             f"with use_enum_values, {spell(cls)} never holds the Enum that this field is "
             "annotated with: turn that off, or write a Literal of the values"
         )
+
+
+def _config_of(cls: type, otherwise: Mapping[str, Any]) -> Mapping[str, Any]:
+    is_model = hasattr(cls, "__pydantic_root_model__")  # Elsewhere `model_config` may be a field.
+    return getattr(cls, "model_config" if is_model else "__pydantic_config__", otherwise)
 
 
 def _holds_an_enum(space: Space[Any]) -> bool:
@@ -256,11 +298,11 @@ def _doc_of(form: Peeled) -> str | None:
     return next(filter(None, (read_metadata(each.metadata).doc for each in forms)), None)
 
 
-def _field_annotations(form: Peeled) -> dict[str, tuple[Any, Scope]]:
+def _field_annotations(form: Peeled, arguments: Sequence[Any]) -> dict[str, tuple[Any, Scope]]:
     """Return the annotation of each field, with the scope of the class that declared it."""
     cls, outer = form.origin, form.scope
     scope = outer.inside(substitute(form.type, outer.variables))
-    arguments = [substitute(argument, outer.variables) for argument in form.arguments]
+    scope = scope._replace(config=_config_of(cls, outer.config))
     owners = variables_by_class(cls, arguments)
     declared: dict[str, tuple[Any, Scope]] = {}
     # A TypedDict has no bases at run time, and repeats their annotations as its own.
@@ -271,7 +313,9 @@ def _field_annotations(form: Peeled) -> dict[str, tuple[Any, Scope]]:
                 declared[name] = annotation, inner
     if is_typed_dict(cls):
         return declared
-    for name, field in getattr(cls, "__pydantic_fields__", {}).items():
+    for name, field in cls.__pydantic_fields__.items() if is_pydantic_class(cls) else ():
+        if is_excluded(field):
+            raise hidden_field((name,))
         # pydantic has resolved the annotation, and moved its constraints into the field.
         extras = [*field.metadata, *filter(None, [field.description and Doc(field.description)])]
         annotation = Annotated[field.annotation, *extras] if extras else field.annotation
