@@ -2,13 +2,22 @@ PYTHON ?= python3
 PYTHONS ?= python3.11 python3.12 python3.13 python3.14
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench bench-all test-clients test-packaging test-versions
+# A test goes to whichever core is free, since a few files hold most of the slow ones.
+ON_ALL_CORES := -n auto --dist worksteal
+
+# Without bytecode, each process that a test starts would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo quick test lint docs bench bench-all test-clients test-packaging test-versions
 
 demo: .venv/.required
 	$(BIN)/python examples/robot_link.py
 
+quick: .venv/.dev
+	$(BIN)/pytest -q $(ON_ALL_CORES) -m "not slow" --hypothesis-profile=quick
+
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q $(ON_ALL_CORES)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -52,7 +61,7 @@ test-versions: .venv/.dev
 
 test_with = $(1) -m venv --clear .venv-versions \
 	&& .venv-versions/bin/pip install -q -e ".[test]" $(2) \
-	&& .venv-versions/bin/pytest -q
+	&& .venv-versions/bin/pytest -q $(ON_ALL_CORES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -20,6 +20,7 @@ def pages_with(language):
     return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_a_pages_python_blocks_run_as_one_program(page, tmp_path):
     program = tmp_path / "page.py"

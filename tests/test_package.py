@@ -15,6 +15,7 @@ PUBLIC_MODULES = [
 ]
 
 
+@pytest.mark.slow
 def test_importing_loads_no_extra_and_no_serializer():
     program = "import sys, fehu_py; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
@@ -59,6 +60,7 @@ def test_every_argument_is_explained(suffix):
     assert sorted(unexplained) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "is_refused"),
     [

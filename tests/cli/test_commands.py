@@ -41,12 +41,14 @@ def fehu(line, status=0, command=COMMAND, **options):
     return done
 
 
+@pytest.mark.slow
 def test_help_and_version():
     assert fehu("--version").stdout == f"fehu {fh.__version__}\n"
     assert "gym:CartPole-v1" in fehu("--help").stdout
     assert "--max-steps N" in fehu("check --help").stdout
 
 
+@pytest.mark.slow
 def test_show_draws_the_tree_and_escapes_control_characters():
     *table, fingerprint = fehu("show project:SPACE", command=[SCRIPT]).stdout.splitlines()
     assert table == [
@@ -65,6 +67,7 @@ def test_show_draws_the_tree_and_escapes_control_characters():
     assert fingerprint == f"fingerprint: {fh.fingerprint(saved)}"
 
 
+@pytest.mark.slow
 def test_show_and_diff_know_pythons_own_kinds_and_go_by_label():
     assert fehu("show project:PYTHONS").stdout.splitlines()[:-2] == [
         "            kind      dtype    flat  values",
@@ -84,6 +87,7 @@ def test_show_and_diff_know_pythons_own_kinds_and_go_by_label():
     assert drift == "order.base.say: max_length changed from None to 9 (narrower)\n"
 
 
+@pytest.mark.slow
 def test_arguments_reach_the_constructor():
     fehu("check project:Counter --arg size=6 --episodes 1")
     assert "0 to 63" in fehu("show gym:FrozenLake-v1 --arg map_name=8x8").stdout
@@ -93,6 +97,7 @@ def test_arguments_reach_the_constructor():
     assert printed.splitlines()[1] == str(dict(zip("abcdefghijk", expected, strict=True)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -108,17 +113,20 @@ def test_another_programs_json_is_no_spec_file(text):
     assert "add" not in message
 
 
+@pytest.mark.slow
 def test_show_says_why_there_is_no_flat_vector():
     shown = fehu("show project:GRAPH").stdout
     assert "flat size: none (map: " in shown
     assert re.search(r"edge_space +Sequence +0 or more items, stacked", shown)
 
 
+@pytest.mark.slow
 def test_a_terminal_that_lacks_a_character():
     shown = fehu("show project:SPACE", env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
     assert r"'\xe9'" in shown
 
 
+@pytest.mark.slow
 def test_every_sort_of_source():
     Path("two.msgpack").write_bytes(wire.to_bytes(fh.DiscreteSpec(2)))
     fehu("diff two.msgpack project:gymnasium_space")
@@ -127,6 +135,7 @@ def test_every_sort_of_source():
     assert specs == (fh.BoxSpec(0, 255, (210, 160, 3), "uint8"), fh.DiscreteSpec(6))
 
 
+@pytest.mark.slow
 def test_a_saved_environment_is_read_back_as_windows_saves_it():
     text = fehu("show project:Counter --json").stdout
     assert Path("closed").exists()
@@ -137,11 +146,13 @@ def test_a_saved_environment_is_read_back_as_windows_saves_it():
     assert drift == "observation_space: n changed from 6 to 3 (narrower)\n"
 
 
+@pytest.mark.slow
 def test_diff_escapes_control_characters():
     Path("empty.json").write_text(wire.to_json(fh.DictSpec({})))
     assert r"['\x1b[2J\n']: was added" in fehu("diff empty.json project:SPACE", 1).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
 def test_a_huge_space_is_never_allocated():
     for name, n in (("old.json", 2), ("new.json", 3)):
@@ -164,6 +175,7 @@ def test_a_huge_space_is_never_allocated():
     assert len(fehu("diff old.json new.json", 1, command=capped).stdout.splitlines()) == 7
 
 
+@pytest.mark.slow
 def test_check_passes_a_sound_environment():
     done = fehu("check project:sound --episodes 2 --max-steps 20")
     assert done.stdout.splitlines()[-1].startswith("no findings in 8 episodes")
@@ -172,6 +184,7 @@ def test_check_passes_a_sound_environment():
     assert json.loads(fehu("check gym:CartPole-v1 --json").stdout)["ok"] is True
 
 
+@pytest.mark.slow
 def test_check_shows_what_it_saw():
     line = "check project:Counter --arg size=7 --episodes 2 --max-steps 20"
     assert re.search(r"^observation .* never 6$", fehu(line).stdout, re.M)
@@ -179,11 +192,13 @@ def test_check_shows_what_it_saw():
     assert rows["observation"]["remark"] == "never 6"
 
 
+@pytest.mark.slow
 def test_a_vector_environment_is_a_source():
     assert fehu("show project:pair").stdout == fehu("show project:Counter").stdout
     assert json.loads(fehu("check project:pair --json --episodes 1", 1).stdout)["findings"]
 
 
+@pytest.mark.slow
 def test_check_gives_the_replay_of_a_finding():
     shown = fehu("check project:Counter --seed 10", 1).stdout
     assert "replay: reset(seed=11), then step with <Move.GO: 1> (3 times)" in shown
@@ -191,6 +206,7 @@ def test_check_gives_the_replay_of_a_finding():
     assert (finding["kind"], finding["seed"], finding["actions"]) == ("observation", 1, ["GO"] * 3)
 
 
+@pytest.mark.slow
 def test_a_crash_is_a_finding_with_a_traceback_on_request():
     brief = fehu("check project:Crashing", 1).stdout
     assert r"\x1b[31mno wheels" in brief
@@ -198,6 +214,7 @@ def test_a_crash_is_a_finding_with_a_traceback_on_request():
     assert "in _step" in fehu("check project:Crashing --traceback", 1).stdout
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar():
     screen, terminal = pytest.importorskip("pty").openpty()
     subprocess.run([*COMMAND, "check", "project:sound"], stderr=terminal, check=True, timeout=120)
@@ -211,6 +228,7 @@ def test_a_terminal_gets_a_progress_bar():
     assert b"#] 12/12 episodes\r" in shown
 
 
+@pytest.mark.slow
 def test_a_reader_that_stops_early_is_no_error():
     reader, writer = os.pipe()
     os.close(reader)
@@ -265,6 +283,7 @@ def test_a_bad_call_gets_one_line(line, cause, capsys, monkeypatch):
     assert cause in message
 
 
+@pytest.mark.slow
 def test_the_pages_transcripts():
     blocks = "".join(re.findall(r"^```console\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S))
     calls = re.findall(r"^\$ fehu (.*?)(?: > (.*))?\n((?:[^$\n].*\n|\n)*)", blocks, re.M)
@@ -277,5 +296,6 @@ def test_the_pages_transcripts():
             assert printed == expected
 
 
+@pytest.mark.slow
 def test_a_bare_gymnasium_id_gets_a_hint():
     assert "gym:CartPole-v1" in fehu("show Taxi-v4", status=2).stderr

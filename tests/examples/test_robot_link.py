@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 DEMO = Path(__file__).parents[2] / "examples" / "robot_link.py"
 
 
+@pytest.mark.slow
 def test_the_demo_runs_with_no_extra(tmp_path):
     done = subprocess.run(
         [sys.executable, "-W", "error", "-X", "importtime", DEMO],

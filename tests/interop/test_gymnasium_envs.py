@@ -331,6 +331,7 @@ def test_attributes_are_found_and_set_across_both_bridges():
         env.get_wrapper_attr("missing")
 
 
+@pytest.mark.slow
 def test_without_gymnasium_the_error_names_the_extra():
     program = "import sys; sys.modules['gymnasium'] = None; import fehu_py.interop.gymnasium"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

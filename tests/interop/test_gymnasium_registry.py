@@ -51,6 +51,7 @@ def test_the_registry_holds_both_families():
     assert {"CartPole-v1", "Pendulum-v1", "Blackjack-v1", "FrozenLake-v1"} <= set(REGISTERED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "options"), [*((name, {}) for name in REGISTERED), *GAMES])
 def test_a_registered_environment_steps_the_same_through_one_bridge_and_two(name, options):
     plain = gymnasium.make(name, **options)

@@ -201,6 +201,7 @@ for space in Text(8), as_in_1_2, copy.deepcopy(as_in_1_2):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hash_seed", ["1", "2"])
 def test_the_default_text_has_the_same_spec_in_every_process(hash_seed):
     printed = subprocess.check_output(

@@ -242,6 +242,7 @@ def odometers(kind=SyncVectorEnv, mode="same_step"):
     return kind([Odometer] * 2, autoreset_mode=MODES[mode])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize(
     "make",

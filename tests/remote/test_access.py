@@ -27,6 +27,8 @@ from tests.remote.peers import (
     serve_counters,
 )
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "hunter2"
 
 

@@ -10,6 +10,8 @@ from fehu_py.remote import RemoteConnectionError, RemoteEnvError, connect
 from tests.cli.test_commands import fehu
 from tests.remote.peers import PATIENCE, fehu_serve
 
+pytestmark = pytest.mark.slow
+
 COUNTER = "tests.remote.envs:Counter"
 
 

@@ -27,6 +27,8 @@ from tests.remote.peers import (
     serve_counters,
 )
 
+pytestmark = pytest.mark.slow
+
 ONE = {"add": 1}
 COUNTER = "tests.remote.envs:Counter"
 

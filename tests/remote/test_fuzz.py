@@ -33,6 +33,8 @@ from tests.remote.peers import (
     read_to_end,
 )
 
+pytestmark = pytest.mark.slow
+
 KINDS = every_kind()
 SPACE = fh.Dict({name: KINDS[name] for name in KINDS.keys() if name != "boxes"})  # noqa: SIM118
 SPACE.seed(0)

@@ -19,6 +19,8 @@ from tests.leaks import comes_true, linux_only
 from tests.remote.envs import Corridor, Counter
 from tests.remote.peers import PATIENCE, serve_counters
 
+pytestmark = pytest.mark.slow
+
 
 def test_64_clients_at_once_get_their_own_results():
     together = threading.Barrier(64, timeout=PATIENCE)

@@ -18,6 +18,8 @@ from tests.leaks import ROOT
 from tests.remote.envs import Corridor, Echo
 from tests.remote.peers import PATIENCE, ask, json_client
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_pages_conversation():
     page = (ROOT / "docs" / "protocol.md").read_text("utf-8")

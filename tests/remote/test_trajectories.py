@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils import env_checker
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import from_dtype
 
@@ -20,9 +20,12 @@ from fehu_py.remote import RemoteConnectionError, connect, serve
 from fehu_py.testing import check_env
 from fehu_py.wrappers import TimeLimit
 from tests.cli.test_commands import fehu
+from tests.effort import examples
 from tests.remote.envs import Corridor, Counter, Echo, Item, Move
 from tests.remote.peers import ask, fehu_serve, json_client
 from tests.routes.typed_spaces import same, typed_spaces
+
+pytestmark = pytest.mark.slow
 
 OPTIONS = {"goal": np.array([1.5, -0.0], np.float16), "level": {"name": "é", "rooms": [1, None]}}
 
@@ -51,7 +54,7 @@ def test_every_kind_with_infos_options_and_frames():
         assert_plays_as(Echo(), server.url)
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(typed_spaces())
 def test_generated_typed_spaces(space):
     with serve(lambda: Echo(space)) as server:

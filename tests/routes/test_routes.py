@@ -69,6 +69,7 @@ def test_the_cases_reach_every_sort_of_record(typed_cases):
     assert len([sort for sort in SORTS if f"record({sort}_" in spelled]) >= len(SORTS) - 2
 
 
+@pytest.mark.slow
 def test_typed_elements_come_back_from_workers(typed_cases):
     # A worker is slow to start, so all the spaces travel together.
     spaces, rows = zip(*[case for case in typed_cases if has_leaves(case[0].spec)], strict=True)
@@ -78,6 +79,7 @@ def test_typed_elements_come_back_from_workers(typed_cases):
         assert same([row[position] for row in arrived], rows[position]), space
 
 
+@pytest.mark.slow
 def test_a_typed_dict_made_by_a_call_goes_to_a_worker_by_value():
     reading = TypedDict("reading", {"air speed": int})
     space = fh.space_of(dataclasses.make_dataclass("Probe", [("reading", reading)]))

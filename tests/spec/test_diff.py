@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.testing.strategies import elements, specs
+from tests.effort import examples
 
 D = fh.Discrete
 small = st.integers(0, 2)
@@ -70,7 +71,7 @@ def overall_kind(differences):
     return "layout" if not kinds else kinds.pop() if len(kinds) == 1 else "incompatible"
 
 
-@settings(max_examples=600)
+@examples(600)
 @given(related_pairs())
 def test_against_brute_force(pair):
     old, new = pair
@@ -92,7 +93,7 @@ def test_against_brute_force(pair):
     )
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(specs(max_depth=1), specs(max_depth=1), st.data())
 def test_any_two_specs(a, b, data):
     assert fh.is_subspec(a, a)

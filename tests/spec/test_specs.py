@@ -88,6 +88,7 @@ def test_every_difference_counts():
     assert len({fh.fingerprint(space.spec) for space in spaces}) == len(spaces)
 
 
+@pytest.mark.slow
 def test_hashes_and_fingerprints_are_the_same_in_another_process():
     seen = [space.spec for space in SPACES.values()]
     given(specs())(lambda spec: seen.append(spec))()

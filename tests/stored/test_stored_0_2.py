@@ -10,15 +10,25 @@ import pytest
 
 import fehu_py as fh
 from fehu_py import episodes, testing, wire
+from fehu_py.vector import VectorEnv
+from fehu_py.vector.wrappers import NormalizeObservation
 from tests.sample_spaces import same_element
 from tests.stored import subjects, subjects_0_2
 from tests.stored.playing import play, thawed
-from tests.stored.subjects_0_2 import NORMALIZERS, ROBOT_SPACES, Robot
+from tests.stored.subjects_0_2 import ROBOT_SPACES, Patchy, Robot
 from tests.stored.test_stored import assert_same_space, opened
 
 HERE = Path(__file__).parent
 STORED = json.loads((HERE / "0.2.0.json").read_text("utf-8"))
 SPACES = subjects_0_2.spaces()
+
+# Today two of them need the changelog's upgrade steps.
+NORMALIZERS = subjects_0_2.NORMALIZERS | {
+    "observations": lambda: NormalizeObservation(
+        VectorEnv([Robot] * 2, indices=True), at="position"
+    ),
+    "beside an Optional": lambda: NormalizeObservation(VectorEnv([Patchy] * 2), at=()),
+}
 
 every_space = pytest.mark.parametrize("name", STORED["spaces"])
 every_environment = pytest.mark.parametrize(

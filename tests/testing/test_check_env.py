@@ -508,6 +508,7 @@ def test_what_is_no_environment_is_refused():
         check_env(Walk)
 
 
+@pytest.mark.slow
 def test_check_env_needs_no_extra_and_the_strategies_name_theirs():
     program = """
 import sys
@@ -658,6 +659,7 @@ def test_a_report_in_a_notebook_keeps_users_text_as_text():
     assert not any(tag in page for tag in ("<script", "<b>", "<i>"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["warn", "clip"])
 @pytest.mark.parametrize("wrap", [lambda env: env, lambda env: TimeLimit(env, 5)])
 def test_a_served_observation_past_a_bound_is_reported_whatever_the_setting(setting, wrap):
@@ -666,6 +668,7 @@ def test_a_served_observation_past_a_bound_is_reported_whatever_the_setting(sett
     assert (finding.kind, finding.path) == ("observation", ("x",))
 
 
+@pytest.mark.slow
 def test_a_server_clips_again_after_the_check():
     with serve(lambda: Overshoots("clip")) as server, connect(server.url) as env:
         check_env(env, episodes=0, max_steps=2)
@@ -707,6 +710,7 @@ def test_a_report_can_be_pickled():
     assert (str(loaded), str(loaded.coverage)) == (str(report), str(report.coverage))
 
 
+@pytest.mark.slow
 def test_a_crash_on_a_server_is_a_finding_on_one_line():
     with serve(CrashesOnTopAction) as server, connect(server.url) as env:
         finding = only_finding(env, episodes=0)

@@ -5,12 +5,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.spec.composites import has_leaves
 from fehu_py.testing import Coverage, check_env, elements, specs
+from tests.effort import examples
 from tests.routes.typed_spaces import typed_spaces
 from tests.sample_spaces import Move
 
@@ -116,7 +117,7 @@ def test_a_graph_gives_its_sizes_and_its_rows():
     ]
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(specs().map(fh.from_spec) | typed_spaces(), st.data())
 @pytest.mark.filterwarnings("error")
 def test_any_space_has_a_table_and_a_batch_counts_as_its_rows(space, data):

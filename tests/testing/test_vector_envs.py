@@ -76,6 +76,7 @@ def test_batches_on_another_device_are_checked(mode):
     assert check_env(ConvertArrays(Counters(mode), xp, xp.Device("device1")), episodes=1).ok
 
 
+@pytest.mark.slow
 def test_asking_gymnasiums_workers_for_a_mask_does_not_end_them():
     envs = bridged("next_step", gymnasium.vector.AsyncVectorEnv, context="spawn")
     try:
@@ -111,6 +112,7 @@ def test_a_final_observation_past_a_bound_is_reported_whatever_the_setting(mode,
     assert envs.out_of_bounds == setting
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("setting", "workers"), [("warn", 0), ("clip", 0), ("clip", 1)])
 def test_a_pools_rows_are_held_to_their_bounds(setting, workers):
     with VectorEnv([partial(Overshoots, setting)] * 2, workers=workers) as envs:
@@ -126,6 +128,7 @@ def their_loop(setting):
     return gymnasium.vector.SyncVectorEnv([lambda: to_gymnasium(Overshoots(setting))] * 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -158,6 +161,7 @@ def test_a_pools_rows_get_their_setting_back():
         assert envs.step([0, 0]).observations["x"].tolist() == [1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_crash_in_a_pool_names_the_users_line_and_ends_the_check(workers):
     with VectorEnv([CrashesOnTopAction] * 2, workers=workers) as envs:

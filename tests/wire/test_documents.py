@@ -277,6 +277,7 @@ def test_data_that_holds_itself_is_refused():
         converter.structure(data | {"version": 1}, fh.Spec)
 
 
+@pytest.mark.slow
 def test_only_configure_loads_cattrs():
     program = """
 import sys, fehu_py.wire

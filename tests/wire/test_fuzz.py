@@ -14,11 +14,12 @@ import pytest
 
 import fehu_py as fh
 from fehu_py import value, wire
+from tests.effort import scaled
 from tests.sample_spaces import SPACES as NAMED_SPACES
 from tests.wire.mutations import ATOMS, mutated_bytes, mutated_tree
 from tests.wire.tools import CALLS
 
-ROUNDS = int(os.environ.get("FEHU_FUZZ_ROUNDS", "20"))
+ROUNDS = int(os.environ.get("FEHU_FUZZ_ROUNDS", scaled(20)))
 SPACES = NAMED_SPACES | {"tool_calls": CALLS}
 
 

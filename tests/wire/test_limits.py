@@ -141,6 +141,7 @@ CHECKS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", [check.__name__ for check in CHECKS])
 def test_under_a_cap(check):
     done = subprocess.run(

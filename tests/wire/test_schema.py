@@ -9,7 +9,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
@@ -18,6 +18,7 @@ from fehu_py import wire
 from fehu_py.spec.composites import children_of, leaves_of
 from fehu_py.structure import crossing_of
 from fehu_py.testing.strategies import elements, specs
+from tests.effort import examples
 from tests.routes.typed_spaces import typed_spaces
 from tests.sample_spaces import every_space
 from tests.wire.mutations import mutated_tree
@@ -57,14 +58,14 @@ def test_named_spaces(space):
     assert_agreement(space, [space.sample(rng=np.random.default_rng(0)), *edges], 10)
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(st.data())
 def test_generated_spaces(data):
     space = fh.from_spec(data.draw(specs(max_depth=2)))
     assert_agreement(space, [data.draw(elements(space))], 30)
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(st.data())
 def test_generated_typed_spaces(data):
     space = data.draw(typed_spaces())
@@ -141,6 +142,7 @@ def test_what_is_no_union_of_records_gives_no_tools():
         wire.tool_schemas(fh.space_of(Say | int))
 
 
+@pytest.mark.slow
 def test_the_official_mcp_package_serves_our_tools():
     mcp = pytest.importorskip("mcp", reason="it is in the dev extra")
     from mcp.server.lowlevel import Server
