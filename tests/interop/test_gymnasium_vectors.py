@@ -52,6 +52,7 @@ class TestSyncWithOneBuffer(Conformance):
 
 # Gymnasium forks its workers, and other tests may have left threads.
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 class TestAsync(Conformance):
     has_attributes = False  # It has no call_at.
     modes = ("next_step", "disabled")

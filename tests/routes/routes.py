@@ -75,7 +75,7 @@ def bridge(space, rows):
 def vector(space, rows, workers=0):
     """The last row ends its episode, so it comes back as a final observation."""
     factories = [lambda: Echo(space)] * (len(rows) - 1) + [lambda: Echo(space, ends=True)]
-    with VectorEnv(factories, workers=workers) as envs:
+    with VectorEnv(factories, workers=workers, indices=True) as envs:
         envs.reset(seed=0)
         observations, _, _, _, infos = envs.step(fh.concatenate(space, rows))
     return [*list(fh.iterate(space, observations))[:-1], infos[-1]["final_observation"]]

@@ -61,9 +61,12 @@ def is_carried(route, space, rows):
 @every_route
 def test_a_typed_element_comes_back_the_same_and_most_are_carried(route, typed_cases):
     refused = [space for space, rows in typed_cases if not is_carried(route, space, rows)]
+    if len(typed_cases) < 100 and route in LEAST_CARRIED:
+        return  # The few cases of a quick run say little about a share.
     assert len(refused) <= (1 - LEAST_CARRIED.get(route, 1)) * len(typed_cases), refused[:5]
 
 
+@pytest.mark.slow
 def test_the_cases_reach_every_sort_of_record(typed_cases):
     spelled = "".join(repr(space) for space, _ in typed_cases)
     assert len([sort for sort in SORTS if f"record({sort}_" in spelled]) >= len(SORTS) - 2

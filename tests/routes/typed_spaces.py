@@ -176,7 +176,8 @@ def _union_of(candidates):
 def generated(strategy, count):
     """Draw examples once, since drawing them takes longer than most tests of them."""
     found = []
-    settings(max_examples=count)(given(strategy)(lambda example: found.append(example)))()
+    collect = given(strategy)(lambda example: found.append(example))
+    settings(max_examples=max(1, count))(collect)()
     return found
 
 
