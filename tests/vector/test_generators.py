@@ -1,15 +1,18 @@
-"""A random generator that several environments share gives no two workers the same numbers."""
+"""A random generator that the factories would copy to several workers is refused."""
 
 import copy
+import dataclasses
 import functools
 import random
 import subprocess
 import sys
 
+import gymnasium
 import numpy as np
 import pytest
 
 import fehu_py as fh
+from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.vector import VectorEnv
 from tests.leaks import ROOT
 
@@ -23,38 +26,51 @@ from numpy.random import uniform
 import fehu_py as fh
 from fehu_py.vector import VectorEnv
 
-NEW, OLD, PLAIN = np.random.default_rng(0), np.random.RandomState(7), random.Random(7)
+SOURCES = {"wind": [np.random.default_rng(0)]}
 
 class Dice(fh.Env[int, int]):
-    own = np.random.Generator(np.random.SFC64(0))
-
     def _reset(self, seed, options):
         if seed is not None:
             random.seed(seed), np.random.seed(seed)
-        shared = [NEW.random(), OLD.rand(), PLAIN.random(), self.own.random()]
-        return 0, {"built in": [gauss(), uniform()], "shared": shared}
+        return 0, {"drawn": [gauss(), uniform()]}
 
     def _step(self, action):
         return fh.Step(0)
 
+class Windy(Dice):
+    def gust(self):
+        return SOURCES["wind"][0].random()
+
+class Loaded(Dice):
+    own = np.random.RandomState(7)
+
 def draws(workers):
-    with VectorEnv([Dice] * 3, workers=workers) as envs:
-        return [*envs.reset()[1], *envs.reset(seed=0)[1]]
+    with VectorEnv([Dice] * 2, workers=workers) as envs:
+        return [info["drawn"] for info in (*envs.reset()[1], *envs.reset(seed=0)[1])]
 
 if __name__ == "__main__":
-    first, again, here = draws(3), draws(3), draws(0)
-    print(len({x for info in first for numbers in info.values() for x in numbers}))
-    print([info["shared"] for info in first] == [info["shared"] for info in again])
-    print([info["built in"] for info in first[3:]] == [info["built in"] for info in here[3:]])
+    there, here = draws(2), draws(0)
+    print(len({x for numbers in there for x in numbers}), there[2:] == here[2:])
+    for factory in (Windy, Loaded):
+        try:
+            VectorEnv([factory] * 2, workers=2)
+        except fh.ArgumentError as error:
+            print(str(error).partition(" would be copied to 2 workers")[0])
 """
 
 
-@pytest.mark.parametrize("has_file", [True, False], ids=["script", "notebook"])
-def test_globals_and_class_attributes(tmp_path, has_file):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("has_file", "places"),
+    [(True, ["the global SOURCES", "the attribute Loaded.own"]), (False, ["the factories"] * 2)],
+    ids=["script", "notebook"],
+)
+def test_globals_and_class_attributes(tmp_path, has_file, places):
     (tmp_path / "train.py").write_text(PROGRAM)
     arguments = [tmp_path / "train.py"] if has_file else ["-c", PROGRAM]
     done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
-    assert (done.stdout.split(), done.stderr) == (["36", "True", "True"], "")
+    expected = ["8 True", f"a Generator in {places[0]}", f"a RandomState in {places[1]}"]
+    assert (done.stdout.splitlines(), done.stderr) == (expected, "")
 
 
 class Die(fh.Env[int, int]):
@@ -77,25 +93,62 @@ def rolls(factories, workers):
         return envs.call("roll")
 
 
+@dataclasses.dataclass
+class Noise:
+    source: object
+
+    def die(self):
+        return Die(self.source)
+
+
 @pytest.mark.parametrize(
-    "factory_of",
+    ("source", "factory_of"),
     [
-        lambda source: functools.partial(Die, source),
-        lambda source: lambda: Die(source),
-        lambda source: lambda source=source: Die(source),
+        (random.Random(0), lambda source: functools.partial(Die, source)),
+        (np.random.RandomState(0), lambda source: lambda: Die(source)),
+        (np.random.default_rng(0), lambda source: functools.partial(Die, [source])),
+        (np.random.default_rng(0), lambda source: functools.partial(Die, source.normal)),
+        (np.random.default_rng(0), lambda source: Noise(source).die),
+        (np.random.PCG64(0), lambda source: Noise(np.random.Generator(source)).die),
     ],
-    ids=["partial", "closure", "default"],
+    ids=["partial", "closure", "list", "its method", "dataclass", "bit generator"],
 )
-def test_the_argument_of_several_factories(factory_of):
-    source = random.Random(0)
-    assert len(set(rolls([factory_of(source)] * 4, workers=2))) == 4
-    assert source.getstate() == random.Random(0).getstate()
+@pytest.mark.slow
+def test_a_generator_for_several_workers_is_refused(source, factory_of):
+    with pytest.raises(fh.ArgumentError, match=r"copied to 2 workers.*rng\.spawn"):
+        VectorEnv([factory_of(source), factory_of(source)], workers=2)
 
 
-def test_a_generator_that_is_not_shared_is_copied_exactly():
-    def factories():
-        template = Die(np.random.default_rng(5))
-        own = [functools.partial(Die, np.random.default_rng(seed)) for seed in (0, 1)]
-        return [own[0], lambda: copy.deepcopy(template), own[1], lambda: copy.deepcopy(template)]
+@pytest.mark.slow
+def test_each_way_out_gives_other_numbers_to_each():
+    def own_stream():
+        die = Die(None)
+        die.source = die.rng
+        return die
 
-    assert rolls(factories(), workers=2) == rolls(factories(), workers=0)
+    spawned = [functools.partial(Die, own) for own in np.random.default_rng(0).spawn(2)]
+    inside = [lambda: Noise(np.random.default_rng()).die()] * 2
+    factories = [*spawned, *inside, own_stream, own_stream]
+    assert len(set(rolls(factories[::2] + factories[1::2], workers=2))) == 6
+
+
+@pytest.mark.slow
+def test_environments_of_one_worker_may_share_a_generator():
+    factories = [functools.partial(Die, random.Random(0))] * 2
+    assert rolls(factories, workers=1) == rolls(factories, workers=0)
+
+
+@pytest.mark.slow
+def test_copies_of_an_environment_with_a_stream_are_told_apart():
+    template = from_gymnasium(gymnasium.make("CartPole-v1"))
+    template.reset(seed=0)
+    with VectorEnv([lambda: copy.deepcopy(template)] * 2, workers=2) as envs:
+        first, second = envs.reset()[0].tolist()
+    assert first != second
+
+
+@pytest.mark.slow
+def test_a_generator_that_is_not_shared_is_copied_exactly_and_saved():
+    factories = [functools.partial(Die, np.random.default_rng(seed)) for seed in (0, 1)]
+    with VectorEnv(factories, workers=2) as envs, copy.deepcopy(envs) as twin:
+        assert envs.call("roll") == twin.call("roll") == rolls(factories, workers=0)

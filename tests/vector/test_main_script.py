@@ -4,7 +4,11 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 from tests.leaks import ROOT, script
+
+pytestmark = pytest.mark.slow
 
 DEFINITIONS = """
     import dataclasses, enum, functools, threading, typing
@@ -110,6 +114,104 @@ def test_classes_of_the_main_script_exist_once_and_see_its_settings(tmp_path):
         "[1074.0, 1178.0] [6.0, 5.0]",
         "[1074.0, 1178.0] [2.0, 2.0]",
     ]
+
+
+def test_settings_are_seen_beneath_any_decorator_or_else_refused_by_name(tmp_path):
+    source = """
+    import abc, multiprocessing, sys
+
+    GRAVITY = WIND = 1
+    LOG, LOCK = sys.stderr.buffer, multiprocessing.get_context("fork").Lock()
+
+    def counted(function):
+        def wrapper(*arguments):
+            wrapper.calls += 1
+            return function(*arguments)
+        wrapper.calls = 0
+        return wrapper
+
+    class Traced:
+        def __init__(self, function):
+            self.function = function
+
+        def __get__(self, instance, owner):
+            return functools.partial(self.function, instance)
+
+    class Decorated(Lander, abc.ABC):
+        @counted
+        @counted
+        def reward(self, action):
+            with LOCK:
+                LOG.flush()
+            return GRAVITY + self.drift()
+
+        @Traced
+        def drift(self):
+            return WIND
+
+    class Settings:
+        def __init__(self):
+            self.gravity, self.lock = 1, threading.Lock()
+
+    SETTINGS, SETTINGS_LOCK = Settings(), threading.RLock()
+
+    class Configured(Lander):
+        def reward(self, action):
+            with SETTINGS_LOCK:
+                return SETTINGS.gravity
+
+    if __name__ == "__main__":
+        GRAVITY, WIND, SETTINGS.gravity = 9, 100, 5
+        compare(Decorated)
+        with VectorEnv([Lander], workers=1) as envs:
+            calls = [lambda: envs.set_attr("offset", [Configured])] * 2
+            for call in [*calls, lambda: VectorEnv([Configured], workers=1)]:
+                try:
+                    call()
+                except fh.ArgumentTypeError as error:
+                    print("the global SETTINGS cannot be pickled" in str(error))
+        del SETTINGS.lock
+        compare(Configured)
+    """
+    assert output_of(tmp_path, DEFINITIONS + source).splitlines() == [
+        "[7.4, 17.8] [109.0, 109.0]",
+        *["True"] * 3,
+        "[7.4, 17.8] [5.0, 5.0]",
+    ]
+
+
+def test_what_libraries_put_in_a_class_neither_hides_a_setting_nor_is_refused(tmp_path):
+    first = """
+    import attrs, pydantic
+
+    @attrs.frozen
+    class Fuel:
+        litres: float = attrs.field(default=1, converter=float, validator=attrs.validators.gt(0))
+    """
+    source = """
+    class Engine(pydantic.BaseModel):
+        thrust: float = 2.0
+        _starts: int = pydantic.PrivateAttr(0)
+
+        @pydantic.field_validator("thrust")
+        def scaled(cls, thrust):
+            return thrust * SCALE
+
+    class Leg(msgspec.Struct):
+        length: float = 4.0
+
+    class Cargo(typing.TypedDict):
+        mass: float
+
+    class Built(Lander):
+        def reward(self, action):
+            return Fuel().litres + Engine(thrust=2).thrust + Leg().length + Cargo(mass=8)["mass"]
+
+    if __name__ == "__main__":
+        SCALE = 10
+        compare(Built)
+    """
+    assert output_of(tmp_path, first + DEFINITIONS + source) == "[74.0, 178.0] [33.0, 33.0]\n"
 
 
 def test_a_script_may_be_run_by_another_program(tmp_path):

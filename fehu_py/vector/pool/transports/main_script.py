@@ -4,6 +4,7 @@ Those are sent by name, so that each exists once in the worker. But the caller m
 the variables that they read, as under `if __name__ == "__main__":`, so those are sent along.
 """
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -58,7 +59,7 @@ def variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
     if isinstance(definition, type):
         yield name, "__bases__", definition.__bases__
         for key, value in vars(definition).items():
-            is_special = key.startswith("_") and key.endswith("_")
+            is_special = (key.startswith("_") and key.endswith("_")) or key == "_abc_impl"
             if not (is_special or hasattr(value, "__get__") or type(value) is definition):
                 yield name, key, value
     for function in _functions_of(definition):
@@ -93,30 +94,36 @@ def _is_defined_in_main(x: object) -> bool:
     return is_definition and getattr(x, "__module__", None) in _MAIN_MODULES
 
 
-def _functions_of(x: Any) -> Iterator[FunctionType]:
-    """Find the main script's own functions in a class, beneath decorators and properties."""
-    parts: list[Any] = [x]
+def _functions_of(definition: Any) -> Iterator[FunctionType]:
+    """Find the main script's own functions in a definition, beneath decorators and properties."""
+    name, parts, seen = definition.__qualname__, [definition], set()
+    while parts:
+        if id(part := parts.pop()) not in seen:  # A closure may hold its own function.
+            seen.add(id(part))
+            # The methods that attrs writes have a copy of the globals, from before their class.
+            if isinstance(part, FunctionType) and part.__globals__.get(name) is definition:
+                yield part
+            parts += _parts_of(part)
+
+
+def _parts_of(x: object) -> list[object]:
+    """List what a class defines, or what a decorator or a property may call."""
     if isinstance(x, type):
         inside = f"{x.__qualname__}."
-        parts = [
-            part
-            for part in vars(x).values()
-            if not isinstance(part, type) or part.__qualname__.startswith(inside)
-        ]
-    for part in parts:
-        if isinstance(part, type):
-            yield from _functions_of(part)
-        elif isinstance(part, property):
-            yield from (*_functions_of(part.fget), *_functions_of(part.fset))
-        elif isinstance(part, functools.cached_property):
-            yield from _functions_of(part.func)
-        else:
-            if isinstance(part, FunctionType) and part.__globals__.get("__name__") in _MAIN_MODULES:
-                yield part
-            if isinstance(part, staticmethod | classmethod):
-                yield from _functions_of(part.__func__)
-            elif wrapped := inspect.getattr_static(part, "__wrapped__", None):
-                yield from _functions_of(wrapped)
+        parts = vars(x).values()
+        return [p for p in parts if not isinstance(p, type) or p.__qualname__.startswith(inside)]
+    if isinstance(x, property):
+        return [x.fget, x.fset]
+    if isinstance(x, staticmethod | classmethod):
+        return [x.__func__]
+    held = [inspect.getattr_static(x, "__wrapped__", None)]
+    if isinstance(x, FunctionType):
+        for cell in x.__closure__ or ():
+            with contextlib.suppress(ValueError):  # Its variable has no value yet.
+                held.append(cell.cell_contents)
+    elif hasattr(type(x), "__get__"):  # A decorator that is an object, as `cached_property` is.
+        held += getattr(x, "__dict__", {}).values()
+    return [part for part in held if part is not None and not isinstance(part, type)]
 
 
 def _globals_read(code: CodeType) -> set[str]:

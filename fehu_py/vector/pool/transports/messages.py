@@ -10,7 +10,7 @@ from fehu_py.vector.errors import EnvError, WorkerError, env_error
 from fehu_py.vector.pool.group import Group, Reply
 from fehu_py.vector.pool.transports import main_script
 from fehu_py.vector.pool.transports.base import Arguments, Transport, worker_name
-from fehu_py.vector.pool.transports.generators import SharedGenerators
+from fehu_py.vector.pool.transports.generators import CopiedGenerators
 from fehu_py.vector.pool.transports.pickling import Pickling
 
 _STARTS_AFRESH = (
@@ -93,21 +93,23 @@ class MessageTransport(Transport):
         """Pickle every request, and only then send any."""
         self._begin_waiting()
         requests: list[bytes] = []
-        generators = None if method == "step" else SharedGenerators()
+        generators = CopiedGenerators() if method == "build" else None
         try:
             for pickling, own in zip(self._picklings, arguments):  # noqa: B905  # Hot path.
-                if generators is None:
+                if method == "step":
                     requests.append(pickling.dumps_data((method, own)))
+                elif generators is None:
+                    requests.append(pickling.dumps((method, own)))
                 else:
-                    generators.worker, is_first = len(requests), method == "build"
-                    requests.append(
-                        pickling.dumps((method, own), generators, numbers_classes=is_first)
-                    )
+                    generators.worker = len(requests)
+                    requests.append(pickling.dumps((method, own), generators, numbers_classes=True))
         except Exception as error:
             what = "factories" if method == "build" else f"arguments of {method}"
             raise ArgumentTypeError(
                 f"the {what} must be pickled to reach a worker: {describe_exception(error)}"
             ) from error
+        if generators is not None:
+            generators.refuse_shared()
         self._send_bytes(requests)
 
     def receive(self) -> list[Reply]:

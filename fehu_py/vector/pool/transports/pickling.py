@@ -12,8 +12,10 @@ import functools
 import io
 import marshal
 import mmap
+import multiprocessing.synchronize
 import os
 import pickle
+import threading
 import typing
 import weakref
 from collections.abc import Callable, Collection
@@ -24,11 +26,21 @@ import cloudpickle
 import msgspec
 import numpy as np
 
+from fehu_py._core.errors import describe_exception
 from fehu_py.vector.pool.transports import main_script
-from fehu_py.vector.pool.transports.generators import SharedGenerators, built_in_recipe
+from fehu_py.vector.pool.transports.generators import CopiedGenerators, global_generator_recipe
 
 # A variable of the main script: its owner, its name and its pickled value.
 _Variable: TypeAlias = tuple[str | None, str, bytes]
+
+# If a variable is one of these and cannot be pickled, it stays as the worker's own import made it.
+_STAYS_IN_ITS_PROCESS = (
+    type(threading.Lock()),
+    type(threading.RLock()),
+    multiprocessing.synchronize.Lock,
+    multiprocessing.synchronize.RLock,
+    io.IOBase,
+)
 
 # No ordinary pickle starts with this.
 _OUR_FORMAT = b"\0"
@@ -53,7 +65,7 @@ class Pickling:
     def dumps(
         self,
         x: object,
-        generators: SharedGenerators | None = None,
+        generators: CopiedGenerators | None = None,
         *,
         numbers_classes: bool = False,
     ) -> bytes:
@@ -92,19 +104,30 @@ class Pickling:
             self._numbers[id(cls)] = len(self._classes)
             self._classes.append(cls)
 
-    def _variables(self, names: set[str], generators: SharedGenerators | None) -> list[_Variable]:
+    def _variables(self, names: set[str], generators: CopiedGenerators | None) -> list[_Variable]:
         """Pickle the variables of these definitions, and of those that they lead to."""
         found: dict[tuple[str | None, str], bytes] = {}
-        while unsent := names - self._names_sent:
-            self._names_sent |= unsent
+        sent = set(self._names_sent)
+        while unsent := names - sent:
+            sent |= unsent
             for owner, name, value in [v for n in unsent for v in main_script.variables_of(n)]:
-                # What cannot travel, such as a lock, stays as the worker's own import made it.
-                if (owner, name) not in found:
-                    with contextlib.suppress(Exception):
-                        pickler = _VariablePickler(self._common_names, {}, generators)
-                        pickler.dump(value)
-                        found[owner, name] = pickler.file.getvalue()
-                        names = names | pickler.names
+                if (owner, name) in found:
+                    continue
+                place = f"the attribute {owner}.{name}" if owner else f"the global {name}"
+                pickler = _VariablePickler(self._common_names, {}, generators, place)
+                try:
+                    pickler.dump(value)
+                except Exception as error:
+                    if isinstance(value, _STAYS_IN_ITS_PROCESS):
+                        continue
+                    raise pickle.PicklingError(
+                        f"{place} cannot be pickled ({describe_exception(error)}), so a worker "
+                        "would not see its value. Make it inside the factory, or keep a lock or a "
+                        "file in a global of its own, or move it to a module that workers import"
+                    ) from error
+                found[owner, name] = pickler.file.getvalue()
+                names = names | pickler.names
+        self._names_sent = sent
         return [(owner, name, data) for (owner, name), data in found.items()]
 
 
@@ -132,18 +155,21 @@ class _Pickler(cloudpickle.Pickler):
         self,
         common_names: Collection[str],
         numbers: dict[int, int],
-        generators: SharedGenerators | None = None,
+        generators: CopiedGenerators | None = None,
+        place: str = "the factories",
     ) -> None:
         self.file = io.BytesIO()
         super().__init__(self.file)
         self._common_names, self._numbers = common_names, numbers
-        self._generators = generators
+        self._generators, self._place = generators, place
         self.names: set[str] = set()
         self.by_value: list[type] = []
 
     def reducer_override(self, obj: Any) -> Any:
-        if recipe := built_in_recipe(obj) or (self._generators and self._generators.reduce(obj)):
+        if recipe := global_generator_recipe(obj):
             return recipe
+        if self._generators:
+            self._generators.note(obj, self._place)
         if (number := self._numbers.get(id(obj))) is not None:
             return _numbered_class, (number,)
         if (name := main_script.top_level_name(obj)) is not None and name in self._common_names:
