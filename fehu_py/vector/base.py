@@ -84,6 +84,8 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
     # A wrapper takes this over. A pickle from before `indices=` existed counts as given it.
     _was_given_indices = True
 
+    __close_was_cut_short = False
+
     def __init__(
         self,
         num_envs: int,
@@ -156,7 +158,10 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         return [None] * self.num_envs
 
     def _close(self) -> None:
-        """Release what is held. It is called once, and may come after a failure or a `send`."""
+        """Release what is held, perhaps after a failure or a `send`.
+
+        It is called once, and again by the next `close` only if it raised.
+        """
         return None
 
     def _checked_mask(self, mask: Any) -> Any:
@@ -314,12 +319,13 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
 
     @final
     def close(self) -> None:
-        """Close the environments, and end any workers. Closing again does nothing."""
+        """Close the environments, and end any workers. Closing again only finishes what is left."""
         if self.__is_in_a_call:
             self.__refuse()
-        if self.__phase != "closed":
-            self.__phase = "closed"
+        if self.__phase != "closed" or self.__close_was_cut_short:
+            self.__phase, self.__close_was_cut_short = "closed", True
             self._close()
+            self.__close_was_cut_short = False
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(num_envs={self.num_envs})"

@@ -10,6 +10,8 @@ from fehu_py.vector.batch.library import array_library
 class Walkers(BatchEnv):
     """The conformance suite's `Walker`, for many rows."""
 
+    per_row = ("position", "steps", "stride", "scaled")
+
     def __init__(self, n, **options):
         spaces = {"observation_space": fh.Box(-100, 100, (2,)), "action_space": fh.Box(-1, 1, (1,))}
         super().__init__(n, **spaces | options)

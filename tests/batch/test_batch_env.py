@@ -35,7 +35,7 @@ class Samplers(BatchEnv):
 
 def test_every_kind_of_space_passes_and_only_the_reset_rows_are_replaced():
     space, rng = fh.Dict(SPACES), np.random.default_rng(0)
-    envs = Samplers(3, observation_space=space, action_space=space)
+    envs = Samplers(3, observation_space=space, action_space=space, indices=True)
     envs.reset(seed=0)
     elements = [space.sample(rng=rng) for _ in range(3)]
     step = envs.step(fh.concatenate(space, elements))
@@ -58,7 +58,7 @@ def test_a_row_that_a_typed_space_leaves_out_is_refused():
         envs.step({"even": [0, 3, 2], "pick": ZEROS})
     assert caught.value.path == (1, "even")
     with pytest.raises(fh.ElementError, match="pick"):
-        envs.step({"even": [0, 2, 2], "pick": [1, 2, 2]})
+        envs.step({"even": [0, 2, 2], "pick": [1, 2, 4]})
     assert envs.actions == []
 
 
@@ -232,6 +232,51 @@ def test_what_rows_share_cannot_be_changed_for_only_some():
     envs.set_attr("gravity", [4.0] * 3)
     assert (envs.call("lighten"), envs.get_attr("gravity")) == ([None] * 3, [2.0] * 3)
     assert (envs.call_at([1], "slow"), envs.get_attr("stride")) == ([None], [1, 0, 1])
+
+
+@pytest.mark.parametrize("kind", [np.array, list])
+def test_only_names_in_per_row_are_split(kind):
+    class Mapped(Walkers):
+        goal = kind([1, 2, 3, 4])
+
+        def way(self):
+            return self.goal
+
+    three, envs = Mapped(3), Mapped(4)
+    assert [list(goal) for goal in three.get_attr("goal")] == [[1, 2, 3, 4]] * 3
+    for call in (envs.get_attr, envs.call, lambda name: envs.set_attr(name, [0] * 4)):
+        with pytest.raises(fh.ArgumentError, match=r"'goal' has 4 items.*per_row.*unwrapped"):
+            call("goal")
+    with pytest.raises(fh.ArgumentError, match="'way' has 4 items"):
+        envs.call("way")
+    assert list(envs.unwrapped.goal) == [1, 2, 3, 4]
+    Mapped.per_row = ("goal", "way")
+    envs.set_attr("goal", [5, 6, 7, 8])
+    assert envs.get_attr("goal") == envs.call("way") == [5, 6, 7, 8]
+    assert envs.get_attr("way") == [envs.way] * 4
+    with pytest.raises(fh.ArgumentError, match=r"'goal' is in per_row.* 3 rows"):
+        three.get_attr("goal")
+
+
+def test_per_row_is_not_one_string():
+    with pytest.raises(fh.ArgumentTypeError, match="per_row"):
+        type("Wrong", (Walkers,), {"per_row": "position"})
+
+
+def test_a_close_that_raised_can_be_finished():
+    class Stubborn(Walkers):
+        tries = 0
+
+        def _close(self):
+            self.tries += 1
+            if self.tries == 1:
+                raise OSError("the disk is full")
+
+    envs = Stubborn(2)
+    with pytest.raises(OSError, match="full"):
+        envs.close()
+    envs.close(), envs.close()
+    assert envs.tries == 2
 
 
 def test_a_copy_that_would_lose_a_simulators_state_is_refused():

@@ -106,6 +106,7 @@ def test_a_wrong_library_or_device_is_named():
             Walkers(2, xp=xp, device="cuda")
 
 
+@pytest.mark.slow
 def test_numpy_needs_no_extra_and_other_libraries_name_it():
     program = """
 import sys

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import fehu_py as fh
 from tests.batch import library_cases as cases
@@ -29,3 +30,22 @@ def test_with_64_bits_enabled_wide_numbers_pass_unchanged():
         assert [column[0].item() for column in envs.reset()[0]] == [0.1, 2**40 + 3]
     finally:
         jax.config.update("jax_enable_x64", False)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_open_bound_at_zero_leaves_zero_out(sign):
+    low, high = sorted([0, sign])
+    space = fh.Float(low, high, np.float32, low_open=sign > 0, high_open=sign < 0)
+    zeros, small = np.zeros(3, np.float32), np.full(3, sign * 1e-37, np.float32)
+    envs = Puppet(space, space, xp=jnp)
+    envs.reset()
+    with pytest.raises(fh.ElementError, match="bound"):
+        envs.step(jnp.asarray(zeros))
+    envs.step(jnp.asarray(small))
+    assert np.array_equal(envs.actions, [small])
+    envs.show(zeros)
+    with pytest.raises(fh.ElementError, match="bound"):
+        envs.reset()
+    clipping = Puppet(space, xp=jnp, out_of_bounds="clip")
+    clipping.show(zeros)
+    assert np.asarray(clipping.reset()[0]) in clipping.observation_space

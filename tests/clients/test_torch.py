@@ -11,9 +11,11 @@ import pytest
 import torch
 
 import fehu_py as fh
+from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import ConvertArrays
 from tests.batch import library_cases as cases
 from tests.batch.envs import Puppet, Walkers
+from tests.vector.test_generators import Die
 
 PPO = Path(__file__).parents[2] / "examples" / "cart_pole_ppo.py"
 
@@ -63,3 +65,13 @@ def test_ppo_learns_resumes_and_films(tmp_path):
     length = int(re.search(r"stayed up for (\d+)", second)[1])
     assert length > 200
     assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "cart_pole.mp4")[0] == length + 1
+
+
+def test_a_torch_generator_is_not_copied_to_several_workers():
+    def holding(source):
+        return lambda: Die(source)
+
+    with pytest.raises(fh.ArgumentError, match="Generator in the factories would be copied"):
+        VectorEnv([holding([torch.Generator()])] * 2, workers=2)
+    with VectorEnv([holding(torch.default_generator)] * 2, workers=2) as envs:
+        assert envs.reset()[0].tolist() == [0, 0]

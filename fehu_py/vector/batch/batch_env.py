@@ -2,13 +2,14 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, final
+from functools import partial
+from typing import Any, ClassVar, TypedDict, final
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from fehu_py._core.arguments import dtype_argument, shape_argument
+from fehu_py._core.arguments import dtype_argument, ordered_argument, shape_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, under
 from fehu_py._core.rng import env_stream, make_rng, replace_env_stream, unseeded_rng
 from fehu_py.env import Info
@@ -21,7 +22,7 @@ from fehu_py.structure import OutOfBounds, rng_argument
 from fehu_py.vector.arguments import Autoreset, Options, Seed, options_of, rows_by_options
 from fehu_py.vector.base import refuse_ended
 from fehu_py.vector.batch.array_env import ArrayVectorEnv, refuse_overrides
-from fehu_py.vector.batch.attributes import call_for_rows, value_by_row, value_of_rows
+from fehu_py.vector.batch.attributes import as_declared, call_for_rows, value_by_row, value_of_rows
 from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, fetched, info_reader, no_info
 from fehu_py.vector.batch.library import array_library, both
 from fehu_py.vector.batch.outcomes import Outcomes
@@ -42,7 +43,8 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
     """An environment written for many copies at once, with no Python loop over them.
 
     A subclass defines `_reset`, `_step` and `_observe`, and may define `_render` and `_close`. The
-    base checks and copies every batch, and restarts the episodes that end.
+    base checks and copies every batch, and restarts the episodes that end. `get_attr`, `set_attr`
+    and `call` split only the attributes and the methods' results that the class names in `per_row`.
 
     Args:
         num_envs: How many copies there are. Each is one row of every batch.
@@ -78,6 +80,8 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
     >>> step.observations, step.final_observations
     (array([0, 1, 0]), array([2, 1, 0]))
     """
+
+    per_row: ClassVar[Sequence[str]] = ()
 
     # Two underscores keep these apart from a subclass's own attributes.
     __rng: Generator | None = None
@@ -125,6 +129,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         refuse_overrides(cls, "_reset, _step and _observe")
+        ordered_argument("per_row", cls.per_row)  # `("name")` would match parts of the name.
         note_declared_spaces(cls, BatchEnv)
 
     def __getstate__(self) -> object:
@@ -269,18 +274,26 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         return VectorStep(observations, rewards, terminated, truncated, infos, final)
 
     def _get_attr(self, name: str) -> list[Any]:
-        return value_by_row(self._library, self.num_envs, self.__attribute(name))
+        return value_by_row(
+            self._library, self.num_envs, self.__as_declared(name, self.__attribute(name))
+        )
 
     def _set_attr(self, name: str, values: list[Any]) -> None:
         if name.removeprefix("single_") in (*_SPACES, "num_envs", "autoreset", "out_of_bounds"):
             raise ArgumentError(f"{self!r} keeps the {name} it began with: give it to __init__")
-        setattr(self, name, value_of_rows(self._library, name, getattr(self, name), values))
+        old = self.__as_declared(name, getattr(self, name))
+        setattr(self, name, value_of_rows(self._library, name, old, values))
 
     def _call(
         self, indices: list[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> list[Any]:
-        found = self.__attribute(name)
-        return call_for_rows(self._library, self.num_envs, indices, name, found, args, kwargs)
+        found, check = self.__attribute(name), partial(self.__as_declared, name)
+        return call_for_rows(
+            self._library, self.num_envs, indices, name, found, args, kwargs, check
+        )
+
+    def __as_declared(self, name: str, value: Any) -> Any:
+        return as_declared(self._library, self.num_envs, name in self.per_row, name, value)
 
     def __attribute(self, name: str) -> Any:
         """Read an attribute for the rows, whose spaces are the single ones."""

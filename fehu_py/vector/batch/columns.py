@@ -110,6 +110,11 @@ class DeviceColumn(HostColumn):
         least, most = INT_RANGES.get(self._held_as, (-np.inf, np.inf))
         if self._held_as != view.dtype:  # No number on the device can lie past these.
             low, high = np.asarray(np.maximum(low, least)), np.asarray(np.minimum(high, most))
+        if self._is_float:
+            low, high = (
+                _apart_from_zero(low, library),
+                np.asarray(-_apart_from_zero(-high, library)),
+            )
         self._bounds = library.put(low), library.put(high)
         self._has_bounds = bool(np.any(low > least) or np.any(high < most))
         # Under SNAP only floats move, and under CLIP all numbers but categories.
@@ -180,6 +185,18 @@ def column_guard(
     if isinstance(library, DeviceLibrary) and isinstance(view_of(leaf), Numbers):
         return DeviceColumn(leaf, n, rule, library, takes_host_data)
     return HostColumn(leaf, n, rule)
+
+
+def _apart_from_zero(low: Array, library: DeviceLibrary) -> Array:
+    """Raise a positive lower bound that the device takes for zero to the least normal number.
+
+    JAX does that with a subnormal number, which is what an open bound at zero is.
+    """
+    tiny = np.finfo(low.dtype).smallest_normal
+    is_subnormal = (low > 0) & (low < tiny)
+    if not is_subnormal.any():
+        return low
+    return np.where(is_subnormal & library.fetch(library.put(np.asarray(low)) == 0), tiny, low)
 
 
 @np.errstate(all="ignore")
