@@ -17,6 +17,7 @@ from fehu_py._core.numbers import FIT, FIT_AND_COPY, Rule
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.leaves import columns_of, leaves_of
 from fehu_py.spaces.numeric.column import NumericSpace, Writes
+from fehu_py.spaces.scalars import Int
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.tuple import Tuple, sized_tuple
 from fehu_py.spec.composites import require_leaves
@@ -184,6 +185,12 @@ def admit_batch(space: Space[Any], batch: Any, n: int, rule: Rule) -> Any:
     if space._is_partial and not rule.only_fits:
         unstack(space, batch, n)  # This lifts each row, which may stand for no member.
     return batch
+
+
+def needs_row_by_row_draws(space: Space[Any]) -> bool:
+    """Say whether the spec alone would draw rows that the space refuses, or integers near 2**63."""
+    leaves = columns_of(space).spaces
+    return space._is_partial or any(isinstance(x, Int) and x._lacks_a_bound for x in leaves)
 
 
 def sample_batch(space: Space[Any], rng: Generator, n: int) -> Any:

@@ -24,7 +24,7 @@ def strict_and_frozen(env: object) -> Iterator[None]:
 
 def _prepare(env: object, restore: contextlib.ExitStack) -> None:
     layers = layers_of(env)
-    for layer in layers:
+    for layer in reversed(layers):  # A vector wrapper's `frozen` also sets the layers beneath it.
         _freeze(layer, restore)
         if isinstance(layer, Layer) and not isinstance(layer, Env):
             _change(layer, "out_of_bounds", "raise", restore)

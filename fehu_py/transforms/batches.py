@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from typing import Any, TypeVar, assert_never
 
+import attrs
 import numpy as np
 
 from fehu_py._core.arguments import Integer, int_argument
@@ -17,6 +18,7 @@ from fehu_py._core.rng import side_rng
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.graph import GraphInstance
+from fehu_py.spaces.stacking import needs_row_by_row_draws
 from fehu_py.structure import (
     Characters,
     Network,
@@ -43,7 +45,8 @@ def batch_space(space: Space[Any], n: Integer = 1) -> Space[Any]:
     """Return the space of batches of `n`. Its `sample` and `contains` are the batched operations.
 
     Arrays gain an axis, a Discrete becomes a MultiDiscrete, a scalar becomes a Box, Tuple and Dict
-    recurse, and the rest become a Tuple of `n`.
+    recurse, and the rest become a Tuple of `n`. If `space` leaves out some elements of its spec, or
+    has an Int that lacks a bound, `sample` draws each row from `space`.
 
     Args:
         space: The space of one row. If it was seeded, the result gets a stream that follows from
@@ -57,7 +60,29 @@ def batch_space(space: Space[Any], n: Integer = 1) -> Space[Any]:
     batches = from_spec(batched(space_argument("space", space), _count(n)).spec)
     if (stream := stream_of(space)) is not None:
         set_stream(batches, side_rng(int(deepcopy(stream).integers(2**63)), ()))
+    if needs_row_by_row_draws(space):
+        vars(batches)["_sample"] = _RowSampler(space, _count(n))  # Its class stays the plain kind.
     return batches
+
+
+@attrs.frozen
+class _RowSampler:
+    """Draws a batch as the single space draws its rows."""
+
+    space: Space[Any]
+    n: int
+
+    def __call__(self, rng: np.random.Generator) -> Any:
+        return concatenate(self.space, [self.space.sample(rng=rng) for _ in range(self.n)])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickle names no private class, so it takes the sampler from a new `batch_space`.
+        return getattr, (_BatchSpaceRecipe(self.space, self.n), "_sample")
+
+
+class _BatchSpaceRecipe(_RowSampler):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return batch_space, (self.space, self.n)
 
 
 def concatenate(space: Space[T], elements: Iterable[T], out: Any = None) -> Any:
@@ -147,19 +172,20 @@ def _blank_maker(space: Space[Any], column: type[Any] = list) -> Callable[[int],
             shape, dtype = view.shape, view.dtype
             return lambda n: np.zeros((n, *shape), dtype)
         case Characters():
-            element: Any = (view.charset or " ")[0] * view.min_length
+            text = (view.charset or " ")[0] * view.min_length
+            return lambda n: column([text]) * n
         case Product():
             join, makers = view.join, [_blank_maker(part, column) for part in view.parts]
             return lambda n: join([make(n) for make in makers])
         case Sum():
-            element = view.wrap(0, _blank_element(view.branches[0]))
+            element: Any = view.wrap(0, _blank_element(view.branches[0]))
         case Repeat():
             element = _blank_maker(view.item, tuple)(0) if view.is_stacked else ()
         case Network():
             element = GraphInstance(_blank_maker(view.nodes, tuple)(0))
         case _:
             assert_never(view)
-    return lambda n: column([element]) * n
+    return lambda n: column([deepcopy(element) for _ in range(n)])
 
 
 def _blank_element(builtin: Space[Any]) -> Any:

@@ -226,7 +226,7 @@ class PoolConformance(Conformance):
             return results
 
         space = fh.Dict(gear=fh.Choice(Gear), image=fh.Box(0, 9, (64, 64), np.uint8))
-        envs = make([partial(Sampler, space)] * 3, autoreset=mode)
+        envs = make([partial(Sampler, space)] * 3, autoreset=mode, indices=True)
         envs.reset(seed=0)
         envs.action_space.seed(1)
         play(envs)

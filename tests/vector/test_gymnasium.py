@@ -47,6 +47,7 @@ def test_cartpole_is_as_in_gymnasium_under_its_statistics(autoreset):
         ours.fehu_env.reset()
 
 
+@pytest.mark.slow
 def test_workers_are_as_in_gymnasium_under_its_normalisation():
     got, expected = (
         trajectory(RecordEpisodeStatistics(NormalizeObservation(envs)))

@@ -10,7 +10,7 @@ import pytest
 
 from tests.leaks import comes_true, linux_only, members, script, segments
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.slow]
 
 PROGRAM = """
     import gc, multiprocessing, os, sys

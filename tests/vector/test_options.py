@@ -9,7 +9,9 @@ import pytest
 
 import fehu_py as fh
 from fehu_py.spaces.typed.option_indices import refuse_labels_like_indices
-from fehu_py.vector import BatchEnv, VectorEnv
+from fehu_py.vector import BatchEnv, VectorEnv, VectorWrapper
+from fehu_py.wrappers import EpisodicLife
+from tests.wrappers.sample_envs import Arcade
 
 Order = enum.IntEnum("Order", ["BUY", "HOLD", "SELL"])
 PlainOrder = enum.Enum("PlainOrder", ["BUY", "HOLD", "SELL"])
@@ -105,3 +107,18 @@ def test_options_need_keep_options(options):
             assert envs.step([0, 0]).infos[1]["options"] == later
     with VectorEnv([Desk] * 2, autoreset="disabled") as envs:
         assert envs.reset(options=options)[1][1]["options"] == {"task": "refund"}
+
+
+@pytest.mark.parametrize("autoreset", ["same_step", "next_step"])
+def test_kept_options_do_not_start_a_new_game_at_each_lost_life(autoreset):
+    with VectorEnv(
+        [lambda: EpisodicLife(Arcade([3, 3, 2, 2, 1, 1, 1]))], autoreset=autoreset
+    ) as envs:
+        envs.reset(options={"level": np.array([2, 3])}, keep_options=True)
+        assert any([envs.step([0]).terminated[0] for _ in range(4)])
+        assert len(envs.get_attr("resets")[0]) == 1
+
+
+def test_a_wrapper_takes_indices_over():
+    with VectorWrapper(VectorEnv([lambda: Desk(fh.Choice(Order))], indices=True)) as envs:
+        assert actions_seen(envs, [0]) == [Order.BUY]

@@ -58,6 +58,7 @@ def test_an_environment_stays_on_one_thread_all_its_life(make):
     assert len(set.union({threading.current_thread()}, *seen)) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("timeout", "error"), [(1, WorkerTimeoutError), (None, KeyboardInterrupt)])
 def test_a_timeout_and_ctrl_c_get_past_a_stuck_thread(make, monkeypatch, tmp_path, timeout, error):
     released = threading.Event()

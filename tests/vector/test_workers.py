@@ -27,6 +27,8 @@ from tests.vector.pool_conformance import (
     assert_has_failed,
 )
 
+pytestmark = pytest.mark.slow
+
 posix_only = pytest.mark.skipif(os.name != "posix", reason="it sends signals or forks")
 
 

@@ -200,7 +200,9 @@ class _Indices(Discrete):
         return from_spec, (self._spec,)
 
     def _admit(self, x: Any, rule: Rule) -> int:
-        if isinstance(x, enum.Enum) and any(x is o and x != i for i, o in enumerate(self._options)):
+        if isinstance(x, enum.Enum) and any(
+            x is option and x.value != index for index, option in enumerate(self._options)
+        ):
             raise ElementError(
                 f"expected an index, got the option {describe(x.name)}: index_of gives its index"
             )

@@ -46,6 +46,12 @@ class VectorGuards:
         try:
             return self.actions.admit(batch)
         except ElementError as error:
+            is_one_for_each = isinstance(batch, list | tuple) and len(batch) == self._n
+            if is_one_for_each and all(map(self._action_space.contains, batch)):
+                error.reason += (
+                    "; to make a batch of these actions, call "
+                    "fh.concatenate(envs.single_action_space, actions)"
+                )
             # The path of a fault in the batch's form leads to a part, and has no row.
             path, leaves = error.path, columns_of(self._action_space).paths
             has_row = path and not any(leaf[: len(path)] == path for leaf in leaves)
