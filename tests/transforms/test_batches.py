@@ -193,3 +193,12 @@ def test_views_are_given_on_request():
         fh.unflatten_batch(space, batch, copy=False)["x"],
     ):
         assert np.shares_memory(view, batch)
+
+
+def test_blank_rows_share_nothing():
+    space = fh.OneOf(fh.Dict(arm=fh.Box(0, 1, (2,))), fh.Discrete(2))
+    written, other = fh.create_empty_array(space, 2)
+    written[1]["arm"][:] = 1
+    written[1]["note"] = "mine"
+    for row in (other, *fh.create_empty_array(space, 1)):
+        assert same_element(row, (0, {"arm": np.zeros(2, np.float32)}))
