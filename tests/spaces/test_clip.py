@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py._core.arguments import DTYPES
 from fehu_py.testing.strategies import elements, specs
+from tests.effort import examples
 from tests.sample_spaces import ARM, Arm, Even, Phasor, same_element
 
 INF, TWO = np.inf, fh.Discrete(2)
@@ -46,7 +47,7 @@ def test_members_are_left_alone(space, data):
     assert space.pack(space.clip(x)) == space.pack(x)
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(NUMERIC, st.sampled_from(list(DTYPES.values())), st.data())
 def test_any_numbers_give_the_nearest_member(space, source, data):
     # A scalar takes a bool only if it is a Bool, and then nothing else.

@@ -1,7 +1,7 @@
 """Each fast path gives the answer of the plain definition."""
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import fehu_py as fh
@@ -13,6 +13,7 @@ from fehu_py.spaces.numeric.bounds_checks import choose_bounds_test, inside
 from fehu_py.spaces.numeric.masks import read_weights
 from fehu_py.structure import admit
 from fehu_py.testing.strategies import elements, specs
+from tests.effort import examples
 from tests.sample_spaces import TYPED_SPACES, same_element
 
 ANY_DTYPE = st.sampled_from(list(DTYPES.values()))
@@ -49,7 +50,7 @@ def boxes(draw):
     return fh.Box(np.broadcast_to(lows, shape), np.broadcast_to(highs, shape), shape, dtype)
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(boxes(), st.data())
 def test_bounds_tests_and_samplers(box, data):
     test = choose_bounds_test(box.low, box.high)
@@ -80,7 +81,7 @@ def test_an_image_from_zero_is_judged_by_its_bits(dtype, data):
     assert box.contains(x) is box.contains(x.T.copy().T) is bool(inside(x, box.low, box.high).all())
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(ANY_DTYPE, st.data())
 def test_a_list_is_judged_as_its_array_is(dtype, data):
     ends = sorted(data.draw(st.lists(items_of(dtype).filter(np.isfinite), min_size=2, max_size=2)))
@@ -112,14 +113,14 @@ def spoiled(draw, x):
     return draw(NUMBERS)
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(specs().map(fh.from_spec) | st.sampled_from(list(TYPED_SPACES.values())), st.data())
 def test_every_contains_agrees_with_admit(space, data):
     x = spoiled(data.draw, data.draw(elements(space)))
     assert space.contains(x) is fh.Space.contains(space, x)
 
 
-@settings(max_examples=500)
+@examples(500)
 @given(st.lists(NUMBERS, max_size=3), ANY_DTYPE, st.sampled_from([MEMBER, CAST, FIT]))
 def test_a_list_converts_as_its_items_do(numbers, dtype, rule):
     def one_by_one():
@@ -129,7 +130,7 @@ def test_a_list_converts_as_its_items_do(numbers, dtype, rule):
     assert same_element(at_once, outcome(one_by_one))
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(
     st.lists(st.lists(st.sampled_from([0, 1]) | NUMBERS, min_size=1, max_size=3), max_size=3),
     ANY_DTYPE,
@@ -150,7 +151,7 @@ def rows_of(draw, dtype, shape):
     return draw(st.just(row) | st.sampled_from(odd) | NUMBERS)
 
 
-@settings(max_examples=250)
+@examples(250)
 @given(ANY_DTYPE, st.sampled_from([(), (2,), (), (2,), (2100,)]), st.booleans(), st.data())
 def test_rows_stack_as_they_convert(dtype, shape, into_out, data):
     rows = data.draw(st.lists(rows_of(dtype, shape), max_size=3))

@@ -88,6 +88,7 @@ for make in [
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc to set the cap")
 def test_2_to_the_31_items_are_described_without_allocating_them():
     output = subprocess.check_output([sys.executable, "-c", UNDER_A_CAP], text=True, timeout=120)

@@ -181,6 +181,7 @@ def test_an_ambiguous_mask_is_refused(space, arguments, message):
         space.sample(**arguments)
 
 
+@pytest.mark.slow
 def test_masks_are_checked_under_python_dash_o():
     program = (
         "import fehu_py as fh\n"

@@ -136,6 +136,7 @@ def run(program, *arguments):
     return subprocess.check_output(command, text=True, cwd=Path(__file__).parents[2])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork")
 def test_each_forked_process_has_its_own_default_stream():
     program = """
@@ -151,6 +152,7 @@ print(space.sample())
     assert len(set(run(program).split())) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_spaces_cross_to_a_process_of_every_start_method(method):
     program = """

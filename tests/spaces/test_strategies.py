@@ -4,24 +4,26 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.testing.strategies import elements, specs
+from tests.effort import examples
 from tests.sample_spaces import CELL, Cell, Move, every_space, same_element
 
-SEARCH = settings(max_examples=2000)
+SEARCH = settings(max_examples=2000, phases=[Phase.generate])
 
 
 @every_space
-@settings(max_examples=10)
+@examples(10)
 @given(data=st.data())
 def test_elements_are_members_in_their_declared_type(space, data):
     x = data.draw(elements(space))
     assert same_element(space.check(x).unwrap(), x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "simplest"),
     [
@@ -39,6 +41,7 @@ def test_elements_shrink_to_the_simplest(space, simplest):
     assert same_element(find(elements(space), lambda x: True), simplest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_a_failure_does_not_stay_on_a_bound_that_it_does_not_need(seed):
     space = fh.Tuple(fh.Box(-5, 5, (2,)), fh.Discrete(100))
@@ -46,6 +49,7 @@ def test_a_failure_does_not_stay_on_a_bound_that_it_does_not_need(seed):
     assert (speed.tolist(), hit) == ([0, 0], 42)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "is_edge"),
     [
@@ -61,6 +65,7 @@ def test_elements_reach_the_edges(space, is_edge):
     assert find(elements(space), is_edge, settings=SEARCH) in space
 
 
+@pytest.mark.slow
 def test_specs_reach_every_kind_dtype_and_depth():
     seen = []
 
@@ -73,7 +78,9 @@ def test_specs_reach_every_kind_dtype_and_depth():
     assert len({spec.kind for spec in seen}) == 12
     assert {spec.depth for spec in seen} == {0, 1, 2, 3}
     for kind in "biuf":
-        assert find(specs(), lambda s, kind=kind: s.kind == "Box" and s.dtype.kind == kind)
+        assert find(
+            specs(), lambda s, kind=kind: s.kind == "Box" and s.dtype.kind == kind, settings=SEARCH
+        )
 
 
 def test_specs_shrink_to_the_fewest_parts():

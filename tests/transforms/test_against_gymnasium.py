@@ -4,11 +4,12 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.vector import utils as their_batches
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
+from tests.effort import examples
 from tests.sample_spaces import same_element
 
 IS_CURRENT = tuple(map(int, gymnasium.__version__.split(".")[:2])) >= (1, 4)
@@ -66,7 +67,7 @@ spaces = st.recursive(leaves, composites, max_leaves=6)
 
 
 @pytest.mark.filterwarnings("ignore:.*precision lowered")  # Gymnasium's own flatten_space warns.
-@settings(max_examples=300)
+@examples(300)
 @given(spaces, st.integers(0, 99))
 def test_flat_vectors_dtypes_and_bounds(space, seed):
     theirs, x = to_gymnasium(space), space.sample(rng=np.random.default_rng(seed))
@@ -77,7 +78,7 @@ def test_flat_vectors_dtypes_and_bounds(space, seed):
     assert fh.flatten_space(space) == from_gymnasium(gymnasium.spaces.flatten_space(theirs))
 
 
-@settings(max_examples=200)
+@examples(200)
 def as_tuples(x):
     """Our `out` has lists where sizes vary, so that they can be filled."""
     if isinstance(x, dict):

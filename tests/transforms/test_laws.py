@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.spec.composites import has_leaves
 from fehu_py.testing.strategies import elements, specs
 from fehu_py.transforms import flat_offsets
+from tests.effort import examples
 from tests.sample_spaces import every_space, same_element
 
 
@@ -60,7 +61,7 @@ def check_batch_laws(space, rows):
             fh.iterate(space, batch)
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(spaces_with_rows())
 def test_flat_laws_over_generated_specs(case):
     space, rows = case
@@ -68,7 +69,7 @@ def test_flat_laws_over_generated_specs(case):
     check_flat_laws(space, rows)
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(spaces_with_rows())
 def test_batch_laws_over_generated_specs(case):
     check_batch_laws(*case)

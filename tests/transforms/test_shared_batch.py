@@ -128,6 +128,7 @@ def test_closing_a_copy_leaves_the_original():
             assert shared.read().tolist() == [number]
 
 
+@pytest.mark.slow
 def test_a_spawned_process_writes_and_its_parent_reads():
     space = fh.Dict(BOUNDED)
     rows = [space.sample(rng=np.random.default_rng(seed)) for seed in (0, 1)]
@@ -179,6 +180,7 @@ PROGRAM = """
 """
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize(
     ("writing", "ending", "last_words"),
@@ -199,6 +201,7 @@ def test_no_segment_is_left_and_no_warning_is_printed(tmp_path, writing, ending,
     assert not segment.exists()
 
 
+@pytest.mark.slow
 @linux_only
 def test_no_segment_outlives_a_killed_maker(tmp_path):
     with script(tmp_path, PROGRAM.format(writing="pass", ending="pass")) as process:
@@ -244,6 +247,7 @@ def write_even_rows(shared, stop):
         shared.write(0, dict.fromkeys("ab", np.full(10**5, count)))
 
 
+@pytest.mark.slow
 def test_a_read_never_gives_half_of_a_write():
     context, leaf = multiprocessing.get_context("spawn"), fh.Box(0, 10**9, (10**5,), np.int64)
     with SharedBatch(fh.Dict(a=leaf, b=leaf), 1) as shared:
