@@ -92,7 +92,9 @@ def test_no_number_in_an_info_is_changed_to_fit_another():
     "name", ["record_nested", "choice_enum", "multi_discrete", "tuple", "one_of_typed", "graph"]
 )
 def test_elements_are_members_of_the_gymnasium_spaces(name):
-    envs = to_gymnasium(VectorEnv([lambda: Sampler(SPACES[name])] * 2, autoreset="same_step"))
+    envs = to_gymnasium(
+        VectorEnv([lambda: Sampler(SPACES[name])] * 2, autoreset="same_step", indices=True)
+    )
     envs.action_space.seed(0)
     assert envs.reset(seed=0)[0] in envs.observation_space
     finals = []
