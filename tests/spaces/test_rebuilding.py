@@ -101,7 +101,7 @@ def test_a_rescaled_field_is_refused(cls, route, number):
 def test_a_rescaling_class_is_not_built_from_data_but_passes_a_guard_whole(cls):
     space = fh.record(cls, x=fh.Discrete(100))
     assert "each time" in space.unpack(fh.value.of({"x": 37})).reason
-    with pytest.raises(fh.UnsupportedSpaceError, match="each time"):
+    with pytest.raises(fh.EmptyMaskError, match="each time"):
         space.sample({"x": np.arange(100) == 37})
     if cls is not Model:
         x = admit(space, cls(np.int64(16 * 37)), COPY).x

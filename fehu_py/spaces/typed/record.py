@@ -220,7 +220,7 @@ class Record(Keyed[T]):
         if changed is not None:  # A class may clamp or normalise, if a second build keeps that.
             x, changed = self._rebuild(self._split(x))
         if changed is not None:
-            raise UnsupportedSpaceError(self._changes_each_time(), (changed,))
+            raise ElementError(self._changes_each_time(), (changed,))
         return x
 
     def _restore(self, parts: Sequence[Any]) -> T:
