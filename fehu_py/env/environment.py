@@ -12,6 +12,7 @@ from fehu_py._core.arguments import Integer, int_argument, options_argument, tex
 from fehu_py._core.errors import (
     ArgumentTypeError,
     ElementError,
+    IllegalAction,
     ObservationError,
     Path,
     StateError,
@@ -66,12 +67,14 @@ class Env(Layer, Generic[Obs, Act]):
     action_space: Space[Act]
     render_mode: str | None
     out_of_bounds: OutOfBounds = "raise"
+    _steps_ever_taken = 0
 
     # Two underscores keep these apart from a subclass's own attributes.
     # The first two have no default here, which would make them slower to read on every step.
     __phase: Phase
     __rng: Generator | None
     __was_given_rng = False
+    __close_was_cut_short = False
     __warned_leaves: set[Path] | None = None  # None if its owner gives the warnings.
 
     def __init__(
@@ -125,7 +128,7 @@ class Env(Layer, Generic[Obs, Act]):
         return None
 
     def _close(self) -> None:
-        """Release what the environment holds. It is called once."""
+        """Release what the environment holds. It is called once, and again only if it raised."""
         return None
 
     @property
@@ -201,7 +204,6 @@ class Env(Layer, Generic[Obs, Act]):
         elif self._lasting_stream() is None:
             self.__rng = unseeded_rng()
         self.__phase = "failed"
-        self._plan_relay()
         token = env_stream.set(self.__rng)
         try:
             result = self._reset(seed, options.copy() if isinstance(options, dict) else options)
@@ -249,10 +251,14 @@ class Env(Layer, Generic[Obs, Act]):
 
     @final
     def close(self) -> None:
-        """Release what the environment holds. Closing again does nothing."""
-        if self._lifecycle_phase() != "closed":
-            self.__phase = "closed"
-            self._close()
+        """Release what the environment holds. Closing again does nothing, unless this raised."""
+        if self._lifecycle_phase() != "closed" or self.__close_was_cut_short:
+            try:
+                self.__phase, self.__close_was_cut_short = "closed", False
+                self._close()
+            except BaseException:
+                self.__close_was_cut_short = True
+                raise
 
     def __repr__(self) -> str:
         return printable(type(self).__name__)
@@ -280,9 +286,11 @@ class Env(Layer, Generic[Obs, Act]):
             is_running = False
         if not is_running:
             raise wrong_phase(self, self._lifecycle_phase())
+        inner_steps = self._steps_beneath()
         token = env_stream.set(self.__rng)
         try:
             step = self._step(action)
+            self._steps_ever_taken += 1
             if type(step) is not Step:
                 step = self.__as_step(step)
             if step[1] != step[1]:
@@ -293,6 +301,14 @@ class Env(Layer, Generic[Obs, Act]):
         except ObservationError:  # An inner layer gave it.
             self.__phase = "failed"
             raise
+        except IllegalAction as error:
+            if self._steps_beneath() == inner_steps:
+                raise
+            self.__phase = "failed"
+            raise StateError(
+                f"{self!r} had already stepped its inner environment when the move was refused "
+                f"({error}), so the episode cannot go on: call reset()"
+            ) from error
         finally:
             env_stream.reset(token)
         if step[2] or step[3]:
@@ -315,8 +331,9 @@ class Env(Layer, Generic[Obs, Act]):
         except Exception:
             return self.__mended(observation)
 
-    def _plan_relay(self) -> None:
-        """Decide, at each reset, how the steps of the episode reach an inner environment."""
+    def _steps_beneath(self) -> int:
+        """Count the steps of a wrapper's inner environment, which `IllegalAction` cannot undo."""
+        return 0
 
     @final
     def _lifecycle_phase(self) -> Phase:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import abc
 import gc
+import inspect
 import sys
 import types
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from fehu_py._core.errors import StateError, printable
+from fehu_py._core.errors import ArgumentTypeError, StateError, printable
 from fehu_py._core.extras import is_gymnasiums
 
 _PICKLE_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
@@ -18,6 +19,15 @@ _SAVED_BY_NAME = (type, types.FunctionType, types.ModuleType)
 
 class Layer(abc.ABC):
     """The base of single and vector environments, with the hooks by which a stack is walked."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("_reset", "_step", "_render", "_close"):
+            if inspect.iscoroutinefunction(getattr(cls, name, None)):
+                raise ArgumentTypeError(
+                    f"{cls.__name__}.{name} is async, and async environments are not supported: "
+                    "define it with a plain def, and run the coroutine there with asyncio.run"
+                )
 
     @abc.abstractmethod
     def close(self) -> None:

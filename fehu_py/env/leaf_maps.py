@@ -23,6 +23,7 @@ from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spec import ScalarSpec
+from fehu_py.spec.composites import holds_floats
 from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
 
 # A part of a composite: one key or index, a tuple of them, or None for the whole.
@@ -44,7 +45,8 @@ class LeafMap(NamedTuple):
 
 def clipping(space: Space[Any], at: At, whose: str = "the space") -> LeafMap:
     """Plan `ClipAction`: from actions with no bounds to the nearest members of `space`."""
-    views = float_leaves(space, at, "ClipAction", whose).items()
+    # A float that it cannot reach keeps its bounds, so the guards still refuse one past them.
+    views = float_leaves(space, () if at is None else at, "ClipAction", whose).items()
     unbounded = {i: _like(view, Box(-np.inf, np.inf, view.shape, view.dtype)) for i, view in views}
     bounds = {i: _operands(view.low, view.high) for i, view in views}
     return LeafMap(with_leaves(space, unbounded), bounds)
@@ -123,7 +125,8 @@ def float_leaves(space: Space[Any], at: At, who: str, whose: str) -> dict[int, N
     """Return the leaves that the wrapper named `who` acts on, by position in `leaves_of(space)`.
 
     They are the float leaves at or beneath `at`. A Box or an Int that `at` itself leads to is
-    taken whatever its dtype. Raises `UnsupportedSpaceError` if there are none.
+    taken whatever its dtype. Raises `UnsupportedSpaceError` if there are none, or if `at` is None
+    and some other leaf, such as an Optional, has floats inside it.
     """
     leaves, path = leaves_of(space), path_argument(at)
     chosen = {}
@@ -135,6 +138,13 @@ def float_leaves(space: Space[Any], at: At, who: str, whose: str) -> dict[int, N
     if not chosen:
         need = "a Box or a Float, or a Tuple, Dict or record that holds floats"
         raise unsuitable(who, need, whose, space).under(*path)
+    for position, leaf in enumerate(leaves.spaces):
+        if at is None and position not in chosen and holds_floats(leaf.spec):
+            raise UnsupportedSpaceError(
+                f"{who} cannot reach the floats inside this {leaf.spec.kind} of {whose}: give "
+                "at=() to leave them as they are and change the others, or at= with one part",
+                leaves.paths[position],
+            )
     return chosen
 
 

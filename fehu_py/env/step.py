@@ -134,7 +134,7 @@ def _as_reward(x: Any) -> float:
     except ElementError as error:
         reason = error.reason
     if isinstance(x, Mapping):
-        reason += "; several agents in one environment are not supported"
+        reason += "; a reward has no parts: give their sum, and the parts in the info"
     elif isinstance(x, list | tuple) or getattr(x, "ndim", 0) > 0:
         reason += "; vector rewards are not supported: give one number, and the parts in the info"
     raise StepFieldError(reason, ("reward",))

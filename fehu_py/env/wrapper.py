@@ -84,5 +84,8 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
     def _close(self) -> None:
         self.env.close()
 
+    def _steps_beneath(self) -> int:
+        return self.env._steps_ever_taken
+
     def _beneath(self) -> object:
         return self.env

@@ -6,7 +6,6 @@ from typing import Any
 from fehu_py._core.arguments import int_argument
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.lifecycle import wrong_phase
 from fehu_py.env.statistics import EpisodeStatistics, statistics_info, statistics_keys
 from fehu_py.wrappers.relay import Relay
 
@@ -19,25 +18,25 @@ class TimeLimit(Relay[Obs, Act, Obs, Act]):
         max_episode_steps: The most steps in an episode.
     """
 
-    _has_truncated = False
-
     def __init__(self, env: Env[Obs, Act], max_episode_steps: int) -> None:
         super().__init__(env)
         self.max_episode_steps = int_argument("max_episode_steps", max_episode_steps, 1)
         self._steps = 0
 
+    @property
+    def hidden_stats_keys(self) -> list[str]:
+        """The keys of the statistics beneath it, which miss each episode that it truncates."""
+        return statistics_keys(self.env)
+
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
-        self._steps, self._has_truncated = 0, False
+        self._steps = 0
         return self.env.reset(seed=seed, options=options)
 
     def _step(self, action: Act) -> Step[Obs]:
-        if self._has_truncated:
-            raise wrong_phase(self, "ended")
-        step = self._relay(action)
+        step = self._step_inner(action)
         self._steps += 1
         if self._steps < self.max_episode_steps or step.terminated:
             return step
-        self._has_truncated = True
         return Step(step.observation, step.reward, truncated=True, info=step.info)
 
 
@@ -66,7 +65,7 @@ class RecordEpisodeStatistics(Relay[Obs, Act, Obs, Act], EpisodeStatistics):
         return start
 
     def _step(self, action: Act) -> Step[Obs]:
-        step = self._relay(action)
+        step = self._step_inner(action)
         self._return += step[1]
         self._steps += 1
         if not (step[2] or step[3]):

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from fehu_py._core.arguments import function_argument
 from fehu_py._core.numbers import CAST, COPY, Rule
-from fehu_py._core.rng import env_stream
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.driving import checked_action, checked_observation
 from fehu_py.env.environment import Act, Obs, env_argument
@@ -62,10 +61,9 @@ class MapObservation(Relay[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
         return self._f(observation), info
 
     def _step(self, action: Act) -> Step[Obs]:
-        observation, reward, terminated, truncated, info = self._relay(action)
+        observation, reward, terminated, truncated, info = self._step_inner(action)
         observation = checked_observation(self.env, observation, self._inner_rule)
-        mapped = _call_with_stream(self.rng, self._f, observation)
-        return step_of((mapped, reward, terminated, truncated, info))
+        return step_of((self._f(observation), reward, terminated, truncated, info))
 
 
 class MapAction(Relay[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
@@ -84,8 +82,7 @@ class MapAction(Relay[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
         self._f = function_argument("f", f)
 
     def _step(self, action: Act) -> Step[Obs]:
-        mapped = _call_with_stream(self.rng, self._f, action)
-        return self._relay(checked_action(self.env, mapped))
+        return self._step_inner(checked_action(self.env, self._f(action)))
 
 
 class MapReward(Relay[Obs, Act, Obs, Act]):
@@ -103,8 +100,8 @@ class MapReward(Relay[Obs, Act, Obs, Act]):
         self._f = function_argument("f", f)
 
     def _step(self, action: Act) -> Step[Obs]:
-        observation, reward, terminated, truncated, info = self._relay(action)
-        mapped = _call_with_stream(self.rng, self._f, reward)
+        observation, reward, terminated, truncated, info = self._step_inner(action)
+        mapped = self._f(reward)
         if type(mapped) is not float or mapped != mapped:
             mapped = checked_reward(mapped)
         return step_of((observation, mapped, terminated, truncated, info))
@@ -127,7 +124,7 @@ class _BoundedAction(MapAction[Obs, Act, Act]):
 
     def _step(self, action: Act) -> Step[Obs]:
         if self.env.action_space is self._target:
-            return self._relay(self._f(action))
+            return self._step_inner(self._f(action))
         return super()._step(action)
 
 
@@ -150,7 +147,7 @@ class ClipAction(_BoundedAction[Obs, Act]):
         # On a few numbers, the test takes a third of the time of the clipping that it spares.
         box = self.env.action_space
         if box is self._target and type(box) is Box and box.contains(action):
-            return self._relay(action)
+            return self._step_inner(action)
         return super()._step(action)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -166,7 +163,8 @@ class RescaleAction(_BoundedAction[Obs, Act]):
         env: An environment whose actions are floats with finite bounds, or hold some.
         low: What stands for the inner lower bound: one number, or one for each item.
         high: What stands for the inner upper bound.
-        at: The key or path of the one part to rescale. By default, every float leaf is.
+        at: The key or path of the one part to rescale. By default every float is, and a space
+            with one inside an Optional, a Union or a Sequence is refused. `()` passes those over.
 
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium
@@ -209,7 +207,8 @@ class ClipObservation(MapLeaves[Obs, Act]):
         env: An environment that shows a Box, a scalar, or a composite with floats in it.
         low: The smallest number: one for all, or one for each item.
         high: The largest number.
-        at: The key or path of the one part to clip. By default, every float leaf is.
+        at: The key or path of the one part to clip. By default every float is, and a space with
+            one inside an Optional, a Union or a Sequence is refused. `()` passes those over.
     """
 
     _new_leaf = staticmethod(clip)
@@ -257,17 +256,8 @@ class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, 
     def _step(self, action: Act) -> Step[NDArray[Any]]:
         if self._maps_observations:
             return super()._step(action)
-        inner: Step[Any] = self._relay(action)  # A Box with one axis is flat already.
+        inner: Step[Any] = self._step_inner(action)  # A Box with one axis is flat already.
         return inner
-
-
-def _call_with_stream(rng: np.random.Generator, f: Callable[[Inner], Obs], x: Inner) -> Obs:
-    """Call the user's function, while spaces draw from the wrapper's own stream."""
-    token = env_stream.set(rng)
-    try:
-        return f(x)
-    finally:
-        env_stream.reset(token)
 
 
 def _sign(reward: float) -> float:  # Pickles of version 0.1 name this.

@@ -161,6 +161,7 @@ class Warehouse(fh.Env[View, "Item"]):
 """
 
 
+@pytest.mark.slow
 def test_a_notebooks_class_works_where_its_module_does_not_exist():
     cells = {"__name__": "__main__"}
     exec(NOTEBOOK, cells)

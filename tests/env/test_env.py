@@ -1,5 +1,6 @@
 """The guards, the random streams and `Step`."""
 
+import asyncio
 import copy
 import pickle
 
@@ -340,3 +341,39 @@ def test_an_exception_from_the_users_step_leaves_the_episode_open():
 def test_a_call_at_the_wrong_time_is_named_before_a_bad_action():
     with pytest.raises(fh.StateError, match="has not been reset"):
         Scripted().step("up")
+
+
+@pytest.mark.parametrize("base", [Scripted, fh.Wrapper, fh.vector.BatchEnv])
+@pytest.mark.parametrize("hook", ["_reset", "_step", "_render", "_close"])
+def test_an_async_hook_is_refused_where_it_is_defined(base, hook):
+    async def method(self, *arguments):
+        pass
+
+    with pytest.raises(fh.ArgumentTypeError, match=rf"^Waiting\.{hook} is async.*asyncio\.run"):
+        type("Waiting", (base,), {hook: method})
+
+
+def test_a_plain_hook_can_run_a_coroutine():
+    class Waiting(Scripted):
+        async def ask(self):
+            return fh.Step(2)
+
+        def _step(self, action):
+            return asyncio.run(self.ask())
+
+    assert started(Waiting()).step(0).observation == 2
+
+
+def test_a_close_that_raised_is_tried_again():
+    class Stuck(Scripted):
+        def _close(self):
+            super()._close()
+            if self.closes == 1:
+                raise OSError("the disk is full")
+
+    env = fh.Wrapper(Stuck())
+    with pytest.raises(OSError, match="full"):
+        env.close()
+    env.close()
+    env.close()
+    assert env.unwrapped.closes == 2

@@ -104,7 +104,7 @@ def test_a_users_code_in_a_wrapper_cannot_change_the_environments_buffer():
         (np.nan, "NaN is no reward"),
         (np.float32("nan"), "NaN is no reward"),
         (np.ones(2), "vector rewards are not supported"),
-        ({"red": 1.0}, "several agents"),
+        ({"red": 1.0}, "give their sum, and the parts in the info"),
     ],
 )
 def test_a_bad_reward_names_the_environment_and_ends_the_episode(wrap, reward, reason):

@@ -40,6 +40,7 @@ def play(env, rng):
     return steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "settings", "least_games"),
     [
@@ -209,6 +210,7 @@ def test_atari_env_refuses_what_its_types_would_misname():
         w.AtariEnv(gymnasium.make("ALE/Pong-v5", continuous=True, full_action_space=True))
 
 
+@pytest.mark.slow
 def test_the_example_saves_a_picture_of_a_game_in_motion(tmp_path):
     done = subprocess.run([sys.executable, EXAMPLE], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -165,3 +165,32 @@ def test_a_leaf_of_any_kind_passes_beside_the_chosen_one(space):
     observation = env.step({"other": other, "x": [-9]}).observation
     assert same_element(observation, {"other": other, "x": floats([1])})
     assert same_element(inner.actions, [{"other": other, "x": floats(0)}])
+
+
+ANGLE = fh.Float(0, 180)
+
+
+@pytest.mark.parametrize(
+    "hidden", [fh.Optional(ANGLE), fh.Sequence(fh.Dict(x=ANGLE)), fh.OneOf([fh.Bool(), ANGLE])]
+)
+def test_floats_out_of_reach_are_refused_unless_at_is_given(hidden):
+    space = fh.Dict(angle=ANGLE, hidden=hidden, count=fh.Optional(fh.Int(0, 3)))
+    member = space.sample(rng=np.random.default_rng(0))
+    env = Film(space, [member, member], space)
+    envs = fh.vector.VectorEnv([lambda: env])
+    for wrap in [
+        lambda **at: w.RescaleAction(env, **at).action_space,
+        lambda **at: w.ClipObservation(env, 0, 1, **at).observation_space,
+        lambda **at: fh.vector.wrappers.RescaleAction(envs, **at).single_action_space,
+        lambda **at: fh.vector.wrappers.NormalizeObservation(envs, **at).single_observation_space,
+    ]:
+        with pytest.raises(fh.UnsupportedSpaceError, match=r"^hidden: .*cannot reach.*at=\(\)"):
+            wrap()
+        assert wrap(at=()) == wrap(at="angle") != space
+        assert wrap(at=())["hidden"] == hidden
+    assert w.ClipAction(env).action_space["hidden"] == hidden
+
+
+def test_an_optional_with_no_floats_needs_no_at():
+    space = fh.Dict(angle=ANGLE, count=fh.Optional(fh.Int(0, 3)))
+    assert received(w.RescaleAction, space, {"angle": 1.0, "count": 1})["angle"] == 180

@@ -192,6 +192,7 @@ def test_a_stack_pickles_in_the_middle_of_an_episode():
     assert same_element(episode(pickle.loads(pickle.dumps(env)), [5]), episode(env, [5]))
 
 
+@pytest.mark.slow
 def test_importing_loads_no_extra_and_a_missing_one_names_its_command():
     program = """
 import sys
@@ -211,3 +212,65 @@ for call in (lambda: w.Grayscale(env), lambda: w.Resize(env, 1, 1), lambda: w.ma
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@every_relay
+def test_what_is_replaced_in_a_middle_layer_holds_at_once(relay):
+    def changed(**settings):
+        middle = relay(w.TimeLimit(Film(fh.Box(0, 9, (1,)), [[0], [7], [0]]), 9))
+        env = started(relay(w.TimeLimit(middle, 9)))
+        for name, setting in settings.items():
+            setattr(middle, name, setting)
+        return env
+
+    with pytest.raises(fh.ElementError, match="2 is above"):
+        changed(action_space=fh.Discrete(2)).step(2)
+    narrow = fh.Box(0, 1, (1,))
+    with pytest.raises(fh.ObservationError, match=r"7\.0 is above"):
+        changed(observation_space=narrow).step(0)
+    assert changed(observation_space=narrow, out_of_bounds="clip").step(0).observation == [1]
+
+
+class Well(Film):
+    """Action 1 draws water, of which there is enough for one step."""
+
+    def __init__(self):
+        super().__init__(fh.Box(0, 9, (1,)), [[time] for time in range(9)])
+
+    def _step(self, action):
+        if action == 1 and 1 in self.actions:
+            raise fh.IllegalAction("the well is dry")
+        return super()._step(action)
+
+
+class Twice(fh.Wrapper):
+    def _step(self, action):
+        self.env.step(action)
+        return self.env.step(action)
+
+
+def refuse_any_reward(reward):
+    raise fh.IllegalAction("the well is dry")
+
+
+@pytest.mark.parametrize("wrap", [*RELAYS.values(), Twice, w.MaxAndSkip])
+def test_an_illegal_action_passes_through_a_wrapper_that_has_not_stepped(wrap):
+    env = started(w.TimeLimit(wrap(well := Well()), 9))
+    env.step(0)
+    well.actions.append(1)
+    before = well.time
+    with pytest.raises(fh.IllegalAction):
+        env.step(1)
+    assert well.time == before < env.step(0).observation
+
+
+@pytest.mark.parametrize(
+    "wrap", [Twice, w.MaxAndSkip, lambda env: w.MapReward(env, refuse_any_reward)]
+)
+def test_a_wrapper_that_has_stepped_raises_a_state_error_for_an_illegal_action(wrap):
+    env = started(w.TimeLimit(wrap(w.TimeLimit(Well(), 9)), 9))
+    with pytest.raises(fh.StateError, match=r"already stepped.*the well is dry.*call reset"):
+        env.step(1)
+    with pytest.raises(fh.StateError, match="call reset"):
+        env.step(0)
+    assert env.reset()[0] == [0]

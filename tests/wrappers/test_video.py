@@ -39,6 +39,7 @@ def watched(path):
     return times
 
 
+@pytest.mark.slow
 def test_one_episode_in_every_few_is_saved_whole_when_it_ends(tmp_path):
     env = started(RecordVideo(Dawn(), tmp_path / "new" / "-my videos", every=2))
     for _ in range(4):
@@ -50,6 +51,7 @@ def test_one_episode_in_every_few_is_saved_whole_when_it_ends(tmp_path):
     assert sorted(tmp_path.rglob("*.mp4")) == env.paths
 
 
+@pytest.mark.slow
 def test_a_reset_or_a_close_keeps_what_it_cuts_off(tmp_path):
     with RecordVideo(Dawn(), tmp_path) as env:
         started(env).step(0)
@@ -57,6 +59,7 @@ def test_a_reset_or_a_close_keeps_what_it_cuts_off(tmp_path):
     assert [watched(path) for path in env.paths] == [[0, 1], [0, 1, 2]]
 
 
+@pytest.mark.slow
 def test_no_file_is_overwritten_and_a_copy_writes_its_own(tmp_path):
     (tmp_path / "episode-000000.mp4").write_text("mine")
     env = started(RecordVideo(Dawn(), tmp_path))

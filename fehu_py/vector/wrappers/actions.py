@@ -57,7 +57,8 @@ class RescaleAction(_MapActionLeaves[Obs]):
         envs: The inner vector environment, whose bounds must be finite.
         low: The number that stands for the inner lower bound, or one for each item.
         high: The number that stands for the inner upper bound.
-        at: The key or path of the one part to rescale. None takes every float leaf.
+        at: The key or path of the one part to rescale. None takes every float, and refuses a space
+            with one inside an Optional, a Union or a Sequence. `()` passes those over.
 
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium

@@ -8,6 +8,8 @@ from fehu_py._core.numbers import INTEGER_TYPES
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.env.environment import Act, Obs
 from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.same_data import same_data
+from fehu_py.vector.snapshots import copy_of_data
 from fehu_py.wrappers.parts import require_action
 from fehu_py.wrappers.relay import Relay
 
@@ -70,11 +72,14 @@ class EpisodicLife(Wrapper[Obs, Act]):
     """Terminates the episode when a life is lost, going by `info["lives"]`.
 
     The next `reset()` takes no step: it gives the last observation again, and the same game goes
-    on. A reset at any other time, or with a seed or options, starts a new game.
+    on. A reset at any other time, or with a seed, or with other options than the game began with,
+    starts a new game.
 
     Args:
         env: A game whose infos hold "lives".
     """
+
+    _game_options: Info | None = None
 
     def __init__(self, env: Env[Obs, Act]) -> None:
         super().__init__(env)
@@ -83,7 +88,9 @@ class EpisodicLife(Wrapper[Obs, Act]):
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
         start, self._next_start = self._next_start, None
-        if start is None or seed is not None or options:
+        has_new_options = options and not same_data(options, self._game_options)
+        if start is None or seed is not None or has_new_options:
+            self._game_options = copy_of_data(options)  # The inner reset may change them.
             start = self.env.reset(seed=seed, options=options)
         self._lives = self._lives_in(start[1])
         return start
