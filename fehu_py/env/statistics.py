@@ -8,6 +8,9 @@ from fehu_py._core.errors import ArgumentError, describe
 from fehu_py.env.layers import is_gymnasiums_wrapper, layers_of
 from fehu_py.env.step import Info
 
+# Stable-Baselines3's `Monitor` has this, and reports under "episode".
+MONITOR_ATTRIBUTE = "episode_times"
+
 
 class EpisodeStatistics:
     """A mixin with the figures of recent episodes, and the key that reports them in an info."""
@@ -16,6 +19,11 @@ class EpisodeStatistics:
     return_queue: deque[float]
     length_queue: deque[int]
     time_queue: deque[float]
+
+    @property
+    def stats_keys(self) -> list[str]:
+        """Its own `stats_key`, and those of the layers beneath it."""
+        return statistics_keys(self)
 
     def start_statistics(
         self, buffer_length: int, stats_key: str, inner_keys: Collection[str]
@@ -38,11 +46,12 @@ def statistics_info(info: Info, key: str, total: float, length: int, seconds: fl
 
 
 def statistics_keys(env: object) -> list[str]:
-    """List the keys under which the layers of `env`, of either library, report statistics."""
+    """List the keys under which the layers of `env`, of any library, report statistics."""
     layers = layers_of(env)
     ours = [layer.stats_key for layer in layers if isinstance(layer, EpisodeStatistics)]
-    theirs = [vars(layer).get("_stats_key") for layer in layers if is_gymnasiums_wrapper(layer)]
-    return [*ours, *filter(None, theirs)]
+    theirs = [vars(layer) for layer in layers if is_gymnasiums_wrapper(layer)]
+    monitors = ["episode" for attributes in theirs if MONITOR_ATTRIBUTE in attributes]
+    return [*ours, *(each["_stats_key"] for each in theirs if "_stats_key" in each), *monitors]
 
 
 def _key_is_taken(key: str) -> ArgumentError:

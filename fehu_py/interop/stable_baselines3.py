@@ -19,14 +19,19 @@ from fehu_py.structure import unstack
 from fehu_py.vector import BaseVectorEnv
 from fehu_py.vector.base import vector_env_argument
 from fehu_py.vector.wrappers.convert import on_host
+from fehu_py.vector.wrappers.statistics import row_values, vector_statistics_keys
 
 with needs_extra("stable-baselines3"):
     from gymnasium import spaces
+    from stable_baselines3.common.monitor import Monitor
     from stable_baselines3.common.vec_env import VecEnv
 
 __all__ = ["ToVecEnv", "to_vec_env"]
 
 Indices = int | Iterable[int] | None
+
+# A pool's own `set_attr` must see these, to refuse them.
+_GUARD_SETTINGS = ("observation_space", "action_space", "out_of_bounds")
 
 
 def to_vec_env(envs: BaseVectorEnv[Any, Any]) -> ToVecEnv:
@@ -62,13 +67,24 @@ class ToVecEnv(VecEnv):
         super().__init__(envs.num_envs, observations, actions)
         self.metadata = envs.metadata | self.metadata
 
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        """Set the seeds of the next `reset`, and return them.
+
+        Args:
+            seed: That of the first environment. None draws one that even EnvPool can take, whose
+                seeds are signed 32-bit integers.
+        """
+        if seed is None:
+            seed = int(np.random.randint(2**31 - self.num_envs))
+        return super().seed(seed)
+
     def reset(self) -> Any:
         """Start every episode, with what `seed` and `set_options` were given since the last."""
         first, options = self._seeds[0], [own or None for own in self._options]
         # `seed` counts up from the first, as our `reset` does. A BatchEnv takes no list.
         is_shared = all(own is options[0] for own in options)
         observations, infos = self._on_host.reset(
-            seed=first, options=options[0] if is_shared else options
+            seed=first, options=options[0] if is_shared else options, keep_options=False
         )
         self.reset_infos = list(infos)
         self._seeds, self._options = [None] * self.num_envs, [{} for _ in options]
@@ -148,10 +164,15 @@ class ToVecEnv(VecEnv):
             value: Its new value.
             indices: One environment, several, or None for all.
         """
-        values = [value] * self.num_envs if indices is None else self.fehu_env.get_attr(attr_name)
-        for row in self._rows(indices):
-            values[row] = value
-        self.fehu_env.set_attr(attr_name, values)
+        envs, rows = self.fehu_env, self._rows(indices)
+        if len(set(rows)) == self.num_envs:
+            envs.set_attr(attr_name, [value] * self.num_envs)
+        elif envs.has_row_seeds and attr_name not in _GUARD_SETTINGS and self.has_attr(attr_name):
+            # Each row is an environment of its own, so the others need not be touched.
+            envs.call_at(rows, "set_wrapper_attr", attr_name, value)
+        else:
+            old = envs.get_attr(attr_name)
+            envs.set_attr(attr_name, [value if row in rows else x for row, x in enumerate(old)])
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: Indices = None, **method_kwargs: Any
@@ -168,18 +189,27 @@ class ToVecEnv(VecEnv):
         return self.fehu_env.call_at(rows, method_name, *method_args, **method_kwargs)
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
-        """Return False for each: `evaluate_policy` then sums the rewards itself.
+        """Say whether `info["episode"]` holds the returns, if asked about `Monitor`.
+
+        `evaluate_policy` then reports those, and otherwise sums the rewards itself. It would wait
+        for ever for the statistics of an episode that a `TimeLimit` above them had truncated.
 
         Args:
-            wrapper_class: A Gymnasium wrapper, such as `Monitor`.
+            wrapper_class: A Gymnasium wrapper. For any but `Monitor` the answer is False.
             indices: One environment, several, or None for all.
         """
-        return [False for _ in self._rows(indices)]
+        is_monitored = (
+            wrapper_class is Monitor
+            and "episode" in vector_statistics_keys(self.fehu_env)
+            and not any("episode" in own for own in row_values(self.fehu_env, "hidden_stats_keys"))
+        )
+        return [is_monitored for _ in self._rows(indices)]
 
     def _rows(self, indices: Indices) -> list[int]:
+        rows = range(self.num_envs)
         if indices is None:
-            return list(range(self.num_envs))
-        return list(indices) if isinstance(indices, Iterable) else [indices]
+            return list(rows)
+        return [rows[i] for i in (indices if isinstance(indices, Iterable) else [indices])]
 
 
 def _require_numbering_from_zero(space: spaces.Space[Any]) -> None:

@@ -360,12 +360,14 @@ class NarrowCases(InLibrary):
     def test_statistics_do_not_drift_late_in_a_run(self, count):
         envs = wrappers.NormalizeObservation(Puppet(fh.Box(0, 2000, ()), **self.where))
         moments = {"mean": 1000.0, "variance": 1.0, "count": count}
-        envs.load_state_dict(envs.state_dict() | {"moments": [moments]})
+        state = envs.state_dict()
+        state["normalizers"][0]["moments"] = [moments]
+        envs.load_state_dict(state)
         envs.envs.show(np.float32([999, 1000, 1001]))
         envs.reset()
         for _ in range(50):
             envs.step([0, 0, 0])
-        assert envs.state_dict()["moments"][0]["mean"] == 1000
+        assert envs.state_dict()["normalizers"][0]["moments"][0]["mean"] == 1000
 
     def test_an_integer_or_a_reward_that_would_change_is_refused(self):
         envs = wrappers.ConvertArrays(Puppet(fh.Dict(n=fh.Int())), **self.where)

@@ -12,33 +12,21 @@ import fehu_py as fh
 from examples.cart_pole import CartPoles
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.vector import VectorEnv
-from fehu_py.vector.wrappers import NormalizeObservation, NormalizeReward
+from fehu_py.vector.wrappers import NormalizeObservation, NormalizeReward, RecordEpisodeStatistics
 from tests.batch.envs import Puppet, Walkers
 from tests.batch.library_cases import MODES, play
 from tests.sample_spaces import same_element
 
-COUNTS_RESETS = tuple(map(int, gymnasium.__version__.split(".")[:2])) < (1, 4)
-
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
-@pytest.mark.parametrize(
-    ("wrapper", "mode"),
-    [
-        (NormalizeObservation, "next_step"),
-        (NormalizeReward, "next_step"),
-        (NormalizeReward, "same_step"),
-    ],
-)
-def test_they_give_gymnasiums_numbers(wrapper, mode, task):
-    if wrapper is NormalizeReward and COUNTS_RESETS:
-        pytest.skip("before 1.4, Gymnasium's NormalizeReward ignores the autoreset mode")
-
+def test_observations_get_gymnasiums_numbers(task):
     def make():
         return gymnasium.make(task, max_episode_steps=17)
 
-    ours = wrapper(VectorEnv([lambda: from_gymnasium(make())] * 3, autoreset=mode))
-    theirs = gymnasium.vector.SyncVectorEnv([make] * 3, autoreset_mode=AutoresetMode[mode.upper()])
-    theirs = getattr(gymnasium.wrappers.vector, wrapper.__name__)(theirs)
+    ours = VectorEnv([lambda: from_gymnasium(make())] * 3, autoreset="next_step")
+    ours = NormalizeObservation(ours)
+    theirs = gymnasium.vector.SyncVectorEnv([make] * 3, autoreset_mode=AutoresetMode.NEXT_STEP)
+    theirs = gymnasium.wrappers.vector.NormalizeObservation(theirs)
     rng = np.random.default_rng(0)
     np.testing.assert_allclose(ours.reset(seed=0)[0], theirs.reset(seed=0)[0], atol=1e-4)
     for turn in range(120):
@@ -130,14 +118,14 @@ def test_a_state_that_is_damaged_or_for_other_settings_changes_nothing():
 
     def damaged(**change):
         state = copy.deepcopy(fresh)
-        state["moments"][-1].update(change)
+        state["normalizers"][0]["moments"][-1].update(change)
         return state
 
     for state, reason in [
         (NormalizeObservation(Puppet(SPACE), at="pixels").state_dict(), "saved with.*pixels"),
         (NormalizeReward(Puppet(SPACE)).state_dict(), "saved with.*gamma"),
         ({"mean": 0}, r"what state_dict\(\) returned"),
-        (fresh | {"moments": {}}, r"moments: .*what state_dict\(\) returned"),
+        (fresh["normalizers"][0] | {"moments": {}}, r"moments: .*what state_dict\(\) returned"),
         (damaged(mean=[0, 0]), r"moments\[1\].mean"),
         (damaged(mean=np.nan), "mean: NaN"),
         (damaged(variance=-1), "variance: -1.0 is below"),
@@ -158,3 +146,84 @@ def test_bad_settings_are_refused():
     ]:
         with pytest.raises(fh.FehuError, match=name):
             make()
+
+
+class Threes(fh.Env[bool, bool]):
+    """Each episode has three rewards of 1."""
+
+    def __init__(self, ending):
+        super().__init__()
+        self.ending = ending
+
+    def _reset(self, seed, options):
+        self.steps = 0
+        return False, {}
+
+    def _step(self, action):
+        self.steps += 1
+        return fh.Step(False, 1.0, **{self.ending: self.steps == 3})
+
+
+@pytest.mark.parametrize("ending", ["terminated", "truncated"])
+@pytest.mark.parametrize("mode", MODES)
+def test_the_scale_of_rewards_depends_on_neither_the_mode_nor_the_ending(mode, ending):
+    envs = NormalizeReward(VectorEnv([lambda: Threes(ending)] * 2, autoreset=mode))
+    envs.reset()
+    last_rewards = play(envs, 119 if mode == "next_step" else 90)[-1][1]
+    np.testing.assert_allclose(last_rewards, 1 / np.std([1, 1.99, 2.9701]), rtol=1e-4)
+
+
+def stack(n=4):
+    inner = RecordEpisodeStatistics(NormalizeObservation(CartPoles(n)))
+    return fh.vector.VectorWrapper(NormalizeReward(inner))
+
+
+def trained_stack():
+    envs = stack()
+    envs.reset(seed=0)
+    play(envs, 10)
+    return envs
+
+
+def test_a_stack_saves_loads_and_freezes_all_its_normalizers():
+    envs, twin = trained_stack(), NormalizeReward(NormalizeObservation(CartPoles(4)))
+    state = envs.state_dict()
+    twin.load_state_dict(json.loads(json.dumps(state)))
+    envs.frozen = twin.frozen = True
+    assert same_element(envs.reset(seed=1)[0], twin.reset(seed=1)[0])
+    assert same_element(play(envs, 10), play(twin, 10))
+    assert envs.state_dict() == state != stack().state_dict()
+    twin.envs.frozen = False
+    assert (envs.frozen, twin.frozen) == (True, False)
+
+
+def test_a_check_leaves_a_half_frozen_stack_as_it_was():
+    envs = stack(2)
+    envs.envs.envs.frozen = True
+    assert fh.testing.check_env(envs, episodes=1, max_steps=3).ok
+    assert (envs.frozen, envs.envs.envs.frozen) == (False, True)
+
+
+def test_a_state_that_fits_only_part_of_a_stack_changes_nothing():
+    trained, envs = trained_stack(), stack()
+    damaged = trained.state_dict()
+    damaged["normalizers"][1]["settings"]["epsilon"] = 1.0
+    with pytest.raises(fh.ArgumentError, match="saved with"):
+        envs.load_state_dict(damaged)
+    assert envs.state_dict() == stack().state_dict()
+    alone = NormalizeObservation(CartPoles(1))
+    with pytest.raises(fh.ArgumentError, match=r"of 2 normalisers, .* has 1: .* further down"):
+        alone.load_state_dict(trained.state_dict())
+    alone.load_state_dict(trained.envs.envs.state_dict())
+    assert alone.state_dict()["normalizers"] == trained.state_dict()["normalizers"][1:]
+
+
+def test_goals_are_scaled_only_on_request():
+    box = fh.Box(0, 9, (2,))
+    space = fh.Dict(observation=box, achieved_goal=box, desired_goal=box)
+    with pytest.raises(fh.UnsupportedSpaceError, match=r'at="observation", or at=\(\)'):
+        NormalizeObservation(Puppet(space))
+    for at, scaled in [("observation", {"observation"}), ((), set(space.spaces))]:
+        envs = NormalizeObservation(Puppet(space), at=at)
+        batch = envs.reset()[0]
+        assert {key for key in batch if (batch[key] != envs.envs.shown[key]).any()} == scaled

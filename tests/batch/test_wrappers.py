@@ -163,7 +163,7 @@ def test_statistics_never_replace_an_inner_layers():
         with pytest.raises(fh.ArgumentError, match="another stats_key"):
             wrappers.RecordEpisodeStatistics(inner)
         envs = wrappers.RecordEpisodeStatistics(inner, stats_key="outer")
-        envs.reset(options={"start": 1.5})
+        envs.reset(options={"start": 1.5}, keep_options=False)
         assert {"episode", "outer"} <= set(envs.step([[1], [1]]).infos[0]["final_info"])
 
 
@@ -222,7 +222,7 @@ def test_what_a_subclass_gives_is_checked():
         ),
         (tuple, fh.ArgumentTypeError, "must return a VectorStep"),
     ]:
-        envs.reset(options={"start": 1.5})
+        envs.reset(options={"start": 1.5}, keep_options=False)
         with pytest.raises(error, match=f"{reason}.*Careless|Careless.*{reason}"):
             envs.step([[1], [0]])
 

@@ -3,6 +3,7 @@
 import importlib
 from pathlib import Path
 
+import ale_py
 import envpool
 import gymnasium
 import numpy as np
@@ -12,7 +13,9 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.evaluation import evaluate_policy as evaluate_masked_policy
 from stable_baselines3 import PPO, TD3
 from stable_baselines3.common.env_checker import check_env
+from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -21,7 +24,8 @@ from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.interop.stable_baselines3 import to_vec_env
 from fehu_py.vector import VectorEnv
 from fehu_py.vector import wrappers as vector_wrappers
-from fehu_py.wrappers import RecordEpisodeStatistics, TimeLimit
+from fehu_py.wrappers import MapReward, RecordEpisodeStatistics, TimeLimit, make_atari
+from tests.batch.test_normalizers import Threes
 from tests.vector.envs import Sampler, Walker
 
 torch.set_num_threads(1)  # The networks are tiny, and threads only compete.
@@ -183,4 +187,134 @@ def test_a_refused_action_is_worded_as_a_pool_words_it():
         envs.step(np.array([[0], [0], [1e300]]))
     with pytest.raises(fh.ElementError, match="in a batch of actions for 3 environments of"):
         envs.step(np.zeros((3, 2)))
+    envs.close()
+
+
+class RandomPlayer:
+    def __init__(self, envs):
+        self.space = envs.action_space
+        self.space.seed(0)
+
+    def predict(self, observations, **ignored):
+        return np.array([self.space.sample() for _ in observations]), None
+
+
+def scores(envs, episodes):
+    envs.seed(0)
+    player = RandomPlayer(envs)
+    found = evaluate_policy(player, envs, episodes, return_episode_rewards=True, warn=False)
+    envs.close()
+    return np.array(found)
+
+
+def test_evaluate_policy_scores_whole_atari_games_as_on_its_own_stack():
+    gymnasium.register_envs(ale_py)
+    settings = {"episodic_life": True, "fire_reset": True, "clip_reward": True, "sticky_actions": 0}
+    ours = to_vec_env(VectorEnv([lambda: make_atari("space_invaders", **settings)] * 2))
+    theirs = make_atari_env("SpaceInvadersNoFrameskip-v4", 2, seed=0)
+    ours, theirs = scores(ours, 20)[0], scores(theirs, 20)[0]
+    standard_error = np.sqrt((ours.var(ddof=1) + theirs.var(ddof=1)) / 20)
+    assert abs(ours.mean() - theirs.mean()) < 3 * standard_error < theirs.mean()
+    assert not (ours % 5).any()  # The game's own points come in fives.
+
+
+def cartpole():
+    return gymnasium.make("CartPole-v1")
+
+
+def halved(env):
+    return MapReward(env, lambda reward: reward / 2)
+
+
+def pool_of(make, **settings):
+    return VectorEnv([make] * 2, **settings)
+
+
+def counted():
+    return RecordEpisodeStatistics(from_gymnasium(cartpole()))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pool_of(counted),
+        lambda: pool_of(counted, autoreset="next_step"),
+        lambda: pool_of(lambda: RecordEpisodeStatistics(halved(counted()), stats_key="halves")),
+        lambda: pool_of(lambda: from_gymnasium(Monitor(cartpole()))),
+        lambda: pool_of(
+            lambda: from_gymnasium(gymnasium.wrappers.RecordEpisodeStatistics(cartpole()))
+        ),
+        lambda: from_gymnasium(gymnasium.vector.SyncVectorEnv([lambda: Monitor(cartpole())] * 2)),
+        lambda: vector_wrappers.RecordEpisodeStatistics(cartpoles(2)),
+    ],
+)
+def test_evaluate_policy_reports_the_true_returns_wherever_they_are_kept(make):
+    returns, lengths = scores(to_vec_env(vector_wrappers.NormalizeReward(make())), 4)
+    assert returns.tolist() == lengths.tolist()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: from_gymnasium(cartpole()),
+        lambda: RecordEpisodeStatistics(from_gymnasium(cartpole()), stats_key="other"),
+        lambda: TimeLimit(counted(), 3),
+        lambda: TimeLimit(from_gymnasium(Monitor(cartpole())), 3),
+    ],
+)
+def test_evaluate_policy_sums_the_rewards_if_statistics_may_never_come(make):
+    envs = to_vec_env(pool_of(lambda: halved(make())))
+    assert envs.env_is_wrapped(Monitor) == [False, False]
+    returns, lengths = scores(envs, 4)
+    assert returns.tolist() == (lengths / 2).tolist()
+
+
+@pytest.mark.parametrize("autoreset", ["same_step", "next_step", "disabled"])
+def test_normalize_reward_agrees_with_vec_normalize(autoreset):
+    def make():  # Some episodes terminate, and some are truncated.
+        return TimeLimit(Gauges(), 3)
+
+    ours = to_vec_env(vector_wrappers.NormalizeReward(VectorEnv([make] * 3, autoreset=autoreset)))
+    theirs = DummyVecEnv([lambda: to_gymnasium(make())] * 3)
+    theirs = VecNormalize(theirs, norm_obs=False, clip_reward=np.inf)
+    ours.reset(), theirs.reset()
+    for actions in np.random.default_rng(0).random((200, 3, 1)):
+        np.testing.assert_allclose(ours.step(actions)[1], theirs.step(actions)[1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("ending", ["terminated", "truncated"])
+def test_normalize_reward_agrees_with_vec_normalize_across_reset_steps(ending):
+    ours = VectorEnv([lambda: Threes(ending)] * 2, autoreset="next_step")
+    ours = vector_wrappers.NormalizeReward(ours)
+    theirs = DummyVecEnv([lambda: to_gymnasium(Threes(ending))] * 2)
+    theirs = VecNormalize(theirs, norm_obs=False, clip_reward=np.inf)
+    ours.reset(), theirs.reset()
+    for _ in range(90):
+        _, expected, ended, _ = theirs.step(np.zeros(2, int))
+        np.testing.assert_allclose(ours.step([False, False]).rewards, expected, rtol=1e-5)
+        if ended.all():
+            assert not ours.step([False, False]).rewards.any()
+
+
+def test_setting_one_row_leaves_the_others_untouched():
+    rows = [Throttle() for _ in range(3)]
+    before = [row.actions for row in rows]
+    envs = to_vec_env(VectorEnv([lambda row=row: TimeLimit(row, 9) for row in rows]))
+    envs.set_attr("actions", [1], indices=[0, -1])
+    assert envs.get_attr("actions") == [[1], [], [1]]
+    assert rows[1].actions is before[1]
+    with pytest.raises(AttributeError, match="absent"):
+        envs.set_attr("absent", 1, indices=0)
+    with pytest.raises(fh.ArgumentError, match="set it in a factory"):
+        envs.set_attr("out_of_bounds", "clip", indices=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*precision lowered")  # EnvPool's own spaces.
+def test_an_envpool_takes_every_seed_that_is_drawn():
+    pool = envpool.make_gymnasium("CartPole-v1", num_envs=2, num_threads=1)
+    envs = to_vec_env(from_gymnasium(pool))
+    for _ in range(20):
+        seeds, first = envs.seed(), envs.reset()
+        envs.seed(seeds[0])
+        np.testing.assert_equal(envs.reset(), first)
     envs.close()

@@ -1,8 +1,9 @@
 """`VectorWrapper`: a vector environment around another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from fehu_py._core.arguments import bool_argument
 from fehu_py._core.errors import ArgumentTypeError, ElementError, StateError, printable
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
@@ -15,6 +16,7 @@ from fehu_py.vector.batch.array_env import ArrayVectorEnv, refuse_overrides
 from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, is_sparse
 from fehu_py.vector.batch.library import array_library
 from fehu_py.vector.step import VectorStep
+from fehu_py.vector.wrappers.state import load_state, normalizers_in
 
 
 class VectorWrapper(ArrayVectorEnv[Obs, Act]):
@@ -30,6 +32,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
         action_space: The space of one environment's actions, if it is another.
         out_of_bounds: What happens to an observation past a bound. By default it is "warn" if the
             inner one's is, and else "raise".
+        indices: As for `VectorEnv`. It is taken over from `envs`.
 
     >>> import fehu_py as fh, gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium
@@ -45,6 +48,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
 
     # False in the built-in wrappers, whose results are members by construction.
     _runs_user_code = True
+    _frozen = False
 
     def __init__(
         self,
@@ -53,6 +57,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
         observation_space: Space[Obs] | None = None,
         action_space: Space[Act] | None = None,
         out_of_bounds: OutOfBounds | None = None,
+        indices: bool = False,
     ) -> None:
         self.envs = vector_env_argument(envs)
         inherited = inherited_setting(envs.out_of_bounds)
@@ -66,6 +71,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
             render_mode=envs.render_mode,
             out_of_bounds=inherited if out_of_bounds is None else out_of_bounds,
             metadata=envs.metadata,
+            indices=indices or envs._was_given_indices,
         )
         self.autoreset_was_chosen = envs.autoreset_was_chosen
         self.has_row_seeds = envs.has_row_seeds
@@ -116,6 +122,34 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     def unwrapped(self) -> BaseVectorEnv[Any, Any]:
         """The vector environment beneath all vector wrappers."""
         return self.envs.unwrapped
+
+    @property
+    def frozen(self) -> bool:
+        """Whether every normaliser from here down keeps its statistics. Set it to evaluate."""
+        return all(layer._frozen for layer in normalizers_in(self) or [self])
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        self._frozen = bool_argument("frozen", frozen)
+        for normalizer in normalizers_in(self):
+            normalizer._frozen = self._frozen
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the statistics of every normaliser from here down, the outermost first.
+
+        They are plain data, which JSON and `torch.save` both keep exactly. They fit any number of
+        environments, in any array library.
+        """
+        return {"normalizers": [normalizer._own_state() for normalizer in normalizers_in(self)]}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take over saved statistics. If they are refused, nothing changes.
+
+        Args:
+            state: What `state_dict` gave, for the same normalisers in the same order, each with
+                the same observation spec and the same settings.
+        """
+        load_state(self, state)
 
     def __repr__(self) -> str:
         return f"{printable(type(self).__name__)}({self.envs!r})"

@@ -1,104 +1,36 @@
 """Wrappers that scale observations and rewards by their running statistics."""
 
-import abc
 import math
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from fehu_py._core.arguments import bool_argument, real_argument
-from fehu_py._core.errors import ArgumentError, ElementError, describe, under
-from fehu_py._core.numbers import COPY
+from fehu_py._core.arguments import real_argument
+from fehu_py._core.errors import UnsupportedSpaceError
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.leaf_maps import At, float_leaves, with_leaves
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.scalars import Float
-from fehu_py.spaces.tuple import Tuple
-from fehu_py.spec.diff import require_equal_specs
-from fehu_py.structure import Numbers, admit, columns_of
+from fehu_py.structure import Numbers, columns_of
 from fehu_py.vector.arguments import Options, Seed
 from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
 from fehu_py.vector.step import VectorStep
 from fehu_py.vector.wrappers.base import VectorWrapper
 from fehu_py.vector.wrappers.moments import (
-    Moments,
     count_in,
     deviation,
     first_moments,
-    moments_space,
     standardized,
     widened,
 )
-from fehu_py.wire import spec_from_json, to_json
+from fehu_py.vector.wrappers.state import Normalizer
 
 
-class _Normalizer(VectorWrapper[Obs, Act]):
-    """Holds running moments, and saves and restores them."""
-
-    _runs_user_code = False
-    _moments: list[Moments]
-    _frozen = False
-
-    @property
-    def frozen(self) -> bool:
-        """Set this to True to keep the statistics as they are, as for an evaluation."""
-        return self._frozen
-
-    @frozen.setter
-    def frozen(self, frozen: bool) -> None:
-        self._frozen = bool_argument("frozen", frozen)
-
-    def state_dict(self) -> dict[str, Any]:
-        """Return the statistics as plain data, which JSON and `torch.save` both keep exactly.
-
-        They fit any number of environments, in any array library.
-        """
-        fetch = self._library.fetch
-        return {
-            "spec": to_json(self.envs.single_observation_space.spec),
-            "settings": self._settings(),
-            "moments": [
-                {name: fetch(x).tolist() for name, x in own.items()} for own in self._moments
-            ],
-        }
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take over saved statistics. If they are refused, nothing changes.
-
-        Args:
-            state: What `state_dict` gave, for the same observation spec and the same settings.
-        """
-        if not isinstance(state, Mapping) or set(state) != {"spec", "settings", "moments"}:
-            raise ArgumentError(f"state must be what state_dict() returned, got {describe(state)}")
-        with under("spec"):
-            saved_spec = spec_from_json(state["spec"]).unwrap()
-        heading = f"the state was saved for other observations than {self.envs!r} gives:"
-        require_equal_specs(heading, saved_spec, self.envs.single_observation_space.spec)
-        if state["settings"] != self._settings():
-            raise ArgumentError(
-                f"the state was saved with {state['settings']!r:.300}, "
-                f"but {self!r} has {self._settings()!r:.300}: make the wrapper as it was then"
-            )
-        library = self._library
-        space = Tuple([moments_space(library, moments) for moments in self._moments])
-        try:
-            saved = admit(space, state["moments"], COPY)
-        except ElementError as error:
-            reason = f"{error.reason}: give what state_dict() returned"
-            raise ArgumentError(reason, ("moments", *error.path)) from None
-        restored = [{name: library.put(x) for name, x in own.items()} for own in saved]
-        self._moments = cast(list[Moments], restored)
-
-    @abc.abstractmethod
-    def _settings(self) -> dict[str, Any]:
-        """Return the arguments without which the saved moments would give other numbers."""
-
-
-class NormalizeObservation(_Normalizer[Any, Act]):
+class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
     """Centres and scales each float leaf of the observations, which becomes an unbounded float32.
 
     The statistics count every observation that is returned. Final observations are scaled by the
@@ -107,7 +39,9 @@ class NormalizeObservation(_Normalizer[Any, Act]):
     Args:
         envs: The inner vector environment.
         epsilon: Added to the variance, to keep from dividing by zero.
-        at: The key or path of the one part to normalise. None takes them all.
+        at: The key or path of the one part to normalise. None takes every float, and refuses a
+            space with goals, or with a float inside an Optional, a Union or a Sequence. `()` takes
+            the floats that it can reach, and refuses neither.
 
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium
@@ -117,11 +51,20 @@ class NormalizeObservation(_Normalizer[Any, Act]):
     array([1., 1., 1., 1.], dtype=float32)
     """
 
+    _runs_user_code = False
+
     def __init__(
         self, envs: BaseVectorEnv[Any, Act], epsilon: float = 1e-8, *, at: At = None
     ) -> None:
         space = vector_env_argument(envs).single_observation_space
         views = float_leaves(space, at, type(self).__name__, "the space")
+        keys = {columns_of(space).paths[position][:1] for position in views}
+        if at is None and {("achieved_goal",), ("desired_goal",)} <= keys:
+            raise UnsupportedSpaceError(
+                "NormalizeObservation would give achieved_goal and desired_goal each its own "
+                'scale, so that they could not be compared: give at="observation", or at=() to '
+                "load a state that was saved with the goals scaled"
+            )
         scaled = {position: _unbounded_float32(view) for position, view in views.items()}
         super().__init__(envs, observation_space=with_leaves(space, scaled))
         self.epsilon = _epsilon_argument(epsilon)
@@ -160,8 +103,10 @@ class NormalizeObservation(_Normalizer[Any, Act]):
         return leaves.join(columns)
 
 
-class NormalizeReward(_Normalizer[Obs, Act]):
+class NormalizeReward(VectorWrapper[Obs, Act], Normalizer[Obs, Act]):
     """Divides rewards by the standard deviation of the discounted return. It does not centre them.
+
+    A return takes in the last reward of its episode, and then starts again from zero.
 
     Args:
         envs: The inner vector environment.
@@ -175,6 +120,8 @@ class NormalizeReward(_Normalizer[Obs, Act]):
     >>> [envs.step([0, 1]).rewards[0].round(1).item() for _ in range(3)]
     [100.0, 2.2, 1.4]
     """
+
+    _runs_user_code = False
 
     def __init__(
         self, envs: BaseVectorEnv[Obs, Act], gamma: float = 0.99, epsilon: float = 1e-8
@@ -203,19 +150,13 @@ class NormalizeReward(_Normalizer[Obs, Act]):
 
     def _after_step(self, step: VectorStep) -> VectorStep:
         observations, rewards, terminated, truncated, infos = step
-        xp, moments, running = self.xp, self._moments[0], self._running
-        returns = xp.where(terminated, rewards, self._returns * self.gamma + rewards)
+        moments, ended = self._moments[0], terminated | truncated
+        returns = self._returns * self.gamma + rewards
         if not self._frozen:
-            count_in(self._library, moments, returns, running)
-        ended = terminated | truncated
+            count_in(self._library, moments, returns, self._running)
+        self._returns = self.xp.where(ended, 0.0, returns)
         if self.autoreset == "next_step":
-            # In this mode Gymnasium carries a row's return over into its next episode.
-            self._returns = (
-                returns if running is None else xp.where(running, returns, self._returns)
-            )
             self._running = ~ended
-        else:
-            self._returns = xp.where(ended, 0.0, returns)
         scaled = rewards / deviation(self._library, moments, self.epsilon)
         return VectorStep(
             observations, scaled, terminated, truncated, infos, step.final_observations

@@ -1,7 +1,6 @@
 """The vector twin of `RecordEpisodeStatistics`."""
 
 import bisect
-import contextlib
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,12 @@ import numpy as np
 
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.statistics import EpisodeStatistics, statistics_info, statistics_keys
+from fehu_py.env.statistics import (
+    MONITOR_ATTRIBUTE,
+    EpisodeStatistics,
+    statistics_info,
+    statistics_keys,
+)
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.infos import LazyInfos, is_sparse
 from fehu_py.vector.step import VectorStep
@@ -43,7 +47,7 @@ class RecordEpisodeStatistics(VectorWrapper[Obs, Act], EpisodeStatistics):
         self, envs: BaseVectorEnv[Obs, Act], *, buffer_length: int = 100, stats_key: str = "episode"
     ) -> None:
         super().__init__(envs)
-        self.start_statistics(buffer_length, stats_key, _inner_keys(envs))
+        self.start_statistics(buffer_length, stats_key, vector_statistics_keys(envs))
         library, n = self._library, self.num_envs
         self._returns = library.zeros((n,), library.widest_float)
         # A row's length is the steps taken since it started, so no step needs to count by row.
@@ -96,10 +100,20 @@ class RecordEpisodeStatistics(VectorWrapper[Obs, Act], EpisodeStatistics):
         )
 
 
-def _inner_keys(envs: BaseVectorEnv[Any, Any]) -> list[str]:
-    """List the keys that inner layers put statistics under, as far as they tell."""
-    keys = statistics_keys(envs)
-    for name in ("stats_key", "_stats_key"):  # Our single wrapper's, and Gymnasium's.
-        with contextlib.suppress(AttributeError):
-            keys += envs.get_attr(name)
-    return keys
+def vector_statistics_keys(envs: BaseVectorEnv[Any, Any]) -> list[str]:
+    """List the keys that the layers of `envs` and of its rows put statistics under.
+
+    The rows may be in other processes, so their wrappers are known by their attributes.
+    """
+    ours = [key for keys in row_values(envs, "stats_keys") for key in keys]
+    gymnasiums = row_values(envs, "_stats_key")
+    monitors = ["episode" for _ in row_values(envs, MONITOR_ATTRIBUTE)]
+    return [*statistics_keys(envs), *ours, *gymnasiums, *monitors]
+
+
+def row_values(envs: BaseVectorEnv[Any, Any], name: str) -> list[Any]:
+    """Return an attribute of each row, or an empty list if some row lacks it."""
+    try:
+        return envs.get_attr(name)
+    except AttributeError:
+        return []

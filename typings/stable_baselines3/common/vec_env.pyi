@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from gymnasium import Space
@@ -11,4 +12,5 @@ class VecEnv:
     def __init__(
         self, num_envs: int, observation_space: Space[Any], action_space: Space[Any]
     ) -> None: ...
+    def seed(self, seed: int | None = None) -> Sequence[int | None]: ...
     def close(self) -> None: ...
