@@ -217,7 +217,7 @@ def _require_numbering_from_zero(space: spaces.Space[Any]) -> None:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
         raise UnsupportedSpaceError(
             f"Stable-Baselines3 counts from 0, but {space} does not: use a Choice of the numbers, "
-            "which it sees as their positions"
+            "which it sees as their positions, and give the vector environment indices=True"
         )
     for step, part in parts_of(space).items():
         with under(step):

@@ -174,7 +174,7 @@ def test_a_batch_on_a_device_and_an_envpool_train_too(example):
 def test_numbers_that_it_would_misread_are_refused_and_the_advice_works():
     with pytest.raises(fh.UnsupportedSpaceError, match=r"^action_space: .*use a Choice"):
         to_vec_env(VectorEnv([lambda: Sampler(fh.Int(1, 6))]))
-    envs = to_vec_env(VectorEnv([lambda: Sampler(fh.Choice(range(1, 7)))]))
+    envs = to_vec_env(VectorEnv([lambda: Sampler(fh.Choice(range(1, 7)))], indices=True))
     assert envs.action_space == gymnasium.spaces.Discrete(6)
     with pytest.raises(fh.ArgumentTypeError, match=r"fehu_py\.vector\.VectorEnv"):
         to_vec_env(Walker())
@@ -290,7 +290,7 @@ def test_normalize_reward_agrees_with_vec_normalize_across_reset_steps(ending):
     theirs = VecNormalize(theirs, norm_obs=False, clip_reward=np.inf)
     ours.reset(), theirs.reset()
     for _ in range(90):
-        _, expected, ended, _ = theirs.step(np.zeros(2, int))
+        _, expected, ended, _ = theirs.step(np.zeros((2, 1), np.int8))
         np.testing.assert_allclose(ours.step([False, False]).rewards, expected, rtol=1e-5)
         if ended.all():
             assert not ours.step([False, False]).rewards.any()

@@ -126,7 +126,8 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     @property
     def frozen(self) -> bool:
         """Whether every normaliser from here down keeps its statistics. Set it to evaluate."""
-        return all(layer._frozen for layer in normalizers_in(self) or [self])
+        flags = [normalizer._frozen for normalizer in normalizers_in(self)]
+        return all(flags) if flags else self._frozen
 
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
