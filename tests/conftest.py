@@ -3,6 +3,7 @@
 import gc
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # The tests start hundreds of processes. In each, importing NumPy would start threads that spin.
@@ -31,3 +32,9 @@ def pytest_collection():
 def pytest_collection_finish():
     gc.freeze()
     gc.enable()
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many slow tests wait for a timeout, so one more process keeps every core busy."""
+    return (yield) + 1

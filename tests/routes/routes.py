@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import partial
 
 import gymnasium
 
@@ -14,12 +15,12 @@ from fehu_py.wire import Codec, from_plain, to_plain
 class Echo(fh.Env):
     """Observes the action that it is given, and then ends the episode if it was told to."""
 
-    def __init__(self, space, ends=False):
+    def __init__(self, space, first, ends=False):
         super().__init__(observation_space=space, action_space=space)
-        self.ends = ends
+        self.first, self.ends = first, ends
 
     def _reset(self, seed, options):
-        return self.observation_space.sample(), {}
+        return self.first, {}
 
     def _step(self, action):
         return fh.Step(action, terminated=self.ends)
@@ -31,7 +32,7 @@ def _echoed(env, rows):
 
 
 def guards(space, rows):
-    return _echoed(fh.Wrapper(Echo(space)), rows)
+    return _echoed(fh.Wrapper(Echo(space, rows[0])), rows)
 
 
 def values(space, rows):
@@ -68,13 +69,14 @@ def shared_memory(space, rows):
 
 def bridge(space, rows):
     # The Gymnasium wrapper keeps the two bridges from cancelling out.
-    theirs = gymnasium.Wrapper(to_gymnasium(Echo(space)))
+    theirs = gymnasium.Wrapper(to_gymnasium(Echo(space, rows[0])))
     return _echoed(from_gymnasium(theirs, observation_space=space, action_space=space), rows)
 
 
 def vector(space, rows, workers=0):
     """The last row ends its episode, so it comes back as a final observation."""
-    factories = [lambda: Echo(space)] * (len(rows) - 1) + [lambda: Echo(space, ends=True)]
+    echo = partial(Echo, space, rows[0])
+    factories = [echo] * (len(rows) - 1) + [partial(echo, ends=True)]
     with VectorEnv(factories, workers=workers, indices=True) as envs:
         envs.reset(seed=0)
         observations, _, _, _, infos = envs.step(fh.concatenate(space, rows))

@@ -281,6 +281,7 @@ sys.stdout.buffer.write(cloudpickle.dumps([{first}, VIEWS, EITHER]))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["View", "Side", "VIEWS", "EITHER"])
 def test_a_notebooks_class_whose_methods_use_its_spaces_travels(first):
     program = NOTEBOOK.format(first=first)
