@@ -50,7 +50,7 @@ class TicTacToe(fh.Env[Board, int]):
 
     def _step(self, action: int) -> fh.Step[Board]:
         if self.squares[action] != EMPTY:
-            raise ValueError(f"square {action} is taken")
+            raise fh.IllegalAction(f"square {action} is taken")
         self.squares[action] = AGENT
         won = has_won(self.squares, AGENT)
         if won or not self.action_masks().any():

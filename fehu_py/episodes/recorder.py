@@ -3,11 +3,12 @@
 import os
 from typing import Any
 
-from fehu_py._core.errors import ArgumentTypeError, ElementError
+from fehu_py._core.errors import ArgumentTypeError, IllegalAction, StateError
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import guarded_observation
-from fehu_py.episodes.track import Track, options_text
+from fehu_py.episodes.storage.buffer import EpisodeBuffer
+from fehu_py.episodes.storage.infos import options_text
 from fehu_py.vector import BaseVectorEnv
 
 
@@ -15,7 +16,8 @@ class Recorder(Wrapper[Obs, Act]):
     """Adds every episode of `env` to a folder, which other recorders may share.
 
     An episode is safe from a crash as soon as its last `step` has returned. `reset` and `close`
-    keep one that they cut off, if it has a step.
+    keep one that they cut off, if it has a step. A step that raises cuts its episode off too,
+    unless the action was refused by the guard or with `IllegalAction`.
 
     Args:
         env: The environment to record. Wrappers beneath the recorder are recorded too.
@@ -33,55 +35,63 @@ class Recorder(Wrapper[Obs, Act]):
     True
     """
 
+    # True from when `env` may have moved on, until that step is recorded.
+    _is_behind = False
+
     def __init__(
         self, env: Env[Obs, Act], folder: str | os.PathLike[str], *, infos: bool = True
     ) -> None:
         if isinstance(env, BaseVectorEnv):
             raise ArgumentTypeError(f"{env!r} is a vector environment: use VectorRecorder")
         super().__init__(env)
-        self._track = Track(
+        self._buffer = EpisodeBuffer(
             folder, env.observation_space, env.action_space, env.out_of_bounds, infos
         )
-        self._track.open()
+        self._buffer.open()
 
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
         stored_options = options_text(options)
-        self._track.cut()
+        self._buffer.cut_off([0])
+        self._buffer.save()
         observation, info = self.env.reset(seed=seed, options=options)
-        self._track.start(self._storable(observation), info, seed, stored_options)
+        self._buffer.start(self._storable(observation), info, seed, stored_options)
+        self._is_behind = False
         return observation, info
 
     def _step(self, action: Act) -> Step[Obs]:
-        track = self._track
-        track.prepare_step()
+        if self._is_behind or self._buffer.episodes[0] is None:
+            raise StateError(
+                f"the last step of {self!r} raised, which cut its episode off: call reset(). To "
+                "refuse a move and go on, raise fehu_py.IllegalAction in _step"
+            )
+        self._buffer.make_room(0)
+        self._is_behind = True
         try:
             step = self.env.step(action)
-            observation = self._storable(step[0])
-        except (KeyboardInterrupt, ElementError):
-            # The environment may have moved on, as when a guard refused its observation or reward.
-            # Any other error is taken for its own refusal of the action, such as an illegal move.
-            track.finish(0)
+        except IllegalAction:
+            self._is_behind = False
             raise
-        track.add(action, observation, *step[1:])
+        self._buffer.add_step(action, self._storable(step[0]), step)
+        self._is_behind = False
         return step
 
     def _storable(self, observation: Obs) -> Obs:
         """Check an observation again if `env` has replaced its space or its setting."""
-        env, track = self.env, self._track
-        space, setting = track.observation_space, track.out_of_bounds
-        if env.observation_space is space and env.out_of_bounds == setting:
+        space, setting = self._buffer.observation_space, self._buffer.out_of_bounds
+        if self.env.observation_space is space and self.env.out_of_bounds == setting:
             return observation
         checked: Obs = guarded_observation(space, observation, setting, None, self)
         return checked
 
     def _close(self) -> None:
         try:
-            self._track.close()
+            self._buffer.close()
         finally:
             self.env.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_track": self._track.saved()}
+        return vars(self) | {"_buffer": None, "_track": self._buffer.saved()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _track=Track.restored(*state["_track"]))
+        vars(self).update(state)
+        self._buffer = EpisodeBuffer.restored(*vars(self).pop("_track"))

@@ -11,15 +11,15 @@ from fehu_py._core.errors import ArgumentTypeError, ElementError, under
 from fehu_py._core.numbers import Array
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.episodes.storage.tape import Draft, Tape
-from fehu_py.episodes.track import info_text, options_text
+from fehu_py.env.statistics import statistics_keys
+from fehu_py.episodes.storage.buffer import EpisodeBuffer
+from fehu_py.episodes.storage.infos import info_text, options_text
 from fehu_py.spaces.base import Space
 from fehu_py.structure import columns_of
 from fehu_py.vector import BaseVectorEnv, VectorStep, VectorWrapper
 from fehu_py.vector.arguments import Options, Seed, options_of, seeds_of
 from fehu_py.vector.batch.infos import is_sparse
 from fehu_py.vector.batch.library import ArrayLibrary, array_library
-from fehu_py.vector.step import statistics_in
 
 
 class VectorRecorder(VectorWrapper[Obs, Act]):
@@ -57,75 +57,79 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         self._awaits_reset = np.zeros(self.num_envs, bool)
         self._sent_actions: Sequence[Any] = ()
         spaces = self.single_observation_space, self.single_action_space
-        self._tape = Tape(folder, *spaces, envs.out_of_bounds, infos, self.num_envs)
-        self._tape.open()
+        self._buffer = EpisodeBuffer(folder, *spaces, envs.out_of_bounds, infos, self.num_envs)
+        self._buffer.open()
 
     @cached_property
     def _source(self) -> ArrayLibrary:
         return array_library(self.xp, self.device)
 
+    @cached_property
+    def _keys_of_the_end(self) -> set[str]:
+        """Under "same_step", the keys of an info that tell of the episode that has just ended."""
+        return {"final_observation", "final_info", *statistics_keys(self.envs)}
+
     def __getstate__(self) -> Any:
-        return super().__getstate__() | {"_tape": self._tape.saved()}
+        return super().__getstate__() | {"_buffer": None, "_tape": self._buffer.saved()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _tape=Tape.restored(*state["_tape"]))
+        vars(self).update(state)
+        self._buffer = EpisodeBuffer.restored(*vars(self).pop("_tape"))
 
     def _reset_rows(
         self, seed: Seed, mask: Any, options: Options, keep_options: bool
     ) -> tuple[Any, Sequence[Info]]:
-        n, tape = self.num_envs, self._tape
+        n = self.num_envs
         stored_options = [options_text(own) for own in options_of(options, n)]
         observations, infos = super()._reset_rows(seed, mask, options, keep_options)
-        if mask is None:
-            rows = self._all_rows
-            tape.cut_all()
-        else:
-            rows = np.flatnonzero(self._source.fetch(mask))
+        rows = self._all_rows if mask is None else np.flatnonzero(self._source.fetch(mask))
+        self._buffer.cut_off(rows.tolist())
+        self._buffer.save()
         # Where all rows draw from one stream, no seed would bring one row's episode back.
         seeds = seeds_of(seed if self.unwrapped.has_row_seeds else None, n)
         for row in rows.tolist():
-            tape.finish(row)
             self._kept_options[row] = stored_options[row] if keep_options else None
         self._start(rows, observations, infos, seeds, stored_options)
-        tape.save()
         return observations, infos
 
     def _map_actions(self, actions: Any) -> Any:
-        tape = self._tape
-        for row in np.flatnonzero(tape.lengths == tape.capacity).tolist():
-            tape.make_room(row)
-        self._sent_actions = self._columns(tape.action_space, actions)
+        buffer = self._buffer
+        for row in np.flatnonzero(buffer.steps % buffer.capacity == 0).tolist():
+            buffer.make_room(row)
+        self._sent_actions = self._columns(buffer.action_space, actions)
         return actions
 
     def _receive(self) -> VectorStep:
-        step, tape = super()._receive(), self._tape
+        step, buffer = super()._receive(), self._buffer
         terminated, truncated = map(self._source.fetch, step[2:4])
         has_ended = terminated | truncated
         if self.autoreset == "next_step":
             stepped, restarted = np.flatnonzero(~self._awaits_reset), self._awaits_reset
         else:
             stepped, restarted = self._all_rows, has_ended & (self.autoreset == "same_step")
-        if tape.keeps_infos:
+        if buffer.keeps_infos:
             self._add_infos(stepped, step.infos, has_ended)
-        slots = tape.lengths[stepped]
-        observations = self._columns(tape.observation_space, step.final_observations)
-        tape.observations.put_rows(stepped, slots + 1, observations)
-        tape.actions.put_rows(stepped, slots, self._sent_actions)
-        tape.rewards[stepped, slots] = self._source.fetch(step.rewards)[stepped]
-        tape.lengths[stepped] = slots + 1
+        counts = buffer.steps[stepped]
+        observations = self._columns(buffer.observation_space, step.final_observations)
+        buffer.observations.put_rows(stepped, counts + 1, observations)
+        buffer.actions.put_rows(stepped, counts, self._sent_actions)
+        buffer.rewards[stepped, counts % buffer.capacity] = self._source.fetch(step.rewards)[
+            stepped
+        ]
         for row in np.flatnonzero(has_ended).tolist():
-            tape.finish(row, terminated.item(row), truncated.item(row))
+            buffer.end(row, buffer.steps.item(row) + 1, terminated.item(row), truncated.item(row))
+        buffer.steps[stepped] = counts + 1
+        buffer.save()
         if restarted.any():
             rows = np.flatnonzero(restarted)
             self._start(rows, step.observations, step.infos, None, self._kept_options)
         if self.autoreset == "next_step":
             self._awaits_reset = has_ended
-        tape.save()
         return step
 
     def _close(self) -> None:
         try:
-            self._tape.close()
+            self._buffer.close()
         finally:
             super()._close()
 
@@ -134,19 +138,19 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         return list(map(self._source.fetch, columns_of(space).split(batch)))
 
     def _add_infos(self, rows: Array, infos: Sequence[Info], has_ended: Array) -> None:
-        drafts, ended = self._tape.drafts, has_ended.tolist()
+        episodes, ended = self._buffer.episodes, has_ended.tolist()
         # A batch makes a row's dict only when it is read, and often knows that most are empty.
         are_empty = is_sparse(infos)
         try:
             for row in rows.tolist():
-                if (draft := drafts[row]) is None or draft.infos is None:
+                if (episode := episodes[row]) is None or episode.infos is None:
                     continue
                 if ended[row] and self.autoreset == "same_step":
-                    draft.infos.append(info_text(infos[row]["final_info"]))
+                    episode.infos.append(info_text(infos[row]["final_info"]))
                 elif are_empty and not ended[row]:
-                    draft.infos.append("{}")
+                    episode.infos.append("{}")
                 else:
-                    draft.infos.append(info_text(infos[row]))
+                    episode.infos.append(info_text(infos[row]))
         except ElementError as error:
             raise error.under(row) from None
 
@@ -159,19 +163,13 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         options: Sequence[str | None],
     ) -> None:
         """Begin an episode in each of `rows`. With no `seeds`, these were automatic resets."""
-        tape = self._tape
-        columns = self._columns(tape.observation_space, observations)
-        tape.observations.put_rows(rows, 0, columns)
+        buffer = self._buffer
+        columns = self._columns(buffer.observation_space, observations)
+        buffer.observations.put_rows(rows, 0, columns)
         self._awaits_reset[rows] = False
         for row in rows.tolist():
-            first_infos = None
-            if tape.keeps_infos:
-                info = infos[row]
-                if seeds is None and self.autoreset == "same_step":
-                    of_the_end = {"final_observation", "final_info", *statistics_in(info)}
-                    info = {key: info[key] for key in info if key not in of_the_end}
-                with under(row):
-                    first_infos = [info_text(info)]
-            tape.drafts[row] = Draft(
-                None if seeds is None else seeds[row], options[row], first_infos
-            )
+            info = infos[row] if buffer.keeps_infos else {}
+            if seeds is None and self.autoreset == "same_step":
+                info = {key: info[key] for key in info if key not in self._keys_of_the_end}
+            with under(row):
+                buffer.start_row(row, info, None if seeds is None else seeds[row], options[row])

@@ -24,7 +24,8 @@ from fehu_py._core.numbers import COPY, FIT, PASS, Rule, first_index, to_array
 from fehu_py.env import Info
 from fehu_py.env.step import refuse_nan_rewards
 from fehu_py.episodes import Episode, load
-from fehu_py.episodes.track import Track, info_text, options_text
+from fehu_py.episodes.storage.buffer import EpisodeBuffer
+from fehu_py.episodes.storage.infos import info_text, options_text
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.specs import build_space, read_space
 from fehu_py.spaces.base import Space
@@ -82,18 +83,19 @@ def from_minari(
     for episode in _imported(dataset, observations, actions, rule):
         for info in episode.infos:
             info_text(info)
-    track = Track(folder, observations, actions, "warn" if rule is PASS else "raise", True)
-    track.open()
+    buffer = EpisodeBuffer(folder, observations, actions, "warn" if rule is PASS else "raise", True)
+    buffer.open()
     try:
         for episode in _imported(dataset, observations, actions, rule):
             options = options_text(episode.options)
-            track.start(episode.first_observation, episode.infos[0], episode.seed, options)
+            buffer.start(episode.first_observation, episode.infos[0], episode.seed, options)
             for action, step in episode.steps():
-                track.prepare_step()
-                track.add(action, *step)
-            track.cut()
+                buffer.make_room(0)
+                buffer.add_step(action, step.observation, step)
+            buffer.cut_off([0])
+            buffer.save()
     finally:
-        track.close()
+        buffer.close()
 
 
 def _our_space(name: str, given: Space[Any] | None, theirs: Any) -> Space[Any]:
@@ -128,13 +130,26 @@ def _imported(
 
 def _members(name: str, space: Space[Any], batch: Any, n: int, rule: Rule) -> Any:
     """Check one of Minari's batches, which have the layout of ours. No number may change."""
+    leaves = columns_of(space)
+    if name == "observation" and _count_rows(batch) == n - 1:
+        raise ElementError(
+            f"{n - 1} actions need {n} observations, and the one after the last action is "
+            "missing: add it to the data set, or leave out each episode's last action",
+            (name, n - 1),
+        )
     try:
-        leaves = columns_of(space)
         batch = leaves.join(list(map(_as_our_column, leaves.spaces, leaves.split(batch))))
         return admit_batch(space, admit_batch(space, batch, n, FIT), n, rule)
     except ElementError as error:
         reason = f"{error.reason}; give an {name}_space that holds the data"
         raise ElementError(reason, (name, *error.path)) from None
+
+
+def _count_rows(batch: Any) -> int:
+    """Return the length of the first column in one of Minari's batches."""
+    while isinstance(batch, dict | tuple) and batch:
+        batch = next(iter(batch.values() if isinstance(batch, dict) else batch))
+    return len(batch)
 
 
 def _as_our_column(leaf: Space[Any], column: Any) -> Any:
@@ -309,7 +324,8 @@ def _buffer(episode: Episode[Any, Any], observations: Any, actions: Any, keeps_i
         actions=actions,
         rewards=episode.rewards,
         terminations=is_last & episode.terminated,
-        truncations=is_last & episode.truncated,
+        # Readers find an episode's end by its flags, so one that was cut off counts as truncated.
+        truncations=is_last & (episode.truncated or not episode.terminated),
         infos=infos,
     )
 

@@ -15,7 +15,7 @@ import numpy as np
 
 import fehu_py as fh
 from fehu_py.episodes import Recorder
-from fehu_py.episodes.storage import tape, writer
+from fehu_py.episodes.storage import buffer, writer
 from tests.episodes.scripts import Script, Scripted, play
 
 NOISE = np.random.default_rng(0).random((7, 40), np.float32)
@@ -23,7 +23,7 @@ SCRIPT = Script(fh.Box(0, 1, (40,)), list(NOISE), (9,))
 
 
 def record(folder, first_seed, report):
-    tape._MOST_STEPS_A_PIECE, writer.BYTES_A_JOURNAL = 4, 30_000
+    buffer._MOST_STEPS_A_CHUNK, writer.BYTES_A_JOURNAL = 4, 30_000
     env = Recorder(Scripted(SCRIPT), folder)
     for seed in itertools.count(first_seed):
         play(env, SCRIPT, seed=seed)

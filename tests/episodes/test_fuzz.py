@@ -10,8 +10,8 @@ from hypothesis import settings
 import fehu_py as fh
 from fehu_py.episodes import EpisodeFileError, load
 from fehu_py.episodes.storage import journal
+from fehu_py.episodes.storage.chunks import Chunk
 from fehu_py.episodes.storage.infos import read_info, write_info
-from fehu_py.episodes.storage.pieces import Piece
 from tests.episodes import golden
 from tests.episodes.test_files import NAME, rewrite
 from tests.episodes.test_round_trips import INFOS
@@ -90,20 +90,20 @@ def test_wrong_rows_under_right_checksums_give_members_or_an_error(tmp_path):
     assert refusals > ROUNDS / 10
 
 
-def test_wrong_pieces_under_right_checksums_give_members_or_an_error(tmp_path):
+def test_wrong_chunks_under_right_checksums_give_members_or_an_error(tmp_path):
     [source] = golden.FOLDER.glob(".*.journal")
     opened = journal.Journal(source)
-    [piece] = opened.read_pieces(0)
+    [chunk] = opened.read_chunks(0)
     path, rng, refusals = tmp_path / source.name, random.Random(0), 0
     for _ in range(ROUNDS):
-        fields = msgspec.msgpack.decode(msgspec.msgpack.encode(piece))
+        fields = msgspec.msgpack.decode(msgspec.msgpack.encode(chunk))
         damage_data(rng, fields)
         if (
-            len(fields) == len(Piece.__struct_fields__)
+            len(fields) == len(Chunk.__struct_fields__)
             and type(fields[1]) is int
             and fields[1] >= 0
         ):
-            record, _ = journal.piece_record(Piece(*fields))
+            record, _ = journal.chunk_record(Chunk(*fields))
             path.write_bytes(journal.journal_start(opened.header) + record)
             refusals += read_or_refused(path) is None
     assert refusals > ROUNDS / 3

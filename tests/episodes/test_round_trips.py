@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.episodes import Recorder, VectorRecorder, collect, load, replay
-from fehu_py.episodes.storage import journal, tape, writer
+from fehu_py.episodes.storage import buffer, journal, writer
 from fehu_py.episodes.storage.infos import read_info, write_info
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.structure import leaves_of
@@ -54,9 +54,9 @@ def many_scripts():
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    """Make episodes span pieces, row groups and overflow files, and folders span files."""
-    monkeypatch.setattr(tape, "_MOST_STEPS_A_PIECE", 2)
-    monkeypatch.setattr(tape, "_BYTES_A_DRAFT_IN_MEMORY", 150)
+    """Make episodes span chunks, row groups and journals of their own, and folders span files."""
+    monkeypatch.setattr(buffer, "_MOST_STEPS_A_CHUNK", 2)
+    monkeypatch.setattr(buffer, "_BYTES_AN_EPISODE_IN_MEMORY", 150)
     monkeypatch.setattr(journal, "_ROWS_A_GROUP", 5)
     monkeypatch.setattr(writer, "BYTES_A_JOURNAL", 1500)
 
@@ -147,7 +147,7 @@ def test_equal_episodes_have_equal_bits():
     assert played(0.0, x=np.zeros(2)) != played(0.0, x=np.zeros(2, np.float32))
 
 
-def test_long_episodes_span_pieces_groups_and_files(small_parts, tmp_path):
+def test_long_episodes_span_chunks_groups_and_files(small_parts, tmp_path):
     script = counting(23)
     with Recorder(Scripted(script), tmp_path) as env:
         for steps in range(1, 24):
@@ -163,7 +163,7 @@ def test_long_episodes_span_pieces_groups_and_files(small_parts, tmp_path):
 
 
 @every_mode
-def test_long_episodes_of_a_vector_span_pieces(small_parts, autoreset, tmp_path):
+def test_long_episodes_of_a_vector_span_chunks(small_parts, autoreset, tmp_path):
     script = counting(9, 2, 15)
     with VectorRecorder(
         vector_of(script, autoreset, workers=int(autoreset == "same_step")), tmp_path

@@ -26,7 +26,7 @@ def reading(path: Path) -> Iterator[None]:
     """Blame the file at `path` for whatever is refused while it is read."""
     try:
         yield
-    except EpisodeFileError:
+    except (EpisodeFileError, MemoryError):
         raise
     except FehuError as error:
         raise bad_file(path, f"is damaged: {error}") from None

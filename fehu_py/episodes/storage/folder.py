@@ -76,6 +76,7 @@ def open_files(folder: Path) -> list[StoredFile]:
         raise bad_file(folder / vanished, "is a link to nothing")
     files = [file for name in _without_folded(names) if (file := opened[name]) is not None]
     files.sort(key=lambda file: (file.numbers is None, file.numbers))
+    files = _without_stale_copies(files)
     for before, after in pairwise(files):
         _require_same_folder(before, after)
     return files
@@ -89,6 +90,17 @@ def _without_folded(names: list[str]) -> list[str]:
         for name in names
         if not (is_journal(name) and (own := numbers_in(name)) and parquet_name(own) in present)
     ]
+
+
+def _without_stale_copies(files: list[StoredFile]) -> list[StoredFile]:
+    """Leave out a journal that was copied while it was open, if its later state is here too."""
+    by_journal: dict[object, StoredFile] = {}
+    for file in files:
+        first = by_journal.setdefault(file.journal_id or file, file)
+        if first is not file and (file.numbers or len(file.episodes) > len(first.episodes)):
+            shorter, longer = sorted([file, first], key=lambda each: len(each.episodes))
+            raise bad_file(shorter.path, f"repeats episodes of {printable(longer.path.name)}")
+    return list(by_journal.values())
 
 
 def _require_same_folder(before: StoredFile, after: StoredFile) -> None:

@@ -18,6 +18,9 @@ from fehu_py.wire import EnvSpecs, env_specs_from_json, to_json
 
 FORMAT_VERSION: Final = "1"
 
+# A random name that a journal is made with, and that its Parquet file keeps.
+JOURNAL_ID: Final = "fehu_py.journal"
+
 _VERSION, _SPECS, _OUT_OF_BOUNDS = "fehu_py.version", "fehu_py.specs", "fehu_py.out_of_bounds"
 
 

@@ -23,7 +23,7 @@ import msgspec
 import numpy as np
 
 from fehu_py._core.arguments import DTYPE_NAMES, DTYPES
-from fehu_py._core.errors import ElementError, describe, describe_exception, located
+from fehu_py._core.errors import ArgumentError, ElementError, describe, describe_exception, located
 from fehu_py._core.limits import MAX_VALUE_DEPTH
 from fehu_py._core.numbers import LARGEST_FLOATS, foreign_array
 from fehu_py.env import Info
@@ -63,6 +63,24 @@ def write_info(info: Mapping[Any, Any], *, is_exact: bool = False) -> str:
         raise ElementError("text with a lone surrogate cannot be stored") from None
 
 
+def info_text(info: Info) -> str:
+    """Return an info as a recorder stores it."""
+    try:
+        return write_info(info)
+    except ElementError as error:
+        advice = "put numbers, text or arrays in its place, or record with infos=False"
+        raise ElementError(f"{error.reason}: {advice}", ("info", *error.path)) from None
+
+
+def options_text(options: Any) -> str | None:
+    """Return the options of a reset as they are stored. `replay` needs them back exactly."""
+    try:
+        return None if options is None else write_info(options, is_exact=True)
+    except ElementError as error:
+        advice = "a recorded reset takes numbers, text and arrays, in lists, tuples and dicts"
+        raise ArgumentError(f"{error.reason}: {advice}", ("options", *error.path)) from None
+
+
 def _is_plain(info: Mapping[Any, Any]) -> bool:
     """Say whether an info is flat and needs no tag, as most are. That saves the walk over it."""
     for key, item in info.items():
@@ -94,6 +112,8 @@ def _tagged(x: Any, levels_left: int, is_exact: bool) -> Any:
         raise ElementError(f"infos and options nest to at most {MAX_VALUE_DEPTH} levels")
     levels_left -= 1
     if cls is dict or isinstance(x, Mapping):
+        if not is_exact:
+            x = {_as_key(key): item for key, item in x.items()}
         if all([type(key) is str and key[:1] != "$" for key in x]):
             return dict(zip(x, _each(x, x.values(), levels_left, is_exact), strict=True))
         steps = [key if type(key) in (str, int) else describe(key) for key in x]
@@ -114,8 +134,15 @@ def _each(steps: Collection[Any], items: Collection[Any], levels: int, is_exact:
     return located(list(steps), (_tagged(item, levels, is_exact) for item in items))
 
 
+def _as_key(key: Any) -> Any:
+    """Return the text or the integer that an Enum member equals, so the member still finds it."""
+    return key.value if isinstance(key, enum.Enum) and key == key.value else key
+
+
 def _without_class(x: Any) -> object:
     """Return the data in an instance of a class that a file cannot name."""
+    if isinstance(x, enum.Enum) and x.name is not None:
+        return x.name
     if (fields := record_fields(x)) is not None:
         return fields
     if isinstance(x, str):
@@ -123,8 +150,6 @@ def _without_class(x: Any) -> object:
     for base in (int, float, list, tuple):
         if base in type(x).__mro__:
             return base(x)
-    if isinstance(x, enum.Enum) and x.name is not None:
-        return x.name
     if hasattr(x, "__array__"):
         return foreign_array(x)
     raise ElementError(f"{describe(x)} cannot be stored")

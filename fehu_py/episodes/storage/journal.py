@@ -1,12 +1,12 @@
 """A journal: the file that finished episodes are appended to, until it is folded into Parquet.
 
-It is a line of magic and then records: first the header, and then pieces. A process that is
+It is a line of magic and then records: first the header, and then chunks. A process that is
 killed leaves a prefix of what it was writing, so an unfinished end is no damage.
 """
 
 import os
+import secrets
 import struct
-import weakref
 import zlib
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -15,11 +15,11 @@ import msgspec
 
 from fehu_py._core.errors import ElementError, StateError, printable
 from fehu_py.episodes.storage.arrow import ArrowTable, pa
+from fehu_py.episodes.storage.chunks import Chunk
 from fehu_py.episodes.storage.errors import bad_file, reading
-from fehu_py.episodes.storage.header import Header, read_header
-from fehu_py.episodes.storage.pieces import Piece
+from fehu_py.episodes.storage.header import JOURNAL_ID, Header, read_header
 from fehu_py.episodes.storage.stored_file import Span, StoredFile, numbers_in
-from fehu_py.episodes.storage.table import table_of
+from fehu_py.episodes.storage.table import image_bytes, table_of
 
 _MAGIC = b"fehu_py journal\n"
 # The fields of `_Frame`, and then a checksum of those, which tells damage from an unfinished end.
@@ -34,7 +34,7 @@ _BYTES_A_GROUP = 16 * 2**20
 _LZ4 = pa.Codec("lz4_raw")
 _LZ4_BEST_RATIO = 255
 _encode = msgspec.msgpack.Encoder().encode
-_decode_piece = msgspec.msgpack.Decoder(Piece).decode
+_decode_chunk = msgspec.msgpack.Decoder(Chunk).decode
 
 
 class _Frame(NamedTuple):
@@ -49,13 +49,14 @@ class _Frame(NamedTuple):
 
 def journal_start(header: Header) -> bytes:
     """Return the first bytes of a journal."""
-    return _MAGIC + _record(_encode(header.fields), 0, False)
+    fields = {**header.fields, JOURNAL_ID: secrets.token_hex(16)}
+    return _MAGIC + _record(_encode(fields), 0, False)
 
 
-def piece_record(piece: Piece) -> tuple[bytes, int]:
-    """Return the record of a piece, and its size before compression."""
-    content = _encode(piece)
-    return _record(content, piece.rows, piece.ending is not None), len(content)
+def chunk_record(chunk: Chunk) -> tuple[bytes, int]:
+    """Return the record of a chunk, and its size before compression."""
+    content = _encode(chunk)
+    return _record(content, chunk.rows, chunk.ending is not None), len(content)
 
 
 def _record(content: bytes, rows: int, ends_episode: bool) -> bytes:
@@ -89,8 +90,8 @@ class Journal(StoredFile):
 
     def __init__(self, path: Path) -> None:
         self.path, self.numbers = path, numbers_in(path.name)
-        self._descriptor = os.open(path, os.O_RDONLY)
-        weakref.finalize(self, os.close, self._descriptor)
+        # Its `read_at` keeps no position, which a forked process would share.
+        self._file = pa.OSFile(os.fsencode(path))
         self.groups = []
         # Where each group starts in the file, and where the last one ends.
         self._offsets: list[int] = []
@@ -105,27 +106,22 @@ class Journal(StoredFile):
 
     def _scan(self) -> None:
         """Read the header, and find the groups from the frames alone."""
-        with open(self._descriptor, "rb", closefd=False) as file:
-            size = os.fstat(self._descriptor).st_size
-            if not _MAGIC.startswith(file.read(len(_MAGIC))):
-                raise bad_file(self.path, "is no journal of a fehu_py recorder")
-            offset, frames = len(_MAGIC), []
-            while offset + _FRAME_SIZE <= size:
-                file.seek(offset)
-                if len(data := file.read(_FRAME_SIZE)) < _FRAME_SIZE:
-                    break  # Its writer has just taken back an append that failed.
-                frame = _read_frame(data)
-                if (offset := offset + _FRAME_SIZE + frame.size) > size:
-                    break
-                frames.append(frame)
-            if not frames:
-                raise UnfinishedJournal
-            file.seek(len(_MAGIC) + _FRAME_SIZE)
-            fields = _content(frames[0], file.read(frames[0].size))
-            self.header = read_header(
-                self.path, msgspec.msgpack.decode(fields, type=dict[str, str])
-            )
-            self._offsets.append(file.tell())
+        size, read_at = self._file.size(), self._file.read_at
+        if not _MAGIC.startswith(read_at(len(_MAGIC), 0)):
+            raise bad_file(self.path, "is no journal of a fehu_py recorder")
+        offset, frames = len(_MAGIC), []
+        while len(data := read_at(_FRAME_SIZE, offset)) == _FRAME_SIZE:
+            frame = _read_frame(data)
+            if (offset := offset + _FRAME_SIZE + frame.size) > size:
+                break
+            frames.append(frame)
+        if not frames:
+            raise UnfinishedJournal
+        start = len(_MAGIC) + _FRAME_SIZE
+        content = _content(frames[0], read_at(frames[0].size, start))
+        fields = msgspec.msgpack.decode(content, type=dict[str, str])
+        self.header, self.journal_id = read_header(self.path, fields), fields.get(JOURNAL_ID)
+        self._offsets.append(start + frames[0].size)
         del frames[0]
         while frames and not frames[-1].ends_episode:
             frames.pop()
@@ -134,9 +130,11 @@ class Journal(StoredFile):
     def _group(self, frames: list[_Frame]) -> None:
         first = episode = self.numbers.first if self.numbers else 0
         offset, rows, size = self._offsets[0], 0, 0
+        least_row_size = image_bytes(self.header.observation_space, self.header.action_space)
         for frame in frames:
             offset += _FRAME_SIZE + frame.size
-            rows, size = rows + frame.rows, size + frame.unpacked_size
+            rows += frame.rows
+            size += max(frame.unpacked_size, frame.rows * least_row_size)
             if rows >= _ROWS_A_GROUP or size >= _BYTES_A_GROUP or frame is frames[-1]:
                 self.groups.append(Span(first, episode))
                 self._offsets.append(offset)
@@ -146,21 +144,20 @@ class Journal(StoredFile):
     def read_group(self, index: int) -> ArrowTable:
         """Return the rows of one group."""
         with reading(self.path):
-            return table_of(self.header, self.read_pieces(index), self.groups[index].first)
+            return table_of(self.header, self.read_chunks(index), self.groups[index].first)
 
-    def read_pieces(self, index: int) -> list[Piece]:
-        """Return the pieces of one group."""
+    def read_chunks(self, index: int) -> list[Chunk]:
+        """Return the chunks of one group."""
         start, end = self._offsets[index : index + 2]
-        # `pread` keeps no position, which a forked process would share.
-        data = os.pread(self._descriptor, end - start, start)
-        pieces, at = [], 0
+        data = self._file.read_at(end - start, start)
+        chunks, at = [], 0
         while at < end - start:
             frame = _read_frame(data[at : at + _FRAME_SIZE])
             at += _FRAME_SIZE + frame.size
-            pieces.append(piece := _decode_piece(_content(frame, data[at - frame.size : at])))
-            if (piece.rows, piece.ending is not None) != (frame.rows, frame.ends_episode):
+            chunks.append(chunk := _decode_chunk(_content(frame, data[at - frame.size : at])))
+            if (chunk.rows, chunk.ending is not None) != (frame.rows, frame.ends_episode):
                 raise ElementError("a record does not hold the rows that it announces")
-        return pieces
+        return chunks
 
     def saved(self) -> NoReturn:
         """Refuse, since a recorder may fold and remove it."""

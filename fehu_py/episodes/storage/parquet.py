@@ -1,19 +1,20 @@
 """A Parquet file of episodes: writing one from a journal, and reading it."""
 
+import contextlib
 import functools
 import io
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
 from fehu_py._core.errors import ElementError, printable
-from fehu_py.episodes.storage.arrow import ArrowTable, pq
+from fehu_py.episodes.storage.arrow import ArrowTable, pa, pq
 from fehu_py.episodes.storage.errors import EpisodeFileError, bad_file, reading
-from fehu_py.episodes.storage.header import read_header
+from fehu_py.episodes.storage.header import JOURNAL_ID, read_header
 from fehu_py.episodes.storage.stored_file import Span, StoredFile, numbers_in, parquet_name
 from fehu_py.episodes.storage.table import schema_of
 
@@ -22,13 +23,39 @@ _GROUPS, _CHECKSUM = "fehu_py.row_groups", "fehu_py.checksum"
 
 def write_parquet(source: StoredFile, path: Path) -> None:
     """Write the groups of `source` as the row groups of a new file."""
-    schema = schema_of(source.header)
+    schema = _with_pandas_types(schema_of(source.header))
     fields = {**source.header.fields, _GROUPS: msgspec.json.encode(source.groups).decode()}
+    if source.journal_id is not None:
+        fields[JOURNAL_ID] = source.journal_id
     options = _writer_options(schema)
     with path.open("wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
         for index in range(len(source.groups)):
             writer.write_table(source.read_group(index))
         writer.add_key_value_metadata({**fields, _CHECKSUM: footer_checksum(fields)})
+
+
+def _with_pandas_types(schema: Any) -> Any:
+    """Name pandas' nullable type for bools and integers, which a null would make floats or objects.
+
+    This is the metadata that pandas writes itself, as its "Developer" page describes it.
+    """
+    columns = [
+        {
+            "name": field.name,
+            "field_name": field.name,
+            "pandas_type": str(field.type),
+            "numpy_type": str(field.type)
+            .title()
+            .replace("Uint", "UInt")
+            .replace("Bool", "boolean"),
+            "metadata": None,
+        }
+        for field in schema
+        if field.name not in ("episode", "step")
+        and (pa.types.is_boolean(field.type) or pa.types.is_integer(field.type))
+    ]
+    described = {"index_columns": [], "column_indexes": [], "columns": columns}
+    return schema.with_metadata({"pandas": msgspec.json.encode(described)})
 
 
 def _writer_options(schema: Any) -> dict[str, Any]:
@@ -64,16 +91,15 @@ def footer_checksum(fields: Mapping[str, str]) -> str:
 class ParquetFile(StoredFile):
     """A folded file. It is opened anew for each group, so a large folder keeps no files open."""
 
-    def __init__(self, path: Path, size: int | None = None) -> None:
+    def __init__(self, path: Path, size: int | None = None, stamp: int | None = None) -> None:
         self.path, self.numbers = path, numbers_in(path.name)
-        self._size = path.stat().st_size if size is None else size
-        if size is not None:
-            self._require_unchanged()
+        with path.open("rb") if size is None else self._reopen(size, stamp) as file:
+            self._identity = _identity(file)
         with reading(path):
             footer = _footer(self)
             stored = (footer.metadata or {}).items()
             fields = {k.decode(): v.decode() for k, v in stored if k.startswith(b"fehu_py.")}
-            self.header = read_header(path, fields)
+            self.header, self.journal_id = read_header(path, fields), fields.get(JOURNAL_ID)
             if fields.get(_CHECKSUM) != footer_checksum(fields):
                 raise ElementError("its footer does not match its checksum")
             self.groups = msgspec.json.decode(fields.get(_GROUPS, ""), type=list[Span])
@@ -85,8 +111,7 @@ class ParquetFile(StoredFile):
 
     def read_group(self, index: int) -> ArrowTable:
         """Return the rows of one row group."""
-        self._require_unchanged()
-        with reading(self.path), self.path.open("rb") as file:
+        with reading(self.path), self._reopen(*self._identity) as file:
             reader = pq.ParquetFile(
                 file, metadata=_footer(self), pre_buffer=False, page_checksum_verification=True
             )
@@ -96,17 +121,30 @@ class ParquetFile(StoredFile):
                 raise ElementError("its columns are not those of its specs")
             return table
 
-    def saved(self) -> tuple[Path, int]:
+    def saved(self) -> tuple[Path, int, int]:
         """Return the arguments that open this very file again."""
-        return self.path, self._size
+        return self.path, *self._identity
 
-    def _require_unchanged(self) -> None:
+    @contextlib.contextmanager
+    def _reopen(self, size: int, stamp: int | None) -> Iterator[BinaryIO]:
         # A folder that is recorded anew has files of the same names, which are not damaged.
-        if not self.path.exists() or self.path.stat().st_size != self._size:
-            raise EpisodeFileError(
-                f"{printable(str(self.path))} has been removed or replaced since load opened it: "
-                "load the folder again"
-            )
+        with contextlib.suppress(FileNotFoundError), self.path.open("rb") as file:
+            if (found := _identity(file))[0] == size and stamp in (None, found[1]):
+                yield file
+                return
+        raise EpisodeFileError(
+            f"{printable(str(self.path))} has been removed or replaced since load opened it: "
+            "load the folder again"
+        )
+
+
+def _identity(file: BinaryIO) -> tuple[int, int]:
+    """Return a file's size, and a checksum of its footer, which holds its journal's random id."""
+    # Parquet ends with the footer, the footer's length in four bytes, and four bytes of magic.
+    size = file.seek(0, io.SEEK_END)
+    file.seek(max(size - 8, 0))
+    file.seek(max(size - 8 - int.from_bytes(file.read(4), "little"), 0))
+    return size, zlib.crc32(file.read())
 
 
 @functools.lru_cache(maxsize=8)

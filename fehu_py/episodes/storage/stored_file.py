@@ -39,11 +39,13 @@ class StoredFile(abc.ABC):
     """Whole episodes, whose rows are read a group at a time. An episode may span several groups.
 
     `groups` holds the episodes that each group has rows of, by the values of the column `episode`.
-    Those count from 0 in a journal that has no `numbers` yet.
+    Those count from 0 in a journal that has no `numbers` yet. Files with one `journal_id` are
+    states of one journal.
     """
 
     path: Path
     header: Header
+    journal_id: str | None
     numbers: Span | None
     groups: list[Span]
 
@@ -57,5 +59,5 @@ class StoredFile(abc.ABC):
         """Return the rows of one group, with the schema of the header."""
 
     @abc.abstractmethod
-    def saved(self) -> tuple[Path, int]:
+    def saved(self) -> tuple[Path, int, int]:
         """Return what a pickle holds of it: the arguments of the `ParquetFile` that it is."""

@@ -1,4 +1,4 @@
-"""The table of a file, with one row for each observation: made from pieces, and read as runs."""
+"""The table of a file, with one row for each observation: made from chunks, and read as runs."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, repeat
@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fehu_py._core.arguments import DTYPES
-from fehu_py._core.errors import ElementError, FehuError, describe, under
+from fehu_py._core.errors import ElementError, FehuError, UnsupportedSpaceError, describe, under
 from fehu_py._core.frozen_arrays import from_little_endian
 from fehu_py._core.numbers import COPY, MEMBER, Array
 from fehu_py.env import Info
 from fehu_py.episodes.storage.arrow import ArrowArray, ArrowTable, pa
+from fehu_py.episodes.storage.chunks import Chunk, unpacked_batch
 from fehu_py.episodes.storage.columns import (
     gathered,
     numbers_of,
@@ -22,7 +23,6 @@ from fehu_py.episodes.storage.columns import (
 )
 from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.infos import read_info
-from fehu_py.episodes.storage.pieces import Piece, unpacked_batch
 from fehu_py.spaces.base import Space
 from fehu_py.structure import admit_batch, leaves_of, passing, plan, stack
 from fehu_py.transforms.rows import Column
@@ -50,12 +50,40 @@ def _column_type(space: Space[Any]) -> Any:
     return write_column(space, stack(space, []), 0).type
 
 
-def table_of(header: Header, pieces: Sequence[Piece], first_episode: int) -> ArrowTable:
-    """Make the table of consecutive pieces, of which the first belongs to `first_episode`."""
-    if any([len(piece.rewards) != 8 * piece.steps for piece in pieces]):
-        raise ElementError("a piece does not have one reward for each step")
-    rows = np.array([piece.rows for piece in pieces])
-    is_last = np.array([piece.ending is not None for piece in pieces])
+def image_bytes(*spaces: Space[Any]) -> int:
+    """Return the room that the images of one row take in Arrow, where even a null takes it all."""
+    return sum(_binary_width(plan(space, _column_type, _column_type)) for space in spaces)
+
+
+def _binary_width(column: Any) -> int:
+    if pa.types.is_struct(column):
+        return sum(_binary_width(field.type) for field in column)
+    return column.byte_width if pa.types.is_fixed_size_binary(column) else 0
+
+
+def require_distinct_names(header: Header) -> None:
+    """Refuse fields whose names differ only by case, since SQL engines take one for the other."""
+    _require_distinct(pa.struct(schema_of(header)))
+
+
+def _require_distinct(column: Any) -> None:
+    names: dict[str, str] = {}
+    for field in map(column.field, range(column.num_fields)):
+        if (other := names.setdefault(field.name.lower(), field.name)) != field.name:
+            raise UnsupportedSpaceError(
+                f"the columns {describe(other)} and {describe(field.name)} would differ only by "
+                f"case, and SQL would read one for the other: rename {describe(field.name)}"
+            )
+        with under(*[field.name] if pa.types.is_struct(column) else []):
+            _require_distinct(field.type)
+
+
+def table_of(header: Header, chunks: Sequence[Chunk], first_episode: int) -> ArrowTable:
+    """Make the table of consecutive chunks, of which the first belongs to `first_episode`."""
+    if any([len(chunk.rewards) != 8 * chunk.steps for chunk in chunks]):
+        raise ElementError("a chunk does not have one reward for each step")
+    rows = np.array([chunk.rows for chunk in chunks])
+    is_last = np.array([chunk.ending is not None for chunk in chunks])
     ends = np.cumsum(rows)
     starts, n = ends - rows, int(ends[-1])
     steps = n - int(is_last.sum())
@@ -65,30 +93,30 @@ def table_of(header: Header, pieces: Sequence[Piece], first_episode: int) -> Arr
     is_first = np.zeros(n, bool)
     is_first[starts] = True
     flags = np.zeros((2, n), bool)
-    ended = [piece.steps > 0 and piece.ending is not None for piece in pieces]
-    if endings := [piece.ending for piece in pieces if piece.steps and piece.ending]:
+    ended = [chunk.steps > 0 and chunk.ending is not None for chunk in chunks]
+    if endings := [chunk.ending for chunk in chunks if chunk.steps and chunk.ending]:
         flags[:, ends[ended] - 2] = np.transpose(endings)
     with under("observation"):
-        packed = [piece.observations for piece in pieces]
+        packed = [chunk.observations for chunk in chunks]
         observations = unpacked_batch(header.observation_space, header.out_of_bounds, packed, n)
     with under("action"):
-        packed = [piece.actions for piece in pieces]
+        packed = [chunk.actions for chunk in chunks]
         actions = unpacked_batch(header.action_space, "raise", packed, steps)
-    rewards = b"".join([piece.rewards for piece in pieces])
+    rewards = b"".join([chunk.rewards for chunk in chunks])
     infos: list[str | None] = []
-    for piece in pieces:
-        infos += [None] * piece.rows if piece.infos is None else piece.infos
+    for chunk in chunks:
+        infos += [None] * chunk.rows if chunk.infos is None else chunk.infos
     columns = [
         np.repeat(first_episode + np.cumsum(is_last) - is_last, rows),
-        np.arange(n) + np.repeat([piece.first_step for piece in pieces] - starts, rows),
+        np.arange(n) + np.repeat([chunk.first_step for chunk in chunks] - starts, rows),
         write_column(header.observation_space, observations, n),
         spread(write_column(header.action_space, actions, steps), has_step),
         spread(pa.array(from_little_endian(rewards, DTYPES["float64"], (steps,))), has_step),
         pa.array(flags[0], mask=~has_step),
         pa.array(flags[1], mask=~has_step),
         pa.array(infos, pa.large_string()),
-        spread(pa.array([piece.seed for piece in pieces], pa.large_string()), is_first),
-        spread(pa.array([piece.options for piece in pieces], pa.large_string()), is_first),
+        spread(pa.array([chunk.seed for chunk in chunks], pa.large_string()), is_first),
+        spread(pa.array([chunk.options for chunk in chunks], pa.large_string()), is_first),
     ]
     return pa.Table.from_arrays(columns, schema=schema_of(header))
 

@@ -1,4 +1,4 @@
-"""`Piece`: some rows of one episode, in a form that is quick to append to a journal."""
+"""`Chunk`: some rows of one episode, in a form that is quick to append to a journal."""
 
 import functools
 from collections.abc import Sequence
@@ -27,10 +27,10 @@ from fehu_py.wire import Codec
 PackedColumn: TypeAlias = bytes | list[bytes]
 
 
-class Piece(msgspec.Struct, array_like=True, gc=False):
+class Chunk(msgspec.Struct, array_like=True, gc=False):
     """`steps` steps from `first_step` on, each with the observation that it started from.
 
-    The last piece of an episode has its `ending`, the two flags, and one more observation and
+    The last chunk of an episode has its `ending`, the two flags, and one more observation and
     info. Only the first has the seed and the options. Those and the infos are text already.
     """
 
@@ -56,11 +56,11 @@ def unpacked_batch(
     packed: Sequence[Sequence[PackedColumn]],
     n: int,
 ) -> Any:
-    """Join the packed columns of several pieces into one checked batch of `n` members."""
+    """Join the packed columns of several chunks into one checked batch of `n` members."""
     leaves = leaves_of(space)
     unpack = functools.partial(_unpacked_column, out_of_bounds, n)
     if any(len(columns) != len(leaves.spaces) for columns in packed):
-        raise ElementError("a piece does not have one column for each leaf")
+        raise ElementError("a chunk does not have one column for each leaf")
     return leaves.join(leaves.each(repeat(unpack), leaves.spaces, *packed))
 
 
