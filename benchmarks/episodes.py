@@ -96,6 +96,7 @@ def cases() -> Iterator[Timing]:
             yield Timing("episodes, recording", name, label, ours.record, peer.record)
             yield Timing("episodes, reading", name, label, ours.read, peer.read)
             yield Timing("episodes, size", name, label, ours.size, peer.size, unit="bytes")
+    yield longest_wait()
     if sys.platform == "linux":
         yield from _memory()
 
@@ -174,6 +175,32 @@ def _savez(folder: Path, make: Callable[[], Any], actions: list[Any]) -> Cost:
     return _cost(
         folder, len(actions), seconds, lambda: [np.load(p)["arr_0"] for p in folder.iterdir()]
     )
+
+
+class Cameras(fh.Env[Any, int]):
+    """Two noisy 480x640 cameras, in episodes of 300 frames. Nothing can compress them."""
+
+    def __init__(self) -> None:
+        camera = fh.Box(0, 255, (480, 640, 3), np.uint8)
+        both = fh.Dict(left=camera, right=camera)
+        super().__init__(observation_space=both, action_space=fh.Discrete(2))
+
+    def _reset(self, seed: int | None, options: Any) -> tuple[Any, fh.Info]:
+        self.t = 0
+        return self.observation_space.sample(), {}
+
+    def _step(self, action: int) -> fh.Step[Any]:
+        self.t += 1
+        return fh.Step(self.observation_space.sample(), truncated=self.t == 300)
+
+
+def longest_wait() -> Timing:
+    """Time the slowest call in two episodes. The second plays while the first is being folded."""
+    with tempfile.TemporaryDirectory() as folder, Recorder(Cameras(), folder) as env:
+        waits = []
+        for _ in range(2):
+            waits += [_seconds(env.reset), *(_seconds(env.step, 0) for _ in range(300))]
+    return Timing("episodes, longest wait", "two cameras", "250 ms", max(waits) * 1e6, 250_000)
 
 
 class Drift(BatchEnv[Any, int]):

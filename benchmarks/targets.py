@@ -85,6 +85,7 @@ _BY_GROUP = {
     "episodes, reading": _by_name({"CartPole": 8}),
     "episodes, size": _by_name({"CartPole": 4}),
     "episodes, memory": _at_least(0.9),
+    "episodes, longest wait": _at_least(1),
 }
 # These come first.
 _BY_GROUP_AND_PEER = {

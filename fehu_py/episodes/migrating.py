@@ -22,6 +22,7 @@ from fehu_py.episodes.storage.stored_file import StoredFile
 from fehu_py.spaces.base import Space
 from fehu_py.structure import crossing_of, space_argument, stack, unstack
 from fehu_py.transforms.migrations import migration_at
+from fehu_py.wire import Codec
 
 
 class _Side:
@@ -62,7 +63,10 @@ class _Side:
                 rows = (migrate(x).unwrap() for x in unstack(self._old, batch, n))
                 return stack(self.space, located(range(n), rows))
             if crossing_of(self.space).is_partial:
-                unstack(self.space, batch, n)  # A row may stand for no typed element.
+                # Decoding refuses a row that the class would refuse or change.
+                old, new = (Codec(space, out_of_bounds="warn") for space in (self._old, self.space))
+                messages = map(old.encode, unstack(self._old, batch, n))
+                located(range(n), (new.decode(message).unwrap() for message in messages))
         except ElementError as error:
             raise error.under(self._name) from None
         return batch

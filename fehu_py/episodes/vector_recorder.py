@@ -113,9 +113,8 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         observations = self._columns(buffer.observation_space, step.final_observations)
         buffer.observations.put_rows(stepped, counts + 1, observations)
         buffer.actions.put_rows(stepped, counts, self._sent_actions)
-        buffer.rewards[stepped, counts % buffer.capacity] = self._source.fetch(step.rewards)[
-            stepped
-        ]
+        rewards = self._source.fetch(step.rewards)
+        buffer.rewards[stepped, counts % buffer.capacity] = rewards[stepped]
         for row in np.flatnonzero(has_ended).tolist():
             buffer.end(row, buffer.steps.item(row) + 1, terminated.item(row), truncated.item(row))
         buffer.steps[stepped] = counts + 1

@@ -119,7 +119,7 @@ def test_what_we_export_is_exact_and_converts_back(folder, tmp_path):
     assert np.array_equal(whole.observations["camera"], played.observations["camera"])
     assert whole.observations["mission"] == played.observations["mission"]
     assert (whole.seed, whole.truncated, whole.infos[2]["t"]) == (0, True, 2)
-    assert (cut_off.seed, cut_off.terminated, cut_off.truncated) == (None, False, False)
+    assert (cut_off.seed, cut_off.terminated, cut_off.truncated) == (None, False, True)
 
 
 @dataclass
@@ -240,6 +240,7 @@ def test_actions_outside_minaris_own_space_need_one_that_holds_them(actions, fol
     ("changes", "match"),
     [
         ({"terminations": [True, False]}, r"terminated\[0\]: the episode goes on"),
+        ({"observations": np.zeros((2, 1), np.float32)}, r"observation\[2\]: 2 actions need 3"),
         ({"rewards": np.ones((2, 2))}, "vector rewards"),
         ({"rewards": [0, np.nan]}, "NaN is no reward"),
     ],

@@ -56,8 +56,8 @@ def main(disk):
                     env.close()
                 assert seeds_in(folder)[:last] == list(range(last))
                 ballast.unlink()
-                Recorder(Scripted(SCRIPT), folder).close()
-                assert seeds_in(folder)[:last] == list(range(last))
+                env.close()
+                assert seeds_in(folder) == list(range(last + 1))
             assert [path.name for path in folder.glob(".*")] == [".lock"]
             for path in list(folder.iterdir()):
                 path.unlink()

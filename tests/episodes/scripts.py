@@ -58,7 +58,7 @@ class Scripted(fh.Env[Any, Any]):
 class ScriptedBatch(BatchEnv[Any, Any]):
     def __init__(self, script, autoreset):
         spaces = {"observation_space": script.space, "action_space": script.space}
-        super().__init__(len(script.lengths), **spaces, autoreset=autoreset)
+        super().__init__(len(script.lengths), **spaces, autoreset=autoreset, indices=True)
         self.script, self.t = script, np.zeros(self.num_envs, int)
 
     def _reset(self, mask, options):

@@ -18,6 +18,7 @@ from tests.episodes.scripts import Scripted, play
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_every_episode_that_had_ended_survives_kill_9(tmp_path):
     rng, returned = random.Random(0), set()
     command = [sys.executable, "-m", "tests.episodes.endless", tmp_path]
@@ -81,6 +82,7 @@ def test_a_fold_that_was_cut_short_is_taken_up(stage, tmp_path):
     assert [path.name for path in tmp_path.glob(".*")] == [".lock"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_raises_and_keeps_what_was_there(tmp_path):
     def on_a_small_disk(*command):
         """The disk is a file system in memory, which only this command can see."""

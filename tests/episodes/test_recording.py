@@ -227,6 +227,7 @@ def recorded_row(folder, row):
     return Recorder(Scripted(SCRIPT, row), folder)
 
 
+@pytest.mark.slow
 def test_processes_share_a_folder_while_it_is_read(tmp_path):
     factories = [functools.partial(recorded_row, tmp_path, row) for row in range(3)]
     counts, is_done = [], threading.Event()
@@ -272,6 +273,7 @@ def test_a_copy_goes_on_with_a_journal_of_its_own(tmp_path):
     assert [(e.seed, len(e)) for e in episodes] == [(2, 3), (2, 3), (1, 3), (2, 2)]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("child_records", [False, True])
 def test_a_forked_child_leaves_its_parents_episodes_alone(child_records, tmp_path):
@@ -346,6 +348,7 @@ def test_gymnasiums_statistics_are_stored_with_the_episode_that_they_tell_of(tmp
     assert keys == [[[], [], ["episode"]], [[], []]]
 
 
+@pytest.mark.slow
 def test_a_program_that_never_closes_its_recorders_leaves_only_parquet(tmp_path):
     source = """
         from fehu_py.episodes import Recorder

@@ -23,6 +23,7 @@ from fehu_py.testing import elements, specs
 from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import RecordEpisodeStatistics
 from fehu_py.wire import Codec
+from tests.effort import examples
 from tests.episodes.scripts import (
     Reporter,
     Script,
@@ -67,7 +68,7 @@ def typed(folder, script):
 
 def vector_of(script, autoreset, **keywords):
     factories = [functools.partial(Scripted, script, row) for row in range(len(script.lengths))]
-    return VectorEnv(factories, autoreset=autoreset, **keywords)
+    return VectorEnv(factories, autoreset=autoreset, indices=True, **keywords)
 
 
 def test_every_space_comes_back_from_one_environment(many_scripts, tmp_path):
@@ -273,7 +274,7 @@ def test_infos_come_back_with_their_types_whatever_their_keys(tmp_path):
     assert pickle.dumps(episode.infos[2]["nan"]) == pickle.dumps(ODD_NAN)
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(
     st.dictionaries(
         st.text(),

@@ -12,13 +12,16 @@ from typing import Any, BinaryIO
 import msgspec
 
 from fehu_py._core.errors import ElementError, printable
-from fehu_py.episodes.storage.arrow import ArrowTable, pa, pq
+from fehu_py.episodes.storage.arrow import ArrowTable, pq
 from fehu_py.episodes.storage.errors import EpisodeFileError, bad_file, reading
 from fehu_py.episodes.storage.header import JOURNAL_ID, read_header
 from fehu_py.episodes.storage.stored_file import Span, StoredFile, numbers_in, parquet_name
 from fehu_py.episodes.storage.table import schema_of
 
 _GROUPS, _CHECKSUM = "fehu_py.row_groups", "fehu_py.checksum"
+_NULLABLE_DTYPES = {"bool": "boolean"} | {
+    f"{kind.lower()}{bits}": f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)
+}
 
 
 def write_parquet(source: StoredFile, path: Path) -> None:
@@ -44,15 +47,11 @@ def _with_pandas_types(schema: Any) -> Any:
             "name": field.name,
             "field_name": field.name,
             "pandas_type": str(field.type),
-            "numpy_type": str(field.type)
-            .title()
-            .replace("Uint", "UInt")
-            .replace("Bool", "boolean"),
+            "numpy_type": _NULLABLE_DTYPES[str(field.type)],
             "metadata": None,
         }
         for field in schema
-        if field.name not in ("episode", "step")
-        and (pa.types.is_boolean(field.type) or pa.types.is_integer(field.type))
+        if field.name not in ("episode", "step") and str(field.type) in _NULLABLE_DTYPES
     ]
     described = {"index_columns": [], "column_indexes": [], "columns": columns}
     return schema.with_metadata({"pandas": msgspec.json.encode(described)})
