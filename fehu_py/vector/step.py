@@ -89,11 +89,3 @@ class VectorStep(tuple[Any, Rewards, Flags, Flags, Sequence[Info]], Generic[Rewa
     def __repr__(self) -> str:
         fields = zip(self.__match_args__, self, strict=True)
         return f"VectorStep({', '.join(f'{name}={item!r}' for name, item in fields)})"
-
-
-def statistics_in(info: Info) -> Info:
-    """Return the entries that a `RecordEpisodeStatistics`, ours or Gymnasium's, put in an info.
-
-    Under "same_step" they tell of the episode that ended, though the rest is the new one's.
-    """
-    return {key: x for key, x in info.items() if type(x) is dict and x.keys() == {"r", "l", "t"}}

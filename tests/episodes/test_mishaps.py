@@ -257,7 +257,7 @@ def test_pandas_and_the_manuals_query_read_the_columns_as_they_are(tmp_path):
     [
         (
             fh.Dict(a=fh.Sequence(fh.Dict(v=fh.Bool(), V=fh.Bool()))),
-            r"observation\.a: .*'V' and 'v'",
+            r"observation\.a: .*'v' and 'V'",
         ),
         (fh.OneOf(fh.Bool(), fh.Int(), labels=["Label", "b"]), "rename 'Label'"),
     ],

@@ -22,6 +22,7 @@ from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_observation, in_step
 from fehu_py.env.layers import refuse_lossy_copy
+from fehu_py.env.statistics import statistics_keys
 from fehu_py.interop.gymnasium.bridge import (
     Bridge,
     has_row_attribute,
@@ -51,7 +52,6 @@ from fehu_py.vector.batch.infos import LazyInfos, no_info
 from fehu_py.vector.batch.library import NUMPY
 from fehu_py.vector.batch.vector_guards import VectorGuards
 from fehu_py.vector.snapshots import snapshot
-from fehu_py.vector.step import statistics_in
 
 _TAKE_MASKS = (SyncVectorEnv, AsyncVectorEnv, GymnasiumVectorEnv)
 
@@ -300,7 +300,9 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             x = admit(self.single_observation_space, x, GUARD_RULES[self.out_of_bounds])
         except ElementError as error:
             raise in_observation(error.under(row), self) from None
-        final_info = {**info.get("final_info", info), **statistics_in(info)}
+        # Statistics tell of the episode that ended, though the rest of the info is the new one's.
+        statistics = {key: info[key] for key in statistics_keys(self) if key in info}
+        final_info = {**info.get("final_info", info), **statistics}
         return {"final_observation": x, "final_info": final_info}
 
 
