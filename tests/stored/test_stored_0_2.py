@@ -6,12 +6,13 @@ import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fehu_py as fh
 from fehu_py import episodes, testing, wire
 from fehu_py.vector import VectorEnv
-from fehu_py.vector.wrappers import NormalizeObservation
+from fehu_py.vector.wrappers import NormalizeObservation, NormalizeReward
 from tests.sample_spaces import same_element
 from tests.stored import subjects, subjects_0_2
 from tests.stored.playing import play, thawed
@@ -42,7 +43,16 @@ every_environment = pytest.mark.parametrize(
 
 def assert_goes_on(env, entry):
     found, expected = play(env, thawed(entry["actions"])), thawed(entry["next_steps"])
+    has_ended = False
     for step, expected_step in zip(found, expected, strict=True):
+        if isinstance(env, NormalizeReward) and "state" not in entry:
+            # From an episode's end on, today's rule for a return gives all rows another scale.
+            has_ended = has_ended or np.any(step[2] | step[3])
+            if has_ended:
+                rewards, old = step[1], expected_step[1]
+                np.testing.assert_allclose(rewards * old.sum(), old * rewards.sum())
+                assert np.array_equal(np.sign(rewards), np.sign(old))
+                step = (step[0], old, *step[2:])
         assert same_element(step, expected_step), f"{step}\nis not\n{expected_step}"
 
 
@@ -125,6 +135,8 @@ def test_a_normalizers_state(name):
     with NORMALIZERS[name]() as envs:
         envs.load_state_dict(entry["state"])
         envs.frozen = True
+        if name == "rewards above observations":
+            envs.envs.frozen = False  # In release 0.2, `frozen` concerned one wrapper.
         envs.reset(seed=2)
         assert_goes_on(envs, entry)
 
