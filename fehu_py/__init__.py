@@ -25,8 +25,8 @@ from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.kinds import from_spec
 from fehu_py.spaces.multi_binary import MultiBinary
 from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spaces.one_of import OneOf

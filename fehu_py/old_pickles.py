@@ -18,6 +18,7 @@ _MOVED = {
     "fehu_py.rng": "fehu_py",
     "fehu_py.spaces.choice": "fehu_py",
     "fehu_py.spaces.derived": "fehu_py",
+    "fehu_py.spaces.from_spec": "fehu_py",
     "fehu_py.spaces.option_indices": "fehu_py",
     "fehu_py.spaces.record": "fehu_py",
     "fehu_py.spaces.record_spaces": "fehu_py",

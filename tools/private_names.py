@@ -14,8 +14,8 @@ HOOKS = {"_reset", "_step", "_render", "_close", "_observe", "_to_base", "_from_
 HOOKS |= {"_map_actions", "_map_observations", "_after_reset", "_after_step"}
 # Public names of the standard library.
 STANDARD = {"_asdict", "_exit", "_field_defaults", "_fields", "_getframe", "_make", "_replace"}
-# `structure` is the door into `spaces`, so the two count as one.
-SAME_PACKAGE = {"structure": "spaces"}
+# A hot path may read a space's cache of plans itself, which saves it a call.
+SHARED = {"_plans"}
 
 
 def is_private(name: str) -> bool:
@@ -34,7 +34,9 @@ def definitions(tree: ast.AST) -> Iterator[str]:
 def trespasses(tree: ast.AST, package: str, own: set[str], of_spaces: set[str]) -> Iterator[str]:
     for node in ast.walk(tree):
         match node:
-            case ast.Attribute(owner, name) if is_private(name) and name not in HOOKS | STANDARD:
+            case ast.Attribute(owner, name) if (
+                is_private(name) and name not in HOOKS | STANDARD | SHARED
+            ):
                 # A package may happen to define a name that a space has too.
                 may_be_a_space = "space" in ast.unparse(owner).rpartition(".")[2]
                 if name not in own or (may_be_a_space and name in of_spaces):
@@ -46,8 +48,7 @@ def trespasses(tree: ast.AST, package: str, own: set[str], of_spaces: set[str]) 
 
 
 def package_of(parts: list[str]) -> str:
-    name = parts[1] if len(parts) > 1 else ""
-    return SAME_PACKAGE.get(name, name)
+    return parts[1] if len(parts) > 1 else ""
 
 
 def main(root: Path) -> int:

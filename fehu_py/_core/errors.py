@@ -90,6 +90,15 @@ def located(steps: Sequence[str | int], results: Iterable[R]) -> list[R]:
     return done
 
 
+def call_at(path: Path, function: Callable[..., R], *arguments: object) -> R:
+    """Call a function on the part at `path`, which goes in front of an error's own."""
+    try:
+        return function(*arguments)
+    except FehuError as error:
+        error.under(*path)
+        raise
+
+
 def each_item(function: Callable[[Any], R], items: Collection[Any]) -> list[R]:
     """Call `function` on each item. An error gains that item's position in its path."""
     return located(range(len(items)), map(function, items))
@@ -150,6 +159,13 @@ def describe_exception(error: BaseException) -> str:
         return printable(f"{type(error).__name__}: {error}"[:300])
     except Exception:
         return describe(error)
+
+
+def unreadable(x: object, error: Exception) -> FehuError:
+    """Return why `x` was refused. A foreign object's own code may raise anything."""
+    if isinstance(error, FehuError):
+        return error
+    return ElementError(f"reading {describe(x)} raised {describe_exception(error)}")
 
 
 def without_tokens(text: str) -> str:

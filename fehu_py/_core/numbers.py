@@ -5,9 +5,8 @@ import math
 import operator
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, Literal, NamedTuple, TypeAlias
 
-import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,37 +18,32 @@ DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
 
-@attrs.frozen(eq=False)
-class Rule:
-    """How strictly an object is read. Under no rule does a number wrap or overflow.
+class Policy(NamedTuple):
+    """How strictly an object is read. Under no policy does a number wrap or overflow.
 
-    A rule that `copies` gives an element that shares nothing which can change with its input.
-    One that `only_fits` skips bounds, and lets no number change.
-
-    This is no Enum, whose attributes are slow to read on Python 3.11.
+    Args:
+        cast: Also rounds wider floats, and takes whole floats and anything with `__array__`.
+        copy: Gives an element that shares nothing which can change with its input.
+        bounds: What happens to a number past the bound of a Box or a scalar. "raise" refuses it,
+            "warn" lets it pass, and "clip" moves it onto the bound. "snap" moves it only if
+            rounding took it past. "ignore" tests no bound, length or charset of any kind, and asks
+            only that each number fit its dtype exactly.
     """
 
-    name: str
-    copies: bool = False
-    only_fits: bool = False
-
-    def __reduce__(self) -> str:
-        return self.name  # Rules are compared by identity, so a pickle names the constant.
+    cast: bool = False
+    copy: bool = False
+    bounds: Literal["raise", "warn", "clip", "snap", "ignore"] = "raise"
 
 
 # Membership, as `contains` defines it.
-MEMBER: Final = Rule("MEMBER")
-# Also rounds wider floats, and takes whole floats and anything with `__array__`.
-CAST: Final = Rule("CAST")
-# For flat vectors and batches: as CAST, but it asks only whether the numbers fit the dtype.
-FIT: Final = Rule("FIT", only_fits=True)
-FIT_AND_COPY: Final = Rule("FIT_AND_COPY", copies=True, only_fits=True)
-
-# The guards' rules cast and copy. They differ on a number past the bound of a Box or a scalar.
-COPY: Final = Rule("COPY", copies=True)  # It is refused.
-SNAP: Final = Rule("SNAP", copies=True)  # It is moved onto the bound, if rounding took it past.
-CLIP: Final = Rule("CLIP", copies=True)  # It is moved onto the bound.
-PASS: Final = Rule("PASS", copies=True)  # It stays as it is.
+MEMBER: Final = Policy()
+CAST: Final = Policy(cast=True)
+# For flat vectors and batches.
+FIT: Final = Policy(cast=True, bounds="ignore")
+# For the guards.
+COPY: Final = Policy(cast=True, copy=True)
+SNAP: Final = Policy(cast=True, copy=True, bounds="snap")
+PASS: Final = Policy(cast=True, copy=True, bounds="warn")
 
 INT_RANGES: Final[dict[DType, tuple[int, int]]] = {
     dtype: (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
@@ -81,30 +75,30 @@ _PLAIN_NUMBERS: dict[str, set[type]] = {
 }
 
 
-def to_array(x: object, dtype: DType, shape: Shape, rule: Rule) -> Array:
+def to_array(x: object, dtype: DType, shape: Shape, policy: Policy) -> Array:
     """Return `x` as an array of this dtype and shape (itself, if it is one), or raise."""
     if type(x) is _ndarray:
-        return x if x.dtype is dtype and x.shape == shape else _from_numpy(x, dtype, shape, rule)
+        return x if x.dtype is dtype and x.shape == shape else _from_numpy(x, dtype, shape, policy)
     if type(x) is list:
-        return _from_list(x, dtype, shape, rule)
+        return _from_list(x, dtype, shape, policy)
     if isinstance(x, (list, tuple)):
-        return _from_list(plain_items(x), dtype, shape, rule)
+        return _from_list(plain_items(x), dtype, shape, policy)
     if isinstance(x, np.generic):
-        return _from_numpy(np.asarray(x), dtype, shape, rule)
+        return _from_numpy(np.asarray(x), dtype, shape, policy)
     if isinstance(x, np.ndarray):
-        return _from_numpy(foreign_array(x), dtype, shape, rule)
+        return _from_numpy(foreign_array(x), dtype, shape, policy)
     if isinstance(x, (int, float)) and not shape:
-        return np.array(_from_python(x, dtype, rule), dtype)
-    if rule is not MEMBER and hasattr(x, "__array__"):
-        return _from_numpy(foreign_array(x), dtype, shape, rule)
+        return np.array(_from_python(x, dtype, policy), dtype)
+    if policy.cast and hasattr(x, "__array__"):
+        return _from_numpy(foreign_array(x), dtype, shape, policy)
     raise _misshapen(x, shape)
 
 
-def to_int(x: Any, dtype: DType, rule: Rule) -> int:
+def to_int(x: Any, dtype: DType, policy: Policy) -> int:
     """Return `x` as a Python int, or raise. An integer need not fit `dtype`."""
     if type(x) in INTEGER_TYPES:
         return int(x)
-    return int(to_array(x, dtype, (), rule))
+    return int(to_array(x, dtype, (), policy))
 
 
 def needs_cast(source: DType, dtype: DType) -> bool:
@@ -187,21 +181,23 @@ def _misshapen(x: object, shape: Shape) -> ElementError:
     return ElementError(f"expected {wanted}, got {describe(x)}")
 
 
-def _from_list(x: Sequence[Any], dtype: DType, shape: Shape, rule: Rule) -> Array:
+def _from_list(x: Sequence[Any], dtype: DType, shape: Shape, policy: Policy) -> Array:
     if not shape or len(x) != shape[0]:
         raise _misshapen(x, shape)
     # One NumPy call converts plain numbers. Row by row, any failure gets its path.
     if len(shape) == 1:
-        if (array := _from_plain_numbers(x, dtype, rule)) is not None:
+        if (array := _from_plain_numbers(x, dtype, policy)) is not None:
             return array
     elif (items := innermost_items(x, shape)) is not None:
-        if (array := _from_plain_numbers(items, dtype, rule)) is not None:
+        if (array := _from_plain_numbers(items, dtype, policy)) is not None:
             return array.reshape(shape)
-    rows = located(range(len(x)), map(to_array, x, repeat(dtype), repeat(shape[1:]), repeat(rule)))
+    rows = located(
+        range(len(x)), map(to_array, x, repeat(dtype), repeat(shape[1:]), repeat(policy))
+    )
     return np.array(rows, dtype).reshape(shape)
 
 
-def _from_plain_numbers(items: Sequence[Any], dtype: DType, rule: Rule) -> Array | None:
+def _from_plain_numbers(items: Sequence[Any], dtype: DType, policy: Policy) -> Array | None:
     kind = dtype.kind
     if _PLAIN_NUMBERS[kind].issuperset(map(type, items)):
         try:
@@ -209,7 +205,7 @@ def _from_plain_numbers(items: Sequence[Any], dtype: DType, rule: Rule) -> Array
                 return np.array(items, dtype)
             # No item is longer than the vector. So none will round to infinity and, under FIT,
             # no integer will round at all.
-            is_exact = rule.only_fits and int in map(type, items)
+            is_exact = policy.bounds == "ignore" and int in map(type, items)
             if math.hypot(*items) <= (EXACT_INTEGERS if is_exact else LARGEST_FLOATS)[dtype]:
                 return np.array(items, dtype)
         except (OverflowError, FloatingPointError):
@@ -217,7 +213,7 @@ def _from_plain_numbers(items: Sequence[Any], dtype: DType, rule: Rule) -> Array
     return None
 
 
-def _from_python(x: int | float, dtype: DType, rule: Rule) -> Any:
+def _from_python(x: int | float, dtype: DType, policy: Policy) -> Any:
     if dtype.kind == "f":
         try:
             with np.errstate(all="ignore"):
@@ -226,13 +222,13 @@ def _from_python(x: int | float, dtype: DType, rule: Rule) -> Any:
             raise _unfit(x, dtype) from None
         if math.isinf(rounded) and not math.isinf(x):
             raise _unfit(x, dtype)
-        if rule.only_fits and isinstance(x, int) and int(rounded) != x:
+        if policy.bounds == "ignore" and isinstance(x, int) and int(rounded) != x:
             raise _rounded_integer(x, dtype)
         return rounded
     if isinstance(x, float):
         if not x.is_integer():
             raise _fractional(x)
-        if rule is MEMBER:
+        if not policy.cast:
             raise ElementError(f"expected an integer, got the float {describe(x)}")
     low, high = INT_RANGES[dtype]
     if not low <= int(x) <= high:
@@ -240,7 +236,7 @@ def _from_python(x: int | float, dtype: DType, rule: Rule) -> Any:
     return int(x)
 
 
-def _from_numpy(x: Array, dtype: DType, shape: Shape, rule: Rule) -> Array:
+def _from_numpy(x: Array, dtype: DType, shape: Shape, policy: Policy) -> Array:
     if x.shape != shape:
         raise _misshapen(x, shape)
     source = x.dtype
@@ -248,24 +244,28 @@ def _from_numpy(x: Array, dtype: DType, shape: Shape, rule: Rule) -> Array:
         return x
     if source.kind not in "biuf":
         raise ElementError(f"expected numbers, got {describe(x)}")
-    if source.kind != "f" and dtype.kind == "f" and rule.only_fits:
+    if source.kind != "f" and dtype.kind == "f" and policy.bounds == "ignore":
         return integers_as_floats(x, dtype)
     if source.kind != "f" and np.can_cast(source, dtype):
         return x.astype(dtype)
-    if rule is MEMBER and needs_cast(source, dtype):
+    if not policy.cast and needs_cast(source, dtype):
         got = DTYPE_NAMES.get(source) or source.name
         raise ElementError(f"expected {DTYPE_NAMES[dtype]}, got {got}{CAST_HINT}")
-    return _to_floats(x, dtype, rule) if dtype.kind == "f" else _to_integers(x, dtype)
+    return _to_floats(x, dtype, policy) if dtype.kind == "f" else _to_integers(x, dtype)
 
 
 @np.errstate(all="ignore")
-def _to_floats(x: Array, dtype: DType, rule: Rule) -> Array:
+def _to_floats(x: Array, dtype: DType, policy: Policy) -> Array:
     rounded = x.astype(dtype)
     infinite = np.isinf(rounded)
     if 1 in infinite.tobytes() and (overflowed := infinite & np.isfinite(x)).any():
         index = first_index(overflowed)
         raise _unfit(x[index], dtype, index)
-    if rule.only_fits and x.dtype.kind == "f" and np.count_nonzero(changed := rounded != x):
+    if (
+        policy.bounds == "ignore"
+        and x.dtype.kind == "f"
+        and np.count_nonzero(changed := rounded != x)
+    ):
         if (changed := changed & ~np.isnan(x)).any():
             index = first_index(changed)
             raise ElementError(f"{x[index]} would change as {DTYPE_NAMES[dtype]}", index)

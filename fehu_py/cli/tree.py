@@ -2,7 +2,7 @@
 
 from fehu_py._core.errors import FehuError
 from fehu_py._core.tables import text_table
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.kinds import from_spec
 from fehu_py.spaces.tree import tree_rows
 from fehu_py.spec import Spec, fingerprint
 from fehu_py.transforms import flat_offsets

@@ -7,8 +7,12 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from fehu_py._core.errors import ArgumentTypeError, FehuError, printable
-from fehu_py.spaces.base import Space
-from fehu_py.structure import fresh, space_argument, type_arguments
+from fehu_py.spaces.base import (
+    Space,
+    space_argument,
+    unseeded_copy,
+)
+from fehu_py.spaces.typed.annotations.generics import type_arguments
 
 Side: TypeAlias = Literal["observation_space", "action_space"]
 
@@ -48,7 +52,7 @@ def given_or_assigned(env: object, side: Side, given: Any) -> Space[Any] | None:
     in_body = getattr(type(env), side, None)
     if in_body is None or hasattr(type(in_body), "__get__") or inspect.isdatadescriptor(in_body):
         return None  # A property or a slot holds no space.
-    return fresh(space_argument(side, in_body))
+    return unseeded_copy(space_argument(side, in_body))
 
 
 def given_or_declared(env: object, base: type[Any], side: Side, given: Any) -> Space[Any]:
@@ -59,7 +63,7 @@ def given_or_declared(env: object, base: type[Any], side: Side, given: Any) -> S
     owner, annotation = _declaration(cls, base, side)
     noted: Space[Any] | None = vars(owner).get("_declared_spaces", {}).get(side)
     if noted is not None:
-        return fresh(noted)
+        return unseeded_copy(noted)
     name, advice = printable(cls.__name__), f"pass {side}= to super().__init__"
     if _is_open(annotation):
         got = "Any" if annotation is Any else "left open"

@@ -20,15 +20,26 @@ from fehu_py._core.errors import (
     printable,
 )
 from fehu_py._core.extras import foreign_env_advice
-from fehu_py._core.numbers import COPY, SNAP, Rule
+from fehu_py._core.numbers import COPY, Policy
 from fehu_py._core.rng import env_stream, layer_rng, replace_env_stream, unseeded_rng
 from fehu_py.env.declared import given_or_declared, note_declared_spaces
-from fehu_py.env.guards import clipping_advice, guarded_observation, in_action, in_step
+from fehu_py.env.guards import (
+    action_guard,
+    clipping_advice,
+    guarded_observation,
+    in_action,
+    in_step,
+    member_copier,
+)
 from fehu_py.env.layers import Layer, layers_of, refuse_lossy_copy
 from fehu_py.env.lifecycle import Phase, require_open, wrong_phase
 from fehu_py.env.step import Info, Step, StepFieldError, nan_reward
-from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds, admitter, out_of_bounds_argument, rng_argument
+from fehu_py.spaces.base import (
+    Space,
+    rng_argument,
+)
+from fehu_py.spaces.compiler.jobs import validator
+from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 
 Obs = TypeVar("Obs")
 Act = TypeVar("Act")
@@ -233,12 +244,14 @@ class Env(Layer, Generic[Obs, Act]):
         """
         # The usual case of each guard is written out here, which saves a tenth of their time.
         try:
-            action = admitter(self.action_space)(action, SNAP)
+            space: Space[Any] = self.action_space
+            action = (space._plans.get(action_guard) or action_guard(space))(action)
         except Exception as error:
             self.__refuse_action(error)
         observation, reward, terminated, truncated, info = self._unguarded_step(action)
         try:
-            observation = admitter(self.observation_space)(observation, COPY)
+            space = self.observation_space
+            observation = (space._plans.get(member_copier) or member_copier(space))(observation)
         except Exception:
             observation = self.__mended(observation)
         return _new_tuple(Step, (observation, reward, terminated, truncated, info))
@@ -319,15 +332,15 @@ class Env(Layer, Generic[Obs, Act]):
     def _checked_action(self, action: object) -> Act:
         """Return a checked copy of an action."""
         try:
-            return admitter(self.action_space)(action, SNAP)
+            return action_guard(self.action_space)(action)
         except Exception as error:
             self.__refuse_action(error)
 
     @final
-    def _checked_observation(self, observation: object, rule: Rule = COPY) -> Obs:
+    def _checked_observation(self, observation: object, policy: Policy = COPY) -> Obs:
         """Return a checked copy of an observation, which CAST omits. A refusal ends the episode."""
         try:
-            return admitter(self.observation_space)(observation, rule)
+            return validator(self.observation_space, policy)(observation)
         except Exception:
             return self.__mended(observation)
 

@@ -3,27 +3,40 @@
 import contextlib
 import inspect
 import warnings
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fehu_py._core.errors import BoxBoundError, ElementError, ObservationError, Path, format_problem
-from fehu_py._core.numbers import COPY, PASS
+from fehu_py._core.numbers import COPY, PASS, SNAP
 from fehu_py._core.rng import env_stream
-from fehu_py.spaces.base import Space
-from fehu_py.structure import (
-    GUARD_RULES,
-    Numbers,
-    OutOfBounds,
-    admit,
-    leaves_of,
-    overshoots,
-    view_of,
+from fehu_py.spaces.base import (
+    Space,
+    planned,
+    validate,
 )
+from fehu_py.spaces.compiler.jobs import validator
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds, overshoots
 
 T = TypeVar("T")
 
 
 class BoundsWarning(UserWarning):
     """An observation has left its bounds, and `out_of_bounds="warn"` has let it pass."""
+
+
+@planned
+def action_guard(space: Space[T]) -> Callable[[Any], T]:
+    """Return what gives a checked copy of an action. Rounding past a bound is forgiven."""
+    return validator(space, SNAP)
+
+
+@planned
+def member_copier(space: Space[T]) -> Callable[[Any], T]:
+    """Return what gives a checked copy of an observation that is within its bounds."""
+    return validator(space, COPY)
 
 
 def warn_of_bounds(space: Space[Any], x: object, env: object, warned: set[Path]) -> None:
@@ -52,10 +65,10 @@ def guarded_observation(
     """
     try:
         if out_of_bounds != "warn" or warned is None:
-            return admit(space, x, GUARD_RULES[out_of_bounds])
+            return validate(space, x, GUARD_POLICIES[out_of_bounds])
         with contextlib.suppress(BoxBoundError):
-            return admit(space, x, COPY)
-        observation = admit(space, x, PASS)
+            return validate(space, x, COPY)
+        observation = validate(space, x, PASS)
     except ElementError as error:
         raise in_observation(error, env) from None
     warn_of_bounds(space, observation, env, warned)
@@ -80,7 +93,7 @@ def clipping_advice(space: Space[Any], error: ElementError) -> str:
     leaves = leaves_of(space)
     for path, leaf in zip(leaves.paths, leaves.spaces, strict=True):
         if isinstance(error, BoxBoundError) and error.path[: len(path)] == path:
-            if isinstance(view := view_of(leaf), Numbers):
+            if isinstance(view := underlying(leaf), Numbers):
                 at = "" if view.dtype.kind == "f" or not path else f", with at={path!r},"
                 return f"; the ClipAction wrapper{at} clips such actions"
     return ""

@@ -19,12 +19,13 @@ from fehu_py._core.errors import (
 from fehu_py._core.frozen_arrays import operand
 from fehu_py._core.numbers import Array
 from fehu_py._core.rng import make_rng
-from fehu_py.spaces.base import Space
+from fehu_py.spaces.base import Space, is_partial
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.kinds import from_spec, underlying
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spec import ScalarSpec
 from fehu_py.spec.composites import holds_floats
-from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
 
 # A part of a composite: one key or index, a tuple of them, or None for the whole.
 At: TypeAlias = str | int | Path | None
@@ -47,8 +48,10 @@ def clipping(space: Space[Any], at: At, whose: str = "the space") -> LeafMap:
     """Plan `ClipAction`: from actions with no bounds to the nearest members of `space`."""
     # A float that it cannot reach keeps its bounds, so the guards still refuse one past them.
     views = float_leaves(space, () if at is None else at, "ClipAction", whose).items()
-    unbounded = {i: _like(view, Box(-np.inf, np.inf, view.shape, view.dtype)) for i, view in views}
-    bounds = {i: _operands(view.low, view.high) for i, view in views}
+    unbounded = {
+        i: _like(view, Box(-np.inf, np.inf, view.array_shape, view.dtype)) for i, view in views
+    }
+    bounds = {i: _operands(view.lows, view.highs) for i, view in views}
     return LeafMap(with_leaves(space, unbounded), bounds)
 
 
@@ -57,11 +60,11 @@ def narrowing(space: Space[Any], low: ArrayLike, high: ArrayLike, at: At, whose:
     leaves, bounds = {}, {}
     for i, view in float_leaves(space, at, "ClipObservation", whose).items():
         with under(*leaves_of(space).paths[i]):
-            limits = Box(low, high, view.shape, view.dtype)
-            lowest, highest = np.maximum(view.low, limits.low), np.minimum(view.high, limits.high)
+            limits = Box(low, high, view.array_shape, view.dtype)
+            lowest, highest = np.maximum(view.lows, limits.low), np.minimum(view.highs, limits.high)
             if np.any(lowest > highest):
                 raise unsuitable("ClipObservation", f"a Box that overlaps {limits!r}", whose, space)
-        leaves[i] = _like(view, Box(lowest, highest, view.shape, view.dtype))
+        leaves[i] = _like(view, Box(lowest, highest, view.array_shape, view.dtype))
         bounds[i] = _operands(lowest, highest)
     return LeafMap(with_leaves(space, leaves), bounds)
 
@@ -73,13 +76,13 @@ def rescaling(
     leaves, constants = {}, {}
     for i, view in float_leaves(space, at, "RescaleAction", whose).items():
         with under(*leaves_of(space).paths[i]):
-            if view.dtype.kind != "f" or not np.isfinite([view.low, view.high]).all():
+            if view.dtype.kind != "f" or not np.isfinite([view.lows, view.highs]).all():
                 need = "floats with finite bounds (at= chooses one part of a composite)"
                 raise unsuitable("RescaleAction", need, whose, space)
-            outer = Box(low, high, view.shape, view.dtype)
+            outer = Box(low, high, view.array_shape, view.dtype)
             leaves[i], constants[i] = _like(view, outer), _line_between(outer, view)
     plan = LeafMap(with_leaves(space, leaves), constants)
-    if crossing_of(plan.space).is_partial:
+    if is_partial(plan.space):
         _require_whole_range(space, plan.space, leaves, whose)
     return plan
 
@@ -131,7 +134,7 @@ def float_leaves(space: Space[Any], at: At, who: str, whose: str) -> dict[int, N
     leaves, path = leaves_of(space), path_argument(at)
     chosen = {}
     for position in leaves.under(path):
-        view = view_of(leaves.spaces[position])
+        view = underlying(leaves.spaces[position])
         if isinstance(view, Numbers) and not view.is_categorical and view.python_type is not bool:
             if view.dtype.kind == "f" or leaves.paths[position] == path:
                 chosen[position] = view
@@ -186,10 +189,10 @@ def _line_between(outer: Box, inner: Numbers) -> tuple[Array, ...]:
     # Halves, since the whole distance between two bounds may overflow.
     low, high, inner_low, inner_high = (
         np.asarray(bound, np.float64) / 2
-        for bound in (outer.low, outer.high, inner.low, inner.high)
+        for bound in (outer.lows, outer.highs, inner.lows, inner.highs)
     )
     line = low + high, (inner_high - inner_low) / (high - low), inner_low + inner_high
     constants = np.array(line, inner.dtype)
     if not np.isfinite(constants).all():
         raise ArgumentError(f"low and high must be finite and well apart, got {outer!r}")
-    return _operands(*constants, inner.low, inner.high)
+    return _operands(*constants, inner.lows, inner.highs)

@@ -8,7 +8,7 @@ from fehu_py.env.declared import given_or_assigned
 from fehu_py.env.environment import Act, Env, Obs, env_argument
 from fehu_py.env.step import Info, Step
 from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds, inherited_setting
+from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
 
 if TYPE_CHECKING:
     import typing_extensions

@@ -14,8 +14,11 @@ from fehu_py.env import Env, Info, Step
 from fehu_py.env.driving import checked_action
 from fehu_py.env.environment import Act, Obs, env_argument
 from fehu_py.episodes.storage.infos import write_info
-from fehu_py.spaces.base import Space
-from fehu_py.structure import admit, batched, stack, unstack
+from fehu_py.spaces.base import (
+    Space,
+    validate,
+)
+from fehu_py.spaces.stacking import batched, stack, unstack
 from fehu_py.vector.snapshots import snapshot
 from fehu_py.wire import Codec
 
@@ -138,7 +141,7 @@ def _play(env: Env[Obs, Act], policy: Callable[[Obs], Act], seed: int | None) ->
     terminated = truncated = False
     while not (terminated or truncated):
         # The policy gets a copy, and its action is copied, since it may change either in place.
-        action = checked_action(env, policy(admit(env.observation_space, observation, PASS)))
+        action = checked_action(env, policy(validate(env.observation_space, observation, PASS)))
         observation, reward, terminated, truncated, info = env.step(action)
         observations.append(observation)
         actions.append(action)

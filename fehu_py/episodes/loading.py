@@ -21,7 +21,8 @@ from fehu_py.episodes.storage.parquet import ParquetFile
 from fehu_py.episodes.storage.stored_file import StoredFile
 from fehu_py.episodes.storage.table import Run, runs_of
 from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds, leaves_of
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.transforms.rows import joined
 
 Obs = TypeVar("Obs", default=Any)

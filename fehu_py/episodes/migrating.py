@@ -19,10 +19,14 @@ from fehu_py._core.result import Result
 from fehu_py.episodes.episode import Episode
 from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.stored_file import StoredFile
-from fehu_py.spaces.base import Space
-from fehu_py.structure import crossing_of, space_argument, stack, unstack
+from fehu_py.spaces.base import (
+    Space,
+    is_partial,
+    space_argument,
+)
+from fehu_py.spaces.compiler.jobs import restorer
+from fehu_py.spaces.stacking import stack, unstack
 from fehu_py.transforms.migrations import migration_at
-from fehu_py.wire import Codec
 
 
 class _Side:
@@ -62,11 +66,8 @@ class _Side:
                 migrate = self._migrate[is_loose]
                 rows = (migrate(x).unwrap() for x in unstack(self._old, batch, n))
                 return stack(self.space, located(range(n), rows))
-            if crossing_of(self.space).is_partial:
-                # Decoding refuses a row that the class would refuse or change.
-                old, new = (Codec(space, out_of_bounds="warn") for space in (self._old, self.space))
-                messages = map(old.encode, unstack(self._old, batch, n))
-                located(range(n), (new.decode(message).unwrap() for message in messages))
+            if is_partial(self.space):  # Its class may refuse a row, or change it.
+                located(range(n), map(restorer(self.space), unstack(self._old, batch, n)))
         except ElementError as error:
             raise error.under(self._name) from None
         return batch

@@ -10,7 +10,12 @@ from fehu_py.env import Env
 from fehu_py.env.environment import env_argument
 from fehu_py.episodes.episode import Episode
 from fehu_py.episodes.storage.header import spec_changes
-from fehu_py.structure import admit, crossing_of, unstack
+from fehu_py.spaces.base import (
+    builtin_of,
+    validate,
+)
+from fehu_py.spaces.compiler.jobs import to_builtin
+from fehu_py.spaces.stacking import unstack
 from fehu_py.transforms.comparison import Mismatch, first_mismatch
 from fehu_py.vector.snapshots import snapshot
 from fehu_py.wire import Codec
@@ -71,17 +76,17 @@ def replay(env: Env[Any, Any], episode: Episode[Any, Any]) -> Result[None]:
 
 def _mismatches(env: Env[Any, Any], episode: Episode[Any, Any]) -> Iterator[Mismatch | None]:
     """Play the reset and then each step, and give for each what differs from the record."""
-    n, crossing = len(episode), crossing_of(env.observation_space)
-    observations = unstack(crossing.builtin, episode.observations, n + 1)
+    n, builtin = len(episode), builtin_of(env.observation_space)
+    observations = unstack(builtin, episode.observations, n + 1)
     # The environment's own space reads the actions, so an episode that was loaded untyped will do.
     actions = unstack(env.action_space, episode.actions, n)
-    encode = Codec(crossing.builtin, out_of_bounds="warn").encode
+    encode = Codec(builtin, out_of_bounds="warn").encode
 
     def compare(observation: Any) -> Mismatch | None:
-        recorded, now = next(observations), crossing.lower(observation)
+        recorded, now = next(observations), to_builtin(env.observation_space)(observation)
         if encode(recorded) == encode(now):  # This is several times as fast as the search.
             return None
-        found = first_mismatch(crossing.builtin, recorded, admit(crossing.builtin, now, PASS))
+        found = first_mismatch(builtin, recorded, validate(builtin, now, PASS))
         return found and found._replace(path=("observation", *found.path))
 
     yield compare(env.reset(seed=episode.seed, options=snapshot(episode.options))[0])

@@ -15,7 +15,7 @@ from fehu_py.env.statistics import statistics_keys
 from fehu_py.episodes.storage.buffer import EpisodeBuffer
 from fehu_py.episodes.storage.infos import info_text, options_text
 from fehu_py.spaces.base import Space
-from fehu_py.structure import columns_of
+from fehu_py.spaces.leaves import columns_of
 from fehu_py.vector import BaseVectorEnv, VectorStep, VectorWrapper
 from fehu_py.vector.arguments import Options, Seed, options_of, seeds_of
 from fehu_py.vector.batch.infos import is_sparse

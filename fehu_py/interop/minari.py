@@ -20,7 +20,7 @@ from fehu_py._core.errors import (
     under,
 )
 from fehu_py._core.extras import import_extra
-from fehu_py._core.numbers import COPY, FIT, PASS, Rule, first_index, to_array
+from fehu_py._core.numbers import COPY, FIT, PASS, Policy, first_index, to_array
 from fehu_py.env import Info
 from fehu_py.env.step import refuse_nan_rewards
 from fehu_py.episodes import Episode, load
@@ -28,18 +28,17 @@ from fehu_py.episodes.storage.buffer import EpisodeBuffer
 from fehu_py.episodes.storage.infos import info_text, options_text
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.specs import build_space, read_space
-from fehu_py.spaces.base import Space
-from fehu_py.spaces.from_spec import from_spec
-from fehu_py.structure import (
-    Characters,
-    Convert,
-    Numbers,
-    Product,
-    admit_batch,
-    columns_of,
+from fehu_py.spaces.base import (
+    Space,
     space_argument,
-    view_of,
 )
+from fehu_py.spaces.compiler.jobs import Convert
+from fehu_py.spaces.kinds import from_spec, underlying
+from fehu_py.spaces.leaves import columns_of
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.stacking import validate_batch
+from fehu_py.spaces.text import Text
 
 __all__ = ["from_minari", "to_minari"]
 
@@ -76,17 +75,19 @@ def from_minari(
         raise ArgumentTypeError(
             f"dataset must be a MinariDataset or an id, got {describe(dataset)}"
         )
-    rule = PASS if observation_space is None else COPY
+    policy = PASS if observation_space is None else COPY
     observations = _our_space("observation_space", observation_space, dataset.observation_space)
     actions = _our_space("action_space", action_space, dataset.action_space)
     # Files cannot be taken back from a shared folder, so a first pass only checks.
-    for episode in _imported(dataset, observations, actions, rule):
+    for episode in _imported(dataset, observations, actions, policy):
         for info in episode.infos:
             info_text(info)
-    buffer = EpisodeBuffer(folder, observations, actions, "warn" if rule is PASS else "raise", True)
+    buffer = EpisodeBuffer(
+        folder, observations, actions, "warn" if policy.bounds == "warn" else "raise", True
+    )
     buffer.open()
     try:
-        for episode in _imported(dataset, observations, actions, rule):
+        for episode in _imported(dataset, observations, actions, policy):
             options = options_text(episode.options)
             buffer.start(episode.first_observation, episode.infos[0], episode.seed, options)
             for action, step in episode.steps():
@@ -103,7 +104,7 @@ def _our_space(name: str, given: Space[Any] | None, theirs: Any) -> Space[Any]:
 
 
 def _imported(
-    dataset: Any, observation_space: Space[Any], action_space: Space[Any], rule: Rule
+    dataset: Any, observation_space: Space[Any], action_space: Space[Any], policy: Policy
 ) -> Iterator[Episode[Any, Any]]:
     starts = dataset.storage.get_episode_metadata(dataset.episode_indices)
     for data, start in zip(dataset.iterate_episodes(), starts, strict=True):
@@ -113,7 +114,7 @@ def _imported(
             episode = Episode(
                 observation_space,
                 action_space,
-                _members("observation", observation_space, data.observations, n + 1, rule),
+                _members("observation", observation_space, data.observations, n + 1, policy),
                 _members("action", action_space, data.actions, n, COPY),
                 _rewards(data.rewards),
                 [_info_at(data.infos or {}, row, n) for row in range(n + 1)],
@@ -128,7 +129,7 @@ def _imported(
         yield episode
 
 
-def _members(name: str, space: Space[Any], batch: Any, n: int, rule: Rule) -> Any:
+def _members(name: str, space: Space[Any], batch: Any, n: int, policy: Policy) -> Any:
     """Check one of Minari's batches, which have the layout of ours. No number may change."""
     leaves = columns_of(space)
     if name == "observation" and _count_rows(batch) == n - 1:
@@ -139,7 +140,7 @@ def _members(name: str, space: Space[Any], batch: Any, n: int, rule: Rule) -> An
         )
     try:
         batch = leaves.join(list(map(_as_our_column, leaves.spaces, leaves.split(batch))))
-        return admit_batch(space, admit_batch(space, batch, n, FIT), n, rule)
+        return validate_batch(space, validate_batch(space, batch, n, FIT), n, policy)
     except ElementError as error:
         reason = f"{error.reason}; give an {name}_space that holds the data"
         raise ElementError(reason, (name, *error.path)) from None
@@ -154,7 +155,7 @@ def _count_rows(batch: Any) -> int:
 
 def _as_our_column(leaf: Space[Any], column: Any) -> Any:
     """Read a Float, an Int or a Bool from the arrays of one number that Gymnasium has for it."""
-    view = view_of(leaf)
+    view = underlying(leaf)
     if not (isinstance(view, Numbers) and view.python_type and np.shape(column)[1:] == (1,)):
         return column
     is_binary = view.python_type is bool and np.isin(column, (0, 1)).all()
@@ -271,21 +272,21 @@ def _export_plan(name: str, space: Space[Any]) -> tuple[Any, Convert]:
 
 
 def _require_storable(space: Space[Any]) -> None:
-    match view := view_of(space):
+    match view := underlying(space):
         case Product() if not view.parts:
             what = f"an empty {view.spec.kind}"
         case Product():
-            for step, part in zip(view.steps, view.parts, strict=True):
+            for step, part in zip(view.part_keys, view.parts, strict=True):
                 with under(step):
                     if view.is_keyed and not _is_name(step):
                         raise UnsupportedSpaceError(_NO_NAME)
                     _require_storable(part)
             return
-        case Numbers() if 0 in view.shape:
+        case Numbers() if 0 in view.array_shape:
             what = "an empty array"
-        case Characters() if view.charset is None or view.max_length is None:
+        case Text() if view.charset is None or view.max_length is None:
             what = "text with no charset or no max_length"
-        case Numbers() | Characters():
+        case Numbers() | Text():
             return
         case _:
             what = f"the kind {view.spec.kind}"

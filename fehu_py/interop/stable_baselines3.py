@@ -15,7 +15,7 @@ from fehu_py.interop.gymnasium.bridge import has_row_attribute, in_converted_act
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.specs import build_spaces, parts_of
 from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
-from fehu_py.structure import unstack
+from fehu_py.spaces.stacking import unstack
 from fehu_py.vector import BaseVectorEnv
 from fehu_py.vector.base import vector_env_argument
 from fehu_py.vector.wrappers.convert import on_host

@@ -19,12 +19,14 @@ from fehu_py.remote.encodings import BinaryEncoding
 from fehu_py.remote.errors import MalformedMessageError, RemoteConnectionError
 from fehu_py.remote.handshake import Endpoint
 from fehu_py.remote.link import Link
-from fehu_py.spaces.base import Space
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.base import (
+    Space,
+    space_argument,
+)
+from fehu_py.spaces.kinds import from_spec
 from fehu_py.spaces.typed.option_indices import refuse_labels_like_indices
 from fehu_py.spec import Spec
 from fehu_py.spec.diff import require_equal_specs
-from fehu_py.structure import space_argument
 from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents.number_forms import write_integer
 from fehu_py.wire.documents.reading import read_document

@@ -17,7 +17,8 @@ from fehu_py.remote.connection import Message
 from fehu_py.remote.errors import MalformedMessageError
 from fehu_py.remote.messages import MAX_MESSAGE_SIZE, Payload
 from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds, inherited_setting, unchanged
+from fehu_py.spaces.compiler.jobs import unchanged
+from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
 from fehu_py.value import Value
 from fehu_py.wire import Codec, from_plain, to_bytes, to_plain, value_from_bytes
 from fehu_py.wire.documents.api import read_as

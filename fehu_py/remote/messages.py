@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from websockets.typing import Subprotocol
 
 from fehu_py._core.errors import describe
-from fehu_py.structure import OutOfBounds
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 
 SUBPROTOCOL: Final = Subprotocol("fehu.v1")
 MAX_MESSAGE_SIZE: Final = 64 * 2**20

@@ -39,7 +39,7 @@ from fehu_py.remote.encodings import (
     write_json,
 )
 from fehu_py.remote.messages import Failure, FailureKind
-from fehu_py.structure import OutOfBounds
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.wire.documents.number_forms import read_integer
 from fehu_py.wire.documents.writing import specs_of, write_document
 

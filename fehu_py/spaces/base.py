@@ -21,10 +21,10 @@ from fehu_py._core.errors import (
     FehuError,
     UnsupportedSpaceError,
     describe,
-    describe_exception,
     printable,
+    unreadable,
 )
-from fehu_py._core.numbers import CAST, MEMBER, DType, Rule, Shape
+from fehu_py._core.numbers import CAST, MEMBER, DType, Policy, Shape
 from fehu_py._core.result import Err, Ok, Result
 from fehu_py._core.rng import (
     default_stream,
@@ -35,13 +35,14 @@ from fehu_py._core.rng import (
     stream_in_force,
 )
 from fehu_py.spaces.same_data import same_data
-from fehu_py.spaces.view import View
 from fehu_py.spec import Spec
 from fehu_py.spec.composites import is_finite, unbounded_part, with_children
 from fehu_py.value import Value
 
 T = TypeVar("T")
 V = TypeVar("V")
+F = TypeVar("F", bound=Callable[..., Any])
+SomeSpace = TypeVar("SomeSpace", bound="Space[Any]")
 S = TypeVar("S", bound=Spec)
 Draw: TypeAlias = Callable[[Generator], T]
 
@@ -62,16 +63,23 @@ class Space(Generic[T]):
 
     # What a kind derives from its spec lives in slots, and what it works out later in cached
     # properties. So any other attribute is the user's own.
-    __slots__ = ("__dict__", "__weakref__", "_own_stream", "_plans", "_spec", "_subspaces")
+    __slots__ = (
+        *("__dict__", "__weakref__", "_own_stream", "_spec", "_subspaces"),
+        *("_compiled_contains", "_contains_calls", "_plans"),
+    )
 
     # The slots that hold constructor arguments which the spec leaves out, with their defaults.
     _arguments: ClassVar[dict[str, Any]] = {}
     # True for our own kinds, and False for any subclass of them.
     _is_kind: ClassVar[bool] = True
+    # The class that `from_spec` gives for this one's specs.
+    _builtin_class: ClassVar[type[Space[Any]]]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls._is_kind = cls.__module__.startswith("fehu_py.spaces.")
+        if cls._is_kind and "_builtin_class" not in vars(cls):
+            cls._builtin_class = cls
         for name in ("contains", "__contains__", "check"):
             owner = next(base for base in cls.__mro__ if name in vars(base))
             if not vars(owner).get("_is_kind"):
@@ -82,7 +90,7 @@ class Space(Generic[T]):
                 )
 
     def __init__(self, spec: Spec, subspaces: Sequence[Space[Any]] = ()) -> None:
-        if type(self)._admit is Space._admit:  # An ABC would slow every `isinstance`.
+        if type(self)._validate is Space._validate:  # An ABC would slow every `isinstance`.
             raise ArgumentTypeError("to define a space of your own, subclass Derived, not Space")
         self._spec = spec
         self._subspaces = tuple(subspaces)
@@ -106,6 +114,8 @@ class Space(Generic[T]):
         """
         # What each operation, such as flatten, has worked out once for this space.
         self._plans: dict[Hashable, Any] = {}
+        self._compiled_contains: Callable[[object], bool] | None = None
+        self._contains_calls = 0
 
     @cached_property
     def _is_builtin(self) -> bool:
@@ -126,6 +136,10 @@ class Space(Generic[T]):
     def _has_settings(self) -> bool:
         """True if a space anywhere in the tree has `_settings`."""
         return self._settings() is not None or any(space._has_settings for space in self._subspaces)
+
+    @cached_property
+    def _is_only_its_spec(self) -> bool:
+        return self._is_builtin and not self._is_subclassed and not self._has_settings
 
     @property
     def spec(self) -> Spec:
@@ -150,7 +164,7 @@ class Space(Generic[T]):
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
         try:
-            self._admit(x, MEMBER)
+            self._validate(x, MEMBER)
         except Exception:
             return False
         return True
@@ -167,11 +181,9 @@ class Space(Generic[T]):
                 anything with `__array__`.
         """
         try:
-            return Ok(self._admit(x, CAST if cast else MEMBER))
-        except FehuError as error:
-            return Err.of(error)
-        except Exception as error:  # Reading a foreign object runs its code.
-            return Err((), f"reading {describe(x)} raised {describe_exception(error)}")
+            return Ok(self._validate(x, CAST if cast else MEMBER))
+        except Exception as error:
+            return Err.of(unreadable(x, error))
 
     def sample(
         self, mask: object = None, *, probability: object = None, rng: Generator | None = None
@@ -261,7 +273,7 @@ class Space(Generic[T]):
     def index_of(self, x: T) -> int:
         """Number the member `x` of a finite space, from 0. The last part varies fastest."""
         self._finite_count()
-        return self._member_index(self._admit(x, MEMBER))
+        return self._member_index(self._validate(x, MEMBER))
 
     def element_at(self, i: Integer) -> T:
         """Return the member whose `index_of` is `i`."""
@@ -333,15 +345,16 @@ class Space(Generic[T]):
         twin._own_stream = None
         twin._subspaces = tuple([space._unseeded_copy() for space in self._subspaces])
         twin._derive_attributes()
+        twin._plans = self._plans  # No plan draws from the space's own stream.
         return twin
 
     # What a kind is. Each hook raises `ElementError`, with a path, on data that does not fit.
 
     @abstractmethod
-    def _admit(self, x: Any, rule: Rule) -> T:
+    def _validate(self, x: Any, policy: Policy) -> T:
         """Define membership: return `x` in the declared type.
 
-        A kind may override `contains` as a fast path. It must agree with this.
+        A leaf's own `contains` and the compiled jobs must agree with this.
         """
 
     @abstractmethod
@@ -361,7 +374,7 @@ class Space(Generic[T]):
 
     @abstractmethod
     def _pack(self, x: T) -> Value:
-        """Convert an element that `_admit` returned."""
+        """Convert an element that `_validate` returned."""
 
     @abstractmethod
     def _unpack(self, v: Value) -> T:
@@ -399,22 +412,19 @@ class Space(Generic[T]):
     def _member_at(self, i: int) -> T:
         raise NotImplementedError
 
-    # What operations see of a kind, through `fehu_py.structure`.
-
-    @abstractmethod
-    def _make_view(self) -> View:
-        """Show this space as one of the six shapes."""
+    @property
+    def _underlying(self) -> Space[Any]:
+        """The space beneath every `Derived` one."""
+        return self
 
     @cached_property
-    def _view(self) -> View:
-        return self._make_view()
+    def _builtin_twin(self) -> Space[Any]:
+        return self._over([builtin_of(space) for space in self._subspaces])
 
     def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
         """Make the built-in composite of this kind, with other subspaces."""
-        from fehu_py.spaces.from_spec import kind_of  # It imports every kind.
-
         spec = with_children(self._spec, [space._spec for space in subspaces])
-        return kind_of(spec)._of(spec, subspaces)
+        return self._builtin_class._of(spec, subspaces)
 
     def _typed_over(self, subspaces: list[Space[Any]]) -> Space[Any]:
         """As `_over`, but a record keeps its class."""
@@ -434,7 +444,7 @@ class Space(Generic[T]):
 
     def _type_key(self) -> object:
         """Stand for all that `==` compares beyond the spec: types, settings and own attributes."""
-        if self._is_builtin and not self._is_subclassed and not self._has_settings:
+        if self._is_only_its_spec:
             return None
         key = [self._type_marker(), self._settings(), *(x._type_key() for x in self._subspaces)]
         if not self._is_kind and (own := self._own_attributes()):
@@ -452,6 +462,67 @@ class Kind(Space[T], Generic[T, S]):
     def spec(self) -> S:
         """The frozen description of this space's structure."""
         return self._spec
+
+
+def planned(make: F) -> F:
+    """Decorate a function of a space, so that it runs once for each space and other arguments.
+
+    The result is kept in `space._plans`. With no other argument its key is the function, so a hot
+    path can save the call. Copies and pickles leave it out.
+    """
+
+    def find(space: Space[Any]) -> Any:
+        if (found := space._plans.get(find)) is None:
+            found = space._plans[find] = make(space)
+        return found
+
+    def find_by_arguments(space: Space[Any], *arguments: Hashable) -> Any:
+        if (found := space._plans.get(key := (find_by_arguments, *arguments))) is None:
+            found = space._plans[key] = make(space, *arguments)
+        return found
+
+    chosen = find if make.__code__.co_argcount == 1 else find_by_arguments
+    return functools.update_wrapper(chosen, make)  # type: ignore[return-value]
+
+
+def validate(space: Space[T], x: object, policy: Policy) -> T:
+    """Return `x` in the declared type, or raise `ElementError`, with nothing compiled."""
+    return space._validate(x, policy)
+
+
+def plain_validator(space: Space[T]) -> Callable[[Any, Policy], T]:
+    """Return `validate` for one space, which saves a call on a hot path."""
+    return space._validate
+
+
+def builtin_of(space: Space[Any]) -> Space[Any]:
+    """Return the space of the built-in elements, which is like `from_spec(space.spec)`."""
+    return space if space._is_builtin else space._builtin_twin
+
+
+def is_builtin(space: Space[Any]) -> bool:
+    """Say whether the elements are the built-in ones already."""
+    return space._is_builtin
+
+
+def is_partial(space: Space[Any]) -> bool:
+    """Say whether some built-in element may stand for no member."""
+    return space._is_partial
+
+
+def unseeded_copy(space: SomeSpace) -> SomeSpace:
+    """Return an equal space that has no random stream of its own."""
+    return space._unseeded_copy()
+
+
+def stream_of(space: Space[Any]) -> Generator | None:
+    """Return the space's own random stream, if it was seeded."""
+    return space._own_stream
+
+
+def set_stream(space: Space[Any], rng: Generator | None) -> None:
+    """Give the space this random stream, or none."""
+    space._own_stream = rng
 
 
 def space_argument(name: str, x: Space[T]) -> Space[T]:

@@ -23,8 +23,8 @@ from fehu_py._core.arguments import bool_argument, fields_argument
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError, describe
 from fehu_py.spaces.base import Space, expect_variant, space_argument
-from fehu_py.spaces.product import ProductSpace
-from fehu_py.spaces.view import RecordNotes
+from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.product import Product, RecordNotes
 from fehu_py.spec import DictSpec
 from fehu_py.spec.spelling import spell_fields
 from fehu_py.value import Value
@@ -32,12 +32,14 @@ from fehu_py.value import Value
 T = TypeVar("T")
 
 
-class Keyed(ProductSpace[T, DictSpec]):
+class Keyed(Product[T, DictSpec]):
     """A product whose parts have names, and which packs to a Dict value."""
 
     __slots__ = ()
 
-    _steps: tuple[str, ...]
+    part_keys: tuple[str, ...]
+
+    contains = compiled_contains
 
     def __init__(self, spaces: Mapping[str, Space[Any]]) -> None:
         for key, space in spaces.items():
@@ -48,7 +50,7 @@ class Keyed(ProductSpace[T, DictSpec]):
 
     def _derive_attributes(self) -> None:
         super()._derive_attributes()
-        self._steps = tuple(self._spec.spaces)
+        self.part_keys = tuple(self._spec.spaces)
 
     @property
     def spaces(self) -> Mapping[str, Space[Any]]:
@@ -57,32 +59,33 @@ class Keyed(ProductSpace[T, DictSpec]):
 
     @cached_property
     def _by_key(self) -> Mapping[str, Space[Any]]:
-        return MappingProxyType(dict(zip(self._steps, self._subspaces, strict=True)))
+        return MappingProxyType(dict(zip(self.part_keys, self._subspaces, strict=True)))
 
     def __getitem__(self, key: str) -> Space[Any]:
         return self._by_key[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._steps)
+        return iter(self.part_keys)
 
     def __len__(self) -> int:
-        return len(self._steps)
+        return len(self.part_keys)
 
     @cached_property
     def _get_items(self) -> Callable[[Any], Sequence[Any]]:
-        return tuple_getter(operator.itemgetter, self._steps)
+        return tuple_getter(operator.itemgetter, self.part_keys)
 
     def _split_mapping(self, x: Any) -> Sequence[Any]:
+        """Return the items of the dict `x` in order, checking only its keys."""
         if type(x) is not dict:
             if not isinstance(x, Mapping):
                 raise ElementError(f"expected a dict, got {describe(x)}")
             x = dict(x)  # Looking up a missing key would add it to a defaultdict.
-        if len(x) == len(self._steps):
+        if len(x) == len(self.part_keys):
             try:
                 return self._get_items(x)
             except KeyError:
                 pass
-        missing = [f"missing key {describe(key)}" for key in self._steps if key not in x]
+        missing = [f"missing key {describe(key)}" for key in self.part_keys if key not in x]
         unknown = [f"unexpected key {describe(key)}" for key in x if key not in self._by_key]
         raise ElementError(", ".join(missing[:3] + unknown[:3]))
 
@@ -92,10 +95,10 @@ class Keyed(ProductSpace[T, DictSpec]):
         return self._split_mapping(expect_variant(v, value.Dict).fields)
 
     def _join_value(self, parts: Sequence[Value]) -> Value:
-        return value.Dict(zip(self._steps, parts, strict=True))
+        return value.Dict(zip(self.part_keys, parts, strict=True))
 
     def _with_part(self, v: value.Dict, position: int, part: Value) -> Value:
-        return v.with_field(self._steps[position], part)
+        return v.with_field(self.part_keys[position], part)
 
     def _misshapen_values(self, v: value.Dict) -> list[Value]:
         pairs, unknown = list(v.fields.items()), "unknown"
@@ -163,38 +166,22 @@ class Dict(Keyed[dict[str, Any]]):
     def __repr__(self) -> str:
         return f"Dict({spell_fields(self._by_key)})"
 
-    _split = _split_to_send = Keyed._split_mapping
+    _split = split = Keyed._split_mapping
 
-    def _read_notes(self) -> RecordNotes | None:
+    @property
+    def notes(self) -> RecordNotes | None:
+        """The name and docstrings of a TypedDict."""
         return self._typed_dict and RecordNotes(*self._typed_dict, defaults={})
 
     def _element_classes(self) -> set[type]:
         return {dict}
 
-    def _join(self, parts: Sequence[Any]) -> dict[str, Any]:
-        return dict(zip(self._steps, parts))  # noqa: B905  # The keyword costs 100 ns a call.
+    def join(self, parts: Sequence[Any]) -> dict[str, Any]:
+        """Put the `parts` under their keys."""
+        return dict(zip(self.part_keys, parts))  # noqa: B905  # The keyword costs 100 ns a call.
 
     def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[dict[str, Any]]:
-        return map(dict, map(zip, repeat(self._steps), zip(*columns, strict=True)))
-
-    @cached_property
-    def _fields(self) -> tuple[tuple[str, Space[Any]], ...]:
-        return tuple(self._by_key.items())
-
-    def contains(self, x: object) -> bool:
-        """Say whether `x` is a member. Any object may be asked about: this never raises."""
-        # A plain dict need not be taken apart, and a wrong key needs no message.
-        if type(x) is not dict:
-            return super().contains(x)
-        if len(x) != len(self._steps):
-            return False
-        try:
-            for key, space in self._fields:  # `all` takes twice as long.
-                if not space.contains(x[key]):
-                    return False
-        except Exception:
-            return False
-        return True
+        return map(dict, map(zip, repeat(self.part_keys), zip(*columns, strict=True)))
 
 
 def tuple_getter(getter: Any, keys: Sequence[object]) -> Callable[[Any], Sequence[Any]]:

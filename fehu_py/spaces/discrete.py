@@ -12,12 +12,12 @@ from fehu_py._core.arguments import Integer
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import with_leading_axis
-from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, Rule, to_int
+from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, Policy, to_int
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spaces.numeric.clipping import saturate
-from fehu_py.spaces.numeric.column import NumericSpace
+from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spaces.numeric.masks import Categories
 from fehu_py.spaces.numeric.overshoot import out_of_bounds
 from fehu_py.spaces.numeric.samplers import ArraySampler, choose_sampler
@@ -29,7 +29,7 @@ from fehu_py.value import Value
 _FEW_DRAWS = 6
 
 
-class Discrete(NumericSpace[int, DiscreteSpec]):
+class Discrete(Numbers[int, DiscreteSpec]):
     """The `n` integers from `start` on. They are categories; for a quantity see `Int`.
 
     Args:
@@ -44,7 +44,8 @@ class Discrete(NumericSpace[int, DiscreteSpec]):
 
     __slots__ = ("_first", "_last", "_n")
 
-    _python_type = int
+    python_type = int
+    is_categorical = is_one_hot = True
 
     def __init__(
         self,
@@ -72,11 +73,6 @@ class Discrete(NumericSpace[int, DiscreteSpec]):
         """The smallest member."""
         return self._first
 
-    @property
-    def labels(self) -> tuple[str, ...] | None:
-        """A name for each member, or None."""
-        return self._spec.labels
-
     def contains(self, x: Any) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
         # An integer needs no conversion, and a miss needs no message.
@@ -86,9 +82,9 @@ class Discrete(NumericSpace[int, DiscreteSpec]):
             return self._first <= int(x) <= self._last
         return super().contains(x)
 
-    def _admit(self, x: Any, rule: Rule) -> int:
-        number = x if type(x) is int else to_int(x, self._spec.dtype, rule)
-        if self._first <= number <= self._last or rule.only_fits:
+    def _validate(self, x: Any, policy: Policy) -> int:
+        number = x if type(x) is int else to_int(x, self._spec.dtype, policy)
+        if self._first <= number <= self._last or policy.bounds == "ignore":
             return number
         is_below = number < self._first
         raise ElementError(out_of_bounds(number, self._first, self._last, is_below=is_below))
@@ -113,7 +109,7 @@ class Discrete(NumericSpace[int, DiscreteSpec]):
         return value.Int(x)
 
     def _unpack(self, v: Value) -> int:
-        return self._admit(expect_variant(v, value.Int).value, MEMBER)
+        return self._validate(expect_variant(v, value.Int).value, MEMBER)
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         edges = [self._first, self._last]

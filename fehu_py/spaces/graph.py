@@ -19,7 +19,7 @@ from fehu_py._core.errors import (
     under,
 )
 from fehu_py._core.limits import MAX_ITEMS
-from fehu_py._core.numbers import MEMBER, Array, Rule, first_index, to_array
+from fehu_py._core.numbers import MEMBER, Array, Policy, first_index, to_array
 from fehu_py._core.result import Err
 from fehu_py._core.rng import random_below, random_remainders
 from fehu_py.spaces import stacking
@@ -34,8 +34,7 @@ from fehu_py.spaces.base import (
 )
 from fehu_py.spaces.numeric.masks import nested_masks
 from fehu_py.spaces.numeric.overshoot import out_of_bounds
-from fehu_py.spaces.tuple import sized_tuple
-from fehu_py.spaces.view import Network, View
+from fehu_py.spaces.product import sized_tuple
 from fehu_py.spec import GraphSpec
 from fehu_py.spec.composites import leaves_of
 from fehu_py.value import Value
@@ -92,23 +91,23 @@ class Graph(Kind[GraphInstance, GraphSpec]):
         """The space of one edge, or None if there are never edges."""
         return self._edges
 
-    def _admit(self, x: Any, rule: Rule) -> GraphInstance:
+    def _validate(self, x: Any, policy: Policy) -> GraphInstance:
         if type(x) is not GraphInstance and not isinstance(x, (tuple, list)):
             raise ElementError(f"expected a GraphInstance, got {describe(x)}")
         nodes, edges, links = x if type(x) is GraphInstance else sized_tuple(x, 3)
         step = "nodes"
         try:
             node_count = stacking.batch_length(self._nodes, nodes)
-            nodes = stacking.admit_batch(self._nodes, nodes, node_count, rule)
+            nodes = stacking.validate_batch(self._nodes, nodes, node_count, policy)
             if edges is None and links is None:
                 return GraphInstance(nodes, None, None)
             step = "edges"
             if self._edges is None:
                 raise ElementError("with no edge_space, edges and edge_links must be None")
             edge_count = stacking.batch_length(self._edges, edges)
-            edges = stacking.admit_batch(self._edges, edges, edge_count, rule)
+            edges = stacking.validate_batch(self._edges, edges, edge_count, policy)
             step = "edge_links"
-            links = admit_links(links, node_count, edge_count, rule)
+            links = validate_links(links, node_count, edge_count, policy)
         except ElementError as error:  # It keeps its class, by which the guards know a bound's.
             raise error.under(step) from None
         except FehuError as error:  # A batch that claims too many rows is an `ArgumentError`.
@@ -204,7 +203,7 @@ class Graph(Kind[GraphInstance, GraphSpec]):
                 expect_variant(fields["edge_links"], value.Null)
             else:
                 links = expect_variant(fields["edge_links"], value.IntArray).value.copy()
-        return self._admit((nodes, edges, links), MEMBER)
+        return self._validate((nodes, edges, links), MEMBER)
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         nodes = self._nodes._some_edge_values(thorough)
@@ -236,9 +235,6 @@ class Graph(Kind[GraphInstance, GraphSpec]):
         # A batch holds the built-in's elements, whatever the subspaces' own types are.
         return super()._type_key() if self._is_partial or self._has_settings else None
 
-    def _make_view(self) -> View:
-        return Network(self, self._spec, self._nodes, self._edges)
-
     def _element_classes(self) -> set[type]:
         return {GraphInstance}
 
@@ -262,15 +258,15 @@ def _batch_sampler(
     return lambda rng, n: stacking.stack(space, [draw_row(rng) for _ in range(n)])
 
 
-def admit_links(x: object, node_count: int, edge_count: int, rule: Rule) -> Array:
+def validate_links(x: object, node_count: int, edge_count: int, policy: Policy) -> Array:
     """Return `edge_count` pairs of node indices as int32, or raise."""
-    links = to_array(x, DTYPES["int32"], (edge_count, 2), rule)
-    is_checked = edge_count and not rule.only_fits
+    links = to_array(x, DTYPES["int32"], (edge_count, 2), policy)
+    is_checked = edge_count and policy.bounds != "ignore"
     if is_checked and (links.item(links.argmin()) < 0 or links.item(links.argmax()) >= node_count):
         index = first_index((links < 0) | (links >= node_count))
         reason = out_of_bounds(links[index], 0, node_count - 1, is_below=links[index] < 0)
         raise ElementError(f"no such node: {reason}", index)
-    return links.copy() if rule.copies else links
+    return links.copy() if policy.copy else links
 
 
 def _graph_value(nodes: Value, edges: Value | None = None, links: Value | None = None) -> Value:

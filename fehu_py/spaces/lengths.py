@@ -1,5 +1,6 @@
 """The allowed lengths of a Text or a Sequence."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py._core.arguments import int_argument
-from fehu_py._core.errors import ElementError
+from fehu_py._core.errors import ElementError, describe
+from fehu_py._core.numbers import Policy, plain_items
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw
 from fehu_py.spaces.numeric.masks import allows_nothing
@@ -34,6 +36,15 @@ class Lengths:
         if length < self.shortest:
             raise ElementError(f"length {length} is below min_length {self.shortest}")
         raise ElementError(f"length {length} is above max_length {self.longest}")
+
+    def items_of(self, x: object, policy: Policy) -> Sequence[Any]:
+        """Return the items of a tuple or a list, whose length must be allowed."""
+        if not isinstance(x, (tuple, list)):
+            raise ElementError(f"expected a tuple of items, got {describe(x)}")
+        items = plain_items(x)
+        if policy.bounds != "ignore":
+            self.require(len(items))
+        return items
 
     def draw(self, rng: Generator) -> int:
         """Draw any allowed length: uniformly, or geometrically if there is no bound."""

@@ -31,6 +31,8 @@ class MultiBinary(ArraySpace[MultiBinarySpec, np.int8]):
 
     __slots__ = ()
 
+    is_categorical = True
+
     def __init__(self, n: ShapeLike) -> None:
         super().__init__(MultiBinarySpec(n))
 

@@ -46,6 +46,8 @@ class MultiDiscrete(ArraySpace[MultiDiscreteSpec, ScalarT]):
 
     __slots__ = ()
 
+    is_categorical = is_one_hot = True
+
     @overload
     def __init__(
         self: MultiDiscrete[np.int64], nvec: ArrayLike, *, start: ArrayLike = 0

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 from fehu_py._core.errors import ArgumentError
-from fehu_py._core.numbers import Rule
+from fehu_py._core.numbers import Policy
 from fehu_py.spaces.base import Space
+from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.product import sized_tuple
 from fehu_py.spaces.sum import TaggedSum
-from fehu_py.spaces.tuple import A, B, C, D, E, F, G, H, sized_tuple, spaces_argument
+from fehu_py.spaces.tuple import A, B, C, D, E, F, G, H, spaces_argument
 from fehu_py.spec import OneOfSpec, Spec
 from fehu_py.spec.spelling import spell_call, spell_items
 
@@ -35,6 +37,8 @@ class OneOf(TaggedSum[T]):
     """
 
     __slots__ = ()
+
+    contains = compiled_contains
 
     @overload
     def __init__(
@@ -189,20 +193,15 @@ class OneOf(TaggedSum[T]):
         labels = self._labels and f"[{spell_items(map(repr, self._labels))}]"
         return f"OneOf({spell_call(spell_items(map(repr, self._subspaces)), labels=labels)})"
 
-    def contains(self, x: object) -> bool:
-        """Say whether `x` is a member. Any object may be asked about: this never raises."""
-        # A plain pair with a plain index goes straight to its branch's own fast path.
-        if type(x) is tuple and len(x) == 2 and type(index := x[0]) is int:
-            return 0 <= index < len(self._subspaces) and self._subspaces[index].contains(x[1])
-        return super().contains(x)
-
-    def _choose(self, x: Any, rule: Rule) -> tuple[int, Any]:
-        index, item = x if type(x) is tuple and len(x) == 2 else sized_tuple(x, 2)
-        if type(index) is not int or not 0 <= index < len(self._subspaces):
-            index = self._checked_index(index, rule)
+    def choose(self, x: Any, policy: Policy) -> tuple[int, Any]:
+        """Return the index of the branch of `x` under `policy`, and its unchecked item there."""
+        index, item = sized_tuple(x, 2)
+        if type(index) is not int or not 0 <= index < len(self.branches):
+            index = self._checked_index(index, policy)
         return index, item
 
-    def _wrap(self, index: int, item: Any) -> Any:
+    def wrap(self, index: int, item: Any) -> Any:
+        """Make the element that is `item` in the branch `index`."""
         return index, item
 
     _nearest = Space._nearest

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 from fehu_py import value
 from fehu_py._core.errors import ArgumentError
-from fehu_py._core.numbers import Rule
+from fehu_py._core.numbers import Policy
 from fehu_py.spaces.base import Space, space_argument
-from fehu_py.spaces.sum import SumSpace
+from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec import OptionalSpec
 from fehu_py.value import Value
@@ -19,7 +20,7 @@ T = TypeVar("T")
 _NOTHING = Tuple()
 
 
-class Optional(SumSpace[T | None, OptionalSpec]):
+class Optional(Sum[T | None, OptionalSpec]):
     """None, or an element of `base`. `sample` gives None half of the time.
 
     A mask is a pair, for None and for the base, in which False forbids that side.
@@ -34,6 +35,9 @@ class Optional(SumSpace[T | None, OptionalSpec]):
 
     __slots__ = ("_base",)
 
+    is_optional = True
+    contains = compiled_contains
+
     def __init__(self, base: Space[T]) -> None:
         if space_argument("base", base).contains(None):
             raise ArgumentError(f"{base!r} holds None already, so use it as it is")
@@ -42,24 +46,22 @@ class Optional(SumSpace[T | None, OptionalSpec]):
     def _derive_attributes(self) -> None:
         super()._derive_attributes()
         self._base: Space[T] = self._subspaces[0]
-        self._branches, self._labels, self._paths = (_NOTHING, self._base), None, ((), ())
+        self.branches, self._labels, self.branch_paths = (_NOTHING, self._base), None, ((), ())
 
     @property
     def base(self) -> Space[T]:
         """The space of the elements that are not None."""
         return self._base
 
-    def contains(self, x: object) -> bool:
-        """Say whether `x` is a member. Any object may be asked about: this never raises."""
-        return x is None or self._base.contains(x)
+    def _validate(self, x: Any, policy: Policy) -> T | None:
+        return None if x is None else self._base._validate(x, policy)
 
-    def _admit(self, x: Any, rule: Rule) -> T | None:
-        return None if x is None else self._base._admit(x, rule)
-
-    def _choose(self, x: Any, rule: Rule) -> tuple[int, Any]:
+    def choose(self, x: Any, policy: Policy) -> tuple[int, Any]:
+        """Return the index of the branch of `x` under `policy`, and its unchecked item there."""
         return (0, ()) if x is None else (1, x)
 
-    def _wrap(self, index: int, item: T) -> T | None:
+    def wrap(self, index: int, item: T) -> T | None:
+        """Make the element that is `item` in the branch `index`."""
         return item if index else None
 
     def _choose_value(self, v: Value) -> tuple[int, Value]:

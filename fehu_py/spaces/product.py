@@ -1,47 +1,81 @@
 """The core that Tuple, Dict and records share: one element from each of several spaces."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from operator import attrgetter, call, itemgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 from numpy.random import Generator
+from typing_extensions import TypeVar
 
 from fehu_py._core.caching import cached_property
-from fehu_py._core.errors import ArgumentError, ElementError, FehuError, located
-from fehu_py._core.numbers import Rule
+from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, located
+from fehu_py._core.numbers import Policy, plain_items
 from fehu_py.spaces import numbering
 from fehu_py.spaces.base import Draw, Kind, Space
 from fehu_py.spaces.numeric.masks import mask_name, part_draws
-from fehu_py.spaces.view import Product, RecordNotes
+from fehu_py.spaces.typed.record_class import RecordClass
+from fehu_py.spec import DictSpec
 from fehu_py.spec.composites import ProductSpec
 from fehu_py.value import Null, Value
 
-T = TypeVar("T")
-S = TypeVar("S", bound=ProductSpec)
+T = TypeVar("T", default=Any)
+S = TypeVar("S", bound=ProductSpec, default=ProductSpec)
 _FEW_EQUAL_PARTS = 4
 
 
-class ProductSpace(Kind[T, S]):
-    """A subclass says how elements and values come apart and go together. The rest is here."""
+class RecordNotes(NamedTuple):
+    """What a record's class says beyond the spec. Each default is made by calling it."""
 
-    __slots__ = ("_steps",)
+    name: str
+    doc: str | None
+    field_docs: Mapping[str, str]
+    defaults: Mapping[str, Callable[[], Any]]
 
-    # The key or the position that leads to each part.
-    _steps: Sequence[str | int]
+
+class Product(Kind[T, S]):
+    """One element from each of `parts`.
+
+    A subclass says how elements and values come apart and go together. The rest is here.
+    """
+
+    __slots__ = ("part_keys",)
+
+    # The name or the position of each part.
+    part_keys: Sequence[str | int]
+
+    @property
+    def parts(self) -> Sequence[Space[Any]]:
+        """The space of each part."""
+        return self._subspaces
+
+    @property
+    def is_keyed(self) -> bool:
+        """Whether the parts have names."""
+        return isinstance(self._spec, DictSpec)
+
+    @property
+    def notes(self) -> RecordNotes | None:
+        """The name, docstrings and defaults of a record."""
+        return None
+
+    @property
+    def record_class(self) -> RecordClass | None:
+        """How to read and build an element, unless it is a tuple or a dict."""
+        return None
 
     @abstractmethod
     def _split(self, x: Any) -> Sequence[Any]:
         """Return the parts of an element in order, checking only the container."""
 
     @abstractmethod
-    def _join(self, parts: Sequence[Any]) -> T:
+    def join(self, parts: Sequence[Any]) -> T:
         """Invert `_split`."""
 
     @abstractmethod
-    def _split_to_send(self, x: Any) -> Sequence[Any]:
-        """As `_split`, but refuse an element that `_join` would not give back as it is."""
+    def split(self, x: Any) -> Sequence[Any]:
+        """As `_split`, but refuse an element that `join` would not give back as it is."""
 
     @abstractmethod
     def _split_mask(self, mask: Any, /) -> Sequence[Any]:
@@ -65,44 +99,36 @@ class ProductSpace(Kind[T, S]):
 
     def _each(self, hook: str, *columns: Iterable[Any]) -> list[Any]:
         """Call a hook of every subspace with its own arguments, and extend any error's path."""
-        return located(self._steps, map(call, map(attrgetter(hook), self._subspaces), *columns))
+        return located(self.part_keys, map(call, map(attrgetter(hook), self._subspaces), *columns))
 
-    def contains(self, x: object) -> bool:
-        """Say whether `x` is a member. Any object may be asked about: this never raises."""
-        # Unlike `_admit`, this builds no element and, on a bad leaf, no message.
-        try:
-            parts = self._split(x)
-        except Exception:
-            return False
-        position = 0
-        for space in self._subspaces:
-            if not space.contains(parts[position]):
-                return False
-            position += 1  # noqa: SIM113  # `zip` costs as much as a Discrete's whole check.
-        return True
+    def _validate(self, x: Any, policy: Policy) -> T:
+        return self.join(self._validate_parts(self._split(x), policy))
 
-    def _admit(self, x: Any, rule: Rule) -> T:
-        parts = self._split(x)
-        admitted: list[Any] = []
+    def _validate_parts(self, parts: Sequence[Any], policy: Policy) -> list[Any]:
+        validated: list[Any] = []
         try:
-            for space in self._subspaces:  # `_each`, written out for the hot path.
-                admitted.append(space._admit(parts[len(admitted)], rule))
+            for space in self._subspaces:
+                validated.append(space._validate(parts[len(validated)], policy))
         except FehuError as error:
-            error.under(self._steps[len(admitted)])
+            error.under(self.part_keys[len(validated)])
             raise
-        return self._join(admitted) if self._is_builtin else self._rejoin(x, parts, admitted, rule)
+        return validated
 
-    def _rejoin(self, x: T, parts: Sequence[Any], admitted: Sequence[Any], rule: Rule) -> T:
-        """Return `x` with its parts replaced by the admitted ones."""
-        return self._join(admitted)
+    def _with_parts(self, x: T, parts: Sequence[Any]) -> T:
+        """Return a copy of `x` that holds other parts."""
+        return self.join(parts)
+
+    def _restore(self, parts: Sequence[Any]) -> T:
+        """As `join`, for parts that were sent or stored, which a class may not change."""
+        return self.join(parts)
 
     def _sample(self, rng: Generator) -> T:
         if (draw_together := self._draw_together) is not None:
-            return self._join(draw_together(rng))
+            return self.join(draw_together(rng))
         parts = []
         for space in self._subspaces:  # A comprehension is one more call in Python 3.11.
             parts.append(space._sample(rng))
-        return self._join(parts)
+        return self.join(parts)
 
     @cached_property
     def _draw_together(self) -> Draw[Sequence[Any]] | None:
@@ -130,15 +156,15 @@ class ProductSpace(Kind[T, S]):
         except ElementError as error:
             raise ArgumentError(f"{mask_name(weighted)}: {error.reason}") from None
         draws = part_draws(
-            self._steps, map(Space._draw_for, self._subspaces, masks, repeat(weighted))
+            self.part_keys, map(Space._draw_for, self._subspaces, masks, repeat(weighted))
         )
-        return lambda rng: self._join([draw(rng) for draw in draws])
+        return lambda rng: self.join([draw(rng) for draw in draws])
 
     def _pack(self, x: T) -> Value:
-        return self._join_value(self._each("_pack", self._split_to_send(x)))
+        return self._join_value(self._each("_pack", self.split(x)))
 
     def _unpack(self, v: Value) -> T:
-        return self._join(self._each("_unpack", self._split_value(v)))
+        return self.join(self._each("_unpack", self._split_value(v)))
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         # The children's edges go side by side, so their number adds nothing to the count.
@@ -162,7 +188,7 @@ class ProductSpace(Kind[T, S]):
         return [*misses, *self._misshapen_values(member), Null()]
 
     def _nearest(self, x: Any) -> T:
-        return self._join(self._each("_nearest", self._split(x)))
+        return self.join(self._each("_nearest", self._split(x)))
 
     @cached_property
     def _radices(self) -> list[Any]:
@@ -175,7 +201,7 @@ class ProductSpace(Kind[T, S]):
         return numbering.from_digits(self._each("_member_index", self._split(x)), self._radices)
 
     def _member_at(self, i: int) -> T:
-        return self._join(self._parts_at(i))
+        return self.join(self._parts_at(i))
 
     def _parts_at(self, i: int) -> Sequence[Any]:
         return self._each("_member_at", numbering.to_digits(i, self._radices))
@@ -184,10 +210,11 @@ class ProductSpace(Kind[T, S]):
     def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[T]:
         """Join each row of one or more columns. If a row can be refused, join them all now."""
 
-    def _read_notes(self) -> RecordNotes | None:
-        return None
 
-    def _make_view(self) -> Product:
-        functions = self._split_to_send, self._join, self._join, self._join_columns
-        notes = self._read_notes()
-        return Product(self, self._spec, self._steps, self._subspaces, *functions, notes)
+def sized_tuple(x: Any, length: int) -> Sequence[Any]:
+    """Return `x`, which must be a tuple or a list of this length."""
+    if type(x) is not tuple and isinstance(x, (tuple, list)):
+        x = plain_items(x)
+    if (type(x) is not tuple and type(x) is not list) or len(x) != length:
+        raise ElementError(f"expected a tuple of length {length}, got {describe(x)}")
+    return x

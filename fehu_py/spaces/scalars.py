@@ -22,12 +22,12 @@ from fehu_py._core.numbers import (
     INT_RANGES,
     LARGEST_FLOATS,
     Array,
-    Rule,
+    Policy,
 )
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.numeric.column import NumericSpace, Writes
+from fehu_py.spaces.numeric.column import Numbers, Writes
 from fehu_py.spaces.numeric.masks import Categories, mask_name
 from fehu_py.spec import ScalarSpec
 from fehu_py.spec.spelling import spell_call, spell_field
@@ -41,12 +41,12 @@ _HALF_OF_LARGEST = sys.float_info.max / 2
 _CHANCE_TO_STOP = 0.1
 
 
-class Scalar(NumericSpace[N, ScalarSpec]):
+class Scalar(Numbers[N, ScalarSpec]):
     """What the three share. Each has fast paths for its own type, and asks a Box about the rest."""
 
     __slots__ = ("_high", "_low")
 
-    _python_type: type[N]
+    python_type: type[N]
     _variant: ClassVar[type[value.Float | value.Int | value.Bool]]
 
     def _derive_attributes(self) -> None:
@@ -58,12 +58,12 @@ class Scalar(NumericSpace[N, ScalarSpec]):
     @property
     def low(self) -> N:
         """The smallest member."""
-        return self._python_type(self._low)
+        return self.python_type(self._low)
 
     @property
     def high(self) -> N:
         """The largest member."""
-        return self._python_type(self._high)
+        return self.python_type(self._high)
 
     def _as_box(self, shape: tuple[int, ...]) -> Box[Any]:
         return Box(self._low, self._high, shape, self._dtype)
@@ -78,14 +78,14 @@ class Scalar(NumericSpace[N, ScalarSpec]):
             is_bool = False
         else:  # This also reads the dtype of another library's array.
             is_bool = type(x) is bool or "bool" in str(getattr(x, "dtype", ""))
-        if is_bool and self._python_type is not bool:
+        if is_bool and self.python_type is not bool:
             raise ElementError(f"expected a number and not a bool, got {describe(x)}")
-        if not is_bool and self._python_type is bool:
+        if not is_bool and self.python_type is bool:
             raise ElementError(f"expected True or False, got {describe(x)}")
 
-    def _admit(self, x: Any, rule: Rule) -> N:
+    def _validate(self, x: Any, policy: Policy) -> N:
         self._require_own_sort(x)
-        number: N = self._box._admit(x, rule).item()
+        number: N = self._box._validate(x, policy).item()
         return number
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[N]:
@@ -93,13 +93,13 @@ class Scalar(NumericSpace[N, ScalarSpec]):
         if count is None:
             raise ArgumentError(f"a Float takes no {mask_name(weighted)}: pass None for it")
         draw = Categories(mask, count, weighted, int(self._low)).draw
-        return lambda rng: self._python_type(draw(rng))
+        return lambda rng: self.python_type(draw(rng))
 
     def _pack(self, x: Any) -> Value:
         return self._variant(x)
 
     def _unpack(self, v: Value) -> N:
-        return self._admit(expect_variant(v, self._variant).value, CAST)
+        return self._validate(expect_variant(v, self._variant).value, CAST)
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         return [self._pack(value.to_python(v).item()) for v in self._box._edge_values(thorough)]
@@ -116,14 +116,14 @@ class Scalar(NumericSpace[N, ScalarSpec]):
         return int(x - self._low)
 
     def _member_at(self, i: int) -> N:
-        return self._python_type(self._low + i)
+        return self.python_type(self._low + i)
 
     def _column_space(self, n: int) -> Space[Any]:
         return self._as_box((n,))
 
     def _stack_column(self, rows: Sequence[Any], out: Any, writes: Writes) -> Array:
-        if set(map(type, rows)) != {self._python_type}:
-            rows = located(range(len(rows)), map(self._admit, rows, repeat(FIT)))
+        if set(map(type, rows)) != {self.python_type}:
+            rows = located(range(len(rows)), map(self._validate, rows, repeat(FIT)))
         return super()._stack_column(rows, out, writes)
 
 
@@ -146,7 +146,7 @@ class Float(Scalar[float]):
     __slots__ = ("_is_float64", "_open_sides")
 
     _arguments: ClassVar[dict[str, Any]] = {"_open_sides": (False, False)}
-    _python_type = float
+    python_type = float
     _variant = value.Float
 
     def __init__(
@@ -212,17 +212,22 @@ class Float(Scalar[float]):
     def _narrowing(self) -> struct.Struct:
         return struct.Struct("<" + self._dtype.char)
 
-    def _admit(self, x: Any, rule: Rule) -> float:
+    def _rounded(self, x: float) -> float:
+        """Round a float that does not overflow to the dtype."""
+        narrowing = self._narrowing
+        rounded: float = narrowing.unpack(narrowing.pack(x))[0]
+        return rounded
+
+    def _validate(self, x: Any, policy: Policy) -> float:
         # Rounding keeps order, so a number between the bounds stays between them.
         if type(x) is float and self._low <= x <= self._high:
             if self._is_float64:
                 return x
             if abs(x) <= _LARGEST_FLOAT16:
-                rounded: float = self._narrowing.unpack(self._narrowing.pack(x))[0]
-                return rounded
+                return self._rounded(x)
         elif type(x) is np.float64 and self._is_float64 and self._low <= x <= self._high:
             return float(x)
-        return super()._admit(x, rule)
+        return super()._validate(x, policy)
 
     @cached_property
     def _sampled(self) -> Box[Any]:
@@ -265,7 +270,7 @@ class Int(Scalar[int]):
     __slots__ = ("_was_given_both_bounds",)
 
     _arguments: ClassVar[dict[str, Any]] = {"_was_given_both_bounds": False}
-    _python_type = int
+    python_type = int
     _variant = value.Int
 
     def __init__(
@@ -290,10 +295,10 @@ class Int(Scalar[int]):
             return self._low <= x <= self._high  # type: ignore[no-any-return]
         return super().contains(x)
 
-    def _admit(self, x: Any, rule: Rule) -> int:
+    def _validate(self, x: Any, policy: Policy) -> int:
         if (type(x) is int or type(x) is np.int64) and self._low <= x <= self._high:
             return int(x)
-        return super()._admit(x, rule)
+        return super()._validate(x, policy)
 
     def _reaches_a_limit(self) -> bool:
         """Say whether a bound is at the limit of a dtype wider than a byte, as a missing one is."""
@@ -333,7 +338,7 @@ class Bool(Scalar[bool]):
 
     __slots__ = ()
 
-    _python_type = bool
+    python_type = bool
     _variant = value.Bool
 
     def __init__(self) -> None:
@@ -346,8 +351,8 @@ class Bool(Scalar[bool]):
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
         return type(x) is bool or (type(x) is not int and super().contains(x))
 
-    def _admit(self, x: Any, rule: Rule) -> bool:
-        return bool(x) if type(x) is bool or type(x) is np.bool_ else super()._admit(x, rule)
+    def _validate(self, x: Any, policy: Policy) -> bool:
+        return bool(x) if type(x) is bool or type(x) is np.bool_ else super()._validate(x, policy)
 
     def _sample(self, rng: Generator) -> bool:
         return random_below(rng, 2) == 1

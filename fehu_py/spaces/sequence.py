@@ -5,31 +5,30 @@ from __future__ import annotations
 import collections.abc
 from collections.abc import Iterable
 from itertools import cycle, islice, repeat
-from typing import Any, ClassVar, Literal, TypeVar, overload
+from typing import Any, ClassVar, Literal, overload
 
 from numpy.random import Generator
+from typing_extensions import TypeVar
 
 from fehu_py import value
 from fehu_py._core.arguments import Integer, bool_argument
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import (
     ArgumentError,
-    ElementError,
     EmptyMaskError,
-    describe,
     each_item,
     located,
 )
-from fehu_py._core.numbers import Rule, plain_items
+from fehu_py._core.numbers import MEMBER, Policy
 from fehu_py.spaces import numbering, stacking
 from fehu_py.spaces.base import Draw, Kind, Space, expect_variant, space_argument
+from fehu_py.spaces.compiler.jobs import compiled_contains
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.masks import nested_masks
-from fehu_py.spaces.view import Repeat, View
 from fehu_py.spec import SequenceSpec
 from fehu_py.value import Value
 
-T = TypeVar("T")
+T = TypeVar("T", default=Any)
 A = TypeVar("A")
 
 
@@ -55,6 +54,8 @@ class Sequence(Kind[T, SequenceSpec]):
     __slots__ = ("_as_list", "_base", "_is_stacked")
 
     _arguments: ClassVar[dict[str, Any]] = {"_as_list": False}
+
+    contains = compiled_contains
 
     @overload
     def __init__(
@@ -128,46 +129,42 @@ class Sequence(Kind[T, SequenceSpec]):
         return f"Sequence({self._spec.spelled_arguments(self._base)}{as_list})"
 
     @cached_property
-    def _lengths(self) -> Lengths:
+    def lengths(self) -> Lengths:
+        """The allowed numbers of items."""
         return Lengths(self.min_length, self.max_length)
 
-    def _length_of(self, x: Any) -> int:
-        if self._is_stacked:
-            return stacking.batch_length(self._base, x)
-        if not isinstance(x, (tuple, list)):
-            raise ElementError(f"expected a tuple of items, got {describe(x)}")
-        return len(x)
+    def length_of(self, x: Any) -> int:
+        """Return the number of items in `x`, which must be allowed. No item is checked."""
+        if not self._is_stacked:
+            return len(self.lengths.items_of(x, MEMBER))
+        self.lengths.require(length := stacking.batch_length(self._base, x))
+        return length
 
-    def _items(self, x: Any) -> collections.abc.Sequence[Any]:
-        """Return the items of an element that is in its declared type."""
+    def items_of(self, x: Any) -> collections.abc.Sequence[Any]:
+        """Return the items of `x`, which is in its declared type."""
         return list(stacking.unstack(self._base, x)) if self._is_stacked else x
 
-    def _element(self, items: collections.abc.Sequence[Any]) -> Any:
+    def element_of(self, items: collections.abc.Sequence[Any]) -> Any:
+        """Make the element of these `items`."""
         if self._is_stacked:
             return stacking.stack(self._base, items)
         return list(items) if self._as_list else tuple(items)
 
-    def contains(self, x: object) -> bool:
-        """Say whether `x` is a member. Any object may be asked about: this never raises."""
-        # The items of a plain tuple or list go straight to their own fast path.
-        if (type(x) is tuple or type(x) is list) and not self._is_stacked:
-            return self._lengths.allows(len(x)) and all(map(self._base.contains, x))
-        return super().contains(x)
-
-    def _admit(self, x: Any, rule: Rule) -> Any:
-        x = plain_items(x) if isinstance(x, (tuple, list)) else x
-        length = self._length_of(x)
-        if not rule.only_fits:
-            self._lengths.require(length)
-        if self._is_stacked:
-            return stacking.admit_batch(self._base, x, length, rule)
-        return self._element(located(range(length), map(self._base._admit, x, repeat(rule))))
+    def _validate(self, x: Any, policy: Policy) -> Any:
+        if not self._is_stacked:
+            items = self.lengths.items_of(x, policy)
+            validated = map(self._base._validate, items, repeat(policy))
+            return self.element_of(located(range(len(items)), validated))
+        length = stacking.batch_length(self._base, x)
+        if policy.bounds != "ignore":
+            self.lengths.require(length)
+        return stacking.validate_batch(self._base, x, length, policy)
 
     def _sample(self, rng: Generator) -> Any:
-        length = self._lengths.draw(rng)
+        length = self.lengths.draw(rng)
         if self._is_stacked:
             return stacking.sample_batch(self._base, rng, length)
-        return self._element(self._base._sample_many(rng, length))
+        return self.element_of(self._base._sample_many(rng, length))
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[Any]:
         length_mask, item_mask = nested_masks(mask, 2, weighted, "a length and the items'")
@@ -175,16 +172,16 @@ class Sequence(Kind[T, SequenceSpec]):
             draw_item, has_items = self._base._draw_for(item_mask, weighted), True
         except EmptyMaskError:
             draw_item, has_items = self._base._sample, False
-        draw_length = self._lengths.masked(length_mask, has_items=has_items, weighted=weighted)
-        return lambda rng: self._element([draw_item(rng) for _ in range(draw_length(rng))])
+        draw_length = self.lengths.masked(length_mask, has_items=has_items, weighted=weighted)
+        return lambda rng: self.element_of([draw_item(rng) for _ in range(draw_length(rng))])
 
     def _pack(self, x: Any) -> Value:
-        return value.List(each_item(self._base._pack, self._items(x)))
+        return value.List(each_item(self._base._pack, self.items_of(x)))
 
     def _unpack(self, v: Value) -> Any:
         items = expect_variant(v, value.List).items
-        self._lengths.require(len(items))
-        return self._element(each_item(self._base._unpack, items))
+        self.lengths.require(len(items))
+        return self.element_of(each_item(self._base._unpack, items))
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         shortest, longest = self.min_length, self.max_length
@@ -215,12 +212,12 @@ class Sequence(Kind[T, SequenceSpec]):
         return numbering.count_words(self._base._finite_count(), self.min_length, longest)
 
     def _member_index(self, x: Any) -> int:
-        letters = each_item(self._base._member_index, self._items(x))
+        letters = each_item(self._base._member_index, self.items_of(x))
         return numbering.word_index(letters, self._base._finite_count(), self.min_length)
 
     def _member_at(self, i: int) -> Any:
         letters = numbering.word_at(i, self._base._finite_count(), self.min_length)
-        return self._element([self._base._member_at(letter) for letter in letters])
+        return self.element_of([self._base._member_at(letter) for letter in letters])
 
     def _type_marker(self) -> type | None:
         return list if self._as_list else None
@@ -234,17 +231,3 @@ class Sequence(Kind[T, SequenceSpec]):
         if self._is_stacked:
             return stacking.batched(self._base, 1)._element_classes()
         return {list if self._as_list else tuple}
-
-    def _make_view(self) -> View:
-        return Repeat(
-            self,
-            self._spec,
-            self._base,
-            self.min_length,
-            self.max_length,
-            self._is_stacked,
-            self._length_of,
-            self._lengths.require,
-            self._items,
-            self._element,
-        )

@@ -5,25 +5,35 @@ of its elements. So a batch holds built-in elements, such as the indices of a Ch
 """
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
-from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, located
-from fehu_py._core.numbers import FIT, FIT_AND_COPY, Rule
-from fehu_py.spaces.base import Space
+from fehu_py._core.errors import (
+    ArgumentError,
+    ElementError,
+    FehuError,
+    describe,
+    each_item,
+    located,
+)
+from fehu_py._core.numbers import FIT, Policy
+from fehu_py.spaces.base import Space, builtin_of, planned
+from fehu_py.spaces.compiler.jobs import from_builtin, to_builtin
 from fehu_py.spaces.leaves import columns_of, leaves_of
-from fehu_py.spaces.numeric.column import NumericSpace, Writes
+from fehu_py.spaces.numeric.column import Numbers, Writes
+from fehu_py.spaces.product import sized_tuple
 from fehu_py.spaces.scalars import Int
 from fehu_py.spaces.text import Text
-from fehu_py.spaces.tuple import Tuple, sized_tuple
+from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec.composites import require_leaves
 
 T = TypeVar("T")
 
+_FIT_AND_COPY = Policy(cast=True, copy=True, bounds="ignore")
 _MOST_CACHED_SIZES = 128
 _LARGEST_CACHED_SIZE = 4096
 
@@ -36,14 +46,14 @@ class RowTuple(Tuple[Any]):
 
 
 class _TupleColumn:
-    """The column of a leaf whose elements vary in size. It has the calls of a `NumericSpace`."""
+    """The column of a leaf whose elements vary in size. It has the calls of a `Numbers`."""
 
     def __init__(self, leaf: Space[Any]) -> None:
         self._leaf = leaf
         self._is_text = isinstance(leaf, Text)
 
     def _column_space(self, n: int) -> Space[Any]:
-        return RowTuple([self._leaf] * n)
+        return RowTuple([builtin_of(self._leaf)] * n)
 
     def _column_length(self, column: Any) -> int:
         if not isinstance(column, (tuple, list)):
@@ -52,21 +62,36 @@ class _TupleColumn:
 
     def _stack_column(self, rows: Sequence[Any], out: Any, writes: Writes) -> tuple[Any, ...]:
         # As in a numeric column, a buffer that the caller uses again must not change the batch.
-        column = self._admitted(rows, FIT_AND_COPY)
+        column = tuple(self._converted(rows, _stacked_row))
         if type(out) is list:
             writes.append((out, column))
         return column
 
     def _unstack_column(self, column: Any, n: int, copy: bool) -> Iterator[Any]:
-        return iter(self._admitted(sized_tuple(column, n), FIT_AND_COPY if copy else FIT))
+        return iter(self._converted(sized_tuple(column, n), _copied_row if copy else _viewed_row))
 
-    def _admitted(self, rows: Sequence[Any], rule: Rule) -> tuple[Any, ...]:
+    def _converted(self, rows: Sequence[Any], job: Callable[[Space[Any]], Any]) -> Sequence[Any]:
         if self._is_text and operator.countOf(map(type, rows), str) == len(rows):
             return tuple(rows)  # These need no conversion.
-        return tuple(located(range(len(rows)), map(self._leaf._admit, rows, repeat(rule))))
+        return each_item(job(self._leaf), rows)
 
 
-_Column: TypeAlias = NumericSpace[Any, Any] | _TupleColumn
+@planned
+def _stacked_row(leaf: Space[Any]) -> Callable[[Any], Any]:
+    return to_builtin(leaf, _FIT_AND_COPY)
+
+
+@planned
+def _copied_row(leaf: Space[Any]) -> Callable[[Any], Any]:
+    return from_builtin(leaf, _FIT_AND_COPY)
+
+
+@planned
+def _viewed_row(leaf: Space[Any]) -> Callable[[Any], Any]:
+    return from_builtin(leaf, FIT)
+
+
+_Column: TypeAlias = Numbers[Any, Any] | _TupleColumn
 
 
 class Batching(Generic[T]):
@@ -76,9 +101,19 @@ class Batching(Generic[T]):
         self._space, self._elements = space, leaves_of(space)
         self._batches = columns_of(space)
         self._columns: list[_Column] = [
-            leaf if isinstance(leaf, NumericSpace) else _TupleColumn(leaf)
+            leaf if isinstance(leaf, Numbers) else _TupleColumn(leaf)
             for leaf in self._batches.spaces
         ]
+        # The column of a lone leaf takes the elements as they are, which saves a pass over them.
+        self._is_one_column = self._batches.is_single and (
+            space._is_builtin or isinstance(self._columns[0], _TupleColumn)
+        )
+        if self._is_one_column and not space._is_builtin:
+            self._columns = [_TupleColumn(space)]
+        positions = [(position,) for position in range(len(space._subspaces))]
+        self._is_flat_tuple = (
+            space._is_builtin and isinstance(space, Tuple) and self._batches.paths == positions
+        )
         self._stacks = [column._stack_column for column in self._columns]
         self._unstacks = [column._unstack_column for column in self._columns]
         # An empty array can claim any length for free, so rows are counted in one with data.
@@ -114,10 +149,11 @@ class Batching(Generic[T]):
     def stack(self, elements: Sequence[T], out: Any = None) -> Any:
         """Make a batch of elements, perhaps in the columns of `out`. A refusal leaves those."""
         writes: Writes = []
-        leaves, by_leaf = self._batches, self._elements.split_rows(elements)
-        if leaves.is_single:  # One leaf has no path to add, which saves a third.
-            batch = self._stacks[0](by_leaf[0], out, writes)
+        if self._is_one_column:
+            batch = self._stacks[0](elements, out, writes)
         else:
+            leaves, rows = self._batches, each_item(self._elements.split, elements)
+            by_leaf = zip(*rows, strict=True) if rows else repeat(())
             try:
                 outs = repeat(None) if out is None else leaves.split(out)
             except ElementError as error:
@@ -130,12 +166,15 @@ class Batching(Generic[T]):
 
     def unstack(self, batch: Any, n: int | None = None, copy: bool = False) -> Iterator[T]:
         """Check the form of the whole batch, and iterate over its elements."""
-        columns = self._batches.split(batch)
+        columns = (batch,) if self._is_one_column else self._batches.split(batch)
         n = self._length_of(columns) if n is None else n
-        if self._batches.is_single:  # One leaf has no path to add, which saves a third.
-            return self._elements.join_rows([self._unstacks[0](batch, n, copy)], n)
-        rows = self._batches.each(self._unstacks, columns, repeat(n), repeat(copy))
-        return self._elements.join_rows(rows, n)
+        if self._is_one_column:
+            return self._unstacks[0](batch, n, copy)
+        by_leaf = self._batches.each(self._unstacks, columns, repeat(n), repeat(copy))
+        rows = zip(*by_leaf, strict=True) if by_leaf else repeat((), n)
+        if self._is_flat_tuple:  # Its rows are its elements.
+            return rows  # type: ignore[return-value]
+        return iter(located(range(n), map(self._elements.join, rows)))
 
 
 def _detach_from_out(writes: Writes) -> None:
@@ -148,12 +187,10 @@ def _detach_from_out(writes: Writes) -> None:
                 writes[position] = target, np.array(rows)
 
 
+@planned
 def batching_of(space: Space[T]) -> Batching[T]:
-    """Return the space's batching, which is made once."""
-    batching: Batching[T] | None = space._plans.get(Batching)
-    if batching is None:
-        batching = space._plans[Batching] = Batching(space)
-    return batching
+    """Return the space's batching."""
+    return Batching(space)
 
 
 def stack(space: Space[T], elements: Sequence[T]) -> Any:
@@ -179,14 +216,15 @@ def batched(space: Space[Any], n: int) -> Space[Any]:
     return batching_of(space).space(n)
 
 
-def admit_batch(space: Space[Any], batch: Any, n: int, rule: Rule) -> Any:
+def validate_batch(space: Space[Any], batch: Any, n: int, policy: Policy) -> Any:
     """Return a batch of `n` members in its declared type, or raise."""
-    batch = batching_of(space).space(n)._admit(batch, rule)
-    if space._is_partial and not rule.only_fits:
+    batch = batching_of(space).space(n)._validate(batch, policy)
+    if space._is_partial and policy.bounds != "ignore":
         unstack(space, batch, n)  # This lifts each row, which may stand for no member.
     return batch
 
 
+@planned
 def needs_row_by_row_draws(space: Space[Any]) -> bool:
     """Say whether the spec alone would draw rows that the space refuses, or integers near 2**63."""
     leaves = columns_of(space).spaces

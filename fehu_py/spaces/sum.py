@@ -4,11 +4,12 @@ import bisect
 import itertools
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
+from typing_extensions import TypeVar
 
 from fehu_py import value
 from fehu_py._core.caching import cached_property
@@ -18,87 +19,91 @@ from fehu_py._core.errors import (
     EmptyMaskError,
     FehuError,
     Path,
+    call_at,
     describe,
     located,
     under,
 )
-from fehu_py._core.numbers import CAST, FIT, MEMBER, Rule
+from fehu_py._core.numbers import CAST, FIT, MEMBER, Policy
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Kind, Space, expect_variant
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.numeric.masks import allows_nothing, mask_name, nested_masks
-from fehu_py.spaces.tuple import sized_tuple
-from fehu_py.spaces.view import Sum, View
+from fehu_py.spaces.product import sized_tuple
 from fehu_py.spec import OneOfSpec, OptionalSpec
 from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
 
-T = TypeVar("T")
-S = TypeVar("S", bound=OneOfSpec | OptionalSpec)
-R = TypeVar("R")
+T = TypeVar("T", default=Any)
+S = TypeVar("S", bound=OneOfSpec | OptionalSpec, default=OneOfSpec | OptionalSpec)
 
 
-class SumSpace(Kind[T, S]):
-    """A subclass says how an element shows its branch. The rest is here."""
+class Sum(Kind[T, S]):
+    """An element from one of `branches`. An Optional's first branch is an empty Tuple.
 
-    __slots__ = ("_branches", "_labels", "_paths")
+    A subclass says how an element shows its branch. The rest is here.
+    """
 
-    _branches: Sequence[Space[Any]]
+    __slots__ = ("_labels", "branch_paths", "branches")
+
+    branches: Sequence[Space[Any]]
     _labels: tuple[str, ...] | None
     # What goes in front of the path of an error in each branch.
-    _paths: Sequence[Path]
+    branch_paths: Sequence[Path]
+    # Whether an element is None or the second branch's, with no index beside it.
+    is_optional: ClassVar[bool] = False
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        """A name for each branch, or None."""
+        return self._labels
+
+    @property
+    def branch_keys(self) -> Sequence[str | int]:
+        """The label of each branch or, if they have none, its index."""
+        return self._labels or range(len(self.branches))
+
+    @property
+    def _by_class(self) -> Mapping[type, int]:
+        """In a Union, the branch of each class of element."""
+        return {}
 
     @abstractmethod
-    def _choose(self, x: Any, rule: Rule) -> tuple[int, Any]:
+    def choose(self, x: Any, policy: Policy) -> tuple[int, Any]:
         """Return the index of an element's branch, and its item there, unchecked."""
 
     @abstractmethod
-    def _wrap(self, index: int, item: Any) -> T:
-        """Invert `_choose`."""
+    def wrap(self, index: int, item: Any) -> T:
+        """Invert `choose`."""
 
     @abstractmethod
     def _choose_value(self, v: Value) -> tuple[int, Value]:
-        """As `_choose`, for a value."""
+        """As `choose`, for a value."""
 
     @abstractmethod
     def _wrap_value(self, index: int, item: Value) -> Value:
         """Invert `_choose_value`."""
 
-    def _make_view(self) -> View:
-        branches, labels = self._branches, self._labels
-        return Sum(self, self._spec, branches, labels, self._paths, self._choose, self._wrap)
-
-    def _in_branch(self, index: int, hook: Callable[..., R], *arguments: object) -> R:
-        """Call a hook of one branch, and extend any error's path."""
-        try:
-            return hook(*arguments)
-        except FehuError as error:
-            error.under(*self._paths[index])
-            raise
-
-    def _admit(self, x: Any, rule: Rule) -> T:
-        index, item = self._choose(x, rule)
-        try:  # `_in_branch`, written out for the hot path.
-            return self._wrap(index, self._branches[index]._admit(item, rule))
-        except FehuError as error:
-            error.under(*self._paths[index])
-            raise
+    def _validate(self, x: Any, policy: Policy) -> T:
+        index, item = self.choose(x, policy)
+        validate = self.branches[index]._validate
+        return self.wrap(index, call_at(self.branch_paths[index], validate, item, policy))
 
     def _sample(self, rng: Generator) -> T:
-        index = random_below(rng, len(self._branches))
-        return self._wrap(index, self._branches[index]._sample(rng))
+        index = random_below(rng, len(self.branches))
+        return self.wrap(index, self.branches[index]._sample(rng))
 
     @cached_property
     def _indices(self) -> Discrete:
-        return Discrete(len(self._branches))
+        return Discrete(len(self.branches))
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[T]:
         indices = self._indices._sample_many(rng, n)
         items = {
-            index: iter(self._branches[index]._sample_many(rng, count))
+            index: iter(self.branches[index]._sample_many(rng, count))
             for index, count in Counter(indices).items()
         }
-        return [self._wrap(index, next(items[index])) for index in indices]
+        return [self.wrap(index, next(items[index])) for index in indices]
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[T]:
         draws = []
@@ -108,7 +113,7 @@ class SumSpace(Kind[T, S]):
                     continue
                 own = None
             try:
-                draws.append((index, self._branches[index]._draw_for(own, weighted)))
+                draws.append((index, self.branches[index]._draw_for(own, weighted)))
             except EmptyMaskError:
                 continue
             except FehuError as error:
@@ -121,14 +126,14 @@ class SumSpace(Kind[T, S]):
 
         def draw(rng: Generator) -> T:
             index, draw_item = draws[random_below(rng, len(draws))]
-            return self._wrap(index, draw_item(rng))
+            return self.wrap(index, draw_item(rng))
 
         return draw
 
     def _branch_masks(self, mask: Any, weighted: bool) -> Sequence[Any]:
         labels = self._labels
         if labels is None or not isinstance(mask, Mapping):
-            return nested_masks(mask, len(self._branches), weighted, "one for each branch")
+            return nested_masks(mask, len(self.branches), weighted, "one for each branch")
         for label in mask:
             if label not in labels:
                 raise ArgumentError(
@@ -138,62 +143,62 @@ class SumSpace(Kind[T, S]):
         return [mask.get(label) for label in labels]
 
     def _pack(self, x: T) -> Value:
-        index, item = self._choose(x, FIT)
-        return self._wrap_value(index, self._in_branch(index, self._branches[index]._pack, item))
+        index, item = self.choose(x, FIT)
+        return self._wrap_value(
+            index, call_at(self.branch_paths[index], self.branches[index]._pack, item)
+        )
 
     def _unpack(self, v: Value) -> T:
         index, item = self._choose_value(v)
-        return self._wrap(index, self._in_branch(index, self._branches[index]._unpack, item))
+        return self.wrap(
+            index, call_at(self.branch_paths[index], self.branches[index]._unpack, item)
+        )
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         return [
             self._wrap_value(index, edge)
-            for index, branch in enumerate(self._branches)
+            for index, branch in enumerate(self.branches)
             for edge in branch._some_edge_values(thorough)
         ]
 
     def _nearest(self, x: Any) -> T:
-        index, item = self._choose(x, FIT)
-        return self._wrap(index, self._in_branch(index, self._branches[index]._nearest, item))
+        index, item = self.choose(x, FIT)
+        return self.wrap(
+            index, call_at(self.branch_paths[index], self.branches[index]._nearest, item)
+        )
 
     @cached_property
     def _first_indices(self) -> list[int]:
-        steps = self._labels or range(len(self._branches))
-        counts = located(steps, (branch._finite_count() for branch in self._branches))
+        counts = located(self.branch_keys, (branch._finite_count() for branch in self.branches))
         return list(itertools.accumulate(counts, initial=0))
 
     def _count_members(self) -> int:
         return self._first_indices[-1]
 
     def _member_index(self, x: T) -> int:
-        index, item = self._choose(x, MEMBER)
-        within = self._in_branch(index, self._branches[index]._member_index, item)
+        index, item = self.choose(x, MEMBER)
+        within = call_at(self.branch_paths[index], self.branches[index]._member_index, item)
         return self._first_indices[index] + within
 
     def _member_at(self, i: int) -> T:
         index = bisect.bisect_right(self._first_indices, i) - 1
-        return self._wrap(index, self._branches[index]._member_at(i - self._first_indices[index]))
+        return self.wrap(index, self.branches[index]._member_at(i - self._first_indices[index]))
 
 
-class TaggedSum(SumSpace[T, OneOfSpec]):
+class TaggedSum(Sum[T, OneOfSpec]):
     """A sum whose spec is a OneOf's, and whose values are pairs of an index and an item."""
 
     __slots__ = ()
 
     def _derive_attributes(self) -> None:
         super()._derive_attributes()
-        self._branches, self._labels = self._subspaces, self._spec.labels
-        self._paths = [(step,) for step in self._labels or [1] * len(self._branches)]
+        self.branches, self._labels = self._subspaces, self._spec.labels
+        self.branch_paths = [(step,) for step in self._labels or [1] * len(self.branches)]
 
     @property
     def spaces(self) -> tuple[Space[Any], ...]:
         """The branches."""
         return self._subspaces
-
-    @property
-    def labels(self) -> tuple[str, ...] | None:
-        """A name for each branch, or None."""
-        return self._labels
 
     def __getitem__(self, branch: int | str) -> Space[Any]:
         if isinstance(branch, str):
@@ -206,9 +211,9 @@ class TaggedSum(SumSpace[T, OneOfSpec]):
     def __len__(self) -> int:
         return len(self._subspaces)
 
-    def _checked_index(self, index: object, rule: Rule) -> int:
+    def _checked_index(self, index: object, policy: Policy) -> int:
         try:
-            return self._indices._admit(index, CAST if rule.only_fits else rule)
+            return self._indices._validate(index, CAST if policy.bounds == "ignore" else policy)
         except ElementError as error:
             raise ElementError(f"no such branch: {error.reason}", (0,)) from None
 
@@ -224,9 +229,9 @@ class TaggedSum(SumSpace[T, OneOfSpec]):
     def _near_miss_values(self) -> list[Value]:
         misses = [
             self._wrap_value(index, miss)
-            for index, branch in enumerate(self._branches)
+            for index, branch in enumerate(self.branches)
             for miss in branch._near_miss_values()
         ]
-        first, last = (self._branches[i]._some_edge_values()[0] for i in (0, -1))
-        misses += [self._wrap_value(index, last) for index in (-1, len(self._branches))]
+        first, last = (self.branches[i]._some_edge_values()[0] for i in (0, -1))
+        misses += [self._wrap_value(index, last) for index in (-1, len(self.branches))]
         return [*misses, value.List([value.Int(0), first, first]), value.Null()]

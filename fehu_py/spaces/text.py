@@ -12,14 +12,13 @@ from fehu_py import value
 from fehu_py._core.arguments import Integer
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, EmptyMaskError, describe
-from fehu_py._core.numbers import MEMBER, Rule
+from fehu_py._core.numbers import MEMBER, Policy
 from fehu_py._core.rng import random_remainders
 from fehu_py.spaces import numbering
 from fehu_py.spaces.alphabets import ANY_UNICODE, Charset
 from fehu_py.spaces.base import Draw, Kind, expect_variant
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.masks import Categories, nested_masks
-from fehu_py.spaces.view import Characters, View
 from fehu_py.spec import TextSpec
 from fehu_py.spec.composites import is_finite
 from fehu_py.spec.leaves import DEFAULT_CHARSET
@@ -96,13 +95,15 @@ class Text(Kind[str, TextSpec]):
             return self._shortest <= len(x) <= self._longest and self._allows(x)
         return super().contains(x)
 
-    def _admit(self, x: Any, rule: Rule) -> str:
+    def _validate(self, x: Any, policy: Policy) -> str:
         if type(x) is not str:
             if not isinstance(x, str):
                 raise ElementError(f"expected a string, got {describe(x)}")
             x = str.__str__(x)
         text: str = x
-        if (self._shortest <= len(text) <= self._longest and self._allows(text)) or rule.only_fits:
+        if (
+            self._shortest <= len(text) <= self._longest and self._allows(text)
+        ) or policy.bounds == "ignore":
             return text
         self._lengths.require(len(text))
         position = next(i for i, char in enumerate(text) if not self._allows(char))
@@ -139,7 +140,7 @@ class Text(Kind[str, TextSpec]):
         return value.String(x)
 
     def _unpack(self, v: Value) -> str:
-        return self._admit(expect_variant(v, value.String).value, MEMBER)
+        return self._validate(expect_variant(v, value.String).value, MEMBER)
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         letters, longer = self._alphabet.examples, min(self._shortest + 1, self._longest)
@@ -169,9 +170,6 @@ class Text(Kind[str, TextSpec]):
     def _member_at(self, i: int) -> str:
         letters = numbering.word_at(i, self._alphabet.size, self._shortest)
         return "".join(map(self._alphabet.character, letters))
-
-    def _make_view(self) -> View:
-        return Characters(self, self._spec, self._shortest, self.max_length, self.charset)
 
     def _element_classes(self) -> set[type]:
         return {str}

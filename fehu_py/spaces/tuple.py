@@ -9,10 +9,10 @@ import numpy as np
 
 from fehu_py import value
 from fehu_py._core.arguments import ordered_argument
-from fehu_py._core.errors import ArgumentTypeError, ElementError, describe
-from fehu_py._core.numbers import plain_items
+from fehu_py._core.errors import ArgumentTypeError
 from fehu_py.spaces.base import Space, expect_variant, space_argument
-from fehu_py.spaces.product import ProductSpace
+from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spec import TupleSpec
 from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
@@ -28,7 +28,7 @@ G = TypeVar("G")
 H = TypeVar("H")
 
 
-class Tuple(ProductSpace[T, TupleSpec]):
+class Tuple(Product[T, TupleSpec]):
     """Tuples with one element from each space. It takes the spaces, or one iterable of them.
 
     Up to eight spaces, mypy knows the type at each position.
@@ -43,6 +43,8 @@ class Tuple(ProductSpace[T, TupleSpec]):
     """
 
     __slots__ = ()
+
+    contains = compiled_contains
 
     @overload
     def __init__(self: Tuple[tuple[()]], /) -> None: ...
@@ -125,7 +127,7 @@ class Tuple(ProductSpace[T, TupleSpec]):
 
     def _derive_attributes(self) -> None:
         super()._derive_attributes()
-        self._steps = range(len(self._subspaces))
+        self.part_keys = range(len(self._subspaces))
 
     @property
     def spaces(self) -> tuple[Space[Any], ...]:
@@ -145,10 +147,11 @@ class Tuple(ProductSpace[T, TupleSpec]):
         return f"Tuple({spell_items(map(repr, self._subspaces))})"
 
     def _split(self, x: Any) -> Sequence[Any]:
+        """Return `x`, checking only that it is a tuple or a list of the right length."""
         length = len(self._subspaces)
         return x if type(x) is tuple and len(x) == length else sized_tuple(x, length)
 
-    _split_to_send = _split
+    split = _split
 
     def _element_classes(self) -> set[type]:
         return {tuple}
@@ -157,7 +160,8 @@ class Tuple(ProductSpace[T, TupleSpec]):
         # The rows of one array serve as the masks of equal spaces.
         return self._split(list(mask) if isinstance(mask, np.ndarray) and mask.ndim else mask)
 
-    def _join(self, parts: Sequence[Any]) -> Any:
+    def join(self, parts: Sequence[Any]) -> Any:
+        """Make a tuple of the `parts`."""
         return tuple(parts)
 
     def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[Any]:
@@ -176,15 +180,6 @@ class Tuple(ProductSpace[T, TupleSpec]):
         if not v.items:
             return [value.List([value.Null()])]
         return [value.List(v.items[:-1]), value.List(v.items + v.items[-1:])]
-
-
-def sized_tuple(x: Any, length: int) -> Sequence[Any]:
-    """Return `x`, which must be a tuple or a list of this length."""
-    if type(x) is not tuple and isinstance(x, (tuple, list)):
-        x = plain_items(x)
-    if (type(x) is not tuple and type(x) is not list) or len(x) != length:
-        raise ElementError(f"expected a tuple of length {length}, got {describe(x)}")
-    return x
 
 
 def spaces_argument(spaces: tuple[Any, ...], by_name: object = None) -> tuple[Space[Any], ...]:

@@ -14,7 +14,7 @@ from fehu_py._core.numbers import (
     MEMBER,
     Array,
     DType,
-    Rule,
+    Policy,
     Shape,
     first_index,
     foreign_array,
@@ -30,7 +30,7 @@ def own_shape(name: str, x: object) -> Shape | None:
     return shape_argument(f"the shape of {name}", shape_of(x))
 
 
-def read_numbers(name: str, x: object, dtype: DType, shape: Shape, rule: Rule) -> Array:
+def read_numbers(name: str, x: object, dtype: DType, shape: Shape, policy: Policy) -> Array:
     """Read one number, or an array of exactly `shape`, as a compact array of that shape."""
     given = own_shape(name, x) or ()
     if given and given != shape:
@@ -39,7 +39,7 @@ def read_numbers(name: str, x: object, dtype: DType, shape: Shape, rule: Rule) -
         if hasattr(x, "__array__"):
             x = core_of(foreign_array(x))
             given = x.shape
-        return compact(to_array(x, dtype, given, rule), shape)
+        return compact(to_array(x, dtype, given, policy), shape)
     except ElementError as error:
         reason = error.reason.removesuffix(CAST_HINT)
         raise ArgumentError(format_problem((name, *error.path), reason)) from None

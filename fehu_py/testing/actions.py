@@ -13,17 +13,14 @@ from fehu_py._core.errors import EmptyMaskError, FehuError
 from fehu_py._core.numbers import FIT, LARGEST_FLOATS
 from fehu_py._core.result import Ok
 from fehu_py.env import Info
-from fehu_py.spaces.base import Space
-from fehu_py.structure import (
-    Characters,
-    Network,
-    Numbers,
-    Product,
-    Repeat,
-    Sum,
-    crossing_of,
-    view_of,
-)
+from fehu_py.spaces.base import Space, builtin_of
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 from fehu_py.value import Value
 
 # Played where an action has no bound: the first that lies past its other bound. Sound arithmetic
@@ -68,7 +65,7 @@ def mask_among(observation: object, info: Info) -> object:
 
 def has_standard_masks(space: Space[Any]) -> bool:
     """Say whether libraries agree on the form of a mask for this space."""
-    view = view_of(space)
+    view = underlying(space)
     return isinstance(view, Numbers) and view.is_one_hot
 
 
@@ -82,7 +79,7 @@ class Chooser:
         self, space: Space[Any], edge: Value | None, ignore: Callable[[FehuError], None] | None
     ) -> None:
         self.edge = edge
-        self._space, self._builtin, self._ignore = space, crossing_of(space).builtin, ignore
+        self._space, self._builtin, self._ignore = space, builtin_of(space), ignore
 
     def action(self, mask: object, rng: Generator) -> Value:
         """Return an action that the mask allows, packed."""
@@ -106,13 +103,13 @@ def _allows(builtin: Space[Any], mask: Any, action: Any) -> bool:
     """Say whether a mask that fits the space is known to allow an action."""
     if mask is None or isinstance(mask, bool | np.bool_):
         return mask is None or bool(mask)
-    match view := view_of(builtin):
+    match view := underlying(builtin):
         case Numbers() if view.python_type:
-            return bool(mask[action - int(view.low)])
+            return bool(mask[action - int(view.lows)])
         case Numbers() if view.is_one_hot:
             return _allows_each_item(view, mask, action)
         case Product():
-            parts = zip(view.steps, view.parts, strict=True)
+            parts = zip(view.part_keys, view.parts, strict=True)
             return all(_allows(part, mask[step], action[step]) for step, part in parts)
         case Sum():
             index, item = view.choose(action, FIT)
@@ -122,7 +119,7 @@ def _allows(builtin: Space[Any], mask: Any, action: Any) -> bool:
                 else mask[index]
             )
             return _allows(view.branches[index], own, item)
-        case Numbers() | Characters() | Repeat() | Network():
+        case Numbers() | Text() | SequenceSpace() | Graph():
             return False
         case _:
             assert_never(view)
@@ -130,14 +127,14 @@ def _allows(builtin: Space[Any], mask: Any, action: Any) -> bool:
 
 def _allows_each_item(view: Numbers, mask: object, action: Any) -> bool:
     """Read the mask of a MultiDiscrete, which may be nested or flat."""
-    sizes = (view.high.astype(np.intp) - view.low.astype(np.intp) + 1).ravel()
+    sizes = (view.highs.astype(np.intp) - view.lows.astype(np.intp) + 1).ravel()
     offsets = np.cumsum(sizes) - sizes
     flags: list[bool] = []
     for part in _innermost(mask):
         if part is None:  # It frees the item whose flags start here.
             part = np.ones(sizes[offsets.searchsorted(len(flags))])
         flags += np.asarray(part, bool).flat
-    chosen = offsets + (action.astype(np.intp) - view.low.astype(np.intp)).ravel()
+    chosen = offsets + (action.astype(np.intp) - view.lows.astype(np.intp)).ravel()
     return bool(np.array(flags)[chosen].all())
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fehu_py._core.errors import ElementError
 from fehu_py._core.numbers import first_index
 from fehu_py._core.result import Ok
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.kinds import from_spec
 from fehu_py.testing.blame import Fault, fault_of
 from fehu_py.testing.report import Finding
 from fehu_py.testing.subjects import Subject, Turn

@@ -14,23 +14,24 @@ from fehu_py._core.errors import ElementError
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import INT_RANGES, Array, DType, Shape
 from fehu_py._core.rng import make_rng
-from fehu_py.spaces.base import Space
-from fehu_py.spaces.graph import GraphInstance
+from fehu_py.spaces.base import (
+    Space,
+    builtin_of,
+    is_builtin,
+    space_argument,
+)
+from fehu_py.spaces.compiler.jobs import from_builtin
+from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import stack
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 from fehu_py.spec import Spec
 from fehu_py.spec.composites import LeafSpec, has_leaves
 from fehu_py.spec.leaves import DEFAULT_CHARSET
-from fehu_py.structure import (
-    Characters,
-    Network,
-    Numbers,
-    Product,
-    Repeat,
-    Sum,
-    crossing_of,
-    space_argument,
-    stack,
-    view_of,
-)
 
 with needs_extra("hypothesis"):
     from hypothesis import strategies as st
@@ -59,27 +60,26 @@ def elements(space: Space[T]) -> st.SearchStrategy[T]:
     >>> find(elements(Sequence(Discrete(100))), lambda items: max(items, default=0) > 41)
     (42,)
     """
-    crossing = crossing_of(space_argument("space", space))
-    builtins = _builtin_elements(crossing.builtin)
-    return builtins if crossing.is_identity else _converted(space, builtins)
+    builtins = _builtin_elements(builtin_of(space_argument("space", space)))
+    return builtins if is_builtin(space) else _converted(space, builtins)
 
 
 @st.composite
 def _converted(draw: st.DrawFn, space: Space[T], builtins: st.SearchStrategy[Any]) -> T:
     try:
-        return crossing_of(space).lift(draw(builtins))
+        return from_builtin(space)(draw(builtins))
     except ElementError:
         # Filtering would starve on a space that accepts little of its base.
         return space.sample(rng=make_rng(draw(_SEEDS)))
 
 
 def _builtin_elements(space: Space[Any]) -> st.SearchStrategy[Any]:
-    match view := view_of(space):
+    match view := underlying(space):
         case Numbers() if view.python_type:
-            return _numbers(view.dtype, view.low.item(), view.high.item()).map(view.python_type)
+            return _numbers(view.dtype, view.lows.item(), view.highs.item()).map(view.python_type)
         case Numbers():
-            return _small_arrays(view) if view.low.size <= _MOST_DRAWN else _large_arrays(view)
-        case Characters():
+            return _small_arrays(view) if view.lows.size <= _MOST_DRAWN else _large_arrays(view)
+        case Text():
             characters = st.sampled_from(view.charset) if view.charset else _ANY_CHARACTER
             return _runs(characters, view.min_length, view.max_length).map("".join)
         case Product():
@@ -87,10 +87,10 @@ def _builtin_elements(space: Space[Any]) -> st.SearchStrategy[Any]:
         case Sum():
             branches = enumerate(map(_builtin_elements, view.branches))
             return st.one_of([items.map(partial(view.wrap, index)) for index, items in branches])
-        case Repeat():
-            runs = _runs(_builtin_elements(view.item), view.min_length, view.max_length)
-            return runs.map(view.element)
-        case Network():
+        case SequenceSpace():
+            runs = _runs(_builtin_elements(view.base), view.min_length, view.max_length)
+            return runs.map(view.element_of)
+        case Graph():
             return _graphs(view)
         case _:
             assert_never(view)
@@ -111,12 +111,12 @@ def _array(numbers: Sequence[Any], dtype: DType, shape: Shape) -> Array:
 
 
 def _small_arrays(view: Numbers) -> st.SearchStrategy[Array]:
-    lows, highs = view.low.ravel().tolist(), view.high.ravel().tolist()
+    lows, highs = view.lows.ravel().tolist(), view.highs.ravel().tolist()
     items = st.tuples(*map(partial(_numbers, view.dtype), lows, highs))
     # The items are drawn even where a corner replaces them: Hypothesis shrinks toward fewer draws.
     corners = st.none() | st.sampled_from([lows, highs])
     numbers = st.builds(lambda corner, drawn: corner or drawn, corners, items)
-    return numbers.map(partial(_array, dtype=view.dtype, shape=view.shape))
+    return numbers.map(partial(_array, dtype=view.dtype, shape=view.array_shape))
 
 
 @st.composite
@@ -125,13 +125,13 @@ def _large_arrays(draw: st.DrawFn, view: Numbers) -> Array:
     background = draw(st.sampled_from(["zero", "low", "high", "noise"]))
     array: Array
     if background == "zero":
-        array = view.space.clip(np.zeros(view.shape, view.dtype))
+        array = view.clip(np.zeros(view.array_shape, view.dtype))
     elif background == "noise":
-        array = view.space.sample(rng=make_rng(draw(_SEEDS)))
+        array = view.sample(rng=make_rng(draw(_SEEDS)))
     else:
-        array = (view.low if background == "low" else view.high).copy()
+        array = (view.lows if background == "low" else view.highs).copy()
     for i in draw(st.lists(st.integers(0, array.size - 1), max_size=_MOST_DRAWN)):
-        array.flat[i] = draw(_numbers(view.dtype, view.low.item(i), view.high.item(i)))
+        array.flat[i] = draw(_numbers(view.dtype, view.lows.item(i), view.highs.item(i)))
     return array
 
 
@@ -153,15 +153,15 @@ def _repeated(pattern: list[T], length: int) -> list[T]:
 
 
 @st.composite
-def _graphs(draw: st.DrawFn, view: Network) -> GraphInstance:
-    rows = draw(st.lists(_builtin_elements(view.nodes), max_size=4))
-    nodes = stack(view.nodes, rows)
-    if rows and view.edges is not None:
+def _graphs(draw: st.DrawFn, view: Graph) -> GraphInstance:
+    rows = draw(st.lists(_builtin_elements(view.node_space), max_size=4))
+    nodes = stack(view.node_space, rows)
+    if rows and view.edge_space is not None:
         ends = st.integers(0, len(rows) - 1)
-        linked = st.tuples(st.tuples(ends, ends), _builtin_elements(view.edges))
+        linked = st.tuples(st.tuples(ends, ends), _builtin_elements(view.edge_space))
         if pairs := draw(st.lists(linked, max_size=4)):
             links, edges = zip(*pairs, strict=True)
-            batch = stack(view.edges, edges)
+            batch = stack(view.edge_space, edges)
             return GraphInstance(nodes, batch, np.array(links, np.int32))
     return GraphInstance(nodes, None, None)
 

@@ -11,7 +11,8 @@ from fehu_py._core.errors import ElementError, FehuError, StateError, describe
 from fehu_py._core.numbers import MEMBER
 from fehu_py.env import Info
 from fehu_py.env.guards import in_observation, in_step
-from fehu_py.structure import admit_batch, crossing_of, stack, unstack
+from fehu_py.spaces.base import is_partial
+from fehu_py.spaces.stacking import stack, unstack, validate_batch
 from fehu_py.testing.actions import Chooser, mask_among
 from fehu_py.testing.subjects import Subject, Turn
 from fehu_py.transforms.rows import picked_rows
@@ -68,7 +69,7 @@ class VectorSubject(Subject):
 
     def _checked(self, batch: Any) -> Any:
         try:
-            return admit_batch(self._single_space, batch, self.rows, MEMBER)
+            return validate_batch(self._single_space, batch, self.rows, MEMBER)
         except ElementError as error:
             raise in_observation(error, self.env) from None
 
@@ -117,7 +118,7 @@ class VectorSubject(Subject):
         space = self.single_action_space
         if not masks and choose.edge is not None:
             rows = [space.unpack(choose.edge).unwrap()] * self.rows
-        elif not masks and not crossing_of(space).is_partial:
+        elif not masks and not is_partial(space):
             return self.action_space.pack(self.action_space.sample(rng=rng))
         else:
             packed = [choose.action(mask, rng) for mask in masks or [None] * self.rows]

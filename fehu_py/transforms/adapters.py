@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from fehu_py._core.arguments import Integer, int_argument, ordered_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe
 from fehu_py._core.numbers import CAST, MEMBER
+from fehu_py.spaces.base import (
+    validate,
+)
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spec.spelling import spell_items
-from fehu_py.structure import admit
 
 
 class DiscreteToMultiDiscrete(Discrete):
@@ -59,7 +61,7 @@ class DiscreteToMultiDiscrete(Discrete):
         Args:
             action: A member of this space.
         """
-        index = admit(self, action, CAST)
+        index = validate(self, action, CAST)
         if self._table:
             return np.array(self._table[index], self._target.dtype)
         converted = np.zeros(self._target.shape, self._target.dtype)
@@ -153,7 +155,7 @@ def _read_table(target: MultiDiscrete[Any], options: Mapping[Any, object]) -> di
     for key, row in options.items():
         index = int_argument("each key of options", key, 0, len(options) - 1)
         try:
-            table[index] = admit(target, row, MEMBER).tolist()
+            table[index] = validate(target, row, MEMBER).tolist()
         except ElementError as error:
             raise ArgumentError(str(error.under("options", index))) from None
     return table

@@ -15,28 +15,24 @@ from fehu_py._core.arguments import Integer, int_argument
 from fehu_py._core.errors import ArgumentTypeError, ElementError, describe
 from fehu_py._core.limits import MAX_ITEMS
 from fehu_py._core.rng import side_rng
-from fehu_py.spaces.base import Space
-from fehu_py.spaces.from_spec import from_spec
-from fehu_py.spaces.graph import GraphInstance
-from fehu_py.spaces.stacking import needs_row_by_row_draws
-from fehu_py.structure import (
-    Characters,
-    Network,
-    Numbers,
-    Product,
-    Repeat,
-    Sum,
-    batched,
-    batching_of,
-    crossing_of,
-    leaves_of,
-    plan,
+from fehu_py.spaces.base import (
+    Space,
+    builtin_of,
+    is_builtin,
+    planned,
     set_stream,
     space_argument,
     stream_of,
-    unstack,
-    view_of,
 )
+from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.kinds import from_spec, underlying
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import batched, batching_of, needs_row_by_row_draws, unstack
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 
 T = TypeVar("T")
 
@@ -120,7 +116,7 @@ def iterate(space: Space[T], batch: Any, *, copy: bool = True) -> Iterator[T]:
     [{'move': 1}, {'move': 3}]
     """
     try:
-        return plan(space_argument("space", space), iterate, _unstacker)(batch, None, copy)
+        return _unstacker(space_argument("space", space))(batch, None, copy)
     except ElementError as error:
         # Gymnasium's `iterate` takes the batched space, whose member the batch then is.
         if space.contains(batch):
@@ -128,12 +124,13 @@ def iterate(space: Space[T], batch: Any, *, copy: bool = True) -> Iterator[T]:
         raise
 
 
+@planned
 def _unstacker(space: Space[T]) -> Callable[[Any, int | None, bool], Iterator[T]]:
     """Return `Batching.unstack`, or for a space of plain numbers a way that is a third faster."""
-    view, unstack_any = view_of(space), batching_of(space).unstack
-    if not isinstance(view, Numbers) or not crossing_of(space).is_identity:
+    view, unstack_any = underlying(space), batching_of(space).unstack
+    if not isinstance(view, Numbers) or not is_builtin(space):
         return unstack_any
-    dtype, shape, are_numbers = view.dtype, view.shape, view.python_type is not None
+    dtype, shape, are_numbers = view.dtype, view.array_shape, view.python_type is not None
 
     def unstack_array(batch: Any, n: int | None, copy: bool) -> Iterator[Any]:
         if type(batch) is np.ndarray and batch.dtype is dtype and batch.shape[1:] == shape:
@@ -158,20 +155,21 @@ def create_empty_array(space: Space[Any], n: Integer = 1) -> Any:
     >>> create_empty_array(Tuple(Discrete(4), Text()), 2)
     (array([0, 0]), ['', ''])
     """
-    return plan(space_argument("space", space), create_empty_array, _blank_maker)(_count(n))
+    return _blank_maker(space_argument("space", space))(_count(n))
 
 
 def _count(n: Integer) -> int:
     return n if type(n) is int and 0 <= n <= MAX_ITEMS else int_argument("n", n, 0, MAX_ITEMS)
 
 
+@planned
 def _blank_maker(space: Space[Any], column: type[Any] = list) -> Callable[[int], Any]:
     """Return what makes a blank batch of `n` rows. A leaf that is no array becomes a `column`."""
-    match view := view_of(crossing_of(space).builtin):
+    match view := underlying(builtin_of(space)):
         case Numbers():
-            shape, dtype = view.shape, view.dtype
+            shape, dtype = view.array_shape, view.dtype
             return lambda n: np.zeros((n, *shape), dtype)
-        case Characters():
+        case Text():
             text = (view.charset or " ")[0] * view.min_length
             return lambda n: column([text]) * n
         case Product():
@@ -179,10 +177,10 @@ def _blank_maker(space: Space[Any], column: type[Any] = list) -> Callable[[int],
             return lambda n: join([make(n) for make in makers])
         case Sum():
             element: Any = view.wrap(0, _blank_element(view.branches[0]))
-        case Repeat():
-            element = _blank_maker(view.item, tuple)(0) if view.is_stacked else ()
-        case Network():
-            element = GraphInstance(_blank_maker(view.nodes, tuple)(0))
+        case SequenceSpace():
+            element = _blank_maker(view.base, tuple)(0) if view.stack else ()
+        case Graph():
+            element = GraphInstance(_blank_maker(view.node_space, tuple)(0))
         case _:
             assert_never(view)
     return lambda n: column([deepcopy(element) for _ in range(n)])

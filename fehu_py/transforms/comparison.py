@@ -7,18 +7,15 @@ import numpy as np
 
 from fehu_py._core.errors import Path, describe
 from fehu_py._core.numbers import FIT, first_index
-from fehu_py.spaces.base import Space
-from fehu_py.structure import (
-    Characters,
-    Network,
-    Numbers,
-    Product,
-    Repeat,
-    Sum,
-    crossing_of,
-    unstack,
-    view_of,
-)
+from fehu_py.spaces.base import Space, builtin_of
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import unstack
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 
 
 class Mismatch(NamedTuple):
@@ -31,30 +28,30 @@ class Mismatch(NamedTuple):
 
 def first_mismatch(space: Space[Any], a: Any, b: Any) -> Mismatch | None:
     """Compare two elements of the space's built-in twin. Numbers are compared by value."""
-    return next(_mismatches(crossing_of(space).builtin, a, b, ()), None)
+    return next(_mismatches(builtin_of(space), a, b, ()), None)
 
 
 def _mismatches(space: Space[Any], a: Any, b: Any, path: Path) -> Iterator[Mismatch]:
-    match view := view_of(space):
+    match view := underlying(space):
         case Numbers():
             yield from _in_numbers(np.asarray(a), np.asarray(b), path, view)
-        case Characters():
+        case Text():
             if a != b:
                 yield Mismatch(path, describe(a), describe(b))
         case Product():
-            for step, part in zip(view.steps, view.parts, strict=True):
+            for step, part in zip(view.part_keys, view.parts, strict=True):
                 yield from _mismatches(part, a[step], b[step], (*path, step))
         case Sum():
             (i, x), (j, y) = view.choose(a, FIT), view.choose(b, FIT)
             if i == j:
-                yield from _mismatches(view.branches[i], x, y, path + view.paths[i])
+                yield from _mismatches(view.branches[i], x, y, path + view.branch_paths[i])
             else:
                 names = branch_names(view)
                 yield Mismatch(path, names[i], names[j])
-        case Repeat():
-            yield from _in_items(view.item, view.items(a), view.items(b), path)
-        case Network():
-            for step, rows in (("nodes", view.nodes), ("edges", view.edges)):
+        case SequenceSpace():
+            yield from _in_items(view.base, view.items_of(a), view.items_of(b), path)
+        case Graph():
+            for step, rows in (("nodes", view.node_space), ("edges", view.edge_space)):
                 if rows is not None:
                     xs, ys = (_rows_of(rows, getattr(graph, step)) for graph in (a, b))
                     yield from _in_items(rows, xs, ys, (*path, step))
@@ -81,7 +78,7 @@ def _in_numbers(a: Any, b: Any, path: Path, view: Numbers | None) -> Iterator[Mi
         index = first_index(differs)
         x, y = a[index], b[index]
         if view is not None and view.labels:
-            x, y = (view.labels[int(number) - int(view.low)] for number in (x, y))
+            x, y = (view.labels[int(number) - int(view.lows)] for number in (x, y))
         yield Mismatch(path + index, describe(x), describe(y))
 
 

@@ -17,35 +17,29 @@ from fehu_py._core.errors import (
     each_item,
     format_problem,
     under,
+    unreadable,
 )
-from fehu_py._core.numbers import COPY, FIT, PASS, to_array
+from fehu_py._core.numbers import COPY, FIT, PASS, Policy, to_array
 from fehu_py._core.result import Err, Ok, Result
-from fehu_py.spaces.base import Space
-from fehu_py.spaces.from_spec import from_spec
-from fehu_py.spaces.graph import GraphInstance
+from fehu_py.spaces.base import (
+    Space,
+    builtin_of,
+    is_partial,
+    space_argument,
+)
+from fehu_py.spaces.compiler.jobs import Convert, from_builtin, to_builtin, unchanged, validator
+from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.kinds import Structure, from_spec, underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import stack, unstack
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 from fehu_py.spec import Spec
 from fehu_py.spec.composites import spec_argument
 from fehu_py.spec.spelling import spell_items
-from fehu_py.structure import (
-    Characters,
-    Convert,
-    Network,
-    Numbers,
-    OutOfBounds,
-    Product,
-    Repeat,
-    Sum,
-    View,
-    admit,
-    crossing_of,
-    out_of_bounds_argument,
-    passing,
-    space_argument,
-    stack,
-    unchanged,
-    unstack,
-    view_of,
-)
 from fehu_py.transforms.comparison import first_mismatch
 
 T = TypeVar("T")
@@ -98,21 +92,24 @@ def migration_at(
     out_of_bounds: OutOfBounds,
 ) -> Callable[[Any], Result[T]]:
     """Do as `migration` does, where the paths that it takes and advises start with `root`."""
-    source, crossing = from_spec(spec_argument("old", old)), crossing_of(space_argument("new", new))
+    source, builtin = from_spec(spec_argument("old", old)), builtin_of(space_argument("new", new))
     matcher = _Matcher(_renames_argument(renames), _drop_argument(drop))
     convert = matcher.match(source, new, root)
     matcher.require_all_matched()
-    rule = PASS if out_of_bounds_argument(out_of_bounds) == "warn" else COPY
-    check = passing(source, out_of_bounds).check
+    policy = PASS if out_of_bounds_argument(out_of_bounds) == "warn" else COPY
+    check_old, check_new = (
+        validator(source, Policy(bounds=policy.bounds)),
+        validator(builtin, policy),
+    )
 
     def migrate(x: Any) -> Result[T]:
         try:
-            builtin = admit(crossing.builtin, convert(check(x).unwrap()), rule)
-            element = crossing.lift(builtin)
-            if crossing.is_partial:  # A class may clamp or normalise what it is given.
-                _require_unchanged(new, builtin, crossing.lower(element))
-        except FehuError as error:
-            return Err.of(error)
+            converted = check_new(convert(check_old(x)))
+            element = from_builtin(new)(converted)
+            if is_partial(new):  # A class may clamp or normalise what it is given.
+                _require_unchanged(new, converted, to_builtin(new)(element))
+        except Exception as error:
+            return Err.of(unreadable(x, error))
         return Ok(element)
 
     return migrate
@@ -153,16 +150,16 @@ class _Matcher:
 
     def match(self, old_space: Space[Any], new_space: Space[Any], path: Path) -> Convert:
         """Return the conversion of the part at `path`."""
-        old, new = view_of(old_space), view_of(new_space)
+        old, new = underlying(old_space), underlying(new_space)
         if isinstance(new, Sum) and new.is_optional:
             if not (isinstance(old, Sum) and old.is_optional):
                 return self.match(old_space, new.branches[1], path)
             convert = self.match(old.branches[1], new.branches[1], path)
             return lambda x: None if x is None else convert(x)
         match old:
-            case Numbers() if isinstance(new, Numbers) and old.shape == new.shape:
+            case Numbers() if isinstance(new, Numbers) and old.array_shape == new.array_shape:
                 return self._numbers(old, new, path)
-            case Characters() if isinstance(new, Characters):
+            case Text() if isinstance(new, Text):
                 return unchanged
             case Product() if isinstance(new, Product):
                 return self._product(old, new, path)
@@ -175,11 +172,11 @@ class _Matcher:
                 return self._out_of_sum(old, new_space, path)
             case _ if isinstance(new, Sum) and new.labels:
                 return self._into_sum(old_space, new, path)
-            case Repeat() if isinstance(new, Repeat):
+            case SequenceSpace() if isinstance(new, SequenceSpace):
                 return self._repeat(old, new, path)
-            case Network() if isinstance(new, Network):
+            case Graph() if isinstance(new, Graph):
                 return self._network(old, new, path)
-            case Numbers() | Characters() | Product() | Sum() | Repeat() | Network():
+            case Numbers() | Text() | Product() | Sum() | SequenceSpace() | Graph():
                 return self._problem(path, f"{_kind(old)} cannot become {_kind(new)}")
             case _:
                 assert_never(old)
@@ -228,10 +225,10 @@ class _Matcher:
     def _numbers(self, old: Numbers, new: Numbers, path: Path) -> Convert:
         if old.labels is None and new.labels is None:
             return _by_value(old, new)
-        if old.dtype.kind == "f" or old.shape:
+        if old.dtype.kind == "f" or old.array_shape:
             return self._problem(path, f"{_kind(old)} cannot become an option")
-        first, new_first = int(old.low), int(new.low) if new.labels else 0
-        names = old.labels or range(first, int(old.high) + 1)
+        first, new_first = int(old.lows), int(new.lows) if new.labels else 0
+        names = old.labels or range(first, int(old.highs) + 1)
         positions = self._pair_alternatives(names, new.labels or [0], path, "options")
 
         def convert(x: Any) -> int:
@@ -242,8 +239,8 @@ class _Matcher:
         return convert
 
     def _sum(self, old: Sum, new: Sum, path: Path) -> Convert:
-        names = old.steps
-        positions = self._pair_alternatives(names, new.steps, path, "branches")
+        names = old.branch_keys
+        positions = self._pair_alternatives(names, new.branch_keys, path, "branches")
         converts = {
             index: _as_branch(
                 position,
@@ -256,7 +253,7 @@ class _Matcher:
 
     def _into_sum(self, old: Space[Any], new: Sum, path: Path) -> Convert:
         """Take the old part as branch 0. A spec names no class, so only `renames` can label it."""
-        name, names = self._new_name(path, 0), new.steps
+        name, names = self._new_name(path, 0), new.branch_keys
         if name not in names:
             advice = f"as in renames={ {(*path, 0): names[0]} }"
             listed = spell_items(map(describe, names))
@@ -266,7 +263,7 @@ class _Matcher:
 
     def _out_of_sum(self, old: Sum, new: Space[Any], path: Path) -> Convert:
         """Keep the one branch that `drop` leaves."""
-        names = old.steps
+        names = old.branch_keys
         kept = [i for i, name in enumerate(names) if not self._is_dropped((*path, name))]
         if len(kept) != 1:
             advice = f"name all the others in drop, as in drop={[(*path, n) for n in names[1:]]}"
@@ -275,21 +272,21 @@ class _Matcher:
         return _by_branch(old, {kept[0]: convert})
 
     def _product(self, old: Product, new: Product, path: Path) -> Convert:
-        kept = [i for i, step in enumerate(old.steps) if not self._is_dropped((*path, step))]
+        kept = [i for i, step in enumerate(old.part_keys) if not self._is_dropped((*path, step))]
         if old.is_keyed and not new.is_keyed:
             return self._problem(path, "its fields had names, and have none now: use a Dict")
         sources: dict[Name, int] = {}
         for position, index in enumerate(kept):
-            step = old.steps[index]
+            step = old.part_keys[index]
             name = self._new_name(path, step) if new.is_keyed else position
             if name in sources:
                 self._problem((*path, step), f"another field also becomes {describe(name)}")
-            elif name in new.steps:
+            elif name in new.part_keys:
                 sources[name] = index
             elif name != step and new.is_keyed:
-                self._problem((*path, step), _no_such_name(name, new.steps))
-            elif new.is_keyed and new.steps and not old.is_keyed:
-                self._gained_labels(path, "parts", step, new.steps[0])
+                self._problem((*path, step), _no_such_name(name, new.part_keys))
+            elif new.is_keyed and new.part_keys and not old.is_keyed:
+                self._gained_labels(path, "parts", step, new.part_keys[0])
             else:
                 own = (*path, step)
                 advice = f"say so with drop=[{own!r}], or give its new name in renames"
@@ -298,15 +295,17 @@ class _Matcher:
             self._field(old, sources[step], part, path)
             if step in sources
             else self._default(new, step, part, path)
-            for step, part in zip(new.steps, new.parts, strict=True)
+            for step, part in zip(new.part_keys, new.parts, strict=True)
         ]
         if new.is_keyed:
-            return lambda x: {step: make(x) for step, make in zip(new.steps, makers, strict=True)}
+            return lambda x: {
+                step: make(x) for step, make in zip(new.part_keys, makers, strict=True)
+            }
         return lambda x: tuple([make(x) for make in makers])
 
     def _field(self, old: Product, index: int, part: Space[Any], path: Path) -> Convert:
         """Return what makes a field from the whole old product."""
-        step = old.steps[index]
+        step = old.part_keys[index]
         convert = self.match(old.parts[index], part, (*path, step))
 
         def make(x: Any) -> Any:
@@ -325,26 +324,26 @@ class _Matcher:
             return self._problem((*path, step), f"this field is new, and has no default: {advice}")
         if isinstance(verdict := part.check(default()), Err):
             return self._problem((*path, step), f"its default is no member: {verdict}")
-        lower = crossing_of(part).lower
+        lower = to_builtin(part)
         return lambda x: lower(default())
 
-    def _repeat(self, old: Repeat, new: Repeat, path: Path) -> Convert:
+    def _repeat(self, old: SequenceSpace, new: SequenceSpace, path: Path) -> Convert:
         # With no items, it does not matter whether they could be matched.
-        convert = unchanged if old.max_length == 0 else self.match(old.item, new.item, path)
-        item = crossing_of(new.item).builtin
+        convert = unchanged if old.max_length == 0 else self.match(old.base, new.base, path)
+        item = builtin_of(new.base)
 
         def convert_all(x: Any) -> Any:
-            items = each_item(convert, old.items(x))
-            return stack(item, items) if new.is_stacked else tuple(items)
+            items = each_item(convert, old.items_of(x))
+            return stack(item, items) if new.stack else tuple(items)
 
         return convert_all
 
-    def _network(self, old: Network, new: Network, path: Path) -> Convert:
-        nodes, edges = self._batch(old.nodes, new.nodes, (*path, "nodes")), None
-        if old.edges is not None and not self._is_dropped(own := (*path, "edges")):
-            if new.edges is None:
+    def _network(self, old: Graph, new: Graph, path: Path) -> Convert:
+        nodes, edges = self._batch(old.node_space, new.node_space, (*path, "nodes")), None
+        if old.edge_space is not None and not self._is_dropped(own := (*path, "edges")):
+            if new.edge_space is None:
                 return self._problem(own, f"the edges were removed: say so with drop=[{own!r}]")
-            edges = self._batch(old.edges, new.edges, own)
+            edges = self._batch(old.edge_space, new.edge_space, own)
 
         def convert(x: GraphInstance) -> GraphInstance:
             if edges is None or x.edges is None:
@@ -355,7 +354,7 @@ class _Matcher:
 
     def _batch(self, old: Space[Any], new: Space[Any], path: Path) -> Convert:
         """Return the conversion of a Graph's nodes or edges."""
-        convert, builtin = self.match(old, new, path), crossing_of(new).builtin
+        convert, builtin = self.match(old, new, path), builtin_of(new)
 
         def convert_rows(batch: Any) -> Any:
             with under(path[-1]):
@@ -378,8 +377,8 @@ def _by_branch(old: Sum, converts: dict[int, Convert]) -> Convert:
     def convert(x: Any) -> Any:
         index, item = x
         if index not in converts:
-            _refuse(f"the branch {describe(old.steps[index])} was removed")
-        with under(*old.paths[index]):
+            _refuse(f"the branch {describe(old.branch_keys[index])} was removed")
+        with under(*old.branch_paths[index]):
             return converts[index](item)
 
     return convert
@@ -391,14 +390,18 @@ def _by_value(old: Numbers, new: Numbers) -> Convert:
         return unchanged
 
     def convert(x: Any) -> Any:
-        array = to_array(np.asarray(x, old.dtype), new.dtype, new.shape, FIT)
+        array = to_array(np.asarray(x, old.dtype), new.dtype, new.array_shape, FIT)
         return array.item() if new.python_type else array
 
     return convert
 
 
-def _kind(view: View) -> str:
-    shape = f" of shape {view.shape}" if isinstance(view, Numbers) and not view.python_type else ""
+def _kind(view: Structure) -> str:
+    shape = (
+        f" of shape {view.array_shape}"
+        if isinstance(view, Numbers) and not view.python_type
+        else ""
+    )
     return f"the {view.spec.kind}{shape}"
 
 

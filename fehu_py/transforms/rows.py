@@ -8,7 +8,7 @@ import numpy as np
 
 from fehu_py._core.numbers import Array
 from fehu_py.spaces.base import Space
-from fehu_py.structure import columns_of
+from fehu_py.spaces.leaves import columns_of
 
 # One leaf of a batch: an array with a leading axis, or else a tuple of elements.
 Column: TypeAlias = Array | tuple[Any, ...]

@@ -23,9 +23,13 @@ from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import warn_of_bounds
 from fehu_py.env.layers import Layer
 from fehu_py.env.lifecycle import Phase, wrong_phase
-from fehu_py.spaces.base import Space
+from fehu_py.spaces.base import (
+    Space,
+    space_argument,
+)
+from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
+from fehu_py.spaces.stacking import batched
 from fehu_py.spaces.typed.option_indices import refuse_options_like_indices
-from fehu_py.structure import OutOfBounds, batched, out_of_bounds_argument, space_argument
 from fehu_py.transforms import batch_space
 from fehu_py.vector import arguments as check
 from fehu_py.vector.arguments import Autoreset, Options, Seed

@@ -15,7 +15,7 @@ from fehu_py.env.environment import Act, Obs
 from fehu_py.env.leaf_maps import At
 from fehu_py.env.step import step_of
 from fehu_py.spaces.box import Box
-from fehu_py.structure import leaves_of
+from fehu_py.spaces.leaves import leaves_of
 from fehu_py.wrappers.maps import MapLeaves
 from fehu_py.wrappers.parts import Part, Scalar, map_leaves
 
@@ -76,7 +76,7 @@ class StackFrames(MapLeaves[Obs, Act]):
         at: The key or path of the frame, in a composite. The other parts are the last step's.
     """
 
-    _inner_rule = COPY  # It keeps each frame.
+    _inner_policy = COPY  # It keeps each frame.
 
     @overload
     def __init__(

@@ -10,15 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fehu_py._core.arguments import function_argument
-from fehu_py._core.numbers import CAST, COPY, Rule
+from fehu_py._core.numbers import CAST, COPY, Policy
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.driving import checked_action, checked_observation
 from fehu_py.env.environment import Act, Obs, env_argument
 from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, narrowing, rescale, rescaling
 from fehu_py.env.step import checked_reward, step_of
-from fehu_py.spaces.base import Space
+from fehu_py.spaces.base import (
+    Space,
+    space_argument,
+)
 from fehu_py.spaces.box import Box
-from fehu_py.structure import OutOfBounds, space_argument
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.transforms import flatten, flatten_space
 from fehu_py.wrappers.parts import map_leaves
 from fehu_py.wrappers.relay import Relay
@@ -41,7 +44,7 @@ class MapObservation(Relay[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
 
     _maps_observations = True
     # CAST if `f` only reads an observation, which then need not be copied for it.
-    _inner_rule: ClassVar[Rule] = COPY
+    _inner_policy: ClassVar[Policy] = COPY
 
     def __init__(
         self,
@@ -62,7 +65,7 @@ class MapObservation(Relay[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
 
     def _step(self, action: Act) -> Step[Obs]:
         observation, reward, terminated, truncated, info = self._step_inner(action)
-        observation = checked_observation(self.env, observation, self._inner_rule)
+        observation = checked_observation(self.env, observation, self._inner_policy)
         return step_of((self._f(observation), reward, terminated, truncated, info))
 
 
@@ -186,7 +189,7 @@ class MapLeaves(MapObservation[Obs, Act, Obs]):
     """The base of the wrappers that put some leaves of an observation through `_new_leaf`."""
 
     observation_space: BoxForObservations
-    _inner_rule = CAST
+    _inner_policy = CAST
     _new_leaf: Callable[..., Any]
 
     def __init__(self, env: Env[Any, Act], plan: LeafMap) -> None:
@@ -245,7 +248,7 @@ class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, 
     """
 
     observation_space: Box
-    _inner_rule = CAST
+    _inner_policy = CAST
 
     def __init__(self, env: Env[Inner, Act]) -> None:
         space = env_argument("env", env).observation_space

@@ -13,7 +13,7 @@ from fehu_py.env.leaf_maps import At, Constants, LeafMap, path_argument, unsuita
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.structure import leaves_of
+from fehu_py.spaces.leaves import leaves_of
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 

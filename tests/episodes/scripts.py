@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import fehu_py as fh
-from fehu_py.structure import stack
+from fehu_py.spaces.stacking import stack
 from fehu_py.vector import BatchEnv
 from tests.routes.typed_spaces import same
 

@@ -18,7 +18,7 @@ from fehu_py.episodes import Recorder, VectorRecorder, collect, load, replay
 from fehu_py.episodes.storage import buffer, journal, writer
 from fehu_py.episodes.storage.infos import read_info, write_info
 from fehu_py.interop.gymnasium import from_gymnasium
-from fehu_py.structure import leaves_of
+from fehu_py.spaces.leaves import leaves_of
 from fehu_py.testing import elements, specs
 from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import RecordEpisodeStatistics

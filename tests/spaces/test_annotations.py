@@ -32,7 +32,8 @@ from numpy.typing import NDArray
 from typing_extensions import Doc, ReadOnly, TypeAliasType, TypedDict
 
 import fehu_py as fh
-from fehu_py.structure import type_arguments, view_of
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.typed.annotations.generics import type_arguments
 from tests.sample_spaces import Move, Switch
 from tests.spaces.test_laws import assert_member
 
@@ -212,7 +213,7 @@ def test_every_sort_of_class_is_a_record(cls):
     x = space.sample(rng=np.random.default_rng(1))
     assert type(x) is (dict if cls is OfTypedDict else cls)
     assert space.unpack(space.pack(x)).unwrap() == x
-    notes = view_of(pickle.loads(pickle.dumps(space))).notes
+    notes = underlying(pickle.loads(pickle.dumps(space))).notes
     assert notes[:3] == (cls.__name__, "A lift.", {"level": "How high."})
     defaults = {name: make() for name, make in notes.defaults.items()}
     assert defaults == ({} if cls is OfTypedDict else {"stops": []})

@@ -9,9 +9,11 @@ from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import located
 from fehu_py._core.numbers import CAST, FIT, INT_RANGES, MEMBER, to_array
 from fehu_py.spaces import numbering
+from fehu_py.spaces.base import (
+    validate,
+)
 from fehu_py.spaces.numeric.bounds_checks import choose_bounds_test, inside
 from fehu_py.spaces.numeric.masks import read_weights
-from fehu_py.structure import admit
 from fehu_py.testing.strategies import elements, specs
 from tests.effort import examples
 from tests.sample_spaces import TYPED_SPACES, same_element
@@ -194,5 +196,5 @@ def test_an_int8_mask_reads_as_its_list_does(numbers):
 @given(st.lists(st.text(max_size=2) | st.sampled_from([np.str_("a"), b"a", None]), max_size=3))
 def test_strings_stack_as_they_are_admitted(rows):
     text = fh.Text(1)
-    plain = outcome(lambda: tuple(located(range(3), (admit(text, row, FIT) for row in rows))))
+    plain = outcome(lambda: tuple(located(range(3), (validate(text, row, FIT) for row in rows))))
     assert same_element(outcome(fh.concatenate, text, rows), plain)

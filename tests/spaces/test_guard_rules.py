@@ -6,10 +6,16 @@ import pytest
 
 import fehu_py as fh
 from fehu_py._core.errors import BoxBoundError
-from fehu_py._core.numbers import CLIP, COPY, PASS, SNAP
-from fehu_py.structure import admit, batched, leaves_of, overshoots, unbounded
+from fehu_py._core.numbers import COPY, PASS, SNAP
+from fehu_py.spaces.base import (
+    validate,
+)
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, overshoots
+from fehu_py.spaces.stacking import batched
 from tests.sample_spaces import ARM, ROBOT, Arm, Phasor, every_space, same_element
 
+CLIP = GUARD_POLICIES["clip"]
 every_rule = pytest.mark.parametrize("rule", [COPY, SNAP, CLIP, PASS])
 
 
@@ -29,7 +35,7 @@ def mutable_parts(x):
 @every_space
 def test_the_copy_is_the_same_and_shares_nothing_that_can_change(space, rule):
     x = space.sample(rng=np.random.default_rng(3))
-    copy = admit(space, x, rule)
+    copy = validate(space, x, rule)
     assert same_element(copy, x)
     for ours, theirs in zip(mutable_parts(copy), mutable_parts(x), strict=True):
         assert ours is not theirs
@@ -63,17 +69,17 @@ def test_only_rounding_is_moved_onto_a_bound(space, x, moved):
     assert x not in space
     if moved is None:
         with pytest.raises(BoxBoundError):
-            admit(space, x, SNAP)
+            validate(space, x, SNAP)
     else:
-        assert same_element(admit(space, x, SNAP), moved)
+        assert same_element(validate(space, x, SNAP), moved)
     with pytest.raises(BoxBoundError):
-        admit(space, x, COPY)
+        validate(space, x, COPY)
 
 
 def test_a_moved_field_changes_a_cached_hash():
     cls = attrs.make_class("Level", ["x"], frozen=True, unsafe_hash=True, cache_hash=True)
     assert hash(high := cls(2.0)) != hash(cls(1.0))
-    assert hash(admit(fh.record(cls, x=fh.Float(0, 1)), high, CLIP)) == hash(cls(1.0))
+    assert hash(validate(fh.record(cls, x=fh.Float(0, 1)), high, CLIP)) == hash(cls(1.0))
 
 
 def test_clip_moves_and_pass_reports_each_leaf():
@@ -90,16 +96,15 @@ def test_clip_moves_and_pass_reports_each_leaf():
         "rows": [None, [0, 2]],
         "graph": ([[3, 0]], None, None),
     }
-    assert [(o.path, o.leaf) for o in overshoots(space, admit(space, x, PASS))] == [
+    assert [(o.path, o.leaf) for o in overshoots(space, validate(space, x, PASS))] == [
         (("arm", "joints", 1), ("arm", "joints")),
         (("seen", 0), ("seen",)),
         (("seen", 1), ("seen",)),
         (("rows", 1, 1), ("rows",)),
         (("graph", "nodes", 0, 0), ("graph", "nodes")),
     ]
-    clipped = admit(space, x, CLIP)
+    clipped = validate(space, x, CLIP)
     assert (clipped in space, clipped["seen"]) == (True, (1, 0))
-    assert x | {"arm": None} in unbounded(space)
 
 
 @every_rule
@@ -116,9 +121,8 @@ def test_clip_moves_and_pass_reports_each_leaf():
 )
 def test_no_rule_forgives_nan_a_shape_a_dtype_or_a_category(space, x, rule):
     with pytest.raises(fh.ElementError) as refusal:
-        admit(space, x, rule)
+        validate(space, x, rule)
     assert not isinstance(refusal.value, BoxBoundError)
-    assert x not in unbounded(space)
 
 
 @every_space

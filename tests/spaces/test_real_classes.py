@@ -18,7 +18,9 @@ import fehu_py as fh
 from fehu_py import wire
 from fehu_py._core.numbers import COPY
 from fehu_py.interop.gymnasium import from_gymnasium
-from fehu_py.structure import admit
+from fehu_py.spaces.base import (
+    validate,
+)
 
 SIZE = 9
 
@@ -194,7 +196,7 @@ def test_a_copy_forgets_a_cached_view_of_the_original() -> None:
 
     scan = Scan(np.zeros(2, np.float32))
     assert scan.ahead == 0
-    copied = admit(fh.space_of(Scan), scan, COPY)
+    copied = validate(fh.space_of(Scan), scan, COPY)
     scan.rays[:] = 5
     assert (scan.ahead, copied.ahead) == (5, 0)
 
@@ -205,7 +207,7 @@ def test_a_copy_of_a_struct_keeps_its_other_attributes() -> None:
 
     route = Route([1])
     route.note = "urgent"
-    assert admit(fh.space_of(Route), route, COPY).note == "urgent"
+    assert validate(fh.space_of(Route), route, COPY).note == "urgent"
 
 
 @pytest.mark.parametrize("base", [list, collections.OrderedDict, Exception])

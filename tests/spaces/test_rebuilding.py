@@ -15,7 +15,9 @@ import pytest
 
 import fehu_py as fh
 from fehu_py._core.numbers import COPY
-from fehu_py.structure import admit
+from fehu_py.spaces.base import (
+    validate,
+)
 from tests.sample_spaces import Even, Switch, same_element
 
 T = TypeVar("T")
@@ -104,7 +106,7 @@ def test_a_rescaling_class_is_not_built_from_data_but_passes_a_guard_whole(cls):
     with pytest.raises(fh.EmptyMaskError, match="each time"):
         space.sample({"x": np.arange(100) == 37})
     if cls is not Model:
-        x = admit(space, cls(np.int64(16 * 37)), COPY).x
+        x = validate(space, cls(np.int64(16 * 37)), COPY).x
         assert (x, type(x)) == (37, int)
 
 
@@ -133,7 +135,7 @@ def test_a_property_that_rescales_is_refused_by_a_guard():
 
     Hidden.x = property(lambda self: self._x, lambda self, x: setattr(self, "_x", x // 16))
     with pytest.raises(fh.ElementError, match="each time"):
-        admit(fh.record(Hidden, x=fh.Discrete(100)), Hidden(16 * 37), COPY)
+        validate(fh.record(Hidden, x=fh.Discrete(100)), Hidden(16 * 37), COPY)
 
 
 @every_route
@@ -175,9 +177,9 @@ def test_a_guard_loses_nothing():
     extended, noted = Extended(np.int64(3), "mine"), Noted(np.int64(3))
     noted.double, noted.seen = 7, 1
     for space, x in ((BASE, extended), (NOTED, noted)):
-        copy = admit(space, x, COPY)
+        copy = validate(space, x, COPY)
         assert (copy == x, copy is x, type(copy.n)) == (True, False, int)
-    assert admit(NOTED, noted, COPY).seen == 1
+    assert validate(NOTED, noted, COPY).seen == 1
     assert BASE.clip(Extended(20, "mine")) == Extended(8, "mine")
 
 

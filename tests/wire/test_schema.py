@@ -15,8 +15,8 @@ from jsonschema import Draft202012Validator
 
 import fehu_py as fh
 from fehu_py import wire
+from fehu_py.spaces.base import is_partial
 from fehu_py.spec.composites import children_of, leaves_of
-from fehu_py.structure import crossing_of
 from fehu_py.testing.strategies import elements, specs
 from tests.effort import examples
 from tests.routes.typed_spaces import typed_spaces
@@ -41,7 +41,7 @@ def relates_lists(spec):
 
 def assert_agreement(space, members, rounds):
     validator, rng = validator_of(space), random.Random(0)
-    is_exact = not crossing_of(space).is_partial and not relates_lists(space.spec)
+    is_exact = not is_partial(space) and not relates_lists(space.spec)
     valid = [wire.to_plain(space, x) for x in members]
     assert all(map(validator.is_valid, valid))
     for data in (mutated_tree(data, rng) for data in valid * rounds):

@@ -29,7 +29,10 @@ from fehu_py.episodes.storage.journal import chunk_record
 from fehu_py.episodes.storage.table import image_bytes
 from fehu_py.episodes.storage.writer import FolderWriter, OpenJournal, fold_abandoned
 from fehu_py.spaces.base import Space
-from fehu_py.structure import Numbers, OutOfBounds, leaves_of, view_of
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.wire import Codec
 from fehu_py.wire.documents.writing import specs_of
 
@@ -53,8 +56,8 @@ class LeafBuffers:
         self.arrays: list[Array] = []
         self._codecs: list[Codec[Any] | None] = []
         for leaf in leaves_of(space).spaces:
-            if isinstance(view := view_of(leaf), Numbers):
-                self.arrays.append(np.zeros((rows, slots, *view.shape), view.dtype))
+            if isinstance(view := underlying(leaf), Numbers):
+                self.arrays.append(np.zeros((rows, slots, *view.array_shape), view.dtype))
                 self._codecs.append(None)
             else:
                 self.arrays.append(np.empty((rows, slots), object))
@@ -94,8 +97,8 @@ def _rolled(arrays: Iterable[Array], shifts: Array) -> list[Array]:
 
 def _bytes_an_element(space: Space[Any]) -> int:
     return sum(
-        math.prod(view.shape) * view.dtype.itemsize
-        if isinstance(view := view_of(leaf), Numbers)
+        math.prod(view.array_shape) * view.dtype.itemsize
+        if isinstance(view := underlying(leaf), Numbers)
         else 8 + image_bytes(leaf)
         for leaf in leaves_of(space).spaces
     )

@@ -9,17 +9,13 @@ import msgspec
 
 from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import from_little_endian
-from fehu_py._core.numbers import MEMBER
+from fehu_py._core.numbers import Policy
 from fehu_py.spaces.base import Space
-from fehu_py.structure import (
-    Numbers,
-    OutOfBounds,
-    admit_batch,
-    inherited_setting,
-    leaves_of,
-    passing,
-    view_of,
-)
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
+from fehu_py.spaces.stacking import validate_batch
 from fehu_py.transforms.rows import Column
 from fehu_py.wire import Codec
 
@@ -65,12 +61,12 @@ def unpacked_batch(
 
 
 def _unpacked_column(out_of_bounds: OutOfBounds, n: int, leaf: Space[Any], *parts: Any) -> Column:
-    view = view_of(leaf)
+    view = underlying(leaf)
     if set(map(type, parts)) != {bytes if isinstance(view, Numbers) else list}:
         raise ElementError("its column has the form of another kind of space")
     if isinstance(view, Numbers):
-        array = from_little_endian(b"".join(parts), view.dtype, (n, *view.shape))
-        admit_batch(passing(leaf, out_of_bounds), array, n, MEMBER)
+        array = from_little_endian(b"".join(parts), view.dtype, (n, *view.array_shape))
+        validate_batch(leaf, array, n, Policy(bounds=inherited_setting(out_of_bounds)))
         return array
     decode = Codec(leaf, out_of_bounds=inherited_setting(out_of_bounds)).decode
     return tuple([decode(message).unwrap() for part in parts for message in part])

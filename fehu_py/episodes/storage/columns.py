@@ -11,20 +11,15 @@ from fehu_py._core.errors import ElementError, describe, located, under
 from fehu_py._core.numbers import FIT, Array, to_array
 from fehu_py.episodes.storage.arrow import ArrowArray, pa, pc
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.graph import GraphInstance
-from fehu_py.structure import (
-    Characters,
-    Network,
-    Numbers,
-    Product,
-    Repeat,
-    Sum,
-    batch_length,
-    leaves_of,
-    stack,
-    unstack,
-    view_of,
-)
+from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import batch_length, stack, unstack
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 from fehu_py.transforms.rows import joined_batches
 
 # From this size on, an array of bytes is one binary value, which is ten times as fast as a list.
@@ -34,25 +29,25 @@ _NO_LINKS = np.empty((0, 2), np.int32)
 
 def write_column(space: Space[Any], batch: Any, n: int) -> ArrowArray:
     """Return the array that holds a batch of `n` members."""
-    match view := view_of(space):
+    match view := underlying(space):
         case Numbers():
             return _write_numbers(view, batch)
-        case Characters():
+        case Text():
             return pa.array(batch, pa.large_string())
         case Product() if not view.parts:
             return pa.array(np.ones(n, bool))
         case Product():
             parts = zip(view.parts, view.split(batch), strict=True)
             fields = [write_column(part, own, n) for part, own in parts]
-            return pa.StructArray.from_arrays(fields, list(map(str, view.steps)))
+            return pa.StructArray.from_arrays(fields, list(map(str, view.part_keys)))
         case Sum():
             return _write_sum(view, batch)
-        case Repeat() if view.is_stacked:
-            return _write_batches(view.item, batch)
-        case Repeat():
-            items = _write_elements(view.item, [item for row in batch for item in row])
+        case SequenceSpace() if view.stack:
+            return _write_batches(view.base, batch)
+        case SequenceSpace():
+            items = _write_elements(view.base, [item for row in batch for item in row])
             return _lists(items, list(map(len, batch)))
-        case Network():
+        case Graph():
             return _write_graphs(view, batch)
         case _:
             assert_never(view)
@@ -60,26 +55,26 @@ def write_column(space: Space[Any], batch: Any, n: int) -> ArrowArray:
 
 def read_column(space: Space[Any], array: ArrowArray) -> Any:
     """Invert `write_column`, for an array of the type that it gives. Membership is not checked."""
-    view = view_of(space)
+    view = underlying(space)
     if not (isinstance(view, Sum) and view.is_optional):
         require_values(array)
     match view:
         case Numbers():
             return _read_numbers(view, array)
-        case Characters():
+        case Text():
             return tuple(texts_of(array))
         case Product() if not view.parts:
             return view.join([])
         case Product():
-            return view.join(located(view.steps, map(read_column, view.parts, array.flatten())))
+            return view.join(located(view.part_keys, map(read_column, view.parts, array.flatten())))
         case Sum():
             return _read_sum(view, array)
-        case Repeat() if view.is_stacked:
-            return _read_batches(view.item, array)
-        case Repeat():
-            items = _read_elements(view.item, array.flatten())
+        case SequenceSpace() if view.stack:
+            return _read_batches(view.base, array)
+        case SequenceSpace():
+            items = _read_elements(view.base, array.flatten())
             return tuple([items[span] for span in _spans(array)])
-        case Network():
+        case Graph():
             return _read_graphs(view, array)
         case _:
             assert_never(view)
@@ -143,15 +138,15 @@ def _label_indices(labels: Sequence[str], array: ArrowArray) -> Array:
 
 
 def _labelled_numbers(view: Numbers, labels: Sequence[str]) -> Array:
-    return np.array(range(view.low.item(), view.low.item() + len(labels)), view.dtype)
+    return np.array(range(view.lows.item(), view.lows.item() + len(labels)), view.dtype)
 
 
 def _is_binary(view: Numbers) -> bool:
-    return view.dtype == np.uint8 and math.prod(view.shape) >= _FEWEST_BINARY_BYTES
+    return view.dtype == np.uint8 and math.prod(view.array_shape) >= _FEWEST_BINARY_BYTES
 
 
 def _write_numbers(view: Numbers, batch: Array) -> ArrowArray:
-    size, items = math.prod(view.shape), batch.ravel()
+    size, items = math.prod(view.array_shape), batch.ravel()
     if view.labels:
         indices = np.searchsorted(_labelled_numbers(view, view.labels), items)
         return pa.array(view.labels, pa.large_string()).take(indices)
@@ -159,26 +154,26 @@ def _write_numbers(view: Numbers, batch: Array) -> ArrowArray:
         return pa.Array.from_buffers(pa.binary(size), len(batch), [None, pa.py_buffer(items)])
     # Not every engine reads Parquet's float16, and float32 holds each one exactly.
     array = pa.array(items.astype(np.float32) if view.dtype == np.float16 else items)
-    return _lists(array, np.full(len(batch), size)) if view.shape else array
+    return _lists(array, np.full(len(batch), size)) if view.array_shape else array
 
 
 def _read_numbers(view: Numbers, array: ArrowArray) -> Array:
-    n, size = len(array), math.prod(view.shape)
+    n, size = len(array), math.prod(view.array_shape)
     if view.labels:
         return _labelled_numbers(view, view.labels)[_label_indices(view.labels, array)]
     if _is_binary(view):
         items = np.frombuffer(array.buffers()[1], np.uint8, n * size, array.offset * size)
-    elif view.shape:
+    elif view.array_shape:
         if (numbers_of(array.value_lengths()) != size).any():
             raise ElementError(f"expected lists of {size} numbers, got one of another length")
         items = numbers_of(array.flatten())
     else:
         items = numbers_of(array)
-    return to_array(items.reshape(n, *view.shape), view.dtype, (n, *view.shape), FIT)
+    return to_array(items.reshape(n, *view.array_shape), view.dtype, (n, *view.array_shape), FIT)
 
 
 def _branch_labels(view: Sum) -> Sequence[str]:
-    return list(map(str, view.steps))
+    return list(map(str, view.branch_keys))
 
 
 def _write_sum(view: Sum, rows: Sequence[Any]) -> ArrowArray:
@@ -209,7 +204,7 @@ def _read_sum(view: Sum, array: ArrowArray) -> tuple[Any, ...]:
     indices = _label_indices(_branch_labels(view), tags)
     items = []
     for index, (branch, field) in enumerate(zip(view.branches, fields, strict=True)):
-        with under(*view.paths[index]):
+        with under(*view.branch_paths[index]):
             items.append(iter(_read_elements(branch, gathered(field, indices == index))))
     return tuple([view.wrap(index, next(items[index])) for index in indices.tolist()])
 
@@ -227,24 +222,27 @@ def _read_batches(space: Space[Any], lists: ArrowArray) -> tuple[Any, ...]:
     return tuple([leaves.join([column[span] for column in columns]) for span in _spans(lists)])
 
 
-def _write_graphs(view: Network, graphs: Sequence[GraphInstance]) -> ArrowArray:
-    fields = [_write_batches(view.nodes, [graph.nodes for graph in graphs])]
-    if view.edges is not None:
-        no_edges = stack(view.edges, [])
+def _write_graphs(view: Graph, graphs: Sequence[GraphInstance]) -> ArrowArray:
+    fields = [_write_batches(view.node_space, [graph.nodes for graph in graphs])]
+    if view.edge_space is not None:
+        no_edges = stack(view.edge_space, [])
         edges = [no_edges if graph.edges is None else graph.edges for graph in graphs]
         links = [_NO_LINKS if graph.edge_links is None else graph.edge_links for graph in graphs]
         ends = pa.array(np.concatenate([_NO_LINKS, *links]).ravel())
-        fields += [_write_batches(view.edges, edges), _lists(ends, [own.size for own in links])]
+        fields += [
+            _write_batches(view.edge_space, edges),
+            _lists(ends, [own.size for own in links]),
+        ]
     return pa.StructArray.from_arrays(fields, GraphInstance._fields[: len(fields)])
 
 
-def _read_graphs(view: Network, array: ArrowArray) -> tuple[GraphInstance, ...]:
+def _read_graphs(view: Graph, array: ArrowArray) -> tuple[GraphInstance, ...]:
     with under("nodes"):
-        nodes = _read_batches(view.nodes, array.field("nodes"))
-    if view.edges is None:
+        nodes = _read_batches(view.node_space, array.field("nodes"))
+    if view.edge_space is None:
         return tuple(map(GraphInstance, nodes))
     with under("edges"):
-        edges = _read_batches(view.edges, array.field("edges"))
+        edges = _read_batches(view.edge_space, array.field("edges"))
     lists = array.field("edge_links")
     ends = numbers_of(lists.flatten())
     links = [ends[span].reshape(-1, 2) for span in _spans(lists)]

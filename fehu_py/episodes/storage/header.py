@@ -11,9 +11,9 @@ import attrs
 from fehu_py._core.errors import ElementError, describe
 from fehu_py.episodes.storage.errors import bad_file
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.kinds import from_spec
+from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 from fehu_py.spec import diff_spec
-from fehu_py.structure import OutOfBounds, out_of_bounds_argument
 from fehu_py.wire import EnvSpecs, env_specs_from_json, to_json
 
 FORMAT_VERSION: Final = "1"

@@ -9,7 +9,7 @@ import numpy as np
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError, FehuError, UnsupportedSpaceError, describe, under
 from fehu_py._core.frozen_arrays import from_little_endian
-from fehu_py._core.numbers import COPY, MEMBER, Array
+from fehu_py._core.numbers import Array, Policy
 from fehu_py.env import Info
 from fehu_py.episodes.storage.arrow import ArrowArray, ArrowTable, pa
 from fehu_py.episodes.storage.chunks import Chunk, unpacked_batch
@@ -23,8 +23,10 @@ from fehu_py.episodes.storage.columns import (
 )
 from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.infos import read_info
-from fehu_py.spaces.base import Space
-from fehu_py.structure import admit_batch, leaves_of, passing, plan, stack
+from fehu_py.spaces.base import Space, planned
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
+from fehu_py.spaces.stacking import stack, validate_batch
 from fehu_py.transforms.rows import Column
 
 
@@ -34,8 +36,8 @@ def schema_of(header: Header) -> Any:
         {
             "episode": pa.int64(),
             "step": pa.int64(),
-            "observation": plan(header.observation_space, _column_type, _column_type),
-            "action": plan(header.action_space, _column_type, _column_type),
+            "observation": _column_type(header.observation_space),
+            "action": _column_type(header.action_space),
             "reward": pa.float64(),
             "terminated": pa.bool_(),
             "truncated": pa.bool_(),
@@ -46,13 +48,14 @@ def schema_of(header: Header) -> Any:
     )
 
 
+@planned
 def _column_type(space: Space[Any]) -> Any:
     return write_column(space, stack(space, []), 0).type
 
 
 def image_bytes(*spaces: Space[Any]) -> int:
     """Return the room that the images of one row take in Arrow, where even a null takes it all."""
-    return sum(_binary_width(plan(space, _column_type, _column_type)) for space in spaces)
+    return sum(_binary_width(_column_type(space)) for space in spaces)
 
 
 def _binary_width(column: Any) -> int:
@@ -156,11 +159,13 @@ def runs_of(header: Header, table: ArrowTable) -> Iterator[Run]:
     terminated, truncated = (_flags(column, name, has_step) for name in ("terminated", "truncated"))
 
     with under("observation"):
-        allowed = passing(header.observation_space, header.out_of_bounds)
-        observations = _members(allowed, column["observation"], episodes, steps)
+        space, setting = header.observation_space, inherited_setting(header.out_of_bounds)
+        observations = _members(space, setting, column["observation"], episodes, steps)
     with under("action"):
         present = gathered(column["action"], has_step)
-        actions = _members(header.action_space, present, episodes[has_step], steps[has_step])
+        actions = _members(
+            header.action_space, "raise", present, episodes[has_step], steps[has_step]
+        )
     infos = texts_of(column["info"])
 
     starts = np.concatenate([[0], np.flatnonzero(~goes_on) + 1])
@@ -206,17 +211,20 @@ def _flags(column: dict[str, ArrowArray], name: str, has_step: Array) -> list[bo
     return listed
 
 
-def _members(space: Space[Any], array: ArrowArray, episodes: Array, steps: Array) -> list[Column]:
+def _members(
+    space: Space[Any], setting: OutOfBounds, array: ArrowArray, episodes: Array, steps: Array
+) -> list[Column]:
     """Read a column of elements, check their membership, and return one column for each leaf."""
 
-    def admitted(leaf: Space[Any], column: Column) -> Any:
+    def validated(leaf: Space[Any], column: Column) -> Any:
         # Elements of other leaves are handed out as they are, so they need arrays of their own.
-        return admit_batch(leaf, column, len(array), COPY if type(column) is tuple else MEMBER)
+        is_ragged = type(column) is tuple  # Its rows are lists and views, to convert and copy.
+        return validate_batch(leaf, column, len(array), Policy(is_ragged, is_ragged, setting))
 
     leaves = leaves_of(space)
     columns = leaves.split(read_column(space, array))
     try:
-        return leaves.each_column(repeat(admitted), leaves.spaces, columns)
+        return leaves.each_column(repeat(validated), leaves.spaces, columns)
     except FehuError as error:
         row = int(error.path[0])
         place = f"in episode {episodes[row]}, step {steps[row]}"

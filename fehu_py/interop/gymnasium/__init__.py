@@ -14,11 +14,11 @@ from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.kinds import from_spec
 from fehu_py.spaces.multi_binary import MultiBinary
 from fehu_py.spaces.multi_discrete import MultiDiscrete
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.text import Text
-from fehu_py.structure import OutOfBounds
 from fehu_py.vector import BaseVectorEnv
 
 with needs_extra("gymnasium"):

@@ -11,7 +11,7 @@ from fehu_py._core.errors import (
     StateError,
     describe,
 )
-from fehu_py.structure import columns_of
+from fehu_py.spaces.leaves import columns_of
 from fehu_py.vector import BaseVectorEnv
 from fehu_py.vector.batch.vector_guards import in_actions
 

@@ -9,35 +9,32 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import starmap
+from operator import call
 from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from fehu_py._core.errors import ElementError, describe, each_item, under
-from fehu_py._core.numbers import CAST, INT_RANGES, PASS, shape_of, to_array
+from fehu_py._core.errors import ElementError, call_at, describe, each_item, located, under
+from fehu_py._core.numbers import CAST, FIT, INT_RANGES, PASS, shape_of, to_array
 from fehu_py.interop.gymnasium.specs import is_custom, paired_parts
-from fehu_py.spaces.base import Space
-from fehu_py.spaces.discrete import Discrete
-from fehu_py.structure import (
-    Characters,
-    Convert,
-    Network,
-    Numbers,
-    Product,
-    Repeat,
-    Sum,
-    admit,
-    by_branch,
-    by_part,
-    crossing_of,
-    sized_tuple,
-    stack,
-    unchanged,
-    unstack,
-    view_of,
+from fehu_py.spaces.base import (
+    Space,
+    builtin_of,
+    is_builtin,
+    validate,
 )
+from fehu_py.spaces.compiler.jobs import Convert, from_builtin, to_builtin, unchanged
+from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product, sized_tuple
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import stack, unstack
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 
 # Gymnasium sees an Optional as a OneOf, whose first branch has one member that stands for None.
 _NONE, _BRANCH = Discrete(1), Discrete(2)
@@ -77,24 +74,19 @@ def _element_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
     """Plan for the space's own elements, which may be typed."""
     if is_custom(theirs):
         return _UNCHANGED
-    crossing = crossing_of(ours)
     outward, inward = pair = _builtin_pair(ours, theirs)
-    if crossing.is_identity:
+    if is_builtin(ours):
         return pair
     # A user's `_to_base` may give a list where the base holds an array, so both ways admit.
-    builtin, lower, lift = crossing.builtin, crossing.lower, crossing.lift
-    return _Pair(
-        lambda x: outward(admit(builtin, lower(x), PASS)),
-        lambda x: lift(admit(builtin, inward(x), PASS)),
-    )
+    lower, lift = to_builtin(ours, PASS), from_builtin(ours, PASS)
+    return _Pair(lambda x: outward(lower(x)), lambda x: lift(inward(x)))
 
 
 def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
     """Plan for the built-in elements of `ours`."""
-    crossing = crossing_of(ours)
     if is_custom(theirs):  # Its elements are its stand-in's own, and not the built-in ones.
-        return _UNCHANGED if crossing.is_identity else _Pair(crossing.lift, crossing.lower)
-    view, parts = view_of(crossing.builtin), paired_parts(view_of(ours), theirs).values()
+        return _UNCHANGED if is_builtin(ours) else _Pair(from_builtin(ours), to_builtin(ours))
+    view, parts = underlying(builtin_of(ours)), paired_parts(underlying(ours), theirs).values()
     match view:
         case Numbers() if isinstance(theirs, spaces.Discrete):
             return _Pair(_numpy_integer(view, theirs))
@@ -102,20 +94,20 @@ def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
             return _scalar_pair(view, theirs)
         case Numbers():
             return _array_pair(view, theirs)
-        case Characters():
+        case Text():
             return _UNCHANGED
         case Product():
-            return _composite(partial(by_part, view, view), starmap(_builtin_pair, parts))
+            return _composite(partial(_by_part, view), starmap(_builtin_pair, parts))
         case Sum() if view.is_optional:
             return _optional_pair(*starmap(_builtin_pair, parts))
         case Sum():
-            return _composite(partial(by_branch, view, view), starmap(_builtin_pair, parts))
-        case Repeat():
+            return _composite(partial(_by_branch, view), starmap(_builtin_pair, parts))
+        case SequenceSpace():
             ((item, their_item),) = parts
-            if view.is_stacked:
+            if view.stack:
                 return _batch_pair(item, their_item)
             return _rows_pair(_builtin_pair(item, their_item))
-        case Network():
+        case Graph():
             return _composite(_by_graph_part, starmap(_batch_pair, parts))
         case _:
             assert_never(view)
@@ -125,13 +117,13 @@ def _batch_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
     """Plan for batches. In both libraries numbers gain an axis, and the rest are tuples of rows."""
     if is_custom(theirs):
         return _Pair(partial(_custom_batch, ours, theirs), lambda batch: stack(ours, list(batch)))
-    view = view_of(crossing_of(ours).builtin)
+    view = underlying(builtin_of(ours))
     if isinstance(view, Numbers):
-        is_reshaped = view.shape != theirs.shape
+        is_reshaped = view.array_shape != theirs.shape
         return _scalar_column_pair(view, theirs) if is_reshaped else _array_pair(view, theirs)
     if isinstance(view, Product):
-        parts = paired_parts(view_of(ours), theirs).values()
-        return _composite(partial(by_part, view, view), starmap(_batch_pair, parts))
+        parts = paired_parts(underlying(ours), theirs).values()
+        return _composite(partial(_by_part, view), starmap(_batch_pair, parts))
     return _rows_pair(_builtin_pair(ours, theirs))
 
 
@@ -143,7 +135,7 @@ def _custom_batch(ours: Space[Any], theirs: spaces.Space[Any], batch: Any) -> An
 
 def _numpy_integer(view: Numbers, theirs: spaces.Discrete[Any]) -> Convert:
     dtype = np.dtype(theirs.dtype)
-    (least, most), low, high = INT_RANGES[dtype], int(view.low), int(view.high)
+    (least, most), low, high = INT_RANGES[dtype], int(view.lows), int(view.highs)
     if low < least or high > most:
         return lambda x: to_array(x, dtype, (), CAST)[()]
     if high - low < _MOST_READY_MADE_INTEGERS:  # A lookup costs a fifth of making one.
@@ -182,12 +174,29 @@ def _composite(combine: Callable[[list[Convert]], Convert], parts: Iterable[_Pai
     return _Pair(combine(outward), combine(inward))
 
 
+def _by_part(space: Product, converts: list[Convert]) -> Convert:
+    """Return the conversion of a product that puts each part through its own."""
+    if all(convert is unchanged for convert in converts):
+        return unchanged
+    return lambda x: space.join(located(space.part_keys, map(call, converts, space.split(x))))
+
+
+def _by_branch(space: Sum, converts: list[Convert]) -> Convert:
+    """Return the conversion of a OneOf that puts the item through its branch's own."""
+
+    def convert(x: Any) -> Any:
+        index, item = space.choose(x, FIT)
+        return index, call_at(space.branch_paths[index], converts[index], item)
+
+    return unchanged if all(each is unchanged for each in converts) else convert
+
+
 def _optional_pair(base: _Pair) -> _Pair:
     def inward(x: Any) -> Any:
         index, item = sized_tuple(x, 2)
-        if admit(_BRANCH, index, CAST):
+        if validate(_BRANCH, index, CAST):
             return base.inward(item)
-        admit(_NONE, item, CAST)
+        validate(_NONE, item, CAST)
         return None
 
     return _Pair(lambda x: (0, np.int64(0)) if x is None else (1, base.outward(x)), inward)

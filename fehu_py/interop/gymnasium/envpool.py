@@ -14,7 +14,7 @@ from fehu_py.env.environment import Act, Obs
 from fehu_py.interop.gymnasium.from_vector import FromGymnasiumVector
 from fehu_py.interop.gymnasium.infos import by_row
 from fehu_py.interop.gymnasium.specs import read_space
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.kinds import from_spec
 from fehu_py.transforms.rows import with_rows
 from fehu_py.vector.arguments import Options, Seed
 from fehu_py.vector.batch.infos import LazyInfos

@@ -18,7 +18,8 @@ from fehu_py.interop.gymnasium.bridge import Bridge, returned_values
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
 from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
-from fehu_py.structure import OutOfBounds, unchanged
+from fehu_py.spaces.compiler.jobs import unchanged
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 
 
 class FromGymnasium(Bridge, Env[Obs, Act]):

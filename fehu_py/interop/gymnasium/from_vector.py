@@ -36,7 +36,11 @@ from fehu_py.interop.gymnasium.same_step import step_keeping_finals
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
 from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
 from fehu_py.interop.gymnasium.to_vector import MODES, GymnasiumVectorEnv
-from fehu_py.structure import GUARD_RULES, OutOfBounds, admit, stack
+from fehu_py.spaces.base import (
+    validate,
+)
+from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds
+from fehu_py.spaces.stacking import stack
 from fehu_py.transforms.rows import with_rows
 from fehu_py.vector import BaseVectorEnv, VectorStep
 from fehu_py.vector.arguments import (
@@ -191,7 +195,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         values = returned_values(self, "step", 5, result)
         self._newest, outcomes, columns = values[0], values[1:4], values[4]
         try:
-            rewards, terminated, truncated = self._guards.outcomes.admit(outcomes)
+            rewards, terminated, truncated = self._guards.outcomes.validate(outcomes)
             if isinstance(columns, dict) and "final_obs" in columns:
                 # ALE's own vector environment gives a whole batch, and no mask for it.
                 columns = {"_final_obs": terminated | truncated, **columns}
@@ -297,7 +301,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             raise in_step(ElementError(reason, (row,)), self)
         try:
             x = self._observations.from_gymnasium(info.pop("final_obs"))
-            x = admit(self.single_observation_space, x, GUARD_RULES[self.out_of_bounds])
+            x = validate(self.single_observation_space, x, GUARD_POLICIES[self.out_of_bounds])
         except ElementError as error:
             raise in_observation(error.under(row), self) from None
         # Statistics tell of the episode that ended, though the rest of the info is the new one's.

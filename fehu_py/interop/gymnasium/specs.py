@@ -24,9 +24,14 @@ from fehu_py._core.limits import MAX_SPACE_DEPTH
 from fehu_py._core.numbers import INT_RANGES
 from fehu_py.interop.gymnasium.open_text import OpenText
 from fehu_py.spaces.base import Space
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import Structure
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spec.composites import children_of
-from fehu_py.structure import Characters, Network, Numbers, Product, Repeat, Sum, View
 
 # Each comes before its base class.
 _STANDARD = (
@@ -100,22 +105,22 @@ def parts_of(space: spaces.Space[Any]) -> dict[str | int, spaces.Space[Any]]:
 
 
 def paired_parts(
-    view: View, theirs: spaces.Space[Any]
+    view: Structure, theirs: spaces.Space[Any]
 ) -> dict[str | int, tuple[Space[Any], spaces.Space[Any]]]:
     """Map each step of a path to the part of our space, and of theirs, that it leads to."""
     ours: dict[str | int, Space[Any] | None]
     match view:
-        case Numbers() | Characters():
+        case Numbers() | Text():
             ours = {}
         case Product():
-            ours = dict(zip(view.steps, view.parts, strict=True))
+            ours = dict(zip(view.part_keys, view.parts, strict=True))
         case Sum():
             # An Optional's first branch has no counterpart to convert or compare.
             ours = {1: view.branches[1]} if view.is_optional else dict(enumerate(view.branches))
-        case Repeat():
-            ours = {"base": view.item}
-        case Network():
-            ours = {"node_space": view.nodes, "edge_space": view.edges}
+        case SequenceSpace():
+            ours = {"base": view.base}
+        case Graph():
+            ours = {"node_space": view.node_space, "edge_space": view.edge_space}
         case _:
             assert_never(view)
     their_parts = parts_of(theirs)

@@ -10,26 +10,24 @@ from gymnasium import spaces
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, located, under
 from fehu_py.interop.gymnasium.specs import is_custom, paired_parts, parts_of, read_space
 from fehu_py.interop.gymnasium.streams import seeded_stream
-from fehu_py.spaces.base import Space
+from fehu_py.spaces.base import (
+    Space,
+    space_argument,
+    unseeded_copy,
+)
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import Structure, from_spec, underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.out_of_bounds import OutOfBounds
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.derived import Derived
 from fehu_py.spaces.typed.union import Union
-from fehu_py.structure import (
-    Characters,
-    Network,
-    Numbers,
-    OutOfBounds,
-    Product,
-    Repeat,
-    Sum,
-    View,
-    fresh,
-    space_argument,
-    view_of,
-)
 
 T = TypeVar("T")
 
@@ -51,7 +49,7 @@ def our_spaces(
             ours = _our_space(theirs, stand_in)
         # The caller may use a stand-in elsewhere, so only a copy of it follows their seed.
         if ours is stand_in and seeded_stream(ours) is None and seeded_stream(theirs) is not None:
-            return fresh(ours)
+            return unseeded_copy(ours)
         return ours
 
     return choose("observation_space", observations), choose("action_space", actions)
@@ -99,7 +97,7 @@ def _require_same_form(ours: Space[Any], theirs: spaces.Space[Any]) -> None:
         _require_plain_numbering(ours, theirs)
     if isinstance(ours, Derived):
         return _require_same_form(ours.base, theirs)
-    view = view_of(ours)
+    view = underlying(ours)
     if not _has_form(view, theirs):
         raise ArgumentError(f"{ours!r} cannot stand in for Gymnasium's {describe(str(theirs))}")
     if isinstance(ours, Union) and getattr(theirs, "labels", None) is None:
@@ -124,7 +122,7 @@ def _require_plain_numbering(ours: Choice[Any], theirs: spaces.Discrete[Any]) ->
 
 def _require_distinct_branches(ours: Space[Any], theirs: spaces.Space[Any]) -> None:
     """Refuse a Union, whose order is not the one written, if another order might fit as well."""
-    view, branches = view_of(ours), parts_of(theirs).values()
+    view, branches = underlying(ours), parts_of(theirs).values()
     assert isinstance(view, Sum)
     if any(sum(_fits(own, branch) for branch in branches) > 1 for own in view.branches):
         raise ArgumentError(
@@ -142,33 +140,33 @@ def _fits(ours: Space[Any], theirs: spaces.Space[Any]) -> bool:
     return True
 
 
-def _has_form(view: View, theirs: spaces.Space[Any]) -> bool:
+def _has_form(view: Structure, theirs: spaces.Space[Any]) -> bool:
     """Compare the outermost level alone."""
     match view:
         case Numbers() if isinstance(theirs, spaces.Discrete):
             if view.labels is not None:  # A label must name a number that the environment knows.
-                return bool(view.low == theirs.start and len(view.labels) <= theirs.n)
+                return bool(view.lows == theirs.start and len(view.labels) <= theirs.n)
             return view.python_type is int
         case Numbers():
             is_array = isinstance(theirs, spaces.Box | spaces.MultiBinary | spaces.MultiDiscrete)
             if view.python_type is None:
-                return is_array and view.shape == theirs.shape
+                return is_array and view.array_shape == theirs.shape
             return is_array and not view.is_categorical and theirs.shape == (1,)
-        case Characters():
+        case Text():
             return isinstance(theirs, spaces.Text)
         case Product():
             kind = spaces.Dict if view.is_keyed else spaces.Tuple
-            return isinstance(theirs, kind) and set(view.steps) == parts_of(theirs).keys()
+            return isinstance(theirs, kind) and set(view.part_keys) == parts_of(theirs).keys()
         case Sum():
             if not isinstance(theirs, spaces.OneOf) or len(view.branches) != len(theirs.spaces):
                 return False
             if view.is_optional:
                 return bool(theirs.spaces[0] == spaces.Discrete(1))
             return view.labels is None or getattr(theirs, "labels", None) in (None, view.labels)
-        case Repeat():
-            return isinstance(theirs, spaces.Sequence) and view.is_stacked == theirs.stack
-        case Network():
+        case SequenceSpace():
+            return isinstance(theirs, spaces.Sequence) and view.stack == theirs.stack
+        case Graph():
             is_graph = isinstance(theirs, spaces.Graph)
-            return is_graph and (view.edges is not None) == ("edge_space" in parts_of(theirs))
+            return is_graph and (view.edge_space is not None) == ("edge_space" in parts_of(theirs))
         case _:
             assert_never(view)

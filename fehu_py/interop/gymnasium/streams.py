@@ -11,8 +11,10 @@ from numpy.random import Generator
 
 from fehu_py._core.rng import space_rng
 from fehu_py.interop.gymnasium.specs import parts_of
-from fehu_py.spaces.base import Space
-from fehu_py.structure import stream_of
+from fehu_py.spaces.base import (
+    Space,
+    stream_of,
+)
 
 EitherSpace: TypeAlias = Space[Any] | spaces.Space[Any]
 S = TypeVar("S", bound=spaces.Space[Any])

@@ -6,7 +6,9 @@ from typing import Any
 
 from fehu_py._core.numbers import MEMBER
 from fehu_py.interop.gymnasium.from_env import FromGymnasium
-from fehu_py.structure import admit
+from fehu_py.spaces.base import (
+    validate,
+)
 
 
 class GymnasiumSubject(FromGymnasium[Any, Any]):
@@ -29,6 +31,6 @@ class GymnasiumSubject(FromGymnasium[Any, Any]):
 
         def convert_strictly(x: object) -> Any:
             self._newest = x
-            return admit(self.observation_space, convert(x), MEMBER)
+            return validate(self.observation_space, convert(x), MEMBER)
 
         self._import_observation = convert_strictly

@@ -17,7 +17,7 @@ from fehu_py._core.numbers import (
     LARGEST_FLOATS,
     MEMBER,
     Array,
-    Rule,
+    Policy,
     Shape,
     first_index,
     needs_cast,
@@ -32,7 +32,7 @@ from fehu_py.spaces.numeric.bounds_checks import (
     inside,
 )
 from fehu_py.spaces.numeric.clipping import refuse_nan, saturate
-from fehu_py.spaces.numeric.column import NumericSpace
+from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spaces.numeric.overshoot import first_overshoot, mend
 from fehu_py.spaces.numeric.samplers import ArraySampler, choose_sampler, table_sampler
 from fehu_py.spec import BoxSpec
@@ -53,7 +53,7 @@ S = TypeVar("S", bound=ArraySpec)
 _ndarray = np.ndarray
 
 
-class ArraySpace(NumericSpace[NDArray[ScalarT], S], Generic[S, ScalarT]):
+class ArraySpace(Numbers[NDArray[ScalarT], S], Generic[S, ScalarT]):
     """Arrays of one shape and dtype, with each item between its inclusive bounds."""
 
     __slots__ = ("_draw_one", "_open_sides", "_within")
@@ -87,8 +87,8 @@ class ArraySpace(NumericSpace[NDArray[ScalarT], S], Generic[S, ScalarT]):
         """The largest value of each item, read-only."""
         return self._spec.high.view()
 
-    def _choose_within(self) -> BoundsTest:
-        self._within = choose_bounds_test(self._spec.low, self._spec.high)
+    def _bounds_test(self) -> BoundsTest:
+        self._within = self._within or choose_bounds_test(self._spec.low, self._spec.high)
         return self._within
 
     @cached_property
@@ -111,7 +111,7 @@ class ArraySpace(NumericSpace[NDArray[ScalarT], S], Generic[S, ScalarT]):
         # An array of the declared type needs no conversion, and a miss needs no message.
         if type(x) is _ndarray:
             if x.dtype is self._dtype:
-                return x.shape == self._shape and (self._within or self._choose_within())(x)
+                return x.shape == self._shape and (self._within or self._bounds_test())(x)
             if needs_cast(x.dtype, self._dtype):
                 return False
         elif type(x) is list and self._surely_holds(x):
@@ -120,17 +120,17 @@ class ArraySpace(NumericSpace[NDArray[ScalarT], S], Generic[S, ScalarT]):
             array = to_array(x, self._dtype, self._shape, MEMBER)
         except Exception:
             return False
-        return (self._within or self._choose_within())(array)
+        return (self._within or self._bounds_test())(array)
 
-    def _admit(self, x: Any, rule: Rule) -> Array:
+    def _validate(self, x: Any, policy: Policy) -> Array:
         array: Array = x
         if type(x) is not _ndarray or x.dtype is not self._dtype or x.shape != self._shape:
-            array = to_array(x, self._dtype, self._shape, rule)
-        if rule.only_fits or (self._within or self._choose_within())(array):
-            return array.copy() if rule.copies else array
+            array = to_array(x, self._dtype, self._shape, policy)
+        if policy.bounds == "ignore" or (self._within or self._bounds_test())(array):
+            return array.copy() if policy.copy else array
         low, high = self._spec.low, self._spec.high
         if isinstance(self._spec, BoxSpec):
-            return mend(array, x, low, high, rule, self._open_sides)
+            return mend(array, x, low, high, policy, self._open_sides)
         raise ElementError(*first_overshoot(array, low, high, ~inside(array, low, high)))
 
     def _sample(self, rng: Generator) -> Array:
@@ -150,7 +150,7 @@ class ArraySpace(NumericSpace[NDArray[ScalarT], S], Generic[S, ScalarT]):
 
     def _unpack(self, v: Value) -> Array:
         array = expect_variant(v, self._variant()).value
-        x = self._admit(array, CAST)
+        x = self._validate(array, CAST)
         return x if x.flags.writeable else x.copy()
 
     def _edge_values(self, thorough: bool) -> list[Value]:

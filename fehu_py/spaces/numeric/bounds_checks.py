@@ -33,12 +33,12 @@ def choose_bounds_test(low: Array, high: Array) -> BoundsTest:
     """Return `inside(x, low, high).all()`, for arrays with the bounds' shape and dtype."""
     lows, highs = core_of(low), core_of(high)
     if not low.size:
-        return _always
+        return always
     if lows.size > 1 or highs.size > 1:
         return _tiny_varied(low, high) if low.size <= _TINY else _varied(low, high)
     lowest, highest = lows.item(), highs.item()
     if (lowest, highest) == INT_RANGES.get(low.dtype):
-        return _always
+        return always
     if low.dtype.kind in "iu" and low.dtype.itemsize == 1 and low.size <= _FEW_BYTES:
         return _few_bytes(np.arange(lowest, highest + 1).astype(low.dtype).tobytes())
     # With no upper bound, NumPy has half the work.
@@ -101,7 +101,8 @@ def _from_zero(high: Array, general: BoundsTest) -> BoundsTest:
     return test
 
 
-def _always(x: Array) -> bool:
+def always(x: Array) -> bool:
+    """Pass any array, for bounds that leave none out."""
     return True
 
 

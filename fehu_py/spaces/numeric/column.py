@@ -1,20 +1,20 @@
-"""`NumericSpace`: the kinds whose column in a batch is one array, with a leading axis."""
+"""`Numbers`: the kinds whose column in a batch is one array, with a leading axis."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ArgumentError, ElementError, describe
 from fehu_py._core.numbers import FIT, INTEGER_TYPES, Array, DType, Shape, shape_of, to_array
 from fehu_py.spaces.base import Kind, Space
-from fehu_py.spaces.view import Numbers, View
-from fehu_py.spec.leaves import NumbersSpec
+from fehu_py.spec.leaves import NumbersSpec, bounds_of
 
-T = TypeVar("T")
-S = TypeVar("S", bound=NumbersSpec)
+T = TypeVar("T", default=Any)
+S = TypeVar("S", bound=NumbersSpec, default=NumbersSpec)
 
 # Pairs of a column of `out` and what to put there, held back until the whole batch has passed.
 Writes: TypeAlias = list[tuple[Any, Any]]
@@ -25,25 +25,51 @@ _FLOAT64 = DTYPES["float64"]
 _PLAIN_ROWS = INTEGER_TYPES | {np.ndarray, float, np.float16, np.float32, np.float64}
 
 
-class NumericSpace(Kind[T, S]):
-    """Arrays of `_shape` and `_dtype`, or `_python_type` numbers, for which `_shape` is `()`."""
+class Numbers(Kind[T, S]):
+    """Arrays between bounds or, if there is a `python_type`, single Python numbers."""
 
     __slots__ = ("_dtype", "_shape")
 
     _dtype: DType
     _shape: Shape
-    _python_type: type[float] | None = None
+    python_type: type[float] | None = None
+    # Whether the numbers name categories, so that no setting relaxes their bounds.
+    is_categorical: ClassVar[bool] = False
+    # Whether each item takes a one-hot block in a flat vector.
+    is_one_hot: ClassVar[bool] = False
 
     @property
     def dtype(self) -> DType:
         """The dtype of batches, flat vectors and messages."""
         return self._dtype
 
-    def _make_view(self) -> View:
-        return Numbers(self, self._spec, self._python_type)
+    @property
+    def array_shape(self) -> Shape:
+        """The shape of an element, which for a Python number is `()`."""
+        return self._shape
+
+    @property
+    def lows(self) -> Array:
+        """The smallest value of each item, as an array of that shape."""
+        return bounds_of(self._spec)[0]
+
+    @property
+    def highs(self) -> Array:
+        """The largest value of each item."""
+        return bounds_of(self._spec)[1]
+
+    @property
+    def open_sides(self) -> tuple[bool, bool]:
+        """Whether the lower and the upper bound are open, so that no float is moved onto it."""
+        return getattr(self, "_open_sides", (False, False))
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        """A name for each member, or None."""
+        return getattr(self._spec, "labels", None)
 
     def _element_classes(self) -> set[type]:
-        return {self._python_type or np.ndarray}
+        return {self.python_type or np.ndarray}
 
     @abstractmethod
     def _column_space(self, n: int) -> Space[Any]:

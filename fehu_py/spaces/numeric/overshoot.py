@@ -5,7 +5,7 @@ from typing import Final
 import numpy as np
 
 from fehu_py._core.errors import BoxBoundError, ElementError, describe
-from fehu_py._core.numbers import CLIP, PASS, SNAP, Array, Rule, first_index
+from fehu_py._core.numbers import Array, Policy, first_index
 
 _FLOAT32_EPSILON: Final = float(np.finfo(np.float32).eps)
 _FLOAT64_EPSILON: Final = float(np.finfo(np.float64).eps)
@@ -40,7 +40,7 @@ def rounding_margins(low: Array, high: Array, epsilon: float) -> tuple[Array, Ar
 
 
 def mend(
-    x: Array, given: object, low: Array, high: Array, rule: Rule, open_sides: tuple[bool, bool]
+    x: Array, given: object, low: Array, high: Array, policy: Policy, open_sides: tuple[bool, bool]
 ) -> Array:
     """Return a new array for `x`, which has left a Box, or raise if `rule` does not allow that.
 
@@ -48,16 +48,16 @@ def mend(
     """
     if x.dtype.kind == "f" and np.count_nonzero(missing := np.isnan(x)):
         raise ElementError("NaN is never a member", first_index(missing))
-    if rule is PASS:
+    if policy.bounds == "warn":
         return x.copy()
     below, above = x < low, x > high
-    if rule is SNAP and x.dtype.kind == "f":
+    if policy.bounds == "snap" and x.dtype.kind == "f":
         is_wide = x.dtype.itemsize == 8 and np.asarray(given).dtype.itemsize == 8
         margins = rounding_margins(low, high, _FLOAT64_EPSILON if is_wide else _FLOAT32_EPSILON)
         wide = x.astype(np.float64)
         with np.errstate(all="ignore"):
             below = below if open_sides[0] else low - wide > margins[0]
             above = above if open_sides[1] else wide - high > margins[1]
-    if rule is not CLIP and np.count_nonzero(outside := np.asarray(below | above)):
+    if policy.bounds != "clip" and np.count_nonzero(outside := np.asarray(below | above)):
         raise BoxBoundError(*first_overshoot(x, low, high, outside))
     return np.asarray(np.clip(x, low, high))

@@ -4,6 +4,7 @@ import contextlib
 import enum
 import math
 from collections.abc import Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any, ClassVar, TypeVar, overload
 
 import attrs
@@ -13,13 +14,11 @@ from numpy.random import Generator
 from fehu_py._core.arguments import ordered_argument
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, describe, printable
-from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, Rule, foreign_array
+from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, Policy, foreign_array
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.from_spec import from_spec
 from fehu_py.spaces.same_data import compared_fields
 from fehu_py.spaces.typed.derived import Derived
-from fehu_py.spaces.view import Conversion, View
 from fehu_py.spec import DiscreteSpec
 from fehu_py.spec.spelling import spell_call, spell_items
 
@@ -132,14 +131,16 @@ class Choice(Derived[T, int]):
                 return index
         return None
 
-    def _index(self, x: object, rule: Rule) -> int:
+    def _index(self, x: object, policy: Policy) -> int:
         # Enum members, and whatever `sample` gave, are the options themselves.
         index = self._by_identity.get(id(x))
         if index is None:
             index = self._find(x)
-            if index is None and rule is not MEMBER and hasattr(x, "__array__"):
+            if index is None and policy.cast and hasattr(x, "__array__"):
                 index = self._find(foreign_array(x))
-            if index is None or (rule is MEMBER and _has_float_for_int(_key(x), self._keys[index])):
+            if index is None or (
+                not policy.cast and _has_float_for_int(_key(x), self._keys[index])
+            ):
                 options = printable(spell_items(self.labels))[:200]
                 sort = type(x).__name__ if type(x) in (str, int) else None
                 if sort and (classes := self._element_classes()).isdisjoint([type(x)]):
@@ -163,16 +164,11 @@ class Choice(Derived[T, int]):
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
         return id(x) in self._by_identity or super().contains(x)
 
-    def _admit(self, x: Any, rule: Rule) -> T:
-        return self._options[self._index(x, rule)]
+    def _validate(self, x: Any, policy: Policy) -> T:
+        return self._options[self._index(x, policy)]
 
     def _sample(self, rng: Generator) -> T:
         return self._options[random_below(rng, len(self._options))]
-
-    def _make_view(self) -> View:
-        # Each of these conversions is exact, so neither needs to try the other.
-        conversion = Conversion(self._to_base, self._from_base)
-        return attrs.evolve(self.base._view, conversion=conversion)
 
     def _type_key(self) -> object:
         return Choice, self._keys
@@ -197,16 +193,16 @@ class _Indices(Discrete):
         return indices
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_spec, (self._spec,)
+        return partial(Discrete, labels=self.labels), (self.n,)
 
-    def _admit(self, x: Any, rule: Rule) -> int:
+    def _validate(self, x: Any, policy: Policy) -> int:
         if isinstance(x, enum.Enum) and any(
             x is option and x.value != index for index, option in enumerate(self._options)
         ):
             raise ElementError(
                 f"expected an index, got the option {describe(x.name)}: index_of gives its index"
             )
-        return Discrete._admit(self, x, rule)
+        return Discrete._validate(self, x, policy)
 
 
 @attrs.frozen

@@ -4,18 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
-import attrs
 from numpy.random import Generator
 
 from fehu_py._core.arguments import bool_argument
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError, UnsupportedSpaceError, describe_exception, printable
-from fehu_py._core.numbers import PASS, DType, Rule, Shape
+from fehu_py._core.numbers import MEMBER, PASS, DType, Policy, Shape
 from fehu_py._core.result import Err, Ok
 from fehu_py._core.rng import make_rng
-from fehu_py.spaces.base import Draw, Space, space_argument
+from fehu_py.spaces.base import Draw, Space, builtin_of, space_argument
 from fehu_py.spaces.numeric.masks import accepting_sampler, draw_accepted
-from fehu_py.spaces.view import Conversion, View
 from fehu_py.value import Value
 
 T = TypeVar("T")
@@ -92,49 +90,25 @@ class Derived(Space[T], Generic[T, B], ABC):
     def __repr__(self) -> str:
         return f"{printable(type(self).__name__)}({self.__base!r})"
 
-    def __convert(self, conversion: Callable[[Any], Any], x: object) -> Any:
-        try:
-            return conversion(x)
-        except ElementError:
-            raise
-        except Exception as error:  # Any object may be offered, so any error means no member.
-            name = printable(type(self).__name__)
-            raise ElementError(f"{name} refused it: {describe_exception(error)}") from error
+    @property
+    def _underlying(self) -> Space[Any]:
+        return self.__base._underlying
 
-    # Either conversion may be the one that refuses, so the way up and the way down try both.
+    @cached_property
+    def _builtin_twin(self) -> Space[Any]:
+        return builtin_of(self.__base)
 
-    def __up(self, b: B) -> T:
-        x: T = self.__convert(self._from_base, b)
-        self.__convert(self._to_base, x)
-        return x
-
-    def __down(self, x: T) -> B:
-        b: B = self.__convert(self._to_base, x)
-        if self._is_partial:
-            self.__convert(self._from_base, self.__base._admit(b, PASS))
-        return b
-
-    def _make_view(self) -> View:
-        view, down, up = self.__base._view, self.__down, self.__up
-        if (inner := view.conversion) is None:
-            return attrs.evolve(view, conversion=Conversion(down, up))
-        both = Conversion(lambda x: inner.down(down(x)), lambda b: up(inner.up(b)))
-        return attrs.evolve(view, conversion=both)
-
-    def _admit(self, x: Any, rule: Rule) -> T:
-        b = self.__base._admit(self.__convert(self._to_base, x), rule)
+    def _validate(self, x: Any, policy: Policy) -> T:
+        b = self.__base._validate(to_base(self, x), policy)
         # A guard may have moved `b` onto a bound that stands for no member.
-        if self._is_partial and rule.copies:
-            return self.__up(b)
-        element: T = self.__convert(self._from_base, b)
-        return element
+        return from_base(self, b, is_new=self._is_partial and policy != MEMBER)
 
     def _sample(self, rng: Generator) -> T:
         """Draw a member from `rng`. Override this to draw faster, or from part of the base."""
         if self._is_partial:
-            return draw_accepted(lambda rng: self.__up(self.__base._sample(rng)), rng)
+            return draw_accepted(lambda rng: from_base(self, self.__base._sample(rng)), rng)
         try:
-            return self.__up(self.__base._sample(rng))
+            return from_base(self, self.__base._sample(rng))
         except ElementError as error:
             raise self.__not_whole(error) from error
 
@@ -148,7 +122,7 @@ class Derived(Space[T], Generic[T, B], ABC):
         draw_base = self.__base._masked(mask, weighted)
 
         def draw(rng: Generator) -> T:
-            return self.__up(draw_base(rng))
+            return from_base(self, draw_base(rng))
 
         return accepting_sampler(draw) if self._is_partial else draw
 
@@ -157,10 +131,10 @@ class Derived(Space[T], Generic[T, B], ABC):
 
     def __in_base(self, x: T) -> B:
         """Convert a member, into the base's declared type."""
-        return self.__base._admit(self.__convert(self._to_base, x), PASS)
+        return self.__base._validate(to_base(self, x), PASS)
 
     def _unpack(self, v: Value) -> T:
-        return self.__up(self.__base._unpack(v))
+        return from_base(self, self.__base._unpack(v))
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         return [v for v in self.__base._edge_values(thorough) if isinstance(self.unpack(v), Ok)]
@@ -176,7 +150,7 @@ class Derived(Space[T], Generic[T, B], ABC):
 
     def _nearest(self, x: Any) -> T:
         self.__require_whole_base("clip")
-        return self.__up(self.__base._nearest(self.__convert(self._to_base, x)))
+        return from_base(self, self.__base._nearest(to_base(self, x)))
 
     @cached_property
     def _member_count(self) -> int | None:
@@ -192,7 +166,7 @@ class Derived(Space[T], Generic[T, B], ABC):
         return self.__base._member_index(self.__in_base(x))
 
     def _member_at(self, i: int) -> T:
-        return self.__up(self.__base._member_at(i))
+        return from_base(self, self.__base._member_at(i))
 
     def _type_marker(self) -> type:
         return type(self)
@@ -200,3 +174,32 @@ class Derived(Space[T], Generic[T, B], ABC):
     def _element_classes(self) -> set[type]:
         edges = [self._unpack(v) for v in self._edge_values(False)]
         return {type(x) for x in edges or [self._sample(make_rng(0))]}
+
+
+# Either of the user's conversions may be the one that refuses, so each of these can try both.
+
+
+def to_base(space: Derived[T, B], x: T, is_sent: bool = False) -> B:
+    """Convert an element. One that `is_sent` must be sure to come back."""
+    b = _converted(space, space._to_base, x)
+    if is_sent and space._is_partial:
+        _converted(space, space._from_base, space.base._validate(b, PASS))
+    return b
+
+
+def from_base(space: Derived[T, B], b: B, is_new: bool = True) -> T:
+    """Invert `to_base`. `is_new` says that `b` is not what that gave."""
+    x = _converted(space, space._from_base, b)
+    if is_new:
+        _converted(space, space._to_base, x)
+    return x
+
+
+def _converted(space: Space[Any], conversion: Callable[[Any], T], x: object) -> T:
+    try:
+        return conversion(x)
+    except ElementError:
+        raise
+    except Exception as error:  # Any object may be offered, so any error means no member.
+        name = printable(type(space).__name__)
+        raise ElementError(f"{name} refused it: {describe_exception(error)}") from error

@@ -1,12 +1,9 @@
 """`Record`: a Dict whose elements are instances of the user's class."""
 
-import inspect
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import repeat
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-import attrs
 import numpy as np
 from numpy.random import Generator
 
@@ -23,14 +20,14 @@ from fehu_py._core.errors import (
     printable,
     under,
 )
-from fehu_py._core.numbers import MEMBER, PASS, Rule
+from fehu_py._core.numbers import MEMBER, PASS, Policy
 from fehu_py._core.result import Ok
 from fehu_py.spaces.base import Draw, Space
-from fehu_py.spaces.dict import Keyed, tuple_getter
+from fehu_py.spaces.dict import Dict, Keyed, tuple_getter
 from fehu_py.spaces.numeric.masks import accepting_sampler, draw_accepted
+from fehu_py.spaces.product import RecordNotes
 from fehu_py.spaces.same_data import same_data
 from fehu_py.spaces.typed.record_class import RecordClass, class_doc, read_class
-from fehu_py.spaces.view import Product, RecordNotes
 from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
 
@@ -64,6 +61,7 @@ class Record(Keyed[T]):
     __slots__ = ("_class", "_field_docs")
 
     _arguments: ClassVar[dict[str, Any]] = {"_class": None, "_field_docs": None}
+    _builtin_class = Dict
 
     def __init__(
         self,
@@ -72,20 +70,21 @@ class Record(Keyed[T]):
         field_docs: Mapping[str, str] | None = None,
     ) -> None:
         self._class, self._field_docs = cls, field_docs
-        require_fields(cls, spaces, self._about.keywords, self._about.keywords)
+        require_fields(cls, spaces, self.record_class.keywords, self.record_class.keywords)
         super().__init__(dict(sorted(spaces.items())))
 
     @cached_property
-    def _about(self) -> RecordClass:
+    def record_class(self) -> RecordClass:
+        """How to read and build an instance."""
         return read_class(self._class)
 
     @cached_property
     def _keywords(self) -> list[str]:
-        return [self._about.keywords.get(name, name) for name in self._steps]
+        return [self.record_class.keywords.get(name, name) for name in self.part_keys]
 
     @cached_property
     def _is_guarded(self) -> bool:
-        return not self._about.is_plain
+        return not self.record_class.is_plain
 
     @cached_property
     def _is_partial(self) -> bool:
@@ -106,24 +105,23 @@ class Record(Keyed[T]):
         return {self._class}
 
     def _typed_over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        return Record(self._class, dict(zip(self._steps, subspaces, strict=True)), self._field_docs)
-
-    def _read_notes(self) -> RecordNotes:
-        name = self._class.__name__.partition("[")[0]  # pydantic names a generic "Pair[int]".
-        return RecordNotes(
-            name, class_doc(self._class), self._field_docs or {}, self._about.defaults
+        return Record(
+            self._class, dict(zip(self.part_keys, subspaces, strict=True)), self._field_docs
         )
 
-    def _make_view(self) -> Product:
-        split, join = self._fast_split(), self._fast_join()
-        restore = self._restore if self._is_guarded else join
-        return attrs.evolve(super()._make_view(), split=split, join=join, restore=restore)
+    @property
+    def notes(self) -> RecordNotes:
+        """The name, docstrings and defaults of the class."""
+        name = self._class.__name__.partition("[")[0]  # pydantic names a generic "Pair[int]".
+        return RecordNotes(
+            name, class_doc(self._class), self._field_docs or {}, self.record_class.defaults
+        )
 
     # Reading an instance, and copying it.
 
     @cached_property
     def _get_fields(self) -> Callable[[Any], Sequence[Any]]:
-        return tuple_getter(operator.attrgetter, self._steps)
+        return tuple_getter(operator.attrgetter, self.part_keys)
 
     def _split(self, x: Any) -> Sequence[Any]:
         if not isinstance(x, self._class):
@@ -133,23 +131,30 @@ class Record(Keyed[T]):
         except AttributeError as error:
             raise ElementError(f"missing field {describe(error.name)}") from None
 
-    def _rejoin(self, x: T, parts: Sequence[Any], admitted: Sequence[Any], rule: Rule) -> T:
-        if (self._about.is_frozen or not rule.copies) and all(map(operator.is_, parts, admitted)):
-            return x
-        new: T = self._about.replace(x, self._steps, admitted)
-        if self._about.has_properties:
-            if (moved := self._compared(new, admitted)).field is not None:
-                raise ElementError(self._changes_each_time(), (moved.field,))
+    def _validate(self, x: Any, policy: Policy) -> T:
+        parts = self._split(x)
+        validated = self._validate_parts(parts, policy)
+        may_be_kept = self.record_class.is_frozen or not policy.copy
+        if may_be_kept and all(map(operator.is_, parts, validated)):
+            return x  # type: ignore[no-any-return]
+        return self._with_parts(x, validated)
+
+    def _with_parts(self, x: T, parts: Sequence[Any]) -> T:
+        new: T = self.record_class.replace(x, self.part_keys, parts)
+        if self.record_class.has_properties:
+            if (changed := self._compared(new, parts).field) is not None:
+                raise ElementError(self._changes_each_time(), (changed,))
         return new
 
     def _nearest(self, x: Any) -> T:
         nearest = super()._nearest(x)
         if type(x) is self._class:
             return nearest
-        kept: T = self._about.replace(x, self._steps, self._split(nearest))
+        kept: T = self.record_class.replace(x, self.part_keys, self._split(nearest))
         return kept
 
-    def _split_to_send(self, x: Any) -> Sequence[Any]:
+    def split(self, x: Any) -> Sequence[Any]:
+        """Return the fields of `x`, or refuse it if they would not build it again."""
         parts = self._split(x)
         if type(x) is not self._class:
             raise ElementError(
@@ -161,7 +166,7 @@ class Record(Keyed[T]):
         rebuilt = self._rebuild(parts)
         if rebuilt.field is not None:
             raise ElementError(self._changes_each_time(), (rebuilt.field,))
-        for name in self._about.computed:
+        for name in self.record_class.computed:
             if not same_data(getattr(x, name, None), getattr(rebuilt.instance, name, None)):
                 raise ElementError(
                     f"this field would be lost, since the constructor of {self._name} does not "
@@ -171,34 +176,14 @@ class Record(Keyed[T]):
                 )
         return parts
 
-    def _fast_split(self) -> Callable[[Any], Sequence[Any]]:
-        """Return `_split_to_send`, or a faster function that does the same."""
-        cls, get_fields, split = self._class, self._get_fields, self._split_to_send
-        if self._is_guarded:
-            return split
-
-        def split_plain(x: Any) -> Sequence[Any]:
-            try:
-                return get_fields(x) if type(x) is cls else split(x)
-            except AttributeError:  # The general way names the missing field.
-                return split(x)
-
-        return split_plain
-
     # Building an instance.
 
     @cached_property
     def _by_position(self) -> Callable[[Sequence[Any]], Sequence[Any]] | None:
         """Put parts in the constructor's order, if it takes them so: that halves its time."""
-        try:
-            signature = inspect.signature(self._about.construct, follow_wrapped=False)
-        except (NameError, ValueError):  # From Python 3.14, it evaluates the annotations.
+        if (names := self.record_class.positional) is None:
             return None
-        parameters = signature.parameters.values()
-        names = [item.name for item in parameters if item.kind is item.POSITIONAL_OR_KEYWORD]
-        positions = {keyword: position for position, keyword in enumerate(self._keywords)}
-        if len(names) != len(parameters) or set(names) != positions.keys():
-            return None
+        positions = {name: position for position, name in enumerate(self.part_keys)}
         return tuple_getter(operator.itemgetter, [positions[name] for name in names])
 
     def _construct(self, parts: Sequence[Any]) -> T:
@@ -206,13 +191,14 @@ class Record(Keyed[T]):
         try:
             if in_order is not None:
                 return self._class(*in_order(parts))
-            x: T = self._about.construct(**dict(zip(self._keywords, parts)))  # noqa: B905
+            x: T = self.record_class.construct(**dict(zip(self._keywords, parts)))  # noqa: B905
             return x
         except Exception as error:
             reason = f"{self._name} refused its fields: {describe_exception(error)}"
             raise ElementError(reason) from error
 
-    def _join(self, parts: Sequence[Any]) -> T:
+    def join(self, parts: Sequence[Any]) -> T:
+        """Build an instance from new `parts`, and take what the class makes of them."""
         if not self._is_guarded:
             return self._construct(parts)
         x: T
@@ -234,15 +220,8 @@ class Record(Keyed[T]):
             )
         return x
 
-    def _fast_join(self) -> Callable[[Sequence[Any]], T]:
-        """Return `_join`, or a faster function that does the same."""
-        cls, in_order = self._class, self._by_position
-        if self._is_guarded or in_order is None:
-            return self._join
-        return lambda parts: cls(*in_order(parts))  # A plain class refuses nothing.
-
     def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[T]:
-        return iter(each_item(self._fast_join(), list(zip(*columns, strict=True))))
+        return iter(each_item(self.join, list(zip(*columns, strict=True))))
 
     def _changes_each_time(self) -> str:
         return (
@@ -252,7 +231,7 @@ class Record(Keyed[T]):
 
     def _rebuild(self, parts: Sequence[Any]) -> _Rebuilt:
         """Call the constructor on copies of the parts, which it might change in place."""
-        return self._compared(self._construct(self._each("_admit", parts, repeat(PASS))), parts)
+        return self._compared(self._construct(self._validate_parts(parts, PASS)), parts)
 
     def _compared(self, x: T, parts: Sequence[Any]) -> _Rebuilt:
         """See whether `x` holds these parts. What only rounding moved is put back."""
@@ -262,17 +241,17 @@ class Record(Keyed[T]):
             before, after = parts[position], fields[position]
             if type(before) is not type(after) or not same_data(before, after):
                 with under(name):
-                    exact = space._admit(before, PASS)
+                    exact = space._validate(before, PASS)
                     old, new = space._pack(exact), self._packed_field(space, after)
                 if not _differ_only_by_rounding(old, new):
                     return _Rebuilt(x, name)
                 kept[position] = after if old == new else exact
         is_same = all(map(operator.is_, kept, fields))
-        return _Rebuilt(x if is_same else self._about.replace(x, self._steps, kept))
+        return _Rebuilt(x if is_same else self.record_class.replace(x, self.part_keys, kept))
 
     def _packed_field(self, space: Space[Any], field: Any) -> Value:
         try:
-            return space._pack(space._admit(field, MEMBER))
+            return space._pack(space._validate(field, MEMBER))
         except ElementError as error:
             reason = f"{self._name} made it a non-member: {error.reason}"
             raise ElementError(reason, error.path) from None

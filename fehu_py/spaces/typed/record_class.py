@@ -48,6 +48,12 @@ class RecordClass(NamedTuple):
     replace: Replace
     # True if a field is set through a property or another descriptor.
     has_properties: bool = False
+    # True if copying an instance's `__dict__` copies the instance, and runs no code.
+    is_only_a_dict: bool = False
+    # True if a new instance holds the constructor's arguments in that dict, and nothing else.
+    is_only_fields: bool = False
+    # The fields in the order that the constructor takes them, if it takes them all by position.
+    positional: Sequence[str] | None = None
 
 
 def is_record_class(cls: type[Any]) -> bool:
@@ -91,7 +97,32 @@ def read_class(cls: type[Any]) -> RecordClass:
         and not found.has_properties
     )
     is_plain = found.is_plain and runs_no_hooks and not found.computed
-    return found._replace(is_plain=is_plain, replace=_forgetting_caches(cls, found))
+    replace = _forgetting_caches(cls, found)
+    has_slots = any(vars(base).get("__slots__") for base in cls.__mro__)
+    is_only_a_dict = (
+        replace is _replace_attributes
+        and cls.__dictoffset__ != 0
+        and not (has_slots or found.has_properties or attrs.has(cls))  # attrs may cache a hash.
+    )
+    return found._replace(
+        is_plain=is_plain,
+        replace=replace,
+        is_only_a_dict=is_only_a_dict,
+        is_only_fields=is_only_a_dict and len(dataclasses.fields(cls)) == len(found.keywords),
+        positional=_positional_fields(found),
+    )
+
+
+def _positional_fields(about: RecordClass) -> list[str] | None:
+    try:
+        signature = inspect.signature(about.construct, follow_wrapped=False)
+    except (NameError, ValueError):  # From Python 3.14, it evaluates the annotations.
+        return None
+    fields = {keyword: name for name, keyword in about.keywords.items()}
+    parameters = signature.parameters.values()
+    keywords = [item.name for item in parameters if item.kind is item.POSITIONAL_OR_KEYWORD]
+    is_positional = len(keywords) == len(parameters) and set(keywords) == fields.keys()
+    return [fields[keyword] for keyword in keywords] if is_positional else None
 
 
 def _require_recent_pydantic(cls: type[Any]) -> None:

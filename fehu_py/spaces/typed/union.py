@@ -10,11 +10,13 @@ import numpy as np
 
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, printable
-from fehu_py._core.numbers import MEMBER, Rule
+from fehu_py._core.numbers import MEMBER, Policy
 from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.one_of import OneOf
+from fehu_py.spaces.product import Product
 from fehu_py.spaces.sum import TaggedSum
 from fehu_py.spaces.tuple import A, B, C, D, E, F, spaces_argument
-from fehu_py.spaces.view import Product
 from fehu_py.spec import OneOfSpec
 from fehu_py.spec.spelling import spell_items
 
@@ -41,6 +43,9 @@ class Union(TaggedSum[T]):
     """
 
     __slots__ = ()
+
+    _builtin_class = OneOf
+    contains = compiled_contains
 
     @overload
     def __init__(self: Union[A | B], a: Space[A], b: Space[B], /) -> None: ...
@@ -105,33 +110,26 @@ class Union(TaggedSum[T]):
 
     @cached_property
     def _by_class(self) -> dict[type, int]:
-        branches = enumerate(self._branches)
+        branches = enumerate(self.branches)
         return {cls: index for index, branch in branches for cls in branch._element_classes()}
 
     def __repr__(self) -> str:
-        named = zip(self._labels or (), self._branches, strict=True)
+        named = zip(self._labels or (), self.branches, strict=True)
         return f"Union({spell_items(f'{printable(label)}={space!r}' for label, space in named)})"
 
-    def contains(self, x: object) -> bool:
-        """Say whether `x` is a member. Any object may be asked about: this never raises."""
-        try:
-            index, _ = self._choose(x, MEMBER)
-        except Exception:
-            return False
-        return self._branches[index].contains(x)
-
-    def _choose(self, x: Any, rule: Rule) -> tuple[int, Any]:
+    def choose(self, x: Any, policy: Policy) -> tuple[int, Any]:
+        """Return the index of the branch of `x` under `policy`, and its unchecked item there."""
         index = self._by_class.get(type(x))
-        return self._search(x, rule) if index is None else index, x
+        return self._search(x, policy) if index is None else index, x
 
-    def _search(self, x: Any, rule: Rule) -> int:
+    def _search(self, x: Any, policy: Policy) -> int:
         """Find the branch of an element whose exact class is none of the branches'."""
         # An int64 would be accepted by a Float too, but it stands for an int.
         for cls in type(x.item() if isinstance(x, np.generic) else x).__mro__:
             if cls in self._by_class:
                 return self._by_class[cls]
         labels = self._labels or ()
-        found = self._accepting(x, MEMBER) or self._accepting(x, rule)
+        found = self._accepting(x, MEMBER) or self._accepting(x, policy)
         if len(found) > 1:
             fitting = " and ".join(describe(labels[index]) for index in found)
             raise ElementError(f"{describe(x)} fits {fitting}: give it the class of one of them")
@@ -139,17 +137,18 @@ class Union(TaggedSum[T]):
             raise ElementError(f"expected {printable(' | '.join(labels))[:200]}, got {describe(x)}")
         return found[0]
 
-    def _accepting(self, x: Any, rule: Rule) -> list[int]:
+    def _accepting(self, x: Any, policy: Policy) -> list[int]:
         found = []
-        for index, branch in enumerate(self._branches):
+        for index, branch in enumerate(self.branches):
             try:
-                branch._admit(x, rule)
+                branch._validate(x, policy)
             except FehuError:
                 continue
             found.append(index)
         return found
 
-    def _wrap(self, index: int, item: T) -> T:
+    def wrap(self, index: int, item: T) -> T:
+        """Make the element that is `item` in the branch `index`."""
         return item
 
     def _type_marker(self) -> type:
@@ -168,7 +167,6 @@ def union_of(named: Iterable[tuple[str, Space[Any]]]) -> Union[Any]:
 
 def label_of(space: Space[Any]) -> str:
     """Name a branch after the class of its elements."""
-    view = space._view
-    if isinstance(view, Product) and view.conversion is None and view.notes is not None:
-        return view.notes.name  # The elements of a TypedDict are plain dicts.
+    if isinstance(space, Product) and space.notes is not None:
+        return space.notes.name  # The elements of a TypedDict are plain dicts.
     return "_or_".join(sorted(cls.__name__ for cls in space._element_classes()))

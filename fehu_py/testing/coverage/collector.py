@@ -10,10 +10,12 @@ from fehu_py._core.arguments import DTYPES, Integer, int_argument
 from fehu_py._core.numbers import CAST, shape_of, to_array
 from fehu_py._core.tables import html_table, text_table
 from fehu_py.env.step import checked_reward, refuse_nan_rewards
-from fehu_py.spaces.base import Space
+from fehu_py.spaces.base import (
+    Space,
+    space_argument,
+)
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.scalars import Float, Int
-from fehu_py.structure import space_argument
 from fehu_py.testing.coverage.parts import Tallies
 from fehu_py.testing.coverage.rows import HEADER, CoverageRow
 

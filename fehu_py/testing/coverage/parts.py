@@ -10,27 +10,22 @@ import numpy as np
 
 from fehu_py._core.errors import format_path
 from fehu_py._core.frozen_arrays import core_of
-from fehu_py._core.numbers import CAST, COPY, FIT
-from fehu_py.spaces.base import Space
-from fehu_py.spec.composites import has_leaves
-from fehu_py.structure import (
-    Characters,
-    Convert,
-    Network,
-    Numbers,
-    Product,
-    Repeat,
-    Sum,
-    admit,
-    admit_batch,
-    batch_length,
-    crossing_of,
-    leaves_of,
-    stack,
-    unbounded,
-    unchanged,
-    view_of,
+from fehu_py._core.numbers import FIT, PASS
+from fehu_py.spaces.base import (
+    Space,
+    builtin_of,
 )
+from fehu_py.spaces.compiler.jobs import Convert, to_builtin, unchanged
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import batch_length, stack, validate_batch
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
+from fehu_py.spec.composites import has_leaves
 from fehu_py.testing.coverage.rows import Range
 from fehu_py.testing.coverage.tallies import CategoryTally, NumberTally
 from fehu_py.transforms.comparison import branch_names
@@ -51,13 +46,13 @@ class Tallies:
     """Counts the elements of a space, whose place in the table is spelled `part`."""
 
     def __init__(self, space: Space[Any], part: str) -> None:
-        self._crossing, self._unbounded = crossing_of(space), unbounded(space)
-        builtin = self._crossing.builtin
+        self._space = space
+        self._builtin = builtin = builtin_of(space)
         self._tallies: list[NumberTally | CategoryTally] = []
         self._count = self._counter(builtin, part)
-        views = map(view_of, leaves_of(builtin).spaces)
+        views = map(underlying, leaves_of(builtin).spaces)
         size = sum(
-            v.low.size if isinstance(v, Numbers) else _NUMBERS_IN_A_RAGGED_ELEMENT for v in views
+            v.lows.size if isinstance(v, Numbers) else _NUMBERS_IN_A_RAGGED_ELEMENT for v in views
         )
         self._rows_at_once = _NUMBERS_AT_ONCE // max(size, 1)
         self._waiting: list[Any] = []
@@ -65,14 +60,14 @@ class Tallies:
 
     def add_element(self, x: Any) -> None:
         """Check an element, whose numbers may lie past their bounds, and count it."""
-        element = admit(self._unbounded, self._crossing.lower(x), CAST)
-        self.add_checked(stack(self._unbounded, [element]), 1)
+        element = to_builtin(self._space, PASS)(x)
+        self.add_checked(stack(self._builtin, [element]), 1)
 
     def add_batch(self, batch: Any) -> None:
         """Do the same for a batch."""
-        if has_leaves(self._unbounded.spec):  # Any other batch has no length, and no numbers.
-            n = batch_length(self._unbounded, batch)
-            self.add_checked(admit_batch(self._unbounded, batch, n, COPY), n)
+        if has_leaves(self._builtin.spec):  # Any other batch has no length, and no numbers.
+            n = batch_length(self._builtin, batch)
+            self.add_checked(validate_batch(self._builtin, batch, n, PASS), n)
 
     def add_checked(self, batch: Any, n: int) -> None:
         """Count a checked batch of `n` rows, which must not change afterwards."""
@@ -85,7 +80,7 @@ class Tallies:
         """Count what is waiting, and return the tally of each line of the table."""
         waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
         if waiting:
-            self._count(joined_batches(self._unbounded, waiting))
+            self._count(joined_batches(self._builtin, waiting))
         return self._tallies
 
     def _new(self, tally: NumberTally | CategoryTally) -> Count:
@@ -94,33 +89,33 @@ class Tallies:
 
     def _counter(self, space: Space[Any], part: str) -> Count:
         """Make the tallies of a part, and return what gives each of them its share of a batch."""
-        match view := view_of(space):
+        match view := underlying(space):
             case Numbers():
                 return self._numbers(view, part)
-            case Characters():
+            case Text():
                 count_lengths = self._new(CategoryTally(f"{part} (length)", _lengths(view)))
                 return lambda texts: count_lengths(list(map(len, texts)))
             case Product():
-                places = [_beneath(part, step) for step in view.steps]
+                places = [_beneath(part, step) for step in view.part_keys]
                 return _each_to_its_own(list(map(self._counter, view.parts, places)), view.split)
             case Sum():
                 return self._sum(view, part)
-            case Repeat():
-                as_batch = unchanged if view.is_stacked else partial(stack, view.item)
-                return self._runs(view.item, part, _lengths(view), as_batch)
-            case Network():
+            case SequenceSpace():
+                as_batch = unchanged if view.stack else partial(stack, view.base)
+                return self._runs(view.base, part, _lengths(view), as_batch)
+            case Graph():
                 return self._network(view, part)
             case _:
                 assert_never(view)
 
     def _numbers(self, view: Numbers, part: str) -> Count:
-        size, lows, highs = view.low.size, core_of(view.low), core_of(view.high)
+        size, lows, highs = view.lows.size, core_of(view.lows), core_of(view.highs)
         if not size:
             return self._new(NumberTally(part, None))
         if max(lows.size, highs.size) > 1 and size <= _MOST_ITEMS_APART:
             # Items that have bounds of their own are different quantities.
-            places = [_beneath(part, *index) for index in np.ndindex(view.shape)]
-            ranges = map(_declared, view.low.ravel().tolist(), view.high.ravel().tolist())
+            places = [_beneath(part, *index) for index in np.ndindex(view.array_shape)]
+            ranges = map(_declared, view.lows.ravel().tolist(), view.highs.ravel().tolist())
             counts = list(map(self._new, map(NumberTally, places, ranges)))
             return _each_to_its_own(counts, lambda column: column.reshape(-1, size).T)
         if view.python_type is bool:
@@ -133,7 +128,7 @@ class Tallies:
 
     def _sum(self, view: Sum, part: str) -> Count:
         names = branch_names(view)
-        places = [_beneath(part, step) for step in view.steps]
+        places = [_beneath(part, step) for step in view.branch_keys]
         count_indices = self._new(CategoryTally(f"{part} (branch)", (0, len(names) - 1), names))
         counts = list(map(self._counter, view.branches, [part] * 2 if view.is_optional else places))
 
@@ -158,9 +153,9 @@ class Tallies:
 
         return count
 
-    def _network(self, view: Network, part: str) -> Count:
-        any_length, edges = (0, math.inf), view.edges
-        counts = [self._runs(view.nodes, f"{part}.nodes", any_length, attrgetter("nodes"))]
+    def _network(self, view: Graph, part: str) -> Count:
+        any_length, edges = (0, math.inf), view.edge_space
+        counts = [self._runs(view.node_space, f"{part}.nodes", any_length, attrgetter("nodes"))]
         if edges is not None:
             no_edges = stack(edges, [])
             as_batch = lambda x: no_edges if x.edges is None else x.edges  # noqa: E731
@@ -182,7 +177,7 @@ def _declared(low: float, high: float) -> Range:
     return -math.inf if has_no_low else low, math.inf if has_no_high else high
 
 
-def _lengths(view: Characters | Repeat) -> Range:
+def _lengths(view: Text | SequenceSpace) -> Range:
     return view.min_length, math.inf if view.max_length is None else view.max_length
 
 

@@ -9,21 +9,16 @@ import numpy as np
 
 from fehu_py._core.errors import ElementError, FehuError, UnsupportedSpaceError, located, under
 from fehu_py._core.numbers import CAST, FIT, Array, DType
-from fehu_py.spaces.base import Space
+from fehu_py.spaces.base import Space, builtin_of, plain_validator, planned
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.structure import (
-    Characters,
-    Network,
-    Numbers,
-    Product,
-    Repeat,
-    Sum,
-    admitter,
-    crossing_of,
-    sized_tuple,
-    stack,
-    view_of,
-)
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product, sized_tuple
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import stack
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 from fehu_py.transforms.flat.layout import FlatLayout, rounded_flags, widened_for
 from fehu_py.transforms.flat.leaves import (
     ArrayLayout,
@@ -37,14 +32,15 @@ from fehu_py.transforms.flat.leaves import (
 _FEWEST_GROUPED_ROWS = 32
 
 
+@planned
 def flat_layout_of(space: Space[Any]) -> FlatLayout:
     """Lay out a space's built-in twin. Raises `UnsupportedSpaceError` if its size has no bound."""
-    match view := view_of(crossing_of(space).builtin):
+    match view := underlying(builtin_of(space)):
         case Numbers() if view.is_one_hot:
             return DiscreteLayout(view) if view.python_type else MultiDiscreteLayout(view)
         case Numbers():
             return ScalarLayout(view, view.python_type) if view.python_type else ArrayLayout(view)
-        case Characters():
+        case Text():
             if view.max_length is None:
                 raise UnsupportedSpaceError(
                     "a Text with no max_length has no flat vector: give it one, "
@@ -52,21 +48,21 @@ def flat_layout_of(space: Space[Any]) -> FlatLayout:
                 )
             return TextLayout(view, view.max_length)
         case Product():
-            return ProductLayout(view, located(view.steps, map(flat_layout_of, view.parts)))
+            return ProductLayout(view, located(view.part_keys, map(flat_layout_of, view.parts)))
         case Sum() if view.is_optional:
             with under("base"):
                 return OptionalLayout(view, list(map(flat_layout_of, view.branches)))
         case Sum():
-            return SumLayout(view, located(view.steps, map(flat_layout_of, view.branches)))
-        case Repeat():
+            return SumLayout(view, located(view.branch_keys, map(flat_layout_of, view.branches)))
+        case SequenceSpace():
             if view.max_length is None:
                 raise UnsupportedSpaceError(
                     "a Sequence with no max_length has no flat vector: "
                     "give it a max_length, or flatten its items one by one"
                 )
             with under("base"):
-                return RepeatLayout(view, flat_layout_of(view.item), view.max_length)
-        case Network():
+                return RepeatLayout(view, flat_layout_of(view.base), view.max_length)
+        case Graph():
             raise UnsupportedSpaceError(
                 "a Graph has no flat vector: pass its nodes and its edges to flatten_batch, "
                 "with its node_space and its edge_space"
@@ -86,7 +82,7 @@ class ProductLayout(FlatLayout):
     def __init__(self, view: Product, parts: list[FlatLayout]) -> None:
         *offsets, size = accumulate((part.size for part in parts), initial=0)
         super().__init__(size, _common_dtype(parts))
-        self.steps, self._split, self._join = view.steps, view.split, view.join
+        self.steps, self._split, self._join = view.part_keys, view.split, view.join
         self.parts = list(zip(parts, offsets, strict=True))
         self.box_dtypes = {dtype for part in parts for dtype in part.box_dtypes}
         self.largest_code = max((part.largest_code for part in parts), default=1)
@@ -132,7 +128,7 @@ class SumLayout(FlatLayout):
         dtype = widened_for(len(branches) - 1, _common_dtype(branches))
         super().__init__(1 + max(branch.size for branch in branches), dtype)
         self._view, self._branches = view, branches
-        self._admit_index = admitter(Discrete(len(branches)))
+        self._validate_index = plain_validator(Discrete(len(branches)))
         self.largest_code = max(len(branches) - 1, *(branch.largest_code for branch in branches))
 
     def write(self, x: Any, out: Array, at: int) -> None:
@@ -142,7 +138,7 @@ class SumLayout(FlatLayout):
         try:
             branch.write(item, out, at + 1)
         except FehuError as error:
-            error.under(*self._view.paths[index])
+            error.under(*self._view.branch_paths[index])
             raise
         if 1 < 1 + branch.size < self.size:
             out[at + 1 + branch.size : at + self.size] = out[at + 1]
@@ -171,13 +167,13 @@ class SumLayout(FlatLayout):
         is_score = argmax and self._view.is_optional
         number = rounded_flags(flat[at]).item() if is_score else flat.item(at)
         try:
-            index = self._admit_index(number, CAST)
+            index = self._validate_index(number, CAST)
         except ElementError as error:
             raise self._no_such_branch(error) from None
         try:
             return self._view.wrap(index, self._branches[index].read(flat, at + 1, argmax))
         except FehuError as error:
-            error.under(*self._view.paths[index])
+            error.under(*self._view.branch_paths[index])
             raise
 
     def _no_such_branch(self, error: ElementError) -> ElementError:
@@ -216,18 +212,17 @@ def _include_zero(low: Array, high: Array) -> None:
 class RepeatLayout(FlatLayout):
     """The length, then each item's vector, then zeros."""
 
-    def __init__(self, view: Repeat, item: FlatLayout, longest: int) -> None:
+    def __init__(self, view: SequenceSpace, item: FlatLayout, longest: int) -> None:
         super().__init__(1 + longest * item.size, widened_for(longest, item.dtype))
         self._view, self._item, self._longest = view, item, longest
         lengths = Discrete(longest + 1 - view.min_length, start=view.min_length)
-        self._admit_length = admitter(lengths)
+        self._validate_length = plain_validator(lengths)
         self.largest_code = max(longest, item.largest_code)
 
     def write(self, x: Any, out: Array, at: int) -> None:
         length, step = self._view.length_of(x), self._item.size
-        self._view.require_length(length)
         out[at] = length
-        if self._view.is_stacked:
+        if self._view.stack:
             self._item.write_batch(x, self._rows(out, at, length), 0)
         else:
             offsets = count(at + 1, step)
@@ -236,10 +231,10 @@ class RepeatLayout(FlatLayout):
 
     def read(self, flat: Array, at: int, argmax: bool) -> Any:
         try:
-            length = self._admit_length(flat.item(at), CAST)
+            length = self._validate_length(flat.item(at), CAST)
         except ElementError as error:
             raise ElementError(f"the Sequence's length: {error.reason}") from None
-        if self._view.is_stacked:
+        if self._view.stack:
             return self._item.read_batch(self._rows(flat, at, length), 0, argmax)
         step = self._item.size
         items = (self._item.read(flat, at + 1 + i * step, argmax) for i in range(length))

@@ -19,7 +19,7 @@ from fehu_py._core.numbers import (
     integers_as_floats,
     to_array,
 )
-from fehu_py.structure import sized_tuple
+from fehu_py.spaces.product import sized_tuple
 
 
 class FlatLayout:

@@ -22,8 +22,15 @@ from fehu_py._core.numbers import (
     first_index,
     to_array,
 )
+from fehu_py.spaces.base import (
+    plain_validator,
+    validate,
+)
 from fehu_py.spaces.box import Box
-from fehu_py.structure import Characters, Numbers, admit, batched, saturate
+from fehu_py.spaces.numeric.clipping import saturate
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.stacking import batched
+from fehu_py.spaces.text import Text
 from fehu_py.transforms.flat.layout import FlatLayout, choose_conversion, rounded_flags
 
 
@@ -33,10 +40,10 @@ class ArrayLayout(FlatLayout):
     dtype: DType
 
     def __init__(self, view: Numbers) -> None:
-        super().__init__(math.prod(view.shape), view.dtype)
-        self._view, self._shape, self._admit = view, view.shape, view.admit
+        super().__init__(math.prod(view.array_shape), view.dtype)
+        self._view, self._shape, self._validate = view, view.array_shape, plain_validator(view)
         # A Box's bounds are not checked here, but a 2 in a MultiBinary is an unknown category.
-        self._rule = CAST if view.is_categorical else FIT
+        self._policy = CAST if view.is_categorical else FIT
         self._holds_flags = view.is_categorical or view.dtype.kind == "b"
         self._conversions: dict[DType, Callable[[Array], Array] | None] = {}
         self.box_dtypes = {view.dtype}
@@ -49,13 +56,13 @@ class ArrayLayout(FlatLayout):
 
     def encode(self, x: Any, dtype: DType) -> Array:
         """Copy once, with no zeros to write over."""
-        array: Array = self._admit(x, self._rule)
+        array: Array = self._validate(x, self._policy)
         if dtype is self.dtype:
             return array.flatten()
         return self._converted(array, dtype).astype(dtype, order="C").ravel()
 
     def write(self, x: Any, out: Array, at: int) -> None:
-        array: Array = self._admit(x, self._rule)
+        array: Array = self._validate(x, self._policy)
         if out.dtype is not self.dtype:
             array = self._converted(array, out.dtype)
         out[at : at + self.size] = array if array.ndim == 1 else array.ravel()
@@ -66,19 +73,19 @@ class ArrayLayout(FlatLayout):
             block = rounded_flags(block)
         if len(self._shape) != 1:
             block = block.reshape(self._shape)
-        if self._rule is CAST:
-            return self._admit(block, CAST)
+        if self._policy is CAST:
+            return self._validate(block, CAST)
         if block.dtype is self.dtype:
             return block
         return to_array(block, self.dtype, self._shape, CAST if argmax else FIT)
 
     def write_bounds(self, low: Array, high: Array) -> None:
-        for target, bound in ((low, self._view.low), (high, self._view.high)):
+        for target, bound in ((low, self._view.lows), (high, self._view.highs)):
             core = core_of(bound)
             target.reshape(self._shape)[...] = saturate(core, target.dtype, core.shape)
 
     def _rows(self, batch: Any, n: int, dtype: DType) -> Array:
-        array = admit(batched(self._view.space, n), batch, self._rule)
+        array = validate(batched(self._view, n), batch, self._policy)
         return self._converted(array, dtype)
 
     def encode_batch(self, batch: Any, n: int, dtype: DType) -> Array:
@@ -93,8 +100,8 @@ class ArrayLayout(FlatLayout):
         block = flat[:, at : at + self.size].reshape(len(flat), *self._shape)
         if argmax and self._holds_flags:
             block = rounded_flags(block)
-        if self._rule is CAST:
-            return admit(batched(self._view.space, len(flat)), block, CAST)
+        if self._policy is CAST:
+            return validate(batched(self._view, len(flat)), block, CAST)
         return to_array(block, self.dtype, block.shape, CAST if argmax else FIT)
 
 
@@ -113,7 +120,7 @@ class ScalarLayout(ArrayLayout):
         )
 
     def write(self, x: Any, out: Array, at: int) -> None:
-        number = self._admit(x, FIT)
+        number = self._validate(x, FIT)
         # A number this small neither overflows nor, as an integer, rounds. So it needs no array.
         if out.dtype is self.dtype or abs(number) <= EXACT_INTEGERS.get(out.dtype, -1):
             out[at] = number
@@ -138,7 +145,7 @@ class _OneHotLayout(FlatLayout):
 
     def __init__(self, view: Numbers, size: int) -> None:
         super().__init__(size, view.dtype)
-        self._view, self._shape, self._admit = view, view.shape, view.admit
+        self._view, self._shape, self._validate = view, view.array_shape, plain_validator(view)
 
     def write_bounds(self, low: Array, high: Array) -> None:
         high[:] = 1
@@ -148,7 +155,7 @@ class _OneHotLayout(FlatLayout):
         """The size, the offset and the first value of each block."""
         # A uint64 bound wraps here, and wraps back when it is added to an index.
         starts, ends = (
-            bound.ravel().astype(np.intp) for bound in (self._view.low, self._view.high)
+            bound.ravel().astype(np.intp) for bound in (self._view.lows, self._view.highs)
         )
         sizes = ends - starts + 1
         return sizes, np.add.accumulate(sizes) - sizes, starts
@@ -162,7 +169,7 @@ class _OneHotLayout(FlatLayout):
 
     def write_batch(self, batch: Any, out: Array, at: int) -> None:
         n, width = out.shape
-        values = admit(batched(self._view.space, n), batch, CAST)
+        values = validate(batched(self._view, n), batch, CAST)
         positions = values.reshape(n, len(self._shifts)).astype(np.intp)
         positions += self._shifts + at
         positions += np.arange(n)[:, None] * width
@@ -205,11 +212,11 @@ class DiscreteLayout(_OneHotLayout):
     """One block."""
 
     def __init__(self, view: Numbers) -> None:
-        self._start = int(view.low)
-        super().__init__(view, int(view.high) - self._start + 1)
+        self._start = int(view.lows)
+        super().__init__(view, int(view.highs) - self._start + 1)
 
     def write(self, x: Any, out: Array, at: int) -> None:
-        out[at + self._admit(x, CAST) - self._start] = 1
+        out[at + self._validate(x, CAST) - self._start] = 1
 
     def read(self, flat: Array, at: int, argmax: bool) -> int:
         block = flat[at : at + self.size]
@@ -224,11 +231,11 @@ class MultiDiscreteLayout(_OneHotLayout):
     """A block for each item, in row-major order."""
 
     def __init__(self, view: Numbers) -> None:
-        super().__init__(view, _total(view.high) - _total(view.low) + view.low.size)
-        self._contains = view.space.contains
+        super().__init__(view, _total(view.highs) - _total(view.lows) + view.lows.size)
+        self._contains = view.contains
 
     def write(self, x: Any, out: Array, at: int) -> None:
-        values = self._admit(x, CAST).ravel()
+        values = self._validate(x, CAST).ravel()
         out[at:][values.astype(np.intp, copy=False) + self._shifts] = 1
 
     def read(self, flat: Array, at: int, argmax: bool) -> Array:
@@ -254,9 +261,9 @@ class TextLayout(FlatLayout):
     A code is a position in the charset, or with no charset the code point.
     """
 
-    def __init__(self, view: Characters, longest: int) -> None:
+    def __init__(self, view: Text, longest: int) -> None:
         super().__init__(longest, DTYPES["int32"])
-        self._admit, self._shortest = view.admit, view.min_length
+        self._validate, self._shortest = plain_validator(view), view.min_length
         self._points = None if view.charset is None else _code_points(view.charset)
         self._padding = sys.maxunicode + 1 if view.charset is None else len(view.charset)
         self.largest_code = self._padding
@@ -277,7 +284,7 @@ class TextLayout(FlatLayout):
         return points if self._points is None else self._code_of_point.take(points, mode="clip")
 
     def write(self, x: Any, out: Array, at: int) -> None:
-        text = self._admit(x, CAST)
+        text = self._validate(x, CAST)
         out[at : at + len(text)] = self._codes(text)
         out[at + len(text) : at + self.size] = self._padding
 
@@ -300,14 +307,14 @@ class TextLayout(FlatLayout):
         return Box(0, self._padding, (self.size,), np.int64)
 
     def read(self, flat: Array, at: int, argmax: bool) -> Any:
-        codes = admit(self._code_space, flat[at : at + self.size], CAST)
+        codes = validate(self._code_space, flat[at : at + self.size], CAST)
         is_character = (codes != self._padding).tobytes()
         length = is_character.count(1)
         if 0 <= (gap := is_character.find(0)) < length:
             raise ElementError("a character follows the padding", (is_character.index(1, gap),))
         codes = codes[:length]
         points = codes.astype("<u4") if self._points is None else self._points[codes]
-        return self._admit(points.tobytes().decode("utf-32-le", "surrogatepass"), CAST)
+        return self._validate(points.tobytes().decode("utf-32-le", "surrogatepass"), CAST)
 
 
 def _code_points(text: str) -> Array:

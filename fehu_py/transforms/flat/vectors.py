@@ -10,11 +10,16 @@ from fehu_py._core.arguments import DTYPES, dtype_argument
 from fehu_py._core.errors import ElementError, Path, UnsupportedSpaceError, describe
 from fehu_py._core.limits import MAX_ITEMS
 from fehu_py._core.numbers import CAST, Array, DType, Shape, foreign_array, shape_of, to_array
-from fehu_py.spaces.base import Space
+from fehu_py.spaces.base import (
+    Space,
+    is_builtin,
+    space_argument,
+)
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.from_spec import from_spec
+from fehu_py.spaces.compiler.jobs import from_builtin, to_builtin
+from fehu_py.spaces.kinds import from_spec
+from fehu_py.spaces.stacking import batch_length
 from fehu_py.spec import Spec
-from fehu_py.structure import batch_length, crossing_of, plan, plans_of, space_argument
 from fehu_py.transforms.flat.composites import ProductLayout, flat_layout_of
 from fehu_py.transforms.flat.layout import FlatLayout, require_codes_fit
 
@@ -24,7 +29,7 @@ _ndarray = np.ndarray
 _FLOAT64 = DTYPES["float64"]
 
 _Conversion: TypeAlias = Callable[[Any], Any] | None
-# The layout, the vector's dtype, and the crossing's `lower` and `lift` unless the space is built
+# The layout, the vector's dtype, and `to_builtin` and `from_builtin` unless the space is built
 # in. A named tuple would be slower to unpack.
 _Plan: TypeAlias = tuple[FlatLayout, DType, _Conversion, _Conversion]
 
@@ -102,7 +107,7 @@ def flatten_space(space: Space[Any], *, dtype: DTypeLike | None = None) -> Box[A
     Box(0.0, 1.0, (3,))
     """
     layout, flat_dtype, _, _ = _plan(space, dtype)
-    plans, key = plans_of(space), (flatten_space, flat_dtype)
+    plans, key = space._plans, (flatten_space, flat_dtype)
     if key not in plans:
         low, high = np.zeros((2, layout.size), flat_dtype)
         layout.write_bounds(low, high)
@@ -172,14 +177,14 @@ def flat_offsets(spec: Spec) -> dict[Path, range]:
 
 
 def _layout(space: Space[Any]) -> FlatLayout:
-    return plan(space_argument("space", space), FlatLayout, flat_layout_of)
+    return flat_layout_of(space_argument("space", space))
 
 
 def _plan(space: Space[Any], dtype: Any) -> _Plan:
     """Return the plan, which is worked out once for each space and `dtype` argument."""
     key = flatten if dtype is None else (flatten, dtype)
     try:
-        found: _Plan = plans_of(space)[key]
+        found: _Plan = space._plans[key]
         return found
     except (AttributeError, KeyError, TypeError):  # A bad argument gets its message below.
         layout = _layout(space)
@@ -188,10 +193,10 @@ def _plan(space: Space[Any], dtype: Any) -> _Plan:
             f"the flat vector would hold {describe(layout.size)} numbers, past the limit of 2**31"
         )
     default = DTYPES["float32"] if layout.dtype is None else layout.dtype
-    flat_dtype, crossing = dtype_argument(default if dtype is None else dtype), crossing_of(space)
+    flat_dtype = dtype_argument(default if dtype is None else dtype)
     require_codes_fit(layout, flat_dtype)
-    conversions = (None, None) if crossing.is_identity else (crossing.lower, crossing.lift)
-    found = plans_of(space)[key] = (layout, flat_dtype, *conversions)
+    conversions = (None, None) if is_builtin(space) else (to_builtin(space), from_builtin(space))
+    found = space._plans[key] = (layout, flat_dtype, *conversions)
     return found
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Array
 from fehu_py.spaces.base import Space
-from fehu_py.structure import Numbers, OutOfBounds, passing
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 
 _LENGTH = struct.Struct("Q")
 
@@ -20,8 +21,8 @@ class ArrayRegion:
     """A numeric leaf: its rows end to end, as in the batch's array."""
 
     def __init__(self, view: Numbers, n: int, start: int) -> None:
-        self._view, self._shape, self._dtype = view, (n, *view.shape), view.dtype
-        self.slot_size = view.dtype.itemsize * math.prod(view.shape)
+        self._view, self._shape, self._dtype = view, (n, *view.array_shape), view.dtype
+        self.slot_size = view.dtype.itemsize * math.prod(view.array_shape)
         self._start, self._end = start, start + n * self.slot_size
         self._to_bytes: Callable[[Any], bytes] = (
             struct.Struct(view.dtype.char).pack if view.python_type else np.ndarray.tobytes
@@ -29,7 +30,7 @@ class ArrayRegion:
 
     def fill_with_blanks(self, memory: mmap) -> None:
         """Move the zeros of new memory inside the bounds."""
-        low, high = core_of(self._view.low), core_of(self._view.high)
+        low, high = core_of(self._view.lows), core_of(self._view.highs)
         if (low > 0).any() or (high < 0).any():
             rows = np.ndarray(self._shape, self._dtype, memory, self._start)
             np.clip(rows, low, high, out=rows)
@@ -51,7 +52,7 @@ class MessageRegion:
     def __init__(self, leaf: Space[Any], n: int, start: int, out_of_bounds: OutOfBounds) -> None:
         from fehu_py.wire import Codec  # `import fehu_py` need not wait for the wire.
 
-        self._leaf, self._codec = leaf, Codec(passing(leaf, out_of_bounds))
+        self._leaf, self._codec = leaf, Codec(leaf, out_of_bounds=out_of_bounds)
         assert self._codec.max_size is not None
         self.slot_size = _LENGTH.size + self._codec.max_size
         self._slots = range(start, start + n * self.slot_size, self.slot_size)

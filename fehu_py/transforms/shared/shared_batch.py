@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, final
 from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import StateError, UnsupportedSpaceError
 from fehu_py._core.limits import MAX_ITEMS
-from fehu_py._core.numbers import MEMBER
-from fehu_py.spaces.base import Space
-from fehu_py.spec.composites import unbounded_part
-from fehu_py.structure import (
-    Numbers,
-    OutOfBounds,
-    admitter_under,
-    columns_of,
-    crossing_of,
-    out_of_bounds_argument,
+from fehu_py._core.numbers import Policy
+from fehu_py.spaces.base import (
+    Space,
+    is_partial,
     space_argument,
-    view_of,
 )
+from fehu_py.spaces.compiler.jobs import from_builtin, to_builtin
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.leaves import columns_of
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
+from fehu_py.spec.composites import unbounded_part
 from fehu_py.transforms.shared.regions import ArrayRegion, MessageRegion
 
 if TYPE_CHECKING:
@@ -74,13 +73,14 @@ class SharedBatch(Generic[T]):
     def _lay_out(self, space: Space[T], n: int, out_of_bounds: OutOfBounds) -> int:
         """Give each leaf a region of the memory, and return the size of it all."""
         self._space, self._n, self._out_of_bounds = space, n, out_of_bounds
-        self._crossing = crossing = crossing_of(space)
-        self._lower = None if crossing.is_identity else crossing.lower
-        self._leaves, self._admit = columns_of(space), admitter_under(space, out_of_bounds)
+        self._leaves, self._validate = (
+            columns_of(space),
+            to_builtin(space, Policy(bounds=out_of_bounds)),
+        )
         self._regions: list[ArrayRegion | MessageRegion] = []
         size = 2 * _COUNT_SIZE * n
         for leaf in self._leaves.spaces:
-            if isinstance(view := view_of(leaf), Numbers):
+            if isinstance(view := underlying(leaf), Numbers):
                 self._regions.append(ArrayRegion(view, n, size))
             else:
                 self._regions.append(MessageRegion(leaf, n, size, out_of_bounds))
@@ -112,9 +112,9 @@ class SharedBatch(Generic[T]):
         memory = self._memory()
         if type(i) is not int or not 0 <= i < self._n:
             i = int_argument("i", i, 0, self._n - 1)
-        builtin = self._admit(x if self._lower is None else self._lower(x), MEMBER)
-        if self._out_of_bounds == "clip" and self._crossing.is_partial:
-            self._crossing.lift(builtin)  # A clipped element may stand for no member.
+        builtin = self._validate(x)
+        if self._out_of_bounds == "clip" and is_partial(self._space):
+            from_builtin(self._space)(builtin)  # A clipped element may stand for no member.
         parts = self._leaves.split(builtin)
         count = self._begun[i] = self._begun[i] + 1
         for region, part in zip(self._regions, parts):  # noqa: B905  # The keyword costs 100 ns.

@@ -17,8 +17,11 @@ from fehu_py.env.declared import given_or_declared, note_declared_spaces
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_observation, in_step
 from fehu_py.env.layers import refuse_lossy_copy
-from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds, rng_argument
+from fehu_py.spaces.base import (
+    Space,
+    rng_argument,
+)
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.vector.arguments import Autoreset, Options, Seed, options_of, rows_by_options
 from fehu_py.vector.base import refuse_ended
 from fehu_py.vector.batch.array_env import ArrayVectorEnv, refuse_overrides

@@ -7,9 +7,12 @@ import numpy as np
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import BoxBoundError, ElementError
-from fehu_py._core.numbers import CLIP, COPY, INT_RANGES, PASS, SNAP, Array, DType, Rule
-from fehu_py.spaces.base import Space
-from fehu_py.structure import Numbers, admitter, batched, open_sides, rounding_margins, view_of
+from fehu_py._core.numbers import COPY, INT_RANGES, PASS, Array, DType, Policy
+from fehu_py.spaces.base import Space, plain_validator
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.overshoot import rounding_margins
+from fehu_py.spaces.stacking import batched
 from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, both, by_row
 
 
@@ -19,7 +22,7 @@ class Guard:
     screen: Callable[..., tuple[Any, Any]]
     review: Callable[..., Any]
 
-    def admit(self, x: Any, warn: Callable[[Any], None] | None = None) -> Any:
+    def validate(self, x: Any, warn: Callable[[Any], None] | None = None) -> Any:
         """Return a checked copy, after one wait for the device. `warn` gets what was reviewed."""
         copy, passed = self.screen(x)
         if not passed:
@@ -32,11 +35,11 @@ class Guard:
 class HostColumn(Guard):
     """Guards a NumPy array, or the tuple that holds the rows of a leaf that is no array."""
 
-    def __init__(self, leaf: Space[Any], n: int, rule: Rule) -> None:
-        view = view_of(leaf)
-        self._shape = (n, *view.shape) if isinstance(view, Numbers) else None
-        self._admit, self._rule = admitter(batched(leaf, n)), rule
-        self._watches_bounds = rule is PASS
+    def __init__(self, leaf: Space[Any], n: int, policy: Policy) -> None:
+        view = underlying(leaf)
+        self._shape = (n, *view.array_shape) if isinstance(view, Numbers) else None
+        self._validate, self._policy = plain_validator(batched(leaf, n)), policy
+        self._watches_bounds = policy.bounds == "warn"
         self._buffer: Array | None = None
 
     def hold(self, x: Any) -> Any:
@@ -70,26 +73,26 @@ class HostColumn(Guard):
         The verdict is a bool, or on a device an array of one bool. A fault may also raise at once.
         """
         if not self._watches_bounds:
-            return self._admit(x, self._rule), True
+            return self._validate(x, self._policy), True
         try:
-            return self._admit(x, COPY), True
+            return self._validate(x, COPY), True
         except BoxBoundError:
-            return self._admit(x, PASS), False
+            return self._validate(x, PASS), False
 
     def review(self, x: Any) -> Any:
         """Return a NumPy column as the space admits it, or raise.
 
         Under "warn", an array that has left its bounds once is not held to them again.
         """
-        admitted, is_inside = HostColumn.screen(self, x)
+        validated, is_inside = HostColumn.screen(self, x)
         if not is_inside and self._shape:
             self._watches_bounds = False
-        return admitted
+        return validated
 
     def _formed(self, x: Any) -> Any:
         if type(x) is np.ndarray and x.shape == self._shape and x.dtype.kind in "biuf":
             return x
-        return self._admit(x, PASS)
+        return self._validate(x, PASS)
 
 
 class DeviceColumn(HostColumn):
@@ -98,15 +101,20 @@ class DeviceColumn(HostColumn):
     _shape: tuple[int, ...]
 
     def __init__(
-        self, leaf: Space[Any], n: int, rule: Rule, library: DeviceLibrary, takes_host_data: bool
+        self,
+        leaf: Space[Any],
+        n: int,
+        policy: Policy,
+        library: DeviceLibrary,
+        takes_host_data: bool,
     ) -> None:
-        super().__init__(leaf, n, rule)
-        view = view_of(leaf)
+        super().__init__(leaf, n, policy)
+        view = underlying(leaf)
         assert isinstance(view, Numbers)
         self._library, self._takes_host_data = library, takes_host_data
         self._held_as, self._dtype = library.held_as(view.dtype), library.dtype(view.dtype)
         self._is_float, self._is_bool = view.dtype.kind == "f", view.dtype.kind == "b"
-        low, high = view.low, view.high
+        low, high = view.lows, view.highs
         least, most = INT_RANGES.get(self._held_as, (-np.inf, np.inf))
         if self._held_as != view.dtype:  # No number on the device can lie past these.
             low, high = np.asarray(np.maximum(low, least)), np.asarray(np.minimum(high, most))
@@ -118,14 +126,18 @@ class DeviceColumn(HostColumn):
         self._bounds = library.put(low), library.put(high)
         self._has_bounds = bool(np.any(low > least) or np.any(high < most))
         # Under SNAP only floats move, and under CLIP all numbers but categories.
-        moves = self._is_float if rule is SNAP else rule is CLIP and not view.is_categorical
+        moves = (
+            self._is_float
+            if policy.bounds == "snap"
+            else policy.bounds == "clip" and not view.is_categorical
+        )
         self._clamps = self._has_bounds and moves
-        self._refuses_overshoot = rule is SNAP or view.is_categorical
+        self._refuses_overshoot = policy.bounds == "snap" or view.is_categorical
         # The last numbers that pass, by whether the array came as float64.
         self._limits = dict.fromkeys((False, True), self._bounds)
-        if rule is SNAP and self._clamps:
+        if policy.bounds == "snap" and self._clamps:
             for is_wide in self._limits:
-                limits = _with_margins(low, high, open_sides(leaf), is_wide)
+                limits = _with_margins(low, high, view.open_sides, is_wide)
                 self._limits[is_wide] = library.put(limits[0]), library.put(limits[1])
 
     def hold(self, x: Any) -> Any:
@@ -166,7 +178,7 @@ class DeviceColumn(HostColumn):
     def _formed(self, x: Any) -> Any:
         library = self._library
         if self._takes_host_data and isinstance(x, np.ndarray | list | tuple):
-            return library.put(self._admit(x, self._rule))
+            return library.put(self._validate(x, self._policy))
         library.require(x, self._shape)
         if x.dtype == self._dtype:
             return x
@@ -179,12 +191,12 @@ class DeviceColumn(HostColumn):
 
 
 def column_guard(
-    leaf: Space[Any], n: int, library: ArrayLibrary, rule: Rule, takes_host_data: bool
+    leaf: Space[Any], n: int, library: ArrayLibrary, policy: Policy, takes_host_data: bool
 ) -> HostColumn:
     """Return the guard for a column of `n`. Only arrays live on a device."""
-    if isinstance(library, DeviceLibrary) and isinstance(view_of(leaf), Numbers):
-        return DeviceColumn(leaf, n, rule, library, takes_host_data)
-    return HostColumn(leaf, n, rule)
+    if isinstance(library, DeviceLibrary) and isinstance(underlying(leaf), Numbers):
+        return DeviceColumn(leaf, n, policy, library, takes_host_data)
+    return HostColumn(leaf, n, policy)
 
 
 def _apart_from_zero(low: Array, library: DeviceLibrary) -> Array:

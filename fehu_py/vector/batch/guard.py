@@ -10,8 +10,11 @@ from itertools import repeat
 from typing import Any, TypeAlias
 
 from fehu_py._core.errors import UnsupportedSpaceError, each_item
-from fehu_py.spaces.base import Space
-from fehu_py.structure import GUARD_RULES, OutOfBounds, columns_of, crossing_of, unstack
+from fehu_py.spaces.base import Space, builtin_of, is_partial
+from fehu_py.spaces.compiler.jobs import from_builtin
+from fehu_py.spaces.leaves import columns_of
+from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds
+from fehu_py.spaces.stacking import unstack
 from fehu_py.vector.batch.columns import Guard, HostColumn, column_guard
 from fehu_py.vector.batch.library import ArrayLibrary, both
 
@@ -21,7 +24,7 @@ class _Columns(Guard):
 
     def __init__(self, space: Space[Any], n: int, columns: list[HostColumn]) -> None:
         self._space, self._n, self._leaves = space, n, columns_of(space)
-        self._is_partial, map_columns = crossing_of(space).is_partial, self._leaves.map_columns
+        self._is_partial, map_columns = is_partial(space), self._leaves.map_columns
         self.hold = partial(map_columns, [column.hold for column in columns])
         self.review = partial(map_columns, [column.review for column in columns])
         self._replaces = [column.replace_rows for column in columns]
@@ -39,8 +42,10 @@ class _Columns(Guard):
             passed = both(passed, verdict)
         batch = leaves.join(copies)
         if self._is_partial:
-            crossing = crossing_of(self._space)  # A row may stand for no member.
-            each_item(crossing.lift, list(unstack(crossing.builtin, batch, self._n)))
+            # A row may stand for no member.
+            each_item(
+                from_builtin(self._space), list(unstack(builtin_of(self._space), batch, self._n))
+            )
         return batch, passed
 
 
@@ -59,12 +64,14 @@ def batch_guard(
     The path of its errors starts with the row, where the fault lies in one. With
     `takes_host_data`, a device's guard also takes NumPy arrays and lists, and moves them.
     """
-    is_partial = crossing_of(space).is_partial
-    if is_partial and not library.is_numpy:
+    if is_partial(space) and not library.is_numpy:
         raise UnsupportedSpaceError(
             f"only Python code can tell the members of {space!r}, so they cannot be checked "
             f"in {library}: use from_spec(space.spec), or NumPy"
         )
-    leaves, settings = columns_of(space), (n, library, GUARD_RULES[out_of_bounds], takes_host_data)
+    leaves, settings = (
+        columns_of(space),
+        (n, library, GUARD_POLICIES[out_of_bounds], takes_host_data),
+    )
     columns = leaves.each(repeat(lambda leaf: column_guard(leaf, *settings)), leaves.spaces)
-    return columns[0] if leaves.is_single and not is_partial else _Columns(space, n, columns)
+    return columns[0] if leaves.is_single and not is_partial(space) else _Columns(space, n, columns)

@@ -5,7 +5,8 @@ from typing import Any
 from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError
 from fehu_py.env.guards import in_observation
-from fehu_py.structure import OutOfBounds, columns_of
+from fehu_py.spaces.leaves import columns_of
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.guard import BatchGuard, batch_guard
 from fehu_py.vector.batch.library import ArrayLibrary
@@ -44,7 +45,7 @@ class VectorGuards:
     def checked_actions(self, envs: BaseVectorEnv[Any, Any], batch: Any) -> Any:
         """Check a batch of actions."""
         try:
-            return self.actions.admit(batch)
+            return self.actions.validate(batch)
         except ElementError as error:
             is_one_for_each = isinstance(batch, list | tuple) and len(batch) == self._n
             if is_one_for_each and all(map(self._action_space.contains, batch)):
@@ -63,7 +64,7 @@ class VectorGuards:
         """Check a batch of observations."""
         warn = envs._warn_of_bounds if warns and envs.out_of_bounds == "warn" else None
         try:
-            return self.observations(envs).admit(batch, warn)
+            return self.observations(envs).validate(batch, warn)
         except ElementError as error:
             raise in_observation(error, envs) from None
 

@@ -12,9 +12,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fehu_py._core.errors import ElementError
-from fehu_py._core.numbers import PASS, Array, Rule
-from fehu_py.spaces.base import Space
-from fehu_py.structure import Numbers, admit, admitter, batched, columns_of, unbounded, view_of
+from fehu_py._core.numbers import Array, Policy
+from fehu_py.spaces.base import (
+    Space,
+    plain_validator,
+    validate,
+)
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.leaves import columns_of
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.stacking import batched
 from fehu_py.wire import Codec
 
 # The cells of one column: end to end in a bytearray if they have one size, else a list of them.
@@ -26,17 +33,17 @@ _ndarray = np.ndarray
 class ArrayColumn:
     """A leaf whose elements are arrays of one shape. A cell is the bytes of one."""
 
-    def __init__(self, leaf: Space[Any], view: Numbers, rule: Rule) -> None:
-        self._leaf, self._admit, self._rule = leaf, admitter(leaf), rule
-        self._dtype, self._shape = view.dtype, view.shape
+    def __init__(self, leaf: Space[Any], view: Numbers, policy: Policy) -> None:
+        self._leaf, self._validate, self._policy = leaf, plain_validator(leaf), policy
+        self._dtype, self._shape = view.dtype, view.array_shape
         self._bounds_tests: dict[int, Callable[[Array], bool]] = {}
-        self.cell_size = view.dtype.itemsize * math.prod(view.shape)
+        self.cell_size = view.dtype.itemsize * math.prod(view.array_shape)
         self.has_overshot = False
 
     def cell(self, x: Any) -> bytes:
         """Convert an element. One in its declared type is left for `pack` to check."""
         if type(x) is not _ndarray or x.dtype is not self._dtype or x.shape != self._shape:
-            x = self._admit(x, self._rule)
+            x = self._validate(x, self._policy)
         cell: bytes = x.tobytes()
         return cell
 
@@ -47,9 +54,9 @@ class ArrayColumn:
             is_in_bounds = self._bounds_tests[n] = batched(self._leaf, n).contains
         if is_in_bounds(batch := _ndarray((n, *self._shape), self._dtype, packed)):
             return packed
-        mended = admit(batched(self._leaf, n), batch, self._rule)
-        if self._rule is PASS:  # A leaf is warned of once, so its bounds need no more tests.
-            self.has_overshot, self._leaf, self._bounds_tests = True, unbounded(self._leaf), {}
+        mended = validate(batched(self._leaf, n), batch, self._policy)
+        if self._policy.bounds == "warn":
+            self.has_overshot = True
         return bytearray(mended.tobytes())
 
     def cut(self, batch: Array, shares: Sequence[range]) -> list[Packed]:
@@ -70,14 +77,14 @@ class ArrayColumn:
 class NumberColumn(ArrayColumn):
     """A leaf whose elements are Python numbers: a Discrete, a Float, an Int or a Bool."""
 
-    def __init__(self, leaf: Space[Any], view: Numbers, rule: Rule) -> None:
-        super().__init__(leaf, view, rule)
-        self._is_checked = rule is not PASS or view.is_categorical
+    def __init__(self, leaf: Space[Any], view: Numbers, policy: Policy) -> None:
+        super().__init__(leaf, view, policy)
+        self._is_checked = policy.bounds != "warn" or view.is_categorical
         self._to_bytes = struct.Struct(view.dtype.char).pack
 
     def cell(self, x: Any) -> bytes:
         """Check and convert an element."""
-        return self._to_bytes(self._admit(x, self._rule))
+        return self._to_bytes(self._validate(x, self._policy))
 
     def pack(self, cells: Sequence[bytes]) -> Packed:
         """Join cells. They have been checked, but under PASS they may be past a bound."""
@@ -94,10 +101,10 @@ class MessageColumn:
 
     cell_size = None
 
-    def __init__(self, leaf: Space[Any], rule: Rule) -> None:
-        self._leaf, self._rule = leaf, rule
-        self._codec = Codec(leaf, out_of_bounds="warn" if rule is PASS else "raise")
-        self._has_loose_bounds = rule is PASS and unbounded(leaf) != leaf
+    def __init__(self, leaf: Space[Any], policy: Policy) -> None:
+        self._leaf, self._policy = leaf, policy
+        self._codec = Codec(leaf, out_of_bounds="warn" if policy.bounds == "warn" else "raise")
+        self._has_loose_bounds = policy.bounds == "warn"
         self.has_overshot = False
 
     def cell(self, x: Any) -> bytes:
@@ -107,7 +114,7 @@ class MessageColumn:
         try:
             return self._codec.encode(x)  # This checks a member, which halves the usual cost.
         except ElementError:
-            return self._codec.encode(admit(self._leaf, x, self._rule))
+            return self._codec.encode(validate(self._leaf, x, self._policy))
 
     def pack(self, cells: Sequence[bytes]) -> Packed:
         """Join cells."""
@@ -133,9 +140,9 @@ Column: TypeAlias = ArrayColumn | MessageColumn
 class Columns:
     """The columns of a space, which admit elements by one of the guards' rules."""
 
-    def __init__(self, space: Space[Any], rule: Rule) -> None:
+    def __init__(self, space: Space[Any], policy: Policy) -> None:
         self.leaves = columns_of(space)
-        self.columns = [_column_of(leaf, rule) for leaf in self.leaves.spaces]
+        self.columns = [_column_of(leaf, policy) for leaf in self.leaves.spaces]
         self._split, self._cell_makers = self.leaves.split, [each.cell for each in self.columns]
         self._packers = [column.pack for column in self.columns]
         # A lone column needs no lists and no loops, which saves microseconds on each step.
@@ -186,7 +193,8 @@ class Columns:
         if self._only:
             return self._only.elements(packed[0], n)
         pairs = zip(self.columns, packed, strict=True)
-        return self.leaves.join_rows([column.elements(part, n) for column, part in pairs], n)
+        by_leaf = [column.elements(part, n) for column, part in pairs]
+        return map(self.leaves.join, zip(*by_leaf, strict=True) if by_leaf else [()] * n)
 
     def _cells(self, x: Any) -> list[bytes]:
         parts = self._split(x)
@@ -199,8 +207,8 @@ class Columns:
         return cells
 
 
-def _column_of(leaf: Space[Any], rule: Rule) -> Column:
-    view = view_of(leaf)
+def _column_of(leaf: Space[Any], policy: Policy) -> Column:
+    view = underlying(leaf)
     if not isinstance(view, Numbers):
-        return MessageColumn(leaf, rule)
-    return (ArrayColumn if view.python_type is None else NumberColumn)(leaf, view, rule)
+        return MessageColumn(leaf, policy)
+    return (ArrayColumn if view.python_type is None else NumberColumn)(leaf, view, policy)

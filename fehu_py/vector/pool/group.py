@@ -6,15 +6,20 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from fehu_py._core.errors import ArgumentError, ElementError, describe
-from fehu_py._core.numbers import SNAP, Rule
+from fehu_py._core.numbers import SNAP, Policy
 from fehu_py._core.rng import standing_in_for_scope
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.driving import silence_bounds_warnings, step_without_guards, stream_states
 from fehu_py.env.environment import env_argument, metadata_of
 from fehu_py.env.guards import in_observation
 from fehu_py.env.layers import layers_of
-from fehu_py.spaces.base import Space
-from fehu_py.structure import GUARD_RULES, OutOfBounds, admit, crossing_of
+from fehu_py.spaces.base import (
+    Space,
+    is_builtin,
+    validate,
+)
+from fehu_py.spaces.compiler.jobs import from_builtin, to_builtin
+from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds
 from fehu_py.vector.arguments import Autoreset
 from fehu_py.vector.errors import EnvAttributeError, EnvError, env_error
 from fehu_py.vector.pool.columns import Columns, Packed
@@ -184,7 +189,9 @@ class Group:
                 if args or kwargs or (callable(found) and not isinstance(found, Space)):
                     found = found(*copy_of_data(args), **copy_of_data(kwargs))
                 results.append(copy_of_data(found))
-        if GUARD_RULES[self._envs[0].out_of_bounds] is not self._rule:  # `check_env` does that.
+        if (
+            GUARD_POLICIES[self._envs[0].out_of_bounds] is not self._policy
+        ):  # `check_env` does that.
             self._prepare()
         return results, None
 
@@ -218,16 +225,16 @@ class Group:
 
     def _prepare(self) -> None:
         """Decide once which conversions each environment needs. Its types may be its own."""
-        self._rule = rule = GUARD_RULES[self._envs[0].out_of_bounds]
+        self._policy = policy = GUARD_POLICIES[self._envs[0].out_of_bounds]
         self._members = []
-        self._observations = Columns(self._envs[0].observation_space, rule)
+        self._observations = Columns(self._envs[0].observation_space, policy)
         self._actions = Columns(self._envs[0].action_space, SNAP)
         for env in self._envs:
             advance, row_of = step_without_guards, self._observations.row
-            if not (crossing := crossing_of(env.action_space)).is_identity:
-                advance = partial(_advance_typed, crossing.lift)
-            if not crossing_of(env.observation_space).is_identity:
-                row_of = partial(_row_of_typed, row_of, env.observation_space, rule)
+            if not is_builtin(env.action_space):
+                advance = partial(_advance_typed, from_builtin(env.action_space))
+            if not is_builtin(env.observation_space):
+                row_of = partial(_row_of_typed, row_of, env.observation_space, policy)
             self._members.append((env, advance, row_of))
 
     def _restart(self, index: int, env: Env[Any, Any]) -> tuple[Any, Info]:
@@ -267,12 +274,12 @@ def _advance_typed(lift: Callable[[Any], Any], env: Env[Any, Any], action: Any) 
     return step_without_guards(env, lift(action))
 
 
-def _row_of_typed(row_of: Callable[[Any], Any], space: Space[Any], rule: Rule, x: Any) -> Any:
-    lower = crossing_of(space).lower
+def _row_of_typed(row_of: Callable[[Any], Any], space: Space[Any], policy: Policy, x: Any) -> Any:
+    lower = to_builtin(space)
     try:
         return row_of(lower(x))
     except ElementError:  # Unlike a guard, `lower` casts nothing.
-        return row_of(lower(admit(space, x, rule)))
+        return row_of(lower(validate(space, x, policy)))
 
 
 @contextlib.contextmanager

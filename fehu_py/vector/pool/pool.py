@@ -14,7 +14,7 @@ from fehu_py._core.numbers import PASS, SNAP
 from fehu_py._core.rng import draw_seeds, inherited_seeds, simulator_seed
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.structure import crossing_of
+from fehu_py.spaces.compiler.jobs import from_builtin
 from fehu_py.transforms.rows import with_rows
 from fehu_py.vector.arguments import (
     Autoreset,
@@ -171,7 +171,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
     ) -> Any:
         """Return the batch as it was before the resets, and put its ended rows in their infos."""
         space, columns = self.single_observation_space, self._columns
-        finals, lift = columns.merge(pieces), crossing_of(space).lift
+        finals, lift = columns.merge(pieces), from_builtin(space)
         batch = with_rows(space, observations, ended, columns.unpack(finals, len(ended)))
         for index, final in zip(ended, columns.elements(finals, len(ended)), strict=True):
             infos[index]["final_observation"] = lift(final)

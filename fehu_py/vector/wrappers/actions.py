@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fehu_py.env.environment import Obs
 from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, rescale, rescaling
-from fehu_py.structure import columns_of
+from fehu_py.spaces.leaves import columns_of
 from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
 from fehu_py.vector.wrappers.base import VectorWrapper
 

@@ -9,7 +9,7 @@ from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_step
 from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds, inherited_setting
+from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
 from fehu_py.vector.arguments import Options, Seed
 from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
 from fehu_py.vector.batch.array_env import ArrayVectorEnv, refuse_overrides
@@ -188,7 +188,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
                 "observations: pass step.final_observations as its last argument"
             )
         try:
-            rewards, terminated, truncated = self._guards.outcomes.admit(result[1:4])
+            rewards, terminated, truncated = self._guards.outcomes.validate(result[1:4])
             if self.xp.any(ended != (terminated | truncated)):
                 raise ElementError(
                     "a vector wrapper cannot change which episodes end, since the inner "

@@ -14,7 +14,9 @@ from fehu_py._core.numbers import CAST, Array, DType, to_array
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_observation, in_step
-from fehu_py.structure import Numbers, columns_of, view_of
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.leaves import columns_of
+from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.vector.arguments import Options, Seed
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, array_library
@@ -50,7 +52,7 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
         super().__init__(envs)
         self._like = array_library(xp, device).like
         leaves = columns_of(self.single_observation_space)
-        views = [view_of(leaf) for leaf in leaves.spaces]
+        views = [underlying(leaf) for leaf in leaves.spaces]
         self._dtypes = [view.dtype if isinstance(view, Numbers) else None for view in views]
         with under("observation_space"):
             leaves.each(repeat(self._require_dtype), self._dtypes)

@@ -11,8 +11,10 @@ from fehu_py._core.errors import ElementError, under
 from fehu_py._core.numbers import DType
 from fehu_py.env.environment import Act
 from fehu_py.env.guards import in_observation
-from fehu_py.spaces.base import Space
-from fehu_py.structure import Numbers, crossing_of, leaves_of, view_of
+from fehu_py.spaces.base import Space, builtin_of
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.transforms import flatten_batch, flatten_space
 from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
 from fehu_py.vector.batch.library import DeviceLibrary
@@ -36,7 +38,7 @@ class FlattenObservation(VectorWrapper[NDArray[Any], Act]):
     _runs_user_code = False
 
     def __init__(self, envs: BaseVectorEnv[Any, Act], *, dtype: DTypeLike | None = None) -> None:
-        self._plain = crossing_of(vector_env_argument(envs).single_observation_space).builtin
+        self._plain = builtin_of(vector_env_argument(envs).single_observation_space)
         flat = flatten_space(self._plain, dtype=dtype)
         super().__init__(envs, observation_space=flat)
         self._dtype = flat.dtype
@@ -65,11 +67,11 @@ class _DeviceBlock:
 
     def __init__(self, leaf: Space[Any], dtype: DType, library: DeviceLibrary) -> None:
         self._leaf, self._dtype, self._library = leaf, dtype, library
-        view = view_of(leaf)
-        self._size = math.prod(view.shape) if isinstance(view, Numbers) else None
+        view = underlying(leaf)
+        self._size = math.prod(view.array_shape) if isinstance(view, Numbers) else None
         self._one_hot: tuple[Any, Any] | None = None
         if isinstance(view, Numbers) and view.is_one_hot:
-            bounds = zip(view.low.ravel().tolist(), view.high.ravel().tolist(), strict=True)
+            bounds = zip(view.lows.ravel().tolist(), view.highs.ravel().tolist(), strict=True)
             # For each place in the block: which item it is about, and which category.
             places = [(i, c) for i, (low, high) in enumerate(bounds) for c in range(low, high + 1)]
             items, categories = np.array([i for i, _ in places]), [c for _, c in places]

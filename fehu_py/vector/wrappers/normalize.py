@@ -14,8 +14,9 @@ from fehu_py.env.environment import Act, Obs
 from fehu_py.env.leaf_maps import At, float_leaves, with_leaves
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
+from fehu_py.spaces.leaves import columns_of
+from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spaces.scalars import Float
-from fehu_py.structure import Numbers, columns_of
 from fehu_py.vector.arguments import Options, Seed
 from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
 from fehu_py.vector.step import VectorStep
@@ -69,7 +70,7 @@ class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
         super().__init__(envs, observation_space=with_leaves(space, scaled))
         self.epsilon = _epsilon_argument(epsilon)
         self._positions = list(views)
-        self._moments = [first_moments(self._library, view.shape) for view in views.values()]
+        self._moments = [first_moments(self._library, view.array_shape) for view in views.values()]
 
     def _settings(self) -> dict[str, Any]:
         paths = columns_of(self.envs.single_observation_space).paths
@@ -164,7 +165,7 @@ class NormalizeReward(VectorWrapper[Obs, Act], Normalizer[Obs, Act]):
 
 
 def _unbounded_float32(view: Numbers) -> Space[Any]:
-    return Float(dtype=np.float32) if view.python_type else Box(-np.inf, np.inf, view.shape)
+    return Float(dtype=np.float32) if view.python_type else Box(-np.inf, np.inf, view.array_shape)
 
 
 def _epsilon_argument(x: object) -> float:

@@ -8,9 +8,11 @@ from fehu_py._core.errors import ArgumentError, ElementError, describe, under
 from fehu_py._core.numbers import COPY
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.layers import layers_of
+from fehu_py.spaces.base import (
+    validate,
+)
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec.diff import require_equal_specs
-from fehu_py.structure import admit
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.array_env import ArrayVectorEnv
 from fehu_py.vector.wrappers.moments import Moments, moments_space
@@ -54,7 +56,7 @@ class Normalizer(ArrayVectorEnv[Obs, Act]):
         library = self._library
         space = Tuple([moments_space(library, moments) for moments in self._moments])
         try:
-            saved = admit(space, state["moments"], COPY)
+            saved = validate(space, state["moments"], COPY)
         except ElementError as error:
             reason = f"{error.reason}: give what state_dict() returned"
             raise ArgumentError(reason, ("moments", *error.path)) from None

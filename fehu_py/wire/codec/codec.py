@@ -1,17 +1,20 @@
 """`Codec`: the elements of one space as bytes, checked in both directions."""
 
 import functools
+import math
 from typing import Any, Generic, TypeVar, final
 
-from fehu_py._core.errors import ElementError, FehuError
+from fehu_py._core.caching import cached_property
+from fehu_py._core.errors import ElementError, FehuError, unreadable
+from fehu_py._core.numbers import Policy
 from fehu_py._core.result import Err, Ok, Result
-from fehu_py.spaces.base import Space
+from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 from fehu_py.spec import Spec
 from fehu_py.spec.composites import without_branch_labels
-from fehu_py.structure import OutOfBounds, out_of_bounds_argument, space_argument
-from fehu_py.wire.checking import refusal
-from fehu_py.wire.codec.layout import layout_of
-from fehu_py.wire.codec.leaf_layouts import as_buffer, cut_short
+from fehu_py.wire.codec.decoding import cut_short, decoder
+from fehu_py.wire.codec.encoding import encoder
+from fehu_py.wire.codec.layout import as_buffer, size_range
 from fehu_py.wire.version import NEWEST_VERSION, unreadable_version, version_of
 
 T = TypeVar("T")
@@ -45,9 +48,8 @@ class Codec(Generic[T]):
         self._space = space_argument("space", space)
         self._setting: OutOfBounds = out_of_bounds_argument(out_of_bounds)
         self._header = _header_of(space.spec)
-        self._layout = layout_of(space, self._setting)
-        self._write, self._read = self._layout.write, self._layout.read
-        self._packed, self._packed_size = self._layout.packed, _HEADER_SIZE + self._layout.fewest
+        policy = Policy(bounds=self._setting)
+        self._write, self._read = encoder(space, policy, self._header), decoder(space, policy)
 
     @property
     def space(self) -> Space[T]:
@@ -62,8 +64,8 @@ class Codec(Generic[T]):
     @property
     def max_size(self) -> int | None:
         """The most bytes that a message can take. None with a Graph, or a length with no bound."""
-        most = self._layout.most
-        return None if most is None else _HEADER_SIZE + most
+        most = size_range(self._space).most
+        return None if most == math.inf else _HEADER_SIZE + int(most)
 
     def encode(self, x: T) -> bytes:
         """Return the message for a member. Raises `ElementError` on anything else.
@@ -72,15 +74,9 @@ class Codec(Generic[T]):
             x: The element to send.
         """
         try:
-            if (packed := self._packed) is not None:  # It needs no list of pieces.
-                gather, is_member, _ = packed
-                if is_member(body := gather(x)):
-                    return self._header + body
-            pieces = [self._header]
-            self._write(x, pieces)
+            return self._write(x)
         except Exception as error:
-            raise refusal(self._space, x, self._setting, error) from None
-        return b"".join(pieces)
+            raise unreadable(x, error) from None
 
     def decode(self, data: bytes | bytearray | memoryview) -> Result[T]:
         """Return the member in a message, or why there is none. This never raises.
@@ -93,13 +89,6 @@ class Codec(Generic[T]):
                 data = as_buffer(data)
             if data[:_HEADER_SIZE] != self._header:
                 self._require_older_header(bytes(data[:_HEADER_SIZE]))
-            if (packed := self._packed) is not None and len(data) == self._packed_size:
-                _, is_member, build = packed
-                if is_member(body := data[_HEADER_SIZE:]):
-                    try:
-                        return Ok(build(bytearray(body)))
-                    except FehuError:  # The layout's `read` says where.
-                        pass
             x, end = self._read(data, _HEADER_SIZE)
             if end != len(data):
                 raise ElementError(
@@ -109,7 +98,7 @@ class Codec(Generic[T]):
         except FehuError as error:
             return Err.of(error)
 
-    @functools.cached_property
+    @cached_property
     def _unlabelled_header(self) -> bytes:
         return _header_of(without_branch_labels(self._space.spec))
 

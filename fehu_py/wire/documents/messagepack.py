@@ -7,7 +7,7 @@ import msgspec
 
 from fehu_py._core.errors import ElementError, describe
 from fehu_py._core.limits import MAX_VALUE_DEPTH
-from fehu_py.wire.codec.leaf_layouts import as_buffer
+from fehu_py.wire.codec.layout import as_buffer
 from fehu_py.wire.documents.json_text import distinct_keys
 from fehu_py.wire.documents.strict import TOO_DEEP
 

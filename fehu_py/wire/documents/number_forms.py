@@ -9,7 +9,8 @@ import numpy as np
 from fehu_py._core.arguments import DTYPE_NAMES, DTYPES
 from fehu_py._core.errors import ElementError, describe, located
 from fehu_py._core.numbers import MEMBER, Array, DType, Shape, to_array
-from fehu_py.wire.codec.leaf_layouts import array_reader, sent_dtype
+from fehu_py.wire.codec.decoding import read_array
+from fehu_py.wire.codec.layout import sent_dtype
 
 INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 HEX_INTEGER: Final = re.compile("-?0x[0-9a-f]+")
@@ -93,7 +94,7 @@ def read_items(data: object, dtype: DType, shape: Shape) -> Array:
         if len(data) != count * dtype.itemsize:
             wanted = f"{count * dtype.itemsize} bytes for {DTYPE_NAMES[dtype]} with shape {shape}"
             raise ElementError(f"expected {wanted}, got {len(data)}")
-        return array_reader(dtype, shape)(data, 0)
+        return read_array(dtype, shape, data, 0)
     if type(data) is not list or len(data) != count:
         raise ElementError(f"expected {count} numbers for the shape {shape}, got {describe(data)}")
     if set(map(type, data)) <= _number_types(dtype):
@@ -108,7 +109,7 @@ def read_item(data: object, dtype: DType) -> Array:
         if data == "nan":
             return np.array(math.nan, dtype)
         if (match := _NAN_WITH_BITS.fullmatch(data)) and len(match[1]) == 2 * dtype.itemsize:
-            number = array_reader(dtype, ())(bytes.fromhex(match[1])[::-1], 0)
+            number = read_array(dtype, (), bytes.fromhex(match[1])[::-1], 0)
             if np.isnan(number):
                 return number
     if dtype.kind in "iu" and type(data) is str and HEX_INTEGER.fullmatch(data):

@@ -9,7 +9,13 @@ from fehu_py._core.errors import ElementError, describe
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Shape
 from fehu_py.spaces.base import Space
-from fehu_py.structure import Characters, Network, Numbers, Product, Repeat, Sum, view_of
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 from fehu_py.wire.documents.strict import nearest
 
 _MOST_NAMES = 50
@@ -49,7 +55,7 @@ def wrong_branch(view: Sum, data: object) -> ElementError:
     if isinstance(data, dict) and len(data) == 1 and isinstance(label := next(iter(data)), str):
         return wrong_label(label, view.labels or ())
     is_pair = isinstance(data, list | tuple) and len(data) == 2 and type(data[0]) is int
-    return expected(wanted(view.space, indices=False), data, _BY_INDEX if is_pair else "")
+    return expected(wanted(view, indices=False), data, _BY_INDEX if is_pair else "")
 
 
 def wrong_keys(
@@ -68,15 +74,15 @@ def wrong_keys(
 
 def wanted(space: Space[Any], *, indices: bool) -> str:
     """Describe the outermost level of a space's plain data."""
-    match view := view_of(space):
+    match view := underlying(space):
         case Numbers() if view.labels and not indices:
             return f"one of the labels {_list(view.labels)}"
         case Numbers():
-            return number_wanted(view, view.shape)
-        case Characters():
+            return number_wanted(view, view.array_shape)
+        case Text():
             return "a string" + _count(view.min_length, view.max_length, "characters")
         case Product() if view.is_keyed:
-            return f"an object with the keys {_list(view.steps)}" if view.steps else "{}"
+            return f"an object with the keys {_list(view.part_keys)}" if view.part_keys else "{}"
         case Product():
             return f"a list of length {len(view.parts)}"
         case Sum() if view.is_optional:
@@ -85,11 +91,11 @@ def wanted(space: Space[Any], *, indices: bool) -> str:
             return f"an object with one key, which is one of {_list(view.labels)}"
         case Sum():
             return "a list of a branch's index and its element"
-        case Repeat() if view.is_stacked:
+        case SequenceSpace() if view.stack:
             return "a batch, with a list for each leaf"
-        case Repeat():
+        case SequenceSpace():
             return "a list" + _count(view.min_length, view.max_length, "items")
-        case Network():
+        case Graph():
             return "an object with the keys 'nodes', 'edges', 'edge_links'"
         case _:
             assert_never(view)
@@ -99,7 +105,7 @@ def number_wanted(view: Numbers, shape: Shape) -> str:
     """Describe one number of a leaf, or nested lists of them. Bounds that vary are left out."""
     kind = view.dtype.kind
     words = "true or false" if kind == "b" else "a number" if kind == "f" else "an integer"
-    lows, highs = core_of(view.low), core_of(view.high)
+    lows, highs = core_of(view.lows), core_of(view.highs)
     if kind != "b" and lows.size == highs.size == 1:
         low, high = lows.flat[0], highs.flat[0]
         # Nobody needs telling about an infinity, or a limit of 64 bits.

@@ -1,15 +1,15 @@
 """`to_plain` and `from_plain`: elements as JSON's own types, for logs, HTTP and tool calls."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fehu_py._core.arguments import bool_argument
-from fehu_py._core.errors import FehuError, describe, describe_exception
+from fehu_py._core.errors import unreadable
 from fehu_py._core.result import Err, Ok, Result
-from fehu_py.spaces.base import Space
-from fehu_py.structure import OutOfBounds, out_of_bounds_argument, plans_of, space_argument
-from fehu_py.wire.checking import refusal
-from fehu_py.wire.plain.forms import form_of
-from fehu_py.wire.plain.leaf_forms import Form, Style
+from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
+from fehu_py.wire.plain.reading import plain_reader
+from fehu_py.wire.plain.writing import plain_writer
 
 T = TypeVar("T")
 
@@ -33,13 +33,13 @@ def to_plain(
     {'gear': 'high', 'range': [0.5, 'inf']}
     """
     try:
-        form: Form = plans_of(space)[Form, indices, out_of_bounds]
+        write = space._plans[plain_writer, indices, out_of_bounds]
     except (KeyError, AttributeError, TypeError):
-        form = _first_form(space, indices, out_of_bounds)
+        write = _first_use(plain_writer, space, indices, out_of_bounds)
     try:
-        return form.write(x)
+        return write(x)
     except Exception as error:
-        raise refusal(space, x, out_of_bounds, error) from None
+        raise unreadable(x, error) from None
 
 
 def from_plain(
@@ -62,18 +62,16 @@ def from_plain(
     unknown label 'top'; the labels are 'low', 'high'
     """
     try:
-        form: Form = plans_of(space)[Form, indices, out_of_bounds]
+        read = space._plans[plain_reader, indices, out_of_bounds]
     except (KeyError, AttributeError, TypeError):
-        form = _first_form(space, indices, out_of_bounds)
+        read = _first_use(plain_reader, space, indices, out_of_bounds)
     try:
-        return Ok(form.read(data))
-    except FehuError as error:
-        return Err.of(error)
-    except Exception as error:  # Reading a foreign object runs its code.
-        return Err((), f"reading {describe(data)} raised {describe_exception(error)}")
+        return Ok(read(data))
+    except Exception as error:
+        return Err.of(unreadable(data, error))
 
 
-def _first_form(space: Space[Any], indices: bool, out_of_bounds: OutOfBounds) -> Form:
-    """Check the arguments, which is needed only until the space has a form for them."""
-    style = Style(bool_argument("indices", indices), out_of_bounds_argument(out_of_bounds))
-    return form_of(space_argument("space", space), style)
+def _first_use(job: Callable[..., T], space: Space[Any], indices: bool, setting: OutOfBounds) -> T:
+    """Check the arguments, which is needed only until the job is compiled for them."""
+    space, indices = space_argument("space", space), bool_argument("indices", indices)
+    return job(space, indices, out_of_bounds_argument(setting))

@@ -10,21 +10,21 @@ import numpy as np
 from fehu_py._core.errors import FehuError, UnsupportedSpaceError
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import COPY, LARGEST_FLOATS, Array, DType, Shape
-from fehu_py.spaces.base import Space
-from fehu_py.structure import (
-    Characters,
-    Network,
-    Numbers,
-    Product,
-    Repeat,
-    Sum,
-    admit,
-    crossing_of,
+from fehu_py.spaces.base import (
+    Space,
+    builtin_of,
     space_argument,
-    view_of,
+    validate,
 )
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
 from fehu_py.wire.plain.api import to_plain
-from fehu_py.wire.plain.forms import LINK
+from fehu_py.wire.plain.writing import LINK
 
 Schema: TypeAlias = dict[str, Any]
 
@@ -56,7 +56,7 @@ def tool_schemas(union: Space[Any]) -> list[Schema]:
     >>> tool["name"], tool["inputSchema"]["properties"]
     ('wait', {'seconds': {'type': 'integer', 'minimum': 1, 'maximum': 60}})
     """
-    view = view_of(space_argument("union", union))
+    view = underlying(space_argument("union", union))
     if not isinstance(view, Sum) or view.labels is None:
         raise UnsupportedSpaceError(
             f"tools need names, so union must be a Union or a OneOf with labels, got {union!r}; "
@@ -64,7 +64,7 @@ def tool_schemas(union: Space[Any]) -> list[Schema]:
         )
     tools = []
     for label, branch in zip(view.labels, view.branches, strict=True):
-        if not isinstance(fields := view_of(branch), Product) or not fields.is_keyed:
+        if not isinstance(fields := underlying(branch), Product) or not fields.is_keyed:
             reason = f"a tool's arguments need names: make {branch!r} a field of a dataclass"
             raise UnsupportedSpaceError(reason, (label,))
         schema = _schema(branch)
@@ -74,12 +74,12 @@ def tool_schemas(union: Space[Any]) -> list[Schema]:
 
 
 def _schema(space: Space[Any]) -> Schema:
-    match view := view_of(space):
+    match view := underlying(space):
         case Numbers() if view.labels:
             return {"type": "string", "enum": list(view.labels)}
         case Numbers():
-            return _numbers(core_of(view.low), core_of(view.high), view.shape)
-        case Characters():
+            return _numbers(core_of(view.lows), core_of(view.highs), view.array_shape)
+        case Text():
             return _text(view)
         case Product():
             return _with_notes(view, _product(view, list(map(_schema, view.parts))))
@@ -91,11 +91,11 @@ def _schema(space: Space[Any]) -> Schema:
         case Sum():
             numbered = enumerate(view.branches)
             return {"anyOf": [_tuple([{"const": i}, _schema(branch)]) for i, branch in numbered]}
-        case Repeat() if view.is_stacked:
-            return _batch(view.item, view.min_length, view.max_length)
-        case Repeat():
-            return _list(_schema(view.item), view.min_length, view.max_length)
-        case Network():
+        case SequenceSpace() if view.stack:
+            return _batch(view.base, view.min_length, view.max_length)
+        case SequenceSpace():
+            return _list(_schema(view.base), view.min_length, view.max_length)
+        case Graph():
             return _graph(view)
         case _:
             assert_never(view)
@@ -121,7 +121,7 @@ def _lengths(noun: str, least: int, most: int | None) -> Schema:
 
 
 def _product(view: Product, parts: list[Schema]) -> Schema:
-    named = dict(zip(map(str, view.steps), parts, strict=True))
+    named = dict(zip(map(str, view.part_keys), parts, strict=True))
     return _object(named) if view.is_keyed else _tuple(parts)
 
 
@@ -140,28 +140,30 @@ def _with_notes(view: Product, schema: Schema) -> Schema:
 def _default(space: Space[Any], make: Callable[[], Any]) -> Schema | None:
     """Spell a default if it is always the same. None says that it is no member, so is no use."""
     try:
-        first, second = (to_plain(space, admit(space, make(), COPY)) for _ in range(2))
+        first, second = (to_plain(space, validate(space, make(), COPY)) for _ in range(2))
     except FehuError:
         return None
     return {"default": first} if first == second else {}
 
 
 def _batch(rows: Space[Any], least: int = 0, most: int | None = None) -> Schema:
-    builtin = crossing_of(rows).builtin
-    if isinstance(view := view_of(builtin), Product):
+    builtin = builtin_of(rows)
+    if isinstance(view := underlying(builtin), Product):
         return _product(view, [_batch(part, least, most) for part in view.parts])
     return _list(_schema(builtin), least, most)
 
 
-def _graph(view: Network) -> Schema:
+def _graph(view: Graph) -> Schema:
     sides = [({"type": "null"}, {"type": "null"})]
-    if view.edges is not None:
-        sides.append((_batch(view.edges), _batch(LINK)))
-    graphs = ({"nodes": _batch(view.nodes), "edges": e, "edge_links": links} for e, links in sides)
+    if view.edge_space is not None:
+        sides.append((_batch(view.edge_space), _batch(LINK)))
+    graphs = (
+        {"nodes": _batch(view.node_space), "edges": e, "edge_links": links} for e, links in sides
+    )
     return {"anyOf": list(map(_object, graphs))}
 
 
-def _text(view: Characters) -> Schema:
+def _text(view: Text) -> Schema:
     schema = {"type": "string", **_lengths("Length", view.min_length, view.max_length)}
     if view.charset is not None:
         # In some dialects, `^[...]*$` would let a final line break through.

@@ -22,7 +22,7 @@ class ScreenResize(MapObservation[NDArray[np.uint8], int, NDArray[np.uint8]]):
     Resampling a whole screen takes a seventh of an Atari step.
     """
 
-    _inner_rule = CAST
+    _inner_policy = CAST
 
     def __init__(self, env: Env[NDArray[np.uint8], int]) -> None:
         super().__init__(env, Box(0, 255, _SMALL_SHAPE, np.uint8), self._resized)

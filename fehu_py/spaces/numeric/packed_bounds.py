@@ -1,4 +1,4 @@
-"""Checking every number of a small fixed-size element at once, on its bytes.
+"""Checking every number of some small arrays at once, on their bytes.
 
 The bytes are read as one big integer, in which each number has a lane. A lane's top bit selects
 one of two ranges for its other bits, and with the top bit cleared, adding a constant carries into
@@ -16,18 +16,19 @@ from fehu_py._core.numbers import Array
 # top bit again if those differ.
 Lane: TypeAlias = tuple[bytes, ...]
 
-# Past this average, a leaf's own check costs less than its share of the packed one.
-_MOST_BYTES_A_LEAF = 160
+# Past here an array's own test costs less than its share of the packed one.
+_MOST_BYTES = 160
 
 _from_bytes = int.from_bytes
 
 
-def is_worth_packing(size: int, leaves: int) -> bool:
-    """Return whether to check so many bytes at once, in place of each of their leaves."""
-    return sys.byteorder == "little" and 0 < size <= _MOST_BYTES_A_LEAF * leaves
+def is_worth_packing(bound: Array) -> bool:
+    """Say whether to test the arrays that are like `bound` by their bytes."""
+    # A bool array that views other memory may hold any byte for True.
+    return sys.byteorder == "little" and bound.nbytes <= _MOST_BYTES and bound.dtype.kind != "b"
 
 
-def lanes_of(low: Array, high: Array) -> list[Lane]:
+def _lanes_of(low: Array, high: Array) -> list[Lane]:
     """Describe each item of an array, in row-major order."""
     lane = functools.partial(_lane, low.dtype.kind, low.itemsize)
     return list(map(lane, _ranks(low), _ranks(high)))
@@ -59,13 +60,14 @@ def _lane(kind: str, size: int, low: int, high: int) -> Lane:
     return tuple(constant.to_bytes(size, "little") for constant in constants)
 
 
-def packed_bounds_test(lanes: Iterable[Lane]) -> Callable[[bytes | bytearray | memoryview], bool]:
-    """Return the test of whether every lane of some bytes is within its bounds. NaN is not."""
+def packed_bounds_test(bounds: Iterable[tuple[Array, Array]]) -> Callable[[bytes], bool]:
+    """Return the test of whether arrays, end to end, are each within its bounds. NaN is not."""
+    lanes = [lane for low, high in bounds for lane in _lanes_of(low, high)]
     columns = (_from_bytes(b"".join(column), "little") for column in zip(*lanes, strict=True))
     tops, from_clear, to_clear, from_set, to_set, lopsided = columns
     other_bits = ((1 << tops.bit_length()) - 1) ^ tops
 
-    def test(data: bytes | bytearray | memoryview) -> bool:
+    def test(data: bytes) -> bool:
         bits = _from_bytes(data, "little")
         rest = bits & other_bits
         if_clear = (rest + from_clear) & (to_clear - rest)

@@ -1,6 +1,6 @@
-"""`from_spec`: the built-in space that a spec describes."""
+"""All the kinds together: the space that a spec describes, and the six classes to match on."""
 
-from typing import Any, assert_never
+from typing import Any, TypeAlias, assert_never, cast
 
 from fehu_py import spec as specs
 from fehu_py.spaces.base import Space
@@ -10,15 +10,27 @@ from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.multi_binary import MultiBinary
 from fehu_py.spaces.multi_discrete import MultiDiscrete
+from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spaces.one_of import OneOf
 from fehu_py.spaces.optional import Optional
+from fehu_py.spaces.product import Product
 from fehu_py.spaces.scalars import Bool, Float, Int
 from fehu_py.spaces.sequence import Sequence
+from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec.composites import children_of, spec_argument
 
 _SCALARS: dict[str, type[Space[Any]]] = {"f": Float, "i": Int, "u": Int, "b": Bool}
+
+# Beneath any `Derived` ones, every space is of one of these classes. Their attributes that have no
+# underscore are all that an operation needs, so a new kind within one of them changes no operation.
+Structure: TypeAlias = Numbers | Text | Product | Sum | Sequence | Graph
+
+
+def underlying(space: Space[Any]) -> Structure:
+    """Return the space beneath every `Derived` one, for an operation to match on."""
+    return cast(Structure, space._underlying)
 
 
 def from_spec(spec: specs.Spec) -> Space[Any]:
@@ -32,16 +44,16 @@ def from_spec(spec: specs.Spec) -> Space[Any]:
     """
     spec = spec_argument("spec", spec)
     if not spec.depth:  # A leaf need not be asked for its children, which saves a fifth.
-        return kind_of(spec)._of(spec)
+        return _kind_of(spec)._of(spec)
     if isinstance(spec, specs.TupleSpec):
         # A batch of Text is one spec many times over: its space is built once.
         built = {id(child): child for child in spec.spaces}
         spaces = {key: from_spec(child) for key, child in built.items()}
         return Tuple._of(spec, [spaces[id(child)] for child in spec.spaces])
-    return kind_of(spec)._of(spec, [from_spec(child) for _, child in children_of(spec)])
+    return _kind_of(spec)._of(spec, [from_spec(child) for _, child in children_of(spec)])
 
 
-def kind_of(spec: specs.Spec) -> type[Space[Any]]:
+def _kind_of(spec: specs.Spec) -> type[Space[Any]]:
     """Return the class of the built-in space that has this spec."""
     match spec:
         case specs.BoxSpec():

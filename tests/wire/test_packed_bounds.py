@@ -8,10 +8,7 @@ from hypothesis import strategies as st
 import fehu_py as fh
 from fehu_py._core.arguments import DTYPES
 from fehu_py.spaces.numeric.bounds_checks import inside
-from fehu_py.testing.strategies import elements, specs
-from fehu_py.wire import Codec
-from fehu_py.wire.codec import layout
-from fehu_py.wire.codec.packed_bounds import lanes_of, packed_bounds_test
+from fehu_py.spaces.numeric.packed_bounds import packed_bounds_test
 
 
 def bit_patterns(dtype):
@@ -29,33 +26,13 @@ def bit_patterns(dtype):
 def test_every_edge_against_every_pair_of_edges(dtype):
     numbers = bit_patterns(dtype)
     # The neighbours would show a carry or a borrow that leaves its lane.
-    beside = lanes_of(np.array([255], np.uint8), np.array([255], np.uint8))
+    beside = (np.array([255], np.uint8), np.array([255], np.uint8))
     with np.errstate(invalid="ignore"):
         for low in numbers:
             for high in numbers[numbers >= low]:
-                test = packed_bounds_test(beside + lanes_of(np.array(low), np.array(high)) + beside)
+                test = packed_bounds_test([beside, (np.array(low), np.array(high)), beside])
                 verdicts = [test(b"\xff" + number.tobytes() + b"\xff") for number in numbers]
                 assert verdicts == inside(numbers, low, high).tolist(), (low, high)
-
-
-@given(st.data())
-def test_the_packed_and_the_general_layout_agree(data):
-    spec = data.draw(specs(max_depth=2))
-    packed = Codec(fh.from_spec(spec))
-    x = data.draw(elements(packed.space))
-    message = bytearray(packed.encode(x))
-    changed = message.copy()
-    changed[data.draw(st.integers(0, len(message) - 1))] ^= data.draw(st.integers(1, 255))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layout, "packed_layout", lambda *arguments: arguments[-1])
-        general = Codec(fh.from_spec(spec))
-        assert general.encode(x) == message
-        expected = general.decode(changed)
-    result = packed.decode(changed)
-    if isinstance(expected, fh.Err):
-        assert result == expected
-    else:
-        assert packed.encode(result.unwrap()) == changed
 
 
 @given(st.lists(st.integers(-3, 4) | st.booleans(), max_size=5), st.sampled_from(["i1", "i8"]))

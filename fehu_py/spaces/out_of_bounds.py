@@ -1,0 +1,93 @@
+"""Bounds as advice: the `out_of_bounds` setting, and what it needs to know of a space."""
+
+from collections.abc import Iterator
+from typing import Any, Final, Literal, NamedTuple, TypeAlias, assert_never
+
+import numpy as np
+
+from fehu_py._core.errors import ArgumentError, Path, describe
+from fehu_py._core.numbers import PASS, SNAP, Policy
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.overshoot import first_overshoot
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import RowTuple, batch_length, batched
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
+from fehu_py.spaces.typed.derived import Derived, to_base
+
+OutOfBounds: TypeAlias = Literal["raise", "warn", "clip"]
+
+# How a guard reads an observation under each setting.
+GUARD_POLICIES: Final[dict[OutOfBounds, Policy]] = {
+    "raise": SNAP,
+    "warn": PASS,
+    "clip": Policy(cast=True, copy=True, bounds="clip"),
+}
+
+
+def out_of_bounds_argument(x: object) -> OutOfBounds:
+    """Return `x`, which must be one of the three settings."""
+    for setting in GUARD_POLICIES:
+        if isinstance(x, str) and x == setting:
+            return setting
+    raise ArgumentError(f"out_of_bounds must be 'raise', 'warn' or 'clip', got {describe(x)}")
+
+
+def inherited_setting(inner: OutOfBounds) -> OutOfBounds:
+    """Return the setting for what an environment has given. After "clip" that is in bounds."""
+    return "warn" if inner == "warn" else "raise"
+
+
+class Overshoot(NamedTuple):
+    """A number past a bound. `leaf` is `path` less its indices into arrays, rows and items."""
+
+    path: Path
+    leaf: Path
+    reason: str
+
+
+def overshoots(space: Space[Any], x: Any, path: Path = (), leaf: Path = ()) -> Iterator[Overshoot]:
+    """Give the first number past a bound in each array of an element that a guard has passed."""
+    while isinstance(space, Derived):
+        x, space = space.base._validate(to_base(space, x), PASS), space.base
+    match view := underlying(space):
+        case Numbers():
+            array, low, high = np.asarray(x, view.dtype), view.lows, view.highs
+            if np.count_nonzero(outside := np.asarray((array < low) | (array > high))):
+                reason, index = first_overshoot(array, low, high, outside)
+                yield Overshoot(path + index, leaf, reason)
+        case Text():
+            return
+        case Product():
+            # `split` would refuse an instance that the guards let through.
+            assert isinstance(view, Product)
+            for step, part, item in zip(view.part_keys, view.parts, view._split(x), strict=True):
+                own = leaf if isinstance(view, RowTuple) else (*leaf, step)
+                yield from overshoots(part, item, (*path, step), own)
+        case Sum():
+            branch, item = view.choose(x, PASS)
+            steps = view.branch_paths[branch]
+            own = leaf + (steps if view.labels or view.is_optional else (branch,))
+            yield from overshoots(view.branches[branch], item, path + steps, own)
+        case SequenceSpace() if view.stack:
+            yield from _in_batch(view.base, x, path, leaf)
+        case SequenceSpace():
+            for position, item in enumerate(x):
+                yield from overshoots(view.base, item, (*path, position), leaf)
+        case Graph():
+            for step, rows, batch in (
+                ("nodes", view.node_space, x.nodes),
+                ("edges", view.edge_space, x.edges),
+            ):
+                if rows is not None and batch is not None:
+                    yield from _in_batch(rows, batch, (*path, step), (*leaf, step))
+        case _:
+            assert_never(view)
+
+
+def _in_batch(space: Space[Any], batch: Any, path: Path, leaf: Path) -> Iterator[Overshoot]:
+    return overshoots(batched(space, batch_length(space, batch)), batch, path, leaf)

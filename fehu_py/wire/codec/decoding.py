@@ -1,0 +1,220 @@
+"""Compiles the reading of an element from bytes."""
+
+import itertools
+import math
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from fehu_py._core.arguments import DTYPES
+from fehu_py._core.errors import ElementError, Path, call_at
+from fehu_py._core.numbers import Array, DType, Policy, Shape, first_index
+from fehu_py.spaces.base import Space, is_partial, planned
+from fehu_py.spaces.compiler.code import listed
+from fehu_py.spaces.compiler.walk import Compiler
+from fehu_py.spaces.graph import Graph, GraphInstance, validate_links
+from fehu_py.spaces.lengths import Lengths
+from fehu_py.spaces.numeric.array import ArraySpace
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence
+from fehu_py.spaces.stacking import batched
+from fehu_py.spaces.sum import Sum
+from fehu_py.wire.codec.layout import (
+    COUNT,
+    as_number,
+    sent_dtype,
+    size_range,
+    struct_code,
+    tag_code,
+)
+
+Buffer: TypeAlias = bytes | memoryview
+
+# Up to here, copying an array's bytes twice costs less than making a view of the message.
+_SMALL_BYTES = 4096
+
+
+@planned
+def decoder(space: Space[Any], policy: Policy, /) -> Callable[[Buffer, int], tuple[Any, int]]:
+    """Return what takes a message and a position, and gives the element there and its end."""
+    return _Decoder(policy).compile(space)
+
+
+class _Decoder(Compiler):
+    """Reads on from `at`. A variable that the walk names is filled only when its part is read."""
+
+    name = "decode"
+    parameters = "data, at"
+    reads_typed = False
+    restores = True
+    shared_variables = ("nonlocal at",)
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(policy)
+        # Numbers that lie side by side are unpacked in one call, ahead of their turn.
+        self._unpacked: set[str] = set()
+
+    def write_body(self, space: Space[Any]) -> None:
+        self.code.add(f"return {self.evaluate(self.convert(space, 'x', ()))}, at")
+
+    def read_parts(self, space: Product, x: str, path: Path) -> Iterator[str]:
+        parts = zip(space.part_keys, map(as_number, space.parts), strict=True)
+        for is_number, run in itertools.groupby(parts, lambda part: part[1] is not None):
+            named = {self.code.variable(): part for part in run}
+            if is_number:
+                codes = [(_read_code(number), (*path, key)) for key, number in named.values()]
+                self._unpack(list(named), codes)
+                self._unpacked.update(named)
+            yield from named
+
+    def _unpack(self, names: list[str], codes: list[tuple[str, Path]]) -> None:
+        code, form = self.code, struct.Struct("<" + "".join(letter for letter, _ in codes))
+        with code.block("try:"):
+            code.add(f"{listed(names)} = {code.constant(form.unpack_from, 'unpack')}(data, at)")
+        with code.block(f"except {code.constant(struct.error, 'TooShort')}:"):
+            code.add(self.call((), partial(_refuse_cut_numbers, codes), "data", "at"))
+        code.add(f"at += {form.size}")
+
+    def read_branch(self, space: Sum, x: str, path: Path) -> tuple[str, str]:
+        index = self.code.variable("index")
+        self._unpack([index], [(tag_code(space), path)])
+        refusal = self.call(path, partial(_refuse_branch, space), index)
+        self.code.when(f"{index} >= {len(space.branches)}", refusal)
+        return index, self.code.variable()
+
+    def read_items(self, space: Any, lengths: Lengths, x: str, item: str, path: Path) -> str:
+        if isinstance(space, Product):
+            return f"range({self.code.constant(len(space.parts), 'rows')})"
+        code, n = self.code, self.code.variable("count")
+        read_count = partial(_read_count, size_range(space.base).fewest, lengths)
+        code.add(f"{n}, at = {self.call(path, read_count, 'data', 'at')}")
+        if (number := as_number(space.base)) is None:
+            return f"range({n})"
+        unpack = code.constant(struct.unpack_from, "unpack")
+        numbers = code.let(f"{unpack}(f'<{{{n}}}{_read_code(number)}', data, at)", "numbers")
+        code.add(f"at += {n} * {number.dtype.itemsize}")
+        self._unpacked.add(item)
+        return numbers
+
+    def read_leaf(self, space: Space[Any], x: str, path: Path) -> str:
+        if isinstance(space, ArraySpace):
+            self._read_array(space, x, path)
+            return x
+        if isinstance(space, Sequence | Graph):
+            read = partial(_read_batches, space, self.policy)
+            self.code.add(f"{x}, at = {self.call(path, read, 'data', 'at')}")
+            return super().read_leaf(space, x, path) if is_partial(space) else x
+        if not isinstance(space, Numbers):
+            self.code.add(f"{x}, at = {self.call(path, _read_text, 'data', 'at')}")
+        elif x not in self._unpacked:
+            self._unpack([x], [(_read_code(space), path)])
+        if isinstance(space, Numbers) and space.python_type is bool:
+            self.code.add(f"{x} = {x} == 1 if {x} < 2 else {self.call(path, _refuse_bool, x)}")
+            return x
+        return super().read_leaf(space, x, path)
+
+    def _read_array(self, space: ArraySpace[Any, Any], x: str, path: Path) -> None:
+        code, dtype, shape = self.code, space.dtype, space.shape
+        plain = f"{x} = {self.call(path, partial(read_array, dtype, shape), 'data', 'at')}"
+        size = code.constant(space.lows.nbytes, "size")
+        if space.lows.nbytes > _SMALL_BYTES or sys.byteorder != "little":
+            code.add(plain)
+        else:
+            raw = self.bytes_of[x] = code.let(f"bytearray(data[at : at + {size}])", "raw")
+            is_odd = f" or {raw}.translate(None, b'\\0\\1')" if dtype.kind == "b" else ""
+            code.when(f"len({raw}) < {size}{is_odd}", plain)  # It raises.
+            form = f"{code.constant(shape, 'shape')}, {code.constant(dtype, 'dtype')}"
+            code.add(f"{x} = {code.constant(np.ndarray, 'ndarray')}({form}, {raw})")
+        code.add(f"at += {size}")
+        self.test_bounds_later(space, x, self.call(path, self.rule_of(space), x))
+
+
+def cut_short(data: Buffer, end: int) -> ElementError:
+    """Say that a message ends too soon."""
+    return ElementError(f"the message is cut short: it has {len(data)} bytes, and needs {end}")
+
+
+def _read_code(number: Any) -> str:
+    """`struct` would read any byte but 0 as True, so a bool is read as the byte that it is."""
+    return struct_code(sent_dtype(number.dtype))
+
+
+def _refuse_cut_numbers(codes: list[tuple[str, Path]], data: Buffer, at: int) -> None:
+    for letter, path in codes:
+        if (at := at + struct.calcsize("<" + letter)) > len(data):
+            raise cut_short(data, at).under(*path) from None
+
+
+def _refuse_branch(space: Sum, index: int) -> NoReturn:
+    reason = f"no such branch: {index} is above the upper bound {len(space.branches) - 1}"
+    raise ElementError(reason, () if space.is_optional or space.labels else (0,))
+
+
+def _refuse_bool(byte: int, path: Path = ()) -> NoReturn:
+    raise ElementError(f"a bool is the byte 0 or 1, got {byte}", path)
+
+
+def _claimed_count(data: Buffer, at: int) -> int:
+    if at + COUNT.size > len(data):
+        raise cut_short(data, at + COUNT.size)
+    count: int = COUNT.unpack_from(data, at)[0]
+    return count
+
+
+def _read_count(item_size: int, lengths: Lengths | None, data: Buffer, at: int) -> tuple[int, int]:
+    """Read a count, and believe it only if the message has room for so many items."""
+    n, start = _claimed_count(data, at), at + COUNT.size
+    if (end := start + n * (item_size or 1)) > len(data):
+        raise cut_short(data, end)
+    if not item_size and data[start:end] != bytes(n):
+        raise ElementError("an item of no size must be written as one zero byte")
+    if lengths is not None:
+        lengths.require(n)
+    return n, start if item_size else end
+
+
+def _read_text(data: Buffer, at: int) -> tuple[str, int]:
+    size, at = _read_count(1, None, data, at)
+    try:
+        return str(data[at : at + size], "utf-8"), at + size
+    except UnicodeDecodeError as error:
+        raise ElementError(f"the text is not UTF-8, at its byte {error.start}") from None
+
+
+def read_array(dtype: DType, shape: Shape, data: Buffer, at: int) -> Array:
+    """Copy an array out of a message. It checks bools, and no bounds."""
+    if (end := at + math.prod(shape) * dtype.itemsize) > len(data):
+        raise cut_short(data, end) from None
+    x: Array = np.ndarray(shape, sent_dtype(dtype), data, at)
+    if dtype.kind == "b" and bytes(data[at:end]).translate(None, b"\0\1"):
+        index = first_index(x > 1)
+        _refuse_bool(x[index], index)
+    return x.astype(dtype)
+
+
+def _read_batches(space: Sequence | Graph, policy: Any, data: Buffer, at: int) -> tuple[Any, int]:
+    """Read a stacked Sequence's element or a graph."""
+    if isinstance(space, Sequence):
+        return _read_rows(space.base, space.lengths, policy, data, at)
+    nodes, end = call_at(("nodes",), _read_rows, space.node_space, None, policy, data, at)
+    if not (n := call_at(("edges",), _claimed_count, data, end)):
+        return GraphInstance(nodes), end + COUNT.size
+    if space.edge_space is None:
+        raise ElementError(f"the Graph has no edge_space, but the edge count is {n}", ("edges",))
+    edges, end = call_at(("edges",), _read_rows, space.edge_space, None, policy, data, end)
+    links = call_at(("edge_links",), read_array, DTYPES["int32"], (n, 2), data, end)
+    call_at(("edge_links",), validate_links, links, _claimed_count(data, at), n, policy)
+    return GraphInstance(nodes, edges, links), end + links.nbytes
+
+
+def _read_rows(
+    rows: Space[Any], lengths: Lengths | None, policy: Policy, data: Buffer, at: int
+) -> tuple[Any, int]:
+    """Read a number of rows, and then an element of the batched space."""
+    n, at = _read_count(size_range(rows).fewest, lengths, data, at)
+    return decoder(batched(rows, n), policy)(data, at)

@@ -1,0 +1,309 @@
+"""Compiles the reading of an element from plain data."""
+
+import contextlib
+import math
+import struct
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from operator import countOf
+from typing import Any, Final, NoReturn
+
+import numpy as np
+
+from fehu_py._core.errors import ElementError, Path, call_at, each_item, located
+from fehu_py._core.numbers import COPY, MEMBER, Policy, Shape, innermost_items
+from fehu_py.spaces.base import Space, builtin_of, planned, validate
+from fehu_py.spaces.compiler.jobs import validator
+from fehu_py.spaces.compiler.walk import Compiler, Output
+from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.graph import GraphInstance
+from fehu_py.spaces.lengths import Lengths
+from fehu_py.spaces.numeric.array import ArraySpace
+from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.out_of_bounds import OutOfBounds
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence
+from fehu_py.spaces.stacking import batched
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
+from fehu_py.spaces.typed.choice import Choice
+from fehu_py.spaces.typed.record_class import Constant
+from fehu_py.wire.codec.layout import struct_code
+from fehu_py.wire.documents.number_forms import HEX_INTEGER, INFINITIES
+from fehu_py.wire.plain.advice import (
+    expected,
+    number_wanted,
+    wanted,
+    wrong_branch,
+    wrong_keys,
+    wrong_option,
+)
+from fehu_py.wire.plain.writing import LINK
+
+# Stands for a field that the data leaves to its default.
+_LEFT_OUT: Final = object()
+# By a dtype's kind, the types of JSON that are its numbers with no conversion.
+_NUMBER_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {int, float}}
+
+
+@planned
+def plain_reader(space: Space[Any], indices: bool, setting: OutOfBounds, /) -> Callable[[Any], Any]:
+    """Return what gives the member that some plain data spells, or raises `ElementError`."""
+    return _Reader(indices, setting).compile(space)
+
+
+class _Reader(Compiler):
+    name = "from_plain"
+    reads_typed = False
+
+    def __init__(self, indices: bool, setting: OutOfBounds) -> None:
+        self._policy = Policy(bounds=setting)
+        super().__init__(self._policy)
+        self._indices, self._setting = indices, setting
+        # What the parents of a part know about it, by the variable that holds it.
+        self._defaults: dict[str, Callable[[], Any]] = {}
+        self._options: dict[str, Iterable[object]] = {}
+        self._nullable: set[str] = set()
+
+    def convert(self, space: Space[Any], x: str, path: Path) -> Output:
+        if isinstance(space, Choice):
+            self._options[x] = space.options
+        if (default := self._defaults.pop(x, None)) is None:
+            return super().convert(space, x, path)
+        result = self.code.variable("field")
+        with self.block(f"if {x} is {self.code.constant(_LEFT_OUT, 'left_out')}:"):
+            self.assign(result, self._default(space, default, path))
+        with self.block("else:"):
+            self.assign(result, super().convert(space, x, path))
+        return result
+
+    def _default(self, space: Space[Any], default: Callable[[], Any], path: Path) -> str:
+        with contextlib.suppress(ElementError):
+            # A guard gives back the very object only if it is a member that cannot change.
+            if isinstance(default, Constant) and _checked_default(space, default) is default.value:
+                return self.code.constant(default.value, "default")
+        return self.call(path, partial(_checked_default, space, default))
+
+    def call(self, path: Path, function: Callable[..., Any], *arguments: str) -> str:
+        is_nullable = not self._nullable.isdisjoint(arguments)
+        return super().call(
+            path, partial(_or_null, function) if is_nullable else function, *arguments
+        )
+
+    def read_parts(self, space: Product, x: str, path: Path) -> Iterable[str]:
+        code, count, lines = self.code, len(space.parts), []
+        items, defaults = [code.variable() for _ in space.parts], _defaults_of(space)
+        test = f"type({x}) is {'dict' if space.is_keyed else 'list'} and len({x}) == {count}"
+        if defaults:
+            known = code.constant(set(space.part_keys), "keys")
+            test = f"type({x}) is dict and (len({x}) == {count} or {known}.issuperset({x}))"
+        for key, item in zip(space.part_keys, items, strict=True):
+            name = code.constant(key, "key")
+            lines.append(f"{item} = {x}[{name}]")
+            if isinstance(key, str) and key in defaults:
+                # With as many keys as fields, one that is missing means that another is unknown.
+                is_given = f"{name} in {x} or len({x}) == {count}"
+                lines[-1] += f" if {is_given} else {code.constant(_LEFT_OUT, 'left_out')}"
+                self._defaults[item] = defaults[key]
+        self.take_apart(
+            items, test, lines, self.call(path, partial(_parts, space, self._indices), x)
+        )
+        return items
+
+    def read_branch(self, space: Sum, x: str, path: Path) -> tuple[str, str]:
+        if space.is_optional:
+            self._nullable.add(base := self.code.let(x))
+            return f"{x} is not None", base
+        code = self.code
+        index, item, label = code.variable("index"), code.variable(), code.variable("label")
+        if space.labels is None or self._indices:
+            code.add(f"{index}, {item} = {self.call(path, partial(_by_index, space), x)}")
+            return index, item
+        indices = code.constant({name: i for i, name in enumerate(space.labels)}, "indices")
+        lines = f"[{label}] = {x}", f"{index} = {indices}[{label}]", f"{item} = {x}[{label}]"
+        fallback = self.call(path, partial(_by_label, space), x)
+        self.take_apart([index, item], f"type({x}) is dict and len({x}) == 1", lines, fallback)
+        return index, item
+
+    def read_items(self, space: Space[Any], lengths: Lengths, x: str, item: str, path: Path) -> str:
+        fallback = self.call(path, partial(_items, space, lengths, self._indices), x)
+        return self.code.let(
+            f"{x} if type({x}) is list and {self.has_length(x, lengths)} else {fallback}"
+        )
+
+    def read_leaf(self, space: Space[Any], x: str, path: Path) -> str:
+        if isinstance(space, ArraySpace):
+            self.code.add(f"{x} = {self.call(path, _array_reader(space, self._policy), x)}")
+            self.test_bounds_later(space, x, super().call(path, self.rule_of(space), x))
+        elif isinstance(space, Numbers) and space.labels and not self._indices:
+            numbers = {label: number for number, label in enumerate(space.labels, int(space.lows))}
+            options = dict(zip(space.labels, self._options.pop(x, space.labels), strict=True))
+            table, refusal = self.code.constant(numbers, "numbers"), partial(_refuse_label, options)
+            is_label = f"isinstance({x}, str) and {x} in {table}"
+            self.code.add(f"{x} = {table}[{x}] if {is_label} else {self.call(path, refusal, x)}")
+        else:
+            super().read_leaf(space, x, path)
+        return x
+
+    def rule_of(self, space: Space[Any]) -> Callable[[Any], Any]:
+        check, indices = super().rule_of(space), self._indices
+        if isinstance(space, Numbers):
+            return lambda data: check(_numbers(data, space, space.array_shape))
+        if isinstance(space, Text):
+            return lambda data: check(_of_type(str, space, indices, data))
+        return lambda data: check(_read_batches(space, indices, self._setting, data))
+
+
+def _or_null(read: Callable[[Any], Any], data: object) -> Any:
+    try:
+        return read(data)
+    except ElementError as error:
+        if error.path:
+            raise
+        raise ElementError(f"{error.reason}; null is allowed too") from None
+
+
+def _of_type(types: Any, space: Space[Any], indices: bool, data: Any) -> Any:
+    if not isinstance(data, types):
+        raise expected(wanted(space, indices=indices), data)
+    return data
+
+
+def _defaults_of(space: Product) -> Mapping[str, Callable[[], Any]]:
+    return {} if (notes := space.notes) is None else notes.defaults
+
+
+def _checked_default(space: Space[Any], default: Callable[[], Any]) -> Any:
+    try:
+        return validator(space, COPY)(default())
+    except ElementError as error:
+        raise ElementError(f"it must be given, since its default is no member: {error}") from None
+
+
+def _parts(space: Product, indices: bool, data: Any) -> list[Any]:
+    """Take apart an object or a list, or say what is wrong with it."""
+    if not space.is_keyed:
+        if len(_of_type(list | tuple, space, indices, data)) != len(space.parts):
+            raise expected(wanted(space, indices=indices), data)
+        return list(data)
+    _of_type(Mapping, space, indices, data)
+    parts, defaults = (
+        dict(zip(map(str, space.part_keys), space.parts, strict=True)),
+        _defaults_of(space),
+    )
+    missing = [key for key in parts if key not in data and key not in defaults]
+    if missing or not data.keys() <= parts.keys():
+        wants = {key: wanted(part, indices=indices) for key, part in parts.items()}
+        raise wrong_keys(data, wants, missing) from None
+    return [data.get(key, _LEFT_OUT) for key in parts]
+
+
+def _by_label(space: Sum, data: object) -> tuple[int, Any]:
+    if isinstance(data, dict) and len(data) == 1:
+        [(label, item)] = data.items()
+        if label in space.branch_keys:
+            return space.branch_keys.index(label), item
+    raise wrong_branch(space, data) from None
+
+
+def _by_index(space: Sum, data: object) -> tuple[int, Any]:
+    if not isinstance(data, list | tuple) or len(data) != 2:
+        raise expected(wanted(space, indices=True), data)
+    try:
+        return _index_reader(space)(data[0]), data[1]
+    except ElementError as error:
+        raise ElementError(f"no such branch: {error.reason}", (0,)) from None
+
+
+@planned
+def _index_reader(space: Sum) -> Callable[[Any], int]:
+    return plain_reader(Discrete(len(space.branches)), True, "raise")
+
+
+def _items(space: Space[Any], lengths: Lengths, indices: bool, data: object) -> Iterable[Any]:
+    if isinstance(space, Product):
+        return _parts(space, indices, data)
+    return lengths.items_of(_of_type(list | tuple, space, indices, data), MEMBER)
+
+
+def _refuse_label(options: Mapping[str, object], data: object) -> NoReturn:
+    raise wrong_option(data, options)
+
+
+def _array_reader(space: Numbers, policy: Policy) -> Callable[[Any], Any]:
+    """Return what makes an array of nested lists. Its bounds may be left to test."""
+    dtype, shape, size = space.dtype, space.array_shape, math.prod(space.array_shape)
+    # `struct` converts a list faster than NumPy does, and refuses what overflows.
+    pack = struct.Struct(f"={size}{struct_code(dtype)}").pack
+    usual_type, are_numbers = type(dtype.type().item()), _NUMBER_TYPES[dtype.kind].issuperset
+
+    def read(data: Any) -> Any:
+        if type(data) is list and shape:
+            items = data if len(shape) == 1 else innermost_items(data, shape)
+            # Counting one type is quicker than looking each up.
+            if items is not None and (
+                countOf(map(type, items), usual_type) == size or are_numbers(map(type, items))
+            ):
+                try:
+                    return np.ndarray(shape, dtype, bytearray(pack(*items)))
+                except (struct.error, OverflowError):  # The other way says which item.
+                    pass
+        return validate(space, _numbers(data, space, shape), policy)
+
+    return read
+
+
+def _numbers(data: Any, space: Numbers, shape: Shape) -> object:
+    """Read infinities, whole floats and hex in nested lists, and refuse JSON's other types."""
+    if isinstance(data, np.ndarray | np.generic):
+        return data  # The space judges it.
+    if shape:
+        if not isinstance(data, list | tuple) or len(data) != shape[0]:
+            raise expected(number_wanted(space, shape), data)
+        return located(range(len(data)), (_numbers(row, space, shape[1:]) for row in data))
+    kind = space.dtype.kind
+    if type(data) in _NUMBER_TYPES[kind]:
+        return data
+    if kind == "f" and type(data) is str and data in INFINITIES:
+        return INFINITIES[data]
+    if kind in "iu" and type(data) is float and data.is_integer():
+        return int(data)
+    if kind in "iu" and type(data) is str and HEX_INTEGER.fullmatch(data):
+        return int(data, 16)  # JavaScript's numbers are exact only up to 2**53.
+    raise expected(number_wanted(space, ()), data)
+
+
+def _read_batches(space: Any, indices: bool, setting: OutOfBounds, data: Any) -> Any:
+    """Read a stacked Sequence's element or a graph. Whether its lengths agree is left to check."""
+
+    def read(rows: Space[Any], data: Any) -> Any:
+        """A batch is spelled as the products of a row, with a list in the place of each leaf."""
+        if isinstance(rows, Product):
+            return rows.join(
+                located(rows.part_keys, map(read, rows.parts, _parts(rows, indices, data)))
+            )
+        if not isinstance(data, list | tuple | np.ndarray):
+            each = wanted(rows, indices=indices)
+            raise expected(f"a list with one item for each row, each item {each}", data)
+        if isinstance(rows, Numbers) and (indices or not rows.labels):
+            column: Any = batched(rows, len(data))
+            return _array_reader(column, Policy(bounds=setting))(data)
+        return each_item(plain_reader(rows, indices, setting), data)
+
+    def read_or_null(rows: Space[Any] | None, data: Any) -> Any:
+        if data is None:
+            return None
+        if rows is None:
+            raise expected("null, since the Graph has no edge_space", data)
+        return _or_null(partial(read, rows), data)
+
+    space = builtin_of(space)
+    if isinstance(space, Sequence):
+        return read(space.base, data)
+    if not isinstance(data, dict) or data.keys() != set(GraphInstance._fields):
+        raise expected(wanted(space, indices=indices), data)
+    return GraphInstance(
+        call_at(("nodes",), read, space.node_space, data["nodes"]),
+        call_at(("edges",), read_or_null, space.edge_space, data["edges"]),
+        call_at(("edge_links",), read_or_null, LINK, data["edge_links"]),
+    )
