@@ -31,11 +31,10 @@ class Lengths:
 
     def require(self, length: int) -> None:
         """Raise if `length` is not allowed."""
-        if self.allows(length):
-            return
         if length < self.shortest:
             raise ElementError(f"length {length} is below min_length {self.shortest}")
-        raise ElementError(f"length {length} is above max_length {self.longest}")
+        if self.longest is not None and length > self.longest:
+            raise ElementError(f"length {length} is above max_length {self.longest}")
 
     def items_of(self, x: object, policy: Policy) -> Sequence[Any]:
         """Return the items of a tuple or a list, whose length must be allowed."""

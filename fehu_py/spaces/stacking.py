@@ -134,6 +134,8 @@ class Batching(Generic[T]):
 
     def length(self, batch: Any) -> int:
         """Read the number of rows from one column, and check no more than that takes."""
+        if self._is_one_column:
+            return self._columns[0]._column_length(batch)
         return self._length_of(self._batches.split(batch))
 
     def _length_of(self, columns: Sequence[Any]) -> int:

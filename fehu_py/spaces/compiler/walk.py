@@ -6,6 +6,7 @@ bounds. Anything else goes to a plain function, which converts it or words the e
 
 import contextlib
 import keyword
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -304,13 +305,19 @@ class Compiler:
     def _number_test(self, space: Numbers, x: str) -> str:
         assert space.python_type is not None
         test = f"type({x}) is {space.python_type.__name__}"
+        return test if space.python_type is bool else f"{test} and {self.is_in_bounds(space, x)}"
+
+    def is_in_bounds(self, space: Numbers, x: str) -> str:
+        """Return the test that a Python number lies between its bounds."""
         low, high = space.lows.item(), space.highs.item()
         if space.python_type is float and space.dtype.itemsize < 8:
             largest = LARGEST_FLOATS[space.dtype]  # A larger float would overflow as it rounds.
             low, high = max(low, -largest), min(high, largest)
-        return test if space.python_type is bool else f"{test} and {self._between(low, x, high)}"
+        return self._between(low, x, high)
 
     def _between(self, low: object, x: str, high: object) -> str:
+        if (low, high) == (-math.inf, math.inf):
+            return f"{x} == {x}"  # Only NaN is left out.
         return f"{self.code.constant(low, 'low')} <= {x} <= {self.code.constant(high, 'high')}"
 
     def _text_test(self, space: Text, x: str) -> str:

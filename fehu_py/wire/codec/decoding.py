@@ -5,14 +5,14 @@ import math
 import struct
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from fehu_py._core.arguments import DTYPES
-from fehu_py._core.errors import ElementError, Path, call_at
-from fehu_py._core.numbers import Array, DType, Policy, Shape, first_index
+from fehu_py._core.errors import ElementError, FehuError, Path
+from fehu_py._core.numbers import INT_RANGES, Array, DType, Policy, Shape, first_index
 from fehu_py.spaces.base import Space, is_partial, planned
 from fehu_py.spaces.compiler.code import listed
 from fehu_py.spaces.compiler.walk import Compiler
@@ -34,14 +34,16 @@ from fehu_py.wire.codec.layout import (
 )
 
 Buffer: TypeAlias = bytes | memoryview
+# Takes a message and a position, and gives the element there and the position after it.
+Read: TypeAlias = Callable[[Buffer, int], tuple[Any, int]]
 
 # Up to here, copying an array's bytes twice costs less than making a view of the message.
 _SMALL_BYTES = 4096
 
 
 @planned
-def decoder(space: Space[Any], policy: Policy, /) -> Callable[[Buffer, int], tuple[Any, int]]:
-    """Return what takes a message and a position, and gives the element there and its end."""
+def decoder(space: Space[Any], policy: Policy, /) -> Read:
+    """Return what reads and checks an element."""
     return _Decoder(policy).compile(space)
 
 
@@ -106,17 +108,21 @@ class _Decoder(Compiler):
             self._read_array(space, x, path)
             return x
         if isinstance(space, Sequence | Graph):
-            read = partial(_read_batches, space, self.policy)
+            read = _batches_reader(space, self.policy)
             self.code.add(f"{x}, at = {self.call(path, read, 'data', 'at')}")
             return super().read_leaf(space, x, path) if is_partial(space) else x
         if not isinstance(space, Numbers):
             self.code.add(f"{x}, at = {self.call(path, _read_text, 'data', 'at')}")
-        elif x not in self._unpacked:
+            return super().read_leaf(space, x, path)
+        if x not in self._unpacked:
             self._unpack([x], [(_read_code(space), path)])
-        if isinstance(space, Numbers) and space.python_type is bool:
+        if space.python_type is bool:
             self.code.add(f"{x} = {x} == 1 if {x} < 2 else {self.call(path, _refuse_bool, x)}")
-            return x
-        return super().read_leaf(space, x, path)
+        elif (space.lows.item(), space.highs.item()) != INT_RANGES.get(space.dtype):
+            # What `struct` gives is in its declared type, so only its bounds are left to test.
+            rule = self.call(path, self.rule_of(space), x)
+            self.code.when(f"not {self.is_in_bounds(space, x)}", f"{x} = {rule}")
+        return x
 
     def _read_array(self, space: ArraySpace[Any, Any], x: str, path: Path) -> None:
         code, dtype, shape = self.code, space.dtype, space.shape
@@ -125,11 +131,14 @@ class _Decoder(Compiler):
         if space.lows.nbytes > _SMALL_BYTES or sys.byteorder != "little":
             code.add(plain)
         else:
-            raw = self.bytes_of[x] = code.let(f"bytearray(data[at : at + {size}])", "raw")
-            is_odd = f" or {raw}.translate(None, b'\\0\\1')" if dtype.kind == "b" else ""
-            code.when(f"len({raw}) < {size}{is_odd}", plain)  # It raises.
+            raw = self.bytes_of[x] = code.let(f"data[at : at + {size}]", "raw")
             form = f"{code.constant(shape, 'shape')}, {code.constant(dtype, 'dtype')}"
-            code.add(f"{x} = {code.constant(np.ndarray, 'ndarray')}({form}, {raw})")
+            with code.block("try:"):
+                code.add(f"{x} = {code.constant(np.ndarray, 'ndarray')}({form}, bytearray({raw}))")
+            with code.block("except TypeError:"):  # There are too few bytes.
+                code.add(plain)
+            if dtype.kind == "b":
+                code.when(f"bytes({raw}).translate(None, b'\\0\\1')", plain)
         code.add(f"at += {size}")
         self.test_bounds_later(space, x, self.call(path, self.rule_of(space), x))
 
@@ -197,24 +206,40 @@ def read_array(dtype: DType, shape: Shape, data: Buffer, at: int) -> Array:
     return x.astype(dtype)
 
 
-def _read_batches(space: Sequence | Graph, policy: Any, data: Buffer, at: int) -> tuple[Any, int]:
-    """Read a stacked Sequence's element or a graph."""
+def _batches_reader(space: Sequence | Graph, policy: Any) -> Read:
+    """Return what reads a stacked Sequence's element or a graph."""
     if isinstance(space, Sequence):
-        return _read_rows(space.base, space.lengths, policy, data, at)
-    nodes, end = call_at(("nodes",), _read_rows, space.node_space, None, policy, data, at)
-    if not (n := call_at(("edges",), _claimed_count, data, end)):
-        return GraphInstance(nodes), end + COUNT.size
-    if space.edge_space is None:
-        raise ElementError(f"the Graph has no edge_space, but the edge count is {n}", ("edges",))
-    edges, end = call_at(("edges",), _read_rows, space.edge_space, None, policy, data, end)
-    links = call_at(("edge_links",), read_array, DTYPES["int32"], (n, 2), data, end)
-    call_at(("edge_links",), validate_links, links, _claimed_count(data, at), n, policy)
-    return GraphInstance(nodes, edges, links), end + links.nbytes
+        return _rows_reader(space.base, space.lengths, policy)
+    read_nodes = _rows_reader(space.node_space, None, policy)
+    read_edges = None if space.edge_space is None else _rows_reader(space.edge_space, None, policy)
+
+    def read(data: Buffer, at: int) -> tuple[GraphInstance, int]:
+        part = "nodes"
+        try:
+            nodes, end = read_nodes(data, at)
+            part = "edges"
+            if not (n := _claimed_count(data, end)):
+                return GraphInstance(nodes), end + COUNT.size
+            if read_edges is None:
+                raise ElementError(f"the Graph has no edge_space, but the edge count is {n}")
+            edges, end = read_edges(data, end)
+            part = "edge_links"
+            links = read_array(DTYPES["int32"], (n, 2), data, end)
+            validate_links(links, _claimed_count(data, at), n, policy)
+        except FehuError as error:
+            raise error.under(part) from None
+        return GraphInstance(nodes, edges, links), end + links.nbytes
+
+    return read
 
 
-def _read_rows(
-    rows: Space[Any], lengths: Lengths | None, policy: Policy, data: Buffer, at: int
-) -> tuple[Any, int]:
-    """Read a number of rows, and then an element of the batched space."""
-    n, at = _read_count(size_range(rows).fewest, lengths, data, at)
-    return decoder(batched(rows, n), policy)(data, at)
+def _rows_reader(rows: Space[Any], lengths: Lengths | None, policy: Policy) -> Read:
+    """Return what reads a number of rows, and then an element of the batched space."""
+    row_size = size_range(rows).fewest
+    decoder_of = lru_cache(1)(lambda n: decoder(batched(rows, n), policy))
+
+    def read(data: Buffer, at: int) -> tuple[Any, int]:
+        n, at = _read_count(row_size, lengths, data, at)
+        return decoder_of(n)(data, at)
+
+    return read

@@ -4,7 +4,7 @@ import itertools
 import struct
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fehu_py._core.errors import ElementError, FehuError, Path
@@ -12,11 +12,11 @@ from fehu_py._core.numbers import Array, Policy
 from fehu_py.spaces.base import Space, is_partial, planned, validate
 from fehu_py.spaces.compiler.code import listed
 from fehu_py.spaces.compiler.walk import Compiler, UntestedArray
-from fehu_py.spaces.graph import Graph, validate_links
+from fehu_py.spaces.graph import Graph, GraphInstance, validate_links
 from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spaces.sequence import Sequence
-from fehu_py.spaces.stacking import batch_length, batched
+from fehu_py.spaces.stacking import batched, batching_of
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.wire.codec.layout import (
@@ -62,7 +62,7 @@ class _Encoder(Compiler):
 
     def read_leaf(self, space: Space[Any], x: str, path: Path) -> str:
         if isinstance(space, Sequence | Graph):  # A batch is checked as it is written.
-            return self.code.let(self.call(path, partial(_encode_batches, space, self.policy), x))
+            return self.code.let(self.call(path, _batches_writer(space, self.policy), x))
         return super().read_leaf(space, x, path)
 
     def write_product(
@@ -128,37 +128,49 @@ def _as_sent(x: Array) -> Any:
     return x.astype(sent_dtype(x.dtype), "C", copy=False)
 
 
-def _encode_batches(space: Sequence | Graph, policy: Any, x: Any) -> bytes:
-    """Write a stacked Sequence's element or a graph. What is unusual goes by the definition."""
-    if not is_partial(space):
+def _batches_writer(space: Sequence | Graph, policy: Any) -> Callable[[Any], bytes]:
+    """Return what writes a stacked Sequence's element or a graph."""
+    write = (
+        _graph_writer(space, policy) if isinstance(space, Graph) else _stack_writer(space, policy)
+    )
+    if is_partial(space):  # A row may stand for no member.
+        return lambda x: write(validate(space, x, policy))
+
+    def write_or_explain(x: Any) -> bytes:
         try:
-            return _batch_bytes(space, policy, x)
+            return write(x)
         except FehuError:
-            pass
-    return _batch_bytes(space, policy, validate(space, x, policy))
+            return write(validate(space, x, policy))
+
+    return write_or_explain
 
 
-def _batch_bytes(space: Sequence | Graph, policy: Policy, x: Any) -> bytes:
-    if isinstance(space, Sequence):
-        return _rows(space.base, policy, x, space.length_of(x))
-    nodes, edges, links = sized_tuple(x, 3)
-    node_count = batch_length(space.node_space, nodes)
-    written = _rows(space.node_space, policy, nodes, node_count)
-    if edges is None and links is None:
-        return written + COUNT.pack(0)
-    if space.edge_space is None:
-        raise ElementError("the Graph has no edge_space")
-    n = batch_length(space.edge_space, edges)
-    links = _as_sent(validate_links(links, node_count, n, policy))
-    return b"".join([written, _rows(space.edge_space, policy, edges, n), links])
+def _stack_writer(space: Sequence, policy: Policy) -> Callable[[Any], bytes]:
+    encoder_of = _batch_encoders(space.base, policy)
+    return lambda x: encoder_of(space.length_of(x))(x)
 
 
-def _rows(rows: Space[Any], policy: Policy, batch: Any, n: int) -> bytes:
-    """Write a batch as its number of rows, and then as an element of the batched space."""
-    return _batch_encoder(batched(rows, n), policy, n)(batch)
+def _graph_writer(space: Graph, policy: Policy) -> Callable[[Any], bytes]:
+    sides = [rows for rows in (space.node_space, space.edge_space) if rows is not None]
+    lengths = [batching_of(rows).length for rows in sides]
+    encoders = [_batch_encoders(rows, policy) for rows in sides]
+
+    def write(x: Any) -> bytes:
+        nodes, edges, links = x if type(x) is GraphInstance else sized_tuple(x, 3)
+        written = encoders[0](node_count := lengths[0](nodes))(nodes)
+        if edges is None and links is None:
+            return written + COUNT.pack(0)
+        if space.edge_space is None:
+            raise ElementError("the Graph has no edge_space")
+        links = validate_links(links, node_count, n := lengths[1](edges), policy)
+        return b"".join([written, encoders[1](n)(edges), _as_sent(links)])
+
+    return write
 
 
-@planned
-def _batch_encoder(batches: Space[Any], policy: Policy, n: int, /) -> Callable[[Any], bytes]:
-    count = COUNT.pack(n) if size_range(batches).fewest else COUNT.pack(n) + bytes(n)
-    return encoder(batches, policy, count)
+def _batch_encoders(rows: Space[Any], policy: Policy) -> Callable[[int], Callable[[Any], bytes]]:
+    """Return what gives the encoder of `n` rows: it writes `n`, and then the batch."""
+    is_empty = not size_range(rows).fewest
+    return lru_cache(1)(
+        lambda n: encoder(batched(rows, n), policy, COUNT.pack(n) + bytes(n * is_empty))
+    )
