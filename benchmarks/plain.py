@@ -66,15 +66,17 @@ def _both_ways(group: str, subject: Subject) -> Case:
 
 
 def _tool_calls() -> Iterator[Case]:
-    """Both sides find the tool by its name, check the arguments and build the same dataclass."""
+    """Both sides find the tool by its name, check the arguments and build the same instance."""
     try:
         import pydantic
     except ModuleNotFoundError:
         print("pydantic is not installed, so tool calls are not timed")
         return
-    union = fh.space_of(Move | Say | Fetch)
-    adapters = {cls.__name__: pydantic.TypeAdapter(cls) for cls, _ in CALLS}
-    for cls, arguments in CALLS:
+    model = pydantic.create_model("FetchModel", **Fetch.__annotations__)
+    tools = [*CALLS, (model, dict(CALLS)[Fetch])]
+    union = fh.space_of(Move | Say | Fetch | model)
+    adapters = {cls.__name__: pydantic.TypeAdapter(cls) for cls, _ in tools}
+    for cls, arguments in tools:
         name = cls.__name__
         call = {name: arguments}
         assert from_plain(union, call).unwrap() == adapters[name].validate_python(arguments)

@@ -59,11 +59,22 @@ def given_or_declared(env: object, base: type[Any], side: Side, given: Any) -> S
     """Return the space that was given or assigned, or else a new one as the class declares."""
     if (space := given_or_assigned(env, side, given)) is not None:
         return space
-    cls = type(env)
+    cls: Any = type(env)
+    if side not in _noted(cls):
+        cls._declared_spaces = _noted(cls) | {side: _inherited_or_late(cls, base, side)}
+    return unseeded_copy(_noted(cls)[side])
+
+
+def _noted(cls: type[Any]) -> dict[Side, Space[Any]]:
+    """Return the spaces that are kept on this very class. Those of a base may be overruled."""
+    return dict(vars(cls).get("_declared_spaces", {}))
+
+
+def _inherited_or_late(cls: type[Any], base: type[Any], side: Side) -> Space[Any]:
+    """Find a space that a base declares, or whose type names something defined after the class."""
     owner, annotation = _declaration(cls, base, side)
-    noted: Space[Any] | None = vars(owner).get("_declared_spaces", {}).get(side)
-    if noted is not None:
-        return unseeded_copy(noted)
+    if side in _noted(owner):
+        return _noted(owner)[side]
     name, advice = printable(cls.__name__), f"pass {side}= to super().__init__"
     if _is_open(annotation):
         got = "Any" if annotation is Any else "left open"

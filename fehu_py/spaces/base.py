@@ -341,10 +341,12 @@ class Space(Generic[T]):
         return own
 
     def _unseeded_copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._own_stream = None
-        twin._subspaces = tuple([space._unseeded_copy() for space in self._subspaces])
-        twin._derive_attributes()
+        # `copy.copy` is slow, but only it honours a user's attributes and ways of copying them.
+        is_bare = self._is_kind and not self._own_attributes()
+        twin = object.__new__(type(self)) if is_bare else copy.copy(self)
+        for name in self._arguments:
+            setattr(twin, name, getattr(self, name))
+        Space.__init__(twin, self._spec, [space._unseeded_copy() for space in self._subspaces])
         twin._plans = self._plans  # No plan draws from the space's own stream.
         return twin
 

@@ -198,3 +198,27 @@ def test_a_gymnasium_space_in_the_class_body_is_not_ignored() -> None:
 
     with pytest.raises(fh.ArgumentTypeError, match="convert it with from_gymnasium"):
         Ported()
+
+
+def test_each_class_keeps_its_own_spaces_and_each_instance_its_own_stream():
+    Obs = TypeVar("Obs")
+
+    class Open(fh.Env[Obs, bool]):
+        _reset = _step = None
+
+    class Counts(Open[int]):
+        pass
+
+    class Inherits(Counts):
+        pass
+
+    class Talks(Open[str]):
+        pass
+
+    first = Inherits()
+    first.action_space.seed(0)
+    assert Inherits().action_space.np_random is not first.action_space.np_random
+    assert Inherits().observation_space == fh.Int()
+    assert Talks().observation_space == fh.space_of(str)
+    with pytest.raises(fh.ArgumentTypeError, match="left open"):
+        Open()

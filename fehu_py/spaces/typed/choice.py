@@ -182,6 +182,7 @@ class _Indices(Discrete):
 
     __slots__ = ("_options",)
 
+    _arguments: ClassVar[dict[str, Any]] = {"_options": ()}
     _options: tuple[object, ...]
 
     @classmethod

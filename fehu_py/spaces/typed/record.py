@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -27,7 +27,7 @@ from fehu_py.spaces.dict import Dict, Keyed, tuple_getter
 from fehu_py.spaces.numeric.masks import accepting_sampler, draw_accepted
 from fehu_py.spaces.product import RecordNotes
 from fehu_py.spaces.same_data import same_data
-from fehu_py.spaces.typed.record_class import RecordClass, class_doc, read_class
+from fehu_py.spaces.typed.record_class import RecordClass, class_doc, is_pydantic_class, read_class
 from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
 
@@ -50,7 +50,8 @@ class Record(Keyed[T]):
     """The space that `record` and `space_of` make for a class whose instances are not dicts.
 
     If the class runs code of its own as it is built, it may refuse or change a field. Such a
-    record is *guarded*: it tries the constructor before it lets an element travel.
+    record is *guarded*: it tries the constructor before it lets an element travel. A pydantic model
+    is guarded too, but travels untried if `space_of` has seen that it keeps every member as it is.
 
     Args:
         cls: The class of the elements.
@@ -84,7 +85,8 @@ class Record(Keyed[T]):
 
     @cached_property
     def _is_guarded(self) -> bool:
-        return not self.record_class.is_plain
+        # A model samples and counts in one way, whether or not it is known to be plain.
+        return not self.record_class.is_plain or is_pydantic_class(self._class)
 
     @cached_property
     def _is_partial(self) -> bool:
@@ -97,6 +99,11 @@ class Record(Keyed[T]):
     def __repr__(self) -> str:
         fields = (f"{name}={space!r}" for name, space in self._by_key.items())
         return f"record({spell_items([self._name, *fields])})"
+
+    def _unseeded_copy(self) -> Self:
+        twin = super()._unseeded_copy()
+        twin.record_class = self.record_class
+        return twin
 
     def _type_marker(self) -> type:
         return self._class
@@ -161,7 +168,7 @@ class Record(Keyed[T]):
                 f"this {printable(type(x).__name__)} would come back as a plain {self._name}: "
                 f"pass a {self._name}, or give the subclass a record of its own"
             )
-        if not self._is_guarded:
+        if self.record_class.is_plain:
             return parts
         rebuilt = self._rebuild(parts)
         if rebuilt.field is not None:
@@ -199,7 +206,7 @@ class Record(Keyed[T]):
 
     def join(self, parts: Sequence[Any]) -> T:
         """Build an instance from new `parts`, and take what the class makes of them."""
-        if not self._is_guarded:
+        if self.record_class.is_plain:
             return self._construct(parts)
         x: T
         x, changed = self._rebuild(parts)
@@ -211,7 +218,8 @@ class Record(Keyed[T]):
 
     def _restore(self, parts: Sequence[Any]) -> T:
         x: T
-        x, changed = self._rebuild(parts)
+        is_plain = self.record_class.is_plain
+        x, changed = (self._construct(parts), None) if is_plain else self._rebuild(parts)
         if changed is not None:
             raise ElementError(
                 f"{self._name} would change this field, and what was sent or stored must come back "

@@ -19,6 +19,12 @@ Replace: TypeAlias = Callable[[Any, Sequence[str], Sequence[Any]], Any]
 _set_attribute = object.__setattr__
 # The first release that can build an instance by its fields' names, whatever their aliases.
 _OLDEST_PYDANTIC = (2, 11)
+# Methods that run as a model is built, and leave no mark in its core schema.
+_MODEL_HOOKS = frozenset({"__new__", "model_validate", "__get_pydantic_core_schema__"})
+_CHANGING_KEYS = (
+    *("function", "custom_init", "post_init", "revalidate_instances"),
+    *("str_strip_whitespace", "str_to_lower", "str_to_upper"),
+)
 
 
 class Constant:
@@ -77,8 +83,11 @@ def _declaring_class(cls: type[Any]) -> type[Any]:
     return next((base for base in cls.__mro__ if not marks.isdisjoint(vars(base))), cls)
 
 
-def read_class(cls: type[Any]) -> RecordClass:
-    """Describe `cls`. Raises `ArgumentTypeError` if it is no record's class."""
+def read_class(cls: type[Any], *, fields_pass: bool = False) -> RecordClass:
+    """Describe `cls`. Raises `ArgumentTypeError` if it is no record's class.
+
+    A model is plain only if `fields_pass`: its annotations take the fields' members as they are.
+    """
     if (reader := _reader_of(cls)) is None:
         raise ArgumentTypeError(
             "record needs a TypedDict, attrs class, dataclass, NamedTuple, msgspec Struct or "
@@ -95,6 +104,7 @@ def read_class(cls: type[Any]) -> RecordClass:
         and not inspect.isfunction(cls.__getattribute__)
         and not hasattr(cls, "__post_init__")
         and not found.has_properties
+        and (reader is not _read_model or (fields_pass and _only_checks_annotations(cls)))
     )
     is_plain = found.is_plain and runs_no_hooks and not found.computed
     replace = _forgetting_caches(cls, found)
@@ -335,8 +345,26 @@ def _read_model(cls: Any) -> RecordClass:
         aliases = {name: field.validation_alias for name, field in fields.items()}
         keywords |= {name: alias for name, alias in aliases.items() if isinstance(alias, str)}
     return RecordClass(
-        keywords, _pydantic_defaults(fields), computed, False, is_frozen, construct, replace
+        keywords, _pydantic_defaults(fields), computed, True, is_frozen, construct, replace
     )
+
+
+def _only_checks_annotations(model: Any) -> bool:
+    """Say whether pydantic does no more to build a model than to check its fields' annotations."""
+    own_bases = set(model.__mro__) - set(sys.modules["pydantic"].RootModel.__mro__)
+    return (
+        model.__pydantic_complete__
+        and all(_MODEL_HOOKS.isdisjoint(vars(base)) for base in own_bases)
+        and not _may_change_values(model.__pydantic_core_schema__)
+    )
+
+
+def _may_change_values(schema: object) -> bool:
+    """Search pydantic's core schema for a user's function, or a setting that converts."""
+    if not isinstance(schema, dict):
+        return isinstance(schema, list | tuple) and any(map(_may_change_values, schema))
+    parts = [part for key, part in schema.items() if key != "default" or "schema" not in schema]
+    return any(map(schema.get, _CHANGING_KEYS)) or _may_change_values(parts)
 
 
 def _pydantic_defaults(fields: dict[str, Any]) -> dict[str, Callable[[], Any]]:

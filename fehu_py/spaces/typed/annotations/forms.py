@@ -36,8 +36,8 @@ class Scope(NamedTuple):
     is_local: bool = True
     # pydantic's configuration, from the nearest enclosing class that has one.
     config: Mapping[str, Any] = types.MappingProxyType({})
-    # A dict of the records that this reading has made, so that no class is read twice.
-    records: Any = None
+    # A dict of the spaces that this reading has made, so that no class or alias is read twice.
+    spaces: Any = None
 
     def inside(self, definition: Any) -> "Scope":
         """Note that a class or an alias is being read, and refuse one that holds itself."""
@@ -60,7 +60,7 @@ class Scope(NamedTuple):
             names,
             is_local,
             self.config,
-            self.records,
+            self.spaces,
         )
 
 

@@ -1,9 +1,11 @@
 """From an annotation to its space."""
 
 import collections.abc
+import contextlib
 import enum
+import functools
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 import numpy as np
@@ -79,9 +81,30 @@ _GENERAL_ADVICE = (
 
 def read_annotation(annotation: Any, scope: Scope) -> Space[Any]:
     """Return the space of an annotation, or raise `UnsupportedSpaceError` with its path."""
+    # `A | B` is a new object each time that it is written.
+    parts = annotation.__args__ if isinstance(annotation, types.UnionType) else [annotation]
+    kept = {} if scope.namespace else _cache_entry(*map(id, parts))
+    if not kept and not scope.namespace:
+        # Only what can be read with none of the caller's names means the same to every caller.
+        with contextlib.suppress(UnsupportedSpaceError):
+            kept.update(space=_read_whole(annotation, Scope({"__builtins__": {}}, {})), parts=parts)
+    space: Space[Any] = kept["space"] if kept else _read_whole(annotation, scope)
+    # Until this copy, parts may be shared with each other, or be an annotation's seeded space.
+    return space._unseeded_copy()
+
+
+@functools.lru_cache(maxsize=128)
+def _cache_entry(*ids: int) -> dict[str, Any]:
+    """Return where a recent annotation's space is kept, with the objects that have these ids.
+
+    Equal annotations may have different spaces, as `A | B` and `B | A` do, and some have no hash.
+    """
+    return {}
+
+
+def _read_whole(annotation: Any, scope: Scope) -> Space[Any]:
     try:
-        # Until this copy, parts may be shared with each other, or be an annotation's seeded space.
-        return _read(peel(annotation, scope._replace(records={})))._unseeded_copy()
+        return _read(peel(annotation, scope._replace(spaces={})))
     except UnsupportedSpaceError:
         raise
     except FehuError as error:  # A constructor refused what the annotation asks for.
@@ -104,7 +127,7 @@ def _read_constrained(form: Peeled, constraints: Constraints) -> Space[Any]:
     if constraints.space is not None:
         return _given_space(constraints.space, constraints, form)
     if form.is_union:
-        return _read_union(list(_alternatives(form)))
+        return _once(lambda union: _read_union(list(_alternatives(union))), form, *form.metadata)
     if getattr(form.type, "__unpacked__", False):
         raise _no_space(form)
     origin, arguments = form.origin, form.arguments
@@ -120,8 +143,20 @@ def _read_constrained(form: Peeled, constraints: Constraints) -> Space[Any]:
         with under("base"):
             item = _read(peel(arguments[0], form.scope))
         return sequence.Sequence(item, as_list=origin is list, **constraints.lengths())
-    space = _read_unconstrained(form)
+    space = _once(_read_unconstrained, form)
     constraints.require_only((), spell(form.type))
+    return space
+
+
+def _once(read: Callable[[Peeled], Space[Any]], form: Peeled, *metadata: object) -> Space[Any]:
+    """Read a form once for each place that writes it: aliases may double at every level."""
+    scope = form.scope
+    place = scope.config, *scope.class_names.values(), *scope.variables.values()
+    # These may have no hash, so they go by their ids, and the entry keeps them alive.
+    key = tuple(map(id, (form.type, *metadata))), tuple(map(id, place))
+    if key not in scope.spaces:
+        scope.spaces[key] = read(form), form
+    space: Space[Any] = scope.spaces[key][0]
     return space
 
 
@@ -150,7 +185,7 @@ def _read_unconstrained(form: Peeled) -> Space[Any]:
         if issubclass(origin, enum.Enum) and not issubclass(origin, enum.Flag):
             return Choice(origin)
         if is_typed_dict(origin) or is_record_class(origin):
-            return _read_record_once(form)
+            return _read_record(form)
     raise _no_space(form)
 
 
@@ -231,36 +266,51 @@ def _literal_order(option: object) -> tuple[int, Any]:
     )
 
 
-def _read_record_once(form: Peeled) -> Space[Any]:
-    cls, scope = form.origin, form.scope
-    arguments = [substitute(argument, scope.variables) for argument in form.arguments]
-    # An argument may have no hash, so it goes by its id, and the entry keeps it alive.
-    key = cls, id(scope.config), *map(id, arguments)
-    if key not in scope.records:
-        scope.records[key] = _read_record(form, arguments), arguments
-    space: Space[Any] = scope.records[key][0]
-    return space
-
-
-def _read_record(form: Peeled, arguments: Sequence[Any]) -> Space[Any]:
+def _read_record(form: Peeled) -> Space[Any]:
     cls = form.origin
-    spaces, docs = {}, {}
+    spaces, docs, fields_pass = {}, {}, is_pydantic_class(cls)
     defaults = {} if is_typed_dict(cls) else read_class(cls).defaults
     serialized = serialized_fields(cls)
-    for name, (annotation, scope) in _field_annotations(form, arguments).items():
+    for name, (annotation, scope) in _field_annotations(form).items():
         with under(name):
             if name in serialized or "*" in serialized:
                 raise hidden_field()
             field = peel(annotation, scope)
             if is_typed_dict(cls) and not is_required_key(cls, name):
                 raise _no_space(field._replace(type=NotRequired))
+            as_written = field
             if is_pydantic_class(cls):  # The class runs its own validators.
                 field = field._replace(metadata=_without_hooks(field.metadata))
             spaces[name] = _read(field)
+            fields_pass = fields_pass and _passes_pydantic(as_written)
             _require_fitting_field(cls, spaces[name], defaults.get(name))
             if doc := _doc_of(field):
                 docs[name] = doc
-    return record_of(cls, spaces, docs)
+    record = record_of(cls, spaces, docs)
+    if fields_pass and isinstance(record, Record):
+        record.record_class = read_class(cls, fields_pass=True)
+    return record
+
+
+def _passes_pydantic(form: Peeled) -> bool:
+    """Say whether pydantic is sure to take each member of this annotation's space as it is."""
+    origin = form.origin
+    if any(map(is_pydantic_hook, form.metadata)):
+        return False
+    if given := spaces_around(form):  # It stands in for whatever constraints lie beneath it.
+        limits = read_metadata(()).configured(origin, form.scope.config).rules
+        return not limits and not given[-1]._subspaces and given[-1]._element_classes() == {origin}
+    parts = (peel(x, form.scope) for x in form.arguments if x is not Ellipsis)
+    if form.is_union:  # Of two branches, pydantic might choose the one that converts.
+        is_optional = len(form.arguments) == 2 and types.NoneType in form.arguments
+        return is_optional and all(map(_passes_pydantic, union_members(form)))
+    if origin in (tuple, list):
+        return all(map(_passes_pydantic, parts))
+    # It builds a NamedTuple or a TypedDict anew, and leaves an instance of another class alone.
+    return origin is Literal or (
+        not issubclass(origin, tuple | dict)
+        and (is_pydantic_class(origin) or not is_pydantic_hook(origin))
+    )
 
 
 def _require_fitting_field(cls: type, space: Space[Any], default: object) -> None:
@@ -298,12 +348,12 @@ def _doc_of(form: Peeled) -> str | None:
     return next(filter(None, (read_metadata(each.metadata).doc for each in forms)), None)
 
 
-def _field_annotations(form: Peeled, arguments: Sequence[Any]) -> dict[str, tuple[Any, Scope]]:
+def _field_annotations(form: Peeled) -> dict[str, tuple[Any, Scope]]:
     """Return the annotation of each field, with the scope of the class that declared it."""
     cls, outer = form.origin, form.scope
     scope = outer.inside(substitute(form.type, outer.variables))
     scope = scope._replace(config=_config_of(cls, outer.config))
-    owners = variables_by_class(cls, arguments)
+    owners = variables_by_class(cls, [substitute(x, outer.variables) for x in form.arguments])
     declared: dict[str, tuple[Any, Scope]] = {}
     # A TypedDict has no bases at run time, and repeats their annotations as its own.
     for owner in [*reversed(cls.__mro__), *(owners if is_typed_dict(cls) else ())]:
