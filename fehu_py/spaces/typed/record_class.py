@@ -361,10 +361,9 @@ def _only_checks_annotations(model: Any) -> bool:
 
 def _may_change_values(schema: object) -> bool:
     """Search pydantic's core schema for a user's function, or a setting that converts."""
-    if not isinstance(schema, dict):
-        return isinstance(schema, list | tuple) and any(map(_may_change_values, schema))
-    parts = [part for key, part in schema.items() if key != "default" or "schema" not in schema]
-    return any(map(schema.get, _CHANGING_KEYS)) or _may_change_values(parts)
+    if isinstance(schema, dict):
+        return any(map(schema.get, _CHANGING_KEYS)) or any(map(_may_change_values, schema.values()))
+    return isinstance(schema, list | tuple) and any(map(_may_change_values, schema))
 
 
 def _pydantic_defaults(fields: dict[str, Any]) -> dict[str, Callable[[], Any]]:
