@@ -79,13 +79,14 @@ class MissingExtraError(FehuError, ModuleNotFoundError):  # type: ignore[misc]  
     """An optional dependency is not installed."""
 
 
-def located(steps: Sequence[str | int], results: Iterable[R]) -> list[R]:
-    """Collect lazy `results`. An error in one of them gains the matching step in its path."""
+def located(steps: Sequence[str | int | Path], results: Iterable[R]) -> list[R]:
+    """Collect lazy `results`. An error in one gains the matching step or path in front."""
     done: list[R] = []
     try:
         done.extend(results)  # It keeps what it had taken when `results` raises.
     except FehuError as error:
-        error.under(steps[len(done)])
+        step = steps[len(done)]
+        error.under(*step if isinstance(step, tuple) else [step])
         raise
     return done
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from fehu_py._core.caching import cached_property
-from fehu_py._core.errors import ArgumentError, FehuError, Path, format_path
+from fehu_py._core.errors import ArgumentError, FehuError, Path, format_path, located
 from fehu_py.spaces.base import Space, builtin_of, planned
 from fehu_py.spaces.compiler.jobs import joiner, splitter
 from fehu_py.spaces.product import Product
@@ -46,13 +46,7 @@ class Leaves(Generic[T]):
 
     def each(self, functions: Iterable[Callable[..., R]], *arguments: Iterable[Any]) -> list[R]:
         """Call one function for each leaf, as `map` would. An error gains that leaf's path."""
-        results: list[R] = []
-        try:
-            results.extend(map(operator.call, functions, *arguments))
-        except FehuError as error:
-            error.under(*self.paths[len(results)])
-            raise
-        return results
+        return located(self.paths, map(operator.call, functions, *arguments))
 
     def each_column(
         self, functions: Iterable[Callable[..., R]], *arguments: Iterable[Any]

@@ -53,9 +53,6 @@ class Optional(Sum[T | None, OptionalSpec]):
         """The space of the elements that are not None."""
         return self._base
 
-    def _validate(self, x: Any, policy: Policy) -> T | None:
-        return None if x is None else self._base._validate(x, policy)
-
     def choose(self, x: Any, policy: Policy) -> tuple[int, Any]:
         """Return the index of the branch of `x` under `policy`, and its unchecked item there."""
         return (0, ()) if x is None else (1, x)

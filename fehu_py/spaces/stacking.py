@@ -5,7 +5,7 @@ of its elements. So a batch holds built-in elements, such as the indices of a Ch
 """
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -62,33 +62,19 @@ class _TupleColumn:
 
     def _stack_column(self, rows: Sequence[Any], out: Any, writes: Writes) -> tuple[Any, ...]:
         # As in a numeric column, a buffer that the caller uses again must not change the batch.
-        column = tuple(self._converted(rows, _stacked_row))
+        column = tuple(self._converted(rows, to_builtin, _FIT_AND_COPY))
         if type(out) is list:
             writes.append((out, column))
         return column
 
     def _unstack_column(self, column: Any, n: int, copy: bool) -> Iterator[Any]:
-        return iter(self._converted(sized_tuple(column, n), _copied_row if copy else _viewed_row))
+        policy = _FIT_AND_COPY if copy else FIT
+        return iter(self._converted(sized_tuple(column, n), from_builtin, policy))
 
-    def _converted(self, rows: Sequence[Any], job: Callable[[Space[Any]], Any]) -> Sequence[Any]:
+    def _converted(self, rows: Sequence[Any], job: Any, policy: Policy) -> Sequence[Any]:
         if self._is_text and operator.countOf(map(type, rows), str) == len(rows):
             return tuple(rows)  # These need no conversion.
-        return each_item(job(self._leaf), rows)
-
-
-@planned
-def _stacked_row(leaf: Space[Any]) -> Callable[[Any], Any]:
-    return to_builtin(leaf, _FIT_AND_COPY)
-
-
-@planned
-def _copied_row(leaf: Space[Any]) -> Callable[[Any], Any]:
-    return from_builtin(leaf, _FIT_AND_COPY)
-
-
-@planned
-def _viewed_row(leaf: Space[Any]) -> Callable[[Any], Any]:
-    return from_builtin(leaf, FIT)
+        return each_item(job(self._leaf, policy), rows)
 
 
 _Column: TypeAlias = Numbers[Any, Any] | _TupleColumn
