@@ -1,9 +1,11 @@
-"""Lets pickles of release 0.1 open. They name private modules that have since moved or gone."""
+"""Lets pickles of earlier releases open. They name modules, and hold forms, that are gone."""
 
 import importlib
 import sys
 import types
 from typing import Any
+
+import numpy as np
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.frozen_arrays import from_little_endian, stretch
@@ -65,6 +67,26 @@ class _OldModule(types.ModuleType):
         if (module := _MOVED[self.__name__]) is None:
             return _Machinery
         return getattr(importlib.import_module(module), _RENAMED.get(name, name))
+
+
+def pool_rows(space: Any, rows: list[Any]) -> list[Any]:
+    """Return the latest observations that a pool saved, as today's rows, which are tuples.
+
+    Release 0.2 kept each leaf as bytes, alone or in a list: its numbers, or else a `Codec` message.
+    """
+    from fehu_py.spaces.leaves import columns_of
+    from fehu_py.spaces.numeric.column import Numbers
+    from fehu_py.wire import Codec
+
+    def read(leaf: Any, data: bytes) -> Any:
+        if not isinstance(leaf, Numbers):
+            return Codec(leaf, out_of_bounds="warn").decode(data).unwrap()
+        return np.frombuffer(data, leaf.dtype).item() if leaf.python_type else data
+
+    if not rows or type(rows[0]) is tuple:
+        return rows
+    leaves = columns_of(space)
+    return [tuple(map(read, leaves.spaces, [row] if leaves.is_single else row)) for row in rows]
 
 
 def install() -> None:

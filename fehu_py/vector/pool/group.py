@@ -2,33 +2,28 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
+from fehu_py import old_pickles
 from fehu_py._core.errors import ArgumentError, ElementError, describe
-from fehu_py._core.numbers import SNAP, Policy
 from fehu_py._core.rng import standing_in_for_scope
-from fehu_py.env import Env, Info, Step
+from fehu_py.env import Env, Info
 from fehu_py.env.driving import silence_bounds_warnings, step_without_guards, stream_states
 from fehu_py.env.environment import env_argument, metadata_of
 from fehu_py.env.guards import in_observation
 from fehu_py.env.layers import layers_of
-from fehu_py.spaces.base import (
-    Space,
-    is_builtin,
-    validate,
-)
-from fehu_py.spaces.compiler.jobs import from_builtin, to_builtin
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.compiler.jobs import joiner
 from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds
 from fehu_py.vector.arguments import Autoreset
 from fehu_py.vector.errors import EnvAttributeError, EnvError, env_error
-from fehu_py.vector.pool.columns import Columns, Packed
+from fehu_py.vector.pool.columns import Columns, Packed, Row, pool_row_maker
 from fehu_py.vector.pool.shared_columns import SharedColumns
 from fehu_py.vector.snapshots import copy_of_data, snapshot
 
 Factory: TypeAlias = Callable[[], Env[Any, Any]]
 
-# The tuples below cross to other processes on each step, where a named one would cost microseconds.
+# What crosses to other processes on each step is plain: a class would cost microseconds to pickle.
 
 # What a request returns: an item for each environment, which may hold the user's own objects, and
 # then whatever concerns the whole group.
@@ -37,12 +32,20 @@ Reply: TypeAlias = tuple[list[Any], Any]
 # How to reset one environment: its seed, the seed of the caller's scope, and its options.
 ResetOrder: TypeAlias = tuple[int | None, int | None, Info | None]
 
-# An episode's end: the environment's index, terminated, and truncated.
-End: TypeAlias = tuple[int, bool, bool]
+# An environment, what makes its action of leaves, and what copies its observation into a row.
+_Member: TypeAlias = tuple[Env[Any, Any], Callable[[Any], Any], Callable[[Any], Row]]
 
-# An environment, what steps it unguarded, and what copies an observation into a row of cells. That
-# must be done at once, since the environment may reuse its buffer.
-_Member: TypeAlias = tuple[Env[Any, Any], Callable[..., Step[Any]], Callable[[Any], Any]]
+
+class Outcome(TypedDict):
+    """What a group's step gave, beside the infos."""
+
+    observations: list[Packed]
+    rewards: list[float]
+    # For the index of each environment whose episode ended: terminated, and truncated.
+    ends: dict[int, tuple[bool, bool]]
+    # The last observations of those episodes, if the same step has restarted them.
+    final_observations: list[Packed] | None
+    has_overshot: bool
 
 
 class Description(NamedTuple):
@@ -108,7 +111,8 @@ class Group:
     def restore(self, state: Any) -> Reply:
         """Take over a copy of what `save` returned, in place of `build`."""
         self._envs, self.indices, self._autoreset, episodes = state
-        self._rows, self._due_for_reset, self._kept_options = episodes
+        rows, self._due_for_reset, self._kept_options = episodes
+        self._rows = old_pickles.pool_rows(self._envs[0].observation_space, rows)
         self._prepare()
         return [], None
 
@@ -128,52 +132,53 @@ class Group:
         for position, order in enumerate(orders):
             if order is not None:
                 index, (seed, scope, options) = self.indices[position], order
-                env, _, row_of = self._members[position]
+                env, _, make_row = self._members[position]
                 self._due_for_reset.discard(index)
                 self._kept_options[index] = copy_of_data(options) if keep_options else None
                 with _blaming(index, "reset"), standing_in_for_scope(scope):
                     observation, info = env.reset(seed=seed, options=copy_of_data(options))
-                    rows[position], infos[position] = row_of(observation), snapshot(info)
+                    rows[position], infos[position] = make_row(observation), snapshot(info)
         return infos, (self._published(rows, "reset"), self._observations.has_overshot())
 
-    def step(self, packed_actions: Sequence[Packed]) -> Reply:
-        """Step every environment. The caller has checked the actions, and made them ours.
-
-        After the infos come: the columns, the rewards, each `End`, the columns of the final
-        observations if those environments were reset, and whether any number may be past a bound.
-        """
-        actions = self._actions.elements(packed_actions, len(self._members))
+    def step(self, packed_actions: Sequence[Packed]) -> tuple[list[Info], Outcome]:
+        """Step every environment. The caller has checked the actions, and made them ours."""
+        actions = self._actions.leaves_by_row(packed_actions, len(self._members))
         index, due, doing = self.indices.start, self._due_for_reset, "step"
-        rows, final_rows, rewards, infos = [], [], [], []
-        ends: list[End] = []
+        rows, final_rows, rewards, infos, ends = [], [], [], [], {}
         try:
-            for (env, advance, row_of), action in zip(self._members, actions):  # noqa: B905
+            for (env, join, make_row), leaves in zip(self._members, actions):  # noqa: B905
                 if index in due:
                     due.remove(index)
                     doing, reward = "reset", 0.0
                     observation, info = self._restart(index, env)
                     doing = "step"
                 else:
-                    observation, reward, terminated, truncated, info = advance(env, action)
+                    step = step_without_guards(env, join(leaves))
+                    observation, reward, terminated, truncated, info = step
                     info = snapshot(info) if info else {}
                     if terminated or truncated:
-                        ends.append((index, terminated, truncated))
+                        ends[index] = terminated, truncated
                         if self._autoreset == "next_step":
                             due.add(index)
                         elif self._autoreset == "same_step":
-                            final_rows.append(_row(env, row_of, observation))
+                            final_rows.append(_row(env, make_row, observation))
                             doing, final_info = "reset", info
                             observation, info = self._restart(index, env)
                             doing, info["final_info"] = "step", final_info
-                rows.append(_row(env, row_of, observation))
+                rows.append(_row(env, make_row, observation))
                 rewards.append(reward)
                 infos.append(info)
                 index += 1
         except Exception as error:
             raise env_error(index, doing, error) from error
-        finals = self._packed(final_rows, [end[0] for end in ends], "step") if final_rows else None
-        packed = self._published(rows, "step")
-        return infos, (packed, rewards, ends, finals, self._observations.has_overshot())
+        finals = self._packed(final_rows, list(ends), "step") if final_rows else None
+        return infos, {
+            "observations": self._published(rows, "step"),
+            "rewards": rewards,
+            "ends": ends,
+            "final_observations": finals,
+            "has_overshot": self._observations.has_overshot(),
+        }
 
     def call(
         self, indices: Sequence[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -189,9 +194,8 @@ class Group:
                 if args or kwargs or (callable(found) and not isinstance(found, Space)):
                     found = found(*copy_of_data(args), **copy_of_data(kwargs))
                 results.append(copy_of_data(found))
-        if (
-            GUARD_POLICIES[self._envs[0].out_of_bounds] is not self._policy
-        ):  # `check_env` does that.
+        # `check_env` changes the setting by a call.
+        if GUARD_POLICIES[self._envs[0].out_of_bounds] is not self._policy:
             self._prepare()
         return results, None
 
@@ -226,23 +230,19 @@ class Group:
     def _prepare(self) -> None:
         """Decide once which conversions each environment needs. Its types may be its own."""
         self._policy = policy = GUARD_POLICIES[self._envs[0].out_of_bounds]
-        self._members = []
         self._observations = Columns(self._envs[0].observation_space, policy)
-        self._actions = Columns(self._envs[0].action_space, SNAP)
-        for env in self._envs:
-            advance, row_of = step_without_guards, self._observations.row
-            if not is_builtin(env.action_space):
-                advance = partial(_advance_typed, from_builtin(env.action_space))
-            if not is_builtin(env.observation_space):
-                row_of = partial(_row_of_typed, row_of, env.observation_space, policy)
-            self._members.append((env, advance, row_of))
+        self._actions = Columns(self._envs[0].action_space)
+        self._members = [
+            (env, joiner(env.action_space), pool_row_maker(env.observation_space, policy))
+            for env in self._envs
+        ]
 
     def _restart(self, index: int, env: Env[Any, Any]) -> tuple[Any, Info]:
         options = self._kept_options[index]
         observation, info = env.reset(options=options and copy_of_data(options))
         return observation, snapshot(info) if info else info
 
-    def _packed(self, rows: list[Any], indices: Sequence[int], doing: str) -> list[Packed]:
+    def _packed(self, rows: list[Row], indices: Sequence[int], doing: str) -> list[Packed]:
         try:
             return self._observations.pack(rows)
         except ElementError as error:
@@ -250,7 +250,7 @@ class Group:
             cause = in_observation(error, self._envs[index - self.indices.start])
             raise env_error(index, doing, cause) from cause
 
-    def _published(self, rows: list[Any], doing: str) -> list[Packed]:
+    def _published(self, rows: list[Row], doing: str) -> list[Packed]:
         self._rows, packed = rows, self._packed(rows, self.indices, doing)
         if self._shared is not None:
             self._shared.put(self.indices.start, packed)
@@ -263,23 +263,12 @@ def _described(env: Env[Any, Any]) -> Description:
     return Description(*spaces, env.out_of_bounds, env.render_mode, metadata)
 
 
-def _row(env: Env[Any, Any], row_of: Callable[[Any], Any], observation: object) -> Any:
+def _row(env: Env[Any, Any], make_row: Callable[[Any], Row], observation: object) -> Row:
+    """Copy an observation. That must be done at once, since the environment may reuse a buffer."""
     try:
-        return row_of(observation)
+        return make_row(observation)
     except ElementError as error:
         raise in_observation(error, env) from None
-
-
-def _advance_typed(lift: Callable[[Any], Any], env: Env[Any, Any], action: Any) -> Step[Any]:
-    return step_without_guards(env, lift(action))
-
-
-def _row_of_typed(row_of: Callable[[Any], Any], space: Space[Any], policy: Policy, x: Any) -> Any:
-    lower = to_builtin(space)
-    try:
-        return row_of(lower(x))
-    except ElementError:  # Unlike a guard, `lower` casts nothing.
-        return row_of(lower(validate(space, x, policy)))
 
 
 @contextlib.contextmanager

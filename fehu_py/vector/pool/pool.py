@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from fehu_py._core.arguments import timeout_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError
-from fehu_py._core.numbers import PASS, SNAP
 from fehu_py._core.rng import draw_seeds, inherited_seeds, simulator_seed
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.spaces.compiler.jobs import from_builtin
+from fehu_py.spaces.compiler.jobs import joiner
 from fehu_py.transforms.rows import with_rows
 from fehu_py.vector.arguments import (
     Autoreset,
@@ -29,8 +28,8 @@ from fehu_py.vector.batch.library import NUMPY
 from fehu_py.vector.batch.vector_guards import VectorGuards
 from fehu_py.vector.errors import EnvError
 from fehu_py.vector.pool import arguments as check
-from fehu_py.vector.pool.columns import Columns, Packed
-from fehu_py.vector.pool.group import Reply, ResetOrder
+from fehu_py.vector.pool.columns import Columns, Packed, merged
+from fehu_py.vector.pool.group import Outcome, Reply, ResetOrder
 from fehu_py.vector.pool.shared_columns import SharedColumns
 from fehu_py.vector.pool.transports.base import Arguments, Transport
 from fehu_py.vector.step import VectorStep
@@ -88,8 +87,8 @@ class Pool(BaseVectorEnv[Obs, Act]):
             self._transport.start()
             yield
             self._guards = VectorGuards(self, NUMPY)
-            self._actions = Columns(self.single_action_space, SNAP)
-            self._columns = Columns(self.single_observation_space, PASS)  # The groups check.
+            self._actions = Columns(self.single_action_space)
+            self._columns = Columns(self.single_observation_space)
             if self._transport.shares_memory:
                 self._shared = SharedColumns.where_worthwhile(self._columns, self.num_envs)
             if self._shared is not None:
@@ -138,26 +137,28 @@ class Pool(BaseVectorEnv[Obs, Act]):
             refuse_ended(self, self._ended)
         # One check of the whole batch takes the place of each environment's own guard.
         checked = self._guards.checked_actions(self, actions)
-        self._transport.send("step", list(zip(self._actions.cut(checked, self._shares))))
+        self._transport.send("step", [(self._actions.cut(checked, rows),) for rows in self._shares])
 
     def _receive(self) -> _NumPyStep:
-        n = self.num_envs
-        terminated, truncated = np.zeros(n, bool), np.zeros(n, bool)
-        infos, rewards, ended, pieces, final_pieces, has_overshot = [], [], [], [], [], False
-        for own_infos, (piece, own_rewards, ends, finals, overshot) in self._transport.receive():
+        n, replies = self.num_envs, self._transport.receive()
+        infos, rewards, pieces, ends, has_overshot = [], [], [], {}, False
+        outcome: Outcome
+        for own_infos, outcome in replies:
             infos += own_infos
-            rewards += own_rewards
-            pieces.append(piece)
-            has_overshot |= overshot
-            for index, terminated[index], truncated[index] in ends:
-                ended.append(index)
-            if finals is not None:
-                final_pieces.append(finals)
-        observations, before_resets = self._columns.unpack(self._gathered(pieces), n), None
-        if final_pieces:
-            before_resets = self._final_batch(observations, ended, final_pieces, infos)
+            rewards += outcome["rewards"]
+            pieces.append(outcome["observations"])
+            ends |= outcome["ends"]
+            has_overshot |= outcome["has_overshot"]
+        terminated, truncated = np.zeros(n, bool), np.zeros(n, bool)
+        for index, flags in ends.items():
+            terminated[index], truncated[index] = flags
+        packed, before_resets = self._gathered(pieces), None
+        if ends and self.autoreset == "same_step":
+            finals = [own["final_observations"] for _, own in replies if own["ends"]]
+            before_resets = self._final_batch(packed, list(ends), merged(finals), infos)
         elif self.autoreset == "disabled":
-            self._ended.update(ended)
+            self._ended.update(ends)
+        observations = self._columns.unpack(packed, n)
         step = VectorStep(
             observations, np.array(rewards), terminated, truncated, infos, before_resets
         )
@@ -167,15 +168,14 @@ class Pool(BaseVectorEnv[Obs, Act]):
         return step
 
     def _final_batch(
-        self, observations: Any, ended: list[int], pieces: list[list[Packed]], infos: list[Info]
+        self, packed: list[Packed], ended: list[int], finals: list[Packed], infos: list[Info]
     ) -> Any:
         """Return the batch as it was before the resets, and put its ended rows in their infos."""
-        space, columns = self.single_observation_space, self._columns
-        finals, lift = columns.merge(pieces), from_builtin(space)
-        batch = with_rows(space, observations, ended, columns.unpack(finals, len(ended)))
-        for index, final in zip(ended, columns.elements(finals, len(ended)), strict=True):
-            infos[index]["final_observation"] = lift(final)
-        return batch
+        space, columns, count = self.single_observation_space, self._columns, len(ended)
+        for index, leaves in zip(ended, columns.leaves_by_row(finals, count), strict=True):
+            infos[index]["final_observation"] = joiner(space)(leaves)
+        batch = columns.unpack(packed, self.num_envs)
+        return with_rows(space, batch, ended, columns.unpack(finals, count))
 
     def _get_attr(self, name: str) -> list[Any]:
         return _items(self._query("get_attr", self._for_all(name)))
@@ -245,7 +245,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
 
     def _gathered(self, pieces: Sequence[list[Packed]]) -> list[Packed]:
         """Join each worker's columns into those of the whole batch."""
-        packed = self._columns.merge(pieces)
+        packed = merged(pieces)
         if self._shared is not None:
             self._shared.fill(packed)
         return packed
