@@ -3,9 +3,9 @@
 import importlib
 import sys
 import types
+from collections.abc import Callable
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.frozen_arrays import from_little_endian, stretch
@@ -81,12 +81,27 @@ def pool_rows(space: Any, rows: list[Any]) -> list[Any]:
     def read(leaf: Any, data: bytes) -> Any:
         if not isinstance(leaf, Numbers):
             return Codec(leaf, out_of_bounds="warn").decode(data).unwrap()
-        return np.frombuffer(data, leaf.dtype).item() if leaf.python_type else data
+        return from_little_endian(data, leaf.dtype, ()).item() if leaf.python_type else data
 
-    if not rows or type(rows[0]) is tuple:
-        return rows
     leaves = columns_of(space)
-    return [tuple(map(read, leaves.spaces, [row] if leaves.is_single else row)) for row in rows]
+    return [
+        row
+        if type(row) is tuple
+        else tuple(map(read, leaves.spaces, [row] if leaves.is_single else row))
+        for row in rows
+    ]
+
+
+def restore_pool(pool: Any, state: dict[str, Any], initialize: Callable[..., None]) -> None:
+    """Build a pool from the attributes that release 0.1 pickled. It had no workers."""
+    old, indices = state["_transport"]._group, range(state["num_envs"])
+    factories = [partial(old._envs.__getitem__, index) for index in indices]
+    initialize(pool, factories, autoreset=state["autoreset"], indices=True)
+    pool.observation_space, pool.action_space = state["observation_space"], state["action_space"]
+    if state["_has_been_reset"]:
+        episodes: object = [], old._due_for_reset, dict.fromkeys(indices)
+        pool._transport.ask("restore", [((old._envs, indices, pool.autoreset, episodes),)])
+        vars(pool).update(_has_been_reset=True, _BaseVectorEnv__phase="running")
 
 
 def install() -> None:

@@ -207,6 +207,42 @@ class PoolConformance(Conformance):
             )
         assert same_element(steps[1].infos[1]["final_observation"], observation(kept))
 
+    @pytest.mark.parametrize("dtype", [np.float32, np.int16])
+    def test_an_array_that_was_warned_of_is_still_checked(self, make, dtype):
+        class Straying(Scripted):
+            def _step(self, action):
+                return fh.Step(np.float32([np.nan]) if action else np.full(1, 7, dtype))
+
+        space = fh.Box(0, 1, (1,), dtype)
+        envs = make([partial(Straying, space, fh.Discrete(2), out_of_bounds="warn")] * 2)
+        envs.reset()
+        with pytest.warns(fh.BoundsWarning):
+            envs.step([0, 0])
+        assert envs.step([0, 0]).observations.tolist() == [[7], [7]]
+        with pytest.raises(EnvError, match="environment 1 failed in step: ObservationError"):
+            envs.step([0, 1])
+
+    def test_no_two_batches_share_a_ragged_element(self, make):
+        class Reusing(Scripted):
+            def _reset(self, seed, options):
+                self.buffer = np.ones(1, np.float32)
+                return {"x": self.buffer}, {}
+
+            def _step(self, action):
+                return fh.Step({"x": self.buffer}, terminated=bool(action))
+
+        space = fh.Optional(fh.Dict(x=fh.Box(0, 1, (1,))))
+        envs = make([partial(Reusing, space, fh.Discrete(2))] * 2)
+        batches = [envs.reset()[0]]
+        step = envs.step([0, 1])
+        batches += [step[0], step.final_observations, [step.infos[1]["final_observation"]]]
+        for _ in range(2):
+            for element in [element for batch in batches for element in batch]:
+                assert element["x"].dtype is np.dtype(np.float32)
+                assert element["x"].tolist() == [1]
+                element.pop("x")[0] = 0
+            batches = [envs.reset(mask=[False, True])[0], envs.step([0, 0])[0]]
+
     def test_rows_must_agree_on_out_of_bounds(self, make):
         factories = [
             partial(Scripted, fh.Bool(), fh.Bool(), out_of_bounds=setting)

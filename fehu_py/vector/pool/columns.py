@@ -4,11 +4,11 @@ A *row* is a checked copy of one element's leaves, in which an array is its byte
 happens to the element afterwards can reach the batch.
 """
 
+# ruff: noqa: B905  # A strict `zip` takes twice as long to start, on every step.
+
 import math
-import struct
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
-from operator import call
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from fehu_py.spaces.base import Space, planned, validate
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.compiler.jobs import _RowMaker, validator
 from fehu_py.spaces.leaves import columns_of
+from fehu_py.spaces.numeric.array import ArraySpace
 from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spaces.stacking import batched
 
@@ -26,6 +27,8 @@ Row: TypeAlias = Sequence[Any]
 
 # One leaf of some rows: a bytearray of its arrays, end to end, or else a list of its elements.
 Packed: TypeAlias = Any
+
+_ONLY_COPY = FIT._replace(copy=True)
 
 
 class _PoolRowMaker(_RowMaker):
@@ -44,38 +47,28 @@ def pool_row_maker(space: Space[Any], policy: Policy, /) -> Callable[[Any], Row]
 
 
 class ArrayColumn:
-    """The column of a leaf whose batch is one array."""
+    """The column of a leaf whose elements are arrays of one shape."""
 
     def __init__(self, leaf: Numbers, policy: Policy) -> None:
         self._leaf, self._policy = leaf, policy
         self._dtype, self._shape = leaf.dtype, leaf.array_shape
-        self._holds_arrays = leaf.python_type is None
-        self._bounds_tests: dict[int, Callable[[Array], bool]] = {}
         self.row_size = leaf.dtype.itemsize * math.prod(leaf.array_shape)
-        self.has_overshot = False
 
-    def pack(self, items: Sequence[Any]) -> Packed:
-        """Join this leaf of each row, and check all its bounds at once."""
-        n = len(items)
-        if self._holds_arrays:
-            packed = bytearray().join(items)
-        else:
-            packed = bytearray(struct.pack(f"{n}{self._dtype.char}", *items))
-            if self._policy.bounds != "warn":  # Each number is within its bounds already.
-                return packed
-        if n not in self._bounds_tests:
-            self._bounds_tests[n] = batched(self._leaf, n).contains
-        if self._bounds_tests[n](batch := self.unpack(packed, n)):
+    def pack(self, items: Sequence[bytes], overshoots: list[object]) -> Packed:
+        """Join this leaf of each row, and test all its bounds at once."""
+        n, packed = len(items), bytearray().join(items)
+        space, batch = batched(self._leaf, n), self.unpack(packed, n)
+        if space.contains(batch):
             return packed
-        batch = validate(batched(self._leaf, n), batch, self._policy)
+        batch = validate(space, batch, self._policy)
         if self._policy.bounds == "warn":  # A leaf is warned of once. From now on only NaN matters.
-            self.has_overshot, self._bounds_tests = True, {}
+            overshoots.append(self)
             self._leaf = Box(-np.inf, np.inf, self._shape, self._dtype)
         return bytearray(batch.tobytes())
 
-    def cut(self, batch: Array, rows: range) -> Packed:
-        """Pack some rows of a checked batch, for `elements`."""
-        return bytearray(batch[rows.start : rows.stop].tobytes())
+    def cut(self, batch: Array) -> Packed:
+        """Pack a batch that has been checked."""
+        return bytearray(batch.tobytes())
 
     def unpack(self, packed: Packed, n: int) -> Array:
         """Return the batch, which takes over the memory of `packed`."""
@@ -86,29 +79,32 @@ class ArrayColumn:
         return self._leaf._rows(self.unpack(packed, n), copy=False)
 
 
-class RaggedColumn:
-    """The column of a leaf whose elements vary in size, so that its batch is a tuple of them."""
+class ListColumn:
+    """The column of any other leaf: Python numbers, or elements that vary in size."""
 
     row_size = 0
 
     def __init__(self, leaf: Space[Any], policy: Policy) -> None:
         self._leaf, self._watches_bounds = leaf, policy.bounds == "warn"
-        self._copy = validator(leaf, FIT._replace(copy=True))
-        self.has_overshot = False
+        self._dtype = leaf.dtype if isinstance(leaf, Numbers) else None
 
-    def pack(self, items: Sequence[Any]) -> Packed:
+    def pack(self, items: Sequence[Any], overshoots: list[object]) -> Packed:
         """Join this leaf of each row."""
         if self._watches_bounds and not all(map(self._leaf.contains, items)):
-            self.has_overshot = True
+            overshoots.append(self)
+            # A number is warned of once, but a ragged element may hold other numbers.
+            self._watches_bounds = self._dtype is None
         return list(items)
 
-    def cut(self, batch: Sequence[Any], rows: range) -> Packed:
-        """Pack some rows of a checked batch, for `elements`."""
-        return batch[rows.start : rows.stop]
+    def cut(self, batch: Any) -> Packed:
+        """Pack a batch that has been checked."""
+        return list(batch) if self._dtype is None else batch.tolist()
 
-    def unpack(self, packed: Packed, n: int) -> tuple[Any, ...]:
+    def unpack(self, packed: Packed, n: int) -> Any:
         """Return the batch. It holds copies, since a group keeps its rows for a masked reset."""
-        return tuple(map(self._copy, packed))
+        if self._dtype is None:
+            return tuple(map(validator(self._leaf, _ONLY_COPY), packed))
+        return np.array(packed, self._dtype)
 
     def elements(self, packed: Packed, n: int) -> Iterable[Any]:
         """Return the elements themselves."""
@@ -121,45 +117,37 @@ class Columns:
     def __init__(self, space: Space[Any], policy: Policy = FIT) -> None:
         self._leaves = columns_of(space)
         self.columns = [
-            ArrayColumn(leaf, policy) if isinstance(leaf, Numbers) else RaggedColumn(leaf, policy)
+            ArrayColumn(leaf, policy) if isinstance(leaf, ArraySpace) else ListColumn(leaf, policy)
             for leaf in self._leaves.spaces
         ]
         self._packers = [column.pack for column in self.columns]
-        self._unpackers = [column.unpack for column in self.columns]
-        self._cutters = [column.cut for column in self.columns]
-        self._readers = [column.elements for column in self.columns]
 
-    def pack(self, rows: Sequence[Row]) -> list[Packed]:
-        """Join rows, and finish checking them. An error's path starts at its row."""
-        return self._leaves.each_column(self._packers, zip(*rows))  # noqa: B905  # Hot path.
+    def pack(self, rows: Sequence[Row], overshoots: list[object]) -> list[Packed]:
+        """Join rows, and finish checking them. An error's path starts at its row.
 
-    def has_overshot(self) -> bool:
-        """Say whether `pack` has let a number past a bound through since the last call."""
-        answer = False
-        for column in self.columns:
-            if column.has_overshot:
-                answer, column.has_overshot = True, False
-        return answer
+        A column that lets a number past a bound through adds itself to `overshoots`.
+        """
+        return self._leaves.each_column(self._packers, zip(*rows), repeat(overshoots))
 
     def cut(self, batch: Any, rows: range) -> list[Packed]:
         """Pack some rows of a checked batch, which is not used again."""
-        return list(map(call, self._cutters, self._leaves.split(batch), repeat(rows)))
+        pairs = zip(self.columns, self._leaves.split(batch))
+        return [column.cut(part[rows.start : rows.stop]) for column, part in pairs]
 
     def unpack(self, packed: Sequence[Packed], n: int) -> Any:
         """Put a batch together."""
-        return self._leaves.join(list(map(call, self._unpackers, packed, repeat(n))))
+        pairs = zip(self.columns, packed)
+        return self._leaves.join([column.unpack(part, n) for column, part in pairs])
 
     def leaves_by_row(self, packed: Sequence[Packed], n: int) -> Iterable[Sequence[Any]]:
         """Give the leaves of each element, as `joiner` takes them."""
-        by_leaf = map(call, self._readers, packed, repeat(n))
-        return zip(*by_leaf) if packed else repeat((), n)  # noqa: B905  # Hot path.
+        by_leaf = [column.elements(part, n) for column, part in zip(self.columns, packed)]
+        return zip(*by_leaf) if by_leaf else repeat((), n)
 
 
-def merged(pieces: Sequence[list[Packed]]) -> list[Packed]:
-    """Join the packed columns of several runs of rows, by adding the others to the first."""
-    packed = pieces[0]
-    for piece in pieces[1:]:
-        for position, part in enumerate(piece):
-            if part is not None:  # Those are in shared memory.
-                packed[position] += part
+def extend(packed: list[Packed], more: list[Packed]) -> list[Packed]:
+    """Add the columns of further rows to `packed`, and return that."""
+    for position, part in enumerate(more):
+        if part is not None:  # Those are in shared memory.
+            packed[position] += part
     return packed

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from fehu_py import old_pickles
-from fehu_py._core.errors import ArgumentError, ElementError, describe
+from fehu_py._core.errors import ArgumentError, ElementError, StateError, describe
 from fehu_py._core.rng import standing_in_for_scope
 from fehu_py.env import Env, Info
 from fehu_py.env.driving import silence_bounds_warnings, step_without_guards, stream_states
@@ -37,14 +37,15 @@ _Member: TypeAlias = tuple[Env[Any, Any], Callable[[Any], Any], Callable[[Any], 
 
 
 class Outcome(TypedDict):
-    """What a group's step gave, beside the infos."""
+    """What a reset or a step gave, beside the infos."""
 
     observations: list[Packed]
     rewards: list[float]
     # For the index of each environment whose episode ended: terminated, and truncated.
     ends: dict[int, tuple[bool, bool]]
-    # The last observations of those episodes, if the same step has restarted them.
-    final_observations: list[Packed] | None
+    # For each group that has restarted those episodes at once: their last observations.
+    finals: list[list[Packed]]
+    # Whether a number past a bound was let through.
     has_overshot: bool
 
 
@@ -125,8 +126,12 @@ class Group:
         """Return the states of each environment's random streams."""
         return list(map(stream_states, self._envs)), None
 
-    def reset(self, keep_options: bool, orders: Sequence[ResetOrder | None]) -> Reply:
-        """Reset each environment that has an order. Return infos, columns, and any overshoot."""
+    def reset(
+        self, keep_options: bool, orders: Sequence[ResetOrder | None]
+    ) -> tuple[list[Info], Outcome]:
+        """Reset each environment that has an order."""
+        if not self._rows and None in orders:
+            raise StateError("no observations were saved: step once, or reset() with no mask")
         rows = self._rows or [None] * len(orders)
         infos: list[Info] = [{} for _ in orders]
         for position, order in enumerate(orders):
@@ -138,7 +143,7 @@ class Group:
                 with _blaming(index, "reset"), standing_in_for_scope(scope):
                     observation, info = env.reset(seed=seed, options=copy_of_data(options))
                     rows[position], infos[position] = make_row(observation), snapshot(info)
-        return infos, (self._published(rows, "reset"), self._observations.has_overshot())
+        return infos, self._outcome("reset", rows, [], {}, [])
 
     def step(self, packed_actions: Sequence[Packed]) -> tuple[list[Info], Outcome]:
         """Step every environment. The caller has checked the actions, and made them ours."""
@@ -153,8 +158,9 @@ class Group:
                     observation, info = self._restart(index, env)
                     doing = "step"
                 else:
-                    step = step_without_guards(env, join(leaves))
-                    observation, reward, terminated, truncated, info = step
+                    observation, reward, terminated, truncated, info = step_without_guards(
+                        env, join(leaves)
+                    )
                     info = snapshot(info) if info else {}
                     if terminated or truncated:
                         ends[index] = terminated, truncated
@@ -171,14 +177,7 @@ class Group:
                 index += 1
         except Exception as error:
             raise env_error(index, doing, error) from error
-        finals = self._packed(final_rows, list(ends), "step") if final_rows else None
-        return infos, {
-            "observations": self._published(rows, "step"),
-            "rewards": rewards,
-            "ends": ends,
-            "final_observations": finals,
-            "has_overshot": self._observations.has_overshot(),
-        }
+        return infos, self._outcome("step", rows, rewards, ends, final_rows)
 
     def call(
         self, indices: Sequence[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -242,19 +241,36 @@ class Group:
         observation, info = env.reset(options=options and copy_of_data(options))
         return observation, snapshot(info) if info else info
 
-    def _packed(self, rows: list[Row], indices: Sequence[int], doing: str) -> list[Packed]:
+    def _outcome(
+        self,
+        doing: str,
+        rows: list[Row],
+        rewards: list[float],
+        ends: dict[int, tuple[bool, bool]],
+        final_rows: list[Row],
+    ) -> Outcome:
+        overshoots: list[object] = []
+        finals = [self._packed(final_rows, list(ends), doing, overshoots)] if final_rows else []
+        self._rows, packed = rows, self._packed(rows, self.indices, doing, overshoots)
+        if self._shared is not None:
+            self._shared.put(self.indices.start, packed)
+        return {
+            "observations": packed,
+            "rewards": rewards,
+            "ends": ends,
+            "finals": finals,
+            "has_overshot": bool(overshoots),
+        }
+
+    def _packed(
+        self, rows: list[Row], indices: Sequence[int], doing: str, overshoots: list[object]
+    ) -> list[Packed]:
         try:
-            return self._observations.pack(rows)
+            return self._observations.pack(rows, overshoots)
         except ElementError as error:
             index, error.path = indices[int(error.path[0])], error.path[1:]
             cause = in_observation(error, self._envs[index - self.indices.start])
             raise env_error(index, doing, cause) from cause
-
-    def _published(self, rows: list[Row], doing: str) -> list[Packed]:
-        self._rows, packed = rows, self._packed(rows, self.indices, doing)
-        if self._shared is not None:
-            self._shared.put(self.indices.start, packed)
-        return packed
 
 
 def _described(env: Env[Any, Any]) -> Description:

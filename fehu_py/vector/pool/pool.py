@@ -3,6 +3,7 @@
 import abc
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any, Final, NoReturn, TypeAlias
 
 import numpy as np
@@ -28,7 +29,7 @@ from fehu_py.vector.batch.library import NUMPY
 from fehu_py.vector.batch.vector_guards import VectorGuards
 from fehu_py.vector.errors import EnvError
 from fehu_py.vector.pool import arguments as check
-from fehu_py.vector.pool.columns import Columns, Packed, merged
+from fehu_py.vector.pool.columns import Columns, extend
 from fehu_py.vector.pool.group import Outcome, Reply, ResetOrder
 from fehu_py.vector.pool.shared_columns import SharedColumns
 from fehu_py.vector.pool.transports.base import Arguments, Transport
@@ -112,14 +113,13 @@ class Pool(BaseVectorEnv[Obs, Act]):
             for index, order in enumerate(zip(seeds, scopes, options_of(options, n), strict=True))
         ]
         requests = [(keep_options, *own) for own in self._dealt(orders)]
-        replies = self._transport.ask("reset", requests)
+        infos, outcome = self._gathered(self._transport.ask("reset", requests))
         self._has_been_reset = True
         self._ended = {index for index in self._ended if orders[index] is None}
-        pieces, overshots = zip(*[rest for _, rest in replies], strict=True)
-        observations = self._columns.unpack(self._gathered(pieces), n)
-        if any(overshots):
+        observations = self._columns.unpack(outcome["observations"], n)
+        if outcome["has_overshot"]:
             self._warn_of_bounds(observations)
-        return observations, _items(replies)
+        return observations, infos
 
     def _with_seeds_for_twins(self, seeds: Sequence[int | None]) -> list[int | None]:
         """Give a seed to each unseeded environment that would draw an earlier one's numbers."""
@@ -140,42 +140,30 @@ class Pool(BaseVectorEnv[Obs, Act]):
         self._transport.send("step", [(self._actions.cut(checked, rows),) for rows in self._shares])
 
     def _receive(self) -> _NumPyStep:
-        n, replies = self.num_envs, self._transport.receive()
-        infos, rewards, pieces, ends, has_overshot = [], [], [], {}, False
-        outcome: Outcome
-        for own_infos, outcome in replies:
-            infos += own_infos
-            rewards += outcome["rewards"]
-            pieces.append(outcome["observations"])
-            ends |= outcome["ends"]
-            has_overshot |= outcome["has_overshot"]
+        n, (infos, outcome) = self.num_envs, self._gathered(self._transport.receive())
         terminated, truncated = np.zeros(n, bool), np.zeros(n, bool)
-        for index, flags in ends.items():
+        for index, flags in outcome["ends"].items():
             terminated[index], truncated[index] = flags
-        packed, before_resets = self._gathered(pieces), None
-        if ends and self.autoreset == "same_step":
-            finals = [own["final_observations"] for _, own in replies if own["ends"]]
-            before_resets = self._final_batch(packed, list(ends), merged(finals), infos)
-        elif self.autoreset == "disabled":
-            self._ended.update(ends)
-        observations = self._columns.unpack(packed, n)
+        if self.autoreset == "disabled":
+            self._ended.update(outcome["ends"])
+        observations = self._columns.unpack(outcome["observations"], n)
+        before_resets = self._final_batch(outcome, infos) if outcome["finals"] else None
         step = VectorStep(
-            observations, np.array(rewards), terminated, truncated, infos, before_resets
+            observations, np.array(outcome["rewards"]), terminated, truncated, infos, before_resets
         )
-        if has_overshot:
+        if outcome["has_overshot"]:
             self._warn_of_bounds(step.final_observations)
             self._warn_of_bounds(observations)
         return step
 
-    def _final_batch(
-        self, packed: list[Packed], ended: list[int], finals: list[Packed], infos: list[Info]
-    ) -> Any:
+    def _final_batch(self, outcome: Outcome, infos: list[Info]) -> Any:
         """Return the batch as it was before the resets, and put its ended rows in their infos."""
-        space, columns, count = self.single_observation_space, self._columns, len(ended)
-        for index, leaves in zip(ended, columns.leaves_by_row(finals, count), strict=True):
+        space, columns = self.single_observation_space, self._columns
+        ended, finals = list(outcome["ends"]), reduce(extend, outcome["finals"])
+        for index, leaves in zip(ended, columns.leaves_by_row(finals, len(ended)), strict=True):
             infos[index]["final_observation"] = joiner(space)(leaves)
-        batch = columns.unpack(packed, self.num_envs)
-        return with_rows(space, batch, ended, columns.unpack(finals, count))
+        batch = columns.unpack(outcome["observations"], self.num_envs)
+        return with_rows(space, batch, ended, columns.unpack(finals, len(ended)))
 
     def _get_attr(self, name: str) -> list[Any]:
         return _items(self._query("get_attr", self._for_all(name)))
@@ -243,12 +231,19 @@ class Pool(BaseVectorEnv[Obs, Act]):
                 self._fail(method, error)
             raise
 
-    def _gathered(self, pieces: Sequence[list[Packed]]) -> list[Packed]:
-        """Join each worker's columns into those of the whole batch."""
-        packed = merged(pieces)
+    def _gathered(self, replies: Sequence[Reply]) -> tuple[list[Info], Outcome]:
+        """Join the infos and outcomes of all groups, by adding the others to the first."""
+        infos, whole = replies[0]
+        for own_infos, outcome in replies[1:]:
+            infos += own_infos
+            extend(whole["observations"], outcome["observations"])
+            whole["rewards"] += outcome["rewards"]
+            whole["finals"] += outcome["finals"]
+            whole["ends"] |= outcome["ends"]
+            whole["has_overshot"] |= outcome["has_overshot"]
         if self._shared is not None:
-            self._shared.fill(packed)
-        return packed
+            self._shared.fill(whole["observations"])
+        return infos, whole
 
 
 def _scopes(n: int) -> Sequence[int | None]:

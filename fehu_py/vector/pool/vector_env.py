@@ -1,9 +1,9 @@
 """`VectorEnv`: many environments on this machine."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any
 
+from fehu_py import old_pickles
 from fehu_py._core.arguments import bool_argument, int_argument
 from fehu_py._core.errors import ArgumentError
 from fehu_py.env import Env
@@ -68,21 +68,10 @@ class VectorEnv(Pool[Obs, Act]):
         super().__init__(factories, None if threads else self._workers, timeout, autoreset, indices)
 
     def __setstate__(self, state: Any) -> None:
-        if not isinstance(state, dict):
-            return super().__setstate__(state)
-        # Release 0.1 pickled the attributes of a pool that had no workers.
-        old = state["_transport"]._group
-        factories = [partial(old._envs.__getitem__, index) for index in range(state["num_envs"])]
-        VectorEnv.__init__(self, factories, autoreset=state["autoreset"], indices=True)
-        self.observation_space, self.action_space = (
-            state["observation_space"],
-            state["action_space"],
-        )
-        if state["_has_been_reset"]:
-            rows = range(self.num_envs)
-            episodes: object = [], old._due_for_reset, dict.fromkeys(rows)
-            self._transport.ask("restore", [((old._envs, rows, self.autoreset, episodes),)])
-            vars(self).update(_has_been_reset=True, _BaseVectorEnv__phase="running")
+        if isinstance(state, dict):
+            old_pickles.restore_pool(self, state, VectorEnv.__init__)
+        else:
+            super().__setstate__(state)
 
     def _new_transport(self, shares: Sequence[range], timeout: float) -> Transport:
         kind = Threads if self._threads else Processes if self._workers else InProcess
