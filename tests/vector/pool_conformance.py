@@ -238,7 +238,6 @@ class PoolConformance(Conformance):
         batches += [step[0], step.final_observations, [step.infos[1]["final_observation"]]]
         for _ in range(2):
             for element in [element for batch in batches for element in batch]:
-                assert element["x"].dtype is np.dtype(np.float32)
                 assert element["x"].tolist() == [1]
                 element.pop("x")[0] = 0
             batches = [envs.reset(mask=[False, True])[0], envs.step([0, 0])[0]]

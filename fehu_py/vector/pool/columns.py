@@ -6,7 +6,6 @@ happens to the element afterwards can reach the batch.
 
 # ruff: noqa: B905  # A strict `zip` takes twice as long to start, on every step.
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any, TypeAlias
@@ -17,18 +16,16 @@ from fehu_py._core.errors import Path
 from fehu_py._core.numbers import FIT, Array, Policy
 from fehu_py.spaces.base import Space, planned, validate
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.compiler.jobs import _RowMaker, validator
+from fehu_py.spaces.compiler.jobs import _RowMaker
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.spaces.numeric.array import ArraySpace
 from fehu_py.spaces.numeric.column import Numbers
-from fehu_py.spaces.stacking import batched
+from fehu_py.spaces.stacking import batched, stack
 
 Row: TypeAlias = Sequence[Any]
 
 # One leaf of some rows: a bytearray of its arrays, end to end, or else a list of its elements.
 Packed: TypeAlias = Any
-
-_ONLY_COPY = FIT._replace(copy=True)
 
 
 class _PoolRowMaker(_RowMaker):
@@ -49,10 +46,9 @@ def pool_row_maker(space: Space[Any], policy: Policy, /) -> Callable[[Any], Row]
 class ArrayColumn:
     """The column of a leaf whose elements are arrays of one shape."""
 
-    def __init__(self, leaf: Numbers, policy: Policy) -> None:
+    def __init__(self, leaf: ArraySpace[Any, Any], policy: Policy) -> None:
         self._leaf, self._policy = leaf, policy
-        self._dtype, self._shape = leaf.dtype, leaf.array_shape
-        self.row_size = leaf.dtype.itemsize * math.prod(leaf.array_shape)
+        self.row_size = leaf.lows.nbytes
 
     def pack(self, items: Sequence[bytes], overshoots: list[object]) -> Packed:
         """Join this leaf of each row, and test all its bounds at once."""
@@ -63,7 +59,7 @@ class ArrayColumn:
         batch = validate(space, batch, self._policy)
         if self._policy.bounds == "warn":  # A leaf is warned of once. From now on only NaN matters.
             overshoots.append(self)
-            self._leaf = Box(-np.inf, np.inf, self._shape, self._dtype)
+            self._leaf = Box(-np.inf, np.inf, self._leaf.shape, batch.dtype)
         return bytearray(batch.tobytes())
 
     def cut(self, batch: Array) -> Packed:
@@ -72,7 +68,7 @@ class ArrayColumn:
 
     def unpack(self, packed: Packed, n: int) -> Array:
         """Return the batch, which takes over the memory of `packed`."""
-        return np.ndarray((n, *self._shape), self._dtype, packed)
+        return np.ndarray((n, *self._leaf.shape), self._leaf.dtype, packed)
 
     def elements(self, packed: Packed, n: int) -> Iterable[Any]:
         """Return the elements, which take over the memory of `packed`."""
@@ -102,9 +98,7 @@ class ListColumn:
 
     def unpack(self, packed: Packed, n: int) -> Any:
         """Return the batch. It holds copies, since a group keeps its rows for a masked reset."""
-        if self._dtype is None:
-            return tuple(map(validator(self._leaf, _ONLY_COPY), packed))
-        return np.array(packed, self._dtype)
+        return stack(self._leaf, packed) if self._dtype is None else np.array(packed, self._dtype)
 
     def elements(self, packed: Packed, n: int) -> Iterable[Any]:
         """Return the elements themselves."""
