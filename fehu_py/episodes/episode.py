@@ -16,9 +16,10 @@ from fehu_py.env.environment import Act, Obs, env_argument
 from fehu_py.episodes.storage.infos import write_info
 from fehu_py.spaces.base import (
     Space,
+    builtin_of,
     validate,
 )
-from fehu_py.spaces.stacking import batched, stack, unstack
+from fehu_py.spaces.stacking import stack, unstack
 from fehu_py.vector.snapshots import snapshot
 from fehu_py.wire import Codec
 
@@ -68,8 +69,7 @@ class Episode(Generic[Obs, Act]):
     def steps(self) -> Iterator[tuple[Act, Step[Obs]]]:
         """Yield each action, with the `Step` that it led to, as typed elements."""
         n = len(self)
-        observations = unstack(self.observation_space, self.observations, n + 1)
-        next(observations)
+        _, *observations = unstack(self.observation_space, self.observations, n + 1)
         actions = unstack(self.action_space, self.actions, n)
         rows = zip(actions, observations, self.rewards.tolist(), self.infos[1:], strict=True)
         for count, (action, observation, reward, info) in enumerate(rows, 1):
@@ -80,15 +80,14 @@ class Episode(Generic[Obs, Act]):
         return self._content() == other._content() if type(other) is Episode else NotImplemented
 
     def _content(self) -> list[object]:
-        """List all that `==` compares. A message starts with the fingerprint of its spec."""
+        """List all that `==` compares. One message for each batch would compile for each length."""
         n = len(self)
-        batches = (
-            (batched(self.observation_space, n + 1), self.observations),
-            (batched(self.action_space, n), self.actions),
-        )
-        messages = [Codec(space, out_of_bounds="warn").encode(batch) for space, batch in batches]
-        dicts = [_comparable(info) for info in (self.options, *self.infos)]
-        return [messages, self.rewards.tobytes(), self.terminated, self.truncated, self.seed, dicts]
+        return [
+            _messages(builtin_of(self.observation_space), self.observations, n + 1),
+            _messages(builtin_of(self.action_space), self.actions, n),
+            (self.rewards.tobytes(), self.terminated, self.truncated, self.seed),
+            [_comparable(info) for info in (self.options, *self.infos)],
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Episode, attrs.astuple(self, recurse=False)
@@ -97,6 +96,11 @@ class Episode(Generic[Obs, Act]):
         flags = [name for name in ("terminated", "truncated") if getattr(self, name)]
         ending = " and ".join(flags) or "cut off"
         return f"<Episode of {len(self)} steps, return {self.rewards.sum():g}, {ending}>"
+
+
+def _messages(space: Space[Any], batch: Any, n: int) -> list[object]:
+    """List the spec, which an empty batch has too, and then each row as a message."""
+    return [space.spec, *map(Codec(space, out_of_bounds="warn").encode, unstack(space, batch, n))]
 
 
 def _comparable(info: Info | None) -> object:

@@ -155,10 +155,9 @@ def _count_rows(batch: Any) -> int:
 
 def _as_our_column(leaf: Space[Any], column: Any) -> Any:
     """Read a Float, an Int or a Bool from the arrays of one number that Gymnasium has for it."""
-    view = underlying(leaf)
-    if not (isinstance(view, Numbers) and view.python_type and np.shape(column)[1:] == (1,)):
+    if not (isinstance(leaf, Numbers) and leaf.python_type and np.shape(column)[1:] == (1,)):
         return column
-    is_binary = view.python_type is bool and np.isin(column, (0, 1)).all()
+    is_binary = leaf.python_type is bool and np.isin(column, (0, 1)).all()
     return column[:, 0].astype(bool) if is_binary else column[:, 0]
 
 

@@ -18,6 +18,7 @@ from fehu_py.episodes import Recorder, VectorRecorder, collect, load, replay
 from fehu_py.episodes.storage import buffer, journal, writer
 from fehu_py.episodes.storage.infos import read_info, write_info
 from fehu_py.interop.gymnasium import from_gymnasium
+from fehu_py.spaces.compiler.code import Code
 from fehu_py.spaces.leaves import leaves_of
 from fehu_py.testing import elements, specs
 from fehu_py.vector import VectorEnv
@@ -302,3 +303,25 @@ def test_an_infos_own_classes_come_back_as_their_data():
     info = {"contact": Contact((np.int8(1),)), "mood": mood, "count": collections.Counter("aa")}
     expected = {"contact": {"force": (np.int8(1),)}, "mood": "CALM", "count": {"a": 2}}
     assert repr(read_info(write_info(info))) == repr(expected)
+
+
+def test_no_function_is_compiled_for_each_length_of_episode(tmp_path, monkeypatch):
+    def record_and_compare(lengths):
+        with Recorder(Scripted(script), tmp_path) as env:
+            for length in lengths:
+                play(env, script, length, seed=0)
+        for first, second in zip(load(tmp_path), load(tmp_path), strict=True):
+            assert first == second and len(list(first.steps())) == len(first)
+
+    space = fh.Dict(at=fh.Box(0, 1, (2,)), said=fh.Optional(fh.Text(max_length=3)))
+    rng = np.random.default_rng(0)
+    script = Script(space, [space.sample(rng=rng) for _ in range(12)], (10,))
+    compiled, build = [], Code.build
+    monkeypatch.setattr(Code, "build", lambda code: compiled.append(code) or build(code))
+    record_and_compare([1])
+    compiled.clear()
+    record_and_compare([1])
+    for_one_length = len(compiled)
+    compiled.clear()
+    record_and_compare(range(2, 10))
+    assert len(compiled) <= for_one_length

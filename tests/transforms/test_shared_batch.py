@@ -271,7 +271,7 @@ def test_a_write_that_was_cut_short_is_not_read_until_it_is_repeated(monkeypatch
     monkeypatch.setattr(shared_batch, "_SECONDS_TO_WAIT_FOR_WRITERS", 0.01)
     with SharedBatch(fh.Tuple(fh.Discrete(3), fh.Text(3)), 1) as shared:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(regions.MessageRegion, "put", interrupt)
+            patch.setattr(regions.MessageRegion, "slot_data", interrupt)
             shared.write(0, (2, "new"))
         with pytest.raises(fh.StateError, match="write again"):
             shared.read()

@@ -29,7 +29,6 @@ from fehu_py.episodes.storage.journal import chunk_record
 from fehu_py.episodes.storage.table import image_bytes
 from fehu_py.episodes.storage.writer import FolderWriter, OpenJournal, fold_abandoned
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.leaves import leaves_of
 from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds
@@ -44,7 +43,7 @@ _BYTES_AN_EPISODE_IN_MEMORY = 4 * 2**20
 
 
 class LeafBuffers:
-    """For each leaf of a built-in space, an array with a ring of slots for each environment.
+    """For each leaf of a space, an array with a ring of slots for each environment.
 
     This is where an element becomes bytes. A numeric leaf's slots hold its numbers, and any
     other's hold `Codec` messages. Either way the buffer shares nothing with the element, which the
@@ -52,29 +51,32 @@ class LeafBuffers:
     """
 
     def __init__(self, space: Space[Any], rows: int, slots: int) -> None:
-        self.slots = slots
-        self.arrays: list[Array] = []
-        self._codecs: list[Codec[Any] | None] = []
-        for leaf in leaves_of(space).spaces:
-            if isinstance(view := underlying(leaf), Numbers):
-                self.arrays.append(np.zeros((rows, slots, *view.array_shape), view.dtype))
-                self._codecs.append(None)
-            else:
-                self.arrays.append(np.empty((rows, slots), object))
-                self._codecs.append(Codec(leaf, out_of_bounds="warn"))  # The guards have judged.
+        leaves = leaves_of(space)
+        self.slots, self._split = slots, leaves.split
+        self.arrays: list[Array] = [
+            np.zeros((rows, slots, *leaf.array_shape), leaf.dtype)
+            if isinstance(leaf, Numbers)
+            else np.empty((rows, slots), object)
+            for leaf in leaves.spaces
+        ]
+        # The guards have judged the bounds.
+        self._encoders = [
+            None if isinstance(leaf, Numbers) else Codec(leaf, out_of_bounds="warn").encode
+            for leaf in leaves.spaces
+        ]
 
-    def put(self, step: int, leaves: Sequence[Any]) -> None:
-        """Store the leaves of one element, for the only environment."""
-        slot = step % self.slots
-        for array, codec, leaf in zip(self.arrays, self._codecs, leaves):  # noqa: B905  # Slow.
-            array[0, slot] = leaf if codec is None else codec.encode(leaf)
+    def put(self, step: int, x: Any) -> None:
+        """Store one element, for the only environment."""
+        place, leaves = (0, step % self.slots), self._split(x)
+        for array, encode, leaf in zip(self.arrays, self._encoders, leaves):  # noqa: B905  # Slow.
+            array[place] = leaf if encode is None else encode(leaf)
 
     def put_rows(self, rows: Array, steps: Array | int, columns: Sequence[Any]) -> None:
         """Store these rows of a batch, which are in order, each as its environment's step."""
         slots = steps % self.slots
-        for array, codec, column in zip(self.arrays, self._codecs, columns, strict=True):
-            if codec is not None:
-                array[rows, slots] = [codec.encode(column[row]) for row in rows.tolist()]
+        for array, encode, column in zip(self.arrays, self._encoders, columns, strict=True):
+            if encode is not None:
+                array[rows, slots] = [encode(column[row]) for row in rows.tolist()]
             else:
                 array[rows, slots] = column if len(rows) == len(column) else column[rows]
 
@@ -82,8 +84,8 @@ class LeafBuffers:
         """Return one environment's steps from `start` to `stop`, as a chunk holds them."""
         own = slice(start, stop) if stop <= self.slots else np.arange(start, stop) % self.slots
         return [
-            array[row, own].tolist() if codec else little_endian_bytes(array[row, own])
-            for array, codec in zip(self.arrays, self._codecs, strict=True)
+            array[row, own].tolist() if encode else little_endian_bytes(array[row, own])
+            for array, encode in zip(self.arrays, self._encoders, strict=True)
         ]
 
 
@@ -97,8 +99,8 @@ def _rolled(arrays: Iterable[Array], shifts: Array) -> list[Array]:
 
 def _bytes_an_element(space: Space[Any]) -> int:
     return sum(
-        math.prod(view.array_shape) * view.dtype.itemsize
-        if isinstance(view := underlying(leaf), Numbers)
+        math.prod(leaf.array_shape) * leaf.dtype.itemsize
+        if isinstance(leaf, Numbers)
         else 8 + image_bytes(leaf)
         for leaf in leaves_of(space).spaces
     )
@@ -146,8 +148,8 @@ class EpisodeBuffer:
         most_bytes = min(_BYTES_A_CHUNK, _BYTES_OF_ALL_BUFFERS // num_envs)
         self.capacity = capacity or min(max(most_bytes // step_size, 1), _MOST_STEPS_A_CHUNK)
         # Step `t` has an action, a reward, and the observation that came before it.
-        self.observations = LeafBuffers(header.observation_space, num_envs, self.capacity + 1)
-        self.actions = LeafBuffers(header.action_space, num_envs, self.capacity)
+        self.observations = LeafBuffers(observation_space, num_envs, self.capacity + 1)
+        self.actions = LeafBuffers(action_space, num_envs, self.capacity)
         self.rewards = np.zeros((num_envs, self.capacity))
         self.episodes: list[OpenEpisode | None] = [None] * num_envs
         self.steps = np.zeros(num_envs, np.intp)
@@ -195,7 +197,7 @@ class EpisodeBuffer:
 
     def start(self, observation: Any, info: Info, seed: int | None, options: str | None) -> None:
         """Begin an episode of the only environment. `options` comes from `options_text`."""
-        self.observations.put(0, leaves_of(self.observation_space).split(observation))
+        self.observations.put(0, observation)
         self.start_row(0, info, seed, options)
 
     def start_row(self, row: int, info: Info, seed: int | None, options: str | None) -> None:
@@ -210,8 +212,8 @@ class EpisodeBuffer:
         episode, count = self.episodes[0], self.steps.item()
         if episode is not None and episode.infos is not None:
             episode.infos.append(info_text(info))
-        self.actions.put(count, leaves_of(self.action_space).split(action))
-        self.observations.put(count + 1, leaves_of(self.observation_space).split(observation))
+        self.actions.put(count, action)
+        self.observations.put(count + 1, observation)
         self.rewards[0, count % self.capacity] = reward
         if terminated or truncated:
             self.end(0, count + 1, terminated, truncated)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, TypeAlias
 
 import msgspec
@@ -11,7 +11,6 @@ from fehu_py._core.errors import ElementError
 from fehu_py._core.frozen_arrays import from_little_endian
 from fehu_py._core.numbers import Policy
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.leaves import leaves_of
 from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
@@ -54,19 +53,20 @@ def unpacked_batch(
 ) -> Any:
     """Join the packed columns of several chunks into one checked batch of `n` members."""
     leaves = leaves_of(space)
-    unpack = functools.partial(_unpacked_column, out_of_bounds, n)
     if any(len(columns) != len(leaves.spaces) for columns in packed):
         raise ElementError("a chunk does not have one column for each leaf")
+    unpack = functools.partial(_unpacked_column, inherited_setting(out_of_bounds), n)
     return leaves.join(leaves.each(repeat(unpack), leaves.spaces, *packed))
 
 
 def _unpacked_column(out_of_bounds: OutOfBounds, n: int, leaf: Space[Any], *parts: Any) -> Column:
-    view = underlying(leaf)
-    if set(map(type, parts)) != {bytes if isinstance(view, Numbers) else list}:
+    if set(map(type, parts)) != {bytes if isinstance(leaf, Numbers) else list}:
         raise ElementError("its column has the form of another kind of space")
-    if isinstance(view, Numbers):
-        array = from_little_endian(b"".join(parts), view.dtype, (n, *view.array_shape))
-        validate_batch(leaf, array, n, Policy(bounds=inherited_setting(out_of_bounds)))
+    if isinstance(leaf, Numbers):
+        array = from_little_endian(b"".join(parts), leaf.dtype, (n, *leaf.array_shape))
+        validate_batch(leaf, array, n, Policy(bounds=out_of_bounds))
         return array
-    decode = Codec(leaf, out_of_bounds=inherited_setting(out_of_bounds)).decode
-    return tuple([decode(message).unwrap() for part in parts for message in part])
+    decode = Codec(leaf, out_of_bounds=out_of_bounds).decode
+    # A leaf such as an optional Enum has few different messages. Their rows share one element.
+    decoded = functools.cache(lambda message: decode(message).unwrap())
+    return tuple(map(decoded, chain.from_iterable(parts)))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, assert_never
 
 import numpy as np
@@ -177,17 +177,14 @@ def _branch_labels(view: Sum) -> Sequence[str]:
 
 
 def _write_sum(view: Sum, rows: Sequence[Any]) -> ArrowArray:
-    chosen = [view.choose(row, FIT) for row in rows]
-    indices = np.array([index for index, _ in chosen], np.int64)
-    items: list[list[Any]] = [[] for _ in view.branches]
-    for index, item in chosen:
-        items[index].append(item)
+    if view.is_optional:
+        present = _write_elements(view.branches[1], [row for row in rows if row is not None])
+        return spread(present, np.array([row is not None for row in rows], bool))
+    indices, items = np.array([index for index, _ in rows], np.int64), [item for _, item in rows]
     fields = [
-        spread(_write_elements(branch, items[index]), indices == index)
+        spread(_write_elements(branch, list(compress(items, indices == index))), indices == index)
         for index, branch in enumerate(view.branches)
     ]
-    if view.is_optional:
-        return fields[1]
     labels = _branch_labels(view)
     tag_name = "label"
     while tag_name in labels:

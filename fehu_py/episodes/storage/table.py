@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fehu_py._core.arguments import DTYPES
-from fehu_py._core.errors import ElementError, FehuError, UnsupportedSpaceError, describe, under
+from fehu_py._core.errors import (
+    ElementError,
+    FehuError,
+    UnsupportedSpaceError,
+    describe,
+    each_item,
+    under,
+)
 from fehu_py._core.frozen_arrays import from_little_endian
 from fehu_py._core.numbers import Array, Policy
 from fehu_py.env import Info
@@ -24,6 +31,7 @@ from fehu_py.episodes.storage.columns import (
 from fehu_py.episodes.storage.header import Header
 from fehu_py.episodes.storage.infos import read_info
 from fehu_py.spaces.base import Space, planned
+from fehu_py.spaces.compiler.jobs import validator
 from fehu_py.spaces.leaves import leaves_of
 from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
 from fehu_py.spaces.stacking import stack, validate_batch
@@ -217,9 +225,11 @@ def _members(
     """Read a column of elements, check their membership, and return one column for each leaf."""
 
     def validated(leaf: Space[Any], column: Column) -> Any:
-        # Elements of other leaves are handed out as they are, so they need arrays of their own.
-        is_ragged = type(column) is tuple  # Its rows are lists and views, to convert and copy.
-        return validate_batch(leaf, column, len(array), Policy(is_ragged, is_ragged, setting))
+        if isinstance(column, tuple):  # Its rows are lists and views, to convert and copy.
+            return tuple(
+                each_item(validator(leaf, Policy(cast=True, copy=True, bounds=setting)), column)
+            )
+        return validate_batch(leaf, column, len(array), Policy(bounds=setting))
 
     leaves = leaves_of(space)
     columns = leaves.split(read_column(space, array))

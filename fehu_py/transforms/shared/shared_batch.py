@@ -2,7 +2,7 @@
 
 import time
 from mmap import mmap
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, final
+from typing import Any, Generic, Self, TypeVar, final
 
 from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import StateError, UnsupportedSpaceError
@@ -13,16 +13,12 @@ from fehu_py.spaces.base import (
     is_partial,
     space_argument,
 )
-from fehu_py.spaces.compiler.jobs import from_builtin, to_builtin
-from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.compiler.jobs import row_maker, validator
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 from fehu_py.spec.composites import unbounded_part
 from fehu_py.transforms.shared.regions import ArrayRegion, MessageRegion
-
-if TYPE_CHECKING:
-    from fehu_py.transforms.shared.segment import Segment
 
 T = TypeVar("T")
 
@@ -54,8 +50,6 @@ class SharedBatch(Generic[T]):
     """
 
     def __init__(self, space: Space[T], n: int, *, out_of_bounds: OutOfBounds = "raise") -> None:
-        from fehu_py.transforms.shared.segment import Segment  # multiprocessing is slow to import.
-
         if (found := unbounded_part(space_argument("space", space).spec)) is not None:
             path, part = found
             raise UnsupportedSpaceError(
@@ -63,36 +57,32 @@ class SharedBatch(Generic[T]):
                 "a Sequence or a Text with a max_length, or send elements with fehu_py.wire.Codec",
                 path,
             )
-        size = self._lay_out(
-            space, int_argument("n", n, 0, MAX_ITEMS), out_of_bounds_argument(out_of_bounds)
-        )
-        self._attach(Segment.create(size))
+        self._open(space, int_argument("n", n, 0, MAX_ITEMS), out_of_bounds_argument(out_of_bounds))
         for region in self._regions:
             region.fill_with_blanks(self._segment.memory)
 
-    def _lay_out(self, space: Space[T], n: int, out_of_bounds: OutOfBounds) -> int:
-        """Give each leaf a region of the memory, and return the size of it all."""
+    def _open(
+        self, space: Space[T], n: int, out_of_bounds: OutOfBounds, name: str | None = None
+    ) -> None:
+        """Give each leaf a region of the memory that has this name, or else of new memory."""
+        from fehu_py.transforms.shared.segment import Segment  # multiprocessing is slow to import.
+
         self._space, self._n, self._out_of_bounds = space, n, out_of_bounds
-        self._leaves, self._validate = (
-            columns_of(space),
-            to_builtin(space, Policy(bounds=out_of_bounds)),
-        )
+        self._leaves = columns_of(space)
+        self._make_row = row_maker(space, Policy(bounds=out_of_bounds))
         self._regions: list[ArrayRegion | MessageRegion] = []
         size = 2 * _COUNT_SIZE * n
         for leaf in self._leaves.spaces:
-            if isinstance(view := underlying(leaf), Numbers):
-                self._regions.append(ArrayRegion(view, n, size))
-            else:
-                self._regions.append(MessageRegion(leaf, n, size, out_of_bounds))
-            size += self._regions[-1].slot_size * n
-        regions = enumerate(self._regions)
-        self._decoders = [(i, own.decode) for i, own in regions if isinstance(own, MessageRegion)]
-        return size
-
-    def _attach(self, segment: "Segment") -> None:
-        self._segment, size = segment, _COUNT_SIZE * self._n
-        self._begun = memoryview(segment.memory)[:size].cast("Q")
-        self._finished = memoryview(segment.memory)[size : 2 * size].cast("Q")
+            self._regions.append(
+                ArrayRegion(leaf, n, size)
+                if isinstance(leaf, Numbers)
+                else MessageRegion(leaf, n, size)
+            )
+            size = self._regions[-1].end
+        self._undecoded = [i for i, own in enumerate(self._regions) if type(own) is MessageRegion]
+        self._segment = Segment.create(size) if name is None else Segment(name, max(size, 1))
+        counts = memoryview(self._segment.memory)[: 2 * _COUNT_SIZE * n].cast("Q")
+        self._begun, self._finished = counts[:n], counts[n:]
 
     @property
     def space(self) -> Space[T]:
@@ -112,13 +102,13 @@ class SharedBatch(Generic[T]):
         memory = self._memory()
         if type(i) is not int or not 0 <= i < self._n:
             i = int_argument("i", i, 0, self._n - 1)
-        builtin = self._validate(x)
         if self._out_of_bounds == "clip" and is_partial(self._space):
-            from_builtin(self._space)(builtin)  # A clipped element may stand for no member.
-        parts = self._leaves.split(builtin)
+            validator(self._space, Policy(bounds="clip"))(x)  # Clipped, it may be no member.
+        row = self._make_row(x)
         count = self._begun[i] = self._begun[i] + 1
-        for region, part in zip(self._regions, parts):  # noqa: B905  # The keyword costs 100 ns.
-            region.put(memory, i, part)
+        for region, leaf in zip(self._regions, row):  # noqa: B905  # The keyword costs 100 ns.
+            start, data = region.start + i * region.slot_size, region.slot_data(leaf)
+            memory[start : start + len(data)] = data
         self._finished[i] = count
 
     def read(self) -> Any:
@@ -133,8 +123,8 @@ class SharedBatch(Generic[T]):
             finished = self._finished.tobytes()
             copies: list[Any] = [region.copy(memory) for region in self._regions]
             if self._begun.tobytes() == finished:
-                for position, decode in self._decoders:
-                    copies[position] = decode(copies[position])
+                for position in self._undecoded:
+                    copies[position] = tuple(copies[position])
                 return self._leaves.join(copies)
             deadline = deadline or time.monotonic() + _SECONDS_TO_WAIT_FOR_WRITERS
             if time.monotonic() > deadline:
@@ -164,9 +154,7 @@ class SharedBatch(Generic[T]):
         return self._space, self._n, self._out_of_bounds, self._segment.name
 
     def __setstate__(self, state: tuple[Space[T], int, OutOfBounds, str]) -> None:
-        from fehu_py.transforms.shared.segment import Segment
-
-        self._attach(Segment(state[3], max(self._lay_out(*state[:3]), 1)))
+        self._open(*state)
 
     def _memory(self) -> mmap:
         memory = self._segment.memory
