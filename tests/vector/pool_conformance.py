@@ -242,6 +242,20 @@ class PoolConformance(Conformance):
                 element.pop("x")[0] = 0
             batches = [envs.reset(mask=[False, True])[0], envs.step([0, 0])[0]]
 
+    def test_arrays_of_any_kind_in_an_info_arrive_as_they_were(self, make):
+        arrays = [np.zeros((0, 3)), np.array(3), np.eye(2, 3, dtype=np.float16).T, np.array([True])]
+        arrays += [np.array([1, 2], ">i4"), np.array(["ab"]), np.array([None]), np.zeros(1, "i,f")]
+
+        class Telling(Scripted):
+            def _reset(self, seed, options):
+                return False, {"arrays": arrays}
+
+        _, [info] = make([partial(Telling, fh.Bool(), fh.Bool())]).reset()
+        for found, array in zip(info["arrays"], arrays, strict=True):
+            assert (found.dtype, found.shape) == (array.dtype, array.shape)
+            assert found.tolist() == array.tolist()
+            assert found.flags.writeable
+
     def test_rows_must_agree_on_out_of_bounds(self, make):
         factories = [
             partial(Scripted, fh.Bool(), fh.Bool(), out_of_bounds=setting)

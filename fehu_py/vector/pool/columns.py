@@ -100,9 +100,9 @@ class ListColumn:
         """Return the batch. It holds copies, since a group keeps its rows for a masked reset."""
         return stack(self._leaf, packed) if self._dtype is None else np.array(packed, self._dtype)
 
-    def elements(self, packed: Packed, n: int) -> Iterable[Any]:
+    def elements(self, packed: list[Any], n: int) -> Iterable[Any]:
         """Return the elements themselves."""
-        return iter(packed)
+        return packed
 
 
 class Columns:

@@ -32,9 +32,6 @@ Reply: TypeAlias = tuple[list[Any], Any]
 # How to reset one environment: its seed, the seed of the caller's scope, and its options.
 ResetOrder: TypeAlias = tuple[int | None, int | None, Info | None]
 
-# An environment, what makes its action of leaves, and what copies its observation into a row.
-_Member: TypeAlias = tuple[Env[Any, Any], Callable[[Any], Any], Callable[[Any], Row]]
-
 
 class Outcome(TypedDict):
     """What a reset or a step gave, beside the infos."""
@@ -70,7 +67,6 @@ class Group:
         self.indices = range(0)
         self._owners = {} if owners is None else owners
         self._envs: list[Env[Any, Any]] = []
-        self._members: list[_Member] = []
         self._shared: SharedColumns | None = None
         # The latest observations, which a masked reset returns again.
         self._rows: list[Any] = []
@@ -137,7 +133,7 @@ class Group:
         for position, order in enumerate(orders):
             if order is not None:
                 index, (seed, scope, options) = self.indices[position], order
-                env, _, make_row = self._members[position]
+                env, (_, make_row) = self._envs[position], self._conversions[position]
                 self._due_for_reset.discard(index)
                 self._kept_options[index] = copy_of_data(options) if keep_options else None
                 with _blaming(index, "reset"), standing_in_for_scope(scope):
@@ -147,11 +143,11 @@ class Group:
 
     def step(self, packed_actions: Sequence[Packed]) -> tuple[list[Info], Outcome]:
         """Step every environment. The caller has checked the actions, and made them ours."""
-        actions = self._actions.leaves_by_row(packed_actions, len(self._members))
+        actions = self._actions.leaves_by_row(packed_actions, len(self._envs))
         index, due, doing = self.indices.start, self._due_for_reset, "step"
         rows, final_rows, rewards, infos, ends = [], [], [], [], {}
         try:
-            for (env, join, make_row), leaves in zip(self._members, actions):  # noqa: B905
+            for env, (join, make_row), leaves in zip(self._envs, self._conversions, actions):  # noqa: B905
                 if index in due:
                     due.remove(index)
                     doing, reward = "reset", 0.0
@@ -215,7 +211,7 @@ class Group:
 
     def close(self, before_each: Callable[[], object] = lambda: None) -> EnvError | None:
         """Close every environment, even if one raises, and return the first failure."""
-        envs, self._envs, self._members = self._envs, [], []
+        envs, self._envs = self._envs, []
         failures: list[EnvError] = []
         for index, env in enumerate(envs, self.indices.start):
             before_each()
@@ -227,12 +223,12 @@ class Group:
         return failures[0] if failures else None
 
     def _prepare(self) -> None:
-        """Decide once which conversions each environment needs. Its types may be its own."""
+        """Find how each environment gets its action and gives its row. Its types are its own."""
         self._policy = policy = GUARD_POLICIES[self._envs[0].out_of_bounds]
         self._observations = Columns(self._envs[0].observation_space, policy)
         self._actions = Columns(self._envs[0].action_space)
-        self._members = [
-            (env, joiner(env.action_space), pool_row_maker(env.observation_space, policy))
+        self._conversions = [
+            (joiner(env.action_space), pool_row_maker(env.observation_space, policy))
             for env in self._envs
         ]
 

@@ -54,9 +54,7 @@ class Actors(MessageTransport):
     def close(self) -> EnvError | None:
         """Let each actor that is not stuck close its environments, and end them all."""
         actors, self._actors = self._actors, []
-        if not actors or os.getpid() != self._owner:
-            return None
-        if not ray.is_initialized():
+        if not actors or os.getpid() != self._owner or not ray.is_initialized():
             return None
         failures: list[EnvError | None] = []
         try:

@@ -81,9 +81,10 @@ class Pickling:
     def dumps_data(self, x: object) -> bytes:
         """Pickle what is most likely plain data, which `pickle` does in a third of the time."""
         try:
-            return pickle.dumps(x, pickle.HIGHEST_PROTOCOL)
+            _DataPickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(x)
         except Exception:  # It refuses any class that came by value.
             return self.dumps(x)
+        return file.getvalue()
 
     def loads(self, data: bytes) -> Any:
         """Invert the other end's `dumps` or `dumps_data`."""
@@ -129,6 +130,15 @@ class Pickling:
                 names = names | pickler.names
         self._names_sent = sent
         return [(owner, name, data) for (owner, name), data in found.items()]
+
+
+class _DataPickler(pickle.Pickler):
+    """Sends a small array of numbers in a third of the time that NumPy's own way takes."""
+
+    def reducer_override(self, x: Any) -> Any:
+        if type(x) is np.ndarray and x.dtype.isbuiltin == 1 and x.dtype.kind in "biuf":
+            return np.ndarray, (x.shape, x.dtype.char, bytearray(x.tobytes()))
+        return NotImplemented
 
 
 def _adopt(owner: str | None, name: str, data: bytes) -> None:

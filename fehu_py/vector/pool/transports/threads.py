@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from multiprocessing.util import Finalize
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from fehu_py.vector.errors import EnvError, WorkerError
 from fehu_py.vector.pool.group import Group, Reply
@@ -73,19 +74,17 @@ class Threads(Transport):
         self._begin_waiting()
         # The last to start is likely the last to finish, so the caller is woken only once.
         outcomes = [self._outcome(worker) for worker in reversed(range(len(self._threads)))]
-        replies = []
         for outcome in reversed(outcomes):
             if isinstance(outcome, BaseException):
                 raise outcome
-            replies.append(outcome)
-        return replies
+        return outcomes[::-1]
 
     def close(self) -> EnvError | None:
         """End the threads."""
         failure: EnvError | None = self._end()
         return failure
 
-    def _outcome(self, worker: int) -> Reply | BaseException:
+    def _outcome(self, worker: int) -> Any:
         while True:
             try:
                 return self._threads[worker].outcomes.get(timeout=self._seconds_a_wait)

@@ -76,8 +76,7 @@ class Processes(MessageTransport):
                 answers.append(channel.receive(workers[self._current].connection, self._on_silence))
         except ConnectionError:
             raise self._died(self._current) from None
-        answers.reverse()
-        return answers
+        return answers[::-1]
 
     def _on_silence(self) -> None:
         for index, worker in enumerate(self._workers):
