@@ -10,8 +10,6 @@ from fehu_py.env import Info
 Rewards = TypeVar("Rewards", covariant=True, default=Any)
 Flags = TypeVar("Flags", covariant=True, default=Any)
 
-_new_tuple = tuple.__new__
-
 
 @final
 class VectorStep(tuple[Any, Rewards, Flags, Flags, Sequence[Info]], Generic[Rewards, Flags]):
@@ -45,7 +43,7 @@ class VectorStep(tuple[Any, Rewards, Flags, Flags, Sequence[Info]], Generic[Rewa
         final_observations: Any = None,
     ) -> Self:
         """Hold the fields as they are."""
-        step = _new_tuple(cls, (observations, rewards, terminated, truncated, infos))
+        step = tuple.__new__(cls, (observations, rewards, terminated, truncated, infos))
         if final_observations is not None:
             step._final_observations = final_observations
         return step

@@ -139,6 +139,40 @@ class LibraryCases(InLibrary):
         for number in (*near, np.nan, np.inf, -np.inf):
             assert verdict(ours, number) == verdict(plain, number)
 
+    @pytest.mark.parametrize("dtype", [np.float32, np.int32])
+    def test_the_rows_of_an_automatic_reset_are_checked(self, dtype):
+        if dtype is np.int32 and self.xp.__name__ == "array_api_strict":
+            pytest.skip("array-api-strict does not mix integers with floats")
+
+        class Restless(Puppet):
+            def _reset(self, mask, options):
+                self.show({"x": np.array([7, 7, self.first], dtype)})
+
+            def _step(self, actions):
+                self.show({"x": np.float32([0, 0.5, 1])})
+                return moved(self, (np.zeros(3, np.float32), *[np.arange(3) == 2] * 2))
+
+        def step(first, setting):
+            envs = Restless(fh.Dict(x=fh.Box(0, 7, ())), out_of_bounds=setting, **self.where)
+            envs.first = 7
+            envs.reset()
+            envs.first = first
+            return on_host(envs, envs.step([0, 0, 0]).observations)["x"].tolist()
+
+        assert step(3, "raise") == [0, 0.5, 3]
+        assert step(9, "clip") == [0, 0.5, 7]
+        with pytest.warns(fh.BoundsWarning, match="9"):
+            assert step(9, "warn") == [0, 0.5, 9]
+        with pytest.raises(fh.ObservationError, match="above the upper") as caught:
+            step(9, "raise")
+        assert caught.value.path == (2, "x")
+
+    def test_an_infinity_does_not_round_onto_the_largest_float(self):
+        envs = self.puppet(fh.Box(0, np.finfo(np.float32).max, ()))
+        envs.show(np.float32([0, np.inf, 0]))
+        with pytest.raises(fh.ObservationError, match="inf"):
+            envs.reset()
+
     def test_a_bad_action_is_refused_with_its_row_and_path_before_anything_steps(self):
         space = fh.Dict(aim=fh.Box(0, 1, (2,)), gear=fh.Choice(Gear), on=fh.Box(1, 1, (), bool))
         envs = self.puppet(fh.Discrete(2), space)
@@ -277,6 +311,8 @@ class DeviceCases(LibraryCases):
     def reads(self, monkeypatch):
         """A list of the size of every array whose numbers are read from the device."""
         library, sizes, depth = array_library(self.xp, self.device), [], []
+        if library.shares_memory_with_numpy:
+            pytest.skip("NumPy reads these arrays where they are, with no wait")
         array_type = type(library.zeros((1,), np.dtype(bool)))
 
         def counted(original):

@@ -75,3 +75,15 @@ def test_a_torch_generator_is_not_copied_to_several_workers():
         VectorEnv([holding([torch.Generator()])] * 2, workers=2)
     with VectorEnv([holding(torch.default_generator)] * 2, workers=2) as envs:
         assert envs.reset()[0].tolist() == [0, 0]
+
+
+def test_numpy_checks_a_tensor_on_the_cpu_and_the_action_keeps_its_gradient(monkeypatch):
+    envs = Puppet(fh.Box(0, 1, (2,)), fh.Box(0, 1, ()), xp=torch)
+    envs.reset()
+    monkeypatch.delattr(envs.xp, "all")  # Torch's own verdict would need it.
+    actions = torch.full((3,), 0.5, requires_grad=True)
+    envs.give(np.zeros(3), np.zeros(3, bool), np.zeros(3, bool))
+    observations = envs.step(actions).observations
+    assert envs.actions[0].requires_grad
+    assert envs.actions[0].data_ptr() != actions.data_ptr()
+    assert observations.data_ptr() != envs.shown.data_ptr()

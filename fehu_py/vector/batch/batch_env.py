@@ -234,17 +234,15 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             self.rng = unseeded_rng() if seed is None else make_rng(seed)
         try:
             self.__keep(copy_of_data(options) if keep_options else None, mask)
-            if mask is None:
-                every_row = self._library.put(np.ones(self.num_envs, bool))
-                self.__restart(_Rows(mask=every_row, size=self.num_envs), options)
-                self.__observe()
-            elif (rows := self.__rows(mask))["size"]:
+            chosen = self._library.put(np.ones(self.num_envs, bool)) if mask is None else mask
+            if (rows := self.__rows(chosen))["size"]:
                 self.__restart(rows, options)
-                self.__observe(rows)
+                self.__observe(None if mask is None else rows)
             if self.__ended is not None:
                 left = None if mask is None else self.__rows(self.__ended["mask"] & ~mask)
                 self.__ended = left if left is not None and left["size"] else None
-            return self.__checked_observations(), LazyInfos(self.num_envs, no_info)
+            observations = self._guards.checked_observations(self, self.__latest)
+            return observations, LazyInfos(self.num_envs, no_info)
         except Exception as error:
             self._fail("reset", error)  # Even an ArgumentError may have left rows half reset.
             raise
@@ -271,8 +269,12 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         if ended is not None and self.autoreset == "same_step":
             self.__restart(ended, self.__kept_options)
             self.__observe(ended)
-            final, observations, self.__ended = observations, self.__checked_observations(), None
-            read_info = self.__with_finals(read_info, ended, final)
+            final, self.__ended = observations, None
+            observations = self._guards.checked_observations(self, self.__latest)
+            finals = FinalObservations(
+                self.single_observation_space, self._library, final, ended["mask"]
+            )
+            read_info = partial(finals.info_of, read_info)
         infos = LazyInfos(self.num_envs, read_info, is_sparse)
         return VectorStep(observations, rewards, terminated, truncated, infos, final)
 
@@ -311,7 +313,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             env_stream.reset(token)
 
     def __rows(self, mask: Any) -> _Rows:
-        return _Rows(mask=mask, size=int(self._library.count(mask)))
+        return {"mask": mask, "size": int(self._library.count(mask))}
 
     def __keep(self, options: Options, mask: Any) -> None:
         """Note the options that the automatic resets of the masked rows will get."""
@@ -326,7 +328,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         """Call `_reset` for these rows, once for each of their different options."""
         library = self._library
         if not isinstance(options, list):
-            self.__resetting = _Rows(mask=library.copy(rows["mask"]), size=rows["size"])
+            self.__resetting = {"mask": library.copy(rows["mask"]), "size": rows["size"]}
             self.__run(self._reset, self.__resetting["mask"], options and copy_of_data(options))
             self.__resetting = None
             return
@@ -345,9 +347,6 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
                 self.__latest = guard.replace_rows(self.__latest, batch, rows["mask"])
         except ElementError as error:
             raise in_observation(error, self) from None
-
-    def __checked_observations(self) -> Any:
-        return self._guards.checked_observations(self, self.__latest)
 
     def __read_result(
         self, result: Any, late: _Rows | None
@@ -387,20 +386,6 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         except ElementError as error:
             raise in_step(error, self) from None
         if size < 0:
-            self.__checked_observations()  # It raises, or warns.
+            self._guards.checked_observations(self, self.__latest)  # It raises, or warns.
             size = int(count)
-        return observations, checked, _Rows(mask=ended, size=size) if size else None
-
-    def __with_finals(
-        self, read_info: Callable[[int], Info], ended: _Rows, final: Any
-    ) -> Callable[[int], Info]:
-        finals = FinalObservations(
-            self.single_observation_space, self._library, final, ended["mask"]
-        )
-
-        def read(row: int) -> Info:
-            if row not in finals.by_row:
-                return read_info(row)
-            return {"final_info": read_info(row), "final_observation": finals.by_row[row]}
-
-        return read
+        return observations, checked, {"mask": ended, "size": size} if size else None

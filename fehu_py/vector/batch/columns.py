@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import BoxBoundError, ElementError
-from fehu_py._core.numbers import COPY, INT_RANGES, PASS, Array, DType, Policy
-from fehu_py.spaces.base import Space, plain_validator
-from fehu_py.spaces.kinds import underlying
+from fehu_py._core.frozen_arrays import operand
+from fehu_py._core.numbers import COPY, INT_RANGES, PASS, Array, Policy
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.compiler.jobs import membership_test, validator
+from fehu_py.spaces.numeric.bounds_checks import inside
 from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.spaces.numeric.overshoot import rounding_margins
 from fehu_py.spaces.stacking import batched
@@ -33,51 +34,34 @@ class Guard:
 
 
 class HostColumn(Guard):
-    """Guards a NumPy array, or the tuple that holds the rows of a leaf that is no array."""
+    """Guards a column with its compiled validator. As it stands, the column is a tuple of rows."""
 
     def __init__(self, leaf: Space[Any], n: int, policy: Policy) -> None:
-        view = underlying(leaf)
-        self._shape = (n, *view.array_shape) if isinstance(view, Numbers) else None
-        self._validate, self._policy = plain_validator(batched(leaf, n)), policy
+        self._space, self._policy = batched(leaf, n), policy
         self._watches_bounds = policy.bounds == "warn"
-        self._buffer: Array | None = None
+        self._validate = validator(self._space, COPY if self._watches_bounds else policy)
 
     def hold(self, x: Any) -> Any:
         """Copy a column that has the right form, to be kept until the next `hold`.
 
-        Its numbers are not judged, since some rows may be replaced first.
+        It is not held to its bounds, since some rows may be replaced first.
         """
-        x = self._formed(x)
-        if self._shape is None:
-            return x
-        # A new array would lie just behind `x`, and some processors copy ten times slower there.
-        if self._buffer is None or self._buffer.dtype != x.dtype:
-            self._buffer = np.empty(self._shape, x.dtype)
-        self._buffer[...] = x
-        return self._buffer
+        return validator(self._space, PASS)(x)
 
     def replace_rows(self, held: Any, x: Any, mask: Any) -> Any:
         """Return what `hold` gave, with the masked rows of `x`. It may be changed in place."""
-        x = self._formed(x)
-        if self._shape is None:
-            return tuple([new if m else old for m, new, old in zip(mask, x, held, strict=True)])
-        if held.dtype != x.dtype:
-            held = held.astype(np.result_type(held, x))
-        rows = mask.nonzero()[0]
-        held[rows] = x.take(rows, 0)
-        return held
+        return tuple([b if m else a for m, a, b in zip(mask, held, self.hold(x), strict=True)])
 
     def screen(self, x: Any) -> tuple[Any, Any]:
         """Return a copy in the declared type, and a verdict on whether it needs no `review`.
 
         The verdict is a bool, or on a device an array of one bool. A fault may also raise at once.
         """
-        if not self._watches_bounds:
-            return self._validate(x, self._policy), True
         try:
-            return self._validate(x, COPY), True
+            return self._validate(x), True
         except BoxBoundError:
-            return self._validate(x, PASS), False
+            # Only "warn" lets the number pass. Any other policy raises again.
+            return validator(self._space, self._policy)(x), False
 
     def review(self, x: Any) -> Any:
         """Return a NumPy column as the space admits it, or raise.
@@ -85,38 +69,78 @@ class HostColumn(Guard):
         Under "warn", an array that has left its bounds once is not held to them again.
         """
         validated, is_inside = HostColumn.screen(self, x)
-        if not is_inside and self._shape:
-            self._watches_bounds = False
+        if not is_inside and self._space.shape:
+            self._validate, self._watches_bounds = validator(self._space, PASS), False
         return validated
+
+
+class NumpyColumn(HostColumn):
+    """Guards a NumPy array. Once the held one has passed, only its replaced rows are checked."""
+
+    def __init__(self, leaf: Numbers[Any, Any], n: int, policy: Policy) -> None:
+        super().__init__(leaf, n, policy)
+        self._dtype, self._shape = leaf.dtype, (n, *leaf.array_shape)
+        self._is_member = membership_test(self._space)
+        # The bounds of every row, since NumPy is slow to broadcast one short row.
+        self._low, self._high = (
+            np.broadcast_to(operand(bound, self._shape), self._shape)
+            for bound in (leaf.lows, leaf.highs)
+        )
+        self._held, self._held_is_member = np.empty(0, object), False
+
+    def hold(self, x: Any) -> Any:
+        """Copy a column that has the right form, into the same array each time."""
+        x = self._formed(x)
+        # A new array would lie just behind `x`, and some processors copy ten times slower there.
+        if self._held.dtype is not x.dtype:
+            self._held = np.empty(self._shape, x.dtype)
+        self._held[...], self._held_is_member = x, False
+        return self._held
+
+    def replace_rows(self, held: Any, x: Any, mask: Any) -> Any:
+        """Return what `hold` gave, with the masked rows of `x`. It may be changed in place."""
+        x, rows = self._formed(x), mask.nonzero()[0]
+        if held.dtype is not x.dtype:
+            held = held.astype(np.result_type(held, x))
+        held[rows] = new = x.take(rows, 0)
+        self._held_is_member &= (
+            0 not in inside(new, self._low[: len(new)], self._high[: len(new)]).tobytes()
+        )
+        return held
+
+    def screen(self, x: Any) -> tuple[Any, Any]:
+        """Return a copy in the declared type, and whether it needs no `review`."""
+        if x is self._held and x.dtype is self._dtype:
+            self._held_is_member = self._held_is_member or self._is_member(x)
+            if self._held_is_member:
+                return x.copy(), True
+        return HostColumn.screen(self, x)
 
     def _formed(self, x: Any) -> Any:
         if type(x) is np.ndarray and x.shape == self._shape and x.dtype.kind in "biuf":
             return x
-        return self._validate(x, PASS)
+        return super().hold(x)
 
 
 class DeviceColumn(HostColumn):
     """Guards an array where it is. Its verdict is an array too, so that nothing waits for it."""
 
-    _shape: tuple[int, ...]
-
     def __init__(
         self,
-        leaf: Space[Any],
+        leaf: Numbers[Any, Any],
         n: int,
         policy: Policy,
         library: DeviceLibrary,
         takes_host_data: bool,
     ) -> None:
         super().__init__(leaf, n, policy)
-        view = underlying(leaf)
-        assert isinstance(view, Numbers)
+        self._shape = (n, *leaf.array_shape)
         self._library, self._takes_host_data = library, takes_host_data
-        self._held_as, self._dtype = library.held_as(view.dtype), library.dtype(view.dtype)
-        self._is_float, self._is_bool = view.dtype.kind == "f", view.dtype.kind == "b"
-        low, high = view.lows, view.highs
+        self._held_as, self._dtype = library.held_as(leaf.dtype), library.dtype(leaf.dtype)
+        self._is_float, self._is_bool = leaf.dtype.kind == "f", leaf.dtype.kind == "b"
+        low, high = leaf.lows, leaf.highs
         least, most = INT_RANGES.get(self._held_as, (-np.inf, np.inf))
-        if self._held_as != view.dtype:  # No number on the device can lie past these.
+        if self._held_as != leaf.dtype:  # No number on the device can lie past these.
             low, high = np.asarray(np.maximum(low, least)), np.asarray(np.minimum(high, most))
         if self._is_float:
             low, high = (
@@ -125,20 +149,15 @@ class DeviceColumn(HostColumn):
             )
         self._bounds = library.put(low), library.put(high)
         self._has_bounds = bool(np.any(low > least) or np.any(high < most))
-        # Under SNAP only floats move, and under CLIP all numbers but categories.
-        moves = (
-            self._is_float
-            if policy.bounds == "snap"
-            else policy.bounds == "clip" and not view.is_categorical
+        # Under "snap" only floats move, and under "clip" all numbers but categories.
+        snaps = self._has_bounds and policy.bounds == "snap" and self._is_float
+        self._clamps = snaps or (
+            self._has_bounds and policy.bounds == "clip" and not leaf.is_categorical
         )
-        self._clamps = self._has_bounds and moves
-        self._refuses_overshoot = policy.bounds == "snap" or view.is_categorical
-        # The last numbers that pass, by whether the array came as float64.
-        self._limits = dict.fromkeys((False, True), self._bounds)
-        if policy.bounds == "snap" and self._clamps:
-            for is_wide in self._limits:
-                limits = _with_margins(low, high, view.open_sides, is_wide)
-                self._limits[is_wide] = library.put(limits[0]), library.put(limits[1])
+        self._refuses_overshoot = policy.bounds == "snap" or leaf.is_categorical
+        # The last numbers that pass with no review.
+        limits = _with_half_margins(low, high, leaf.open_sides) if snaps else (low, high)
+        self._limits = library.put(limits[0]), library.put(limits[1])
 
     def hold(self, x: Any) -> Any:
         """Copy a column that has the right form."""
@@ -152,40 +171,36 @@ class DeviceColumn(HostColumn):
     def screen(self, x: Any) -> tuple[Any, Any]:
         """Return a copy in the declared type, and whether it needs no `review`."""
         library, given = self._library, self._formed(x)
+        # NumPy checks a tensor on the CPU several times faster, and needs no copy to see it.
+        is_usual = library.shares_memory_with_numpy and given.dtype == self._dtype
+        if is_usual and membership_test(self._space)(library.fetch(given)):
+            return library.copy(given), True
         x, passed = library.cast(given, self._held_as)
         if self._has_bounds and (self._refuses_overshoot or self._watches_bounds):
-            is_wide = library.numpy_dtype(given.dtype) is DTYPES["float64"]
-            passed = both(passed, library.xp.all(self._inside(x, is_wide)))
+            low, high = self._limits
+            # Bools have no order in the Array API.
+            is_inside = (x | ~low) & (high | ~x) if self._is_bool else (x >= low) & (x <= high)
+            passed = both(passed, library.xp.all(is_inside))
         elif self._is_float:
             passed = both(passed, library.xp.all(x == x))  # Only NaN is refused.
-        if self._clamps:
-            return self._clamped(x), passed
-        return (library.copy(x) if x is given else x), passed
+        if not self._clamps:
+            return (library.copy(x) if x is given else x), passed
+        xp, (low, high) = library.xp, self._bounds
+        return (x | low) & high if self._is_bool else xp.minimum(xp.maximum(x, low), high), passed
 
     def review(self, x: Any) -> Any:
         """Return the column on the host, as the space admits it, or raise."""
         return super().review(self._library.fetch(x))
 
-    def _inside(self, x: Any, is_wide: bool) -> Any:
-        low, high = self._limits[is_wide]
-        # Bools have no order in the Array API.
-        return (x | ~low) & (high | ~x) if self._is_bool else (x >= low) & (x <= high)
-
-    def _clamped(self, x: Any) -> Any:
-        xp, (low, high) = self._library.xp, self._bounds
-        return (x | low) & high if self._is_bool else xp.minimum(xp.maximum(x, low), high)
-
     def _formed(self, x: Any) -> Any:
         library = self._library
         if self._takes_host_data and isinstance(x, np.ndarray | list | tuple):
-            return library.put(self._validate(x, self._policy))
+            return library.put(self._validate(x))
         library.require(x, self._shape)
         if x.dtype == self._dtype:
             return x
-        if library.xp.isdtype(x.dtype, "real floating"):
-            if self._is_float:
-                return x
-        elif library.numpy_dtype(x.dtype) is not None:
+        is_float = library.xp.isdtype(x.dtype, "real floating")
+        if (is_float and self._is_float) or not (is_float or library.numpy_dtype(x.dtype) is None):
             return x
         raise ElementError(f"expected {self._held_as}, got {x.dtype}: convert it with xp.astype")
 
@@ -194,9 +209,11 @@ def column_guard(
     leaf: Space[Any], n: int, library: ArrayLibrary, policy: Policy, takes_host_data: bool
 ) -> HostColumn:
     """Return the guard for a column of `n`. Only arrays live on a device."""
-    if isinstance(library, DeviceLibrary) and isinstance(underlying(leaf), Numbers):
+    if not isinstance(leaf, Numbers):
+        return HostColumn(leaf, n, policy)
+    if isinstance(library, DeviceLibrary):
         return DeviceColumn(leaf, n, policy, library, takes_host_data)
-    return HostColumn(leaf, n, policy)
+    return NumpyColumn(leaf, n, policy)
 
 
 def _apart_from_zero(low: Array, library: DeviceLibrary) -> Array:
@@ -212,15 +229,14 @@ def _apart_from_zero(low: Array, library: DeviceLibrary) -> Array:
 
 
 @np.errstate(all="ignore")
-def _with_margins(
-    low: Array, high: Array, is_open: tuple[bool, bool], is_wide: bool
-) -> tuple[Array, Array]:
-    """Return the last numbers of the bounds' dtype that have passed them by rounding alone."""
-    coarser: DType = DTYPES["float64" if is_wide and low.itemsize == 8 else "float32"]
-    margins = rounding_margins(low, high, float(np.finfo(coarser).eps))
-    limits = []
-    for bound, margin, sign, is_exact in zip((low, high), margins, (-1, 1), is_open, strict=True):
-        limit = np.asarray(bound if is_exact else bound + sign * margin, bound.dtype)
-        is_rounded_outward = np.abs(limit.astype(np.float64) - bound) > margin
-        limits.append(np.where(is_rounded_outward, np.nextafter(limit, bound), limit))
-    return limits[0], limits[1]
+def _with_half_margins(low: Array, high: Array, is_open: tuple[bool, bool]) -> tuple[Array, Array]:
+    """Move each closed bound outward by half of the least margin that rounding is allowed.
+
+    However that rounds, it stays within the whole margin. The host judges what lies beyond.
+    """
+    below, above = rounding_margins(low, high, float(np.finfo(np.result_type(low, np.float32)).eps))
+    lower, higher = np.asarray(low - below / 2, low.dtype), np.asarray(high + above / 2, low.dtype)
+    return (
+        np.where(is_open[0] | ~np.isfinite(lower), low, lower),
+        np.where(is_open[1] | ~np.isfinite(higher), high, higher),
+    )

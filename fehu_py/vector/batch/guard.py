@@ -23,17 +23,14 @@ class _Columns(Guard):
     """Does for a batch what `HostColumn` does for a column, by giving each to its own guard."""
 
     def __init__(self, space: Space[Any], n: int, columns: list[HostColumn]) -> None:
-        self._space, self._n, self._leaves = space, n, columns_of(space)
-        self._is_partial, map_columns = is_partial(space), self._leaves.map_columns
-        self.hold = partial(map_columns, [column.hold for column in columns])
-        self.review = partial(map_columns, [column.review for column in columns])
-        self._replaces = [column.replace_rows for column in columns]
+        self._space, self._n, self._leaves, self._columns = space, n, columns_of(space), columns
+        self.hold = partial(self._leaves.map_columns, [column.hold for column in columns])
+        self.review = partial(self._leaves.map_columns, [column.review for column in columns])
         self._screens = [column.screen for column in columns]
 
     def replace_rows(self, held: Any, x: Any, mask: Any) -> Any:
-        leaves = self._leaves
-        arguments = leaves.split(held), leaves.split(x), repeat(mask)
-        return leaves.join(leaves.each_column(self._replaces, *arguments))
+        replacers = [partial(column.replace_rows, mask=mask) for column in self._columns]
+        return self._leaves.map_columns(replacers, held, x)
 
     def screen(self, x: Any) -> tuple[Any, Any]:
         leaves, copies, passed = self._leaves, [], True
@@ -41,8 +38,7 @@ class _Columns(Guard):
             copies.append(copy)
             passed = both(passed, verdict)
         batch = leaves.join(copies)
-        if self._is_partial:
-            # A row may stand for no member.
+        if is_partial(self._space):  # A row may stand for no member.
             each_item(
                 from_builtin(self._space), list(unstack(builtin_of(self._space), batch, self._n))
             )
@@ -69,9 +65,9 @@ def batch_guard(
             f"only Python code can tell the members of {space!r}, so they cannot be checked "
             f"in {library}: use from_spec(space.spec), or NumPy"
         )
-    leaves, settings = (
-        columns_of(space),
-        (n, library, GUARD_POLICIES[out_of_bounds], takes_host_data),
+    leaves, policy = columns_of(space), GUARD_POLICIES[out_of_bounds]
+    guard = partial(
+        column_guard, n=n, library=library, policy=policy, takes_host_data=takes_host_data
     )
-    columns = leaves.each(repeat(lambda leaf: column_guard(leaf, *settings)), leaves.spaces)
+    columns = leaves.each(repeat(guard), leaves.spaces)
     return columns[0] if leaves.is_single and not is_partial(space) else _Columns(space, n, columns)

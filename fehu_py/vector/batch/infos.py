@@ -87,10 +87,13 @@ class FinalObservations:
             self._columns = [x if type(x) is tuple else library.copy(x) for x in columns]
 
     def _ended_rows_of(self, columns: Sequence[Any]) -> list[Any]:
-        fetch = self._library.fetch
-        self._rows = fetch(self._ended).nonzero()[0]
-        ended = [picked(fetch(column), self._rows) for column in columns]
-        return [snapshot(column) if type(column) is tuple else column for column in ended]
+        self._rows = self._library.fetch(self._ended).nonzero()[0]
+        return [
+            snapshot(picked(x, self._rows))
+            if type(x) is tuple
+            else self._library.fetch(x).take(self._rows, 0)
+            for x in columns
+        ]
 
     @functools.cached_property
     def by_row(self) -> dict[int, Any]:
@@ -100,6 +103,12 @@ class FinalObservations:
             columns = self._ended_rows_of(columns)
         elements = unstack(space, columns_of(space).join(columns), len(self._rows))
         return dict(zip(self._rows.tolist(), elements, strict=True))
+
+    def info_of(self, read_info: Callable[[int], Info], row: int) -> Info:
+        """Make a row's info. If its episode ended, what `read_info` gives is the final info."""
+        if row not in self.by_row:
+            return read_info(row)
+        return {"final_info": read_info(row), "final_observation": self.by_row[row]}
 
 
 def info_reader(

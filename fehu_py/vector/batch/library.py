@@ -102,6 +102,7 @@ class DeviceLibrary(ArrayLibrary):
         self.xp = xp = self._compat.array_namespace(like)
         self.device = self._compat.device(like)
         self._name = xp.__name__.removeprefix("array_api_compat.")
+        self.shares_memory_with_numpy = self._name == "torch" and self.device.type == "cpu"
         offered = dict(xp.__array_namespace_info__().dtypes(device=self.device))
         if hasattr(xp, "float16"):  # The standard leaves it out, but most libraries have it.
             offered["float16"] = xp.float16

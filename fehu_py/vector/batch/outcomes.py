@@ -36,7 +36,7 @@ class OutcomeGuard(Guard):
             least = rewards.item(rewards.argmin())  # It is NaN if any is.
             return (rewards.astype(np.float64), terminated.copy(), truncated.copy()), least == least
         batch, passed = self._guard.screen(_as_batch(outcomes))
-        return _as_outcomes(batch), passed
+        return (batch["reward"], batch["terminated"], batch["truncated"]), passed
 
     def review(self, outcomes: Outcomes) -> None:
         """Raise what is wrong with outcomes whose verdict was false, if the fault was theirs."""
@@ -44,14 +44,14 @@ class OutcomeGuard(Guard):
 
     def without_rows(self, outcomes: Outcomes, mask: Any) -> Outcomes:
         """Return copies that have no reward and no end in the masked rows."""
-        xp, held = self._library.xp, self._guard.hold(_as_batch(outcomes))
-        if self._library.is_numpy:
-            rows = mask.nonzero()[0]
-            for column in held.values():
-                column[rows] = 0
-            return _as_outcomes(held)
-        zeros = {name: xp.zeros_like(column) for name, column in held.items()}
-        return _as_outcomes(self._guard.replace_rows(held, zeros, mask))
+        xp, device, held = (
+            self._library.xp,
+            self._library.device,
+            self._guard.hold(_as_batch(outcomes)),
+        )
+        return tuple(
+            xp.where(mask, xp.zeros((), dtype=x.dtype, device=device), x) for x in held.values()
+        )
 
 
 def _as_batch(outcomes: Outcomes) -> dict[str, Any]:
@@ -62,7 +62,3 @@ def _as_batch(outcomes: Outcomes) -> dict[str, Any]:
             ("reward",),
         )
     return {"reward": outcomes[0], "terminated": outcomes[1], "truncated": outcomes[2]}
-
-
-def _as_outcomes(batch: dict[str, Any]) -> Outcomes:
-    return batch["reward"], batch["terminated"], batch["truncated"]

@@ -14,7 +14,6 @@ from fehu_py._core.numbers import CAST, Array, DType, to_array
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_observation, in_step
-from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.vector.arguments import Options, Seed
@@ -52,8 +51,7 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
         super().__init__(envs)
         self._like = array_library(xp, device).like
         leaves = columns_of(self.single_observation_space)
-        views = [underlying(leaf) for leaf in leaves.spaces]
-        self._dtypes = [view.dtype if isinstance(view, Numbers) else None for view in views]
+        self._dtypes = [x.dtype if isinstance(x, Numbers) else None for x in leaves.spaces]
         with under("observation_space"):
             leaves.each(repeat(self._require_dtype), self._dtypes)
 
@@ -120,8 +118,6 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
     def _converted(self, batch: Any) -> Any:
         leaves = columns_of(self.single_observation_space)
         try:
-            if leaves.is_single:  # It needs no walk, which would double the time.
-                return self._moved(batch, self._dtypes[0])
             moved = leaves.each_column(repeat(self._moved), leaves.split(batch), self._dtypes)
         except ElementError as error:
             raise in_observation(error, self) from None

@@ -12,7 +12,6 @@ from fehu_py._core.numbers import DType
 from fehu_py.env.environment import Act
 from fehu_py.env.guards import in_observation
 from fehu_py.spaces.base import Space, builtin_of
-from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.leaves import leaves_of
 from fehu_py.spaces.numeric.column import Numbers
 from fehu_py.transforms import flatten_batch, flatten_space
@@ -67,15 +66,14 @@ class _DeviceBlock:
 
     def __init__(self, leaf: Space[Any], dtype: DType, library: DeviceLibrary) -> None:
         self._leaf, self._dtype, self._library = leaf, dtype, library
-        view = underlying(leaf)
-        self._size = math.prod(view.array_shape) if isinstance(view, Numbers) else None
+        self._size = math.prod(leaf.array_shape) if isinstance(leaf, Numbers) else None
         self._one_hot: tuple[Any, Any] | None = None
-        if isinstance(view, Numbers) and view.is_one_hot:
-            bounds = zip(view.lows.ravel().tolist(), view.highs.ravel().tolist(), strict=True)
+        if isinstance(leaf, Numbers) and leaf.is_one_hot:
+            bounds = zip(leaf.lows.ravel().tolist(), leaf.highs.ravel().tolist(), strict=True)
             # For each place in the block: which item it is about, and which category.
             places = [(i, c) for i, (low, high) in enumerate(bounds) for c in range(low, high + 1)]
             items, categories = np.array([i for i, _ in places]), [c for _, c in places]
-            self._one_hot = library.put(items), library.put(np.array(categories, view.dtype))
+            self._one_hot = library.put(items), library.put(np.array(categories, leaf.dtype))
 
     def __call__(self, column: Any) -> Any:
         library, xp = self._library, self._library.xp
