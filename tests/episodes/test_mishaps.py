@@ -298,3 +298,15 @@ def test_a_class_that_would_change_what_was_stored_is_refused(tmp_path):
     with pytest.raises(fh.ElementError, match=r"observation\[0\].*without the spaces"):
         load(tmp_path, observation_space=fh.space_of(Clamped))[0]
     assert load(tmp_path)[0].first_observation == {"x": 5.0}
+
+
+def test_a_journal_whose_header_found_no_room_is_removed(tmp_path, monkeypatch):
+    def no_room(*arguments):
+        raise OSError("no space left on device")
+
+    # The error is kept, and with it the frames that hold the file.
+    with monkeypatch.context() as patch, pytest.raises(OSError) as kept:
+        patch.setattr(writer.os, "pwrite", no_room)
+        Recorder(Scripted(SCRIPT), tmp_path)
+    Recorder(Scripted(SCRIPT), tmp_path).close()
+    assert [path.name for path in tmp_path.iterdir()] == [".lock"], kept

@@ -118,9 +118,10 @@ class FolderWriter:
             files = filter(None, (open_file(self.folder / name) for name in reversed(ours)))
             if (file := next(files, None)) is not None:
                 self._require_same_specs(file.header)
-            journal = OpenJournal(_JournalFile(path, "x+"), len(start), 0)
+            journal = OpenJournal(_JournalFile(path, "x+"), len(start), 0).appended([start])
+            # Locked only now: on a full disk, the traceback would keep an empty file from removal.
             fcntl.flock(journal.file, fcntl.LOCK_EX)
-            return journal.appended([start])
+            return journal
 
     def write_episode(
         self, own: OpenJournal | None, records: Iterable[bytes], unpacked_size: int
