@@ -151,23 +151,27 @@ class Group:
                 if index in due:
                     due.remove(index)
                     doing, reward = "reset", 0.0
-                    observation, info = self._restart(index, env)
+                    row, info = self._restart(index, env, make_row)
                     doing = "step"
                 else:
                     observation, reward, terminated, truncated, info = step_without_guards(
                         env, join(leaves)
                     )
+                    try:  # The copy is made at once, since the environment may reuse a buffer.
+                        row = make_row(observation)
+                    except ElementError as error:
+                        raise in_observation(error, env) from None
                     info = snapshot(info) if info else {}
                     if terminated or truncated:
                         ends[index] = terminated, truncated
                         if self._autoreset == "next_step":
                             due.add(index)
                         elif self._autoreset == "same_step":
-                            final_rows.append(_row(env, make_row, observation))
+                            final_rows.append(row)
                             doing, final_info = "reset", info
-                            observation, info = self._restart(index, env)
+                            row, info = self._restart(index, env, make_row)
                             doing, info["final_info"] = "step", final_info
-                rows.append(_row(env, make_row, observation))
+                rows.append(row)
                 rewards.append(reward)
                 infos.append(info)
                 index += 1
@@ -232,10 +236,12 @@ class Group:
             for env in self._envs
         ]
 
-    def _restart(self, index: int, env: Env[Any, Any]) -> tuple[Any, Info]:
+    def _restart(
+        self, index: int, env: Env[Any, Any], make_row: Callable[[Any], Row]
+    ) -> tuple[Row, Info]:
         options = self._kept_options[index]
         observation, info = env.reset(options=options and copy_of_data(options))
-        return observation, snapshot(info) if info else info
+        return make_row(observation), snapshot(info) if info else info
 
     def _outcome(
         self,
@@ -273,14 +279,6 @@ def _described(env: Env[Any, Any]) -> Description:
     metadata = copy_of_data(metadata_of(env))
     spaces = env.observation_space, env.action_space
     return Description(*spaces, env.out_of_bounds, env.render_mode, metadata)
-
-
-def _row(env: Env[Any, Any], make_row: Callable[[Any], Row], observation: object) -> Row:
-    """Copy an observation. That must be done at once, since the environment may reuse a buffer."""
-    try:
-        return make_row(observation)
-    except ElementError as error:
-        raise in_observation(error, env) from None
 
 
 @contextlib.contextmanager
