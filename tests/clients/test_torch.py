@@ -82,7 +82,6 @@ def test_numpy_checks_a_tensor_on_the_cpu_and_the_action_keeps_its_gradient(monk
     envs.reset()
     monkeypatch.delattr(envs.xp, "all")  # Torch's own verdict would need it.
     actions = torch.full((3,), 0.5, requires_grad=True)
-    envs.give(np.zeros(3), np.zeros(3, bool), np.zeros(3, bool))
     observations = envs.step(actions).observations
     assert envs.actions[0].requires_grad
     assert envs.actions[0].data_ptr() != actions.data_ptr()

@@ -171,11 +171,10 @@ class DeviceColumn(HostColumn):
     def screen(self, x: Any) -> tuple[Any, Any]:
         """Return a copy in the declared type, and whether it needs no `review`."""
         library, given = self._library, self._formed(x)
-        # NumPy checks a tensor on the CPU several times faster, and needs no copy to see it.
-        is_usual = library.shares_memory_with_numpy and given.dtype == self._dtype
-        if is_usual and membership_test(self._space)(library.fetch(given)):
-            return library.copy(given), True
         x, passed = library.cast(given, self._held_as)
+        # NumPy checks a tensor on the CPU faster, and needs no copy to see it.
+        if library.shares_memory_with_numpy and membership_test(self._space)(library.fetch(x)):
+            return (library.copy(x) if x is given else x), passed
         if self._has_bounds and (self._refuses_overshoot or self._watches_bounds):
             low, high = self._limits
             # Bools have no order in the Array API.

@@ -66,8 +66,9 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
     def _reset_inner(
         self, seed: Seed, mask: Any, options: Options, keep_options: bool
     ) -> tuple[Any, Sequence[Info]]:
-        on_host = self._library.fetch(mask)
-        observations, infos = super()._reset_inner(seed, on_host, options, keep_options)
+        observations, infos = super()._reset_inner(
+            seed, self._library.fetch(mask), options, keep_options
+        )
         return self._converted(observations), infos
 
     def _send(self, actions: Any) -> None:
@@ -118,10 +119,13 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
     def _converted(self, batch: Any) -> Any:
         leaves = columns_of(self.single_observation_space)
         try:
-            moved = leaves.each_column(repeat(self._moved), leaves.split(batch), self._dtypes)
+            if leaves.is_single:  # To split and join it would add a tenth to a step.
+                return self._moved(batch, self._dtypes[0])
+            return leaves.join(
+                leaves.each_column(repeat(self._moved), leaves.split(batch), self._dtypes)
+            )
         except ElementError as error:
             raise in_observation(error, self) from None
-        return leaves.join(moved)
 
     def _moved(self, column: Any, dtype: DType | None) -> Any:
         if dtype is None:
