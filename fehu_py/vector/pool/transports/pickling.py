@@ -136,8 +136,8 @@ class _DataPickler(pickle.Pickler):
     """Sends a small array of numbers in a third of the time that NumPy's own way takes."""
 
     def reducer_override(self, x: Any) -> Any:
-        if type(x) is np.ndarray and x.dtype.isbuiltin == 1 and x.dtype.kind in "biuf":
-            return np.ndarray, (x.shape, x.dtype.char, bytearray(x.tobytes()))
+        if type(x) is np.ndarray and x.dtype.kind in "biuf" and x.dtype.metadata is None:
+            return np.ndarray, (x.shape, x.dtype.str, bytearray(x.tobytes()))
         return NotImplemented
 
 
