@@ -24,6 +24,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python tools/import_circles.py fehu_py
 	$(BIN)/python tools/private_names.py fehu_py
 
 # The manual and the API reference, as a site. Open build/docs/tutorial.html.

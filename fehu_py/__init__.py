@@ -10,36 +10,35 @@ from fehu_py._core.errors import (
     BoxBoundError,
     ElementError,
     EmptyMaskError,
+    Err,
     FehuError,
     IllegalAction,
     MissingExtraError,
     ObservationError,
+    Ok,
+    Result,
     StateError,
     UnsupportedSpaceError,
 )
-from fehu_py._core.naming import name_publicly
-from fehu_py._core.result import Err, Ok, Result
+from fehu_py._core.pickling import name_publicly
 from fehu_py._core.rng import rng_scope
 from fehu_py.env import BoundsWarning, Env, Info, Step, Wrapper
+from fehu_py.spaces.annotations import space_of
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
-from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.discrete import Discrete, MultiBinary, MultiDiscrete
 from fehu_py.spaces.graph import Graph, GraphInstance
 from fehu_py.spaces.kinds import from_spec
-from fehu_py.spaces.multi_binary import MultiBinary
-from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spaces.one_of import OneOf
 from fehu_py.spaces.optional import Optional
 from fehu_py.spaces.scalars import Bool, Float, Int
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.tuple import Tuple
-from fehu_py.spaces.typed.annotations import space_of
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.derived import Derived
-from fehu_py.spaces.typed.record import Record
-from fehu_py.spaces.typed.templates import field, record
+from fehu_py.spaces.typed.record import Record, field, record
 from fehu_py.spaces.typed.union import Union
 from fehu_py.spec import (
     BoxSpec,

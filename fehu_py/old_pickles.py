@@ -20,6 +20,9 @@ _MOVED = {
     "fehu_py.rng": "fehu_py",
     "fehu_py.spaces.choice": "fehu_py",
     "fehu_py.spaces.derived": "fehu_py",
+    "fehu_py.spaces.multi_binary": "fehu_py",
+    "fehu_py.spaces.multi_discrete": "fehu_py",
+    "fehu_py.spec.subspec": "fehu_py",
     "fehu_py.spaces.from_spec": "fehu_py",
     "fehu_py.spaces.option_indices": "fehu_py",
     "fehu_py.spaces.record": "fehu_py",
@@ -75,7 +78,7 @@ def pool_rows(space: Any, rows: list[Any]) -> list[Any]:
     Release 0.2 kept each leaf as bytes, alone or in a list: its numbers, or else a `Codec` message.
     """
     from fehu_py.spaces.leaves import columns_of
-    from fehu_py.spaces.numeric.column import Numbers
+    from fehu_py.spaces.numeric.numbers import Numbers
     from fehu_py.wire import Codec
 
     def read(leaf: Any, data: bytes) -> Any:

@@ -25,6 +25,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fehu_py._core.arguments import (
     DTYPES,
+    MAX_VALUE_DEPTH,
     Integer,
     bool_argument,
     dtype_argument,
@@ -36,7 +37,6 @@ from fehu_py._core.arguments import (
 )
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
 from fehu_py._core.frozen_arrays import Immutable, PortableArray, freeze
-from fehu_py._core.limits import MAX_VALUE_DEPTH
 from fehu_py._core.numbers import (
     FIT,
     MEMBER,

@@ -53,6 +53,7 @@ def package_of(parts: list[str]) -> str:
 
 def main(root: Path) -> int:
     trees = {path: ast.parse(path.read_bytes()) for path in sorted(root.rglob("*.py"))}
+    trees.pop(root / "old_pickles.py", None)  # Old pickles hold every package's private names.
     packages = {
         path: package_of([root.name, *path.relative_to(root).with_suffix("").parts])
         for path in trees

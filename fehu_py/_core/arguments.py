@@ -1,16 +1,37 @@
-"""Checks on the arguments of constructors and calls. Each error names its argument."""
+"""Checks on the arguments of constructors and calls, and the limits on their sizes."""
 
 import contextlib
 import math
 import numbers
 import operator
 from collections.abc import Iterable, Mapping, Set
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Final, TypeAlias, TypeVar
 
 import numpy as np
 
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe
-from fehu_py._core.limits import MAX_AXES, MAX_ITEMS
+
+# The sizes past which input is refused.
+
+
+MAX_SPACE_DEPTH: Final = 32
+MAX_VALUE_DEPTH: Final = 128
+
+# The leaves of one annotation. A few classes that each use the next twice can describe billions.
+MAX_ANNOTATION_LEAVES: Final = 2**16
+
+# Also the longest Text or Sequence that a spec may ask for.
+MAX_ITEMS: Final = 2**31
+
+# NumPy arrays take 64 axes, but its flat iterator and broadcaster stop at 32.
+MAX_AXES: Final = 32
+
+# The size of a cardinality. Python would need many minutes for a number that is larger.
+MAX_COUNT_BITS: Final = 2**27
+
+
+# Checks on the arguments of constructors and calls. Each error names its argument.
+
 
 T = TypeVar("T")
 

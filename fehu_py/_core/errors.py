@@ -1,11 +1,15 @@
-"""The exceptions, and how a place and an offending object are put into words."""
+"""How failure is reported: the exceptions, `Result`, and the words for a place and an object."""
 
 import contextlib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeAlias, TypeVar, final
 
+import attrs
 import numpy as np
+
+# The exceptions, and how a place and an offending object are put into words.
+
 
 Path: TypeAlias = tuple[str | int, ...]
 
@@ -34,6 +38,18 @@ class FehuError(Exception):
         """Put `steps` in front of the path, and return this error."""
         self.path = steps + self.path
         return self
+
+    def explained(
+        self, after: str = "", *, before: str = "", kind: "type[FehuError] | None" = None
+    ) -> "FehuError":
+        """Return an error with this path, whose reason has more words.
+
+        Args:
+            after: What follows the reason, such as " (in episode 3)" or "; pass infos=False".
+            before: What goes in front of it.
+            kind: The class of the new error, if not this one's.
+        """
+        return (kind or type(self))(before + self.reason + after, self.path)
 
 
 class ArgumentError(FehuError, ValueError):
@@ -107,12 +123,23 @@ def each_item(function: Callable[[Any], R], items: Collection[Any]) -> list[R]:
 
 @contextlib.contextmanager
 def under(*steps: str | int) -> Iterator[None]:
-    """Put `steps` in front of the path of an error. Hot paths spell this out, to save 1 µs."""
+    """Put `steps` in front of the path of an error. A hot path calls `FehuError.under` itself."""
     try:
         yield
     except FehuError as error:
         error.under(*steps)
         raise
+
+
+@contextlib.contextmanager
+def explaining(
+    after: str = "", *, before: str = "", kind: type[FehuError] | None = None
+) -> Iterator[None]:
+    """Add words to an error, as `FehuError.explained` does. A hot path calls that itself."""
+    try:
+        yield
+    except FehuError as error:
+        raise error.explained(after, before=before, kind=kind) from None
 
 
 def format_path(path: Path) -> str:
@@ -186,3 +213,68 @@ def _is_plain_name(step: str | int) -> bool:
         and step.isidentifier()
         and step.isprintable()
     )
+
+
+# `Result`: a value, or the place and the reason that there is none.
+
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class _HasNoTruth:
+    __slots__ = ()
+
+    def __bool__(self) -> NoReturn:
+        raise ArgumentTypeError(
+            "a Result is neither true nor false: match on Ok and Err, or call unwrap()"
+        )
+
+
+@final
+@attrs.frozen
+class Ok(_HasNoTruth, Generic[T_co]):
+    """A success, holding `value`."""
+
+    value: T_co
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, value):
+            _set_value(self, value)
+
+    def unwrap(self) -> T_co:
+        """Return the value."""
+        return self.value
+
+
+# The slot's own setter takes two thirds of the time of the `__init__` that attrs would write.
+_set_value = vars(Ok)["value"].__set__
+
+
+@final
+@attrs.frozen
+class Err(_HasNoTruth):
+    """A refusal: `path` leads to the place, and `reason` says what is wrong there.
+
+    >>> print(Err(("goal", "pos", 1), "5.0 is above the upper bound 1.0"))
+    goal.pos[1]: 5.0 is above the upper bound 1.0
+    """
+
+    path: Path
+    reason: str
+
+    @classmethod
+    def of(cls, error: FehuError) -> "Err":
+        """Make the refusal that says the same as `error`."""
+        return cls(error.path, error.reason)
+
+    def unwrap(self) -> NoReturn:
+        """Raise this refusal as an `ElementError`."""
+        raise ElementError(self.reason, self.path)
+
+    def __str__(self) -> str:
+        return format_problem(self.path, self.reason)
+
+
+Result: TypeAlias = Ok[T] | Err

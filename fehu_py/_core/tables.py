@@ -1,6 +1,5 @@
 """Tables of text, laid out for a terminal or for a notebook. Every cell stays text in both."""
 
-import html
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
@@ -51,4 +50,6 @@ def _html_row(tag: str, row: Row) -> str:
 
 
 def _element(tag: str, text: str, style: str) -> str:
+    import html  # It is slow to import, and only a notebook needs it.
+
     return f'<{tag} style="{style}">{html.escape(text)}</{tag}>'

@@ -10,8 +10,8 @@ from typing import NoReturn
 
 from fehu_py import __version__
 from fehu_py._core.errors import FehuError, describe_exception, printable, without_tokens
-from fehu_py.cli import commands, serving
-from fehu_py.cli.outcome import Outcome
+from fehu_py.cli import commands
+from fehu_py.cli.output import Outcome
 
 __all__ = ["main"]
 
@@ -109,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     add(commands.show, "print a space, or both of an environment, as a tree", "source")
     add(commands.diff, "list the differences between two sources", "old", "new")
     _add_check_options(add(commands.check, "drive an environment, and list its faults", "source"))
-    _add_serve_options(add(serving.serve, "give each client an environment of its own", "source"))
+    _add_serve_options(add(commands.serve, "give each client an environment of its own", "source"))
     replay = add(commands.replay, "play recorded episodes again, up to the first change", "source")
     replay.add_argument("folder", metavar="FOLDER", help="a folder of recorded episodes")
     return parser

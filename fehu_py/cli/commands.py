@@ -1,7 +1,12 @@
-"""What `show`, `diff`, `check` and `replay` do."""
+"""What `show`, `diff`, `check`, `serve` and `replay` do."""
 
+import contextlib
 import inspect
+import json
 import os
+import signal
+import ssl
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Any, Final, TypeAlias
@@ -9,16 +14,23 @@ from typing import Any, Final, TypeAlias
 import attrs
 
 from fehu_py._core.errors import ArgumentError, printable
-from fehu_py.cli.keywords import parse_keywords
-from fehu_py.cli.outcome import Outcome
-from fehu_py.cli.progress import progress_bar
-from fehu_py.cli.sources import load_specs, open_env, our_env, our_space
-from fehu_py.cli.tree import format_specs
+from fehu_py.cli.output import Outcome, format_specs, progress_bar
+from fehu_py.cli.sources import (
+    env_factory,
+    load_specs,
+    open_env,
+    our_env,
+    our_space,
+    parse_keywords,
+)
 from fehu_py.spaces.base import Space
 from fehu_py.spec import diff_spec
 from fehu_py.testing import Finding, check_env
 from fehu_py.wire import EnvSpecs, to_json, to_plain
-from fehu_py.wire.documents.json_text import format_json
+from fehu_py.wire.documents.syntax import format_json
+
+# What `show`, `diff`, `check` and `replay` do.
+
 
 CHECK_DEFAULTS: Final = {
     name: parameter.default for name, parameter in inspect.signature(check_env).parameters.items()
@@ -100,3 +112,49 @@ def _plain_finding(finding: Finding, action_space: Space[Any]) -> dict[str, Any]
         "actions": [to_plain(action_space, action) for action in finding.actions],
         "traceback": finding.traceback,
     }
+
+
+# What `serve` does.
+
+
+def serve(arguments: Namespace) -> Outcome:
+    """Print the URL, and serve until Ctrl-C or SIGTERM."""
+    from fehu_py import remote
+    from fehu_py.remote.handshake import token_from_environment
+
+    server = remote.serve(
+        env_factory(arguments.source, parse_keywords(arguments.arg)),
+        host=arguments.host,
+        port=arguments.port,
+        ssl=_tls_context(arguments.certificate, arguments.key),
+        insecure=arguments.insecure,
+        max_clients=arguments.max_clients,
+        expose=arguments.expose,
+        debug=arguments.debug,
+    )
+    with server, contextlib.suppress(KeyboardInterrupt):
+        # A shell starts its background jobs with SIGINT ignored, so that one is set too.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
+        # Whoever set the variable knows the token, and a service's output often goes to a log.
+        url = server.address if token_from_environment() else server.url
+        line = json.dumps({"url": url}) if arguments.json else url
+        print(line, file=sys.__stdout__, flush=True)  # `sys.stdout` leads to standard error here.
+        server.serve_forever()
+    return Outcome("")
+
+
+def _tls_context(certificate: str | None, key: str | None) -> ssl.SSLContext | None:
+    if certificate is None:
+        if key is not None:
+            raise ArgumentError("--key needs --certificate")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certificate, key)
+    except OSError as error:
+        raise ArgumentError(
+            f"cannot load the certificate {certificate} with the key in {key or 'the same file'}: "
+            f"{error}; --certificate and --key each take a PEM file"
+        ) from None
+    return context

@@ -3,15 +3,18 @@
 import math
 from typing import Any
 
-from fehu_py._core.errors import ArgumentError, UnsupportedSpaceError, format_problem, printable
-from fehu_py._core.result import Err
-from fehu_py.cli.outcome import Outcome
-from fehu_py.cli.progress import progress_bar
-from fehu_py.cli.tree import format_specs
+from fehu_py._core.errors import (
+    ArgumentError,
+    Err,
+    UnsupportedSpaceError,
+    format_problem,
+    printable,
+)
+from fehu_py.cli.output import Outcome, format_specs, progress_bar
 from fehu_py.env import Env
 from fehu_py.episodes import Episodes, load, replay
 from fehu_py.testing import Coverage
-from fehu_py.wire.documents.json_text import format_json
+from fehu_py.wire.documents.syntax import format_json
 from fehu_py.wire.documents.writing import specs_of, write_document
 
 _ENDINGS = "terminated", "truncated", "cut_off"

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from fehu_py._core.errors import ArgumentTypeError, FehuError, printable
+from fehu_py.spaces.annotations.forms import type_arguments
 from fehu_py.spaces.base import (
     Space,
     space_argument,
     unseeded_copy,
 )
-from fehu_py.spaces.typed.annotations.generics import type_arguments
 
 Side: TypeAlias = Literal["observation_space", "action_space"]
 
@@ -105,7 +105,7 @@ def _is_open(annotation: object) -> bool:
 
 def _space_of(annotation: Any, module: dict[str, Any], names: Mapping[str, Any]) -> Space[Any]:
     """Do what `space_of` would in the module that wrote the annotation, and import as late."""
-    from fehu_py.spaces.typed.annotations.forms import Scope
-    from fehu_py.spaces.typed.annotations.reading import read_annotation
+    from fehu_py.spaces.annotations.forms import Scope
+    from fehu_py.spaces.annotations.reading import read_annotation
 
     return read_annotation(annotation, Scope(module, names))

@@ -19,7 +19,7 @@ from fehu_py._core.errors import (
     describe,
     printable,
 )
-from fehu_py._core.extras import foreign_env_advice
+from fehu_py._core.extras import foreign_env_advice, is_gymnasiums
 from fehu_py._core.numbers import COPY, Policy
 from fehu_py._core.rng import env_stream, layer_rng, replace_env_stream, unseeded_rng
 from fehu_py.env.declared import given_or_declared, note_declared_spaces
@@ -38,7 +38,7 @@ from fehu_py.spaces.base import (
     Space,
     rng_argument,
 )
-from fehu_py.spaces.compiler.jobs import validator
+from fehu_py.spaces.compiler import validator
 from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 
 Obs = TypeVar("Obs")
@@ -284,7 +284,7 @@ class Env(Layer, Generic[Obs, Act]):
             refuse_lossy_copy(self, [self, *(item for state in states for item in state.values())])
         return reduced
 
-    # The parts of `step`. `fehu_py.env.driving` gives them to wrappers and vector environments.
+    # The parts of `step`. `fehu_py.env.environment` gives them to wrappers and vector environments.
 
     @final
     def _unguarded_step(self, action: Act) -> Step[Obs]:
@@ -413,3 +413,29 @@ def metadata_of(env: Env[Any, Any]) -> dict[str, Any]:
         return dict(env.get_wrapper_attr("metadata"))
     except (AttributeError, TypeError, ValueError):
         return {}
+
+
+# The parts of `Env.step`, for a package that runs environments on behalf of its own caller.
+# A vector environment checks a whole batch at once, and a server leaves warnings to its client.
+# Whoever leaves out a guard here takes over its check and its copy.
+
+
+# Each takes the environment first. They are the methods themselves, to save a call on every step.
+checked_action = Env._checked_action
+checked_observation = Env._checked_observation
+phase_of = Env._lifecycle_phase
+silence_bounds_warnings = Env._silence_bounds_warnings
+step_without_guards = Env._unguarded_step
+swap_out_of_bounds = Env._swap_out_of_bounds
+
+
+def stream_states(env: Env[Any, Any]) -> frozenset[str]:
+    """Return the state of each layer's stream that a reset with no seed would go on with.
+
+    Two environments that have one in common would draw the same numbers.
+    """
+    layers = layers_of(env)
+    streams = [layer._lasting_stream() for layer in layers if isinstance(layer, Env)]
+    if is_gymnasiums(layers[-1], "Env"):
+        streams.append(layers[-1].np_random)
+    return frozenset(repr(rng.bit_generator.state) for rng in streams if rng is not None)

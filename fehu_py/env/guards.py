@@ -14,10 +14,10 @@ from fehu_py.spaces.base import (
     planned,
     validate,
 )
-from fehu_py.spaces.compiler.jobs import validator
+from fehu_py.spaces.compiler import validator
 from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.leaves import leaves_of
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds, overshoots
 
 T = TypeVar("T")

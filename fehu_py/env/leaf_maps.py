@@ -23,7 +23,7 @@ from fehu_py.spaces.base import Space, is_partial
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.kinds import from_spec, underlying
 from fehu_py.spaces.leaves import leaves_of
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spec import ScalarSpec
 from fehu_py.spec.composites import holds_floats
 

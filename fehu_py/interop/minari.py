@@ -24,18 +24,18 @@ from fehu_py._core.numbers import COPY, FIT, PASS, Policy, first_index, to_array
 from fehu_py.env import Info
 from fehu_py.env.step import refuse_nan_rewards
 from fehu_py.episodes import Episode, load
-from fehu_py.episodes.storage.buffer import EpisodeBuffer
-from fehu_py.episodes.storage.infos import info_text, options_text
+from fehu_py.episodes.buffer import EpisodeBuffer
+from fehu_py.episodes.infos import info_text, options_text
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.specs import build_space, read_space
 from fehu_py.spaces.base import (
     Space,
     space_argument,
 )
-from fehu_py.spaces.compiler.jobs import Convert
+from fehu_py.spaces.compiler import Convert
 from fehu_py.spaces.kinds import from_spec, underlying
 from fehu_py.spaces.leaves import columns_of
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.stacking import validate_batch
 from fehu_py.spaces.text import Text

@@ -11,10 +11,14 @@ from fehu_py._core.errors import ElementError, UnsupportedSpaceError, under
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import Array
 from fehu_py.env import Info
-from fehu_py.interop.gymnasium.bridge import has_row_attribute, in_converted_actions
+from fehu_py.interop.gymnasium.bridge import (
+    follow_seed,
+    has_row_attribute,
+    in_converted_actions,
+    seeded_apart,
+)
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.specs import build_spaces, parts_of
-from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
 from fehu_py.spaces.stacking import unstack
 from fehu_py.vector import BaseVectorEnv
 from fehu_py.vector.base import vector_env_argument

@@ -4,11 +4,11 @@ Nothing is unpickled or evaluated on either side.
 """
 
 from fehu_py._core.extras import needs_extra
-from fehu_py._core.naming import name_publicly
+from fehu_py._core.pickling import name_publicly
 
 with needs_extra("remote"):
     from fehu_py.remote.client import connect
-    from fehu_py.remote.errors import RemoteConnectionError, RemoteEnvError, RemoteTimeoutError
+    from fehu_py.remote.protocol import RemoteConnectionError, RemoteEnvError, RemoteTimeoutError
     from fehu_py.remote.server import Server, serve
 
 __all__ = [

@@ -1,6 +1,8 @@
 """`connect`: a served environment as an ordinary `Env`."""
 
 import contextlib
+import os
+import threading
 from ssl import SSLContext
 from typing import Any, NoReturn, final
 
@@ -8,36 +10,173 @@ import msgspec
 from typing_extensions import TypeVar
 
 from fehu_py._core.arguments import bool_argument, timeout_argument
-from fehu_py._core.errors import ElementError, FehuError, StateError, describe, printable
+from fehu_py._core.errors import (
+    ElementError,
+    FehuError,
+    ObservationError,
+    StateError,
+    describe,
+    printable,
+)
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Env, Info, Step
-from fehu_py.env.driving import phase_of
+from fehu_py.env.environment import phase_of
 from fehu_py.env.guards import in_observation
 from fehu_py.env.lifecycle import require_open, wrong_phase
-from fehu_py.remote import messages
-from fehu_py.remote.encodings import BinaryEncoding
-from fehu_py.remote.errors import MalformedMessageError, RemoteConnectionError
+from fehu_py.remote import protocol
 from fehu_py.remote.handshake import Endpoint
-from fehu_py.remote.link import Link
+from fehu_py.remote.protocol import (
+    BinaryEncoding,
+    Failure,
+    Hello,
+    MalformedMessageError,
+    Message,
+    RemoteConnectionError,
+    RemoteEnvError,
+    RemoteIllegalActionError,
+    read_message,
+)
 from fehu_py.spaces.base import (
     Space,
     space_argument,
 )
-from fehu_py.spaces.kinds import from_spec
-from fehu_py.spaces.typed.option_indices import refuse_labels_like_indices
+from fehu_py.spaces.kinds import from_spec, refuse_labels_like_indices
 from fehu_py.spec import Spec
 from fehu_py.spec.diff import require_equal_specs
 from fehu_py.wire import EnvSpecs
-from fehu_py.wire.documents.number_forms import write_integer
+from fehu_py.wire.documents.numbers import write_integer
 from fehu_py.wire.documents.reading import read_document
+
+# The client's line to one server: a request, then its answer, and never an answer that is late.
+
+
+M = TypeVar("M")
+
+_GONE = "; its environment is gone, so connect again"
+_IN_THE_LOG = " (the server's log has the traceback, and debug=True or --debug there sends it)"
+
+
+class Link:
+    """An open connection, and the server's `hello`.
+
+    Whatever stops a request before its answer, Ctrl-C too, ends the link. Otherwise that answer
+    would arrive later, and be taken for the next request's.
+    """
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._process = os.getpid()
+        self._in_use = threading.Lock()
+        self._why_ended: str | None = None
+        try:
+            self._connection = endpoint.open()
+            try:
+                self.hello = self._receive_hello()
+            except BaseException:
+                self._connection.close()
+                raise
+        except (OSError, MalformedMessageError) as error:
+            raise endpoint.lost("connect", error) from None
+
+    def ask(self, doing: str, request: Message, decoder: msgspec.msgpack.Decoder[M]) -> M:
+        """Send a request, and return its answer, or raise the error that came in its place."""
+        if os.getpid() != self._process:
+            raise StateError(
+                f"the connection to {self.endpoint} belongs to the process that this one was "
+                "forked from: connect again in this one"
+            )
+        if not self._in_use.acquire(blocking=False):
+            raise StateError(
+                f"another thread is waiting for {self.endpoint}: give each thread a connection"
+            )
+        try:
+            answer = self._exchange(doing, request, decoder)
+        finally:
+            self._in_use.release()
+        if isinstance(answer, Failure):
+            raise self._error_of(answer)
+        return answer
+
+    def close(self, request: Message, decoder: msgspec.msgpack.Decoder[Any]) -> None:
+        """Ask the server to close the environment, if it can still be asked, and hang up."""
+        if os.getpid() != self._process:  # The parent goes on using the connection.
+            self._connection.close()
+        elif self._in_use.locked():  # A request is waiting. It now raises, and lets go.
+            self._connection.cut()
+            if self._in_use.acquire(timeout=1):
+                self._connection.close()
+                self._in_use.release()
+        elif self._why_ended is None:
+            try:
+                self.ask("close", request, decoder)
+            except RemoteConnectionError as error:
+                # A server that has gone holds nothing. One that is stuck may.
+                if isinstance(error, TimeoutError):
+                    raise
+            finally:
+                self.hang_up()
+
+    def hang_up(self) -> None:
+        """End the connection in good order. The server then closes the environment."""
+        try:
+            self._connection.finish()
+        finally:
+            self._connection.close()
+
+    def _exchange(
+        self, doing: str, request: Message, decoder: msgspec.msgpack.Decoder[M]
+    ) -> M | Failure:
+        if self._why_ended is not None:
+            raise RemoteConnectionError(self._why_ended)
+        connection = self._connection
+        self._why_ended = "a call was interrupted while it waited for the server" + _GONE
+        try:
+            if connection.has_message():
+                raise MalformedMessageError("an answer came with no request")
+            connection.allow(self.endpoint.timeout)
+            connection.send(request)
+            answer: M | Failure = read_message(connection.receive(), Failure, decoder)
+            self._why_ended = None
+        except (OSError, MalformedMessageError) as error:
+            lost = self.endpoint.lost(doing, error, _GONE)
+            self._why_ended = lost.reason
+            raise lost from None
+        finally:
+            if self._why_ended is not None:
+                connection.close()
+        return answer
+
+    def _receive_hello(self) -> Hello:
+        greeting: Hello | Failure = read_message(self._connection.receive(), Hello | Failure, None)
+        if isinstance(greeting, Failure):
+            raise self._error_of(greeting)
+        return greeting
+
+    def _error_of(self, failure: Failure) -> FehuError:
+        """Return what the environment would raise if it were here, where that is one of ours."""
+        reason, path = printable(failure.reason), tuple(failure.path)
+        if failure.illegal:
+            return RemoteIllegalActionError(f"{self.endpoint} {reason}", failure.traceback)
+        if failure.kind == "environment":
+            advice = "" if failure.traceback else _IN_THE_LOG
+            return RemoteEnvError(f"{self.endpoint} {reason}{advice}", failure.traceback)
+        error_type = {"state": StateError, "observation": ObservationError}.get(failure.kind)
+        error = (error_type or ElementError)(f"{reason} (on the server {self.endpoint})", path)
+        if failure.traceback:
+            error.add_note("\n".join(map(printable, failure.traceback.splitlines())))
+        return error
+
+
+# `connect`: a served environment as an ordinary `Env`.
+
 
 Obs = TypeVar("Obs", default=Any)
 Act = TypeVar("Act", default=Any)
 
-_STARTED = msgspec.msgpack.Decoder(messages.Started[bytes])
-_STEPPED = msgspec.msgpack.Decoder(messages.Stepped[bytes])
-_RETURNED = msgspec.msgpack.Decoder(messages.Returned[bytes])
-_CLOSED = msgspec.msgpack.Decoder(messages.Closed)
+_STARTED = msgspec.msgpack.Decoder(protocol.Started[bytes])
+_STEPPED = msgspec.msgpack.Decoder(protocol.Stepped[bytes])
+_RETURNED = msgspec.msgpack.Decoder(protocol.Returned[bytes])
+_CLOSED = msgspec.msgpack.Decoder(protocol.Closed)
 
 # A socket refuses a timeout that its clock cannot hold. This is over twenty days.
 _LONGEST_TIMEOUT = 2_000_000
@@ -142,11 +281,11 @@ class RemoteEnv(Env[Obs, Act]):
         """Read an attribute that the server exposes, or else one that every `Env` has."""
         if name in self._link.hello.exposed:
             require_open(self, phase_of(self))
-            return self._returned("get_wrapper_attr", messages.Get(name), name)
+            return self._returned("get_wrapper_attr", protocol.Get(name), name)
         try:
             return super().get_wrapper_attr(name)
         except AttributeError:
-            raise AttributeError(messages.not_exposed(name)) from None
+            raise AttributeError(protocol.not_exposed(name)) from None
 
     def set_wrapper_attr(self, name: str, value: object) -> NoReturn:
         """Refuse, since a client can only read the server's attributes."""
@@ -178,7 +317,7 @@ class RemoteEnv(Env[Obs, Act]):
         if seed is None and not self._was_reset:
             seed = inherited_seed()  # The scope in force here does not reach the server.
         encoding = self._encoding
-        request = messages.Reset(
+        request = protocol.Reset(
             None if seed is None else write_integer(seed),
             None if options is None else encoding.write_data("options", options),
         )
@@ -190,26 +329,26 @@ class RemoteEnv(Env[Obs, Act]):
         if self._missed_a_result:
             raise wrong_phase(self, "failed")
         encoding = self._encoding
-        request = encoding.write(messages.Step(encoding.actions.encode(action)))
+        request = encoding.write(protocol.Step(encoding.actions.encode(action)))
         answer = self._link.ask("step", request, _STEPPED)
         observation, info = self._observation_and_info(answer)
         return Step(observation, answer.reward, answer.terminated, answer.truncated, info)
 
     def _render(self) -> Any:
-        return self._returned("render", messages.Render(), "frame")
+        return self._returned("render", protocol.Render(), "frame")
 
     def _close(self) -> None:
-        self._link.close(self._encoding.write(messages.Close()), _CLOSED)
+        self._link.close(self._encoding.write(protocol.Close()), _CLOSED)
 
     def _pass_on_strictness(self, is_strict: bool) -> None:
         with contextlib.suppress(RemoteConnectionError):  # The next reset or step tells of that.
-            self._returned("check_env", messages.Bounds(is_strict), "bounds")
+            self._returned("check_env", protocol.Bounds(is_strict), "bounds")
 
     def _stream_depth(self) -> int:
         return self._link.hello.depth
 
     def _observation_and_info(
-        self, answer: messages.Started[bytes] | messages.Stepped[bytes]
+        self, answer: protocol.Started[bytes] | protocol.Stepped[bytes]
     ) -> tuple[Obs, Info]:
         try:
             try:

@@ -10,16 +10,15 @@ import logging
 import socket
 import threading
 import time
-from typing import Final, TypeAlias, TypeGuard
+from typing import Final, TypeGuard
 
 from websockets.frames import DATA_OPCODES, CloseCode, Frame, Opcode
 from websockets.protocol import Event, Protocol, State
 
 from fehu_py._core.errors import printable
-from fehu_py.remote.errors import MalformedMessageError
+from fehu_py.remote.protocol import MalformedMessageError, Message
 
 # A text message is a str, and a binary one is bytes.
-Message: TypeAlias = str | bytes
 
 # The logger to give `websockets`, whose debug log would hold the URL, and so the token.
 NO_LOG: Final = logging.Logger("unused", logging.CRITICAL + 1)

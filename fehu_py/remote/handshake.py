@@ -1,12 +1,16 @@
-"""The client's half of the handshake: from a URL to an open connection."""
+"""From a URL with its token to an open connection."""
 
 import contextlib
 import dataclasses
+import hashlib
+import hmac
+import os
 import socket
 import string
 import urllib.parse
 from http import HTTPStatus
 from ssl import PROTOCOL_TLS_SERVER, SSLCertVerificationError, SSLContext, create_default_context
+from typing import Final
 
 from websockets.client import ClientProtocol
 from websockets.exceptions import InvalidURI
@@ -15,9 +19,46 @@ from websockets.uri import WebSocketURI, parse_uri
 
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, printable
 from fehu_py.remote.connection import NO_LOG, Connection
-from fehu_py.remote.errors import MalformedMessageError, RemoteConnectionError, RemoteTimeoutError
-from fehu_py.remote.messages import MAX_MESSAGE_SIZE, SUBPROTOCOL
-from fehu_py.remote.tokens import TOKEN_VARIABLE, token_from_environment, token_in, token_query
+from fehu_py.remote.protocol import (
+    MAX_MESSAGE_SIZE,
+    SUBPROTOCOL,
+    MalformedMessageError,
+    RemoteConnectionError,
+    RemoteTimeoutError,
+)
+
+# The token that admits a client, and how a URL holds it.
+
+
+TOKEN_VARIABLE: Final = "FEHU_TOKEN"
+
+
+def token_from_environment() -> str | None:
+    """Return `FEHU_TOKEN`. An empty one counts as unset."""
+    return os.environ.get(TOKEN_VARIABLE) or None
+
+
+def token_query(token: str) -> str:
+    """Return the query that holds a token."""
+    return urllib.parse.urlencode({"token": token}, errors="surrogateescape")
+
+
+def token_in(query: str) -> str | None:
+    """Return the token of a URL's query."""
+    return dict(urllib.parse.parse_qsl(query, errors="surrogateescape")).get("token")
+
+
+def is_same_token(given: str, expected: str) -> bool:
+    """Compare in constant time. Digests are compared, so that the length does not show either."""
+    return hmac.compare_digest(_digest(given), _digest(expected))
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="surrogateescape")).digest()
+
+
+# The client's half of the handshake: from a URL to an open connection.
+
 
 _LONGEST_QUOTE = 300
 

@@ -30,16 +30,15 @@ from fehu_py._core.arguments import (
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, printable
 from fehu_py.env import Env
 from fehu_py.remote.connection import NO_LOG, Connection
-from fehu_py.remote.errors import MalformedMessageError
-from fehu_py.remote.messages import MAX_MESSAGE_SIZE, SUBPROTOCOL
-from fehu_py.remote.session import Environments, run_session
-from fehu_py.remote.tokens import (
+from fehu_py.remote.handshake import (
     TOKEN_VARIABLE,
     is_same_token,
     token_from_environment,
     token_in,
     token_query,
 )
+from fehu_py.remote.protocol import MAX_MESSAGE_SIZE, SUBPROTOCOL, MalformedMessageError
+from fehu_py.remote.session import Environments, run_session
 
 # A connection has this long to finish its handshake.
 HANDSHAKE_SECONDS = 10.0

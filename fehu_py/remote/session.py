@@ -14,6 +14,7 @@ from msgspec import Struct, msgpack
 from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import (
     ArgumentError,
+    Err,
     FehuError,
     IllegalAction,
     ObservationError,
@@ -23,30 +24,35 @@ from fehu_py._core.errors import (
     printable,
     under,
 )
-from fehu_py._core.result import Err
 from fehu_py.env import Env, Info
-from fehu_py.env.driving import silence_bounds_warnings, swap_out_of_bounds
-from fehu_py.env.environment import env_argument, metadata_of
+from fehu_py.env.environment import (
+    env_argument,
+    metadata_of,
+    silence_bounds_warnings,
+    swap_out_of_bounds,
+)
 from fehu_py.env.layers import depth_of, layers_of
 from fehu_py.env.lifecycle import wrong_phase
-from fehu_py.remote import messages
-from fehu_py.remote.connection import Connection, Message
-from fehu_py.remote.encodings import (
+from fehu_py.remote import protocol
+from fehu_py.remote.connection import Connection
+from fehu_py.remote.protocol import (
     BinaryEncoding,
     Encoding,
+    Failure,
+    FailureKind,
     JsonEncoding,
+    Message,
     read_message,
     write_json,
 )
-from fehu_py.remote.messages import Failure, FailureKind
 from fehu_py.spaces.out_of_bounds import OutOfBounds
-from fehu_py.wire.documents.number_forms import read_integer
+from fehu_py.wire.documents.numbers import read_integer
 from fehu_py.wire.documents.writing import specs_of, write_document
 
 # Texts in an error are cut to this, so that the error itself can always be sent.
 _LONGEST_TEXT = 2**15
 
-_BINARY_REQUESTS = msgpack.Decoder(messages.BinaryRequest)
+_BINARY_REQUESTS = msgpack.Decoder(protocol.BinaryRequest)
 
 _log = logging.getLogger("fehu_py.remote")
 
@@ -117,9 +123,9 @@ class _Session:
         # Each layer's own `out_of_bounds`, while the client has them all set to "raise".
         self._own_settings: list[OutOfBounds] | None = None
 
-    def hello(self) -> messages.Hello:
+    def hello(self) -> protocol.Hello:
         env = self._env
-        return messages.Hello(
+        return protocol.Hello(
             name=printable(repr(env)),
             specs=write_document(specs_of(env), binary=False),
             render_mode=env.render_mode,
@@ -132,28 +138,28 @@ class _Session:
     def answer(self, frame: Message) -> Message:
         """Return the answer to a request, in the same kind of frame, or else an error."""
         encoding: Encoding[Any] = self._json if isinstance(frame, str) else self._binary
-        request: messages.Request = read_message(frame, messages.Request, _BINARY_REQUESTS)
+        request: protocol.Request = read_message(frame, protocol.Request, _BINARY_REQUESTS)
         try:
             match request:
-                case messages.Step():
+                case protocol.Step():
                     return self._step(request, encoding)
-                case messages.Reset():
+                case protocol.Reset():
                     return self._reset(request, encoding)
-                case messages.Render():
+                case protocol.Render():
                     return _returned("frame", self._env.render(), encoding)
-                case messages.Get(name):
+                case protocol.Get(name):
                     if name not in self._exposed:
-                        raise _NoAnswerError("refused", FehuError(messages.not_exposed(name)))
+                        raise _NoAnswerError("refused", FehuError(protocol.not_exposed(name)))
                     return _returned(name, self._env.get_wrapper_attr(name), encoding)
-                case messages.Bounds(strict):
+                case protocol.Bounds(strict):
                     if strict != (self._own_settings is not None):
                         before = swap_out_of_bounds(self._env, self._own_settings)
                         self._own_settings = before if strict else None
                     return _returned("bounds", None, encoding)
-                case messages.Close():
+                case protocol.Close():
                     self.is_closed = True
                     self._env.close()
-                    return encoding.write(messages.Closed())
+                    return encoding.write(protocol.Closed())
                 case _:
                     assert_never(request)
         except _NoAnswerError as error:
@@ -161,7 +167,7 @@ class _Session:
         except BaseException as error:  # Even `sys.exit` in an environment ends only this call.
             return write_json(_failure_in(str(request.__struct_config__.tag), error, self._debug))
 
-    def _reset(self, request: messages.Reset[Any], encoding: Encoding[Any]) -> Message:
+    def _reset(self, request: protocol.Reset[Any], encoding: Encoding[Any]) -> Message:
         seed, options = request.seed, request.options
         try:
             with under("seed"):
@@ -170,16 +176,16 @@ class _Session:
         except FehuError as error:
             raise _NoAnswerError("refused", error) from None
         observation, info = self._env.reset(seed=seed, options=options)
-        return self._result(messages.Started, observation, (), info, encoding)
+        return self._result(protocol.Started, observation, (), info, encoding)
 
-    def _step(self, request: messages.Step[Any], encoding: Encoding[Any]) -> Message:
+    def _step(self, request: protocol.Step[Any], encoding: Encoding[Any]) -> Message:
         if self._client_missed_a_result:
             raise wrong_phase(self._env, "failed")
         action = encoding.read_action(request.action)
         if isinstance(action, Err):
             raise _NoAnswerError("refused", action)
         step = self._env.step(action.value)
-        return self._result(messages.Stepped, step[0], step[1:4], step[4], encoding)
+        return self._result(protocol.Stepped, step[0], step[1:4], step[4], encoding)
 
     def _result(
         self,
@@ -208,9 +214,9 @@ class _NoAnswerError(Exception):
 
 def _read_seed(data: int | str) -> int:
     seed = int_argument("it", read_integer(data), 0)
-    if seed.bit_length() > messages.MAX_SEED_BITS:
+    if seed.bit_length() > protocol.MAX_SEED_BITS:
         raise ArgumentError(
-            f"it has {seed.bit_length()} bits, and a server takes {messages.MAX_SEED_BITS} at "
+            f"it has {seed.bit_length()} bits, and a server takes {protocol.MAX_SEED_BITS} at "
             "most: send a hash of it"
         )
     return seed
@@ -224,7 +230,7 @@ def _render_fps(env: Env[Any, Any]) -> float | None:
 
 def _returned(name: str, data: object, encoding: Encoding[Any]) -> Message:
     try:
-        return encoding.write(messages.Returned(encoding.write_data(name, data)))
+        return encoding.write(protocol.Returned(encoding.write_data(name, data)))
     except FehuError as error:
         raise _NoAnswerError("unsendable", error) from None
 

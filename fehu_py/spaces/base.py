@@ -13,19 +13,21 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py._core.arguments import Integer, int_argument
-from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
     ElementError,
+    Err,
     FehuError,
+    Ok,
+    Result,
     UnsupportedSpaceError,
     describe,
     printable,
     unreadable,
 )
 from fehu_py._core.numbers import CAST, MEMBER, DType, Policy, Shape
-from fehu_py._core.result import Err, Ok, Result
+from fehu_py._core.pickling import cached_property
 from fehu_py._core.rng import (
     default_stream,
     env_stream,
@@ -34,9 +36,10 @@ from fehu_py._core.rng import (
     space_rng,
     stream_in_force,
 )
-from fehu_py.spaces.same_data import same_data
+from fehu_py.spaces.typed.record_class import same_data
 from fehu_py.spec import Spec
 from fehu_py.spec.composites import is_finite, unbounded_part, with_children
+from fehu_py.spec.tree import tree_html
 from fehu_py.value import Value
 
 T = TypeVar("T")
@@ -302,9 +305,7 @@ class Space(Generic[T]):
         return f"{self._spec.kind}({self._spec.spelled_arguments(*self._subspaces)})"
 
     def _repr_html_(self) -> str:
-        from fehu_py.spaces.tree import tree_html  # It imports every kind.
-
-        return tree_html(self)
+        return tree_html(self._spec)
 
     def __getstate__(self) -> dict[str, Any]:
         return {

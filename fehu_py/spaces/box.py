@@ -11,8 +11,8 @@ from fehu_py._core.errors import ArgumentError
 from fehu_py._core.frozen_arrays import core_of, with_leading_axis
 from fehu_py._core.numbers import Array
 from fehu_py.spaces.base import Draw, Space
-from fehu_py.spaces.numeric.array import ArraySpace, ScalarT
-from fehu_py.spaces.numeric.masks import mask_name
+from fehu_py.spaces.numeric.numbers import ArraySpace, ScalarT
+from fehu_py.spaces.numeric.sampling import mask_name
 from fehu_py.spec import BoxSpec
 from fehu_py.spec.leaves import ShapeLike
 

@@ -20,10 +20,10 @@ from typing import Any, ClassVar, TypeVar
 
 from fehu_py import value
 from fehu_py._core.arguments import bool_argument, fields_argument
-from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError, describe
+from fehu_py._core.pickling import cached_property
 from fehu_py.spaces.base import Space, expect_variant, space_argument
-from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.compiler import compiled_contains
 from fehu_py.spaces.product import Product, RecordNotes
 from fehu_py.spec import DictSpec
 from fehu_py.spec.spelling import spell_fields

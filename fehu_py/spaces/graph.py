@@ -9,18 +9,17 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from fehu_py import value
-from fehu_py._core.arguments import DTYPES, Integer, int_argument
+from fehu_py._core.arguments import DTYPES, MAX_ITEMS, Integer, int_argument
 from fehu_py._core.errors import (
     ArgumentError,
     ElementError,
     EmptyMaskError,
+    Err,
     FehuError,
     describe,
     under,
 )
-from fehu_py._core.limits import MAX_ITEMS
 from fehu_py._core.numbers import MEMBER, Array, Policy, first_index, to_array
-from fehu_py._core.result import Err
 from fehu_py._core.rng import random_below, random_remainders
 from fehu_py.spaces import stacking
 from fehu_py.spaces.base import (
@@ -32,8 +31,8 @@ from fehu_py.spaces.base import (
     rng_argument,
     space_argument,
 )
-from fehu_py.spaces.numeric.masks import nested_masks
-from fehu_py.spaces.numeric.overshoot import out_of_bounds
+from fehu_py.spaces.numeric.clipping import out_of_bounds
+from fehu_py.spaces.numeric.sampling import nested_masks
 from fehu_py.spaces.product import sized_tuple
 from fehu_py.spec import GraphSpec
 from fehu_py.spec.composites import leaves_of

@@ -4,10 +4,10 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, FehuError, Path, format_path, located
+from fehu_py._core.pickling import cached_property
 from fehu_py.spaces.base import Space, builtin_of, planned
-from fehu_py.spaces.compiler.jobs import joiner, splitter
+from fehu_py.spaces.compiler import joiner, splitter
 from fehu_py.spaces.product import Product
 from fehu_py.spec.spelling import spell_items
 

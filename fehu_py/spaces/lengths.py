@@ -12,7 +12,7 @@ from fehu_py._core.errors import ElementError, describe
 from fehu_py._core.numbers import Policy, plain_items
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw
-from fehu_py.spaces.numeric.masks import allows_nothing
+from fehu_py.spaces.numeric.sampling import allows_nothing
 
 # Gymnasium's parameter. With no bound, a length is on average three above the shortest.
 _CHANCE_TO_STOP = 0.25

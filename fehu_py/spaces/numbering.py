@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from fehu_py._core.arguments import MAX_COUNT_BITS
 from fehu_py._core.errors import UnsupportedSpaceError
-from fehu_py._core.limits import MAX_COUNT_BITS
 
 # Past this many digits, halving the work beats one big multiplication for each digit.
 _FEW_DIGITS = 64

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, overload
 from fehu_py._core.errors import ArgumentError
 from fehu_py._core.numbers import Policy
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.compiler import compiled_contains
 from fehu_py.spaces.product import sized_tuple
 from fehu_py.spaces.sum import TaggedSum
 from fehu_py.spaces.tuple import A, B, C, D, E, F, G, H, spaces_argument

@@ -8,7 +8,7 @@ from fehu_py import value
 from fehu_py._core.errors import ArgumentError
 from fehu_py._core.numbers import Policy
 from fehu_py.spaces.base import Space, space_argument
-from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.compiler import compiled_contains
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec import OptionalSpec

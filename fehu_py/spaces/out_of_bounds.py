@@ -10,8 +10,8 @@ from fehu_py._core.numbers import PASS, SNAP, Policy
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import underlying
-from fehu_py.spaces.numeric.column import Numbers
-from fehu_py.spaces.numeric.overshoot import first_overshoot
+from fehu_py.spaces.numeric.clipping import first_overshoot
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.stacking import RowTuple, batch_length, batched

@@ -13,7 +13,6 @@ from numpy.typing import DTypeLike
 
 from fehu_py import value
 from fehu_py._core.arguments import DTYPE_NAMES, Integer, bool_argument, dtype_argument
-from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
 from fehu_py._core.numbers import (
     CAST,
@@ -24,11 +23,12 @@ from fehu_py._core.numbers import (
     Array,
     Policy,
 )
+from fehu_py._core.pickling import cached_property
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.numeric.column import Numbers, Writes
-from fehu_py.spaces.numeric.masks import Categories, mask_name
+from fehu_py.spaces.numeric.numbers import Numbers, Writes
+from fehu_py.spaces.numeric.sampling import Categories, mask_name
 from fehu_py.spec import ScalarSpec
 from fehu_py.spec.spelling import spell_call, spell_field
 from fehu_py.value import Value

@@ -12,7 +12,6 @@ from typing_extensions import TypeVar
 
 from fehu_py import value
 from fehu_py._core.arguments import Integer, bool_argument
-from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import (
     ArgumentError,
     EmptyMaskError,
@@ -20,11 +19,12 @@ from fehu_py._core.errors import (
     located,
 )
 from fehu_py._core.numbers import MEMBER, Policy
+from fehu_py._core.pickling import cached_property
 from fehu_py.spaces import numbering, stacking
 from fehu_py.spaces.base import Draw, Kind, Space, expect_variant, space_argument
-from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.compiler import compiled_contains
 from fehu_py.spaces.lengths import Lengths
-from fehu_py.spaces.numeric.masks import nested_masks
+from fehu_py.spaces.numeric.sampling import nested_masks
 from fehu_py.spec import SequenceSpec
 from fehu_py.value import Value
 

@@ -22,9 +22,9 @@ from fehu_py._core.errors import (
 )
 from fehu_py._core.numbers import FIT, Policy
 from fehu_py.spaces.base import Space, builtin_of, planned
-from fehu_py.spaces.compiler.jobs import from_builtin, to_builtin
+from fehu_py.spaces.compiler import from_builtin, to_builtin
 from fehu_py.spaces.leaves import columns_of, leaves_of
-from fehu_py.spaces.numeric.column import Numbers, Writes
+from fehu_py.spaces.numeric.numbers import Numbers, Writes
 from fehu_py.spaces.product import sized_tuple
 from fehu_py.spaces.scalars import Int
 from fehu_py.spaces.text import Text

@@ -11,7 +11,7 @@ from fehu_py import value
 from fehu_py._core.arguments import ordered_argument
 from fehu_py._core.errors import ArgumentTypeError
 from fehu_py.spaces.base import Space, expect_variant, space_argument
-from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.compiler import compiled_contains
 from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spec import TupleSpec
 from fehu_py.spec.spelling import spell_items

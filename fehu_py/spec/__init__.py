@@ -11,7 +11,7 @@ from fehu_py.spec.composites import (
     equal_spec,
     fingerprint,
 )
-from fehu_py.spec.diff import Difference, diff_spec
+from fehu_py.spec.diff import Difference, diff_spec, is_subspec
 from fehu_py.spec.leaves import (
     BoxSpec,
     DiscreteSpec,
@@ -20,7 +20,6 @@ from fehu_py.spec.leaves import (
     ScalarSpec,
     TextSpec,
 )
-from fehu_py.spec.subspec import is_subspec
 
 __all__ = [
     "BoxSpec",

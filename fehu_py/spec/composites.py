@@ -6,7 +6,13 @@ from typing import ClassVar, TypeAlias, assert_never, final
 
 import attrs
 
-from fehu_py._core.arguments import Integer, bool_argument, fields_argument, ordered_argument
+from fehu_py._core.arguments import (
+    MAX_SPACE_DEPTH,
+    Integer,
+    bool_argument,
+    fields_argument,
+    ordered_argument,
+)
 from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -14,7 +20,6 @@ from fehu_py._core.errors import (
     UnsupportedSpaceError,
     describe,
 )
-from fehu_py._core.limits import MAX_SPACE_DEPTH
 from fehu_py.spec.identity import Part, SpecBase
 from fehu_py.spec.leaves import (
     BoxSpec,

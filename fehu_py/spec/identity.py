@@ -1,21 +1,50 @@
-"""What makes two specs the same: one digest behind `==`, `hash` and the fingerprint.
-
-The bytes that are hashed are part of the wire format (docs/wire-format.md), and never change.
-"""
+"""What every spec has: a table of its fields, and one digest behind `==` and the fingerprint."""
 
 import abc
 import hashlib
+import inspect
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Final, TypeAlias
 
 import numpy as np
 
 from fehu_py._core.arguments import DTYPE_NAMES
 from fehu_py._core.frozen_arrays import Immutable, PortableArray, core_of, little_endian_bytes
 from fehu_py._core.numbers import Array, Shape
-from fehu_py.spec.fields import fields_of, has_default
 from fehu_py.spec.spelling import spell_call, spell_field
+
+# The table of a spec's fields, from which `repr`, pickles and documents take names and defaults.
+# The table is the constructor's signature: each argument is also an attribute of the same name.
+
+
+REQUIRED: Final = inspect.Parameter.empty
+
+_TABLES: dict[type, Mapping[str, Any]] = {}
+
+
+def fields_of(cls: type) -> Mapping[str, Any]:
+    """Map each field of a spec class, in order, to its default or to `REQUIRED`."""
+    if cls not in _TABLES:
+        _TABLES[cls] = {name: x.default for name, x in inspect.signature(cls).parameters.items()}
+    return _TABLES[cls]
+
+
+def has_default(spec: Any, name: str) -> bool:
+    """Return whether a field holds its default, so that it may be left out."""
+    field, default = getattr(spec, name), fields_of(type(spec))[name]
+    if default is REQUIRED:
+        return False
+    if default is None and name in ("low", "high"):  # A scalar holds None as its dtype's limit.
+        default = getattr(type(spec)(dtype=spec.dtype), name)
+    return bool(
+        (core_of(field) == default).all() if type(field) is np.ndarray else field == default
+    )
+
+
+# What makes two specs the same: one digest behind `==`, `hash` and the fingerprint.
+# The bytes that are hashed are part of the wire format (docs/wire-format.md), and never change.
+
 
 Part: TypeAlias = str | int | bytes
 

@@ -6,11 +6,11 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from fehu_py._core.naming import name_publicly
+from fehu_py._core.pickling import name_publicly
 from fehu_py.testing.checker import check_env
-from fehu_py.testing.coverage.collector import Coverage
-from fehu_py.testing.coverage.rows import CoverageRow
+from fehu_py.testing.coverage import Coverage
 from fehu_py.testing.report import Finding, Report
+from fehu_py.testing.tallies import CoverageRow
 
 if TYPE_CHECKING:
     from fehu_py.testing.strategies import elements as elements

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py import value
-from fehu_py._core.errors import EmptyMaskError, FehuError
+from fehu_py._core.errors import EmptyMaskError, FehuError, Ok
 from fehu_py._core.numbers import FIT, LARGEST_FLOATS
-from fehu_py._core.result import Ok
 from fehu_py.env import Info
 from fehu_py.spaces.base import Space, builtin_of
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import underlying
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.sum import Sum

@@ -2,26 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from numpy.random import Generator
 
 from fehu_py._core.arguments import Integer, function_argument, int_argument
-from fehu_py._core.errors import ArgumentTypeError, EmptyMaskError, FehuError, describe
+from fehu_py._core.errors import ArgumentTypeError, EmptyMaskError, FehuError, StateError, describe
 from fehu_py._core.extras import GymnasiumEnv, foreign_env_advice, import_extra, is_gymnasiums
 from fehu_py._core.rng import side_rng
 from fehu_py.env import Env, Info
-from fehu_py.env.environment import Obs
+from fehu_py.env.environment import Obs, swap_out_of_bounds
+from fehu_py.env.layers import Layer, layers_of
 from fehu_py.testing.actions import Chooser, edge_actions
-from fehu_py.testing.blame import Fault
-from fehu_py.testing.episode import CannotContinue, Episode
-from fehu_py.testing.report import Finding, Report
-from fehu_py.testing.settings import strict_and_frozen
+from fehu_py.testing.episode import CannotContinue, Episode, Watch
+from fehu_py.testing.report import Fault, Finding, Report
 from fehu_py.testing.subjects import SingleSubject, Subject
-from fehu_py.testing.watch import Watch
 from fehu_py.value import Value
 from fehu_py.wire import Codec
+
+# The settings that a check changes while it runs, in every layer that it can reach.
+
+
+@contextlib.contextmanager
+def strict_and_frozen(env: object) -> Iterator[None]:
+    """Make every layer refuse a number past a bound, and every normaliser stop learning.
+
+    A normaliser would otherwise learn from the check, and give each replay other numbers.
+    """
+    with contextlib.ExitStack() as restore:
+        _prepare(env, restore)
+        yield
+
+
+def _prepare(env: object, restore: contextlib.ExitStack) -> None:
+    layers = layers_of(env)
+    for layer in reversed(layers):  # A vector wrapper's `frozen` also sets the layers beneath it.
+        _freeze(layer, restore)
+        if isinstance(layer, Layer) and not isinstance(layer, Env):
+            _change(layer, "out_of_bounds", "raise", restore)
+    innermost = layers[-1]
+    if single := [layer for layer in layers if isinstance(layer, Env)]:
+        restore.callback(swap_out_of_bounds, single[0], swap_out_of_bounds(single[0]))
+        return
+    # The vector package loads multiprocessing, which a check of one environment can do without.
+    from fehu_py.vector.pool.pool import Pool
+
+    if isinstance(innermost, Pool):
+        restore.callback(_restore_rows, innermost, innermost.call("_swap_out_of_bounds"))
+    elif is_gymnasiums(innermost, "vector.SyncVectorEnv"):
+        for row in innermost.envs:
+            _prepare(row, restore)
+
+
+def _freeze(layer: Any, restore: contextlib.ExitStack) -> None:
+    kind = type(layer)  # An instance may pass a question on to the layer beneath it.
+    if hasattr(kind, "state_dict") and hasattr(layer, "frozen"):
+        _change(layer, "frozen", True, restore)
+    if hasattr(kind, "update_running_mean"):  # Gymnasium's name for the opposite.
+        _change(layer, "update_running_mean", False, restore)
+
+
+def _change(layer: object, name: str, value: object, restore: contextlib.ExitStack) -> None:
+    restore.callback(setattr, layer, name, getattr(layer, name))
+    setattr(layer, name, value)
+
+
+def _restore_rows(pool: Any, settings: list[Any]) -> None:
+    with contextlib.suppress(StateError):  # A pool that has failed has ended its environments.
+        for row, own in enumerate(settings):
+            pool.call_at([row], "_swap_out_of_bounds", own)
+
+
+# `check_env`: drive an environment hard, and report each fault with its replay.
+
 
 if TYPE_CHECKING:
     from fehu_py.vector import BaseVectorEnv
@@ -94,7 +149,7 @@ def _subject_of(env: Any) -> Subject:
     if isinstance(env, Env):
         return SingleSubject(env)
     if is_gymnasiums(env, "Env") and not hasattr(env, "num_envs"):
-        module = import_extra("fehu_py.interop.gymnasium.subject", "gymnasium")
+        module = import_extra("fehu_py.interop.gymnasium.from_env", "gymnasium")
         bridge = module.GymnasiumSubject(env)
         return SingleSubject(bridge, bridge.original)
     if not hasattr(env, "num_envs") or isinstance(env, type):

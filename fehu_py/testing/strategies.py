@@ -20,10 +20,10 @@ from fehu_py.spaces.base import (
     is_builtin,
     space_argument,
 )
-from fehu_py.spaces.compiler.jobs import from_builtin
+from fehu_py.spaces.compiler import from_builtin
 from fehu_py.spaces.graph import Graph, GraphInstance
 from fehu_py.spaces.kinds import underlying
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.stacking import stack

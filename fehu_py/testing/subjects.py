@@ -10,9 +10,9 @@ from typing_extensions import override
 from fehu_py.env import Env, Info
 from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.compiler.jobs import Convert, unchanged
+from fehu_py.spaces.compiler import Convert, unchanged
 from fehu_py.testing.actions import Chooser, has_standard_masks, mask_among
-from fehu_py.testing.coverage.collector import Coverage
+from fehu_py.testing.coverage import Coverage
 from fehu_py.value import Value
 
 

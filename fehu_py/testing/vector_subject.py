@@ -15,7 +15,7 @@ from fehu_py.spaces.base import is_partial
 from fehu_py.spaces.stacking import stack, unstack, validate_batch
 from fehu_py.testing.actions import Chooser, mask_among
 from fehu_py.testing.subjects import Subject, Turn
-from fehu_py.transforms.rows import picked_rows
+from fehu_py.transforms.batches import picked_rows
 from fehu_py.value import Value
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.step import VectorStep

@@ -2,7 +2,7 @@
 
 from fehu_py.transforms.adapters import BoxToMultiDiscrete, DiscreteToMultiDiscrete
 from fehu_py.transforms.batches import batch_space, concatenate, create_empty_array, iterate
-from fehu_py.transforms.flat.vectors import (
+from fehu_py.transforms.flat import (
     flat_offsets,
     flatdim,
     flatten,
@@ -12,7 +12,7 @@ from fehu_py.transforms.flat.vectors import (
     unflatten_batch,
 )
 from fehu_py.transforms.migrations import migration
-from fehu_py.transforms.shared.shared_batch import SharedBatch
+from fehu_py.transforms.shared_batch import SharedBatch
 
 __all__ = [
     "BoxToMultiDiscrete",

@@ -13,8 +13,7 @@ from fehu_py.spaces.base import (
     validate,
 )
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.multi_discrete import MultiDiscrete
+from fehu_py.spaces.discrete import Discrete, MultiDiscrete
 from fehu_py.spec.spelling import spell_items
 
 

@@ -4,16 +4,17 @@ Every call here takes the single space. A batch holds the built-in's elements: a
 is a dict, and a batch of a Choice holds indices.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
-from typing import Any, TypeVar, assert_never
+from itertools import chain, repeat
+from typing import Any, TypeAlias, TypeVar, assert_never
 
 import attrs
 import numpy as np
 
-from fehu_py._core.arguments import Integer, int_argument
+from fehu_py._core.arguments import MAX_ITEMS, Integer, int_argument
 from fehu_py._core.errors import ArgumentTypeError, ElementError, describe
-from fehu_py._core.limits import MAX_ITEMS
+from fehu_py._core.numbers import Array
 from fehu_py._core.rng import side_rng
 from fehu_py.spaces.base import (
     Space,
@@ -26,8 +27,8 @@ from fehu_py.spaces.base import (
 )
 from fehu_py.spaces.graph import Graph, GraphInstance
 from fehu_py.spaces.kinds import from_spec, underlying
-from fehu_py.spaces.leaves import leaves_of
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.leaves import columns_of, leaves_of
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.stacking import batched, batching_of, needs_row_by_row_draws, unstack
@@ -189,3 +190,49 @@ def _blank_maker(space: Space[Any], column: type[Any] = list) -> Callable[[int],
 def _blank_element(builtin: Space[Any]) -> Any:
     leaves = leaves_of(builtin)
     return leaves.join([next(unstack(leaf, _blank_maker(leaf)(1))) for leaf in leaves.spaces])
+
+
+# Picking, replacing and joining the rows of batches on the host. Nothing is checked.
+
+
+# One leaf of a batch: an array with a leading axis, or else a tuple of elements.
+Column: TypeAlias = Array | tuple[Any, ...]
+# The positions of some rows.
+Rows: TypeAlias = Sequence[int] | Array
+
+
+def picked(column: Column, rows: Rows) -> Column:
+    """Return a new column of these rows."""
+    if isinstance(column, np.ndarray):
+        return column.take(rows, 0)
+    return tuple([column[row] for row in rows])
+
+
+def picked_rows(space: Space[Any], batch: Any, rows: Rows) -> Any:
+    """Return a new batch of these rows."""
+    return columns_of(space).map_columns(repeat(lambda column: picked(column, rows)), batch)
+
+
+def with_rows(space: Space[Any], batch: Any, rows: Rows, others: Any) -> Any:
+    """Return a copy of a batch in which `rows` hold the rows of the batch `others`."""
+
+    def replaced(column: Column, items: Column) -> Column:
+        if isinstance(column, np.ndarray):
+            column = column.copy()
+            column[rows] = items
+            return column
+        by_row = dict(zip(rows, items, strict=True))
+        return tuple([by_row.get(row, item) for row, item in enumerate(column)])
+
+    return columns_of(space).map_columns(repeat(replaced), batch, others)
+
+
+def joined(*columns: Column) -> Column:
+    """Concatenate one or more columns into a new one."""
+    is_tuple = type(columns[0]) is tuple
+    return tuple(chain.from_iterable(columns)) if is_tuple else np.concatenate(columns)
+
+
+def joined_batches(space: Space[Any], batches: Sequence[Any]) -> Any:
+    """Concatenate one or more batches."""
+    return columns_of(space).map_columns(repeat(joined), *batches)

@@ -10,7 +10,7 @@ from fehu_py._core.numbers import FIT, first_index
 from fehu_py.spaces.base import Space, builtin_of
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import underlying
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.stacking import unstack

@@ -10,8 +10,11 @@ from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
     ElementError,
+    Err,
     FehuError,
+    Ok,
     Path,
+    Result,
     UnsupportedSpaceError,
     describe,
     each_item,
@@ -20,17 +23,16 @@ from fehu_py._core.errors import (
     unreadable,
 )
 from fehu_py._core.numbers import COPY, FIT, PASS, Policy, to_array
-from fehu_py._core.result import Err, Ok, Result
 from fehu_py.spaces.base import (
     Space,
     builtin_of,
     is_partial,
     space_argument,
 )
-from fehu_py.spaces.compiler.jobs import Convert, from_builtin, to_builtin, unchanged, validator
+from fehu_py.spaces.compiler import Convert, from_builtin, to_builtin, unchanged, validator
 from fehu_py.spaces.graph import Graph, GraphInstance
 from fehu_py.spaces.kinds import Structure, from_spec, underlying
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace

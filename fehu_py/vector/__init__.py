@@ -1,11 +1,10 @@
 """Many environments stepped as one: in this process, on workers or on Ray. See docs/vector.md."""
 
-from fehu_py._core.naming import name_publicly
+from fehu_py._core.pickling import name_publicly
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.batch_env import BatchEnv
 from fehu_py.vector.errors import EnvError, WorkerError, WorkerTimeoutError
-from fehu_py.vector.pool.ray_env import RayVectorEnv
-from fehu_py.vector.pool.vector_env import VectorEnv
+from fehu_py.vector.pool import RayVectorEnv, VectorEnv
 from fehu_py.vector.step import VectorStep
 from fehu_py.vector.wrappers.base import VectorWrapper
 

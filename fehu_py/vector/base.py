@@ -2,11 +2,19 @@
 
 import abc
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, NoReturn, TypeVar, final
+from typing import Any, Generic, Literal, NoReturn, TypeAlias, TypeVar, final, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fehu_py._core.arguments import Integer, bool_argument, int_argument, text_argument
+from fehu_py._core.arguments import (
+    Integer,
+    bool_argument,
+    int_argument,
+    options_argument,
+    ordered_argument,
+    text_argument,
+)
 from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -27,13 +35,122 @@ from fehu_py.spaces.base import (
     Space,
     space_argument,
 )
+from fehu_py.spaces.kinds import refuse_options_like_indices
 from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 from fehu_py.spaces.stacking import batched
-from fehu_py.spaces.typed.option_indices import refuse_options_like_indices
 from fehu_py.transforms import batch_space
-from fehu_py.vector import arguments as check
-from fehu_py.vector.arguments import Autoreset, Options, Seed
 from fehu_py.vector.step import VectorStep
+
+# Checks on what the methods of any vector environment are given.
+
+
+Autoreset: TypeAlias = Literal["same_step", "next_step", "disabled"]
+
+# What `reset` hands to its hook: nothing, one for all environments, or a list with one for each.
+Seed: TypeAlias = int | list[int | None] | None
+Options: TypeAlias = Info | list[Info | None] | None
+# Some options, and the rows that are to be reset with them.
+ResetGroup: TypeAlias = tuple[Info | None, list[int]]
+
+
+def autoreset_argument(x: Autoreset | None) -> Autoreset:
+    """Return the name of an autoreset mode. None stands for the default."""
+    if x is None:
+        return "same_step"
+    if text_argument("autoreset", x) not in get_args(Autoreset):
+        raise ArgumentError(
+            f"autoreset must be 'same_step', 'next_step' or 'disabled', got {describe(x)}"
+        )
+    return x
+
+
+def one_for_each(name: str, x: Any, n: int) -> list[Any]:
+    """Return the items of a list, tuple or array that has one for each of `n` environments."""
+    if not _is_list(x):
+        raise ArgumentTypeError(
+            f"{name} must be a list with one item for each of {n} environments, got {describe(x)}; "
+            f"to give all the same, write [value] * {n}"
+        )
+    if len(x) != n:
+        raise ArgumentError(f"{name} must have one item for each of {n} environments, got {len(x)}")
+    return list(x)
+
+
+def seed_argument(x: object, n: int) -> Seed:
+    """Return None, one seed, or a seed or None for each of `n` environments."""
+    if not _is_list(x):
+        return None if x is None else int_argument("seed", x, 0)
+    return [
+        None if seed is None else int_argument(f"seed[{index}]", seed, 0)
+        for index, seed in enumerate(one_for_each("seed", x, n))
+    ]
+
+
+def seeds_of(seed: Seed, n: int) -> Sequence[int | None]:
+    """Return the seed of each of `n` environments: `seed + i`, or `seed[i]`."""
+    if seed is None:
+        return [None] * n
+    return seed if isinstance(seed, list) else range(seed, seed + n)
+
+
+def vector_options_argument(x: Any, n: int) -> Options:
+    """Return None, one mapping, or a mapping or None for each of `n` environments."""
+    options: Options = one_for_each("options", x, n) if _is_list(x) else x
+    for own in options if isinstance(options, list) else [options]:
+        options_argument(own)
+        if isinstance(own, Mapping) and "reset_mask" in own:
+            raise ArgumentError("options['reset_mask'] is Gymnasium's: write reset(mask=...)")
+    return options
+
+
+def keep_options_argument(x: bool | None, options: Options, autoreset: Autoreset) -> bool:
+    """Return whether automatic resets get the options. Where that matters, it is never assumed."""
+    if x is None and autoreset != "disabled" and any(options_of(options, 1)):
+        raise ArgumentError(
+            "reset got options, and later episodes start automatically: give keep_options=True "
+            "for those to get the options too, or keep_options=False for them to get none"
+        )
+    return x is not None and bool_argument("keep_options", x)
+
+
+def options_of(options: Options, n: int) -> list[Info | None]:
+    """Return the options of each of `n` environments."""
+    return options if isinstance(options, list) else [options] * n
+
+
+def rows_by_options(rows: Iterable[int], options: Any) -> list[ResetGroup]:
+    """Group the rows that have the very same `options[row]`, so that one reset serves each."""
+    groups: dict[int, ResetGroup] = {}
+    for row in rows:
+        groups.setdefault(id(options[row]), (options[row], []))[1].append(row)
+    return list(groups.values())
+
+
+def mask_argument(x: Any, n: int) -> NDArray[np.bool_]:
+    """Return a new array of `n` bools. Integers are refused, since they may be meant as indices."""
+    try:
+        mask = np.array(x)
+    except (TypeError, ValueError):
+        mask = np.array(None)
+    if mask.dtype != bool:
+        raise ArgumentTypeError(f"mask must hold one bool for each environment, got {describe(x)}")
+    if mask.shape != (n,):
+        raise ArgumentError(f"mask must have the shape ({n},), got {mask.shape}")
+    return mask
+
+
+def indices_argument(x: object, n: int) -> list[int]:
+    """Return numbers of environments, in the order given."""
+    indices = ordered_argument("indices", x)
+    return [int_argument("each of indices", index, 0, n - 1) for index in indices]
+
+
+def _is_list(x: object) -> bool:
+    return isinstance(x, list | tuple | range) or (isinstance(x, np.ndarray) and x.ndim > 0)
+
+
+# `BaseVectorEnv`: the interface of every vector environment, with its lifecycle.
+
 
 R = TypeVar("R")
 
@@ -111,7 +228,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
             refuse_options_like_indices("observation_space", observation_space, _USE_INDICES)
         self.observation_space = batch_space(observation_space, num_envs)
         self.action_space = batch_space(action_space, num_envs)
-        self.autoreset = check.autoreset_argument(autoreset)
+        self.autoreset = autoreset_argument(autoreset)
         self.autoreset_was_chosen = autoreset is not None
         self.render_mode = (
             None if render_mode is None else text_argument("render_mode", render_mode)
@@ -170,7 +287,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
 
     def _checked_mask(self, mask: Any) -> Any:
         """Return the mask of a reset in the form that `_reset_rows` takes."""
-        return check.mask_argument(mask, self.num_envs)
+        return mask_argument(mask, self.num_envs)
 
     def _abandon(self) -> bool:
         """React to a failed reset or step. Return True if not even a reset can follow it."""
@@ -202,9 +319,9 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
                 "disabled".
         """
         self._require_idle()
-        own_seed = check.seed_argument(seed, self.num_envs)
-        own_options = check.vector_options_argument(options, self.num_envs)
-        keep_options = check.keep_options_argument(keep_options, own_options, self.autoreset)
+        own_seed = seed_argument(seed, self.num_envs)
+        own_options = vector_options_argument(options, self.num_envs)
+        keep_options = keep_options_argument(keep_options, own_options, self.autoreset)
         if mask is not None:
             mask = self._checked_mask(mask)
             if self.__phase != "running":
@@ -285,7 +402,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
             name: The attribute, which is set on the outermost wrapper that has it.
             values: One value for each environment.
         """
-        own = check.one_for_each("values", values, self.num_envs)
+        own = one_for_each("values", values, self.num_envs)
         self.__ask(self._set_attr, text_argument("name", name), own)
 
     @final
@@ -313,7 +430,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         """
         if text_argument("name", name) in ("reset", "step", "close"):
             raise ArgumentError(f"call cannot {name}: use the vector environment's own {name}")
-        rows = check.indices_argument(indices, self.num_envs)
+        rows = indices_argument(indices, self.num_envs)
         return self.__ask(self._call, rows, name, args, kwargs)
 
     @final

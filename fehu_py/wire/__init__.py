@@ -3,9 +3,9 @@
 The readers return a `Result`. They run no code from their input, and never raise on it.
 """
 
-from fehu_py._core.naming import name_publicly
-from fehu_py.wire.codec.codec import Codec
-from fehu_py.wire.documents.api import (
+from fehu_py._core.pickling import name_publicly
+from fehu_py.wire.codec import Codec
+from fehu_py.wire.documents import (
     configure,
     env_specs_from_json,
     spec_from_bytes,
@@ -16,7 +16,7 @@ from fehu_py.wire.documents.api import (
     value_from_json,
 )
 from fehu_py.wire.documents.writing import EnvSpecs
-from fehu_py.wire.plain.api import from_plain, to_plain
+from fehu_py.wire.plain import from_plain, to_plain
 from fehu_py.wire.plain.schema import json_schema, tool_schemas
 
 __all__ = [

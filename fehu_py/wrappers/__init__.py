@@ -11,9 +11,9 @@ package loads no extra: the wrappers for images, video and Atari do when they ar
 ((3, 2), True)
 """
 
-from fehu_py._core.naming import name_publicly
+from fehu_py._core.pickling import name_publicly
+from fehu_py.wrappers.atari import AtariEnv, AtariFrames, make_atari
 from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, Noop
-from fehu_py.wrappers.atari.chain import AtariEnv, AtariFrames, make_atari
 from fehu_py.wrappers.atari.images import Grayscale, Resize
 from fehu_py.wrappers.episodes import RecordEpisodeStatistics, TimeLimit
 from fehu_py.wrappers.frames import MaxAndSkip, StackFrames

@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from fehu_py._core.arguments import function_argument
 from fehu_py._core.numbers import CAST, COPY, Policy
 from fehu_py.env import Env, Info, Step
-from fehu_py.env.driving import checked_action, checked_observation
-from fehu_py.env.environment import Act, Obs, env_argument
+from fehu_py.env.environment import Act, Obs, checked_action, checked_observation, env_argument
 from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, narrowing, rescale, rescaling
 from fehu_py.env.step import checked_reward, step_of
 from fehu_py.spaces.base import (

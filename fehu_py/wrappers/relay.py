@@ -2,8 +2,13 @@
 
 from typing import Any, Generic
 
-from fehu_py.env.driving import checked_action, checked_observation, step_without_guards
-from fehu_py.env.environment import Act, Obs
+from fehu_py.env.environment import (
+    Act,
+    Obs,
+    checked_action,
+    checked_observation,
+    step_without_guards,
+)
 from fehu_py.env.step import Step, step_of
 from fehu_py.env.wrapper import InnerAct, InnerObs, Wrapper
 

@@ -9,7 +9,7 @@ import pytest
 
 import fehu_py as fh
 from fehu_py import wrappers as w
-from fehu_py.env.driving import silence_bounds_warnings
+from fehu_py.env.environment import silence_bounds_warnings
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from tests.env.scripted import Scripted, started
 from tests.sample_spaces import same_element

@@ -9,7 +9,7 @@ import pytest
 import fehu_py as fh
 from fehu_py import wrappers as w
 from fehu_py._core.rng import inherited_seed, standing_in_for_scope
-from fehu_py.env.driving import stream_states
+from fehu_py.env.environment import stream_states
 from fehu_py.env.layers import layers_of
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from tests.env.scripted import Dice, Scripted, started

@@ -14,8 +14,7 @@ import time
 import numpy as np
 
 import fehu_py as fh
-from fehu_py.episodes import Recorder
-from fehu_py.episodes.storage import buffer, writer
+from fehu_py.episodes import Recorder, buffer, writer
 from tests.episodes.scripts import Script, Scripted, play
 
 NOISE = np.random.default_rng(0).random((7, 40), np.float32)

@@ -7,8 +7,7 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
-from fehu_py.episodes import Recorder, load
-from fehu_py.episodes.storage import writer
+from fehu_py.episodes import Recorder, load, writer
 from tests.episodes.endless import SCRIPT
 from tests.episodes.scripts import Scripted, play
 

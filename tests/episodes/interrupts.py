@@ -19,8 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import fehu_py as fh
-from fehu_py.episodes import Recorder, VectorRecorder, load
-from fehu_py.episodes.storage import buffer, writer
+from fehu_py.episodes import Recorder, VectorRecorder, buffer, load, writer
 from fehu_py.vector import VectorEnv
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (23, 256, 256, 3), np.uint8)

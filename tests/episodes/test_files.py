@@ -12,7 +12,7 @@ import pytest
 
 import fehu_py as fh
 from fehu_py.episodes import EpisodeFileError, Recorder, load
-from fehu_py.episodes.storage.parquet import footer_checksum
+from fehu_py.episodes.parquet import footer_checksum
 from tests.episodes import golden
 from tests.episodes.scripts import Scripted, counting, play
 

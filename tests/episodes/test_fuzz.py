@@ -8,10 +8,9 @@ import pytest
 from hypothesis import settings
 
 import fehu_py as fh
-from fehu_py.episodes import EpisodeFileError, load
-from fehu_py.episodes.storage import journal
-from fehu_py.episodes.storage.chunks import Chunk
-from fehu_py.episodes.storage.infos import read_info, write_info
+from fehu_py.episodes import EpisodeFileError, journal, load
+from fehu_py.episodes.files import Chunk
+from fehu_py.episodes.infos import read_info, write_info
 from tests.episodes import golden
 from tests.episodes.test_files import NAME, rewrite
 from tests.episodes.test_round_trips import INFOS

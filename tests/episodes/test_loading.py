@@ -12,8 +12,7 @@ import numpy as np
 import pytest
 
 import fehu_py as fh
-from fehu_py.episodes import Recorder, collect, load, replay
-from fehu_py.episodes.storage import journal, parquet, writer
+from fehu_py.episodes import Recorder, collect, journal, load, parquet, replay, writer
 from fehu_py.interop.gymnasium import from_gymnasium
 from tests.episodes import golden
 from tests.episodes.scripts import Script, Scripted, counting, play

@@ -19,8 +19,16 @@ import pytest
 
 import fehu_py as fh
 from examples.tic_tac_toe import TicTacToe
-from fehu_py.episodes import EpisodeFileError, Recorder, VectorRecorder, collect, load
-from fehu_py.episodes.storage import buffer, parquet, writer
+from fehu_py.episodes import (
+    EpisodeFileError,
+    Recorder,
+    VectorRecorder,
+    buffer,
+    collect,
+    load,
+    parquet,
+    writer,
+)
 from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import RecordEpisodeStatistics
 from fehu_py.wrappers import MapReward

@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 
 import fehu_py as fh
-from fehu_py.episodes import EpisodeFileError, Recorder, VectorRecorder, collect, load
-from fehu_py.episodes.storage import writer
+from fehu_py.episodes import EpisodeFileError, Recorder, VectorRecorder, collect, load, writer
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import ConvertArrays

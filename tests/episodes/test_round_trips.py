@@ -14,9 +14,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fehu_py as fh
-from fehu_py.episodes import Recorder, VectorRecorder, collect, load, replay
-from fehu_py.episodes.storage import buffer, journal, writer
-from fehu_py.episodes.storage.infos import read_info, write_info
+from fehu_py.episodes import (
+    Recorder,
+    VectorRecorder,
+    buffer,
+    collect,
+    journal,
+    load,
+    replay,
+    writer,
+)
+from fehu_py.episodes.infos import read_info, write_info
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.spaces.compiler.code import Code
 from fehu_py.spaces.leaves import leaves_of

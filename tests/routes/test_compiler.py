@@ -15,8 +15,8 @@ from hypothesis import settings
 
 import fehu_py as fh
 from fehu_py._core.numbers import CAST, COPY, MEMBER, PASS, SNAP, Policy
+from fehu_py.spaces import compiler
 from fehu_py.spaces.base import builtin_of, is_partial, validate
-from fehu_py.spaces.compiler import jobs
 from fehu_py.wire import Codec, from_plain, to_plain
 from tests.routes.typed_spaces import KINDS, generated, same, typed_spaces
 from tests.sample_spaces import SPACES
@@ -43,7 +43,7 @@ def near_misses(space):
     misses = [None, (), {}, "?", [0, 0]]
     for miss in space.near_misses()[:12]:
         try:
-            misses.append(jobs.from_builtin(space)(fh.value.to_python(miss)))
+            misses.append(compiler.from_builtin(space)(fh.value.to_python(miss)))
         except (fh.ElementError, TypeError):
             continue
     return misses
@@ -59,18 +59,18 @@ def outcome(function, *arguments):
 def test_contains_and_the_guards_agree_with_the_definition(spaces):
     for space in spaces:
         for x in members(space) + near_misses(space):
-            assert jobs.membership_test(space)(x) is fh.Space.contains(space, x), (space, x)
+            assert compiler.membership_test(space)(x) is fh.Space.contains(space, x), (space, x)
             for policy in POLICIES:
                 expected = outcome(validate, space, x, policy)
                 if policy.bounds != "ignore" or not is_partial(space):
-                    found = outcome(jobs.validator(space, policy), x)
+                    found = outcome(compiler.validator(space, policy), x)
                     assert same(found, expected) or repr(found) == repr(expected), (space, x)
 
 
 def test_writers_refuse_what_the_definition_does_in_its_words(spaces):
     for space in spaces:
-        writers = [Codec(space).encode, jobs.to_builtin(space, MEMBER)]
-        writers += [jobs.row_maker(space, MEMBER), lambda x, space=space: to_plain(space, x)]
+        writers = [Codec(space).encode, compiler.to_builtin(space, MEMBER)]
+        writers += [compiler.row_maker(space, MEMBER), lambda x, space=space: to_plain(space, x)]
         for x, write in itertools.product(near_misses(space), writers):
             expected, found = space.check(x), outcome(write, x)
             if is_partial(space):  # A class may refuse first, or refuse a member too.
@@ -85,9 +85,9 @@ def test_readers_give_what_unpack_does(spaces):
         builtin, codec = builtin_of(space), Codec(space)
         for x in members(space):
             plain = builtin.unpack(space.pack(x)).unwrap()
-            assert same(jobs.to_builtin(space, COPY)(x), plain), space
-            assert same(jobs.from_builtin(space, COPY)(plain), x), space
-            assert same(jobs.joiner(space)(jobs.splitter(space)(x)), x), space
+            assert same(compiler.to_builtin(space, COPY)(x), plain), space
+            assert same(compiler.from_builtin(space, COPY)(plain), x), space
+            assert same(compiler.joiner(space)(compiler.splitter(space)(x)), x), space
             assert same(codec.decode(codec.encode(x)).unwrap(), x), space
             assert same(from_plain(space, json.loads(json.dumps(to_plain(space, x)))).unwrap(), x)
 
@@ -139,13 +139,16 @@ def has_a_quick_way(space):
 
 
 def test_an_ordinary_member_never_takes_the_slow_way(spaces):
-    assert slow_ways_in(jobs.validator(fh.Tuple(fh.Float()), COPY), [1]) == {"_split", "_validate"}
+    assert slow_ways_in(compiler.validator(fh.Tuple(fh.Float()), COPY), [1]) == {
+        "_split",
+        "_validate",
+    }
     for space in filter(has_a_quick_way, spaces):
         x, codec = space.sample(rng=np.random.default_rng(0)), Codec(space)
-        calls = [(jobs.membership_test(space), x), (jobs.validator(space, SNAP), x)]
+        calls = [(compiler.membership_test(space), x), (compiler.validator(space, SNAP), x)]
         calls += [(codec.encode, x), (codec.decode, codec.encode(x))]
-        calls += [(jobs.row_maker(space, SNAP), x), (to_plain, space, x)]
-        calls += [(jobs.joiner(space), jobs.splitter(space)(x))]
+        calls += [(compiler.row_maker(space, SNAP), x), (to_plain, space, x)]
+        calls += [(compiler.joiner(space), compiler.splitter(space)(x))]
         if "Box" not in repr(space) and "Multi" not in repr(space):  # An array may have no axes.
             calls += [(from_plain, space, to_plain(space, x))]
         for function, *arguments in calls:
@@ -162,8 +165,8 @@ def test_contains_is_compiled_once_it_is_used_often():
 
 def passes_every_job(space, x):
     codec = Codec(space)
-    assert jobs.membership_test(space)(x) and not jobs.membership_test(space)(object())
-    assert same(jobs.validator(space, COPY)(x), x)
+    assert compiler.membership_test(space)(x) and not compiler.membership_test(space)(object())
+    assert same(compiler.validator(space, COPY)(x), x)
     assert same(codec.decode(codec.encode(x)).unwrap(), x)
     assert same(from_plain(space, to_plain(space, x)).unwrap(), x)
     assert same(next(fh.iterate(space, fh.concatenate(space, [x]))), x)
@@ -175,7 +178,7 @@ def test_keys_and_labels_never_become_source():
     choices = fh.OneOf([fh.Choice(names)] * len(names), labels=names)
     space = fh.Dict(dict.fromkeys(names, fh.Tuple(labelled, choices, fh.Text(3, charset="'\"\\"))))
     passes_every_job(space, space.sample())
-    source = inspect.getsource(jobs.validator(space, COPY))
+    source = inspect.getsource(compiler.validator(space, COPY))
     assert source.startswith("def validate(x):") and "exit" not in source.lower()
 
 
@@ -201,7 +204,7 @@ def test_32_levels(kinds):
         nest_space, nest = NESTINGS[kind]
         space, x, wrong = nest_space(space), nest(x), nest(wrong)
     passes_every_job(space, x)
-    assert not jobs.membership_test(space)(wrong)
+    assert not compiler.membership_test(space)(wrong)
     assert outcome(Codec(space).encode, wrong) == space.check(wrong)
     assert Codec(space).decode(Codec(space, out_of_bounds="warn").encode(wrong)) == space.check(
         wrong
@@ -220,7 +223,7 @@ def test_ten_thousand_leaves():
 def test_spaces_of_one_structure_share_their_code_and_no_class_is_kept():
     def guard_of_a_new_class():
         cls = dataclasses.make_dataclass("Passing", ["n"])
-        return jobs.validator(fh.record(cls, n=fh.Int(0, 9)), COPY), weakref.ref(cls)
+        return compiler.validator(fh.record(cls, n=fh.Int(0, 9)), COPY), weakref.ref(cls)
 
     (first, cls), (second, _) = guard_of_a_new_class(), guard_of_a_new_class()
     assert first.__code__.co_filename == second.__code__.co_filename

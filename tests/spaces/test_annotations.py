@@ -32,8 +32,8 @@ from numpy.typing import NDArray
 from typing_extensions import Doc, ReadOnly, TypeAliasType, TypedDict
 
 import fehu_py as fh
+from fehu_py.spaces.annotations.forms import type_arguments
 from fehu_py.spaces.kinds import underlying
-from fehu_py.spaces.typed.annotations.generics import type_arguments
 from tests.sample_spaces import Move, Switch
 from tests.spaces.test_laws import assert_member
 

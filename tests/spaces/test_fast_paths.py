@@ -12,8 +12,8 @@ from fehu_py.spaces import numbering
 from fehu_py.spaces.base import (
     validate,
 )
-from fehu_py.spaces.numeric.bounds_checks import choose_bounds_test, inside
-from fehu_py.spaces.numeric.masks import read_weights
+from fehu_py.spaces.numeric.bounds import choose_bounds_test, inside
+from fehu_py.spaces.numeric.sampling import read_weights
 from fehu_py.testing.strategies import elements, specs
 from tests.effort import examples
 from tests.sample_spaces import TYPED_SPACES, same_element

@@ -17,7 +17,7 @@ from typing_extensions import TypeAliasType, TypedDict
 
 import fehu_py as fh
 from fehu_py.spaces.base import unseeded_copy
-from fehu_py.spaces.compiler.jobs import from_builtin, membership_test, restorer, to_builtin
+from fehu_py.spaces.compiler import from_builtin, membership_test, restorer, to_builtin
 from fehu_py.wire import from_plain, to_plain
 
 

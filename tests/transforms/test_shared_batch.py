@@ -7,13 +7,13 @@ import signal
 
 import numpy as np
 import pytest
+from fehu_py.transforms.shared import regions, shared_batch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.testing.strategies import elements, specs
 from fehu_py.transforms import SharedBatch, batch_space, concatenate
-from fehu_py.transforms.shared import regions, shared_batch
 from tests.leaks import comes_true, linux_only, members, script, segments
 from tests.sample_spaces import SPACES, Even, same_element
 

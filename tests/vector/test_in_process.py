@@ -11,7 +11,7 @@ import pytest
 import fehu_py as fh
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.vector import EnvError, RayVectorEnv, VectorEnv
-from fehu_py.vector.pool.arguments import shares_of
+from fehu_py.vector.pool.pool import shares_of
 from fehu_py.vector.snapshots import snapshot
 from tests.sample_spaces import Cell, every_space, same_element
 from tests.vector.envs import Counter, Faulty, Sampler, Scripted, Unpicklable

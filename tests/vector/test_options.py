@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fehu_py as fh
-from fehu_py.spaces.typed.option_indices import refuse_labels_like_indices
+from fehu_py.spaces.kinds import refuse_labels_like_indices
 from fehu_py.vector import BatchEnv, VectorEnv, VectorWrapper
 from fehu_py.wrappers import EpisodicLife
 from tests.wrappers.sample_envs import Arcade

@@ -7,7 +7,7 @@ import pytest
 
 import fehu_py as fh
 from fehu_py.vector import EnvError, VectorEnv, WorkerTimeoutError
-from fehu_py.vector.pool.transports import threads
+from fehu_py.vector.pool import transport
 from tests.leaks import comes_true
 from tests.vector.envs import Counter, Scripted
 from tests.vector.making import maker
@@ -71,7 +71,7 @@ def test_a_timeout_and_ctrl_c_get_past_a_stuck_thread(make, monkeypatch, tmp_pat
                 released.wait(60)
             return super()._step(action)
 
-    monkeypatch.setattr(threads, "GRACE_SECONDS", 1.0)
+    monkeypatch.setattr(transport, "GRACE_SECONDS", 1.0)
     envs = make([partial(Waiting, mark=tmp_path / name) for name in "abc"], timeout=timeout)
     envs.reset()
     with (

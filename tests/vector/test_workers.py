@@ -15,7 +15,7 @@ import pytest
 
 import fehu_py as fh
 from fehu_py.vector import EnvError, VectorEnv, WorkerError, WorkerTimeoutError
-from fehu_py.vector.pool.transports.processes import caller
+from fehu_py.vector.pool import processes
 from tests.leaks import comes_true
 from tests.sample_spaces import SPACES, same_element
 from tests.vector.envs import Counter, Faulty, Sampler, Scripted, SlowToClose
@@ -275,7 +275,7 @@ def test_the_timeout_covers_sending_to_a_worker_that_does_not_listen(make, monke
     class Stoppable(Scripted):
         pid = Counter.pid
 
-    monkeypatch.setattr(caller, "GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(processes, "GRACE_SECONDS", 0.2)
     envs = make([partial(Stoppable, fh.Discrete(2), fh.Box(0, 1, (2**21,)))], timeout=1)
     envs.reset()
     os.kill(envs.call("pid")[0], signal.SIGSTOP)

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py._core.arguments import DTYPES
-from fehu_py.spaces.numeric.bounds_checks import inside
-from fehu_py.spaces.numeric.packed_bounds import packed_bounds_test
+from fehu_py.spaces.numeric.bounds import inside, packed_bounds_test
 
 
 def bit_patterns(dtype):

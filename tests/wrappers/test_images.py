@@ -4,7 +4,7 @@ import pytest
 
 import fehu_py as fh
 from fehu_py.wrappers import Grayscale, Resize
-from fehu_py.wrappers.atari.screen_resize import SCREEN, ScreenResize
+from fehu_py.wrappers.atari.opencv import SCREEN, ScreenResize
 from tests.sample_spaces import same_element
 from tests.wrappers.sample_envs import OneBufferFilm, episode, still
 

@@ -8,15 +8,13 @@ from typing_extensions import TypeVar
 
 from fehu_py._core.errors import ArgumentTypeError, describe
 from fehu_py._core.extras import foreign_env_advice, needs_extra
-from fehu_py._core.naming import name_publicly
+from fehu_py._core.pickling import name_publicly
 from fehu_py.env import Env
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
-from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.discrete import Discrete, MultiBinary, MultiDiscrete
 from fehu_py.spaces.kinds import from_spec
-from fehu_py.spaces.multi_binary import MultiBinary
-from fehu_py.spaces.multi_discrete import MultiDiscrete
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.text import Text
 from fehu_py.vector import BaseVectorEnv
@@ -25,13 +23,12 @@ with needs_extra("gymnasium"):
     import gymnasium
     from gymnasium import spaces
 
+    from fehu_py.interop.gymnasium.bridge import follow_seed
     from fehu_py.interop.gymnasium.envpool import FromEnvPool, is_envpool
     from fehu_py.interop.gymnasium.from_env import FromGymnasium
     from fehu_py.interop.gymnasium.from_vector import FromGymnasiumVector
-    from fehu_py.interop.gymnasium.open_text import OpenText
-    from fehu_py.interop.gymnasium.specs import build_space, read_space
+    from fehu_py.interop.gymnasium.specs import OpenText, build_space, read_space
     from fehu_py.interop.gymnasium.stand_ins import StandIn
-    from fehu_py.interop.gymnasium.streams import follow_seed
     from fehu_py.interop.gymnasium.to_env import ToGymnasium
     from fehu_py.interop.gymnasium.to_vector import GymnasiumVectorEnv
 

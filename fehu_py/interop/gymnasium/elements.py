@@ -25,11 +25,11 @@ from fehu_py.spaces.base import (
     is_builtin,
     validate,
 )
-from fehu_py.spaces.compiler.jobs import Convert, from_builtin, to_builtin, unchanged
+from fehu_py.spaces.compiler import Convert, from_builtin, to_builtin, unchanged
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import underlying
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.stacking import stack, unstack

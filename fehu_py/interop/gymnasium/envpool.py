@@ -15,8 +15,8 @@ from fehu_py.interop.gymnasium.from_vector import FromGymnasiumVector
 from fehu_py.interop.gymnasium.infos import by_row
 from fehu_py.interop.gymnasium.specs import read_space
 from fehu_py.spaces.kinds import from_spec
-from fehu_py.transforms.rows import with_rows
-from fehu_py.vector.arguments import Options, Seed
+from fehu_py.transforms.batches import with_rows
+from fehu_py.vector.base import Options, Seed
 from fehu_py.vector.batch.infos import LazyInfos
 
 

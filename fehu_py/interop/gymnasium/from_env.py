@@ -9,16 +9,19 @@ from numpy.random import Generator
 
 from fehu_py._core.errors import ArgumentTypeError, ElementError, StateError, describe, printable
 from fehu_py._core.extras import foreign_env_advice
+from fehu_py._core.numbers import MEMBER
 from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_action, in_observation
 from fehu_py.env.step import step_of
-from fehu_py.interop.gymnasium.bridge import Bridge, returned_values
+from fehu_py.interop.gymnasium.bridge import Bridge, follow_seed, is_entropy, returned_values
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
-from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
-from fehu_py.spaces.compiler.jobs import unchanged
+from fehu_py.spaces.base import (
+    validate,
+)
+from fehu_py.spaces.compiler import unchanged
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 
 
@@ -169,3 +172,31 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
         except ElementError as error:
             raise in_observation(error, self) from None
         return observation
+
+
+# A Gymnasium environment as `check_env` drives it.
+
+
+class GymnasiumSubject(FromGymnasium[Any, Any]):
+    """The bridge, less the casts and copies that would hide a fault from Gymnasium's own users."""
+
+    def __init__(self, env: Any) -> None:
+        self._newest: object = None
+        super().__init__(env, out_of_bounds="raise")
+
+    def original(self, observation: object) -> object:
+        """Return the newest observation as the Gymnasium environment gave it."""
+        return self._newest
+
+    def __repr__(self) -> str:
+        return self._inner_name()
+
+    def _plan_conversions(self) -> None:
+        super()._plan_conversions()
+        convert = self._import_observation
+
+        def convert_strictly(x: object) -> Any:
+            self._newest = x
+            return validate(self.observation_space, convert(x), MEMBER)
+
+        self._import_observation = convert_strictly

@@ -21,41 +21,155 @@ from fehu_py._core.rng import inherited_seed
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_observation, in_step
-from fehu_py.env.layers import refuse_lossy_copy
+from fehu_py.env.layers import layers_of, refuse_lossy_copy
 from fehu_py.env.statistics import statistics_keys
 from fehu_py.interop.gymnasium.bridge import (
     Bridge,
+    follow_seed,
     has_row_attribute,
     in_converted_actions,
+    is_entropy,
     returned_values,
 )
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_row
-from fehu_py.interop.gymnasium.row_attributes import row_attributes
-from fehu_py.interop.gymnasium.same_step import step_keeping_finals
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
-from fehu_py.interop.gymnasium.streams import follow_seed, is_entropy
 from fehu_py.interop.gymnasium.to_vector import MODES, GymnasiumVectorEnv
 from fehu_py.spaces.base import (
     validate,
 )
 from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds
 from fehu_py.spaces.stacking import stack
-from fehu_py.transforms.rows import with_rows
-from fehu_py.vector import BaseVectorEnv, VectorStep
-from fehu_py.vector.arguments import (
+from fehu_py.transforms.batches import with_rows
+from fehu_py.vector import VectorStep
+from fehu_py.vector.base import (
     Autoreset,
+    BaseVectorEnv,
     Options,
     ResetGroup,
     Seed,
     options_of,
+    refuse_ended,
     rows_by_options,
 )
-from fehu_py.vector.base import refuse_ended
+from fehu_py.vector.batch.batch_env import call_for_rows, value_by_row, value_of_rows
+from fehu_py.vector.batch.guards import VectorGuards
 from fehu_py.vector.batch.infos import LazyInfos, no_info
 from fehu_py.vector.batch.library import NUMPY
-from fehu_py.vector.batch.vector_guards import VectorGuards
 from fehu_py.vector.snapshots import snapshot
+
+# Keeping the end of an episode safe from the reset that a `SyncVectorEnv` makes in the same step.
+# Gymnasium holds the final observation by reference while it resets, so an environment that reuses
+# its buffer would overwrite it. The workers of an `AsyncVectorEnv` are out of reach, so the bridge
+# refuses that mode there.
+
+
+def step_keeping_finals(envs: VectorEnv[Any, Any, Any], actions: Any) -> object:
+    """Step `envs`. If it is a `SyncVectorEnv`, each row's end is copied before that row's reset."""
+    inner: Any = envs.unwrapped
+    if not isinstance(envs.unwrapped, SyncVectorEnv):
+        return envs.step(actions)
+    # The rows are replaced only for this call, since their owner may read or pickle `inner.envs`.
+    rows, inner.envs = inner.envs, list(map(_CopiesItsEnd, inner.envs))
+    try:
+        return envs.step(actions)
+    finally:
+        inner.envs = rows
+
+
+class _CopiesItsEnd:
+    """Stands for one Gymnasium environment, and copies what the last step of an episode gives."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        observation, reward, terminated, truncated, info = self._env.step(action)
+        if terminated or truncated:
+            observation, info = snapshot(observation), snapshot(info)
+        return observation, reward, terminated, truncated, info
+
+
+# The attributes and methods of each row of a Gymnasium vector environment.
+
+
+def row_attributes(
+    env: VectorEnv[Any, Any, Any],
+) -> BaseVectorEnv[Any, Any] | _SeparateRows | _NativeRows:
+    """Return what has `get_attr`, `set_attr`, `call_at` and `has_row_seeds` for `env`'s rows."""
+    inner = env.unwrapped
+    if isinstance(inner, GymnasiumVectorEnv):
+        return inner.fehu_env
+    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
+        return _SeparateRows(inner)
+    return _NativeRows(env)
+
+
+class _SeparateRows:
+    """Each row is an environment of its own."""
+
+    has_row_seeds = True
+
+    def __init__(self, env: SyncVectorEnv[Any, Any] | AsyncVectorEnv[Any, Any]) -> None:
+        self._env = env
+
+    def get_attr(self, name: str) -> list[Any]:
+        self._require(name)
+        # Gymnasium's own `get_attr` would call a method.
+        return [snapshot(value) for value in self._env.call("get_wrapper_attr", name)]
+
+    def set_attr(self, name: str, values: list[Any]) -> None:
+        self._require(name)
+        self._env.set_attr(name, [snapshot(value) for value in values])
+
+    def call_at(self, indices: list[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        self._require(name)
+        if isinstance(self._env, SyncVectorEnv):
+            found = [self._env.envs[row].get_wrapper_attr(name) for row in indices]
+            return [snapshot(each(*args, **kwargs) if callable(each) else each) for each in found]
+        if sorted(indices) != list(range(self._env.num_envs)):
+            raise ArgumentError(
+                "Gymnasium's AsyncVectorEnv can call only all of its environments: use call(), or "
+                "fehu_py.vector.VectorEnv with workers="
+            )
+        results = self._env.call(name, *args, **kwargs)
+        return [results[row] for row in indices]
+
+    def _require(self, name: str) -> None:
+        # An AsyncVectorEnv's worker ends at any exception, and `set_attr` adds a misspelled name.
+        if not all(self._env.call("has_wrapper_attr", name)):
+            raise AttributeError(f"an environment of {self._env} has no attribute {describe(name)}")
+
+
+class _NativeRows:
+    """One object holds all the rows, as a `BatchEnv` does."""
+
+    has_row_seeds = False
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        self._env, self._n = env, env.num_envs
+
+    def get_attr(self, name: str) -> list[Any]:
+        return value_by_row(NUMPY, self._n, getattr(self._holder(name), name))
+
+    def set_attr(self, name: str, values: list[Any]) -> None:
+        holder = self._holder(name)
+        setattr(holder, name, value_of_rows(NUMPY, name, getattr(holder, name), values))
+
+    def call_at(self, indices: list[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        found = getattr(self._holder(name), name)
+        return call_for_rows(NUMPY, self._n, indices, name, found, args, kwargs)
+
+    def _holder(self, name: str) -> object:
+        layers = layers_of(self._env)
+        return next((layer for layer in layers if hasattr(layer, name)), layers[-1])
+
+
+# A Gymnasium vector environment as one of ours.
+
 
 _TAKE_MASKS = (SyncVectorEnv, AsyncVectorEnv, GymnasiumVectorEnv)
 

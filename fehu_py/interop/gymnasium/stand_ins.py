@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, TypeVar, assert_never
 from gymnasium import spaces
 
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, located, under
+from fehu_py.interop.gymnasium.bridge import seeded_stream
 from fehu_py.interop.gymnasium.specs import is_custom, paired_parts, parts_of, read_space
-from fehu_py.interop.gymnasium.streams import seeded_stream
 from fehu_py.spaces.base import (
     Space,
     space_argument,
@@ -19,7 +19,7 @@ from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import Structure, from_spec, underlying
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace

@@ -16,10 +16,9 @@ from fehu_py.env import Env, Info, Wrapper
 from fehu_py.env.environment import env_argument, metadata_of
 from fehu_py.env.guards import in_action
 from fehu_py.env.layers import layers_of
-from fehu_py.interop.gymnasium.bridge import Bridge
+from fehu_py.interop.gymnasium.bridge import Bridge, follow_seed, seeded_apart
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.specs import build_spaces
-from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
 
 UNKNOWN_SEED = -1  # As Gymnasium marks it.
 

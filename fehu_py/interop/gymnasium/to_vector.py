@@ -16,17 +16,17 @@ from fehu_py.env import Info
 from fehu_py.interop.gymnasium.bridge import (
     SPACE_NAMES,
     Bridge,
+    follow_seed,
     has_row_attribute,
     in_converted_actions,
+    seeded_apart,
 )
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.infos import by_key, object_column
 from fehu_py.interop.gymnasium.specs import build_spaces
-from fehu_py.interop.gymnasium.streams import follow_seed, seeded_apart
 from fehu_py.interop.gymnasium.to_env import UNKNOWN_SEED, gymnasium_metadata
 from fehu_py.vector import BaseVectorEnv
-from fehu_py.vector.arguments import Autoreset, seed_argument, seeds_of
-from fehu_py.vector.base import vector_env_argument
+from fehu_py.vector.base import Autoreset, seed_argument, seeds_of, vector_env_argument
 from fehu_py.vector.batch.infos import is_sparse
 from fehu_py.vector.wrappers.convert import on_host
 

@@ -18,10 +18,8 @@ from fehu_py._core.numbers import FIT, LARGEST_FLOATS, MEMBER, PASS, Policy
 from fehu_py.spaces.base import Space, builtin_of
 from fehu_py.spaces.compiler.code import Code, listed
 from fehu_py.spaces.lengths import Lengths
-from fehu_py.spaces.numeric.array import ArraySpace
-from fehu_py.spaces.numeric.bounds_checks import always
-from fehu_py.spaces.numeric.column import Numbers
-from fehu_py.spaces.numeric.packed_bounds import is_worth_packing, packed_bounds_test
+from fehu_py.spaces.numeric.bounds import always, is_worth_packing, packed_bounds_test
+from fehu_py.spaces.numeric.numbers import ArraySpace, Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.scalars import Float
 from fehu_py.spaces.sum import Sum

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.random import Generator
 
 from fehu_py._core.arguments import ordered_argument
-from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, describe, printable
 from fehu_py._core.numbers import INTEGER_TYPES, MEMBER, Policy, foreign_array
+from fehu_py._core.pickling import cached_property
 from fehu_py._core.rng import random_below
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.same_data import compared_fields
 from fehu_py.spaces.typed.derived import Derived
+from fehu_py.spaces.typed.record_class import compared_fields
 from fehu_py.spec import DiscreteSpec
 from fehu_py.spec.spelling import spell_call, spell_items
 

@@ -7,13 +7,19 @@ from typing import Any, ClassVar, Generic, TypeVar
 from numpy.random import Generator
 
 from fehu_py._core.arguments import bool_argument
-from fehu_py._core.caching import cached_property
-from fehu_py._core.errors import ElementError, UnsupportedSpaceError, describe_exception, printable
+from fehu_py._core.errors import (
+    ElementError,
+    Err,
+    Ok,
+    UnsupportedSpaceError,
+    describe_exception,
+    printable,
+)
 from fehu_py._core.numbers import MEMBER, PASS, DType, Policy, Shape
-from fehu_py._core.result import Err, Ok
+from fehu_py._core.pickling import cached_property
 from fehu_py._core.rng import make_rng
 from fehu_py.spaces.base import Draw, Space, builtin_of, space_argument
-from fehu_py.spaces.numeric.masks import accepting_sampler, draw_accepted
+from fehu_py.spaces.numeric.sampling import accepting_sampler, draw_accepted
 from fehu_py.value import Value
 
 T = TypeVar("T")

@@ -8,11 +8,11 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describe, printable
 from fehu_py._core.numbers import MEMBER, Policy
+from fehu_py._core.pickling import cached_property
 from fehu_py.spaces.base import Space, space_argument
-from fehu_py.spaces.compiler.jobs import compiled_contains
+from fehu_py.spaces.compiler import compiled_contains
 from fehu_py.spaces.one_of import OneOf
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sum import TaggedSum

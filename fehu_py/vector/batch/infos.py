@@ -12,7 +12,7 @@ from fehu_py.env import Info
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.spaces.stacking import unstack
-from fehu_py.transforms.rows import picked
+from fehu_py.transforms.batches import picked
 from fehu_py.vector.batch.library import ArrayLibrary
 from fehu_py.vector.snapshots import snapshot
 

@@ -1,46 +1,31 @@
 """A batch as it goes to and from a group: one column for each leaf, in a form that pickles fast.
 
 A *row* is a checked copy of one element's leaves, in which an array is its bytes. So nothing that
-happens to the element afterwards can reach the batch.
+happens to the element afterwards can reach the batch. The bounds of arrays are left to their
+columns, where one test does for all rows.
 """
 
-# ruff: noqa: B905  # A strict `zip` takes twice as long to start, on every step.
-
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from fehu_py._core.errors import Path
 from fehu_py._core.numbers import FIT, Array, Policy
-from fehu_py.spaces.base import Space, planned, validate
+from fehu_py.spaces.base import Space, validate
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.compiler.jobs import _RowMaker
 from fehu_py.spaces.leaves import columns_of
-from fehu_py.spaces.numeric.array import ArraySpace
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import ArraySpace, Numbers
 from fehu_py.spaces.stacking import batched, stack
+from fehu_py.transforms.segment import Segment
+
+# ruff: noqa: B905  # A strict `zip` takes twice as long to start, on every step.
+
 
 Row: TypeAlias = Sequence[Any]
 
 # One leaf of some rows: a bytearray of its arrays, end to end, or else a list of its elements.
 Packed: TypeAlias = Any
-
-
-class _PoolRowMaker(_RowMaker):
-    """Leaves the bounds of an array to its column, where one test does for all rows."""
-
-    def _leaf(self, space: Space[Any], x: str, path: Path) -> Any:
-        output = super()._leaf(space, x, path)
-        self._untested.clear()
-        return output
-
-
-@planned
-def pool_row_maker(space: Space[Any], policy: Policy, /) -> Callable[[Any], Row]:
-    """Return what gives an element's row. `Columns.pack` must finish the check."""
-    return _PoolRowMaker(policy).compile(space)
 
 
 class ArrayColumn:
@@ -145,3 +130,43 @@ def extend(packed: list[Packed], more: list[Packed]) -> list[Packed]:
         if part is not None:  # Those are in shared memory.
             packed[position] += part
     return packed
+
+
+# The large columns of an observation batch, which reach the caller through shared memory.
+
+
+# A column of fewer bytes is quicker to send in the workers' replies.
+_LEAST_SHARED_BYTES = 4096
+
+
+class SharedColumns:
+    """One block of memory, in which the rows of each large array column lie end to end."""
+
+    def __init__(self, row_sizes: dict[int, int], n: int) -> None:
+        # For each column here: its position among all columns, its start, and the size of a row.
+        self._places: list[tuple[int, int, int]] = []
+        self._n, size = n, 0
+        for position, row_size in row_sizes.items():
+            self._places.append((position, size, row_size))
+            size += n * row_size
+        self.segment = Segment.create(size)
+
+    @classmethod
+    def where_worthwhile(cls, columns: Columns, n: int) -> Self | None:
+        """Make room for `n` rows of the columns that are large enough, if any is."""
+        sizes = enumerate([column.row_size for column in columns.columns])
+        large = {position: size for position, size in sizes if n * size >= _LEAST_SHARED_BYTES}
+        return cls(large, n) if large else None
+
+    def put(self, first_row: int, packed: list[Packed]) -> None:
+        """Move a worker's rows here, and leave None in their places in `packed`."""
+        for position, start, row_size in self._places:
+            offset = start + first_row * row_size
+            self.segment.memory[offset : offset + len(packed[position])] = packed[position]
+            packed[position] = None
+
+    def fill(self, packed: list[Packed]) -> None:
+        """Copy the whole columns out, into their places in `packed`."""
+        with memoryview(self.segment.memory) as memory:
+            for position, start, row_size in self._places:
+                packed[position] = bytearray(memory[start : start + self._n * row_size])

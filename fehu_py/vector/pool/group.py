@@ -8,17 +8,21 @@ from fehu_py import old_pickles
 from fehu_py._core.errors import ArgumentError, ElementError, StateError, describe
 from fehu_py._core.rng import standing_in_for_scope
 from fehu_py.env import Env, Info
-from fehu_py.env.driving import silence_bounds_warnings, step_without_guards, stream_states
-from fehu_py.env.environment import env_argument, metadata_of
+from fehu_py.env.environment import (
+    env_argument,
+    metadata_of,
+    silence_bounds_warnings,
+    step_without_guards,
+    stream_states,
+)
 from fehu_py.env.guards import in_observation
 from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.compiler.jobs import joiner
+from fehu_py.spaces.compiler import joiner, row_maker
 from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds
-from fehu_py.vector.arguments import Autoreset
+from fehu_py.vector.base import Autoreset
 from fehu_py.vector.errors import EnvAttributeError, EnvError, env_error
-from fehu_py.vector.pool.columns import Columns, Packed, Row, pool_row_maker
-from fehu_py.vector.pool.shared_columns import SharedColumns
+from fehu_py.vector.pool.columns import Columns, Packed, Row, SharedColumns
 from fehu_py.vector.snapshots import copy_of_data, snapshot
 
 Factory: TypeAlias = Callable[[], Env[Any, Any]]
@@ -232,7 +236,7 @@ class Group:
         self._observations = Columns(self._envs[0].observation_space, policy)
         self._actions = Columns(self._envs[0].action_space)
         self._conversions = [
-            (joiner(env.action_space), pool_row_maker(env.observation_space, policy))
+            (joiner(env.action_space), row_maker(env.observation_space, policy, False))
             for env in self._envs
         ]
 

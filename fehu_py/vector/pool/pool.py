@@ -4,36 +4,77 @@ import abc
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Final, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fehu_py._core.arguments import timeout_argument
+from fehu_py._core.arguments import function_argument, ordered_argument, timeout_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError
 from fehu_py._core.rng import draw_seeds, inherited_seeds, simulator_seed
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.spaces.compiler.jobs import joiner
-from fehu_py.transforms.rows import with_rows
-from fehu_py.vector.arguments import (
+from fehu_py.spaces.compiler import joiner
+from fehu_py.spec.diff import require_equal_specs
+from fehu_py.transforms.batches import with_rows
+from fehu_py.vector.base import (
     Autoreset,
+    BaseVectorEnv,
     Options,
     Seed,
     autoreset_argument,
     options_of,
+    refuse_ended,
     seeds_of,
 )
-from fehu_py.vector.base import BaseVectorEnv, refuse_ended
+from fehu_py.vector.batch.guards import VectorGuards
 from fehu_py.vector.batch.library import NUMPY
-from fehu_py.vector.batch.vector_guards import VectorGuards
 from fehu_py.vector.errors import EnvError
-from fehu_py.vector.pool import arguments as check
-from fehu_py.vector.pool.columns import Columns, extend
-from fehu_py.vector.pool.group import Outcome, Reply, ResetOrder
-from fehu_py.vector.pool.shared_columns import SharedColumns
-from fehu_py.vector.pool.transports.base import Arguments, Transport
+from fehu_py.vector.pool.columns import Columns, SharedColumns, extend
+from fehu_py.vector.pool.group import Description, Factory, Outcome, Reply, ResetOrder
+from fehu_py.vector.pool.transport import Arguments, Transport
 from fehu_py.vector.step import VectorStep
+
+# Checks on what a pool is given, and on the environments that it makes.
+
+
+def factories_argument(x: object) -> tuple[Factory, ...]:
+    """Return one or more things that can be called."""
+    factories = ordered_argument("factories", x)
+    if not factories:
+        raise ArgumentError("factories must hold at least one factory")
+    for index, factory in enumerate(factories):
+        function_argument(f"factories[{index}]", factory, "a function that makes an Env")
+    return factories
+
+
+def shares_of(n: int, workers: int) -> list[range]:
+    """Split `n` environments into runs whose lengths differ by at most one. None is empty."""
+    count = min(max(workers, 1), n)
+    return [range(*ends) for ends in pairwise(-(-n * i // count) for i in range(count + 1))]
+
+
+def common_description(descriptions: Sequence[Description | None]) -> Description:
+    """Return the first, and refuse an environment that has other specs or `out_of_bounds`.
+
+    None stands for an environment that its group has found to be like an earlier one.
+    """
+    (_, model), *others = [(index, own) for index, own in enumerate(descriptions) if own]
+    for index, other in others:
+        if other.out_of_bounds != model.out_of_bounds:
+            raise ArgumentError(
+                f"environment {index} has out_of_bounds={other.out_of_bounds!r}, and "
+                f"environment 0 has {model.out_of_bounds!r}: give all of them the same"
+            )
+        for name in ("observation_space", "action_space"):
+            heading = f"the {name} of environment {index} differs from environment 0's:"
+            require_equal_specs(heading, getattr(model, name).spec, getattr(other, name).spec)
+    return model
+
+
+# `Pool`: a vector environment made of single ones, whatever carries the requests to them.
+
 
 DEFAULT_TIMEOUT: Final = 600.0
 
@@ -62,17 +103,17 @@ class Pool(BaseVectorEnv[Obs, Act]):
         indices: bool,
     ) -> None:
         """Make the environments on `workers` workers, or for None on one each."""
-        factories = check.factories_argument(factories)
+        factories = factories_argument(factories)
         n, mode = len(factories), autoreset_argument(autoreset)
         self._timeout = timeout_argument(timeout)
-        self._shares = check.shares_of(n, n if workers is None else workers)
+        self._shares = shares_of(n, n if workers is None else workers)
         self._has_been_reset = False
         # The environments that may not step, under `autoreset="disabled"`.
         self._ended: set[int] = set()
         with self._starting():
             dealt = zip(self._shares, self._dealt(factories, _scopes(n)), strict=True)
             replies = self._transport.ask("build", [(share, mode, *own) for share, own in dealt])
-            model = check.common_description(_items(replies))
+            model = common_description(_items(replies))
             super().__init__(n, autoreset=autoreset, indices=indices, **model._asdict())
 
     @abc.abstractmethod

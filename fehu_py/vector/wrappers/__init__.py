@@ -1,10 +1,9 @@
 """Wrappers for any vector environment, in any array library. See docs/training.md."""
 
-from fehu_py._core.naming import name_publicly
-from fehu_py.vector.wrappers.actions import ClipAction, RescaleAction
+from fehu_py._core.pickling import name_publicly
 from fehu_py.vector.wrappers.base import VectorWrapper
 from fehu_py.vector.wrappers.convert import ConvertArrays
-from fehu_py.vector.wrappers.flatten import FlattenObservation
+from fehu_py.vector.wrappers.maps import ClipAction, FlattenObservation, RescaleAction
 from fehu_py.vector.wrappers.normalize import NormalizeObservation, NormalizeReward
 from fehu_py.vector.wrappers.statistics import RecordEpisodeStatistics
 

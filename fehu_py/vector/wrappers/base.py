@@ -10,9 +10,8 @@ from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_step
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
-from fehu_py.vector.arguments import Options, Seed
-from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
-from fehu_py.vector.batch.array_env import ArrayVectorEnv, refuse_overrides
+from fehu_py.vector.base import BaseVectorEnv, Options, Seed, vector_env_argument
+from fehu_py.vector.batch.guards import ArrayVectorEnv, refuse_overrides
 from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, is_sparse
 from fehu_py.vector.batch.library import array_library
 from fehu_py.vector.step import VectorStep

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from fehu_py._core.arguments import DTYPES
-from fehu_py._core.caching import cached_property
 from fehu_py._core.errors import ElementError, under
 from fehu_py._core.numbers import CAST, Array, DType, to_array
+from fehu_py._core.pickling import cached_property
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_observation, in_step
 from fehu_py.spaces.leaves import columns_of
-from fehu_py.spaces.numeric.column import Numbers
-from fehu_py.vector.arguments import Options, Seed
-from fehu_py.vector.base import BaseVectorEnv
+from fehu_py.spaces.numeric.numbers import Numbers
+from fehu_py.vector.base import BaseVectorEnv, Options, Seed
+from fehu_py.vector.batch.guards import in_actions
 from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, array_library
-from fehu_py.vector.batch.vector_guards import in_actions
 from fehu_py.vector.step import VectorStep
 from fehu_py.vector.wrappers.base import VectorWrapper
 

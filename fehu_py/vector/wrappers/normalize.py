@@ -15,20 +15,19 @@ from fehu_py.env.leaf_maps import At, float_leaves, with_leaves
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.leaves import columns_of
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.scalars import Float
-from fehu_py.vector.arguments import Options, Seed
-from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
+from fehu_py.vector.base import BaseVectorEnv, Options, Seed, vector_env_argument
 from fehu_py.vector.step import VectorStep
 from fehu_py.vector.wrappers.base import VectorWrapper
-from fehu_py.vector.wrappers.moments import (
+from fehu_py.vector.wrappers.state import (
+    Normalizer,
     count_in,
     deviation,
     first_moments,
     standardized,
     widened,
 )
-from fehu_py.vector.wrappers.state import Normalizer
 
 
 class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):

@@ -1,22 +1,109 @@
-"""The saved statistics of a normaliser, and of all the normalisers in a stack of wrappers."""
+"""A normaliser's running statistics, and how those of a whole stack are saved."""
 
 import abc
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, TypedDict, cast
+
+import numpy as np
 
 from fehu_py._core.errors import ArgumentError, ElementError, describe, under
-from fehu_py._core.numbers import COPY
+from fehu_py._core.numbers import COPY, Shape
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import (
+    Space,
     validate,
 )
+from fehu_py.spaces.box import Box
+from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec.diff import require_equal_specs
 from fehu_py.vector.base import BaseVectorEnv
-from fehu_py.vector.batch.array_env import ArrayVectorEnv
-from fehu_py.vector.wrappers.moments import Moments, moments_space
+from fehu_py.vector.batch.guards import ArrayVectorEnv
+from fehu_py.vector.batch.library import ArrayLibrary, by_row
 from fehu_py.wire import spec_from_json, to_json
+
+# The mean and the variance of all the rows seen so far, kept on their device.
+# Updating never waits for the device. An infinity is not counted, since it would make both moments
+# NaN for ever.
+
+
+# As in Gymnasium, the moments start as if a tiny part of a row with variance 1 had been seen.
+_FIRST_COUNT = 1e-4
+_SHORT_ROW = 16
+
+
+class Moments(TypedDict):
+    """Arrays of the library's widest float, each with one number for each item of a row."""
+
+    mean: Any
+    variance: Any
+    count: Any
+
+
+def first_moments(library: ArrayLibrary, shape: Shape) -> Moments:
+    """Return the moments before any row."""
+    zeros = library.zeros(shape, library.widest_float)
+    return Moments(mean=zeros, variance=zeros + 1, count=zeros + _FIRST_COUNT)
+
+
+def widened(library: ArrayLibrary, batch: Any) -> Any:
+    """Return a batch in the dtype of the moments."""
+    if library.is_numpy:
+        # NumPy loops slowly over short rows, so those are stored column by column.
+        is_short = batch.size <= _SHORT_ROW * len(batch)
+        return batch.astype(np.float64, "F" if is_short else "C", copy=False)
+    return library.xp.astype(batch, library.dtype(library.widest_float), copy=False)
+
+
+def count_in(library: ArrayLibrary, moments: Moments, batch: Any, mask: Any) -> None:
+    """Add the rows of a `widened` batch, or those of them where `mask` is true."""
+    xp, counted = library.xp, None
+    old_mean, variance, count = moments["mean"], moments["variance"], moments["count"]
+    # The sums show whether there is an infinity, but to ask a device would wait for it.
+    sums = np.einsum("i...->...", batch) if mask is None and library.is_numpy else None
+    if sums is None or 0 in np.isfinite(sums).tobytes():
+        counted = xp.isfinite(batch)
+        counted = counted if mask is None else counted & by_row(mask, batch, xp)
+        sums = xp.sum(xp.where(counted, batch, 0.0), axis=0)
+    added = batch.shape[0] if counted is None else xp.sum(widened(library, counted), axis=0)
+    total = count + added
+    # Both moments move by a difference. Scaled by a share near 1, they would drift in float32.
+    mean = old_mean + (sums - added * old_mean) / total
+    # Squares around the new mean are never negative, so even in float32 nothing cancels.
+    shift, deviations = mean - old_mean, batch - mean
+    if counted is None:
+        squares = np.einsum("i...,i...->...", deviations, deviations)
+    else:
+        squares = xp.sum(xp.where(counted, deviations * deviations, 0.0), axis=0)
+    gained = (shift * shift * count + squares) / total
+    moments["variance"] = variance + (gained - variance * (added / total))
+    moments["mean"], moments["count"] = mean, total
+
+
+def deviation(library: ArrayLibrary, moments: Moments, epsilon: float) -> Any:
+    """Return the standard deviation, kept from zero by `epsilon` under the root."""
+    return library.xp.sqrt(moments["variance"] + epsilon)
+
+
+def standardized(library: ArrayLibrary, moments: Moments, batch: Any, epsilon: float) -> Any:
+    """Return a batch less the mean, over the `deviation`, as float32."""
+    scaled = widened(library, batch) - moments["mean"]
+    scaled /= deviation(library, moments, epsilon)
+    if library.is_numpy:
+        return scaled.astype(np.float32, "C")
+    return library.xp.astype(scaled, library.xp.float32, copy=False)
+
+
+def moments_space(library: ArrayLibrary, moments: Moments) -> Space[Any]:
+    """Return the space that saved moments must be in, to take the place of these."""
+    dtype, shape = library.widest_float, tuple(moments["mean"].shape)
+    limits = np.finfo(dtype)
+    lows = {"mean": limits.min, "variance": 0, "count": limits.tiny}
+    return Dict({name: Box(low, limits.max, shape, dtype) for name, low in lows.items()})
+
+
+# The saved statistics of a normaliser, and of all the normalisers in a stack of wrappers.
 
 
 class Normalizer(ArrayVectorEnv[Obs, Act]):

@@ -18,8 +18,7 @@ from fehu_py.spaces.compiler.code import listed
 from fehu_py.spaces.compiler.walk import Compiler
 from fehu_py.spaces.graph import Graph, GraphInstance, validate_links
 from fehu_py.spaces.lengths import Lengths
-from fehu_py.spaces.numeric.array import ArraySpace
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import ArraySpace, Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.stacking import batched

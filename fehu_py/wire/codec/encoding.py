@@ -13,7 +13,7 @@ from fehu_py.spaces.base import Space, is_partial, planned, validate
 from fehu_py.spaces.compiler.code import listed
 from fehu_py.spaces.compiler.walk import Compiler, UntestedArray
 from fehu_py.spaces.graph import Graph, GraphInstance, validate_links
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.stacking import batched, batching_of

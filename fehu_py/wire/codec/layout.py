@@ -11,7 +11,7 @@ from fehu_py._core.numbers import DType
 from fehu_py.spaces.base import Space, planned
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import underlying
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.sum import Sum

@@ -13,20 +13,33 @@ from fehu_py._core.arguments import DTYPE_NAMES, DTYPES, dtype_argument, shape_a
 from fehu_py._core.errors import ElementError, describe, located, under
 from fehu_py._core.numbers import MEMBER, DType, Shape
 from fehu_py.spec import BoxSpec, DictSpec, MultiBinarySpec, MultiDiscreteSpec, ScalarSpec, Spec
-from fehu_py.spec.bounds import read_numbers
-from fehu_py.spec.fields import REQUIRED, fields_of
+from fehu_py.spec.identity import REQUIRED, fields_of
+from fehu_py.spec.leaves import read_numbers
 from fehu_py.value import Value
-from fehu_py.wire.documents import strict
-from fehu_py.wire.documents.bound_forms import read_bound, require_proportion
-from fehu_py.wire.documents.number_forms import read_float, read_integer, read_items, read_number
-from fehu_py.wire.documents.strict import (
+from fehu_py.wire.documents.numbers import (
+    read_bound,
+    read_float,
+    read_integer,
+    read_items,
+    read_number,
+    require_proportion,
+)
+from fehu_py.wire.documents.syntax import (
+    TOO_DEEP,
     Reader,
+    any_list,
+    any_object,
+    anything,
+    boolean,
+    integer,
     list_of,
     missing_key,
     nearest,
+    object_of,
     one_of,
     or_null,
     read_object,
+    string,
 )
 from fehu_py.wire.documents.writing import EnvSpecs
 from fehu_py.wire.version import NEWEST_VERSION, unreadable_version, version_of
@@ -45,7 +58,7 @@ def read_document(document: object, wanted: Any) -> Any:
     try:
         x = _content_of(body, wanted).read(body)
     except RecursionError:  # Far past the depth that a constructor would have refused.
-        raise ElementError(strict.TOO_DEEP) from None
+        raise ElementError(TOO_DEEP) from None
     if not isinstance(x, wanted):
         names = " or ".join(cls.__name__ for cls in typing.get_args(wanted) or [wanted])
         raise ElementError(f"expected {names}, got {type(x).__name__}")
@@ -112,7 +125,7 @@ def _contents_among(wanted: Any) -> list[_Content]:
 
 def _untagged(data: object, tag: str, names: Collection[str]) -> tuple[str, dict[str, Any]]:
     """Split an object into the name under its key `tag`, and its other fields."""
-    fields = dict(strict.any_object(data))
+    fields = dict(any_object(data))
     if tag not in fields:
         raise missing_key(tag, fields)
     return one_of(tag, fields.pop(tag), names), fields
@@ -161,9 +174,9 @@ def _multi_discrete(
 def _named_specs(data: object) -> list[tuple[str, Spec]]:
     if isinstance(data, dict):
         # An object's order means nothing, so its keys are sorted, as those of a plain dict are.
-        return sorted(strict.object_of(_spec)(data).items())
+        return sorted(object_of(_spec)(data).items())
     keys = list_of(_key_of)(data)
-    children = located(keys, (_spec(pair[1]) for pair in strict.any_list(data)))
+    children = located(keys, (_spec(pair[1]) for pair in any_list(data)))
     return list(zip(keys, children, strict=True))
 
 
@@ -174,7 +187,7 @@ def _key_of(pair: object) -> str:
 
 
 def _shape(data: object) -> Shape:
-    return shape_argument("the shape", data if type(data) is int else list_of(strict.integer)(data))
+    return shape_argument("the shape", data if type(data) is int else list_of(integer)(data))
 
 
 def _dtype(data: object) -> DType:
@@ -203,37 +216,37 @@ _KINDS: dict[str, type[Spec]] = {cls.kind: cls for cls in typing.get_args(Spec)}
 
 # How a spec's field of each name is read, unless its kind has a reader of its own below.
 _SPEC_FIELDS: dict[str, Reader] = {
-    **dict.fromkeys(["n", "start", "min_length"], strict.integer),
-    **dict.fromkeys(["low", "high", "nvec"], strict.anything),
+    **dict.fromkeys(["n", "start", "min_length"], integer),
+    **dict.fromkeys(["low", "high", "nvec"], anything),
     **dict.fromkeys(["base", "node_space"], _spec),
-    "charset": or_null(strict.string),
+    "charset": or_null(string),
     "dtype": _dtype,
     "edge_space": or_null(_spec),
-    "labels": or_null(list_of(strict.string)),
-    "max_length": or_null(strict.integer),
+    "labels": or_null(list_of(string)),
+    "max_length": or_null(integer),
     "shape": or_null(_shape),
     "spaces": list_of(_spec),
-    "stack": strict.boolean,
+    "stack": boolean,
 }
 _OWN_FIELDS: dict[type[Spec], dict[str, Reader]] = {
     MultiBinarySpec: {"n": _shape},
-    MultiDiscreteSpec: {"start": strict.anything, "shape": or_null(_shape)},
+    MultiDiscreteSpec: {"start": anything, "shape": or_null(_shape)},
     DictSpec: {"spaces": _named_specs},
 }
 
-_ARRAY_FIELDS: dict[str, Reader] = {"dtype": _dtype, "shape": _shape, "data": strict.anything}
+_ARRAY_FIELDS: dict[str, Reader] = {"dtype": _dtype, "shape": _shape, "data": anything}
 # What makes each variant, and the readers of its arguments.
 _VARIANTS: dict[str, tuple[Any, dict[str, Reader]]] = {
     "Null": (value.Null, {}),
-    "Bool": (value.Bool, {"value": strict.boolean}),
+    "Bool": (value.Bool, {"value": boolean}),
     "Int": (value.Int, {"value": read_integer}),
     "Float": (value.Float, {"value": read_float}),
-    "String": (value.String, {"value": strict.string}),
+    "String": (value.String, {"value": string}),
     "IntArray": (functools.partial(_array, "iu"), _ARRAY_FIELDS),
     "FloatArray": (functools.partial(_array, "f"), _ARRAY_FIELDS),
     "BoolArray": (functools.partial(_array, "b"), _ARRAY_FIELDS),
     "List": (value.List, {"items": list_of(_value)}),
-    "Dict": (value.Dict, {"fields": strict.object_of(_value)}),
+    "Dict": (value.Dict, {"fields": object_of(_value)}),
 }
 
 _CONTENTS = [

@@ -10,11 +10,10 @@ from fehu_py._core.arguments import DTYPE_NAMES
 from fehu_py._core.errors import ArgumentTypeError, describe
 from fehu_py.spec import BoxSpec, MultiDiscreteSpec, ScalarSpec, Spec
 from fehu_py.spec.composites import spec_argument
-from fehu_py.spec.fields import fields_of, has_default
+from fehu_py.spec.identity import fields_of, has_default
 from fehu_py.spec.leaves import bounds_of
 from fehu_py.value import Value
-from fehu_py.wire.documents.bound_forms import write_bounds
-from fehu_py.wire.documents.number_forms import write_float, write_integer, write_items
+from fehu_py.wire.documents.numbers import write_bounds, write_float, write_integer, write_items
 from fehu_py.wire.version import version_of
 
 # Defaults that a reader of the file would not guess.

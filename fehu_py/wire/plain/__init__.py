@@ -1,5 +1,76 @@
-"""Elements as untagged numbers, strings, lists and dicts, and the JSON Schema of that form."""
+"""`to_plain` and `from_plain`: elements as JSON's own types, for logs, HTTP and tool calls."""
 
-# Pickles of release 0.1 look for these here.
-from fehu_py.wire.plain.api import from_plain as from_plain
-from fehu_py.wire.plain.api import to_plain as to_plain
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from fehu_py._core.arguments import bool_argument
+from fehu_py._core.errors import Err, Ok, Result, unreadable
+from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
+from fehu_py.wire.plain.reading import plain_reader
+from fehu_py.wire.plain.writing import plain_writer
+
+T = TypeVar("T")
+
+
+def to_plain(
+    space: Space[T], x: T, *, indices: bool = False, out_of_bounds: OutOfBounds = "raise"
+) -> Any:
+    """Return a member as data that `json.dumps` takes. Raises `ElementError` on anything else.
+
+    Args:
+        space: The space of `x`.
+        x: The element.
+        indices: Writes an option or a branch as its index, as release 0.1 did, not as its label.
+        out_of_bounds: What happens to a number past the bound of a Box or a scalar: "raise"
+            refuses it, "warn" lets it pass, and "clip" moves it onto the bound.
+
+    >>> import numpy as np
+    >>> from fehu_py import Box, Choice, Dict
+    >>> space = Dict(gear=Choice(["low", "high"]), range=Box(0, np.inf, (2,)))
+    >>> to_plain(space, {"gear": "high", "range": [0.5, np.inf]})
+    {'gear': 'high', 'range': [0.5, 'inf']}
+    """
+    try:
+        write = space._plans[plain_writer, indices, out_of_bounds]
+    except (KeyError, AttributeError, TypeError):
+        write = _first_use(plain_writer, space, indices, out_of_bounds)
+    try:
+        return write(x)
+    except Exception as error:
+        raise unreadable(x, error) from None
+
+
+def from_plain(
+    space: Space[T], data: object, *, indices: bool = False, out_of_bounds: OutOfBounds = "raise"
+) -> Result[T]:
+    """Invert `to_plain`: return the member that `data` spells, or why it spells none.
+
+    A record's missing field takes its default, and a whole float is an integer.
+
+    Args:
+        space: The space of the element.
+        data: What `json.loads` gave. No data makes this raise.
+        indices: Reads an option or a branch by its index, as release 0.1 wrote it.
+        out_of_bounds: As for `to_plain`.
+
+    >>> from fehu_py import Choice
+    >>> from_plain(Choice(["low", "high"]), "high")
+    Ok(value='high')
+    >>> print(from_plain(Choice(["low", "high"]), "top"))
+    unknown label 'top'; the labels are 'low', 'high'
+    """
+    try:
+        read = space._plans[plain_reader, indices, out_of_bounds]
+    except (KeyError, AttributeError, TypeError):
+        read = _first_use(plain_reader, space, indices, out_of_bounds)
+    try:
+        return Ok(read(data))
+    except Exception as error:
+        return Err.of(unreadable(data, error))
+
+
+def _first_use(job: Callable[..., T], space: Space[Any], indices: bool, setting: OutOfBounds) -> T:
+    """Check the arguments, which is needed only until the job is compiled for them."""
+    space, indices = space_argument("space", space), bool_argument("indices", indices)
+    return job(space, indices, out_of_bounds_argument(setting))

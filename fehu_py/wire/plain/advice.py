@@ -11,12 +11,12 @@ from fehu_py._core.numbers import Shape
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import underlying
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
-from fehu_py.wire.documents.strict import nearest
+from fehu_py.wire.documents.syntax import nearest
 
 _MOST_NAMES = 50
 _MOST_FAULTS = 3

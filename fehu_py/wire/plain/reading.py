@@ -13,13 +13,12 @@ import numpy as np
 from fehu_py._core.errors import ElementError, Path, call_at, each_item, located
 from fehu_py._core.numbers import COPY, MEMBER, Policy, Shape, innermost_items
 from fehu_py.spaces.base import Space, builtin_of, planned, validate
-from fehu_py.spaces.compiler.jobs import validator
+from fehu_py.spaces.compiler import validator
 from fehu_py.spaces.compiler.walk import Compiler, Output
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import GraphInstance
 from fehu_py.spaces.lengths import Lengths
-from fehu_py.spaces.numeric.array import ArraySpace
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import ArraySpace, Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence
@@ -29,7 +28,7 @@ from fehu_py.spaces.text import Text
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.record_class import Constant
 from fehu_py.wire.codec.layout import struct_code
-from fehu_py.wire.documents.number_forms import HEX_INTEGER, INFINITIES
+from fehu_py.wire.documents.numbers import HEX_INTEGER, INFINITIES
 from fehu_py.wire.plain.advice import (
     expected,
     number_wanted,

@@ -18,12 +18,12 @@ from fehu_py.spaces.base import (
 )
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import underlying
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
-from fehu_py.wire.plain.api import to_plain
+from fehu_py.wire.plain import to_plain
 from fehu_py.wire.plain.writing import LINK
 
 Schema: TypeAlias = dict[str, Any]

@@ -12,13 +12,13 @@ from fehu_py._core.numbers import Policy
 from fehu_py.spaces.base import Space, builtin_of, planned
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.compiler.walk import Compiler
-from fehu_py.spaces.numeric.column import Numbers
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
-from fehu_py.wire.documents.number_forms import write_float, write_lists
+from fehu_py.wire.documents.numbers import write_float, write_lists
 
 # One row of a graph's `edge_links`. The graph checks that both nodes exist.
 LINK = Box(0, np.inf, (2,), np.int32)

@@ -8,7 +8,7 @@ from fehu_py._core.numbers import INTEGER_TYPES
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.env.environment import Act, Obs
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.same_data import same_data
+from fehu_py.spaces.typed.record_class import same_data
 from fehu_py.vector.snapshots import copy_of_data
 from fehu_py.wrappers.parts import require_action
 from fehu_py.wrappers.relay import Relay

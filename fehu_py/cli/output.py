@@ -1,0 +1,72 @@
+"""What the commands print: their outcome, a progress bar, and the tree of a space."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from fehu_py._core.errors import FehuError
+from fehu_py._core.tables import text_table
+from fehu_py.spec import Spec, fingerprint
+from fehu_py.spec.tree import tree_rows
+from fehu_py.transforms import flat_offsets
+from fehu_py.wire import EnvSpecs
+
+# What a command hands back to `main`.
+
+
+class Outcome(NamedTuple):
+    """What a command prints, and whether it found all well. `main` escapes control characters."""
+
+    text: str
+    is_well: bool = True
+
+
+# The progress bar of the commands that play episodes.
+
+
+_BAR_WIDTH = 30
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    """Give a function of `(done, total)` that draws a bar on a terminal. Wipe it at the end."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    line = ""
+
+    def draw(done: int, total: int) -> None:
+        nonlocal line
+        filled = "#" * (_BAR_WIDTH * done // max(total, 1))
+        line = f"[{filled:<{_BAR_WIDTH}}] {done}/{total} episodes"
+        print(f"\r{line}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield draw
+    finally:
+        print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
+
+
+# The trees that `show` prints: a space's rows, with each part's place in the flat vector.
+
+
+def format_specs(specs: Spec | EnvSpecs) -> str:
+    """Return the tree of one spec, or those of an environment's two."""
+    named = specs._asdict() if isinstance(specs, EnvSpecs) else {"space": specs}
+    return "\n\n".join(_format_tree(name, spec) for name, spec in named.items())
+
+
+def _format_tree(name: str, spec: Spec) -> str:
+    try:
+        offsets = flat_offsets(spec)
+        flat_size = str(offsets[()].stop)
+    except FehuError as error:
+        offsets, flat_size = {}, f"none ({error})"
+    slices = {path: f"{span.start}:{span.stop}" for path, span in offsets.items()}
+    rows = [
+        (row.name, row.kind, row.shape, row.dtype, slices.get(path, ""), row.values)
+        for path, row in tree_rows(spec, name)
+    ]
+    table = text_table(("", "kind", "shape", "dtype", "flat", "values"), rows)
+    return f"{table}\nflat size: {flat_size}\nfingerprint: {fingerprint(spec)}"

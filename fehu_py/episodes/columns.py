@@ -1,0 +1,260 @@
+"""A batch of any built-in space as one Arrow array, and back."""
+
+import math
+from collections.abc import Sequence
+from itertools import compress, pairwise
+from typing import Any, TypeAlias, assert_never
+
+import numpy as np
+
+from fehu_py._core.errors import ElementError, describe, located, under
+from fehu_py._core.extras import import_extra
+from fehu_py._core.numbers import FIT, Array, to_array
+from fehu_py.spaces.base import Space
+from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.numbers import Numbers
+from fehu_py.spaces.product import Product
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import batch_length, stack, unstack
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
+from fehu_py.transforms.batches import joined_batches
+
+# pyarrow's modules. They have no type annotations, so they are imported as `Any`.
+
+
+pa = import_extra("pyarrow", "episodes")
+pc = import_extra("pyarrow.compute", "episodes")
+pq = import_extra("pyarrow.parquet", "episodes")
+
+ArrowArray: TypeAlias = Any
+ArrowTable: TypeAlias = Any
+
+
+# A batch of any built-in space as one Arrow array, and back.
+
+
+# From this size on, an array of bytes is one binary value, which is ten times as fast as a list.
+_FEWEST_BINARY_BYTES = 1024
+_NO_LINKS = np.empty((0, 2), np.int32)
+
+
+def write_column(space: Space[Any], batch: Any, n: int) -> ArrowArray:
+    """Return the array that holds a batch of `n` members."""
+    match view := underlying(space):
+        case Numbers():
+            return _write_numbers(view, batch)
+        case Text():
+            return pa.array(batch, pa.large_string())
+        case Product() if not view.parts:
+            return pa.array(np.ones(n, bool))
+        case Product():
+            parts = zip(view.parts, view.split(batch), strict=True)
+            fields = [write_column(part, own, n) for part, own in parts]
+            return pa.StructArray.from_arrays(fields, list(map(str, view.part_keys)))
+        case Sum():
+            return _write_sum(view, batch)
+        case SequenceSpace() if view.stack:
+            return _write_batches(view.base, batch)
+        case SequenceSpace():
+            items = _write_elements(view.base, [item for row in batch for item in row])
+            return _lists(items, list(map(len, batch)))
+        case Graph():
+            return _write_graphs(view, batch)
+        case _:
+            assert_never(view)
+
+
+def read_column(space: Space[Any], array: ArrowArray) -> Any:
+    """Invert `write_column`, for an array of the type that it gives. Membership is not checked."""
+    view = underlying(space)
+    if not (isinstance(view, Sum) and view.is_optional):
+        require_values(array)
+    match view:
+        case Numbers():
+            return _read_numbers(view, array)
+        case Text():
+            return tuple(texts_of(array))
+        case Product() if not view.parts:
+            return view.join([])
+        case Product():
+            return view.join(located(view.part_keys, map(read_column, view.parts, array.flatten())))
+        case Sum():
+            return _read_sum(view, array)
+        case SequenceSpace() if view.stack:
+            return _read_batches(view.base, array)
+        case SequenceSpace():
+            items = _read_elements(view.base, array.flatten())
+            return tuple([items[span] for span in _spans(array)])
+        case Graph():
+            return _read_graphs(view, array)
+        case _:
+            assert_never(view)
+
+
+def spread(array: ArrowArray, is_present: Array) -> ArrowArray:
+    """Put the values of `array` where `is_present` is true, and nulls between them."""
+    return array.take(pa.array(np.cumsum(is_present) - 1, mask=~is_present))
+
+
+def gathered(array: ArrowArray, is_present: Array) -> ArrowArray:
+    """Invert `spread`."""
+    if (numbers_of(array.is_valid()) & ~is_present).any():
+        raise ElementError("expected a null, got a value")
+    return array.filter(is_present)
+
+
+def require_values(array: ArrowArray) -> ArrowArray:
+    """Return `array`, which must have no nulls."""
+    if array.null_count:
+        raise ElementError("expected a value, got a null")
+    return array
+
+
+def numbers_of(array: ArrowArray) -> Array:
+    """Return the numbers of an array that has no nulls. They may be a read-only view."""
+    numbers: Array = require_values(array).to_numpy(zero_copy_only=False)
+    return numbers
+
+
+def texts_of(array: ArrowArray) -> list[Any]:
+    """Return the strings of an array, with None for a null. `to_pylist` is many times slower."""
+    texts: list[Any] = array.to_numpy(zero_copy_only=False).tolist()
+    return texts
+
+
+def _write_elements(space: Space[Any], elements: Sequence[Any]) -> ArrowArray:
+    return write_column(space, stack(space, elements), len(elements))
+
+
+def _read_elements(space: Space[Any], array: ArrowArray) -> tuple[Any, ...]:
+    return tuple(unstack(space, read_column(space, array), len(array)))
+
+
+def _lists(items: ArrowArray, lengths: Sequence[int] | Array) -> ArrowArray:
+    offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    return pa.LargeListArray.from_arrays(offsets, items)
+
+
+def _spans(lists: ArrowArray) -> list[slice]:
+    """Return where the items of each list lie in `lists.flatten()`."""
+    ends = np.cumsum(numbers_of(lists.value_lengths())).tolist()
+    return [slice(*pair) for pair in pairwise([0, *ends])]
+
+
+def _label_indices(labels: Sequence[str], array: ArrowArray) -> Array:
+    indices = pc.index_in(require_values(array), pa.array(labels, pa.large_string()))
+    if indices.null_count:
+        raise ElementError(f"{describe(array.filter(indices.is_null())[0].as_py())} is no label")
+    return numbers_of(indices)
+
+
+def _labelled_numbers(view: Numbers, labels: Sequence[str]) -> Array:
+    return np.array(range(view.lows.item(), view.lows.item() + len(labels)), view.dtype)
+
+
+def _is_binary(view: Numbers) -> bool:
+    return view.dtype == np.uint8 and math.prod(view.array_shape) >= _FEWEST_BINARY_BYTES
+
+
+def _write_numbers(view: Numbers, batch: Array) -> ArrowArray:
+    size, items = math.prod(view.array_shape), batch.ravel()
+    if view.labels:
+        indices = np.searchsorted(_labelled_numbers(view, view.labels), items)
+        return pa.array(view.labels, pa.large_string()).take(indices)
+    if _is_binary(view):
+        return pa.Array.from_buffers(pa.binary(size), len(batch), [None, pa.py_buffer(items)])
+    # Not every engine reads Parquet's float16, and float32 holds each one exactly.
+    array = pa.array(items.astype(np.float32) if view.dtype == np.float16 else items)
+    return _lists(array, np.full(len(batch), size)) if view.array_shape else array
+
+
+def _read_numbers(view: Numbers, array: ArrowArray) -> Array:
+    n, size = len(array), math.prod(view.array_shape)
+    if view.labels:
+        return _labelled_numbers(view, view.labels)[_label_indices(view.labels, array)]
+    if _is_binary(view):
+        items = np.frombuffer(array.buffers()[1], np.uint8, n * size, array.offset * size)
+    elif view.array_shape:
+        if (numbers_of(array.value_lengths()) != size).any():
+            raise ElementError(f"expected lists of {size} numbers, got one of another length")
+        items = numbers_of(array.flatten())
+    else:
+        items = numbers_of(array)
+    return to_array(items.reshape(n, *view.array_shape), view.dtype, (n, *view.array_shape), FIT)
+
+
+def _branch_labels(view: Sum) -> Sequence[str]:
+    return list(map(str, view.branch_keys))
+
+
+def _write_sum(view: Sum, rows: Sequence[Any]) -> ArrowArray:
+    if view.is_optional:
+        present = _write_elements(view.branches[1], [row for row in rows if row is not None])
+        return spread(present, np.array([row is not None for row in rows], bool))
+    indices, items = np.array([index for index, _ in rows], np.int64), [item for _, item in rows]
+    fields = [
+        spread(_write_elements(branch, list(compress(items, indices == index))), indices == index)
+        for index, branch in enumerate(view.branches)
+    ]
+    labels = _branch_labels(view)
+    tag_name = "label"
+    while tag_name in labels:
+        tag_name += "_"
+    tags = pa.array(labels, pa.large_string()).take(indices)
+    return pa.StructArray.from_arrays([tags, *fields], [tag_name, *labels])
+
+
+def _read_sum(view: Sum, array: ArrowArray) -> tuple[Any, ...]:
+    if view.is_optional:
+        present = iter(_read_elements(view.branches[1], array.drop_null()))
+        return tuple([next(present) if is_set else None for is_set in numbers_of(array.is_valid())])
+    tags, *fields = array.flatten()
+    indices = _label_indices(_branch_labels(view), tags)
+    items = []
+    for index, (branch, field) in enumerate(zip(view.branches, fields, strict=True)):
+        with under(*view.branch_paths[index]):
+            items.append(iter(_read_elements(branch, gathered(field, indices == index))))
+    return tuple([view.wrap(index, next(items[index])) for index in indices.tolist()])
+
+
+def _write_batches(space: Space[Any], batches: Sequence[Any]) -> ArrowArray:
+    """Write each batch as a list of its rows."""
+    lengths = [batch_length(space, batch) for batch in batches]
+    rows = joined_batches(space, batches or [stack(space, [])])
+    return _lists(write_column(space, rows, sum(lengths)), lengths)
+
+
+def _read_batches(space: Space[Any], lists: ArrowArray) -> tuple[Any, ...]:
+    leaves = leaves_of(space)
+    columns = leaves.split(read_column(space, lists.flatten()))
+    return tuple([leaves.join([column[span] for column in columns]) for span in _spans(lists)])
+
+
+def _write_graphs(view: Graph, graphs: Sequence[GraphInstance]) -> ArrowArray:
+    fields = [_write_batches(view.node_space, [graph.nodes for graph in graphs])]
+    if view.edge_space is not None:
+        no_edges = stack(view.edge_space, [])
+        edges = [no_edges if graph.edges is None else graph.edges for graph in graphs]
+        links = [_NO_LINKS if graph.edge_links is None else graph.edge_links for graph in graphs]
+        ends = pa.array(np.concatenate([_NO_LINKS, *links]).ravel())
+        fields += [
+            _write_batches(view.edge_space, edges),
+            _lists(ends, [own.size for own in links]),
+        ]
+    return pa.StructArray.from_arrays(fields, GraphInstance._fields[: len(fields)])
+
+
+def _read_graphs(view: Graph, array: ArrowArray) -> tuple[GraphInstance, ...]:
+    with under("nodes"):
+        nodes = _read_batches(view.node_space, array.field("nodes"))
+    if view.edge_space is None:
+        return tuple(map(GraphInstance, nodes))
+    with under("edges"):
+        edges = _read_batches(view.edge_space, array.field("edges"))
+    lists = array.field("edge_links")
+    ends = numbers_of(lists.flatten())
+    links = [ends[span].reshape(-1, 2) for span in _spans(lists)]
+    return tuple(map(GraphInstance, nodes, edges, links))

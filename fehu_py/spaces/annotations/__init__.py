@@ -1,0 +1,40 @@
+"""`space_of`: the space that a type annotation describes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from fehu_py._core.errors import ArgumentTypeError, describe
+from fehu_py.spaces.base import Space
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+
+
+def space_of(annotation: TypeForm[T], *, namespace: Mapping[str, Any] | None = None) -> Space[T]:
+    """Return a new, unseeded space whose elements have this type.
+
+    It reads `bool`, `int`, `float`, `str`, Enums, `Literal`, unions, tuples, lists and record
+    classes. `Annotated` narrows them with bounds and lengths, or gives a space outright. Anything
+    else raises `UnsupportedSpaceError`, with its path and what to write instead.
+
+    Args:
+        annotation: The type.
+        namespace: Local names that string annotations use, such as `locals()`.
+
+    >>> from typing import Annotated, Literal
+    >>> from annotated_types import Interval
+    >>> space_of(tuple[Annotated[float, Interval(ge=0, le=1)], Literal["up", "down"] | None])
+    Tuple(Float(0.0, 1.0), Optional(Choice(['down', 'up'])))
+    """
+    # These import typing_extensions and annotated_types, which `import fehu_py` need not wait for.
+    from fehu_py.spaces.annotations.forms import Scope
+    from fehu_py.spaces.annotations.reading import read_annotation
+
+    if namespace is not None and not isinstance(namespace, Mapping):
+        raise ArgumentTypeError(f"namespace must be a dict or None, got {describe(namespace)}")
+    return read_annotation(annotation, Scope(sys._getframe(1).f_globals, namespace or {}))

@@ -1,1 +1,0 @@
-"""`Coverage`: what was seen of each part of a space, beside what it declares."""

@@ -1,0 +1,479 @@
+"""Flat vectors, for networks: Gymnasium's layout and dtype, with every step checked."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from itertools import accumulate, compress, count, repeat
+from typing import Any, TypeAlias, TypeVar, assert_never
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from fehu_py._core.arguments import DTYPES, MAX_ITEMS, dtype_argument
+from fehu_py._core.errors import (
+    ElementError,
+    FehuError,
+    Path,
+    UnsupportedSpaceError,
+    describe,
+    located,
+    under,
+)
+from fehu_py._core.numbers import CAST, FIT, Array, DType, Shape, foreign_array, shape_of, to_array
+from fehu_py.spaces.base import (
+    Space,
+    builtin_of,
+    is_builtin,
+    plain_validator,
+    planned,
+    space_argument,
+)
+from fehu_py.spaces.box import Box
+from fehu_py.spaces.compiler import from_builtin, to_builtin
+from fehu_py.spaces.discrete import Discrete
+from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.kinds import from_spec, underlying
+from fehu_py.spaces.numeric.numbers import Numbers
+from fehu_py.spaces.product import Product, sized_tuple
+from fehu_py.spaces.sequence import Sequence as SequenceSpace
+from fehu_py.spaces.stacking import batch_length, stack
+from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import Text
+from fehu_py.spec import Spec
+from fehu_py.transforms.flat_leaves import (
+    ArrayLayout,
+    DiscreteLayout,
+    FlatLayout,
+    MultiDiscreteLayout,
+    ScalarLayout,
+    TextLayout,
+    require_codes_fit,
+    rounded_flags,
+    widened_for,
+)
+
+# The flat layouts of the composites, and the choice of a layout for any space.
+
+
+# With fewer rows, sorting them by branch costs more than it saves.
+_FEWEST_GROUPED_ROWS = 32
+
+
+@planned
+def flat_layout_of(space: Space[Any]) -> FlatLayout:
+    """Lay out a space's built-in twin. Raises `UnsupportedSpaceError` if its size has no bound."""
+    match view := underlying(builtin_of(space)):
+        case Numbers() if view.is_one_hot:
+            return DiscreteLayout(view) if view.python_type else MultiDiscreteLayout(view)
+        case Numbers():
+            return ScalarLayout(view, view.python_type) if view.python_type else ArrayLayout(view)
+        case Text():
+            if view.max_length is None:
+                raise UnsupportedSpaceError(
+                    "a Text with no max_length has no flat vector: give it one, "
+                    "as in Text(200, charset=None) or Annotated[str, MaxLen(200)]"
+                )
+            return TextLayout(view, view.max_length)
+        case Product():
+            return ProductLayout(view, located(view.part_keys, map(flat_layout_of, view.parts)))
+        case Sum() if view.is_optional:
+            with under("base"):
+                return OptionalLayout(view, list(map(flat_layout_of, view.branches)))
+        case Sum():
+            return SumLayout(view, located(view.branch_keys, map(flat_layout_of, view.branches)))
+        case SequenceSpace():
+            if view.max_length is None:
+                raise UnsupportedSpaceError(
+                    "a Sequence with no max_length has no flat vector: "
+                    "give it a max_length, or flatten its items one by one"
+                )
+            with under("base"):
+                return RepeatLayout(view, flat_layout_of(view.base), view.max_length)
+        case Graph():
+            raise UnsupportedSpaceError(
+                "a Graph has no flat vector: pass its nodes and its edges to flatten_batch, "
+                "with its node_space and its edge_space"
+            )
+        case _:
+            assert_never(view)
+
+
+def _common_dtype(parts: Sequence[FlatLayout]) -> DType | None:
+    dtypes = {part.dtype for part in parts if part.dtype is not None}
+    return np.result_type(*dtypes) if dtypes else None
+
+
+class ProductLayout(FlatLayout):
+    """The parts, one after another."""
+
+    def __init__(self, view: Product, parts: list[FlatLayout]) -> None:
+        *offsets, size = accumulate((part.size for part in parts), initial=0)
+        super().__init__(size, _common_dtype(parts))
+        self.steps, self._split, self._join = view.part_keys, view.split, view.join
+        self.parts = list(zip(parts, offsets, strict=True))
+        self.box_dtypes = {dtype for part in parts for dtype in part.box_dtypes}
+        self.largest_code = max((part.largest_code for part in parts), default=1)
+
+    def write(self, x: Any, out: Array, at: int) -> None:
+        items, position = self._split(x), 0
+        try:
+            for part, offset in self.parts:
+                part.write(items[position], out, at + offset)
+                position += 1
+        except FehuError as error:
+            error.under(self.steps[position])
+            raise
+
+    def read(self, flat: Array, at: int, argmax: bool) -> Any:
+        items: list[Any] = []
+        try:
+            for part, offset in self.parts:
+                items.append(part.read(flat, at + offset, argmax))
+        except FehuError as error:
+            error.under(self.steps[len(items)])
+            raise
+        return self._join(items)
+
+    def write_bounds(self, low: Array, high: Array) -> None:
+        for part, offset in self.parts:
+            part.write_bounds(low[offset : offset + part.size], high[offset : offset + part.size])
+
+    def write_batch(self, batch: Any, out: Array, at: int) -> None:
+        columns = zip(self.parts, self._split(batch), strict=True)
+        writes = (part.write_batch(column, out, at + offset) for (part, offset), column in columns)  # type: ignore[func-returns-value]
+        located(self.steps, writes)
+
+    def read_batch(self, flat: Array, at: int, argmax: bool) -> Any:
+        columns = (part.read_batch(flat, at + offset, argmax) for part, offset in self.parts)
+        return self._join(located(self.steps, columns))
+
+
+class SumLayout(FlatLayout):
+    """The branch's index, then its vector, padded with that vector's first number."""
+
+    def __init__(self, view: Sum, branches: list[FlatLayout]) -> None:
+        dtype = widened_for(len(branches) - 1, _common_dtype(branches))
+        super().__init__(1 + max(branch.size for branch in branches), dtype)
+        self._view, self._branches = view, branches
+        self._validate_index = plain_validator(Discrete(len(branches)))
+        self.largest_code = max(len(branches) - 1, *(branch.largest_code for branch in branches))
+
+    def write(self, x: Any, out: Array, at: int) -> None:
+        index, item = self._view.choose(x, FIT)
+        branch = self._branches[index]
+        out[at] = index
+        try:
+            branch.write(item, out, at + 1)
+        except FehuError as error:
+            error.under(*self._view.branch_paths[index])
+            raise
+        if 1 < 1 + branch.size < self.size:
+            out[at + 1 + branch.size : at + self.size] = out[at + 1]
+
+    def write_batch(self, batch: Any, out: Array, at: int) -> None:
+        if len(out) >= _FEWEST_GROUPED_ROWS:
+            with contextlib.suppress(FehuError):  # Row by row, the fault gets its path.
+                return self._write_by_branch(
+                    sized_tuple(batch, len(out)), out[:, at : at + self.size]
+                )
+        super().write_batch(batch, out, at)
+
+    def _write_by_branch(self, rows: Sequence[Any], out: Array) -> None:
+        """Write the rows of each branch as one batch, which is several times faster."""
+        indices, items = zip(*map(self._view.choose, rows, repeat(FIT)), strict=True)
+        out[:, 0] = chosen = np.array(indices)
+        for index in set(indices):
+            is_own, branch = chosen == index, self._branches[index]
+            own = list(compress(items, is_own.tolist()))
+            block = branch.encode_batch(stack(self._view.branches[index], own), len(own), out.dtype)
+            out[is_own, 1 : 1 + branch.size] = block
+            if branch.size:
+                out[is_own, 1 + branch.size :] = block[:, :1]
+
+    def read(self, flat: Array, at: int, argmax: bool) -> Any:
+        is_score = argmax and self._view.is_optional
+        number = rounded_flags(flat[at]).item() if is_score else flat.item(at)
+        try:
+            index = self._validate_index(number, CAST)
+        except ElementError as error:
+            raise self._no_such_branch(error) from None
+        try:
+            return self._view.wrap(index, self._branches[index].read(flat, at + 1, argmax))
+        except FehuError as error:
+            error.under(*self._view.branch_paths[index])
+            raise
+
+    def _no_such_branch(self, error: ElementError) -> ElementError:
+        return ElementError(f"no such branch: {error.reason}", (0,))
+
+    def write_bounds(self, low: Array, high: Array) -> None:
+        high[0] = len(self._branches) - 1
+        lows, highs = [], []
+        for branch in self._branches:
+            # A branch of no numbers is padded with zeros.
+            its_low, its_high = np.zeros((2, max(branch.size, 1)), low.dtype)
+            branch.write_bounds(its_low[: branch.size], its_high[: branch.size])
+            lows.append(its_low.min())
+            highs.append(its_high.max())
+        low[1:], high[1:] = min(lows), max(highs)
+
+
+class OptionalLayout(SumLayout):
+    """A 1 and the base's vector, or all zeros for None."""
+
+    def _no_such_branch(self, error: ElementError) -> ElementError:
+        return ElementError(f"an Optional starts with 0 for None, or with 1: {error.reason}")
+
+    def write_bounds(self, low: Array, high: Array) -> None:
+        high[0] = 1
+        self._branches[1].write_bounds(low[1:], high[1:])
+        _include_zero(low[1:], high[1:])
+
+
+def _include_zero(low: Array, high: Array) -> None:
+    zero = np.zeros((), low.dtype)
+    np.minimum(low, zero, out=low)
+    np.maximum(high, zero, out=high)
+
+
+class RepeatLayout(FlatLayout):
+    """The length, then each item's vector, then zeros."""
+
+    def __init__(self, view: SequenceSpace, item: FlatLayout, longest: int) -> None:
+        super().__init__(1 + longest * item.size, widened_for(longest, item.dtype))
+        self._view, self._item, self._longest = view, item, longest
+        lengths = Discrete(longest + 1 - view.min_length, start=view.min_length)
+        self._validate_length = plain_validator(lengths)
+        self.largest_code = max(longest, item.largest_code)
+
+    def write(self, x: Any, out: Array, at: int) -> None:
+        length, step = self._view.length_of(x), self._item.size
+        out[at] = length
+        if self._view.stack:
+            self._item.write_batch(x, self._rows(out, at, length), 0)
+        else:
+            offsets = count(at + 1, step)
+            writes = map(self._item.write, x, repeat(out), offsets)
+            located(range(length), writes)
+
+    def read(self, flat: Array, at: int, argmax: bool) -> Any:
+        try:
+            length = self._validate_length(flat.item(at), CAST)
+        except ElementError as error:
+            raise ElementError(f"the Sequence's length: {error.reason}") from None
+        if self._view.stack:
+            return self._item.read_batch(self._rows(flat, at, length), 0, argmax)
+        step = self._item.size
+        items = (self._item.read(flat, at + 1 + i * step, argmax) for i in range(length))
+        return tuple(located(range(length), items))
+
+    def _rows(self, flat: Array, at: int, length: int) -> Array:
+        return flat[at + 1 : at + 1 + length * self._item.size].reshape(length, self._item.size)
+
+    def write_bounds(self, low: Array, high: Array) -> None:
+        shortest = self._view.min_length
+        low[0], high[0] = shortest, self._longest
+        if self._longest:
+            lows, highs = self._rows(low, 0, self._longest), self._rows(high, 0, self._longest)
+            self._item.write_bounds(lows[0], highs[0])
+            lows[1:], highs[1:] = lows[0], highs[0]
+            _include_zero(lows[shortest:], highs[shortest:])
+
+
+# Flat vectors, for networks: Gymnasium's layout and dtype, with every step checked.
+
+
+T = TypeVar("T")
+
+_ndarray = np.ndarray
+_FLOAT64 = DTYPES["float64"]
+
+_Conversion: TypeAlias = Callable[[Any], Any] | None
+# The layout, the vector's dtype, and `to_builtin` and `from_builtin` unless the space is built
+# in. A named tuple would be slower to unpack.
+_Plan: TypeAlias = tuple[FlatLayout, DType, _Conversion, _Conversion]
+
+
+def flatdim(space: Space[Any]) -> int:
+    """Return the length of the flat vector.
+
+    Like every call here, it raises `UnsupportedSpaceError` on a Graph, and on a Sequence or a
+    Text with no `max_length`.
+
+    Args:
+        space: The space of the elements.
+
+    >>> from fehu_py import Discrete, Float, Tuple
+    >>> flatdim(Tuple(Discrete(3), Float()))
+    4
+    """
+    return _layout(space).size
+
+
+def flatten(space: Space[T], x: T, *, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Encode an element as a new vector. Categories become one-hot blocks.
+
+    Raises `ElementError` on a wrong shape, an unknown category, or an integer that the vector's
+    dtype would change. Floats round only to a `dtype` that you ask for. Box bounds are not checked.
+
+    Args:
+        space: The space of `x`.
+        x: The element.
+        dtype: The vector's dtype. By default it is NumPy's promotion of the leaves' dtypes.
+
+    >>> from fehu_py import Box, Discrete, Tuple
+    >>> flatten(Tuple(Discrete(3), Box(0, 1, (1,))), (1, np.array([0.5], np.float32)))
+    array([0. , 1. , 0. , 0.5])
+    """
+    layout, flat_dtype, lower, _ = _plan(space, dtype)
+    return layout.encode(x if lower is None else lower(x), flat_dtype)
+
+
+def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False, copy: bool = True) -> T:
+    """Invert `flatten`.
+
+    Raises `ElementError` on a block that is not one-hot, or a number that a Box's dtype would
+    change.
+
+    Args:
+        space: The space of the element.
+        flat: A vector of `flatdim(space)` numbers.
+        argmax: For a network's output: take each block's largest number, set a flag from 0.5
+            up, and round floats to their Box's dtype.
+        copy: False lets the element's arrays be views of `flat`, which is faster for an image.
+
+    >>> from fehu_py import Discrete
+    >>> unflatten(Discrete(3), [0.1, 0.1, 0.8], argmax=True)
+    2
+    """
+    layout, dtype, _, lift = _plan(space, None)
+    if type(flat) is not _ndarray or flat.dtype is not dtype or flat.shape != (layout.size,):
+        flat = _read_numbers(flat, (layout.size,), dtype)
+    if flat.dtype is _FLOAT64 and layout.prefers_float32:
+        flat = _narrowed_if_exact(flat)
+    element: T = layout.read(flat.copy() if copy and layout.gives_views else flat, 0, argmax)
+    return element if lift is None else lift(element)
+
+
+def flatten_space(space: Space[Any], *, dtype: DTypeLike | None = None) -> Box[Any]:
+    """Return the Box that holds the flat vector of every member.
+
+    Args:
+        space: The space of the elements.
+        dtype: The vector's dtype, as for `flatten`.
+
+    >>> from fehu_py import Discrete
+    >>> flatten_space(Discrete(3), dtype=np.float32)
+    Box(0.0, 1.0, (3,))
+    """
+    layout, flat_dtype, _, _ = _plan(space, dtype)
+    plans, key = space._plans, (flatten_space, flat_dtype)
+    if key not in plans:
+        low, high = np.zeros((2, layout.size), flat_dtype)
+        layout.write_bounds(low, high)
+        plans[key] = Box(low, high, dtype=flat_dtype).spec
+    box: Box[Any] = from_spec(plans[key])  # type: ignore[assignment]
+    return box
+
+
+def flatten_batch(space: Space[Any], batch: Any, *, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Flatten each row of a batch of the single `space`, into a new `(n, flatdim)` matrix.
+
+    Args:
+        space: The space of one row.
+        batch: The rows, laid out as by `concatenate`.
+        dtype: The matrix's dtype, as for `flatten`.
+
+    >>> from fehu_py import Discrete
+    >>> flatten_batch(Discrete(3), [2, 0])
+    array([[0, 0, 1],
+           [1, 0, 0]])
+    """
+    layout, flat_dtype, _, _ = _plan(space, dtype)
+    return layout.encode_batch(batch, batch_length(space, batch), flat_dtype)
+
+
+def unflatten_batch(
+    space: Space[Any], flat: ArrayLike, *, argmax: bool = False, copy: bool = True
+) -> Any:
+    """Invert `flatten_batch`, by the rules of `unflatten`.
+
+    Args:
+        space: The space of one row.
+        flat: A matrix with one flat vector in each row.
+        argmax: As for `unflatten`.
+        copy: As for `unflatten`.
+
+    >>> from fehu_py import Discrete
+    >>> unflatten_batch(Discrete(3), [[0, 0, 1], [1, 0, 0]])
+    array([2, 0])
+    """
+    layout, dtype, _, _ = _plan(space, None)
+    shape = (*(shape_of(flat)[:1] or (1,)), layout.size)
+    matrix = _read_numbers(flat, shape, dtype)
+    return layout.read_batch(matrix.copy() if copy and layout.gives_views else matrix, 0, argmax)
+
+
+def flat_offsets(spec: Spec) -> dict[Path, range]:
+    """Say where the whole, and each part of its Tuples and Dicts, lies in the flat vector.
+
+    Args:
+        spec: The spec of the elements.
+
+    >>> from fehu_py import Dict, Discrete
+    >>> flat_offsets(Dict(a=Discrete(2), b=Discrete(3)).spec)
+    {(): range(0, 5), ('a',): range(0, 2), ('b',): range(2, 5)}
+    """
+    spans: dict[Path, range] = {}
+
+    def visit(layout: FlatLayout, path: Path, at: int) -> None:
+        spans[path] = range(at, at + layout.size)
+        if isinstance(layout, ProductLayout):
+            for step, (part, offset) in zip(layout.steps, layout.parts, strict=True):
+                visit(part, (*path, step), at + offset)
+
+    visit(flat_layout_of(from_spec(spec)), (), 0)
+    return spans
+
+
+def _layout(space: Space[Any]) -> FlatLayout:
+    return flat_layout_of(space_argument("space", space))
+
+
+def _plan(space: Space[Any], dtype: Any) -> _Plan:
+    """Return the plan, which is worked out once for each space and `dtype` argument."""
+    key = flatten if dtype is None else (flatten, dtype)
+    try:
+        found: _Plan = space._plans[key]
+        return found
+    except (AttributeError, KeyError, TypeError):  # A bad argument gets its message below.
+        layout = _layout(space)
+    if layout.size > MAX_ITEMS:
+        raise UnsupportedSpaceError(
+            f"the flat vector would hold {describe(layout.size)} numbers, past the limit of 2**31"
+        )
+    default = DTYPES["float32"] if layout.dtype is None else layout.dtype
+    flat_dtype = dtype_argument(default if dtype is None else dtype)
+    require_codes_fit(layout, flat_dtype)
+    conversions = (None, None) if is_builtin(space) else (to_builtin(space), from_builtin(space))
+    found = space._plans[key] = (layout, flat_dtype, *conversions)
+    return found
+
+
+@np.errstate(all="ignore")
+def _narrowed_if_exact(flat: Array) -> Array:
+    """Hold the same numbers as float32, if that can: one conversion then serves every Box."""
+    narrow = flat.astype(np.float32)
+    return flat if 0 in (narrow == flat).tobytes() else narrow
+
+
+def _read_numbers(flat: object, shape: Shape, default: DType) -> Array:
+    """Return `flat` as an array of this shape, in a dtype that loses none of its numbers."""
+    if hasattr(flat, "__array__"):
+        array = foreign_array(flat)
+        if array.shape != shape or array.dtype.kind not in "biuf":
+            raise ElementError(f"expected numbers with shape {shape}, got {describe(array)}")
+        return array
+    try:
+        return to_array(flat, default, shape, CAST)
+    except ElementError:  # Scores for `argmax` are floats, whatever the default is.
+        return to_array(flat, DTYPES["float64"], shape, CAST)

@@ -1,1 +1,0 @@
-"""Flat vectors, for networks."""

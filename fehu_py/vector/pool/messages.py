@@ -1,0 +1,134 @@
+"""Requests and replies as bytes: both ends of it, for worker processes and Ray actors alike."""
+
+import abc
+import traceback
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fehu_py._core.errors import ArgumentTypeError, describe_exception, printable
+from fehu_py.vector.errors import EnvError, WorkerError, env_error
+from fehu_py.vector.pool.group import Group, Reply
+from fehu_py.vector.pool.pickling import CopiedGenerators, Pickling, outlines
+from fehu_py.vector.pool.transport import Arguments, Transport, worker_name
+
+_STARTS_AFRESH = (
+    " (if this works with workers=0: a worker starts afresh, and does not see what the program did"
+    " after its imports, such as gymnasium.register. Do that inside the factory too)"
+)
+
+
+class _DistantGroup(Group):
+    """A group in another process. It saves itself as bytes, which the caller need not load."""
+
+    def build(self, *arguments: Any) -> Reply:
+        try:
+            return super().build(*arguments)
+        except EnvError as error:
+            error.reason += _STARTS_AFRESH
+            raise
+
+    def save(self) -> Reply:
+        state = super().save()[1]
+        try:
+            return [], Pickling(outlines()).dumps(state)
+        except Exception:
+            _blame_unpicklable(zip(self.indices, self._envs, strict=True), "pickling")
+            raise
+
+    def restore(self, state: Any) -> Reply:
+        return super().restore(Pickling().loads(state))
+
+
+class Server:
+    """The worker's end. It answers with a reply, an `EnvError`, or the text of its own failure."""
+
+    def __init__(self) -> None:
+        self.group, self._pickling = _DistantGroup(), Pickling()
+
+    def answer(self, request: bytes) -> bytes:
+        """Carry out one request."""
+        try:
+            method, arguments = self._pickling.loads(request)
+            reply = getattr(self.group, method)(*arguments)
+            try:
+                return self._pickling.dumps_data(reply)
+            except Exception:
+                indices = arguments[0] if method == "call" else self.group.indices
+                pairs = zip(indices, reply[0], strict=False)
+                _blame_unpicklable(pairs, f"pickling its result of {method}")
+                raise
+        except EnvError as error:
+            return self._pickling.dumps_data(error)
+        except Exception:
+            return self._pickling.dumps_data(traceback.format_exc())
+
+
+def _blame_unpicklable(items: Iterable[tuple[int, object]], doing: str) -> None:
+    """Raise for the first environment whose item cannot be pickled."""
+    for index, item in items:
+        try:
+            Pickling().dumps(item)
+        except Exception as error:
+            raise env_error(index, doing, error) from None
+
+
+class MessageTransport(Transport):
+    """The caller's end. A subclass moves the bytes."""
+
+    def __init__(self, shares: Sequence[range], timeout: float) -> None:
+        super().__init__(shares, timeout)
+        self._picklings = [Pickling() for _ in shares]
+
+    @abc.abstractmethod
+    def _send_bytes(self, requests: list[bytes]) -> None:
+        """Give each worker's `Server` its request."""
+
+    @abc.abstractmethod
+    def _receive_bytes(self) -> Sequence[bytes]:
+        """Wait for each one's answer."""
+
+    def send(self, method: str, arguments: Sequence[Arguments]) -> None:
+        """Pickle every request, and only then send any."""
+        self._begin_waiting()
+        requests: list[bytes] = []
+        generators = CopiedGenerators() if method == "build" else None
+        try:
+            for pickling, own in zip(self._picklings, arguments):  # noqa: B905  # Hot path.
+                if method == "step":
+                    requests.append(pickling.dumps_data((method, own)))
+                elif generators is None:
+                    requests.append(pickling.dumps((method, own)))
+                else:
+                    generators.worker = len(requests)
+                    requests.append(pickling.dumps((method, own), generators, numbers_classes=True))
+        except Exception as error:
+            what = "factories" if method == "build" else f"arguments of {method}"
+            raise ArgumentTypeError(
+                f"the {what} must be pickled to reach a worker: {describe_exception(error)}"
+            ) from error
+        if generators is not None:
+            generators.refuse_shared()
+        self._send_bytes(requests)
+
+    def receive(self) -> list[Reply]:
+        """Wait for every answer, and load them."""
+        self._begin_waiting()
+        replies: list[Reply] = []
+        for pickling, answer in zip(self._picklings, self._receive_bytes()):  # noqa: B905
+            try:
+                reply: Reply | EnvError | str = pickling.loads(answer)
+            except Exception as error:
+                problem = f"sent what cannot be unpickled: {describe_exception(error)}"
+                raise self._lost(len(replies), problem) from error
+            if isinstance(reply, tuple):
+                replies.append(reply)
+            elif isinstance(reply, EnvError):
+                raise reply
+            else:
+                lines = ["failed:", *map(printable, reply.splitlines())]
+                raise self._lost(len(replies), "\n".join(lines))
+        return replies
+
+    def _lost(self, worker: int, problem: str, exit_code: int | None = None) -> WorkerError:
+        name = worker_name(worker, self.shares[worker])
+        return WorkerError(f"{name} {problem}", worker, exit_code)
