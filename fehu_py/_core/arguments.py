@@ -30,9 +30,6 @@ MAX_AXES: Final = 32
 MAX_COUNT_BITS: Final = 2**27
 
 
-# Checks on the arguments of constructors and calls. Each error names its argument.
-
-
 T = TypeVar("T")
 
 Integer: TypeAlias = int | np.integer[Any]

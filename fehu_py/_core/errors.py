@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeAlias, TypeV
 import attrs
 import numpy as np
 
-# The exceptions, and how a place and an offending object are put into words.
-
-
 Path: TypeAlias = tuple[str | int, ...]
 
 R = TypeVar("R")
@@ -65,7 +62,7 @@ class ElementError(FehuError, ValueError):
 
 
 class BoxBoundError(ElementError):
-    """A number lies past a bound of a Box or a scalar, so `clip` would mend it."""
+    """A number lies past a bound of a Box or a scalar, so `clip` would correct it."""
 
 
 class ObservationError(ElementError):
@@ -213,9 +210,6 @@ def _is_plain_name(step: str | int) -> bool:
         and step.isidentifier()
         and step.isprintable()
     )
-
-
-# `Result`: a value, or the place and the reason that there is none.
 
 
 T = TypeVar("T")

@@ -5,9 +5,6 @@ import sys
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-# What an object works out on first use and keeps, but leaves out of its pickles.
-
-
 if TYPE_CHECKING:
     from functools import cached_property as cached_property
 else:
@@ -35,9 +32,6 @@ class PicklesWithoutCaches:
         attributes = (state[0] if has_slots else state).items()
         kept = {k: x for k, x in attributes if type(getattr(cls, k, None)) is not cached_property}
         return (kept, state[1]) if has_slots else kept
-
-
-# The names by which pickles and tracebacks know our classes and functions.
 
 
 def name_publicly(package: str) -> None:

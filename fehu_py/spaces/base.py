@@ -68,20 +68,20 @@ class Space(Generic[T]):
     # properties. So any other attribute is the user's own.
     __slots__ = (
         *("__dict__", "__weakref__", "_own_stream", "_spec", "_subspaces"),
-        *("_compiled_contains", "_contains_calls", "_plans"),
+        *("_compiled_contains", "_contains_calls", "_leaves", "_plans"),
     )
 
     # The slots that hold constructor arguments which the spec leaves out, with their defaults.
     _arguments: ClassVar[dict[str, Any]] = {}
-    # True for our own kinds, and False for any subclass of them.
+    # True for our own classes, which say `is_kind=True`, and False for a user's subclass of them.
     _is_kind: ClassVar[bool] = True
     # The class that `from_spec` gives for this one's specs.
     _builtin_class: ClassVar[type[Space[Any]]]
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, *, is_kind: bool = False, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._is_kind = cls.__module__.startswith("fehu_py.spaces.")
-        if cls._is_kind and "_builtin_class" not in vars(cls):
+        cls._is_kind = is_kind
+        if is_kind and "_builtin_class" not in vars(cls):
             cls._builtin_class = cls
         for name in ("contains", "__contains__", "check"):
             owner = next(base for base in cls.__mro__ if name in vars(base))
@@ -112,13 +112,14 @@ class Space(Generic[T]):
     def _derive_attributes(self) -> None:
         """Fill the remaining slots from the spec, also after unpickling.
 
-        It must not look into the subspaces or a user's class. If the class's methods use this
-        very space, a pickle of both is a cycle, and those are not whole yet.
+        It must not look into the subspaces or a user's class. If a method of that class refers to
+        this space, unpickling calls this before the class and the subspaces are complete.
         """
         # What each operation, such as flatten, has worked out once for this space.
         self._plans: dict[Hashable, Any] = {}
         self._compiled_contains: Callable[[object], bool] | None = None
         self._contains_calls = 0
+        self._leaves: Any = None
 
     @cached_property
     def _is_builtin(self) -> bool:
@@ -201,7 +202,7 @@ class Space(Generic[T]):
             rng: The generator to draw from. By default it is `np_random`.
         """
         if rng is None:
-            # This is `np_random`, less the calls that would add a third to a Discrete's time.
+            # The same as `np_random`, written out: that call would make a Discrete a third slower.
             rng = env_stream.get() or self._own_stream or scope_stream.get() or default_stream()
         elif type(rng) is not Generator:
             rng_argument(rng)
@@ -318,7 +319,7 @@ class Space(Generic[T]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, item in (self._arguments | state).items():
-            if not self._is_cached(name):  # Release 0.1 stored some of these.
+            if not self._is_cached(name):  # That is always worked out again.
                 object.__setattr__(self, name, item)
         if (stream := state["_own_stream"]) is not None:
             self._own_stream = Generator(getattr(np.random, stream["bit_generator"])(0))
@@ -348,7 +349,8 @@ class Space(Generic[T]):
         for name in self._arguments:
             setattr(twin, name, getattr(self, name))
         Space.__init__(twin, self._spec, [space._unseeded_copy() for space in self._subspaces])
-        twin._plans = self._plans  # No plan draws from the space's own stream.
+        if not self._is_subclassed:  # A user's class may read attributes that the copy can change.
+            twin._plans = self._plans
         return twin
 
     # What a kind is. Each hook raises `ElementError`, with a path, on data that does not fit.
@@ -421,17 +423,17 @@ class Space(Generic[T]):
         return self
 
     @cached_property
-    def _builtin_twin(self) -> Space[Any]:
-        return self._over([builtin_of(space) for space in self._subspaces])
+    def _builtin_space(self) -> Space[Any]:
+        return self._builtin_with([builtin_of(space) for space in self._subspaces])
 
-    def _over(self, subspaces: list[Space[Any]]) -> Space[Any]:
+    def _builtin_with(self, subspaces: list[Space[Any]]) -> Space[Any]:
         """Make the built-in composite of this kind, with other subspaces."""
         spec = with_children(self._spec, [space._spec for space in subspaces])
         return self._builtin_class._of(spec, subspaces)
 
-    def _typed_over(self, subspaces: list[Space[Any]]) -> Space[Any]:
-        """As `_over`, but a record keeps its class."""
-        return self._over(subspaces)
+    def _with_subspaces(self, subspaces: list[Space[Any]]) -> Space[Any]:
+        """As `_builtin_with`, but a record keeps its class."""
+        return self._builtin_with(subspaces)
 
     @abstractmethod
     def _element_classes(self) -> set[type]:
@@ -446,7 +448,7 @@ class Space(Generic[T]):
         return None
 
     def _type_key(self) -> object:
-        """Stand for all that `==` compares beyond the spec: types, settings and own attributes."""
+        """Return all that `==` compares beyond the spec: types, settings and own attributes."""
         if self._is_only_its_spec:
             return None
         key = [self._type_marker(), self._settings(), *(x._type_key() for x in self._subspaces)]
@@ -455,7 +457,7 @@ class Space(Generic[T]):
         return None if all(part is None for part in key) else key
 
 
-class Kind(Space[T], Generic[T, S]):
+class Kind(Space[T], Generic[T, S], is_kind=True):
     """One of the library's own kinds of space, whose spec is of the class `S`."""
 
     __slots__ = ()
@@ -471,7 +473,8 @@ def planned(make: F) -> F:
     """Decorate a function of a space, so that it runs once for each space and other arguments.
 
     The result is kept in `space._plans`. With no other argument its key is the function, so a hot
-    path can save the call. Copies and pickles leave it out.
+    path can save the call. Pickles leave it out. An `unseeded_copy` shares it, so it must not draw
+    from the space's own stream, or hand the space to a user.
     """
 
     def find(space: Space[Any]) -> Any:
@@ -500,7 +503,7 @@ def plain_validator(space: Space[T]) -> Callable[[Any, Policy], T]:
 
 def builtin_of(space: Space[Any]) -> Space[Any]:
     """Return the space of the built-in elements, which is like `from_spec(space.spec)`."""
-    return space if space._is_builtin else space._builtin_twin
+    return space if space._is_builtin else space._builtin_space
 
 
 def is_builtin(space: Space[Any]) -> bool:

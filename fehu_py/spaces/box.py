@@ -17,7 +17,7 @@ from fehu_py.spec import BoxSpec
 from fehu_py.spec.leaves import ShapeLike
 
 
-class Box(ArraySpace[BoxSpec, ScalarT]):
+class Box(ArraySpace[BoxSpec, ScalarT], is_kind=True):
     """Arrays whose items lie between `low` and `high`, both included.
 
     A bound is one number or an array of the space's shape. A float bound rounds to the dtype,

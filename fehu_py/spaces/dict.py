@@ -32,7 +32,7 @@ from fehu_py.value import Value
 T = TypeVar("T")
 
 
-class Keyed(Product[T, DictSpec]):
+class Keyed(Product[T, DictSpec], is_kind=True):
     """A product whose parts have names, and which packs to a Dict value."""
 
     __slots__ = ()
@@ -108,7 +108,7 @@ class Keyed(Product[T, DictSpec]):
         return [value.Dict(pairs[1:]), longer] if pairs else [longer]
 
 
-class Dict(Keyed[dict[str, Any]]):
+class Dict(Keyed[dict[str, Any]], is_kind=True):
     """Dicts with one element from the space of each key. For per-key types, see `record`.
 
     Key order decides the flat and the wire layout. As in Gymnasium, a plain dict's keys are

@@ -44,14 +44,11 @@ from fehu_py.spec import DiscreteSpec, MultiBinarySpec, MultiDiscreteSpec
 from fehu_py.spec.leaves import ShapeLike, bounds_of, own_shape, read_numbers
 from fehu_py.value import Value
 
-# `Discrete`: a run of integers.
-
-
 # Below this, single draws beat the fixed cost of an array.
 _FEW_DRAWS = 6
 
 
-class Discrete(Numbers[int, DiscreteSpec]):
+class Discrete(Numbers[int, DiscreteSpec], is_kind=True):
     """The `n` integers from `start` on. They are categories; for a quantity see `Int`.
 
     Args:
@@ -164,10 +161,7 @@ class Discrete(Numbers[int, DiscreteSpec]):
         return MultiDiscrete(nvec, start=self._first, dtype=self.dtype)
 
 
-# `MultiDiscrete`: integer arrays in which each item has its own number of categories.
-
-
-class MultiDiscrete(ArraySpace[MultiDiscreteSpec, ScalarT]):
+class MultiDiscrete(ArraySpace[MultiDiscreteSpec, ScalarT], is_kind=True):
     """Integer arrays in which each item takes one of `nvec` values, from `start` on.
 
     A mask is one array for each item, nested as `nvec` is; or one flat array of length
@@ -298,10 +292,7 @@ def _item_draw(mask: object, n: int, start: int, weighted: bool) -> Draw[int]:
     return Categories(mask, n, weighted, start).draw
 
 
-# `MultiBinary`: arrays of zeros and ones.
-
-
-class MultiBinary(ArraySpace[MultiBinarySpec, np.int8]):
+class MultiBinary(ArraySpace[MultiBinarySpec, np.int8], is_kind=True):
     """Int8 arrays of zeros and ones, of size or shape `n`.
 
     In a mask, 0 and 1 fix an item and 2 leaves it free. A probability is each item's chance of 1.

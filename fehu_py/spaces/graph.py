@@ -35,7 +35,7 @@ from fehu_py.spaces.numeric.clipping import out_of_bounds
 from fehu_py.spaces.numeric.sampling import nested_masks
 from fehu_py.spaces.product import sized_tuple
 from fehu_py.spec import GraphSpec
-from fehu_py.spec.composites import leaves_of
+from fehu_py.spec.composites import leaf_specs
 from fehu_py.value import Value
 
 _DEFAULT_NODES = 10  # As in Gymnasium.
@@ -54,7 +54,7 @@ class GraphInstance(NamedTuple):
     edge_links: NDArray[np.int32] | None = None
 
 
-class Graph(Kind[GraphInstance, GraphSpec]):
+class Graph(Kind[GraphInstance, GraphSpec], is_kind=True):
     """Graphs of any size, with nodes from `node_space` and edges from `edge_space`.
 
     Args:
@@ -218,7 +218,7 @@ class Graph(Kind[GraphInstance, GraphSpec]):
     def _near_miss_values(self) -> list[Value]:
         node = _batch_of(self._nodes, self._nodes._some_edge_values()[:1])
         misses = [_graph_value(x) for x in stacking.batched(self._nodes, 1)._near_miss_values()]
-        if len(list(leaves_of(self._nodes._spec))) == 1:
+        if len(list(leaf_specs(self._nodes._spec))) == 1:
             # With no other leaf to disagree with, one row more or fewer is still a graph.
             misses = [miss for miss in misses if isinstance(self.unpack(miss), Err)]
         if self._edges is not None:

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from fehu_py._core.errors import ArgumentError, FehuError, Path, format_path, located
 from fehu_py._core.pickling import cached_property
-from fehu_py.spaces.base import Space, builtin_of, planned
+from fehu_py.spaces.base import Space, builtin_of
 from fehu_py.spaces.compiler import joiner, splitter
 from fehu_py.spaces.product import Product
 from fehu_py.spec.spelling import spell_items
@@ -86,16 +86,16 @@ def _replaced(space: Space[Any], leaves: Iterator[Space[Any] | None]) -> Space[A
         leaf = next(leaves)
         return space if leaf is None else leaf
     parts = [_replaced(part, leaves) for part in product.parts]
-    return space if all(map(operator.is_, parts, product.parts)) else product._typed_over(parts)
+    return space if all(map(operator.is_, parts, product.parts)) else product._with_subspaces(parts)
 
 
-@planned
 def leaves_of(space: Space[T]) -> Leaves[T]:
-    """Return the space's leaves."""
-    return Leaves(space)
+    """Return the space's leaves. They are no plan, since `with_spaces` may give the space back."""
+    if (leaves := space._leaves) is None:
+        leaves = space._leaves = Leaves(space)
+    return leaves  # type: ignore[no-any-return]
 
 
-@planned
 def columns_of(space: Space[Any]) -> Leaves[Any]:
     """Return the leaves that split and join the batches of a space, which are built-in products."""
     return leaves_of(builtin_of(space))

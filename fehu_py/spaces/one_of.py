@@ -19,7 +19,7 @@ T = TypeVar("T")
 Labels: TypeAlias = Iterable[str] | None
 
 
-class OneOf(TaggedSum[T]):
+class OneOf(TaggedSum[T], is_kind=True):
     """Pairs of a branch's index and an element of that branch.
 
     Each branch is as likely as another. One whose mask is False, or allows nothing, is never

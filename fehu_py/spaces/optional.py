@@ -20,7 +20,7 @@ T = TypeVar("T")
 _NOTHING = Tuple()
 
 
-class Optional(Sum[T | None, OptionalSpec]):
+class Optional(Sum[T | None, OptionalSpec], is_kind=True):
     """None, or an element of `base`. `sample` gives None half of the time.
 
     A mask is a pair, for None and for the base, in which False forbids that side.

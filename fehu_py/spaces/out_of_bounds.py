@@ -1,4 +1,4 @@
-"""Bounds as advice: the `out_of_bounds` setting, and what it needs to know of a space."""
+"""The `out_of_bounds` setting: what it does to an observation, and where one left its bounds."""
 
 from collections.abc import Iterator
 from typing import Any, Final, Literal, NamedTuple, TypeAlias, assert_never
@@ -43,7 +43,7 @@ def inherited_setting(inner: OutOfBounds) -> OutOfBounds:
 
 
 class Overshoot(NamedTuple):
-    """A number past a bound. `leaf` is `path` less its indices into arrays, rows and items."""
+    """A number past a bound. `leaf` is `path` without the indices into arrays, rows and items."""
 
     path: Path
     leaf: Path
@@ -54,9 +54,9 @@ def overshoots(space: Space[Any], x: Any, path: Path = (), leaf: Path = ()) -> I
     """Give the first number past a bound in each array of an element that a guard has passed."""
     while isinstance(space, Derived):
         x, space = space.base._validate(to_base(space, x), PASS), space.base
-    match view := underlying(space):
+    match space := underlying(space):
         case Numbers():
-            array, low, high = np.asarray(x, view.dtype), view.lows, view.highs
+            array, low, high = np.asarray(x, space.dtype), space.lows, space.highs
             if np.count_nonzero(outside := np.asarray((array < low) | (array > high))):
                 reason, index = first_overshoot(array, low, high, outside)
                 yield Overshoot(path + index, leaf, reason)
@@ -64,29 +64,28 @@ def overshoots(space: Space[Any], x: Any, path: Path = (), leaf: Path = ()) -> I
             return
         case Product():
             # `split` would refuse an instance that the guards let through.
-            assert isinstance(view, Product)
-            for step, part, item in zip(view.part_keys, view.parts, view._split(x), strict=True):
-                own = leaf if isinstance(view, RowTuple) else (*leaf, step)
+            for step, part, item in zip(space.part_keys, space.parts, space._split(x), strict=True):
+                own = leaf if isinstance(space, RowTuple) else (*leaf, step)
                 yield from overshoots(part, item, (*path, step), own)
         case Sum():
-            branch, item = view.choose(x, PASS)
-            steps = view.branch_paths[branch]
-            own = leaf + (steps if view.labels or view.is_optional else (branch,))
-            yield from overshoots(view.branches[branch], item, path + steps, own)
-        case SequenceSpace() if view.stack:
-            yield from _in_batch(view.base, x, path, leaf)
+            branch, item = space.choose(x, PASS)
+            steps = space.branch_paths[branch]
+            own = leaf + (steps if space.labels or space.is_optional else (branch,))
+            yield from overshoots(space.branches[branch], item, path + steps, own)
+        case SequenceSpace() if space.stack:
+            yield from _in_batch(space.base, x, path, leaf)
         case SequenceSpace():
             for position, item in enumerate(x):
-                yield from overshoots(view.base, item, (*path, position), leaf)
+                yield from overshoots(space.base, item, (*path, position), leaf)
         case Graph():
             for step, rows, batch in (
-                ("nodes", view.node_space, x.nodes),
-                ("edges", view.edge_space, x.edges),
+                ("nodes", space.node_space, x.nodes),
+                ("edges", space.edge_space, x.edges),
             ):
                 if rows is not None and batch is not None:
                     yield from _in_batch(rows, batch, (*path, step), (*leaf, step))
         case _:
-            assert_never(view)
+            assert_never(space)
 
 
 def _in_batch(space: Space[Any], batch: Any, path: Path, leaf: Path) -> Iterator[Overshoot]:

@@ -34,7 +34,7 @@ class RecordNotes(NamedTuple):
     defaults: Mapping[str, Callable[[], Any]]
 
 
-class Product(Kind[T, S]):
+class Product(Kind[T, S], is_kind=True):
     """One element from each of `parts`.
 
     A subclass says how elements and values come apart and go together. The rest is here.
@@ -154,7 +154,7 @@ class Product(Kind[T, S]):
         try:
             masks = self._split_mask(mask)
         except ElementError as error:
-            raise ArgumentError(f"{mask_name(weighted)}: {error.reason}") from None
+            raise error.explained(before=f"{mask_name(weighted)}: ", kind=ArgumentError) from None
         draws = part_draws(
             self.part_keys, map(Space._draw_for, self._subspaces, masks, repeat(weighted))
         )

@@ -41,7 +41,7 @@ _HALF_OF_LARGEST = sys.float_info.max / 2
 _CHANCE_TO_STOP = 0.1
 
 
-class Scalar(Numbers[N, ScalarSpec]):
+class Scalar(Numbers[N, ScalarSpec], is_kind=True):
     """What the three share. Each has fast paths for its own type, and asks a Box about the rest."""
 
     __slots__ = ("_high", "_low")
@@ -127,7 +127,7 @@ class Scalar(Numbers[N, ScalarSpec]):
         return super()._stack_column(rows, out, writes)
 
 
-class Float(Scalar[float]):
+class Float(Scalar[float], is_kind=True):
     """A Python `float` from `low` to `high`. Integers are converted, and bools and NaN refused.
 
     Args:
@@ -253,7 +253,7 @@ class Float(Scalar[float]):
         return [*(value.Float(x.item()) for x in arrays if not x.ndim), value.Bool(False)]
 
 
-class Int(Scalar[int]):
+class Int(Scalar[int], is_kind=True):
     """A Python `int` from `low` to `high`. It is a quantity; for categories see `Discrete`.
 
     Bools are refused. With a bound missing, `sample` draws small numbers.
@@ -329,7 +329,7 @@ class Int(Scalar[int]):
         return [*past, value.Float(float(self._low)), value.Bool(False)]
 
 
-class Bool(Scalar[bool]):
+class Bool(Scalar[bool], is_kind=True):
     """True or False. Numbers are refused, 0 and 1 too. A mask is a pair, for False and for True.
 
     >>> True in Bool(), 1 in Bool()

@@ -32,7 +32,7 @@ T = TypeVar("T", default=Any)
 A = TypeVar("A")
 
 
-class Sequence(Kind[T, SequenceSpec]):
+class Sequence(Kind[T, SequenceSpec], is_kind=True):
     """Tuples of elements of `base` or, with `stack=True`, batches of them.
 
     A mask is a pair: a length, a list of lengths or None, and a mask for every item or None.

@@ -38,7 +38,7 @@ _MOST_CACHED_SIZES = 128
 _LARGEST_CACHED_SIZE = 4096
 
 
-class RowTuple(Tuple[Any]):
+class RowTuple(Tuple[Any], is_kind=True):
     """The batched space of a leaf that is not numeric: a Tuple whose positions are rows."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -145,7 +145,7 @@ class Batching(Generic[T]):
             try:
                 outs = repeat(None) if out is None else leaves.split(out)
             except ElementError as error:
-                raise ArgumentError(f"out: {error.reason}", error.path) from None
+                raise error.explained(before="out: ", kind=ArgumentError) from None
             batch = leaves.join(leaves.each_column(self._stacks, by_leaf, outs, repeat(writes)))
             _detach_from_out(writes)
         for target, source in writes:
@@ -208,7 +208,7 @@ def validate_batch(space: Space[Any], batch: Any, n: int, policy: Policy) -> Any
     """Return a batch of `n` members in its declared type, or raise."""
     batch = batching_of(space).space(n)._validate(batch, policy)
     if space._is_partial and policy.bounds != "ignore":
-        unstack(space, batch, n)  # This lifts each row, which may stand for no member.
+        unstack(space, batch, n)  # This builds each row's element, which its class may refuse.
     return batch
 
 

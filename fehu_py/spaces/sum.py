@@ -14,7 +14,6 @@ from typing_extensions import TypeVar
 from fehu_py import value
 from fehu_py._core.errors import (
     ArgumentError,
-    ElementError,
     EmptyMaskError,
     FehuError,
     Path,
@@ -38,7 +37,7 @@ T = TypeVar("T", default=Any)
 S = TypeVar("S", bound=OneOfSpec | OptionalSpec, default=OneOfSpec | OptionalSpec)
 
 
-class Sum(Kind[T, S]):
+class Sum(Kind[T, S], is_kind=True):
     """An element from one of `branches`. An Optional's first branch is an empty Tuple.
 
     A subclass says how an element shows its branch. The rest is here.
@@ -117,10 +116,9 @@ class Sum(Kind[T, S]):
             except EmptyMaskError:
                 continue
             except FehuError as error:
-                if isinstance(own, int | float | np.number):
-                    error.reason += "; False forbids a branch, True frees it, and none has a weight"
-                error.under(self._labels[index] if self._labels else index)
-                raise
+                advice = "; False forbids a branch, True frees it, and none has a weight"
+                is_weight = isinstance(own, int | float | np.number)
+                raise error.explained(advice * is_weight).under(self.branch_keys[index]) from None
         if not draws:
             raise allows_nothing(weighted)
 
@@ -185,7 +183,7 @@ class Sum(Kind[T, S]):
         return self.wrap(index, self.branches[index]._member_at(i - self._first_indices[index]))
 
 
-class TaggedSum(Sum[T, OneOfSpec]):
+class TaggedSum(Sum[T, OneOfSpec], is_kind=True):
     """A sum whose spec is a OneOf's, and whose values are pairs of an index and an item."""
 
     __slots__ = ()
@@ -215,7 +213,7 @@ class TaggedSum(Sum[T, OneOfSpec]):
         try:
             return self._indices._validate(index, CAST if policy.bounds == "ignore" else policy)
         except ElementError as error:
-            raise ElementError(f"no such branch: {error.reason}", (0,)) from None
+            raise error.explained(before="no such branch: ").under(0) from None
 
     def _choose_value(self, v: Value) -> tuple[int, Value]:
         tag, item = sized_tuple(expect_variant(v, value.List).items, 2)

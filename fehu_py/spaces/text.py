@@ -110,14 +110,11 @@ class _AnyUnicode:
 ANY_UNICODE: Final = _AnyUnicode()
 
 
-# `Text`: strings over a set of characters, or over all of Unicode.
-
-
 # Spaces with one charset share its tables, which keeps building a Text quick.
 _alphabet_of = functools.lru_cache(maxsize=64)(Charset)
 
 
-class Text(Kind[str, TextSpec]):
+class Text(Kind[str, TextSpec], is_kind=True):
     """Strings of `min_length` to `max_length` characters from `charset`.
 
     A mask is a pair: a length or None, and a mask over the charset or None.

@@ -28,7 +28,7 @@ G = TypeVar("G")
 H = TypeVar("H")
 
 
-class Tuple(Product[T, TupleSpec]):
+class Tuple(Product[T, TupleSpec], is_kind=True):
     """Tuples with one element from each space. It takes the spaces, or one iterable of them.
 
     Up to eight spaces, mypy knows the type at each position.

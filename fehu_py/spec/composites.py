@@ -34,7 +34,7 @@ from fehu_py.spec.leaves import (
 
 
 class _Composite(SpecBase):
-    def _adopt(self, name: str, children: Collection["Spec"]) -> None:
+    def _set_children(self, name: str, children: Collection["Spec"]) -> None:
         """Check the children, and note how deep they go and how many leaves they have."""
         depth = 1 + max([spec_argument(name, child).depth for child in children], default=0)
         if depth > MAX_SPACE_DEPTH:
@@ -58,7 +58,7 @@ class TupleSpec(_Composite):
 
     def __init__(self, spaces: Iterable["Spec"]) -> None:
         self.__attrs_init__(ordered_argument("spaces", spaces))
-        self._adopt("each of spaces", self.spaces)
+        self._set_children("each of spaces", self.spaces)
 
     def _identity(self) -> Iterable[Part]:
         return [child.digest for child in self.spaces]
@@ -79,7 +79,7 @@ class DictSpec(_Composite):
 
     def __init__(self, spaces: Mapping[str, "Spec"] | Iterable[tuple[str, "Spec"]]) -> None:
         self.__attrs_init__(MappingProxyType(fields_argument("spaces", spaces)))
-        self._adopt("each of spaces", self.spaces.values())
+        self._set_children("each of spaces", self.spaces.values())
 
     def _identity(self) -> Iterable[Part]:
         for key, child in self.spaces.items():
@@ -113,7 +113,7 @@ class SequenceSpec(_Composite):
         max_length: Integer | None = None,
         stack: bool = False,
     ) -> None:
-        self._adopt("base", [base])
+        self._set_children("base", [base])
         shortest, longest = read_lengths(min_length, max_length)
         self.__attrs_init__(base, shortest, longest, bool_argument("stack", stack))
         if stack:
@@ -143,7 +143,7 @@ class OneOfSpec(_Composite):
         branches = ordered_argument("spaces", spaces)
         if not branches:
             raise ArgumentError("spaces must hold at least one branch of the OneOf")
-        self._adopt("each of spaces", branches)
+        self._set_children("each of spaces", branches)
         self.__attrs_init__(branches, read_labels(labels, len(branches), "branches"))
 
     def _identity(self) -> Iterable[Part]:
@@ -165,7 +165,7 @@ class OptionalSpec(_Composite):
     base: "Spec"
 
     def __init__(self, base: "Spec") -> None:
-        self._adopt("base", [base])
+        self._set_children("base", [base])
         if isinstance(base, OptionalSpec):
             raise ArgumentError("base holds None already, so use it as it is")
         self.__attrs_init__(base)
@@ -192,7 +192,7 @@ class GraphSpec(_Composite):
 
     def __init__(self, node_space: "Spec", edge_space: "Spec | None" = None) -> None:
         self.__attrs_init__(node_space, edge_space)
-        self._adopt("each of node_space and edge_space", self._children())
+        self._set_children("each of node_space and edge_space", self._children())
         for name, child in children_of(self):
             require_leaves(str(name), child)
 
@@ -262,18 +262,18 @@ def without_branch_labels(spec: Spec) -> Spec:
     return OneOfSpec(children) if isinstance(spec, OneOfSpec) else with_children(spec, children)
 
 
-def leaves_of(spec: Spec) -> Iterator[Spec]:
+def leaf_specs(spec: Spec) -> Iterator[Spec]:
     """Give the parts that are left when every Tuple and Dict has been opened, lazily."""
     if isinstance(spec, ProductSpec):
         for _, child in children_of(spec):
-            yield from leaves_of(child)
+            yield from leaf_specs(child)
     else:
         yield spec
 
 
 def has_leaves(spec: Spec) -> bool:
     """Say whether a spec is more than a nest of empty Tuples and Dicts."""
-    return any(leaves_of(spec))
+    return any(leaf_specs(spec))
 
 
 def require_leaves(name: str, spec: Spec) -> None:

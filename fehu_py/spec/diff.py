@@ -43,8 +43,6 @@ from fehu_py.spec.leaves import (
 )
 from fehu_py.spec.spelling import spell_items
 
-# `is_subspec`: whether every element of one spec is a member of another.
-
 
 def is_subspec(a: Spec, b: Spec) -> bool:
     """Say whether every element of `a`, in its declared type, is a member of `b`.
@@ -160,10 +158,7 @@ def _all_at_most(small: Array, large: Array) -> bool:
     return bool(np.all(small.max(tuple(shared)) <= large.min(tuple(shared))))
 
 
-# `diff_spec`: what changed between two specs, and what that does to their members.
-
-
-Kind: TypeAlias = Literal["narrower", "wider", "layout", "incompatible"]
+Relation: TypeAlias = Literal["narrower", "wider", "layout", "incompatible"]
 _Parent: TypeAlias = ProductSpec | OneOfSpec | OptionalSpec | GraphSpec
 
 _MOST_LISTED = 10
@@ -182,7 +177,7 @@ class Difference:
     """
 
     path: Path
-    kind: Kind
+    kind: Relation
     reason: str
 
     def __str__(self) -> str:
@@ -258,7 +253,7 @@ def _sequence_differences(old: SequenceSpec, new: SequenceSpec, path: Path) -> I
     yield from _differences(old.base, new.base, (*path, "base"))
 
 
-def _kind(old_fits_new: bool, new_fits_old: bool) -> Kind:
+def _kind(old_fits_new: bool, new_fits_old: bool) -> Relation:
     if old_fits_new:
         return "layout" if new_fits_old else "wider"
     return "narrower" if new_fits_old else "incompatible"

@@ -16,7 +16,7 @@ from jsonschema import Draft202012Validator
 import fehu_py as fh
 from fehu_py import wire
 from fehu_py.spaces.base import is_partial
-from fehu_py.spec.composites import children_of, leaves_of
+from fehu_py.spec.composites import children_of, leaf_specs
 from fehu_py.testing.strategies import elements, specs
 from tests.effort import examples
 from tests.routes.typed_spaces import typed_spaces
@@ -34,7 +34,7 @@ def validator_of(space):
 def relates_lists(spec):
     """JSON Schema cannot say that two lists are equally long, or that an edge's node exists."""
     is_stacked = isinstance(spec, fh.SequenceSpec) and spec.stack
-    if isinstance(spec, fh.GraphSpec) or (is_stacked and len([*leaves_of(spec.base)]) > 1):
+    if isinstance(spec, fh.GraphSpec) or (is_stacked and len([*leaf_specs(spec.base)]) > 1):
         return True
     return any(relates_lists(child) for _, child in children_of(spec))
 

@@ -31,7 +31,7 @@ def space_of(annotation: TypeForm[T], *, namespace: Mapping[str, Any] | None = N
     >>> space_of(tuple[Annotated[float, Interval(ge=0, le=1)], Literal["up", "down"] | None])
     Tuple(Float(0.0, 1.0), Optional(Choice(['down', 'up'])))
     """
-    # These import typing_extensions and annotated_types, which `import fehu_py` need not wait for.
+    # These import annotated_types, which `import fehu_py` need not wait for.
     from fehu_py.spaces.annotations.forms import Scope
     from fehu_py.spaces.annotations.reading import read_annotation
 

@@ -33,9 +33,6 @@ from fehu_py.spec import Spec
 from fehu_py.spec.composites import is_finite
 from fehu_py.spec.diff import is_subspec
 
-# What the metadata of `Annotated` asks for, in annotated-types, msgspec or pydantic.
-
-
 # The three libraries agree on these names.
 BOUNDS: Final = ("gt", "ge", "lt", "le", "allow_inf_nan")
 LENGTHS: Final = ("min_length", "max_length")

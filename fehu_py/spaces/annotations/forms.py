@@ -76,9 +76,6 @@ def type_arguments(cls: type[Any], base: type[Any]) -> tuple[Any, ...]:
     return tuple(variables.get(parameter, parameter) for parameter in base.__parameters__)
 
 
-# Peeling an annotation: strings, aliases, NewTypes and `Annotated`, down to the type itself.
-
-
 _ALIASES = (
     typing_extensions.TypeAliasType,
     getattr(typing, "TypeAliasType", typing_extensions.TypeAliasType),  # From Python 3.12.

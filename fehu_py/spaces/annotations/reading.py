@@ -14,9 +14,9 @@ from typing_extensions import Doc
 from fehu_py._core.arguments import MAX_ANNOTATION_LEAVES
 from fehu_py._core.errors import (
     ArgumentError,
-    FehuError,
     UnsupportedSpaceError,
     describe,
+    explaining,
     located,
     under,
 )
@@ -104,12 +104,8 @@ def _cache_entry(*ids: int) -> dict[str, Any]:
 
 
 def _read_whole(annotation: Any, scope: Scope) -> Space[Any]:
-    try:
+    with explaining(kind=UnsupportedSpaceError):  # A constructor may refuse what is asked of it.
         return _read(peel(annotation, scope._replace(spaces={})))
-    except UnsupportedSpaceError:
-        raise
-    except FehuError as error:  # A constructor refused what the annotation asks for.
-        raise UnsupportedSpaceError(error.reason, error.path) from None
 
 
 def _read(form: Peeled) -> Space[Any]:

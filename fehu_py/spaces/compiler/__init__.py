@@ -1,8 +1,11 @@
 """Writes one flat Python function for a space and a job, such as `contains` or a guard.
 
-`walk` holds the one walk over an element, and `jobs` the jobs that stay among Python objects.
-`wire` adds those that read and write bytes and plain data. To read a function that was
+`walk` holds the one walk over an element. This file has the jobs that stay among Python objects,
+and `wire` adds those that read and write bytes and plain data. To read a function that was
 written, pass it to `inspect.getsource`.
+
+A *built-in* element is one of `from_spec(space.spec)`. The *leaves* of an element are what is left
+of the built-in one when every Tuple and Dict in it has been opened, in order.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,18 +21,13 @@ from fehu_py.spaces.numeric.numbers import ArraySpace
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.derived import Derived
-from fehu_py.spec.composites import leaves_of
-
-# The jobs whose source and target are both Python objects. Each is compiled once for a space.
-# A *built-in* element is one of `from_spec(space.spec)`. The *leaves* of an element are what is
-# left of the built-in one when every Tuple and Dict in it has been opened, in order.
-
+from fehu_py.spec.composites import leaf_specs
 
 T = TypeVar("T")
 
 Convert: TypeAlias = Callable[[Any], Any]
 
-# Compiling takes about as long as so many calls of the plain definition.
+# Compiling takes record as long as so many calls of the plain definition.
 _CALLS_BEFORE_COMPILING = 100
 
 
@@ -134,7 +132,9 @@ class _Contains(Compiler):
         # The own `contains` of a stacked Sequence would lead back here.
         contains = partial(Space.contains, space) if space._subspaces else space.contains
         lines = [f"if not {self.code.constant(contains, 'contains')}({x}): return False"]
-        if isinstance(space, ArraySpace):  # A member stands in for it in the test of bounds.
+        if isinstance(
+            space, ArraySpace
+        ):  # It may be a list, so later tests get an array that passes.
             lines.append(f"{x} = {self.code.constant(space.lows, 'member')}")
         return lines
 
@@ -154,15 +154,15 @@ class _Validator(Compiler):
     name = "validate"
 
     def convert_product(self, space: Product, x: str, path: Path) -> Output:
-        if (about := space.record_class) is None:
+        if (record := space.record_class) is None:
             return super().convert_product(space, x, path)
         code, given = self.code, list(self.read_parts(space, x, path))
         outputs = self.convert_parts(space, list(map(code.let, given)), path)
         parts, result = [code.let(self.evaluate(each)) for each in outputs], code.variable("record")
-        may_be_kept = about.is_frozen or not (self.policy and self.policy.copy)
+        may_be_kept = record.is_frozen or not (self.policy and self.policy.copy)
         is_kept = " and ".join(map("{} is {}".format, parts, given)) or "True"
         code.when(is_kept if may_be_kept else "False", f"{result} = {x}")
-        if about.is_only_a_dict:
+        if record.is_only_a_dict:
             cls = code.constant(space._type_marker(), "Class")
             with code.block(f"elif type({x}) is {cls}:"):
                 code.add(f"{result} = {self.instance_of(cls, x, space, parts)}")
@@ -224,7 +224,7 @@ class _Joiner(_FromBuiltin):
     name = "join"
 
     def write_body(self, space: Space[Any]) -> None:
-        leaves = [self.code.variable() for _ in leaves_of(space.spec)]
+        leaves = [self.code.variable() for _ in leaf_specs(space.spec)]
         self.code.add(f"{listed(leaves)} = x")
         self.code.add(f"return {self.evaluate(self._joined(space, iter(leaves), ()))}")
 

@@ -376,16 +376,16 @@ class Compiler:
 
     def write_product(self, space: Product, outputs: list[Output], path: Path) -> Output:
         """Put the parts together."""
-        code, about = self.code, space.record_class
-        if about is None or not self.writes_typed:
+        code, record = self.code, space.record_class
+        if record is None or not self.writes_typed:
             return self.dict_of(space, outputs) if space.is_keyed else listed(outputs)
         parts, cls = list(map(self.evaluate, outputs)), code.constant(space._type_marker(), "Class")
-        if about.is_plain and about.is_frozen and about.is_only_fields:
+        if record.is_plain and record.is_frozen and record.is_only_fields:
             # Its constructor would do the same, in twice the time.
             return self.instance_of(cls, "", space, parts)
-        if about.is_plain and about.positional is not None:
+        if record.is_plain and record.positional is not None:
             by_name = dict(zip(space.part_keys, parts, strict=True))
-            return f"{cls}({', '.join(by_name[name] for name in about.positional)})"
+            return f"{cls}({', '.join(by_name[name] for name in record.positional)})"
         return code.let(
             self.call(path, space._restore if self.restores else space.join, listed(parts))
         )

@@ -12,9 +12,6 @@ from fehu_py._core.arguments import DTYPES
 from fehu_py._core.frozen_arrays import core_of, operand
 from fehu_py._core.numbers import INT_RANGES, LARGEST_FLOATS, Array
 
-# Whether an array lies between bounds: the definition, and the fastest way for each case.
-
-
 BoundsTest: TypeAlias = Callable[[Array], bool]
 
 # Up to here a loop over Python numbers beats NumPy's cost per call.

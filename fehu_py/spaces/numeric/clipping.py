@@ -20,9 +20,6 @@ from fehu_py._core.numbers import (
     to_array,
 )
 
-# What each rule does with an array that is not between its bounds.
-
-
 _FLOAT32_EPSILON: Final = float(np.finfo(np.float32).eps)
 _FLOAT64_EPSILON: Final = float(np.finfo(np.float64).eps)
 # Rescaling into a range errs by a few units in the last place of its larger end. But a huge end
@@ -55,10 +52,10 @@ def rounding_margins(low: Array, high: Array, epsilon: float) -> tuple[Array, Ar
     return _EPSILONS * epsilon * below, _EPSILONS * epsilon * above
 
 
-def mend(
+def apply_policy(
     x: Array, given: object, low: Array, high: Array, policy: Policy, open_sides: tuple[bool, bool]
 ) -> Array:
-    """Return a new array for `x`, which has left a Box, or raise if `rule` does not allow that.
+    """Return a new array for `x`, which has left a Box, or raise if `policy` does not allow that.
 
     `given` is what `x` was converted from: its own dtype says how it was rounded.
     """

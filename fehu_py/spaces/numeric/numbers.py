@@ -38,14 +38,11 @@ from fehu_py.spaces.numeric.bounds import (
     choose_list_test,
     inside,
 )
-from fehu_py.spaces.numeric.clipping import first_overshoot, mend, refuse_nan, saturate
+from fehu_py.spaces.numeric.clipping import apply_policy, first_overshoot, refuse_nan, saturate
 from fehu_py.spaces.numeric.sampling import ArraySampler, choose_sampler, table_sampler
 from fehu_py.spec import BoxSpec
 from fehu_py.spec.leaves import ArraySpec, NumbersSpec, bounds_of, spans
 from fehu_py.value import Value
-
-# `Numbers`: the kinds whose column in a batch is one array, with a leading axis.
-
 
 T = TypeVar("T", default=Any)
 S = TypeVar("S", bound=NumbersSpec, default=NumbersSpec)
@@ -59,7 +56,7 @@ _FLOAT64 = DTYPES["float64"]
 _PLAIN_ROWS = INTEGER_TYPES | {np.ndarray, float, np.float16, np.float32, np.float64}
 
 
-class Numbers(Kind[T, S]):
+class Numbers(Kind[T, S], is_kind=True):
     """Arrays between bounds or, if there is a `python_type`, single Python numbers."""
 
     __slots__ = ("_dtype", "_shape")
@@ -119,7 +116,7 @@ class Numbers(Kind[T, S]):
         return found[0]
 
     def _stack_column(self, rows: Sequence[Any], out: Any, writes: Writes) -> Array:
-        """Stack rows by the FIT rule or, given `out`, add to `writes` how to fill that."""
+        """Stack rows by the FIT policy or, given `out`, add to `writes` how to fill that."""
         dtype, shape = self._dtype, self._shape
         full = (len(rows), *shape)
         if out is None:
@@ -146,7 +143,7 @@ class Numbers(Kind[T, S]):
         return out
 
     def _unstack_column(self, column: Any, n: int, copy: bool) -> Iterator[T]:
-        """Check a column of `n` by the FIT rule at once, and iterate over its rows."""
+        """Check a column of `n` by the FIT policy at once, and iterate over its rows."""
         return self._rows(to_array(column, self._dtype, (n, *self._shape), FIT), copy)
 
     def _rows(self, column: Array, copy: bool) -> Iterator[T]:
@@ -172,9 +169,6 @@ def _is_float64(row: Any) -> bool:
     return type(row) is float or row.dtype is _FLOAT64
 
 
-# The core that Box, MultiBinary and MultiDiscrete share: arrays between bounds.
-
-
 # The default lets users write a bare `Box`.
 ScalarT = TypeVar("ScalarT", bound=np.generic, default=Any)
 ArraySpecT = TypeVar("ArraySpecT", bound=ArraySpec)
@@ -182,7 +176,7 @@ ArraySpecT = TypeVar("ArraySpecT", bound=ArraySpec)
 _ndarray = np.ndarray
 
 
-class ArraySpace(Numbers[NDArray[ScalarT], ArraySpecT], Generic[ArraySpecT, ScalarT]):
+class ArraySpace(Numbers[NDArray[ScalarT], ArraySpecT], Generic[ArraySpecT, ScalarT], is_kind=True):
     """Arrays of one shape and dtype, with each item between its inclusive bounds."""
 
     __slots__ = ("_draw_one", "_open_sides", "_within")
@@ -259,7 +253,7 @@ class ArraySpace(Numbers[NDArray[ScalarT], ArraySpecT], Generic[ArraySpecT, Scal
             return array.copy() if policy.copy else array
         low, high = self._spec.low, self._spec.high
         if isinstance(self._spec, BoxSpec):
-            return mend(array, x, low, high, policy, self._open_sides)
+            return apply_policy(array, x, low, high, policy, self._open_sides)
         raise ElementError(*first_overshoot(array, low, high, ~inside(array, low, high)))
 
     def _sample(self, rng: Generator) -> Array:

@@ -27,7 +27,7 @@ T = TypeVar("T")
 _SCALARS = (bool, int, float, str)
 
 
-class Choice(Derived[T, int]):
+class Choice(Derived[T, int], is_kind=True):
     """One of the options. The spec is a Discrete with their labels, so order is part of it.
 
     Labels are Enum names, or the `str` of strings, numbers and tuples of them. Other options
@@ -177,7 +177,7 @@ class Choice(Derived[T, int]):
         return set(map(type, self._options))
 
 
-class _Indices(Discrete):
+class _Indices(Discrete, is_kind=True):
     """The base of a Choice. Where one index is read, it does not take an IntEnum option for it."""
 
     __slots__ = ("_options",)

@@ -26,7 +26,7 @@ T = TypeVar("T")
 B = TypeVar("B")
 
 
-class Derived(Space[T], Generic[T, B], ABC):
+class Derived(Space[T], Generic[T, B], ABC, is_kind=True):
     """A space of `T` that stands on a space of `B`. Every operation then works on it.
 
     Call `super().__init__(base)`, and define `_to_base` and `_from_base`. Specs, batches and
@@ -101,7 +101,7 @@ class Derived(Space[T], Generic[T, B], ABC):
         return self.__base._underlying
 
     @cached_property
-    def _builtin_twin(self) -> Space[Any]:
+    def _builtin_space(self) -> Space[Any]:
         return builtin_of(self.__base)
 
     def _validate(self, x: Any, policy: Policy) -> T:

@@ -20,6 +20,7 @@ from fehu_py._core.errors import (
     describe,
     describe_exception,
     each_item,
+    explaining,
     printable,
     under,
 )
@@ -56,11 +57,11 @@ class _Rebuilt(NamedTuple):
     field: str | None = None
 
 
-class Record(Keyed[T]):
+class Record(Keyed[T], is_kind=True):
     """The space that `record` and `space_of` make for a class whose instances are not dicts.
 
     If the class runs code of its own as it is built, it may refuse or change a field. Such a
-    record is *guarded*: it tries the constructor before it lets an element travel. A pydantic model
+    record tries the constructor before it lets an element be sent or stored. A pydantic model
     is guarded too, but travels untried if `space_of` has seen that it keeps every member as it is.
 
     Args:
@@ -94,13 +95,13 @@ class Record(Keyed[T]):
         return [self.record_class.keywords.get(name, name) for name in self.part_keys]
 
     @cached_property
-    def _is_guarded(self) -> bool:
+    def _may_refuse(self) -> bool:
         # A model samples and counts in one way, whether or not it is known to be plain.
         return not self.record_class.is_plain or is_pydantic_class(self._class)
 
     @cached_property
     def _is_partial(self) -> bool:
-        return self._is_guarded or any(space._is_partial for space in self._subspaces)
+        return self._may_refuse or any(space._is_partial for space in self._subspaces)
 
     @property
     def _name(self) -> str:
@@ -121,7 +122,7 @@ class Record(Keyed[T]):
     def _element_classes(self) -> set[type]:
         return {self._class}
 
-    def _typed_over(self, subspaces: list[Space[Any]]) -> Space[Any]:
+    def _with_subspaces(self, subspaces: list[Space[Any]]) -> Space[Any]:
         return Record(
             self._class, dict(zip(self.part_keys, subspaces, strict=True)), self._field_docs
         )
@@ -268,29 +269,26 @@ class Record(Keyed[T]):
         return _Rebuilt(x if is_same else self.record_class.replace(x, self.part_keys, kept))
 
     def _packed_field(self, space: Space[Any], field: Any) -> Value:
-        try:
+        with explaining(before=f"{self._name} made it a non-member: "):
             return space._pack(space._validate(field, MEMBER))
-        except ElementError as error:
-            reason = f"{self._name} made it a non-member: {error.reason}"
-            raise ElementError(reason, error.path) from None
 
-    # What a guarded class refuses is never drawn, listed or numbered.
+    # What the class refuses is never drawn, listed or numbered.
 
     def _sample(self, rng: Generator) -> T:
-        return draw_accepted(super()._sample, rng) if self._is_guarded else super()._sample(rng)
+        return draw_accepted(super()._sample, rng) if self._may_refuse else super()._sample(rng)
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[T]:
         return (
-            Space._sample_many(self, rng, n) if self._is_guarded else super()._sample_many(rng, n)
+            Space._sample_many(self, rng, n) if self._may_refuse else super()._sample_many(rng, n)
         )
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[T]:
         draw = super()._masked(mask, weighted)
-        return accepting_sampler(draw) if self._is_guarded else draw
+        return accepting_sampler(draw) if self._may_refuse else draw
 
     def _edge_values(self, thorough: bool) -> list[Value]:
         edges = super()._edge_values(thorough)
-        if not self._is_guarded:
+        if not self._may_refuse:
             return edges
         return [
             self._pack(found.value) for found in map(self.unpack, edges) if isinstance(found, Ok)
@@ -317,11 +315,11 @@ class Record(Keyed[T]):
             return False
 
     def _count_members(self) -> int:
-        return len(self._kept_combinations) if self._is_guarded else super()._count_members()
+        return len(self._kept_combinations) if self._may_refuse else super()._count_members()
 
     def _member_index(self, x: T) -> int:
         number = super()._member_index(x)
-        if not self._is_guarded:
+        if not self._may_refuse:
             return number
         if number not in self._kept_positions:  # A field was set after the instance was built.
             raise ElementError(
@@ -331,7 +329,7 @@ class Record(Keyed[T]):
         return self._kept_positions[number]
 
     def _member_at(self, i: int) -> T:
-        return super()._member_at(self._kept_combinations[i] if self._is_guarded else i)
+        return super()._member_at(self._kept_combinations[i] if self._may_refuse else i)
 
 
 def require_fields(
@@ -362,9 +360,6 @@ def _differ_only_by_rounding(a: Value, b: Value) -> bool:
             return all(_differ_only_by_rounding(old[key], new[key]) for key in old)
         case _:
             return False
-
-
-# `record`: a Dict whose elements are instances of the user's class, so mypy knows each field.
 
 
 class Placeholder:

@@ -14,9 +14,6 @@ import numpy as np
 
 from fehu_py._core.errors import ArgumentTypeError, describe, printable
 
-# `RecordClass`: one description of any class that can be a record.
-
-
 # Returns a shallow copy of an instance, in which the named fields hold these parts.
 Replace: TypeAlias = Callable[[Any, Sequence[str], Sequence[Any]], Any]
 
@@ -127,12 +124,12 @@ def read_class(cls: type[Any], *, fields_pass: bool = False) -> RecordClass:
     )
 
 
-def _positional_fields(about: RecordClass) -> list[str] | None:
+def _positional_fields(described: RecordClass) -> list[str] | None:
     try:
-        signature = inspect.signature(about.construct, follow_wrapped=False)
+        signature = inspect.signature(described.construct, follow_wrapped=False)
     except (NameError, ValueError):  # From Python 3.14, it evaluates the annotations.
         return None
-    fields = {keyword: name for name, keyword in about.keywords.items()}
+    fields = {keyword: name for name, keyword in described.keywords.items()}
     parameters = signature.parameters.values()
     keywords = [item.name for item in parameters if item.kind is item.POSITIONAL_OR_KEYWORD]
     is_positional = len(keywords) == len(parameters) and set(keywords) == fields.keys()

@@ -23,7 +23,7 @@ from fehu_py.spec.spelling import spell_items
 T = TypeVar("T")
 
 
-class Union(TaggedSum[T]):
+class Union(TaggedSum[T], is_kind=True):
     """An element of any one branch, as it is: the space of `A | B`. Its spec is a OneOf's.
 
     An element belongs to the branch of its exact class, else of its nearest base class, else to
@@ -81,9 +81,9 @@ class Union(TaggedSum[T]):
     def __init__(self, /, *spaces: Any, **labelled: Any) -> None:
         named = [(label_of(space), space) for space in spaces_argument(spaces)]
         named += [(label, space_argument(label, space)) for label, space in labelled.items()]
-        self._adopt(named)
+        self._set_children(named)
 
-    def _adopt(self, named: Iterable[tuple[str, Space[Any]]]) -> None:
+    def _set_children(self, named: Iterable[tuple[str, Space[Any]]]) -> None:
         named = sorted(named, key=lambda pair: pair[0])
         owners: dict[type, str] = {}
         for label, space in named:
@@ -161,7 +161,7 @@ class Union(TaggedSum[T]):
 def union_of(named: Iterable[tuple[str, Space[Any]]]) -> Union[Any]:
     """Make a Union from pairs of a label and a branch, among which a label may be repeated."""
     union: Union[Any] = Union.__new__(Union)
-    union._adopt(named)
+    union._set_children(named)
     return union
 
 

@@ -157,9 +157,7 @@ def _or_null(read: Callable[[Any], Any], data: object) -> Any:
     try:
         return read(data)
     except ElementError as error:
-        if error.path:
-            raise
-        raise ElementError(f"{error.reason}; null is allowed too") from None
+        raise error.explained("" if error.path else "; null is allowed too") from None
 
 
 def _of_type(types: Any, space: Space[Any], indices: bool, data: Any) -> Any:
@@ -211,7 +209,7 @@ def _by_index(space: Sum, data: object) -> tuple[int, Any]:
     try:
         return _index_reader(space)(data[0]), data[1]
     except ElementError as error:
-        raise ElementError(f"no such branch: {error.reason}", (0,)) from None
+        raise error.explained(before="no such branch: ").under(0) from None
 
 
 @planned
