@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 from fehu_py import value
 from fehu_py._core.errors import (
     ArgumentError,
+    ElementError,
     EmptyMaskError,
     FehuError,
     Path,

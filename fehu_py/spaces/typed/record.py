@@ -61,8 +61,8 @@ class Record(Keyed[T], is_kind=True):
     """The space that `record` and `space_of` make for a class whose instances are not dicts.
 
     If the class runs code of its own as it is built, it may refuse or change a field. Such a
-    record tries the constructor before it lets an element be sent or stored. A pydantic model
-    is guarded too, but travels untried if `space_of` has seen that it keeps every member as it is.
+    record tries the constructor before it lets an element be sent or stored. So does that of a
+    pydantic model, unless `space_of` has seen that the model keeps every member as it is.
 
     Args:
         cls: The class of the elements.
@@ -96,7 +96,7 @@ class Record(Keyed[T], is_kind=True):
 
     @cached_property
     def _may_refuse(self) -> bool:
-        # A model samples and counts in one way, whether or not it is known to be plain.
+        # Even a plain model counts, so that its seeded samples do not depend on how it was read.
         return not self.record_class.is_plain or is_pydantic_class(self._class)
 
     @cached_property
@@ -228,9 +228,10 @@ class Record(Keyed[T], is_kind=True):
         return x
 
     def _restore(self, parts: Sequence[Any]) -> T:
+        if self.record_class.is_plain:
+            return self._construct(parts)
         x: T
-        is_plain = self.record_class.is_plain
-        x, changed = (self._construct(parts), None) if is_plain else self._rebuild(parts)
+        x, changed = self._rebuild(parts)
         if changed is not None:
             raise ElementError(
                 f"{self._name} would change this field, and what was sent or stored must come back "
