@@ -253,7 +253,7 @@ class Env(Layer, Generic[Obs, Act]):
             space = self.observation_space
             observation = (space._plans.get(member_copier) or member_copier(space))(observation)
         except Exception:
-            observation = self.__mended(observation)
+            observation = self.__apply_out_of_bounds(observation)
         return _new_tuple(Step, (observation, reward, terminated, truncated, info))
 
     @final
@@ -284,7 +284,7 @@ class Env(Layer, Generic[Obs, Act]):
             refuse_lossy_copy(self, [self, *(item for state in states for item in state.values())])
         return reduced
 
-    # The parts of `step`. `fehu_py.env.environment` gives them to wrappers and vector environments.
+    # The parts of `step`. The end of this module names them for other packages.
 
     @final
     def _unguarded_step(self, action: Act) -> Step[Obs]:
@@ -309,24 +309,30 @@ class Env(Layer, Generic[Obs, Act]):
             if step[1] != step[1]:
                 raise nan_reward()
         except StepFieldError as error:
-            self.__phase = "failed"
-            raise in_step(error, self).with_traceback(error.__traceback__) from None
+            self._fail_step(error)
         except ObservationError:  # An inner layer gave it.
             self.__phase = "failed"
             raise
         except IllegalAction as error:
             if self._steps_beneath() == inner_steps:
                 raise
-            self.__phase = "failed"
-            raise StateError(
-                f"{self!r} had already stepped its inner environment when the move was refused "
-                f"({error}), so the episode cannot go on: call reset()"
-            ) from error
+            self._fail_step(error)
         finally:
             env_stream.reset(token)
         if step[2] or step[3]:
             self.__phase = "ended"
         return step
+
+    @final
+    def _fail_step(self, error: StepFieldError | IllegalAction) -> NoReturn:
+        """End the episode for a bad field, or for a move that was refused too late to undo."""
+        self.__phase = "failed"
+        if isinstance(error, StepFieldError):
+            raise in_step(error, self).with_traceback(error.__traceback__) from None
+        raise StateError(
+            f"{self!r} had already stepped its inner environment when the move was refused "
+            f"({error}), so the episode cannot go on: call reset()"
+        ) from error
 
     @final
     def _checked_action(self, action: object) -> Act:
@@ -342,7 +348,7 @@ class Env(Layer, Generic[Obs, Act]):
         try:
             return validator(self.observation_space, policy)(observation)
         except Exception:
-            return self.__mended(observation)
+            return self.__apply_out_of_bounds(observation)
 
     def _steps_beneath(self) -> int:
         """Count the steps of a wrapper's inner environment, which `IllegalAction` cannot undo."""
@@ -383,13 +389,13 @@ class Env(Layer, Generic[Obs, Act]):
             raise error
         raise in_action(error, self, clipping_advice(self.action_space, error)) from None
 
-    def __mended(self, observation: object) -> Obs:
+    def __apply_out_of_bounds(self, observation: object) -> Obs:
         """Apply `out_of_bounds` to an observation that is no exact member."""
         phase, self.__phase = self.__phase, "failed"
         setting, warned = out_of_bounds_argument(self.out_of_bounds), self.__warned_leaves
-        mended = guarded_observation(self.observation_space, observation, setting, warned, self)
+        checked = guarded_observation(self.observation_space, observation, setting, warned, self)
         self.__phase = phase
-        return mended
+        return checked
 
     def __as_step(self, result: object) -> Step[Obs]:
         if not isinstance(result, tuple) or len(result) != 5:
@@ -418,11 +424,10 @@ def metadata_of(env: Env[Any, Any]) -> dict[str, Any]:
 # The parts of `Env.step`, for a package that runs environments on behalf of its own caller.
 # A vector environment checks a whole batch at once, and a server leaves warnings to its client.
 # Whoever leaves out a guard here takes over its check and its copy.
-
-
 # Each takes the environment first. They are the methods themselves, to save a call on every step.
 checked_action = Env._checked_action
 checked_observation = Env._checked_observation
+fail_step = Env._fail_step
 phase_of = Env._lifecycle_phase
 silence_bounds_warnings = Env._silence_bounds_warnings
 step_without_guards = Env._unguarded_step

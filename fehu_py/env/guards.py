@@ -89,12 +89,12 @@ def in_action(error: ElementError, env: object, advice: str = "") -> ElementErro
 
 
 def clipping_advice(space: Space[Any], error: ElementError) -> str:
-    """Name the wrapper that would mend a refused action of `space`, if there is one."""
+    """Name the wrapper that would clip a refused action of `space`, if there is one."""
     leaves = leaves_of(space)
     for path, leaf in zip(leaves.paths, leaves.spaces, strict=True):
         if isinstance(error, BoxBoundError) and error.path[: len(path)] == path:
-            if isinstance(view := underlying(leaf), Numbers):
-                at = "" if view.dtype.kind == "f" or not path else f", with at={path!r},"
+            if isinstance(numbers := underlying(leaf), Numbers):
+                at = "" if numbers.dtype.kind == "f" or not path else f", with at={path!r},"
                 return f"; the ClipAction wrapper{at} clips such actions"
     return ""
 

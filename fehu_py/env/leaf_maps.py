@@ -1,4 +1,4 @@
-"""Clipping and rescaling, leaf by leaf, for a single wrapper and its vector twin alike."""
+"""Clipping and rescaling, leaf by leaf, for single and vector wrappers alike."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -47,24 +47,28 @@ class LeafMap(NamedTuple):
 def clipping(space: Space[Any], at: At, whose: str = "the space") -> LeafMap:
     """Plan `ClipAction`: from actions with no bounds to the nearest members of `space`."""
     # A float that it cannot reach keeps its bounds, so the guards still refuse one past them.
-    views = float_leaves(space, () if at is None else at, "ClipAction", whose).items()
+    chosen = float_leaves(space, () if at is None else at, "ClipAction", whose).items()
     unbounded = {
-        i: _like(view, Box(-np.inf, np.inf, view.array_shape, view.dtype)) for i, view in views
+        i: _like(numbers, Box(-np.inf, np.inf, numbers.array_shape, numbers.dtype))
+        for i, numbers in chosen
     }
-    bounds = {i: _operands(view.lows, view.highs) for i, view in views}
+    bounds = {i: _operands(numbers.lows, numbers.highs) for i, numbers in chosen}
     return LeafMap(with_leaves(space, unbounded), bounds)
 
 
 def narrowing(space: Space[Any], low: ArrayLike, high: ArrayLike, at: At, whose: str) -> LeafMap:
     """Plan `ClipObservation`: from members of `space` to those between `low` and `high`."""
     leaves, bounds = {}, {}
-    for i, view in float_leaves(space, at, "ClipObservation", whose).items():
+    for i, numbers in float_leaves(space, at, "ClipObservation", whose).items():
         with under(*leaves_of(space).paths[i]):
-            limits = Box(low, high, view.array_shape, view.dtype)
-            lowest, highest = np.maximum(view.lows, limits.low), np.minimum(view.highs, limits.high)
+            limits = Box(low, high, numbers.array_shape, numbers.dtype)
+            lowest, highest = (
+                np.maximum(numbers.lows, limits.low),
+                np.minimum(numbers.highs, limits.high),
+            )
             if np.any(lowest > highest):
                 raise unsuitable("ClipObservation", f"a Box that overlaps {limits!r}", whose, space)
-        leaves[i] = _like(view, Box(lowest, highest, view.array_shape, view.dtype))
+        leaves[i] = _like(numbers, Box(lowest, highest, numbers.array_shape, numbers.dtype))
         bounds[i] = _operands(lowest, highest)
     return LeafMap(with_leaves(space, leaves), bounds)
 
@@ -74,13 +78,13 @@ def rescaling(
 ) -> LeafMap:
     """Plan `RescaleAction`: from actions between `low` and `high` onto the bounds of `space`."""
     leaves, constants = {}, {}
-    for i, view in float_leaves(space, at, "RescaleAction", whose).items():
+    for i, numbers in float_leaves(space, at, "RescaleAction", whose).items():
         with under(*leaves_of(space).paths[i]):
-            if view.dtype.kind != "f" or not np.isfinite([view.lows, view.highs]).all():
+            if numbers.dtype.kind != "f" or not np.isfinite([numbers.lows, numbers.highs]).all():
                 need = "floats with finite bounds (at= chooses one part of a composite)"
                 raise unsuitable("RescaleAction", need, whose, space)
-            outer = Box(low, high, view.array_shape, view.dtype)
-            leaves[i], constants[i] = _like(view, outer), _line_between(outer, view)
+            outer = Box(low, high, numbers.array_shape, numbers.dtype)
+            leaves[i], constants[i] = _like(numbers, outer), _line_between(outer, numbers)
     plan = LeafMap(with_leaves(space, leaves), constants)
     if is_partial(plan.space):
         _require_whole_range(space, plan.space, leaves, whose)
@@ -134,10 +138,14 @@ def float_leaves(space: Space[Any], at: At, who: str, whose: str) -> dict[int, N
     leaves, path = leaves_of(space), path_argument(at)
     chosen = {}
     for position in leaves.under(path):
-        view = underlying(leaves.spaces[position])
-        if isinstance(view, Numbers) and not view.is_categorical and view.python_type is not bool:
-            if view.dtype.kind == "f" or leaves.paths[position] == path:
-                chosen[position] = view
+        numbers = underlying(leaves.spaces[position])
+        if (
+            isinstance(numbers, Numbers)
+            and not numbers.is_categorical
+            and numbers.python_type is not bool
+        ):
+            if numbers.dtype.kind == "f" or leaves.paths[position] == path:
+                chosen[position] = numbers
     if not chosen:
         need = "a Box or a Float, or a Tuple, Dict or record that holds floats"
         raise unsuitable(who, need, whose, space).under(*path)
@@ -172,9 +180,9 @@ def unsuitable(who: str, need: str, whose: str, space: Space[Any]) -> Unsupporte
     return UnsupportedSpaceError(f"{who} needs {need}, but {whose} is {space!r}")
 
 
-def _like(view: Numbers, box: Box) -> Space[Any]:
-    """Return `box`, or the scalar with its bounds if the viewed leaf is a scalar."""
-    if view.python_type is None:
+def _like(numbers: Numbers, box: Box) -> Space[Any]:
+    """Return `box`, or the scalar with its bounds if the leaf is a scalar."""
+    if numbers.python_type is None:
         return box
     return from_spec(ScalarSpec(box.low.item(), box.high.item(), box.dtype))
 

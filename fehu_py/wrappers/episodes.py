@@ -4,19 +4,21 @@ import time
 from typing import Any
 
 from fehu_py._core.arguments import int_argument
-from fehu_py.env import Env, Info, Step
+from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.statistics import EpisodeStatistics, statistics_info, statistics_keys
-from fehu_py.wrappers.relay import Relay
+from fehu_py.wrappers.chain import Transform
 
 
-class TimeLimit(Relay[Obs, Act, Obs, Act]):
+class TimeLimit(Transform[Obs, Act, Obs, Act]):
     """Truncates an episode at its `max_episode_steps`-th step, unless that step terminates it.
 
     Args:
         env: The inner environment.
         max_episode_steps: The most steps in an episode.
     """
+
+    _watches_steps = True
 
     def __init__(self, env: Env[Obs, Act], max_episode_steps: int) -> None:
         super().__init__(env)
@@ -32,15 +34,14 @@ class TimeLimit(Relay[Obs, Act, Obs, Act]):
         self._steps = 0
         return self.env.reset(seed=seed, options=options)
 
-    def _step(self, action: Act) -> Step[Obs]:
-        step = self._step_inner(action)
+    def _after_step(
+        self, reward: float, terminated: bool, truncated: bool, info: Info
+    ) -> tuple[bool, Info]:
         self._steps += 1
-        if self._steps < self.max_episode_steps or step.terminated:
-            return step
-        return Step(step.observation, step.reward, truncated=True, info=step.info)
+        return truncated or (self._steps >= self.max_episode_steps and not terminated), info
 
 
-class RecordEpisodeStatistics(Relay[Obs, Act, Obs, Act], EpisodeStatistics):
+class RecordEpisodeStatistics(Transform[Obs, Act, Obs, Act], EpisodeStatistics):
     """Adds `info["episode"]` to the step that ends an episode, as Gymnasium does.
 
     It holds the return `r`, the number of steps `l` and the seconds `t`. `return_queue`,
@@ -51,6 +52,8 @@ class RecordEpisodeStatistics(Relay[Obs, Act, Obs, Act], EpisodeStatistics):
         buffer_length: How many episodes the queues hold.
         stats_key: The key in the info. One that an inner layer writes is refused.
     """
+
+    _watches_steps = True
 
     def __init__(
         self, env: Env[Obs, Act], *, buffer_length: int = 100, stats_key: str = "episode"
@@ -64,18 +67,19 @@ class RecordEpisodeStatistics(Relay[Obs, Act, Obs, Act], EpisodeStatistics):
         self._return, self._steps, self._start = 0.0, 0, time.perf_counter()
         return start
 
-    def _step(self, action: Act) -> Step[Obs]:
-        step = self._step_inner(action)
-        self._return += step[1]
+    def _after_step(
+        self, reward: float, terminated: bool, truncated: bool, info: Info
+    ) -> tuple[bool, Info]:
+        self._return += reward
         self._steps += 1
-        if not (step[2] or step[3]):
-            return step
+        if not (terminated or truncated):
+            return truncated, info
         seconds = round(time.perf_counter() - self._start, 6)
-        info = statistics_info(step.info, self.stats_key, self._return, self._steps, seconds)
+        info = statistics_info(info, self.stats_key, self._return, self._steps, seconds)
         self.return_queue.append(self._return)
         self.length_queue.append(self._steps)
         self.time_queue.append(seconds)
-        return Step(*step[:4], info)
+        return truncated, info
 
     def __getstate__(self) -> dict[str, Any]:
         # A reading of `perf_counter` means nothing in another process, so the seconds are saved.

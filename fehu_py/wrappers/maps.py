@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fehu_py._core.arguments import function_argument
-from fehu_py._core.numbers import CAST, COPY, Policy
-from fehu_py.env import Env, Info, Step
-from fehu_py.env.environment import Act, Obs, checked_action, checked_observation, env_argument
+from fehu_py._core.numbers import CAST
+from fehu_py.env import Env, Info
+from fehu_py.env.environment import Act, Obs, env_argument
 from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, narrowing, rescale, rescaling
-from fehu_py.env.step import checked_reward, step_of
 from fehu_py.spaces.base import (
     Space,
     space_argument,
@@ -22,8 +21,8 @@ from fehu_py.spaces.base import (
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.transforms import flatten, flatten_space
+from fehu_py.wrappers.chain import Transform
 from fehu_py.wrappers.parts import map_leaves
-from fehu_py.wrappers.relay import Relay
 
 if TYPE_CHECKING:
     from fehu_py.wrappers.parts import BoxForActions, BoxForObservations
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 Inner = TypeVar("Inner")
 
 
-class MapObservation(Relay[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
+class MapObservation(Transform[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
     """Gives `f(observation)`.
 
     Args:
@@ -42,8 +41,6 @@ class MapObservation(Relay[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
     """
 
     _maps_observations = True
-    # CAST if `f` only reads an observation, which then need not be copied for it.
-    _inner_policy: ClassVar[Policy] = COPY
 
     def __init__(
         self,
@@ -62,13 +59,8 @@ class MapObservation(Relay[Obs, Act, Inner, Act], Generic[Obs, Act, Inner]):
         observation, info = self.env.reset(seed=seed, options=options)
         return self._f(observation), info
 
-    def _step(self, action: Act) -> Step[Obs]:
-        observation, reward, terminated, truncated, info = self._step_inner(action)
-        observation = checked_observation(self.env, observation, self._inner_policy)
-        return step_of((self._f(observation), reward, terminated, truncated, info))
 
-
-class MapAction(Relay[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
+class MapAction(Transform[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
     """Gives `f(action)` to the inner environment.
 
     Args:
@@ -83,11 +75,8 @@ class MapAction(Relay[Obs, Act, Obs, Inner], Generic[Obs, Act, Inner]):
         super().__init__(env, action_space=space_argument("space", space))
         self._f = function_argument("f", f)
 
-    def _step(self, action: Act) -> Step[Obs]:
-        return self._step_inner(checked_action(self.env, self._f(action)))
 
-
-class MapReward(Relay[Obs, Act, Obs, Act]):
+class MapReward(Transform[Obs, Act, Obs, Act]):
     """Gives `f(reward)`.
 
     Args:
@@ -95,18 +84,13 @@ class MapReward(Relay[Obs, Act, Obs, Act]):
         f: The function. It must return one number, and not NaN.
     """
 
+    _maps_rewards = True
+
     def __init__(
         self, env: Env[Obs, Act], f: Callable[[float], float | np.floating[Any] | np.integer[Any]]
     ) -> None:
         super().__init__(env)
         self._f = function_argument("f", f)
-
-    def _step(self, action: Act) -> Step[Obs]:
-        observation, reward, terminated, truncated, info = self._step_inner(action)
-        mapped = self._f(reward)
-        if type(mapped) is not float or mapped != mapped:
-            mapped = checked_reward(mapped)
-        return step_of((observation, mapped, terminated, truncated, info))
 
 
 class _BoundedAction(MapAction[Obs, Act, Act]):
@@ -124,10 +108,9 @@ class _BoundedAction(MapAction[Obs, Act, Act]):
         assert self._target is not None
         return map_leaves(self.action_space, self._target, self._new_leaf, self._constants, action)
 
-    def _step(self, action: Act) -> Step[Obs]:
-        if self.env.action_space is self._target:
-            return self._step_inner(self._f(action))
-        return super()._step(action)
+    def _inner_action(self, action: Act) -> Act:
+        is_member = self.env.action_space is self._target
+        return self._mapped(action) if is_member else super()._inner_action(action)
 
 
 class ClipAction(_BoundedAction[Obs, Act]):
@@ -145,12 +128,12 @@ class ClipAction(_BoundedAction[Obs, Act]):
         plan = clipping(inner, at, f"the action space of {env!r}")
         super().__init__(env, plan)
 
-    def _step(self, action: Act) -> Step[Obs]:
+    def _inner_action(self, action: Act) -> Act:
         # On a few numbers, the test takes a third of the time of the clipping that it spares.
         box = self.env.action_space
         if box is self._target and type(box) is Box and box.contains(action):
-            return self._step_inner(action)
-        return super()._step(action)
+            return action
+        return super()._inner_action(action)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -252,14 +235,8 @@ class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, 
     def __init__(self, env: Env[Inner, Act]) -> None:
         space = env_argument("env", env).observation_space
         super().__init__(env, flatten_space(space), functools.partial(flatten, space))
-        if self.observation_space == space and isinstance(space, Box):
+        if self.observation_space == space and isinstance(space, Box):  # It is flat already.
             self.observation_space, self._maps_observations = space, False
-
-    def _step(self, action: Act) -> Step[NDArray[Any]]:
-        if self._maps_observations:
-            return super()._step(action)
-        inner: Step[Any] = self._step_inner(action)  # A Box with one axis is flat already.
-        return inner
 
 
 def _sign(reward: float) -> float:  # Pickles of version 0.1 name this.

@@ -19,14 +19,14 @@ ROOT = Path(__file__).parents[2]
 RGB = fh.Box(0, 255, (6, 8, 3), np.uint8)
 
 # These let the inner layer skip the checks that they make themselves.
-RELAYS = {
+TRANSFORMS = {
     "TimeLimit": lambda env: w.TimeLimit(env, 9),
     "RecordEpisodeStatistics": lambda env: w.RecordEpisodeStatistics(env, stats_key=repr(env)),
     "ClipReward": w.ClipReward,
     "Noop": lambda env: w.Noop(env, 0),
     "MapObservation": lambda env: w.MapObservation(env, env.observation_space, np.copy),
 }
-every_relay = pytest.mark.parametrize("relay", RELAYS.values(), ids=list(RELAYS))
+every_transform = pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=list(TRANSFORMS))
 
 
 @pytest.mark.parametrize(
@@ -93,10 +93,10 @@ def test_what_is_no_environment_is_refused(wrap):
         wrap(RGB)
 
 
-@every_relay
-def test_a_relay_loses_no_guard(relay):
+@every_transform
+def test_a_transform_loses_no_guard(transform):
     inner = Film(fh.Box(0, 1, (1,)), [[0], [0.5], [7], [0]])
-    env = started(relay(relay(inner)))
+    env = started(transform(transform(inner)))
     with pytest.raises(fh.ElementError, match=r"3 is above .* action for .*Film"):
         env.step(3)
     assert same_element(env.step(np.int8(1)).observation, np.array([0.5], np.float32))
@@ -109,33 +109,35 @@ def test_a_relay_loses_no_guard(relay):
         env.step(0)
 
 
-@every_relay
-def test_a_relay_whose_action_space_was_replaced_keeps_the_inner_guard(relay):
-    env = started(relay(still(fh.Discrete(2))))
+@every_transform
+def test_a_transform_whose_action_space_was_replaced_keeps_the_inner_guard(transform):
+    env = started(transform(still(fh.Discrete(2))))
     env.action_space = fh.Discrete(9)
     with pytest.raises(fh.ElementError, match="action for Film"):
         env.step(7)
 
 
-@every_relay
-def test_a_space_that_is_replaced_in_mid_episode_loses_no_guard_beneath_another_relay(relay):
-    env = started(relay(relay(Film(fh.Box(0, 1, (1,)), [[0], [7], [0]]))))
+@every_transform
+def test_a_space_that_is_replaced_in_mid_episode_loses_no_guard_beneath_another(
+    transform,
+):
+    env = started(transform(transform(Film(fh.Box(0, 1, (1,)), [[0], [7], [0]]))))
     env.action_space = fh.Discrete(9)
     with pytest.raises(fh.ElementError, match=r"action for .*Film"):
         env.step(7)
-    env = started(relay(relay(Film(fh.Box(0, 1, (1,)), [[0], [7], [0]]))))
+    env = started(transform(transform(Film(fh.Box(0, 1, (1,)), [[0], [7], [0]]))))
     env.observation_space = fh.Box(0, 9, (1,))
     with pytest.raises(fh.ElementError, match=r"observation from .*Film"):
         env.step(0)
 
 
-@every_relay
+@every_transform
 @pytest.mark.parametrize("is_outermost", [True, False])
-def test_an_inner_environment_that_is_assigned_in_mid_episode_is_stepped(relay, is_outermost):
+def test_an_inner_environment_that_is_assigned_in_mid_episode_is_stepped(transform, is_outermost):
     space = fh.Box(0, 1, (1,))
     old, new = Film(space, [[0], [0], [0]]), Film(space, [[1], [1], [1]])
-    wrapper = relay(relay(old))
-    env = started(wrapper if is_outermost else relay(wrapper))
+    wrapper = transform(transform(old))
+    env = started(wrapper if is_outermost else transform(wrapper))
     wrapper.env = new
     with pytest.raises(fh.StateError, match="has not been reset"):
         env.step(0)
@@ -154,10 +156,10 @@ def test_a_map_of_actions_loses_no_guard():
             started(env).step([0])
 
 
-@every_relay
-def test_a_function_is_given_only_members_in_their_declared_type(relay):
+@every_transform
+def test_a_function_is_given_only_members_in_their_declared_type(transform):
     seen, inner = [], Film(fh.Box(0, 1), [[0], [1], [7]])
-    env = started(w.MapObservation(relay(inner), fh.Discrete(1), lambda x: seen.append(x) or 0))
+    env = started(w.MapObservation(transform(inner), fh.Discrete(1), lambda x: seen.append(x) or 0))
     with pytest.raises(fh.ElementError, match=r"7.0 is above"):
         episode(env)
     assert same_element(seen, [np.zeros(1, np.float32), np.ones(1, np.float32)])
@@ -214,11 +216,11 @@ for call in (lambda: w.Grayscale(env), lambda: w.Resize(env, 1, 1), lambda: w.ma
     assert done.returncode == 0, done.stderr
 
 
-@every_relay
-def test_what_is_replaced_in_a_middle_layer_holds_at_once(relay):
+@every_transform
+def test_what_is_replaced_in_a_middle_layer_holds_at_once(transform):
     def changed(**settings):
-        middle = relay(w.TimeLimit(Film(fh.Box(0, 9, (1,)), [[0], [7], [0]]), 9))
-        env = started(relay(w.TimeLimit(middle, 9)))
+        middle = transform(w.TimeLimit(Film(fh.Box(0, 9, (1,)), [[0], [7], [0]]), 9))
+        env = started(transform(w.TimeLimit(middle, 9)))
         for name, setting in settings.items():
             setattr(middle, name, setting)
         return env
@@ -253,7 +255,7 @@ def refuse_any_reward(reward):
     raise fh.IllegalAction("the well is dry")
 
 
-@pytest.mark.parametrize("wrap", [*RELAYS.values(), Twice, w.MaxAndSkip])
+@pytest.mark.parametrize("wrap", [*TRANSFORMS.values(), Twice, w.MaxAndSkip])
 def test_an_illegal_action_passes_through_a_wrapper_that_has_not_stepped(wrap):
     env = started(w.TimeLimit(wrap(well := Well()), 9))
     env.step(0)

@@ -57,19 +57,21 @@ class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
         self, envs: BaseVectorEnv[Any, Act], epsilon: float = 1e-8, *, at: At = None
     ) -> None:
         space = vector_env_argument(envs).single_observation_space
-        views = float_leaves(space, at, type(self).__name__, "the space")
-        keys = {columns_of(space).paths[position][:1] for position in views}
+        chosen = float_leaves(space, at, type(self).__name__, "the space")
+        keys = {columns_of(space).paths[position][:1] for position in chosen}
         if at is None and {("achieved_goal",), ("desired_goal",)} <= keys:
             raise UnsupportedSpaceError(
                 "NormalizeObservation would give achieved_goal and desired_goal each its own "
                 'scale, so that they could not be compared: give at="observation", or at=() to '
                 "load a state that was saved with the goals scaled"
             )
-        scaled = {position: _unbounded_float32(view) for position, view in views.items()}
+        scaled = {position: _unbounded_float32(numbers) for position, numbers in chosen.items()}
         super().__init__(envs, observation_space=with_leaves(space, scaled))
         self.epsilon = _epsilon_argument(epsilon)
-        self._positions = list(views)
-        self._moments = [first_moments(self._library, view.array_shape) for view in views.values()]
+        self._positions = list(chosen)
+        self._moments = [
+            first_moments(self._library, numbers.array_shape) for numbers in chosen.values()
+        ]
 
     def _settings(self) -> dict[str, Any]:
         paths = columns_of(self.envs.single_observation_space).paths
@@ -163,8 +165,12 @@ class NormalizeReward(VectorWrapper[Obs, Act], Normalizer[Obs, Act]):
         )
 
 
-def _unbounded_float32(view: Numbers) -> Space[Any]:
-    return Float(dtype=np.float32) if view.python_type else Box(-np.inf, np.inf, view.array_shape)
+def _unbounded_float32(numbers: Numbers) -> Space[Any]:
+    return (
+        Float(dtype=np.float32)
+        if numbers.python_type
+        else Box(-np.inf, np.inf, numbers.array_shape)
+    )
 
 
 def _epsilon_argument(x: object) -> float:

@@ -15,14 +15,14 @@ from fehu_py.spaces.box import Box
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, noop_max_argument
 from fehu_py.wrappers.atari.images import Resize
+from fehu_py.wrappers.chain import Transform
 from fehu_py.wrappers.episodes import RecordEpisodeStatistics
 from fehu_py.wrappers.frames import StackFrames
 from fehu_py.wrappers.maps import ClipReward
 from fehu_py.wrappers.parts import Part, require_action
-from fehu_py.wrappers.relay import Relay
 
 
-class AtariEnv(Relay[NDArray[np.uint8], int, NDArray[np.uint8], int]):
+class AtariEnv(Transform[NDArray[np.uint8], int, NDArray[np.uint8], int]):
     """A Gymnasium game as an environment of uint8 arrays and numbered actions.
 
     A lazy frame, which is anything with `__array__`, becomes an array.

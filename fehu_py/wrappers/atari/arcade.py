@@ -10,14 +10,14 @@ from fehu_py.env.environment import Act, Obs
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.typed.record_class import same_data
 from fehu_py.vector.snapshots import copy_of_data
+from fehu_py.wrappers.chain import Transform
 from fehu_py.wrappers.parts import require_action
-from fehu_py.wrappers.relay import Relay
 
 # A game that ends at every press of FIRE must not keep `reset` from returning.
 _MOST_PRESSES = 8
 
 
-class Noop(Relay[Obs, int, Obs, int]):
+class Noop(Transform[Obs, int, Obs, int]):
     """Starts each episode with 1 to `noop_max` no-ops, or with none if `noop_max` is 0.
 
     Their number follows the seed. The no-op is action 0, or the one that the game's
@@ -44,7 +44,7 @@ class Noop(Relay[Obs, int, Obs, int]):
         return observation, info
 
 
-class FireReset(Relay[Obs, int, Obs, int]):
+class FireReset(Transform[Obs, int, Obs, int]):
     """Presses FIRE at the start of each episode, for games that wait for it.
 
     FIRE is action 1, or the one that the game's `get_action_meanings()` calls so. If the press
