@@ -64,8 +64,8 @@ def mask_among(observation: object, info: Info) -> object:
 
 def has_standard_masks(space: Space[Any]) -> bool:
     """Say whether libraries agree on the form of a mask for this space."""
-    view = underlying(space)
-    return isinstance(view, Numbers) and view.is_one_hot
+    kind = underlying(space)
+    return isinstance(kind, Numbers) and kind.is_one_hot
 
 
 class Chooser:
@@ -102,38 +102,38 @@ def _allows(builtin: Space[Any], mask: Any, action: Any) -> bool:
     """Say whether a mask that fits the space is known to allow an action."""
     if mask is None or isinstance(mask, bool | np.bool_):
         return mask is None or bool(mask)
-    match view := underlying(builtin):
-        case Numbers() if view.python_type:
-            return bool(mask[action - int(view.lows)])
-        case Numbers() if view.is_one_hot:
-            return _allows_each_item(view, mask, action)
+    match space := underlying(builtin):
+        case Numbers() if space.python_type:
+            return bool(mask[action - int(space.lows)])
+        case Numbers() if space.is_one_hot:
+            return _allows_each_item(space, mask, action)
         case Product():
-            parts = zip(view.part_keys, view.parts, strict=True)
+            parts = zip(space.part_keys, space.parts, strict=True)
             return all(_allows(part, mask[step], action[step]) for step, part in parts)
         case Sum():
-            index, item = view.choose(action, FIT)
+            index, item = space.choose(action, FIT)
             own = (
-                mask.get(view.labels[index])
-                if view.labels and isinstance(mask, Mapping)
+                mask.get(space.labels[index])
+                if space.labels and isinstance(mask, Mapping)
                 else mask[index]
             )
-            return _allows(view.branches[index], own, item)
+            return _allows(space.branches[index], own, item)
         case Numbers() | Text() | SequenceSpace() | Graph():
             return False
         case _:
-            assert_never(view)
+            assert_never(space)
 
 
-def _allows_each_item(view: Numbers, mask: object, action: Any) -> bool:
+def _allows_each_item(space: Numbers, mask: object, action: Any) -> bool:
     """Read the mask of a MultiDiscrete, which may be nested or flat."""
-    sizes = (view.highs.astype(np.intp) - view.lows.astype(np.intp) + 1).ravel()
+    sizes = (space.highs.astype(np.intp) - space.lows.astype(np.intp) + 1).ravel()
     offsets = np.cumsum(sizes) - sizes
     flags: list[bool] = []
     for part in _innermost(mask):
         if part is None:  # It frees the item whose flags start here.
             part = np.ones(sizes[offsets.searchsorted(len(flags))])
         flags += np.asarray(part, bool).flat
-    chosen = offsets + (action.astype(np.intp) - view.lows.astype(np.intp)).ravel()
+    chosen = offsets + (action.astype(np.intp) - space.lows.astype(np.intp)).ravel()
     return bool(np.array(flags)[chosen].all())
 
 

@@ -16,67 +16,11 @@ from fehu_py.env import Env, Info
 from fehu_py.env.environment import Obs, swap_out_of_bounds
 from fehu_py.env.layers import Layer, layers_of
 from fehu_py.testing.actions import Chooser, edge_actions
-from fehu_py.testing.episode import CannotContinue, Episode, Watch
+from fehu_py.testing.episode import CannotContinue, CheckedEpisode, OverwriteDetector
 from fehu_py.testing.report import Fault, Finding, Report
 from fehu_py.testing.subjects import SingleSubject, Subject
 from fehu_py.value import Value
 from fehu_py.wire import Codec
-
-# The settings that a check changes while it runs, in every layer that it can reach.
-
-
-@contextlib.contextmanager
-def strict_and_frozen(env: object) -> Iterator[None]:
-    """Make every layer refuse a number past a bound, and every normaliser stop learning.
-
-    A normaliser would otherwise learn from the check, and give each replay other numbers.
-    """
-    with contextlib.ExitStack() as restore:
-        _prepare(env, restore)
-        yield
-
-
-def _prepare(env: object, restore: contextlib.ExitStack) -> None:
-    layers = layers_of(env)
-    for layer in reversed(layers):  # A vector wrapper's `frozen` also sets the layers beneath it.
-        _freeze(layer, restore)
-        if isinstance(layer, Layer) and not isinstance(layer, Env):
-            _change(layer, "out_of_bounds", "raise", restore)
-    innermost = layers[-1]
-    if single := [layer for layer in layers if isinstance(layer, Env)]:
-        restore.callback(swap_out_of_bounds, single[0], swap_out_of_bounds(single[0]))
-        return
-    # The vector package loads multiprocessing, which a check of one environment can do without.
-    from fehu_py.vector.pool.pool import Pool
-
-    if isinstance(innermost, Pool):
-        restore.callback(_restore_rows, innermost, innermost.call("_swap_out_of_bounds"))
-    elif is_gymnasiums(innermost, "vector.SyncVectorEnv"):
-        for row in innermost.envs:
-            _prepare(row, restore)
-
-
-def _freeze(layer: Any, restore: contextlib.ExitStack) -> None:
-    kind = type(layer)  # An instance may pass a question on to the layer beneath it.
-    if hasattr(kind, "state_dict") and hasattr(layer, "frozen"):
-        _change(layer, "frozen", True, restore)
-    if hasattr(kind, "update_running_mean"):  # Gymnasium's name for the opposite.
-        _change(layer, "update_running_mean", False, restore)
-
-
-def _change(layer: object, name: str, value: object, restore: contextlib.ExitStack) -> None:
-    restore.callback(setattr, layer, name, getattr(layer, name))
-    setattr(layer, name, value)
-
-
-def _restore_rows(pool: Any, settings: list[Any]) -> None:
-    with contextlib.suppress(StateError):  # A pool that has failed has ended its environments.
-        for row, own in enumerate(settings):
-            pool.call_at([row], "_swap_out_of_bounds", own)
-
-
-# `check_env`: drive an environment hard, and report each fault with its replay.
-
 
 if TYPE_CHECKING:
     from fehu_py.vector import BaseVectorEnv
@@ -135,7 +79,7 @@ def check_env(
     total = len(edges) + episodes
     report_progress = on_progress or (lambda done, total: None)
     report_progress(0, total)
-    with strict_and_frozen(subject.env):
+    with _strict_and_frozen(subject.env):
         for index in range(total):
             if checker.can_go_on:
                 checker.check(
@@ -174,7 +118,7 @@ class _Checker:
     ) -> None:
         self.can_go_on = True
         self._subject, self._max_steps, self._mask = subject, max_steps, mask
-        self._watch = Watch(Codec(subject.observation_space).encode)
+        self._overwrites = OverwriteDetector(Codec(subject.observation_space).encode)
         self._findings: dict[Hashable, Finding] = {}
         self._remarks: dict[str, str] = {}
         self._episodes = self._steps = 0
@@ -189,9 +133,9 @@ class _Checker:
         remarks = tuple(self._remarks.values())
         return Report(findings, self._episodes, self._steps, self._subject.coverage, remarks)
 
-    def _run(self, seed: int, play: Callable[[Episode], None]) -> Episode:
-        episode = Episode(self._subject, seed, self._watch)
-        self._watch.start_episode(seed)
+    def _run(self, seed: int, play: Callable[[CheckedEpisode], None]) -> CheckedEpisode:
+        episode = CheckedEpisode(self._subject, seed, self._overwrites)
+        self._overwrites.start_episode(seed)
         try:
             play(episode)
         except CannotContinue:
@@ -208,7 +152,7 @@ class _Checker:
                 self._findings[cause] = finding
         return episode
 
-    def _play(self, episode: Episode, edge: Value | None) -> None:
+    def _play(self, episode: CheckedEpisode, edge: Value | None) -> None:
         subject, rng = self._subject, side_rng(episode.seed, _ACTION_STREAM)
         may_ignore = self._mask is None and not subject.mask_must_fit
         choose = Chooser(
@@ -221,7 +165,7 @@ class _Checker:
         subject.count_cut_off()
         episode.finish()
 
-    def _next_action(self, episode: Episode, choose: Chooser, rng: Generator) -> Value:
+    def _next_action(self, episode: CheckedEpisode, choose: Chooser, rng: Generator) -> Value:
         if self._mask is None:
             masks = episode.call(self._subject.published_masks, "in action_masks(), ")
         else:
@@ -242,3 +186,53 @@ class _Checker:
             f"a mask was found and ignored, so illegal moves may have been played: {error}. "
             "Pass mask= to give one that fits the action space",
         )
+
+
+@contextlib.contextmanager
+def _strict_and_frozen(env: object) -> Iterator[None]:
+    """Make every layer refuse a number past a bound, and every normaliser stop learning.
+
+    A normaliser would otherwise learn from the check, and give each replay other numbers.
+    """
+    with contextlib.ExitStack() as restore:
+        _prepare(env, restore)
+        yield
+
+
+def _prepare(env: object, restore: contextlib.ExitStack) -> None:
+    layers = layers_of(env)
+    for layer in reversed(layers):  # A vector wrapper's `frozen` also sets the layers beneath it.
+        _freeze(layer, restore)
+        if isinstance(layer, Layer) and not isinstance(layer, Env):
+            _change(layer, "out_of_bounds", "raise", restore)
+    innermost = layers[-1]
+    if single := [layer for layer in layers if isinstance(layer, Env)]:
+        restore.callback(swap_out_of_bounds, single[0], swap_out_of_bounds(single[0]))
+        return
+    # The vector package loads multiprocessing, which a check of one environment can do without.
+    from fehu_py.vector.pool.pool import Pool
+
+    if isinstance(innermost, Pool):
+        restore.callback(_restore_rows, innermost, innermost.call("_swap_out_of_bounds"))
+    elif is_gymnasiums(innermost, "vector.SyncVectorEnv"):
+        for row in innermost.envs:
+            _prepare(row, restore)
+
+
+def _freeze(layer: Any, restore: contextlib.ExitStack) -> None:
+    kind = type(layer)  # An instance may pass a question on to the layer beneath it.
+    if hasattr(kind, "state_dict") and hasattr(layer, "frozen"):
+        _change(layer, "frozen", True, restore)
+    if hasattr(kind, "update_running_mean"):  # Gymnasium's name for the opposite.
+        _change(layer, "update_running_mean", False, restore)
+
+
+def _change(layer: object, name: str, value: object, restore: contextlib.ExitStack) -> None:
+    restore.callback(setattr, layer, name, getattr(layer, name))
+    setattr(layer, name, value)
+
+
+def _restore_rows(pool: Any, settings: list[Any]) -> None:
+    with contextlib.suppress(StateError):  # A pool that has failed has ended its environments.
+        for row, own in enumerate(settings):
+            pool.call_at([row], "_swap_out_of_bounds", own)

@@ -1,4 +1,4 @@
-"""One watched episode: it passes calls to an environment, and notes each fault that it sees."""
+"""One episode of `check_env`: it calls the environment, and notes each fault that it sees."""
 
 import collections
 import hashlib
@@ -16,7 +16,133 @@ from fehu_py.transforms.comparison import first_mismatch
 from fehu_py.value import Value
 from fehu_py.wire import Codec
 
-# Watching observations for a change after they were returned, which a reused buffer causes.
+R = TypeVar("R")
+
+# Observations are kept whole up to so many bytes, so that a replay can show what differs. Of the
+# later ones only a digest is kept.
+_MOST_BYTES_KEPT = 2**27
+_RUNS_DIFFER = "two runs with this seed and these actions differ in"
+
+
+class CannotContinue(Exception):
+    """The environment failed, and the fault has been noted."""
+
+
+class CheckedEpisode:
+    """Plays from `seed`. Its `findings` are keyed by cause, so that repeats can be dropped."""
+
+    def __init__(self, subject: Subject, seed: int, overwrites: "OverwriteDetector") -> None:
+        self.seed = seed
+        self.actions: list[Value] = []
+        self.findings: dict[Hashable, Finding] = {}
+        self._subject, self._overwrites = subject, overwrites
+        self._encode = Codec(subject.observation_space).encode
+        # What each call gave, with the observation as a message or as that message's digest.
+        self._turns: list[Turn] = []
+        self._bytes_seen = 0
+
+    @property
+    def has_started(self) -> bool:
+        """Whether its reset has succeeded."""
+        return bool(self._turns)
+
+    def reset(self) -> Turn:
+        """Start the episode."""
+        return self._record(self.call(lambda: self._subject.reset(self.seed)))
+
+    def step(self, action: Value) -> Turn:
+        """Play an action. It is kept packed, since an environment may change its argument."""
+        self.actions.append(action)
+        turn = self.call(lambda: self._subject.step(self.unpacked(action)))
+        rewards = np.asarray(turn.reward)
+        if (is_bad := ~np.isfinite(rewards)).any():
+            row = first_index(is_bad)
+            self.note(Fault("reward", f"the reward{_in_row(row)} is {rewards[row]}"))
+            if np.isnan(rewards).any():  # Only a vector environment with no guards gives one.
+                raise CannotContinue
+        return self._record(turn)
+
+    def finish(self) -> None:
+        """Reset once more, as a trainer would while it still holds the last observations."""
+        self._note_overwritten(self._overwrites.check_all())
+        when = "in the next reset(), "
+        self.call(lambda: self._subject.reset(None), when)
+        self._note_overwritten(self._overwrites.check_all(), when)
+
+    def replay(self, first: "CheckedEpisode") -> None:
+        """Repeat the calls that succeeded in `first`, up to one that comes out differently."""
+        for position in range(len(first._turns)):
+            if position:
+                self.step(first.actions[position - 1])
+            else:
+                self.reset()
+            if (fault := self._difference(first._turns[position])) is not None:
+                self.note(fault)
+                return
+
+    def call(self, function: Callable[[], R], when: str = "") -> R:
+        """Run the environment's code. If it raises, note that and raise `CannotContinue`."""
+        try:
+            return function()
+        except (Exception, SystemExit) as error:
+            self.note(fault_of(error, when))
+            raise CannotContinue from error
+
+    def note(self, fault: Fault) -> None:
+        """Note a fault at the current step, unless its cause has shown itself before."""
+        kind, reason, path, cause, trace = fault
+        key = kind, cause, tuple(step for step in path if isinstance(step, str))
+        if key not in self.findings:
+            actions = tuple(map(self.unpacked, self.actions))
+            self.findings[key] = Finding(kind, reason, self.seed, actions, path, trace)
+
+    def unpacked(self, action: Value) -> Any:
+        """Return a new copy of an action."""
+        return self._subject.action_space.unpack(action).unwrap()
+
+    def _note_overwritten(self, reason: str | None, when: str = "") -> None:
+        if reason is not None:
+            self.note(Fault("buffer", when + reason))
+
+    def _record(self, turn: Turn) -> Turn:
+        try:
+            message = self._encode(turn.observation)
+        except ElementError as error:  # A guard accepts a subclass's instance; a codec does not.
+            reason = f"{error.reason} (a vector environment or a recorder would refuse it)"
+            self.note(Fault("observation", reason, error.path))
+            raise CannotContinue from error
+        self._bytes_seen += len(message)
+        if self._bytes_seen > _MOST_BYTES_KEPT:
+            message = hashlib.sha256(message).digest()
+        self._turns.append(Turn(message, *map(np.array, turn[1:])))
+        original = self._subject.original(turn.observation)
+        self._note_overwritten(self._overwrites.add(len(self.actions), original))
+        return turn
+
+    def _difference(self, expected: Turn) -> Fault | None:
+        """Compare the newest turn with the one that an earlier run gave."""
+        turn = self._turns[-1]
+        if turn.observation != expected.observation:
+            builtin = from_spec(self._subject.observation_space.spec)
+            decoded = [Codec(builtin).decode(each.observation) for each in (expected, turn)]
+            match decoded:
+                case [Ok(before), Ok(now)]:
+                    # Finding no mismatch means that only the sign of a zero differs.
+                    if mismatch := first_mismatch(builtin, before, now):
+                        values = f"{mismatch.first}, then {mismatch.second}"
+                        return Fault("seed", f"{_RUNS_DIFFER} observation: {values}", mismatch.path)
+                case _:  # They are digests.
+                    return Fault("seed", f"{_RUNS_DIFFER} observation")
+        for name, old, new in zip(Turn._fields[1:], expected[1:], turn[1:], strict=True):
+            if (differs := np.asarray(old != new)).any():
+                row = first_index(differs)
+                values = f"{old[row]}, then {new[row]}"
+                return Fault("seed", f"{_RUNS_DIFFER} {name}{_in_row(row)}: {values}")
+        return None
+
+
+def _in_row(index: tuple[int, ...]) -> str:
+    return f" of row {index[0]}" if index else ""
 
 
 # So many of an episode's first and of its latest observations are kept. The latest show a ring of
@@ -30,8 +156,11 @@ class _Kept(NamedTuple):
     digest: bytes
 
 
-class Watch:
-    """Keeps observations as their maker gave them. Each check returns a fault's reason, or None."""
+class OverwriteDetector:
+    """Finds observations that changed after they were returned, as in a reused buffer.
+
+    It keeps each object with its digest. Each check returns a fault's reason, or None.
+    """
 
     def __init__(self, encode: Callable[[Any], bytes]) -> None:
         self._encode, self._seed = encode, 0
@@ -77,135 +206,3 @@ class Watch:
             return hashlib.sha256(self._encode(observation)).digest()
         except ElementError:  # It was a member, so it has been changed.
             return b""
-
-
-# One watched episode: it passes calls to an environment, and notes each fault that it sees.
-
-
-R = TypeVar("R")
-
-# Observations are kept whole up to so many bytes, so that a replay can show what differs. Of the
-# later ones only a digest is kept.
-_MOST_BYTES_KEPT = 2**27
-_RUNS_DIFFER = "two runs with this seed and these actions differ in"
-
-
-class CannotContinue(Exception):
-    """The environment failed, and the fault has been noted."""
-
-
-class Episode:
-    """Plays from `seed`. Its `findings` are keyed by cause, so that repeats can be dropped."""
-
-    def __init__(self, subject: Subject, seed: int, watch: Watch) -> None:
-        self.seed = seed
-        self.actions: list[Value] = []
-        self.findings: dict[Hashable, Finding] = {}
-        self._subject, self._watch = subject, watch
-        self._encode = Codec(subject.observation_space).encode
-        # What each call gave, with the observation as a message or as that message's digest.
-        self._turns: list[Turn] = []
-        self._bytes_seen = 0
-
-    @property
-    def has_started(self) -> bool:
-        """Whether its reset has succeeded."""
-        return bool(self._turns)
-
-    def reset(self) -> Turn:
-        """Start the episode."""
-        return self._record(self.call(lambda: self._subject.reset(self.seed)))
-
-    def step(self, action: Value) -> Turn:
-        """Play an action. It is kept packed, since an environment may change its argument."""
-        self.actions.append(action)
-        turn = self.call(lambda: self._subject.step(self.unpacked(action)))
-        rewards = np.asarray(turn.reward)
-        if (is_bad := ~np.isfinite(rewards)).any():
-            row = first_index(is_bad)
-            self.note(Fault("reward", f"the reward{_in_row(row)} is {rewards[row]}"))
-            if np.isnan(rewards).any():  # Only a vector environment with no guards gives one.
-                raise CannotContinue
-        return self._record(turn)
-
-    def finish(self) -> None:
-        """Reset once more, as a trainer would while it still holds the last observations."""
-        self._note_overwritten(self._watch.check_all())
-        when = "in the next reset(), "
-        self.call(lambda: self._subject.reset(None), when)
-        self._note_overwritten(self._watch.check_all(), when)
-
-    def replay(self, first: "Episode") -> None:
-        """Repeat the calls that succeeded in `first`, up to one that comes out differently."""
-        for position in range(len(first._turns)):
-            if position:
-                self.step(first.actions[position - 1])
-            else:
-                self.reset()
-            if (fault := self._difference(first._turns[position])) is not None:
-                self.note(fault)
-                return
-
-    def call(self, function: Callable[[], R], when: str = "") -> R:
-        """Run the environment's code. If it raises, note that and raise `CannotContinue`."""
-        try:
-            return function()
-        except (Exception, SystemExit) as error:
-            self.note(fault_of(error, when))
-            raise CannotContinue from error
-
-    def note(self, fault: Fault) -> None:
-        """Note a fault at the current step, unless its cause has shown itself before."""
-        kind, reason, path, cause, trace = fault
-        key = kind, cause, tuple(step for step in path if isinstance(step, str))
-        if key not in self.findings:
-            actions = tuple(map(self.unpacked, self.actions))
-            self.findings[key] = Finding(kind, reason, self.seed, actions, path, trace)
-
-    def unpacked(self, action: Value) -> Any:
-        """Return a new copy of an action."""
-        return self._subject.action_space.unpack(action).unwrap()
-
-    def _note_overwritten(self, reason: str | None, when: str = "") -> None:
-        if reason is not None:
-            self.note(Fault("buffer", when + reason))
-
-    def _record(self, turn: Turn) -> Turn:
-        try:
-            message = self._encode(turn.observation)
-        except ElementError as error:  # A guard passes a subclass's instance, but no route does.
-            reason = f"{error.reason} (a vector environment or a recorder would refuse it)"
-            self.note(Fault("observation", reason, error.path))
-            raise CannotContinue from error
-        self._bytes_seen += len(message)
-        if self._bytes_seen > _MOST_BYTES_KEPT:
-            message = hashlib.sha256(message).digest()
-        self._turns.append(Turn(message, *map(np.array, turn[1:])))
-        original = self._subject.original(turn.observation)
-        self._note_overwritten(self._watch.add(len(self.actions), original))
-        return turn
-
-    def _difference(self, expected: Turn) -> Fault | None:
-        """Compare the newest turn with the one that an earlier run gave."""
-        turn = self._turns[-1]
-        if turn.observation != expected.observation:
-            builtin = from_spec(self._subject.observation_space.spec)
-            decoded = [Codec(builtin).decode(each.observation) for each in (expected, turn)]
-            match decoded:
-                case [Ok(before), Ok(now)]:
-                    # Finding no mismatch means that only the sign of a zero differs.
-                    if mismatch := first_mismatch(builtin, before, now):
-                        values = f"{mismatch.first}, then {mismatch.second}"
-                        return Fault("seed", f"{_RUNS_DIFFER} observation: {values}", mismatch.path)
-                case _:  # They are digests.
-                    return Fault("seed", f"{_RUNS_DIFFER} observation")
-        for name, old, new in zip(Turn._fields[1:], expected[1:], turn[1:], strict=True):
-            if (differs := np.asarray(old != new)).any():
-                row = first_index(differs)
-                values = f"{old[row]}, then {new[row]}"
-                return Fault("seed", f"{_RUNS_DIFFER} {name}{_in_row(row)}: {values}")
-        return None
-
-
-def _in_row(index: tuple[int, ...]) -> str:
-    return f" of row {index[0]}" if index else ""

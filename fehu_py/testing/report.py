@@ -140,9 +140,6 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-# What an exception from an environment says about it: the kind of fault, and whose line.
-
-
 _FRAME = re.compile(r'^ +File "(.+)", line (\d+)', re.MULTILINE)
 # A guard ends with this advice, but no setting keeps `check_env` from reporting an observation.
 _ADVICE_ON_BOUNDS = re.compile(r"; out_of_bounds=.*(?=\)$)")

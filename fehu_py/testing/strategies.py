@@ -74,26 +74,26 @@ def _converted(draw: st.DrawFn, space: Space[T], builtins: st.SearchStrategy[Any
 
 
 def _builtin_elements(space: Space[Any]) -> st.SearchStrategy[Any]:
-    match view := underlying(space):
-        case Numbers() if view.python_type:
-            return _numbers(view.dtype, view.lows.item(), view.highs.item()).map(view.python_type)
+    match kind := underlying(space):
+        case Numbers() if kind.python_type:
+            return _numbers(kind.dtype, kind.lows.item(), kind.highs.item()).map(kind.python_type)
         case Numbers():
-            return _small_arrays(view) if view.lows.size <= _MOST_DRAWN else _large_arrays(view)
+            return _small_arrays(kind) if kind.lows.size <= _MOST_DRAWN else _large_arrays(kind)
         case Text():
-            characters = st.sampled_from(view.charset) if view.charset else _ANY_CHARACTER
-            return _runs(characters, view.min_length, view.max_length).map("".join)
+            characters = st.sampled_from(kind.charset) if kind.charset else _ANY_CHARACTER
+            return _runs(characters, kind.min_length, kind.max_length).map("".join)
         case Product():
-            return st.tuples(*map(_builtin_elements, view.parts)).map(view.join)
+            return st.tuples(*map(_builtin_elements, kind.parts)).map(kind.join)
         case Sum():
-            branches = enumerate(map(_builtin_elements, view.branches))
-            return st.one_of([items.map(partial(view.wrap, index)) for index, items in branches])
+            branches = enumerate(map(_builtin_elements, kind.branches))
+            return st.one_of([items.map(partial(kind.wrap, index)) for index, items in branches])
         case SequenceSpace():
-            runs = _runs(_builtin_elements(view.base), view.min_length, view.max_length)
-            return runs.map(view.element_of)
+            runs = _runs(_builtin_elements(kind.base), kind.min_length, kind.max_length)
+            return runs.map(kind.element_of)
         case Graph():
-            return _graphs(view)
+            return _graphs(kind)
         case _:
-            assert_never(view)
+            assert_never(kind)
 
 
 def _numbers(dtype: DType, low: Any, high: Any) -> st.SearchStrategy[Any]:
@@ -110,28 +110,28 @@ def _array(numbers: Sequence[Any], dtype: DType, shape: Shape) -> Array:
     return np.array(numbers, dtype).reshape(shape)
 
 
-def _small_arrays(view: Numbers) -> st.SearchStrategy[Array]:
-    lows, highs = view.lows.ravel().tolist(), view.highs.ravel().tolist()
-    items = st.tuples(*map(partial(_numbers, view.dtype), lows, highs))
+def _small_arrays(space: Numbers) -> st.SearchStrategy[Array]:
+    lows, highs = space.lows.ravel().tolist(), space.highs.ravel().tolist()
+    items = st.tuples(*map(partial(_numbers, space.dtype), lows, highs))
     # The items are drawn even where a corner replaces them: Hypothesis shrinks toward fewer draws.
     corners = st.none() | st.sampled_from([lows, highs])
     numbers = st.builds(lambda corner, drawn: corner or drawn, corners, items)
-    return numbers.map(partial(_array, dtype=view.dtype, shape=view.array_shape))
+    return numbers.map(partial(_array, dtype=space.dtype, shape=space.array_shape))
 
 
 @st.composite
-def _large_arrays(draw: st.DrawFn, view: Numbers) -> Array:
+def _large_arrays(draw: st.DrawFn, space: Numbers) -> Array:
     """Draw a background, and then a few items one by one."""
     background = draw(st.sampled_from(["zero", "low", "high", "noise"]))
     array: Array
     if background == "zero":
-        array = view.clip(np.zeros(view.array_shape, view.dtype))
+        array = space.clip(np.zeros(space.array_shape, space.dtype))
     elif background == "noise":
-        array = view.sample(rng=make_rng(draw(_SEEDS)))
+        array = space.sample(rng=make_rng(draw(_SEEDS)))
     else:
-        array = (view.lows if background == "low" else view.highs).copy()
+        array = (space.lows if background == "low" else space.highs).copy()
     for i in draw(st.lists(st.integers(0, array.size - 1), max_size=_MOST_DRAWN)):
-        array.flat[i] = draw(_numbers(view.dtype, view.lows.item(i), view.highs.item(i)))
+        array.flat[i] = draw(_numbers(space.dtype, space.lows.item(i), space.highs.item(i)))
     return array
 
 
@@ -153,15 +153,15 @@ def _repeated(pattern: list[T], length: int) -> list[T]:
 
 
 @st.composite
-def _graphs(draw: st.DrawFn, view: Graph) -> GraphInstance:
-    rows = draw(st.lists(_builtin_elements(view.node_space), max_size=4))
-    nodes = stack(view.node_space, rows)
-    if rows and view.edge_space is not None:
+def _graphs(draw: st.DrawFn, space: Graph) -> GraphInstance:
+    rows = draw(st.lists(_builtin_elements(space.node_space), max_size=4))
+    nodes = stack(space.node_space, rows)
+    if rows and space.edge_space is not None:
         ends = st.integers(0, len(rows) - 1)
-        linked = st.tuples(st.tuples(ends, ends), _builtin_elements(view.edge_space))
+        linked = st.tuples(st.tuples(ends, ends), _builtin_elements(space.edge_space))
         if pairs := draw(st.lists(linked, max_size=4)):
             links, edges = zip(*pairs, strict=True)
-            batch = stack(view.edge_space, edges)
+            batch = stack(space.edge_space, edges)
             return GraphInstance(nodes, batch, np.array(links, np.int32))
     return GraphInstance(nodes, None, None)
 

@@ -45,7 +45,8 @@ class Subject(ABC):
         self.observation_space: Space[Any] = env.observation_space
         self.action_space: Space[Any] = env.action_space
         self.coverage = Coverage(observations, actions)
-        # Maps the newest observation to the object that its maker may still hold.
+        # Maps the newest observation to the object that the environment returned, before a
+        # bridge converted it. That is the one that the environment could overwrite.
         self.original: Convert = unchanged
 
     @abstractmethod

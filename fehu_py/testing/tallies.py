@@ -1,4 +1,7 @@
-"""Running summaries of each part of a space, in memory that does not grow with a run."""
+"""The rows of the coverage table, and the running summaries of a space's parts behind them.
+
+Their memory does not grow with a run.
+"""
 
 import collections
 import math
@@ -32,9 +35,6 @@ from fehu_py.spaces.text import Text
 from fehu_py.spec.composites import has_leaves
 from fehu_py.transforms.batches import joined_batches
 from fehu_py.transforms.comparison import branch_names
-
-# `CoverageRow`: one line of the coverage table, and how it is spelled.
-
 
 Range: TypeAlias = tuple[float, float]
 
@@ -78,20 +78,20 @@ class CoverageRow:
 
     def cells(self) -> list[str]:
         """Return the text under each heading of the table."""
-        declared, seen = spell_range(self.declared), spell_range(self.seen)
+        declared, seen = _spell_range(self.declared), _spell_range(self.seen)
         bars = ""
         if self.histogram is not None:
             low, high, counts = self.histogram
             heights = (math.ceil(count * (len(_BARS) - 1) / (max(counts) or 1)) for count in counts)
             bars = f"|{''.join(_BARS[height] for height in heights)}|"
             if self.names is None:
-                bars = f"{spell_number(low)} {bars} {spell_number(high)}"
+                bars = f"{_spell_number(low)} {bars} {_spell_number(high)}"
         if self.names is not None:
-            declared = spell_names(self.names)
+            declared = _spell_names(self.names)
             seen = f"{len(self.names) - len(self.missing)} of {len(self.names)}"
             if self.histogram is not None and len(self.histogram.counts) == len(self.names):
                 counted = zip(self.histogram.counts, self.names, strict=True)
-                seen = spell_names(tuple(f"{count} {name}" for count, name in counted if count))
+                seen = _spell_names(tuple(f"{count} {name}" for count, name in counted if count))
         return [self.part, str(self.count), declared, seen, bars, self.remark]
 
     def to_plain(self) -> dict[str, Any]:
@@ -103,26 +103,23 @@ class CoverageRow:
         return plain
 
 
-def spell_number(x: float) -> str:
+def _spell_number(x: float) -> str:
     """Spell an integer in full, and a float to four digits."""
-    return f"{x + 0.0:.4g}" if isinstance(x, float) else str(int(x))  # Adding mends a -0.0.
+    return f"{x + 0.0:.4g}" if isinstance(x, float) else str(int(x))  # -0.0 + 0.0 is 0.0.
 
 
-def spell_range(ends: Range | None) -> str:
+def _spell_range(ends: Range | None) -> str:
     """Spell a range, or its only number."""
     if ends is None:
         return ""
     low, high = ends
-    return spell_number(low) if low == high else f"{spell_number(low)} to {spell_number(high)}"
+    return _spell_number(low) if low == high else f"{_spell_number(low)} to {_spell_number(high)}"
 
 
-def spell_names(names: tuple[str, ...], most: int = 4) -> str:
+def _spell_names(names: tuple[str, ...], most: int = 4) -> str:
     """List the first few names, each cut to a width that suits a table."""
     shown = [name if len(name) <= 24 else name[:21] + "..." for name in names[:most]]
     return ", ".join(shown) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-# Running summaries of numbers and of categories, in memory that does not grow with a run.
 
 
 _BINS = 10
@@ -166,7 +163,7 @@ class NumberTally:
         seen = lows.min().item(), highs.max().item()
         constant, remark = np.count_nonzero(lows == highs), ""
         if seen[0] == seen[1]:
-            remark = "" if seen == self._declared else f"always {spell_number(seen[0])}"
+            remark = "" if seen == self._declared else f"always {_spell_number(seen[0])}"
         elif constant:
             remark = f"{constant} of its {lows.size} numbers never changed"
         histogram = _histogram(self._sample, None, self._declared, seen)
@@ -195,9 +192,9 @@ class CategoryTally:
             seen = numbers[0], numbers[-1]
             counts = [self._counts[number] for number in numbers]
             histogram = _histogram(np.array(numbers, float), counts, self._declared, seen)
-            remark = f"never {spell_names(missing)}" if missing else ""
+            remark = f"never {_spell_names(missing)}" if missing else ""
             if len(numbers) == 1 and missing:
-                remark = f"always {spell_names((self._name(numbers[0]),))}"
+                remark = f"always {_spell_names((self._name(numbers[0]),))}"
         count = self._counts.total()
         ranges = self._declared, seen
         return CoverageRow(self._part, count, *ranges, histogram, self._names, missing, remark)
@@ -212,7 +209,7 @@ class CategoryTally:
         numbers = sorted(self._counts)
         gaps = zip([low, *(n + 1 for n in numbers)], [*(n - 1 for n in numbers), high], strict=True)
         return tuple(
-            f"{first} or more" if last == math.inf else spell_range((first, last))
+            f"{first} or more" if last == math.inf else _spell_range((first, last))
             for first, last in gaps
             if first <= last
         )
@@ -238,9 +235,6 @@ def _histogram(
     return Histogram(low, high, tuple(map(int, np.bincount(positions, counts, bins))))
 
 
-# The tallies of a whole space: one for each leaf, each choice of a branch and each length.
-
-
 # Counts a checked batch of one part.
 Count: TypeAlias = Callable[[Any], None]
 
@@ -260,9 +254,9 @@ class Tallies:
         self._builtin = builtin = builtin_of(space)
         self._tallies: list[NumberTally | CategoryTally] = []
         self._count = self._counter(builtin, part)
-        views = map(underlying, leaves_of(builtin).spaces)
+        leaves = map(underlying, leaves_of(builtin).spaces)
         size = sum(
-            v.lows.size if isinstance(v, Numbers) else _NUMBERS_IN_A_RAGGED_ELEMENT for v in views
+            v.lows.size if isinstance(v, Numbers) else _NUMBERS_IN_A_RAGGED_ELEMENT for v in leaves
         )
         self._rows_at_once = _NUMBERS_AT_ONCE // max(size, 1)
         self._waiting: list[Any] = []
@@ -299,58 +293,60 @@ class Tallies:
 
     def _counter(self, space: Space[Any], part: str) -> Count:
         """Make the tallies of a part, and return what gives each of them its share of a batch."""
-        match view := underlying(space):
+        match kind := underlying(space):
             case Numbers():
-                return self._numbers(view, part)
+                return self._numbers(kind, part)
             case Text():
-                count_lengths = self._new(CategoryTally(f"{part} (length)", _lengths(view)))
+                count_lengths = self._new(CategoryTally(f"{part} (length)", _lengths(kind)))
                 return lambda texts: count_lengths(list(map(len, texts)))
             case Product():
-                places = [_beneath(part, step) for step in view.part_keys]
-                return _each_to_its_own(list(map(self._counter, view.parts, places)), view.split)
+                places = [_beneath(part, step) for step in kind.part_keys]
+                return _split_among(list(map(self._counter, kind.parts, places)), kind.split)
             case Sum():
-                return self._sum(view, part)
+                return self._sum(kind, part)
             case SequenceSpace():
-                as_batch = unchanged if view.stack else partial(stack, view.base)
-                return self._runs(view.base, part, _lengths(view), as_batch)
+                as_batch = unchanged if kind.stack else partial(stack, kind.base)
+                return self._sequences(kind.base, part, _lengths(kind), as_batch)
             case Graph():
-                return self._network(view, part)
+                return self._graph(kind, part)
             case _:
-                assert_never(view)
+                assert_never(kind)
 
-    def _numbers(self, view: Numbers, part: str) -> Count:
-        size, lows, highs = view.lows.size, core_of(view.lows), core_of(view.highs)
+    def _numbers(self, space: Numbers, part: str) -> Count:
+        size, lows, highs = space.lows.size, core_of(space.lows), core_of(space.highs)
         if not size:
             return self._new(NumberTally(part, None))
         if max(lows.size, highs.size) > 1 and size <= _MOST_ITEMS_APART:
             # Items that have bounds of their own are different quantities.
-            places = [_beneath(part, *index) for index in np.ndindex(view.array_shape)]
-            ranges = map(_declared, view.lows.ravel().tolist(), view.highs.ravel().tolist())
+            places = [_beneath(part, *index) for index in np.ndindex(space.array_shape)]
+            ranges = map(_declared, space.lows.ravel().tolist(), space.highs.ravel().tolist())
             counts = list(map(self._new, map(NumberTally, places, ranges)))
-            return _each_to_its_own(counts, lambda column: column.reshape(-1, size).T)
-        if view.python_type is bool:
+            return _split_among(counts, lambda column: column.reshape(-1, size).T)
+        if space.python_type is bool:
             return self._new(CategoryTally(part, (0, 1), ["False", "True"]))
         low, high = lows.min().item(), highs.max().item()
-        is_discrete = view.python_type and view.is_categorical
-        if is_discrete and (view.labels or high - low < _MOST_COUNTED_VALUES):
-            return self._new(CategoryTally(part, (low, high), view.labels))
+        is_discrete = space.python_type and space.is_categorical
+        if is_discrete and (space.labels or high - low < _MOST_COUNTED_VALUES):
+            return self._new(CategoryTally(part, (low, high), space.labels))
         return self._new(NumberTally(part, _declared(low, high)))
 
-    def _sum(self, view: Sum, part: str) -> Count:
-        names = branch_names(view)
-        places = [_beneath(part, step) for step in view.branch_keys]
+    def _sum(self, space: Sum, part: str) -> Count:
+        names = branch_names(space)
+        places = [_beneath(part, step) for step in space.branch_keys]
         count_indices = self._new(CategoryTally(f"{part} (branch)", (0, len(names) - 1), names))
-        counts = list(map(self._counter, view.branches, [part] * 2 if view.is_optional else places))
+        counts = list(
+            map(self._counter, space.branches, [part] * 2 if space.is_optional else places)
+        )
 
         def count(column: Sequence[Any]) -> None:
-            chosen = [view.choose(x, FIT) for x in column]
+            chosen = [space.choose(x, FIT) for x in column]
             count_indices(indices := [index for index, _ in chosen])
             for index in set(indices):
-                counts[index](stack(view.branches[index], [x for i, x in chosen if i == index]))
+                counts[index](stack(space.branches[index], [x for i, x in chosen if i == index]))
 
         return count
 
-    def _runs(self, item: Space[Any], part: str, lengths: Range, as_batch: Convert) -> Count:
+    def _sequences(self, item: Space[Any], part: str, lengths: Range, as_batch: Convert) -> Count:
         """Count elements of which `as_batch` makes a batch of `item`, and their lengths."""
         count_lengths = self._new(CategoryTally(f"{part} (length)", lengths))
         count_items, has_rows = self._counter(item, f"{part}[*]"), has_leaves(item.spec)
@@ -363,17 +359,19 @@ class Tallies:
 
         return count
 
-    def _network(self, view: Graph, part: str) -> Count:
-        any_length, edges = (0, math.inf), view.edge_space
-        counts = [self._runs(view.node_space, f"{part}.nodes", any_length, attrgetter("nodes"))]
+    def _graph(self, space: Graph, part: str) -> Count:
+        any_length, edges = (0, math.inf), space.edge_space
+        counts = [
+            self._sequences(space.node_space, f"{part}.nodes", any_length, attrgetter("nodes"))
+        ]
         if edges is not None:
             no_edges = stack(edges, [])
             as_batch = lambda x: no_edges if x.edges is None else x.edges  # noqa: E731
-            counts.append(self._runs(edges, f"{part}.edges", any_length, as_batch))
-        return _each_to_its_own(counts, lambda graphs: [graphs] * len(counts))
+            counts.append(self._sequences(edges, f"{part}.edges", any_length, as_batch))
+        return _split_among(counts, lambda graphs: [graphs] * len(counts))
 
 
-def _each_to_its_own(counts: Sequence[Count], split: Callable[[Any], Any]) -> Count:
+def _split_among(counts: Sequence[Count], split: Callable[[Any], Any]) -> Count:
     def count(batch: Any) -> None:
         for count_share, share in zip(counts, split(batch), strict=True):
             count_share(share)
@@ -387,8 +385,8 @@ def _declared(low: float, high: float) -> Range:
     return -math.inf if has_no_low else low, math.inf if has_no_high else high
 
 
-def _lengths(view: Text | SequenceSpace) -> Range:
-    return view.min_length, math.inf if view.max_length is None else view.max_length
+def _lengths(space: Text | SequenceSpace) -> Range:
+    return space.min_length, math.inf if space.max_length is None else space.max_length
 
 
 def _beneath(part: str, *steps: str | int) -> str:

@@ -108,7 +108,7 @@ class VectorSubject(Subject):
                 self._has_mask_method = False
         if self._has_mask_method:
             return self._where_acted_on(self._on_host.call("action_masks"))
-        # Taking a large batch apart is slow, so its first row speaks for all.
+        # Taking a large batch apart is slow, so if one row has no mask, none is taken to have one.
         if mask_among(self._observations, self._infos[int(self._ended.argmin())]) is None:
             return []
         return [state and mask_among(*state) for state in self.states()]

@@ -73,11 +73,14 @@ class _RowSampler:
         return concatenate(self.space, [self.space.sample(rng=rng) for _ in range(self.n)])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A pickle names no private class, so it takes the sampler from a new `batch_space`.
+        # Pickles hold only public names, so that private ones can change. This one loads as
+        # `batch_space(space, n)._sample`.
         return getattr, (_BatchSpaceRecipe(self.space, self.n), "_sample")
 
 
 class _BatchSpaceRecipe(_RowSampler):
+    """Pickles as the call `batch_space(space, n)`."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         return batch_space, (self.space, self.n)
 
@@ -121,17 +124,17 @@ def iterate(space: Space[T], batch: Any, *, copy: bool = True) -> Iterator[T]:
     except ElementError as error:
         # Gymnasium's `iterate` takes the batched space, whose member the batch then is.
         if space.contains(batch):
-            error.reason += "; iterate takes the single space, not the batched one"
+            raise error.explained("; iterate takes the single space, not the batched one") from None
         raise
 
 
 @planned
 def _unstacker(space: Space[T]) -> Callable[[Any, int | None, bool], Iterator[T]]:
     """Return `Batching.unstack`, or for a space of plain numbers a way that is a third faster."""
-    view, unstack_any = underlying(space), batching_of(space).unstack
-    if not isinstance(view, Numbers) or not is_builtin(space):
+    kind, unstack_any = underlying(space), batching_of(space).unstack
+    if not isinstance(kind, Numbers) or not is_builtin(space):
         return unstack_any
-    dtype, shape, are_numbers = view.dtype, view.array_shape, view.python_type is not None
+    dtype, shape, are_numbers = kind.dtype, kind.array_shape, kind.python_type is not None
 
     def unstack_array(batch: Any, n: int | None, copy: bool) -> Iterator[Any]:
         if type(batch) is np.ndarray and batch.dtype is dtype and batch.shape[1:] == shape:
@@ -166,24 +169,24 @@ def _count(n: Integer) -> int:
 @planned
 def _blank_maker(space: Space[Any], column: type[Any] = list) -> Callable[[int], Any]:
     """Return what makes a blank batch of `n` rows. A leaf that is no array becomes a `column`."""
-    match view := underlying(builtin_of(space)):
+    match kind := underlying(builtin_of(space)):
         case Numbers():
-            shape, dtype = view.array_shape, view.dtype
+            shape, dtype = kind.array_shape, kind.dtype
             return lambda n: np.zeros((n, *shape), dtype)
         case Text():
-            text = (view.charset or " ")[0] * view.min_length
+            text = (kind.charset or " ")[0] * kind.min_length
             return lambda n: column([text]) * n
         case Product():
-            join, makers = view.join, [_blank_maker(part, column) for part in view.parts]
+            join, makers = kind.join, [_blank_maker(part, column) for part in kind.parts]
             return lambda n: join([make(n) for make in makers])
         case Sum():
-            element: Any = view.wrap(0, _blank_element(view.branches[0]))
+            element: Any = kind.wrap(0, _blank_element(kind.branches[0]))
         case SequenceSpace():
-            element = _blank_maker(view.base, tuple)(0) if view.stack else ()
+            element = _blank_maker(kind.base, tuple)(0) if kind.stack else ()
         case Graph():
-            element = GraphInstance(_blank_maker(view.node_space, tuple)(0))
+            element = GraphInstance(_blank_maker(kind.node_space, tuple)(0))
         case _:
-            assert_never(view)
+            assert_never(kind)
     return lambda n: column([deepcopy(element) for _ in range(n)])
 
 

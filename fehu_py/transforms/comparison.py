@@ -32,40 +32,40 @@ def first_mismatch(space: Space[Any], a: Any, b: Any) -> Mismatch | None:
 
 
 def _mismatches(space: Space[Any], a: Any, b: Any, path: Path) -> Iterator[Mismatch]:
-    match view := underlying(space):
+    match kind := underlying(space):
         case Numbers():
-            yield from _in_numbers(np.asarray(a), np.asarray(b), path, view)
+            yield from _in_numbers(np.asarray(a), np.asarray(b), path, kind)
         case Text():
             if a != b:
                 yield Mismatch(path, describe(a), describe(b))
         case Product():
-            for step, part in zip(view.part_keys, view.parts, strict=True):
+            for step, part in zip(kind.part_keys, kind.parts, strict=True):
                 yield from _mismatches(part, a[step], b[step], (*path, step))
         case Sum():
-            (i, x), (j, y) = view.choose(a, FIT), view.choose(b, FIT)
+            (i, x), (j, y) = kind.choose(a, FIT), kind.choose(b, FIT)
             if i == j:
-                yield from _mismatches(view.branches[i], x, y, path + view.branch_paths[i])
+                yield from _mismatches(kind.branches[i], x, y, path + kind.branch_paths[i])
             else:
-                names = branch_names(view)
+                names = branch_names(kind)
                 yield Mismatch(path, names[i], names[j])
         case SequenceSpace():
-            yield from _in_items(view.base, view.items_of(a), view.items_of(b), path)
+            yield from _in_items(kind.base, kind.items_of(a), kind.items_of(b), path)
         case Graph():
-            for step, rows in (("nodes", view.node_space), ("edges", view.edge_space)):
+            for step, rows in (("nodes", kind.node_space), ("edges", kind.edge_space)):
                 if rows is not None:
                     xs, ys = (_rows_of(rows, getattr(graph, step)) for graph in (a, b))
                     yield from _in_items(rows, xs, ys, (*path, step))
             if a.edge_links is not None and b.edge_links is not None:
                 yield from _in_numbers(a.edge_links, b.edge_links, (*path, "edge_links"), None)
         case _:
-            assert_never(view)
+            assert_never(kind)
 
 
-def branch_names(view: Sum) -> list[str]:
+def branch_names(space: Sum) -> list[str]:
     """Name each branch for a message or a table."""
-    if view.is_optional:
+    if space.is_optional:
         return ["None", "not None"]
-    return list(view.labels or (f"branch {index}" for index in range(len(view.branches))))
+    return list(space.labels or (f"branch {index}" for index in range(len(space.branches))))
 
 
 def _rows_of(space: Space[Any], batch: Any) -> list[Any]:
@@ -73,12 +73,12 @@ def _rows_of(space: Space[Any], batch: Any) -> list[Any]:
     return [] if batch is None else list(unstack(space, batch))
 
 
-def _in_numbers(a: Any, b: Any, path: Path, view: Numbers | None) -> Iterator[Mismatch]:
+def _in_numbers(a: Any, b: Any, path: Path, space: Numbers | None) -> Iterator[Mismatch]:
     if (differs := np.asarray(a != b)).any():
         index = first_index(differs)
         x, y = a[index], b[index]
-        if view is not None and view.labels:
-            x, y = (view.labels[int(number) - int(view.lows)] for number in (x, y))
+        if space is not None and space.labels:
+            x, y = (space.labels[int(number) - int(space.lows)] for number in (x, y))
         yield Mismatch(path + index, describe(x), describe(y))
 
 

@@ -36,8 +36,6 @@ from fehu_py.spaces.product import sized_tuple
 from fehu_py.spaces.stacking import batched
 from fehu_py.spaces.text import Text
 
-# What each part of a flat vector's layout can do, and how numbers enter the vector.
-
 
 class FlatLayout:
     """How one built-in space lies in `size` numbers. Making one allocates nothing of that size.
@@ -102,7 +100,7 @@ def rounded_flags(scores: Array) -> Array:
     return np.where(np.isnan(scores), scores, scores >= 0.5)
 
 
-def largest_exact_integer(dtype: DType) -> int:
+def _largest_exact_integer(dtype: DType) -> int:
     """Return how far the integers from zero all fit a dtype."""
     return int(EXACT_INTEGERS[dtype]) if dtype.kind == "f" else INT_RANGES[dtype][1]
 
@@ -112,19 +110,19 @@ def widened_for(code: int, dtype: DType | None) -> DType:
     smallest = np.min_scalar_type(code)
     if dtype is None:
         return smallest
-    return dtype if code <= largest_exact_integer(dtype) else np.result_type(dtype, smallest)
+    return dtype if code <= _largest_exact_integer(dtype) else np.result_type(dtype, smallest)
 
 
 def require_codes_fit(layout: FlatLayout, dtype: DType) -> None:
     """Refuse a dtype that would change a length, an index or a character code."""
-    if layout.largest_code > largest_exact_integer(dtype):
+    if layout.largest_code > _largest_exact_integer(dtype):
         raise ArgumentError(
             f"dtype {DTYPE_NAMES[dtype]} cannot hold this space's lengths, branch indices or "
             f"character codes, which reach {layout.largest_code}"
         )
 
 
-def choose_conversion(source: DType, target: DType) -> Callable[[Array], Array] | None:
+def _choose_conversion(source: DType, target: DType) -> Callable[[Array], Array] | None:
     """Return what makes a Box's numbers safe to assign to the vector. None if they always are."""
     if source.kind != "f" and target.kind == "f":
         may_round = INT_RANGES[source][1] > EXACT_INTEGERS[target]
@@ -134,26 +132,23 @@ def choose_conversion(source: DType, target: DType) -> Callable[[Array], Array] 
     return lambda x: to_array(x, target, x.shape, CAST)
 
 
-# The flat layouts of the leaves: numbers as they are, one-hot blocks, and character codes.
-
-
 class ArrayLayout(FlatLayout):
     """A Box or a MultiBinary: its numbers, in row-major order."""
 
     dtype: DType
 
-    def __init__(self, view: Numbers) -> None:
-        super().__init__(math.prod(view.array_shape), view.dtype)
-        self._view, self._shape, self._validate = view, view.array_shape, plain_validator(view)
+    def __init__(self, space: Numbers) -> None:
+        super().__init__(math.prod(space.array_shape), space.dtype)
+        self._space, self._shape, self._validate = space, space.array_shape, plain_validator(space)
         # A Box's bounds are not checked here, but a 2 in a MultiBinary is an unknown category.
-        self._policy = CAST if view.is_categorical else FIT
-        self._holds_flags = view.is_categorical or view.dtype.kind == "b"
+        self._policy = CAST if space.is_categorical else FIT
+        self._holds_flags = space.is_categorical or space.dtype.kind == "b"
         self._conversions: dict[DType, Callable[[Array], Array] | None] = {}
-        self.box_dtypes = {view.dtype}
+        self.box_dtypes = {space.dtype}
 
     def _converted(self, x: Array, dtype: DType) -> Array:
         if dtype not in self._conversions:
-            self._conversions[dtype] = choose_conversion(x.dtype, dtype)
+            self._conversions[dtype] = _choose_conversion(x.dtype, dtype)
         convert = self._conversions[dtype]
         return x if convert is None else convert(x)
 
@@ -183,12 +178,12 @@ class ArrayLayout(FlatLayout):
         return to_array(block, self.dtype, self._shape, CAST if argmax else FIT)
 
     def write_bounds(self, low: Array, high: Array) -> None:
-        for target, bound in ((low, self._view.lows), (high, self._view.highs)):
+        for target, bound in ((low, self._space.lows), (high, self._space.highs)):
             core = core_of(bound)
             target.reshape(self._shape)[...] = saturate(core, target.dtype, core.shape)
 
     def _rows(self, batch: Any, n: int, dtype: DType) -> Array:
-        array = validate(batched(self._view, n), batch, self._policy)
+        array = validate(batched(self._space, n), batch, self._policy)
         return self._converted(array, dtype)
 
     def encode_batch(self, batch: Any, n: int, dtype: DType) -> Array:
@@ -204,7 +199,7 @@ class ArrayLayout(FlatLayout):
         if argmax and self._holds_flags:
             block = rounded_flags(block)
         if self._policy is CAST:
-            return validate(batched(self._view, len(flat)), block, CAST)
+            return validate(batched(self._space, len(flat)), block, CAST)
         return to_array(block, self.dtype, block.shape, CAST if argmax else FIT)
 
 
@@ -213,8 +208,8 @@ class ScalarLayout(ArrayLayout):
 
     encode = FlatLayout.encode
 
-    def __init__(self, view: Numbers, python_type: type[float]) -> None:
-        super().__init__(view)
+    def __init__(self, space: Numbers, python_type: type[float]) -> None:
+        super().__init__(space)
         self._python_type = python_type
         # In this range, the dtype holds whatever the Python type does. A narrow float has none.
         no_range, float_range = (1, 0), (-math.inf, math.inf)
@@ -246,9 +241,9 @@ class _OneHotLayout(FlatLayout):
 
     dtype: DType
 
-    def __init__(self, view: Numbers, size: int) -> None:
-        super().__init__(size, view.dtype)
-        self._view, self._shape, self._validate = view, view.array_shape, plain_validator(view)
+    def __init__(self, space: Numbers, size: int) -> None:
+        super().__init__(size, space.dtype)
+        self._space, self._shape, self._validate = space, space.array_shape, plain_validator(space)
 
     def write_bounds(self, low: Array, high: Array) -> None:
         high[:] = 1
@@ -258,7 +253,7 @@ class _OneHotLayout(FlatLayout):
         """The size, the offset and the first value of each block."""
         # A uint64 bound wraps here, and wraps back when it is added to an index.
         starts, ends = (
-            bound.ravel().astype(np.intp) for bound in (self._view.lows, self._view.highs)
+            bound.ravel().astype(np.intp) for bound in (self._space.lows, self._space.highs)
         )
         sizes = ends - starts + 1
         return sizes, np.add.accumulate(sizes) - sizes, starts
@@ -272,7 +267,7 @@ class _OneHotLayout(FlatLayout):
 
     def write_batch(self, batch: Any, out: Array, at: int) -> None:
         n, width = out.shape
-        values = validate(batched(self._view, n), batch, CAST)
+        values = validate(batched(self._space, n), batch, CAST)
         positions = values.reshape(n, len(self._shifts)).astype(np.intp)
         positions += self._shifts + at
         positions += np.arange(n)[:, None] * width
@@ -314,9 +309,9 @@ class _OneHotLayout(FlatLayout):
 class DiscreteLayout(_OneHotLayout):
     """One block."""
 
-    def __init__(self, view: Numbers) -> None:
-        self._start = int(view.lows)
-        super().__init__(view, int(view.highs) - self._start + 1)
+    def __init__(self, space: Numbers) -> None:
+        self._start = int(space.lows)
+        super().__init__(space, int(space.highs) - self._start + 1)
 
     def write(self, x: Any, out: Array, at: int) -> None:
         out[at + self._validate(x, CAST) - self._start] = 1
@@ -333,9 +328,9 @@ class DiscreteLayout(_OneHotLayout):
 class MultiDiscreteLayout(_OneHotLayout):
     """A block for each item, in row-major order."""
 
-    def __init__(self, view: Numbers) -> None:
-        super().__init__(view, _total(view.highs) - _total(view.lows) + view.lows.size)
-        self._contains = view.contains
+    def __init__(self, space: Numbers) -> None:
+        super().__init__(space, _total(space.highs) - _total(space.lows) + space.lows.size)
+        self._contains = space.contains
 
     def write(self, x: Any, out: Array, at: int) -> None:
         values = self._validate(x, CAST).ravel()
@@ -364,11 +359,11 @@ class TextLayout(FlatLayout):
     A code is a position in the charset, or with no charset the code point.
     """
 
-    def __init__(self, view: Text, longest: int) -> None:
+    def __init__(self, space: Text, longest: int) -> None:
         super().__init__(longest, DTYPES["int32"])
-        self._validate, self._shortest = plain_validator(view), view.min_length
-        self._points = None if view.charset is None else _code_points(view.charset)
-        self._padding = sys.maxunicode + 1 if view.charset is None else len(view.charset)
+        self._validate, self._shortest = plain_validator(space), space.min_length
+        self._points = None if space.charset is None else _code_points(space.charset)
+        self._padding = sys.maxunicode + 1 if space.charset is None else len(space.charset)
         self.largest_code = self._padding
 
     def write_bounds(self, low: Array, high: Array) -> None:

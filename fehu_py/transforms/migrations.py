@@ -326,8 +326,8 @@ class _Matcher:
             return self._problem((*path, step), f"this field is new, and has no default: {advice}")
         if isinstance(verdict := part.check(default()), Err):
             return self._problem((*path, step), f"its default is no member: {verdict}")
-        lower = to_builtin(part)
-        return lambda x: lower(default())
+        convert = to_builtin(part)
+        return lambda x: convert(default())
 
     def _repeat(self, old: SequenceSpace, new: SequenceSpace, path: Path) -> Convert:
         # With no items, it does not matter whether they could be matched.
@@ -398,13 +398,13 @@ def _by_value(old: Numbers, new: Numbers) -> Convert:
     return convert
 
 
-def _kind(view: Structure) -> str:
+def _kind(space: Structure) -> str:
     shape = (
-        f" of shape {view.array_shape}"
-        if isinstance(view, Numbers) and not view.python_type
+        f" of shape {space.array_shape}"
+        if isinstance(space, Numbers) and not space.python_type
         else ""
     )
-    return f"the {view.spec.kind}{shape}"
+    return f"the {space.spec.kind}{shape}"
 
 
 def _no_such_name(name: Name, known: Sequence[Name]) -> str:

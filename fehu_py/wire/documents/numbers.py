@@ -14,9 +14,6 @@ from fehu_py.wire.codec.decoding import read_array
 from fehu_py.wire.codec.layout import sent_dtype
 from fehu_py.wire.documents.syntax import anything, integer, list_of, read_object
 
-# How a document spells numbers and arrays, exactly, and how they are read back.
-
-
 INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 HEX_INTEGER: Final = re.compile("-?0x[0-9a-f]+")
 
@@ -134,9 +131,6 @@ def read_number(data: object, dtype: DType) -> Any:
 
 def _number_types(dtype: DType) -> set[type]:
     return {int, float, bool} if dtype.kind == "b" else {int, float}
-
-
-# How a document spells the bounds of an array spec: no larger than they are stored.
 
 
 # A spec compares its two bounds item by item. Where one varies by row and the other by column,

@@ -50,12 +50,12 @@ def wrong_option(data: object, options: Mapping[str, object]) -> ElementError:
     return wrong_label(data, options)
 
 
-def wrong_branch(view: Sum, data: object) -> ElementError:
+def wrong_branch(space: Sum, data: object) -> ElementError:
     """Say why `data` is not one label with its element."""
     if isinstance(data, dict) and len(data) == 1 and isinstance(label := next(iter(data)), str):
-        return wrong_label(label, view.labels or ())
+        return wrong_label(label, space.labels or ())
     is_pair = isinstance(data, list | tuple) and len(data) == 2 and type(data[0]) is int
-    return expected(wanted(view, indices=False), data, _BY_INDEX if is_pair else "")
+    return expected(wanted(space, indices=False), data, _BY_INDEX if is_pair else "")
 
 
 def wrong_keys(
@@ -74,38 +74,38 @@ def wrong_keys(
 
 def wanted(space: Space[Any], *, indices: bool) -> str:
     """Describe the outermost level of a space's plain data."""
-    match view := underlying(space):
-        case Numbers() if view.labels and not indices:
-            return f"one of the labels {_list(view.labels)}"
+    match kind := underlying(space):
+        case Numbers() if kind.labels and not indices:
+            return f"one of the labels {_list(kind.labels)}"
         case Numbers():
-            return number_wanted(view, view.array_shape)
+            return number_wanted(kind, kind.array_shape)
         case Text():
-            return "a string" + _count(view.min_length, view.max_length, "characters")
-        case Product() if view.is_keyed:
-            return f"an object with the keys {_list(view.part_keys)}" if view.part_keys else "{}"
+            return "a string" + _count(kind.min_length, kind.max_length, "characters")
+        case Product() if kind.is_keyed:
+            return f"an object with the keys {_list(kind.part_keys)}" if kind.part_keys else "{}"
         case Product():
-            return f"a list of length {len(view.parts)}"
-        case Sum() if view.is_optional:
-            return f"null or {wanted(view.branches[1], indices=indices)}"
-        case Sum() if view.labels and not indices:
-            return f"an object with one key, which is one of {_list(view.labels)}"
+            return f"a list of length {len(kind.parts)}"
+        case Sum() if kind.is_optional:
+            return f"null or {wanted(kind.branches[1], indices=indices)}"
+        case Sum() if kind.labels and not indices:
+            return f"an object with one key, which is one of {_list(kind.labels)}"
         case Sum():
             return "a list of a branch's index and its element"
-        case SequenceSpace() if view.stack:
+        case SequenceSpace() if kind.stack:
             return "a batch, with a list for each leaf"
         case SequenceSpace():
-            return "a list" + _count(view.min_length, view.max_length, "items")
+            return "a list" + _count(kind.min_length, kind.max_length, "items")
         case Graph():
             return "an object with the keys 'nodes', 'edges', 'edge_links'"
         case _:
-            assert_never(view)
+            assert_never(kind)
 
 
-def number_wanted(view: Numbers, shape: Shape) -> str:
+def number_wanted(space: Numbers, shape: Shape) -> str:
     """Describe one number of a leaf, or nested lists of them. Bounds that vary are left out."""
-    kind = view.dtype.kind
+    kind = space.dtype.kind
     words = "true or false" if kind == "b" else "a number" if kind == "f" else "an integer"
-    lows, highs = core_of(view.lows), core_of(view.highs)
+    lows, highs = core_of(space.lows), core_of(space.highs)
     if kind != "b" and lows.size == highs.size == 1:
         low, high = lows.flat[0], highs.flat[0]
         # Nobody needs telling about an infinity, or a limit of 64 bits.

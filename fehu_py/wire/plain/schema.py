@@ -56,14 +56,14 @@ def tool_schemas(union: Space[Any]) -> list[Schema]:
     >>> tool["name"], tool["inputSchema"]["properties"]
     ('wait', {'seconds': {'type': 'integer', 'minimum': 1, 'maximum': 60}})
     """
-    view = underlying(space_argument("union", union))
-    if not isinstance(view, Sum) or view.labels is None:
+    space = underlying(space_argument("union", union))
+    if not isinstance(space, Sum) or space.labels is None:
         raise UnsupportedSpaceError(
             f"tools need names, so union must be a Union or a OneOf with labels, got {union!r}; "
             "for one tool, pass Union(its_record)"
         )
     tools = []
-    for label, branch in zip(view.labels, view.branches, strict=True):
+    for label, branch in zip(space.labels, space.branches, strict=True):
         if not isinstance(fields := underlying(branch), Product) or not fields.is_keyed:
             reason = f"a tool's arguments need names: make {branch!r} a field of a dataclass"
             raise UnsupportedSpaceError(reason, (label,))
@@ -74,31 +74,31 @@ def tool_schemas(union: Space[Any]) -> list[Schema]:
 
 
 def _schema(space: Space[Any]) -> Schema:
-    match view := underlying(space):
-        case Numbers() if view.labels:
-            return {"type": "string", "enum": list(view.labels)}
+    match kind := underlying(space):
+        case Numbers() if kind.labels:
+            return {"type": "string", "enum": list(kind.labels)}
         case Numbers():
-            return _numbers(core_of(view.lows), core_of(view.highs), view.array_shape)
+            return _numbers(core_of(kind.lows), core_of(kind.highs), kind.array_shape)
         case Text():
-            return _text(view)
+            return _text(kind)
         case Product():
-            return _with_notes(view, _product(view, list(map(_schema, view.parts))))
-        case Sum() if view.is_optional:
-            return {"anyOf": [_schema(view.branches[1]), {"type": "null"}]}
-        case Sum() if view.labels:
-            named = zip(view.labels, view.branches, strict=True)
+            return _with_notes(kind, _product(kind, list(map(_schema, kind.parts))))
+        case Sum() if kind.is_optional:
+            return {"anyOf": [_schema(kind.branches[1]), {"type": "null"}]}
+        case Sum() if kind.labels:
+            named = zip(kind.labels, kind.branches, strict=True)
             return {"anyOf": [_object({label: _schema(branch)}) for label, branch in named]}
         case Sum():
-            numbered = enumerate(view.branches)
+            numbered = enumerate(kind.branches)
             return {"anyOf": [_tuple([{"const": i}, _schema(branch)]) for i, branch in numbered]}
-        case SequenceSpace() if view.stack:
-            return _batch(view.base, view.min_length, view.max_length)
+        case SequenceSpace() if kind.stack:
+            return _batch(kind.base, kind.min_length, kind.max_length)
         case SequenceSpace():
-            return _list(_schema(view.base), view.min_length, view.max_length)
+            return _list(_schema(kind.base), kind.min_length, kind.max_length)
         case Graph():
-            return _graph(view)
+            return _graph(kind)
         case _:
-            assert_never(view)
+            assert_never(kind)
 
 
 def _object(properties: dict[str, Schema]) -> Schema:
@@ -120,15 +120,15 @@ def _lengths(noun: str, least: int, most: int | None) -> Schema:
     return {key: limit for key, limit in limits.items() if limit is not None}
 
 
-def _product(view: Product, parts: list[Schema]) -> Schema:
-    named = dict(zip(map(str, view.part_keys), parts, strict=True))
-    return _object(named) if view.is_keyed else _tuple(parts)
+def _product(space: Product, parts: list[Schema]) -> Schema:
+    named = dict(zip(map(str, space.part_keys), parts, strict=True))
+    return _object(named) if space.is_keyed else _tuple(parts)
 
 
-def _with_notes(view: Product, schema: Schema) -> Schema:
-    if (notes := view.notes) is None:
+def _with_notes(space: Product, schema: Schema) -> Schema:
+    if (notes := space.notes) is None:
         return schema
-    for (key, field), part in zip(schema["properties"].items(), view.parts, strict=True):
+    for (key, field), part in zip(schema["properties"].items(), space.parts, strict=True):
         if key in notes.field_docs:
             field["description"] = notes.field_docs[key]
         if key in notes.defaults and (default := _default(part, notes.defaults[key])) is not None:
@@ -148,26 +148,26 @@ def _default(space: Space[Any], make: Callable[[], Any]) -> Schema | None:
 
 def _batch(rows: Space[Any], least: int = 0, most: int | None = None) -> Schema:
     builtin = builtin_of(rows)
-    if isinstance(view := underlying(builtin), Product):
-        return _product(view, [_batch(part, least, most) for part in view.parts])
+    if isinstance(space := underlying(builtin), Product):
+        return _product(space, [_batch(part, least, most) for part in space.parts])
     return _list(_schema(builtin), least, most)
 
 
-def _graph(view: Graph) -> Schema:
+def _graph(space: Graph) -> Schema:
     sides = [({"type": "null"}, {"type": "null"})]
-    if view.edge_space is not None:
-        sides.append((_batch(view.edge_space), _batch(LINK)))
+    if space.edge_space is not None:
+        sides.append((_batch(space.edge_space), _batch(LINK)))
     graphs = (
-        {"nodes": _batch(view.node_space), "edges": e, "edge_links": links} for e, links in sides
+        {"nodes": _batch(space.node_space), "edges": e, "edge_links": links} for e, links in sides
     )
     return {"anyOf": list(map(_object, graphs))}
 
 
-def _text(view: Text) -> Schema:
-    schema = {"type": "string", **_lengths("Length", view.min_length, view.max_length)}
-    if view.charset is not None:
+def _text(space: Text) -> Schema:
+    schema = {"type": "string", **_lengths("Length", space.min_length, space.max_length)}
+    if space.charset is not None:
         # In some dialects, `^[...]*$` would let a final line break through.
-        schema["not"] = {"pattern": f"[^{_character_ranges(view.charset)}]"}
+        schema["not"] = {"pattern": f"[^{_character_ranges(space.charset)}]"}
     return schema
 
 
