@@ -41,7 +41,7 @@ _BYTES_OF_ALL_BUFFERS = 128 * 2**20
 _BYTES_AN_EPISODE_IN_MEMORY = 4 * 2**20
 
 
-class LeafBuffers:
+class _LeafBuffers:
     """For each leaf of a space, an array with a ring of slots for each environment.
 
     This is where an element becomes bytes. A numeric leaf's slots hold its numbers, and any
@@ -58,7 +58,7 @@ class LeafBuffers:
             else np.empty((rows, slots), object)
             for leaf in leaves.spaces
         ]
-        # The guards have judged the bounds.
+        # The environment has applied `out_of_bounds` already, so bounds are not checked again.
         self._encoders = [
             None if isinstance(leaf, Numbers) else Codec(leaf, out_of_bounds="warn").encode
             for leaf in leaves.spaces
@@ -67,7 +67,8 @@ class LeafBuffers:
     def put(self, step: int, x: Any) -> None:
         """Store one element, for the only environment."""
         place, leaves = (0, step % self.slots), self._split(x)
-        for array, encode, leaf in zip(self.arrays, self._encoders, leaves):  # noqa: B905  # Slow.
+        # The keyword `strict` would slow every step.
+        for array, encode, leaf in zip(self.arrays, self._encoders, leaves):  # noqa: B905
             array[place] = leaf if encode is None else encode(leaf)
 
     def put_rows(self, rows: Array, steps: Array | int, columns: Sequence[Any]) -> None:
@@ -89,7 +90,7 @@ class LeafBuffers:
 
 
 def _rolled(arrays: Iterable[Array], shifts: Array) -> list[Array]:
-    """Copy the arrays of a `LeafBuffers`, with each environment's ring turned by its shift."""
+    """Copy the arrays of a `_LeafBuffers`, with each environment's ring turned by its shift."""
     return [
         np.stack([np.roll(ring, shift, 0) for ring, shift in zip(array, shifts, strict=True)])
         for array in arrays
@@ -105,7 +106,7 @@ def _bytes_an_element(space: Space[Any]) -> int:
     )
 
 
-class OpenEpisode(NamedTuple):
+class _OpenEpisode(NamedTuple):
     """An episode that is under way. Its steps from `first_step` on are still in the rings.
 
     The earlier ones are chunks: first those in its own `journal`, and then those in `records`.
@@ -147,10 +148,10 @@ class EpisodeBuffer:
         most_bytes = min(_BYTES_A_CHUNK, _BYTES_OF_ALL_BUFFERS // num_envs)
         self.capacity = capacity or min(max(most_bytes // step_size, 1), _MOST_STEPS_A_CHUNK)
         # Step `t` has an action, a reward, and the observation that came before it.
-        self.observations = LeafBuffers(observation_space, num_envs, self.capacity + 1)
-        self.actions = LeafBuffers(action_space, num_envs, self.capacity)
+        self.observations = _LeafBuffers(observation_space, num_envs, self.capacity + 1)
+        self.actions = _LeafBuffers(action_space, num_envs, self.capacity)
         self.rewards = np.zeros((num_envs, self.capacity))
-        self.episodes: list[OpenEpisode | None] = [None] * num_envs
+        self.episodes: list[_OpenEpisode | None] = [None] * num_envs
         self.steps = np.zeros(num_envs, np.intp)
         # For each row whose episode has ended and is not saved yet: its length and its two flags.
         self._endings: dict[int, tuple[int, bool, bool]] = {}
@@ -169,7 +170,7 @@ class EpisodeBuffer:
         )
 
     def saved(self) -> tuple[Any, ...]:
-        """Return what a pickle holds of it. What has ended is the original's to save."""
+        """Return what a pickle holds of it. Ended episodes are left for the original to save."""
         spaces = self.observation_space, self.action_space
         arguments = self._writer.folder, *spaces, self.out_of_bounds, self.keeps_infos
         first_steps = np.array([episode.first_step if episode else 0 for episode in self.episodes])
@@ -203,7 +204,7 @@ class EpisodeBuffer:
         """Begin an episode whose first observation is in `observations` already."""
         infos = [info_text(info)] if self.keeps_infos else None
         self.steps[row] = 0
-        self.episodes[row] = OpenEpisode(None if seed is None else str(seed), options, infos)
+        self.episodes[row] = _OpenEpisode(None if seed is None else str(seed), options, infos)
 
     def add_step(self, action: Any, observation: Any, step: Step[Any]) -> None:
         """Add a step of the only environment, and save the episode if that ends it."""
@@ -231,7 +232,7 @@ class EpisodeBuffer:
             episode = self.episodes[row] = episode._replace(journal=journal)
             episode = episode._replace(journal=journal.appended(episode.records), records=())
         record, unpacked_size = self._record(row, episode, steps, None)
-        self.episodes[row] = OpenEpisode(
+        self.episodes[row] = _OpenEpisode(
             seed=None,
             options=None,
             infos=episode.infos and episode.infos[self.capacity :],
@@ -288,7 +289,7 @@ class EpisodeBuffer:
             del self._endings[row]
 
     def _record(
-        self, row: int, episode: OpenEpisode, stop: int, ending: tuple[bool, bool] | None
+        self, row: int, episode: _OpenEpisode, stop: int, ending: tuple[bool, bool] | None
     ) -> tuple[bytes, int]:
         """Pack the steps that the rings hold of an episode, as `chunk_record` does."""
         start = episode.first_step
@@ -315,7 +316,7 @@ class EpisodeBuffer:
             )
 
 
-def _saved_episode(episode: OpenEpisode) -> dict[str, Any]:
+def _saved_episode(episode: _OpenEpisode) -> dict[str, Any]:
     on_disk = episode.journal.contents() if episode.journal else ()
     return {
         "seed": episode.seed,
@@ -327,9 +328,9 @@ def _saved_episode(episode: OpenEpisode) -> dict[str, Any]:
     }
 
 
-def _restored_episode(saved: dict[str, Any]) -> OpenEpisode:
+def _restored_episode(saved: dict[str, Any]) -> _OpenEpisode:
     start = saved["seed"], saved["options"], saved["infos"], saved["steps"]
-    return OpenEpisode(*start, (saved["_records"],), saved["unpacked_size"])
+    return _OpenEpisode(*start, (saved["_records"],), saved["unpacked_size"])
 
 
 def _close_at_exit(reference: "weakref.ref[EpisodeBuffer]", folder: Path) -> None:

@@ -22,18 +22,13 @@ from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.transforms.batches import joined_batches
 
-# pyarrow's modules. They have no type annotations, so they are imported as `Any`.
-
-
+# pyarrow has no type annotations, so its modules are imported as `Any`.
 pa = import_extra("pyarrow", "episodes")
 pc = import_extra("pyarrow.compute", "episodes")
 pq = import_extra("pyarrow.parquet", "episodes")
 
 ArrowArray: TypeAlias = Any
 ArrowTable: TypeAlias = Any
-
-
-# A batch of any built-in space as one Arrow array, and back.
 
 
 # From this size on, an array of bytes is one binary value, which is ten times as fast as a list.
@@ -43,55 +38,57 @@ _NO_LINKS = np.empty((0, 2), np.int32)
 
 def write_column(space: Space[Any], batch: Any, n: int) -> ArrowArray:
     """Return the array that holds a batch of `n` members."""
-    match view := underlying(space):
+    match builtin := underlying(space):
         case Numbers():
-            return _write_numbers(view, batch)
+            return _write_numbers(builtin, batch)
         case Text():
             return pa.array(batch, pa.large_string())
-        case Product() if not view.parts:
+        case Product() if not builtin.parts:
             return pa.array(np.ones(n, bool))
         case Product():
-            parts = zip(view.parts, view.split(batch), strict=True)
+            parts = zip(builtin.parts, builtin.split(batch), strict=True)
             fields = [write_column(part, own, n) for part, own in parts]
-            return pa.StructArray.from_arrays(fields, list(map(str, view.part_keys)))
+            return pa.StructArray.from_arrays(fields, list(map(str, builtin.part_keys)))
         case Sum():
-            return _write_sum(view, batch)
-        case SequenceSpace() if view.stack:
-            return _write_batches(view.base, batch)
+            return _write_sum(builtin, batch)
+        case SequenceSpace() if builtin.stack:
+            return _write_batches(builtin.base, batch)
         case SequenceSpace():
-            items = _write_elements(view.base, [item for row in batch for item in row])
+            items = _write_elements(builtin.base, [item for row in batch for item in row])
             return _lists(items, list(map(len, batch)))
         case Graph():
-            return _write_graphs(view, batch)
+            return _write_graphs(builtin, batch)
         case _:
-            assert_never(view)
+            assert_never(builtin)
 
 
 def read_column(space: Space[Any], array: ArrowArray) -> Any:
     """Invert `write_column`, for an array of the type that it gives. Membership is not checked."""
-    view = underlying(space)
-    if not (isinstance(view, Sum) and view.is_optional):
+    builtin = underlying(space)
+    if not (isinstance(builtin, Sum) and builtin.is_optional):
         require_values(array)
-    match view:
+    match builtin:
         case Numbers():
-            return _read_numbers(view, array)
+            return _read_numbers(builtin, array)
         case Text():
             return tuple(texts_of(array))
-        case Product() if not view.parts:
-            return view.join([])
+        case Product() if not builtin.parts:
+            return builtin.join([])
         case Product():
-            return view.join(located(view.part_keys, map(read_column, view.parts, array.flatten())))
+            return builtin.join(
+                located(builtin.part_keys, map(read_column, builtin.parts, array.flatten()))
+            )
         case Sum():
-            return _read_sum(view, array)
-        case SequenceSpace() if view.stack:
-            return _read_batches(view.base, array)
+            return _read_sum(builtin, array)
+        case SequenceSpace() if builtin.stack:
+            return _read_batches(builtin.base, array)
         case SequenceSpace():
-            items = _read_elements(view.base, array.flatten())
+            items = _read_elements(builtin.base, array.flatten())
             return tuple([items[span] for span in _spans(array)])
         case Graph():
-            return _read_graphs(view, array)
+            return _read_graphs(builtin, array)
         case _:
-            assert_never(view)
+            assert_never(builtin)
 
 
 def spread(array: ArrowArray, is_present: Array) -> ArrowArray:
@@ -151,55 +148,57 @@ def _label_indices(labels: Sequence[str], array: ArrowArray) -> Array:
     return numbers_of(indices)
 
 
-def _labelled_numbers(view: Numbers, labels: Sequence[str]) -> Array:
-    return np.array(range(view.lows.item(), view.lows.item() + len(labels)), view.dtype)
+def _labelled_numbers(builtin: Numbers, labels: Sequence[str]) -> Array:
+    return np.array(range(builtin.lows.item(), builtin.lows.item() + len(labels)), builtin.dtype)
 
 
-def _is_binary(view: Numbers) -> bool:
-    return view.dtype == np.uint8 and math.prod(view.array_shape) >= _FEWEST_BINARY_BYTES
+def _is_binary(builtin: Numbers) -> bool:
+    return builtin.dtype == np.uint8 and math.prod(builtin.array_shape) >= _FEWEST_BINARY_BYTES
 
 
-def _write_numbers(view: Numbers, batch: Array) -> ArrowArray:
-    size, items = math.prod(view.array_shape), batch.ravel()
-    if view.labels:
-        indices = np.searchsorted(_labelled_numbers(view, view.labels), items)
-        return pa.array(view.labels, pa.large_string()).take(indices)
-    if _is_binary(view):
+def _write_numbers(builtin: Numbers, batch: Array) -> ArrowArray:
+    size, items = math.prod(builtin.array_shape), batch.ravel()
+    if builtin.labels:
+        indices = np.searchsorted(_labelled_numbers(builtin, builtin.labels), items)
+        return pa.array(builtin.labels, pa.large_string()).take(indices)
+    if _is_binary(builtin):
         return pa.Array.from_buffers(pa.binary(size), len(batch), [None, pa.py_buffer(items)])
     # Not every engine reads Parquet's float16, and float32 holds each one exactly.
-    array = pa.array(items.astype(np.float32) if view.dtype == np.float16 else items)
-    return _lists(array, np.full(len(batch), size)) if view.array_shape else array
+    array = pa.array(items.astype(np.float32) if builtin.dtype == np.float16 else items)
+    return _lists(array, np.full(len(batch), size)) if builtin.array_shape else array
 
 
-def _read_numbers(view: Numbers, array: ArrowArray) -> Array:
-    n, size = len(array), math.prod(view.array_shape)
-    if view.labels:
-        return _labelled_numbers(view, view.labels)[_label_indices(view.labels, array)]
-    if _is_binary(view):
+def _read_numbers(builtin: Numbers, array: ArrowArray) -> Array:
+    n, size = len(array), math.prod(builtin.array_shape)
+    if builtin.labels:
+        return _labelled_numbers(builtin, builtin.labels)[_label_indices(builtin.labels, array)]
+    if _is_binary(builtin):
         items = np.frombuffer(array.buffers()[1], np.uint8, n * size, array.offset * size)
-    elif view.array_shape:
+    elif builtin.array_shape:
         if (numbers_of(array.value_lengths()) != size).any():
             raise ElementError(f"expected lists of {size} numbers, got one of another length")
         items = numbers_of(array.flatten())
     else:
         items = numbers_of(array)
-    return to_array(items.reshape(n, *view.array_shape), view.dtype, (n, *view.array_shape), FIT)
+    return to_array(
+        items.reshape(n, *builtin.array_shape), builtin.dtype, (n, *builtin.array_shape), FIT
+    )
 
 
-def _branch_labels(view: Sum) -> Sequence[str]:
-    return list(map(str, view.branch_keys))
+def _branch_labels(builtin: Sum) -> Sequence[str]:
+    return list(map(str, builtin.branch_keys))
 
 
-def _write_sum(view: Sum, rows: Sequence[Any]) -> ArrowArray:
-    if view.is_optional:
-        present = _write_elements(view.branches[1], [row for row in rows if row is not None])
+def _write_sum(builtin: Sum, rows: Sequence[Any]) -> ArrowArray:
+    if builtin.is_optional:
+        present = _write_elements(builtin.branches[1], [row for row in rows if row is not None])
         return spread(present, np.array([row is not None for row in rows], bool))
     indices, items = np.array([index for index, _ in rows], np.int64), [item for _, item in rows]
     fields = [
         spread(_write_elements(branch, list(compress(items, indices == index))), indices == index)
-        for index, branch in enumerate(view.branches)
+        for index, branch in enumerate(builtin.branches)
     ]
-    labels = _branch_labels(view)
+    labels = _branch_labels(builtin)
     tag_name = "label"
     while tag_name in labels:
         tag_name += "_"
@@ -207,17 +206,17 @@ def _write_sum(view: Sum, rows: Sequence[Any]) -> ArrowArray:
     return pa.StructArray.from_arrays([tags, *fields], [tag_name, *labels])
 
 
-def _read_sum(view: Sum, array: ArrowArray) -> tuple[Any, ...]:
-    if view.is_optional:
-        present = iter(_read_elements(view.branches[1], array.drop_null()))
+def _read_sum(builtin: Sum, array: ArrowArray) -> tuple[Any, ...]:
+    if builtin.is_optional:
+        present = iter(_read_elements(builtin.branches[1], array.drop_null()))
         return tuple([next(present) if is_set else None for is_set in numbers_of(array.is_valid())])
     tags, *fields = array.flatten()
-    indices = _label_indices(_branch_labels(view), tags)
+    indices = _label_indices(_branch_labels(builtin), tags)
     items = []
-    for index, (branch, field) in enumerate(zip(view.branches, fields, strict=True)):
-        with under(*view.branch_paths[index]):
+    for index, (branch, field) in enumerate(zip(builtin.branches, fields, strict=True)):
+        with under(*builtin.branch_paths[index]):
             items.append(iter(_read_elements(branch, gathered(field, indices == index))))
-    return tuple([view.wrap(index, next(items[index])) for index in indices.tolist()])
+    return tuple([builtin.wrap(index, next(items[index])) for index in indices.tolist()])
 
 
 def _write_batches(space: Space[Any], batches: Sequence[Any]) -> ArrowArray:
@@ -233,27 +232,27 @@ def _read_batches(space: Space[Any], lists: ArrowArray) -> tuple[Any, ...]:
     return tuple([leaves.join([column[span] for column in columns]) for span in _spans(lists)])
 
 
-def _write_graphs(view: Graph, graphs: Sequence[GraphInstance]) -> ArrowArray:
-    fields = [_write_batches(view.node_space, [graph.nodes for graph in graphs])]
-    if view.edge_space is not None:
-        no_edges = stack(view.edge_space, [])
+def _write_graphs(builtin: Graph, graphs: Sequence[GraphInstance]) -> ArrowArray:
+    fields = [_write_batches(builtin.node_space, [graph.nodes for graph in graphs])]
+    if builtin.edge_space is not None:
+        no_edges = stack(builtin.edge_space, [])
         edges = [no_edges if graph.edges is None else graph.edges for graph in graphs]
         links = [_NO_LINKS if graph.edge_links is None else graph.edge_links for graph in graphs]
         ends = pa.array(np.concatenate([_NO_LINKS, *links]).ravel())
         fields += [
-            _write_batches(view.edge_space, edges),
+            _write_batches(builtin.edge_space, edges),
             _lists(ends, [own.size for own in links]),
         ]
     return pa.StructArray.from_arrays(fields, GraphInstance._fields[: len(fields)])
 
 
-def _read_graphs(view: Graph, array: ArrowArray) -> tuple[GraphInstance, ...]:
+def _read_graphs(builtin: Graph, array: ArrowArray) -> tuple[GraphInstance, ...]:
     with under("nodes"):
-        nodes = _read_batches(view.node_space, array.field("nodes"))
-    if view.edge_space is None:
+        nodes = _read_batches(builtin.node_space, array.field("nodes"))
+    if builtin.edge_space is None:
         return tuple(map(GraphInstance, nodes))
     with under("edges"):
-        edges = _read_batches(view.edge_space, array.field("edges"))
+        edges = _read_batches(builtin.edge_space, array.field("edges"))
     lists = array.field("edge_links")
     ends = numbers_of(lists.flatten())
     links = [ends[span].reshape(-1, 2) for span in _spans(lists)]

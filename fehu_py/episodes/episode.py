@@ -34,8 +34,6 @@ from fehu_py.vector.snapshots import snapshot
 from fehu_py.wire import Codec
 from fehu_py.wire.documents.writing import specs_of
 
-# `Episode`, and `collect`, which plays some.
-
 
 @final
 @attrs.frozen(eq=False, repr=False)
@@ -177,9 +175,6 @@ def _play(env: Env[Obs, Act], policy: Callable[[Obs], Act], seed: int | None) ->
     )
 
 
-# `replay`: whether an environment still does what an episode says it did.
-
-
 _OUTCOMES = "reward", "terminated", "truncated"
 
 
@@ -229,7 +224,7 @@ def replay(env: Env[Any, Any], episode: Episode[Any, Any]) -> Result[None]:
             step += 1
     except ElementError as error:
         side = ("observation",) if isinstance(error, ObservationError) else ()
-        return Err((step, *side, *error.path), error.reason)
+        return Err.of(error.under(step, *side))
     return Ok(None)
 
 

@@ -27,8 +27,6 @@ from fehu_py.spec import diff_spec
 from fehu_py.transforms.batches import Column
 from fehu_py.wire import Codec, EnvSpecs, env_specs_from_json, to_json
 
-# `EpisodeFileError`, and how any fault in a file becomes one.
-
 
 class EpisodeFileError(ElementError):
     """A file in a folder of episodes is damaged, or does not belong there. The error names it."""
@@ -57,10 +55,7 @@ def reading(path: Path) -> Iterator[None]:
         raise bad_file(path, f"is damaged: {describe_exception(error)}") from error
 
 
-# `Header`: what every file says of its episodes, whether it is a journal or Parquet.
-
-
-FORMAT_VERSION: Final = "1"
+_FORMAT_VERSION: Final = "1"
 
 # A random name that a journal is made with, and that its Parquet file keeps.
 JOURNAL_ID: Final = "fehu_py.journal"
@@ -89,18 +84,18 @@ class Header:
     def fields(self) -> Mapping[str, str]:
         """The header as a file holds it."""
         specs = to_json(self.specs)
-        return {_VERSION: FORMAT_VERSION, _SPECS: specs, _OUT_OF_BOUNDS: self.out_of_bounds}
+        return {_VERSION: _FORMAT_VERSION, _SPECS: specs, _OUT_OF_BOUNDS: self.out_of_bounds}
 
 
 def read_header(path: Path, fields: Mapping[str, str]) -> Header:
     """Invert `Header.fields`, for the file at `path`."""
     if _VERSION not in fields:
         raise bad_file(path, "was not written by a fehu_py recorder")
-    if fields[_VERSION] != FORMAT_VERSION:
+    if fields[_VERSION] != _FORMAT_VERSION:
         raise bad_file(
             path,
             f"has the format version {describe(fields[_VERSION])}, and this fehu_py reads "
-            f"version {FORMAT_VERSION}: a newer fehu_py may read it",
+            f"version {_FORMAT_VERSION}: a newer fehu_py may read it",
         )
     if _SPECS not in fields:
         raise ElementError("it holds no specs")
@@ -120,9 +115,6 @@ def spec_changes(old: EnvSpecs, new: EnvSpecs) -> list[str]:
         for side, before, after in zip(("observation", "action"), old, new, strict=True)
         for difference in diff_spec(before, after)
     ]
-
-
-# `Chunk`: some rows of one episode, in a form that is quick to append to a journal.
 
 
 # The bytes of a numeric leaf's column, or a `Codec` message for each row of any other leaf.
@@ -177,9 +169,6 @@ def _unpacked_column(out_of_bounds: OutOfBounds, n: int, leaf: Space[Any], *part
     # A leaf such as an optional Enum has few different messages. Their rows share one element.
     decoded = functools.cache(lambda message: decode(message).unwrap())
     return tuple(map(decoded, chain.from_iterable(parts)))
-
-
-# `StoredFile`: what a journal and a Parquet file have in common, and how each is named.
 
 
 class Span(NamedTuple):

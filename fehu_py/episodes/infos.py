@@ -68,7 +68,7 @@ def info_text(info: Info) -> str:
         return write_info(info)
     except ElementError as error:
         advice = "put numbers, text or arrays in its place, or record with infos=False"
-        raise ElementError(f"{error.reason}: {advice}", ("info", *error.path)) from None
+        raise error.under("info").explained(f": {advice}") from None
 
 
 def options_text(options: Any) -> str | None:
@@ -77,7 +77,7 @@ def options_text(options: Any) -> str | None:
         return None if options is None else write_info(options, is_exact=True)
     except ElementError as error:
         advice = "a recorded reset takes numbers, text and arrays, in lists, tuples and dicts"
-        raise ArgumentError(f"{error.reason}: {advice}", ("options", *error.path)) from None
+        raise error.under("options").explained(f": {advice}", kind=ArgumentError) from None
 
 
 def _is_plain(info: Mapping[Any, Any]) -> bool:

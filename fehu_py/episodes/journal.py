@@ -100,8 +100,6 @@ class Journal(StoredFile):
         # Its `read_at` keeps no position, which a forked process would share.
         self._file = pa.OSFile(os.fsencode(path))
         self.groups = []
-        # Where each group starts in the file, and where the last one ends.
-        self._offsets: list[int] = []
         with reading(path):
             try:
                 self._scan()
@@ -116,35 +114,36 @@ class Journal(StoredFile):
         size, read_at = self._file.size(), self._file.read_at
         if not _MAGIC.startswith(read_at(len(_MAGIC), 0)):
             raise bad_file(self.path, "is no journal of a fehu_py recorder")
-        offset, frames = len(_MAGIC), []
-        while len(data := read_at(_FRAME_SIZE, offset)) == _FRAME_SIZE:
+        # Each whole record's frame, and the offset at which the record ends.
+        end, records = len(_MAGIC), []
+        while len(data := read_at(_FRAME_SIZE, end)) == _FRAME_SIZE:
             frame = _read_frame(data)
-            if (offset := offset + _FRAME_SIZE + frame.size) > size:
+            if (end := end + _FRAME_SIZE + frame.size) > size:
                 break
-            frames.append(frame)
-        if not frames:
+            records.append((frame, end))
+        if not records:
             raise UnfinishedJournal
-        start = len(_MAGIC) + _FRAME_SIZE
-        content = _content(frames[0], read_at(frames[0].size, start))
+        (frame, end), *chunks = records
+        content = _content(frame, read_at(frame.size, end - frame.size))
         fields = msgspec.msgpack.decode(content, type=dict[str, str])
         self.header, self.journal_id = read_header(self.path, fields), fields.get(JOURNAL_ID)
-        self._offsets.append(start + frames[0].size)
-        del frames[0]
-        while frames and not frames[-1].ends_episode:
-            frames.pop()
-        self._group(frames)
+        # Where each group starts in the file, and where the last one ends.
+        self._offsets = [end]
+        while chunks and not chunks[-1][0].ends_episode:
+            chunks.pop()
+        self._group(chunks)
 
-    def _group(self, frames: list[_Frame]) -> None:
+    def _group(self, chunks: list[tuple[_Frame, int]]) -> None:
+        """Divide the chunks, each given by its frame and its end, into groups of a limited size."""
         first = episode = self.numbers.first if self.numbers else 0
-        offset, rows, size = self._offsets[0], 0, 0
+        rows = size = 0
         least_row_size = image_bytes(self.header.observation_space, self.header.action_space)
-        for frame in frames:
-            offset += _FRAME_SIZE + frame.size
+        for frame, end in chunks:
             rows += frame.rows
             size += max(frame.unpacked_size, frame.rows * least_row_size)
-            if rows >= _ROWS_A_GROUP or size >= _BYTES_A_GROUP or frame is frames[-1]:
+            if rows >= _ROWS_A_GROUP or size >= _BYTES_A_GROUP or end == chunks[-1][1]:
                 self.groups.append(Span(first, episode))
-                self._offsets.append(offset)
+                self._offsets.append(end)
                 first, rows, size = episode + frame.ends_episode, 0, 0
             episode += frame.ends_episode
 

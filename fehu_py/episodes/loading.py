@@ -2,7 +2,8 @@
 
 import bisect
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any, Generic, Self, final, overload
 
@@ -16,16 +17,16 @@ from fehu_py._core.errors import (
     ArgumentTypeError,
     ElementError,
     Path,
-    Result,
     describe,
     located,
     printable,
+    under,
 )
 from fehu_py.episodes.columns import ArrowTable, numbers_of
 from fehu_py.episodes.episode import Episode
 from fehu_py.episodes.files import Header, StoredFile, reading
 from fehu_py.episodes.folder import folder_argument, open_files
-from fehu_py.episodes.parquet import ParquetFile, Run, runs_of
+from fehu_py.episodes.parquet import EpisodePart, ParquetFile, episode_parts
 from fehu_py.spaces.base import (
     Space,
     is_partial,
@@ -37,108 +38,6 @@ from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.stacking import stack, unstack
 from fehu_py.transforms.batches import joined
 from fehu_py.transforms.migrations import migration_at
-
-# `Migration`: from the episodes that a folder holds to those of the spaces that `load` got.
-
-
-class _Side:
-    """Migrates the observations, or the actions. `name` says which, and starts their paths."""
-
-    def __init__(
-        self,
-        name: str,
-        old: Space[Any],
-        new: Space[Any] | None,
-        renames: Mapping[Path, str],
-        drop: Iterable[Path],
-    ) -> None:
-        self._name, self._old = name, old
-        self.space = old if new is None else space_argument(f"{name}_space", new)
-        own_renames = {path: renames[path] for path in renames if path[0] == name}
-        own_drop = [path for path in drop if path[0] == name]
-        if new is None and (own_renames or own_drop):
-            raise ArgumentError(f"renames and drop need {name}_space, the space to migrate to")
-        # One function for files whose bounds hold, and one for those recorded under "warn".
-        self._migrate: dict[bool, Callable[[Any], Result[Any]]] = {}
-        if own_renames or own_drop or self.space.spec != old.spec:
-            for is_loose in (False, True):
-                self._migrate[is_loose] = migration_at(
-                    (name,),
-                    old.spec,
-                    self.space,
-                    own_renames,
-                    own_drop,
-                    "warn" if is_loose else "raise",
-                )
-
-    def apply(self, batch: Any, n: int, is_loose: bool) -> Any:
-        """Return the batch in the new space. An error's path starts with the side and the row."""
-        try:
-            if self._migrate:
-                migrate = self._migrate[is_loose]
-                rows = (migrate(x).unwrap() for x in unstack(self._old, batch, n))
-                return stack(self.space, located(range(n), rows))
-            if is_partial(self.space):  # Its class may refuse a row, or change it.
-                located(range(n), map(restorer(self.space), unstack(self._old, batch, n)))
-        except ElementError as error:
-            raise error.under(self._name) from None
-        return batch
-
-
-class Migration:
-    """Holds `load`'s spaces. It raises at once if the recorded specs can never become theirs."""
-
-    def __init__(
-        self,
-        header: Header,
-        observation_space: Space[Any] | None,
-        action_space: Space[Any] | None,
-        renames: Mapping[Any, str] | None,
-        drop: Iterable[Path],
-    ) -> None:
-        if not isinstance(renames, Mapping | None):
-            raise ArgumentTypeError(f"renames must be a dict or None, got {describe(renames)}")
-        paths = {_path("renames", path): name for path, name in (renames or {}).items()}
-        dropped = [_path("drop", path) for path in ordered_argument("drop", drop)]
-        self.arguments = observation_space, action_space, paths, dropped
-        self.observations = _Side(
-            "observation", header.observation_space, observation_space, paths, dropped
-        )
-        self.actions = _Side("action", header.action_space, action_space, paths, dropped)
-        self._is_needed = observation_space is not None or action_space is not None
-
-    def apply(self, episode: Episode[Any, Any], file: StoredFile) -> Episode[Any, Any]:
-        """Migrate an episode that was read from `file`."""
-        if not self._is_needed:
-            return episode
-        n, is_loose = len(episode), file.header.out_of_bounds == "warn"
-        try:
-            return attrs.evolve(
-                episode,
-                observation_space=self.observations.space,
-                action_space=self.actions.space,
-                observations=self.observations.apply(episode.observations, n + 1, is_loose),
-                actions=self.actions.apply(episode.actions, n, False),
-            )
-        except ElementError as error:
-            which = "an episode" if episode.number is None else f"episode {episode.number}"
-            raise ElementError(
-                f"{error.reason} (in {which} of {printable(str(file.path))}; without the spaces, "
-                "load gives it as it was recorded)",
-                error.path,
-            ) from None
-
-
-def _path(argument: str, x: object) -> Path:
-    if not (isinstance(x, tuple) and len(x) > 1 and x[0] in ("observation", "action")):
-        raise ArgumentError(
-            f"each path in {argument} must be a tuple that starts with 'observation' or 'action', "
-            f"such as ('observation', 'battery'), got {describe(x)}"
-        )
-    return x
-
-
-# `load`: the episodes of a folder as a lazy sequence, migrated to today's spaces if need be.
 
 
 Obs = TypeVar("Obs", default=Any)
@@ -156,13 +55,13 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
         migration: What `load` has made of its other arguments.
     """
 
-    def __init__(self, files: Sequence[StoredFile], migration: Migration) -> None:
+    def __init__(self, files: Sequence[StoredFile], migration: "_Migration") -> None:
         self._files, self._migration = files, migration
         # The position of each file's first episode, and then the number of episodes.
         self._starts = list(accumulate([len(file.episodes) for file in files], initial=0))
         self._positions = range(self._starts[-1])
         # The group that was read last, since the next index is likely to be in it too.
-        self._newest: tuple[StoredFile, int, ArrowTable] | None = None
+        self._last_group: tuple[StoredFile, int, ArrowTable] | None = None
 
     @property
     def observation_space(self) -> Space[Obs]:
@@ -176,7 +75,7 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
 
     @property
     def out_of_bounds(self) -> OutOfBounds:
-        """The environment's setting. If runs differ in it, "warn" wins: some data may need it."""
+        """The environment's setting. It is "warn" if any file was recorded with that."""
         settings = [file.header.out_of_bounds for file in self._files]
         return "warn" if "warn" in settings else settings[-1]
 
@@ -215,7 +114,7 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         saved, arguments, positions = state
         files = [ParquetFile(*each) for each in saved]
-        Episodes.__init__(self, files, Migration(files[0].header, *arguments))
+        Episodes.__init__(self, files, _Migration(files[0].header, *arguments))
         self._positions = positions
 
     def _read(self, start: int, stop: int) -> Iterator[Episode[Obs, Act]]:
@@ -228,54 +127,35 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
             start += len(wanted)
 
     def _read_file(self, file: StoredFile, wanted: range) -> Iterator[Episode[Any, Any]]:
-        """Read the groups that have rows of these episodes, and join each episode's runs."""
+        """Read the groups that have rows of these episodes, and join each episode's parts."""
         first = bisect.bisect_left(file.groups, wanted.start, key=lambda group: group.last)
         stop = bisect.bisect_left(file.groups, wanted.stop, key=lambda group: group.first)
-        runs: list[Run] = []
+        parts: list[EpisodePart] = []
         number, steps = wanted.start, 0
         with reading(file.path):
             for index in range(first, stop):
-                for run in runs_of(file.header, self._rows(file, index, wanted)):
-                    if (run.episode, run.first_step) != (number, steps):
+                for part in episode_parts(file.header, self._rows(file, index, wanted)):
+                    if (part.episode, part.first_step) != (number, steps):
                         raise ElementError(f"episode {number} has no step {steps}")
-                    runs.append(run)
-                    steps += len(run.rewards)
-                    if run.is_last:
-                        episode, runs, number, steps = _episode_of(file, runs), [], number + 1, 0
+                    parts.append(part)
+                    steps += len(part.rewards)
+                    if part.is_last:
+                        episode, parts, number, steps = _episode_of(file, parts), [], number + 1, 0
                         yield episode
             if number != wanted.stop:
                 raise ElementError(f"episode {number} has no end")
 
     def _rows(self, file: StoredFile, index: int, wanted: range) -> ArrowTable:
         """Return the rows that these episodes have in one group."""
-        newest = self._newest
-        if newest is None or newest[:2] != (file, index):
-            newest = self._newest = file, index, file.read_group(index)
-        table = newest[2]
+        cached = self._last_group
+        if cached is None or cached[:2] != (file, index):
+            cached = self._last_group = file, index, file.read_group(index)
+        table = cached[2]
         numbers = numbers_of(table["episode"].combine_chunks())
         start, stop = np.searchsorted(numbers, [wanted.start, wanted.stop]).tolist()
         if start >= stop or (numbers.min(), numbers.max()) != file.groups[index]:
             raise ElementError(f"row group {index} does not hold the episodes that it should")
         return table.slice(start, stop - start)
-
-
-def _episode_of(file: StoredFile, runs: Sequence[Run]) -> Episode[Any, Any]:
-    """Make an episode, with arrays of its own, from all its runs."""
-    first, last = runs[0], runs[-1]
-    observation_space, action_space = file.header.observation_space, file.header.action_space
-    return Episode(
-        observation_space,
-        action_space,
-        leaves_of(observation_space).join(list(map(joined, *[run.observations for run in runs]))),
-        leaves_of(action_space).join(list(map(joined, *[run.actions for run in runs]))),
-        np.concatenate([run.rewards for run in runs]),
-        [info for run in runs for info in run.infos],
-        last.terminated,
-        last.truncated,
-        first.seed,
-        first.options,
-        first.episode if file.numbers else None,
-    )
 
 
 def load(
@@ -304,5 +184,113 @@ def load(
     if not files:
         problem = "holds no recorded episodes" if path.exists() else "does not exist"
         raise ArgumentError(f"the folder {printable(str(path))} {problem}")
-    migration = Migration(files[0].header, observation_space, action_space, renames, drop)
+    migration = _Migration(files[0].header, observation_space, action_space, renames, drop)
     return Episodes(files, migration)
+
+
+def _episode_of(file: StoredFile, parts: Sequence[EpisodePart]) -> Episode[Any, Any]:
+    """Make an episode, with arrays of its own, from all its parts."""
+    first, last = parts[0], parts[-1]
+    observation_space, action_space = file.header.observation_space, file.header.action_space
+    return Episode(
+        observation_space,
+        action_space,
+        leaves_of(observation_space).join(
+            list(map(joined, *[part.observations for part in parts]))
+        ),
+        leaves_of(action_space).join(list(map(joined, *[part.actions for part in parts]))),
+        np.concatenate([part.rewards for part in parts]),
+        [info for part in parts for info in part.infos],
+        last.terminated,
+        last.truncated,
+        first.seed,
+        first.options,
+        first.episode if file.numbers else None,
+    )
+
+
+class _BatchMigration:
+    """Migrates the observations, or the actions. `name` says which, and starts their paths."""
+
+    def __init__(
+        self,
+        name: str,
+        old: Space[Any],
+        new: Space[Any] | None,
+        renames: Mapping[Path, str],
+        drop: Iterable[Path],
+    ) -> None:
+        self._name, self._old = name, old
+        self.space = old if new is None else space_argument(f"{name}_space", new)
+        own_renames = {path: renames[path] for path in renames if path[0] == name}
+        own_drop = [path for path in drop if path[0] == name]
+        if new is None and (own_renames or own_drop):
+            raise ArgumentError(f"renames and drop need {name}_space, the space to migrate to")
+        is_changed = own_renames or own_drop or self.space.spec != old.spec
+        migration = partial(migration_at, (name,), old.spec, self.space, own_renames, own_drop)
+        # One function for files whose bounds hold, and one for those recorded under "warn".
+        self._migrate = {False: migration("raise"), True: migration("warn")} if is_changed else {}
+
+    def apply(self, batch: Any, n: int, may_pass_bounds: bool) -> Any:
+        """Return the batch in the new space. An error's path starts with the side and the row."""
+        with under(self._name):
+            if self._migrate:
+                migrate = self._migrate[may_pass_bounds]
+                rows = (migrate(x).unwrap() for x in unstack(self._old, batch, n))
+                return stack(self.space, located(range(n), rows))
+            if is_partial(self.space):  # Its class may refuse a row, or change it.
+                located(range(n), map(restorer(self.space), unstack(self._old, batch, n)))
+        return batch
+
+
+class _Migration:
+    """Migrates episodes to `load`'s spaces. Making it raises if the recorded specs do not fit."""
+
+    def __init__(
+        self,
+        header: Header,
+        observation_space: Space[Any] | None,
+        action_space: Space[Any] | None,
+        renames: Mapping[Any, str] | None,
+        drop: Iterable[Path],
+    ) -> None:
+        if not isinstance(renames, Mapping | None):
+            raise ArgumentTypeError(f"renames must be a dict or None, got {describe(renames)}")
+        paths = {_path("renames", path): name for path, name in (renames or {}).items()}
+        dropped = [_path("drop", path) for path in ordered_argument("drop", drop)]
+        self.arguments = observation_space, action_space, paths, dropped
+        self.observations = _BatchMigration(
+            "observation", header.observation_space, observation_space, paths, dropped
+        )
+        self.actions = _BatchMigration("action", header.action_space, action_space, paths, dropped)
+        self._is_needed = observation_space is not None or action_space is not None
+
+    def apply(self, episode: Episode[Any, Any], file: StoredFile) -> Episode[Any, Any]:
+        """Migrate an episode that was read from `file`."""
+        if not self._is_needed:
+            return episode
+        n, may_pass_bounds = len(episode), file.header.out_of_bounds == "warn"
+        try:
+            return attrs.evolve(
+                episode,
+                observation_space=self.observations.space,
+                action_space=self.actions.space,
+                observations=self.observations.apply(episode.observations, n + 1, may_pass_bounds),
+                actions=self.actions.apply(episode.actions, n, False),
+            )
+        except ElementError as error:
+            which = "an episode" if episode.number is None else f"episode {episode.number}"
+            raise error.explained(
+                f" (in {which} of {printable(str(file.path))}; without the spaces, "
+                "load gives it as it was recorded)",
+                kind=ElementError,
+            ) from None
+
+
+def _path(argument: str, x: object) -> Path:
+    if not (isinstance(x, tuple) and len(x) > 1 and x[0] in ("observation", "action")):
+        raise ArgumentError(
+            f"each path in {argument} must be a tuple that starts with 'observation' or 'action', "
+            f"such as ('observation', 'battery'), got {describe(x)}"
+        )
+    return x

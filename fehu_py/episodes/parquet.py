@@ -1,4 +1,8 @@
-"""A Parquet file of episodes, with one row for each observation: writing one, and reading it."""
+"""The table of episodes, with one row for each observation, and the Parquet file that holds it.
+
+`table_of` makes a table from a journal's chunks, and `episode_parts` checks one and cuts it into
+episodes. `write_parquet` and `ParquetFile` store and fetch such tables as row groups.
+"""
 
 import contextlib
 import functools
@@ -59,10 +63,8 @@ from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
 from fehu_py.spaces.stacking import stack, validate_batch
 from fehu_py.transforms.batches import Column
 
-# The table of a file, with one row for each observation: made from chunks, and read as runs.
 
-
-def schema_of(header: Header) -> Any:
+def _schema_of(header: Header) -> Any:
     """Return the names and types of the columns."""
     return pa.schema(
         {
@@ -98,7 +100,7 @@ def _binary_width(column: Any) -> int:
 
 def require_distinct_names(header: Header) -> None:
     """Refuse fields whose names differ only by case, since SQL engines take one for the other."""
-    _require_distinct(pa.struct(schema_of(header)))
+    _require_distinct(pa.struct(_schema_of(header)))
 
 
 def _require_distinct(column: Any) -> None:
@@ -128,9 +130,9 @@ def table_of(header: Header, chunks: Sequence[Chunk], first_episode: int) -> Arr
     is_first = np.zeros(n, bool)
     is_first[starts] = True
     flags = np.zeros((2, n), bool)
-    ended = [chunk.steps > 0 and chunk.ending is not None for chunk in chunks]
-    if endings := [chunk.ending for chunk in chunks if chunk.steps and chunk.ending]:
-        flags[:, ends[ended] - 2] = np.transpose(endings)
+    for chunk, end in zip(chunks, ends.tolist(), strict=True):
+        if chunk.steps and chunk.ending:
+            flags[:, end - 2] = chunk.ending
     with under("observation"):
         packed = [chunk.observations for chunk in chunks]
         observations = unpacked_batch(header.observation_space, header.out_of_bounds, packed, n)
@@ -153,10 +155,10 @@ def table_of(header: Header, chunks: Sequence[Chunk], first_episode: int) -> Arr
         spread(pa.array([chunk.seed for chunk in chunks], pa.large_string()), is_first),
         spread(pa.array([chunk.options for chunk in chunks], pa.large_string()), is_first),
     ]
-    return pa.Table.from_arrays(columns, schema=schema_of(header))
+    return pa.Table.from_arrays(columns, schema=_schema_of(header))
 
 
-class Run(NamedTuple):
+class EpisodePart(NamedTuple):
     """The rows that one episode has in one table, checked. Its arrays are views of the table.
 
     If `is_last`, it has one observation and one info more than it has steps. The flags are those
@@ -176,7 +178,7 @@ class Run(NamedTuple):
     options: Info | None
 
 
-def runs_of(header: Header, table: ArrowTable) -> Iterator[Run]:
+def episode_parts(header: Header, table: ArrowTable) -> Iterator[EpisodePart]:
     """Check a table that has the header's schema, and cut it where a new episode starts."""
     table.validate(full=True)
     column = {name: _whole(table[name]) for name in table.column_names}
@@ -192,10 +194,10 @@ def runs_of(header: Header, table: ArrowTable) -> Iterator[Run]:
 
     with under("observation"):
         space, setting = header.observation_space, inherited_setting(header.out_of_bounds)
-        observations = _members(space, setting, column["observation"], episodes, steps)
+        observations = _validated_columns(space, setting, column["observation"], episodes, steps)
     with under("action"):
         present = gathered(column["action"], has_step)
-        actions = _members(
+        actions = _validated_columns(
             header.action_space, "raise", present, episodes[has_step], steps[has_step]
         )
     infos = texts_of(column["info"])
@@ -209,12 +211,12 @@ def runs_of(header: Header, table: ArrowTable) -> Iterator[Run]:
         strict=True,
     )
     spans = pairwise([*starts.tolist(), len(table)])
-    # Each run before this one has ended, and so has one step fewer than it has rows.
+    # Each part before this one has ended, and so has one step fewer than it has rows.
     for before, ((start, end), first) in enumerate(zip(spans, firsts, strict=True)):
         episode, first_step, seed, options = first
         is_last = not has_step[end - 1]
         own_steps = slice(start - before, end - before - is_last)
-        yield Run(
+        yield EpisodePart(
             episode,
             first_step,
             is_last,
@@ -243,13 +245,13 @@ def _flags(column: dict[str, ArrowArray], name: str, has_step: Array) -> list[bo
     return listed
 
 
-def _members(
+def _validated_columns(
     space: Space[Any], setting: OutOfBounds, array: ArrowArray, episodes: Array, steps: Array
 ) -> list[Column]:
     """Read a column of elements, check their membership, and return one column for each leaf."""
 
     def validated(leaf: Space[Any], column: Column) -> Any:
-        if isinstance(column, tuple):  # Its rows are lists and views, to convert and copy.
+        if isinstance(column, tuple):  # Its rows still share the table's memory, so copy them.
             return tuple(
                 each_item(validator(leaf, Policy(cast=True, copy=True, bounds=setting)), column)
             )
@@ -260,25 +262,22 @@ def _members(
     try:
         return leaves.each_column(repeat(validated), leaves.spaces, columns)
     except FehuError as error:
-        row = int(error.path[0])
+        row, error.path = int(error.path[0]), error.path[1:]
         place = f"in episode {episodes[row]}, step {steps[row]}"
-        raise ElementError(f"{error.reason} ({place})", error.path[1:]) from None
+        raise error.explained(f" ({place})", kind=ElementError) from None
 
 
 def _dicts(name: str, texts: Sequence[str | None], episode: int) -> list[Info]:
     try:
         return [{} if text is None else read_info(text) for text in texts]
     except ElementError as error:
-        raise ElementError(f"{error.reason} (in episode {episode})", (name,)) from None
+        raise error.under(name).explained(f" (in episode {episode})") from None
 
 
 def _seed(digits: str) -> int:
     if not (digits.isascii() and digits.isdecimal()):
         raise ElementError(f"expected decimal digits, got {describe(digits)}", ("seed",))
     return int(digits)
-
-
-# A Parquet file of episodes: writing one from a journal, and reading it.
 
 
 _GROUPS, _CHECKSUM = "fehu_py.row_groups", "fehu_py.checksum"
@@ -289,7 +288,7 @@ _NULLABLE_DTYPES = {"bool": "boolean"} | {
 
 def write_parquet(source: StoredFile, path: Path) -> None:
     """Write the groups of `source` as the row groups of a new file."""
-    schema = _with_pandas_types(schema_of(source.header))
+    schema = _with_pandas_types(_schema_of(source.header))
     fields = {**source.header.fields, _GROUPS: msgspec.json.encode(source.groups).decode()}
     if source.journal_id is not None:
         fields[JOURNAL_ID] = source.journal_id
@@ -345,13 +344,16 @@ def _writer_options(schema: Any) -> dict[str, Any]:
 
 
 def footer_checksum(fields: Mapping[str, str]) -> str:
-    """Sum up our part of the footer, which Parquet's own checksums do not cover."""
+    """Return a checksum of our fields in the footer, which Parquet's own do not cover."""
     own = [fields[key] for key in sorted(fields) if key.startswith("fehu_py.") and key != _CHECKSUM]
     return f"{zlib.crc32(''.join(own).encode()):08x}"
 
 
 class ParquetFile(StoredFile):
-    """A folded file. It is opened anew for each group, so a large folder keeps no files open."""
+    """A Parquet file. It is opened anew for each group, so a large folder keeps no files open.
+
+    Given a `size` or a `stamp`, as from `_identity`, it refuses a file that has another.
+    """
 
     def __init__(self, path: Path, size: int | None = None, stamp: int | None = None) -> None:
         self.path, self.numbers = path, numbers_in(path.name)
@@ -379,7 +381,7 @@ class ParquetFile(StoredFile):
             )
             # With no threads of pyarrow's, reading is safe in a forked process.
             table = reader.read_row_group(index, use_threads=False)
-            if table.schema != schema_of(self.header):
+            if table.schema != _schema_of(self.header):
                 raise ElementError("its columns are not those of its specs")
             return table
 

@@ -22,8 +22,6 @@ from fehu_py.vector.base import Options, Seed, options_of, seeds_of
 from fehu_py.vector.batch.infos import is_sparse
 from fehu_py.vector.batch.library import ArrayLibrary, array_library
 
-# `Recorder`: a wrapper that adds each episode of one environment to a folder.
-
 
 class Recorder(Wrapper[Obs, Act]):
     """Adds every episode of `env` to a folder, which other recorders may share.
@@ -108,9 +106,6 @@ class Recorder(Wrapper[Obs, Act]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._buffer = EpisodeBuffer.restored(*vars(self).pop("_track"))
-
-
-# `VectorRecorder`: a wrapper that adds each episode of a vector environment to a folder.
 
 
 class VectorRecorder(VectorWrapper[Obs, Act]):

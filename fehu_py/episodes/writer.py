@@ -2,7 +2,10 @@
 
 Each writer appends to a journal of its own, and holds a lock on it. A journal that nobody holds is
 there to be folded: its writer has sealed it, or has died. The folder's own lock is held briefly,
-whenever a file appears, is renamed or goes.
+whenever a file is made, renamed or removed.
+
+To seal a journal is to stop appending and give its episodes their numbers. To fold it is to
+rewrite it as a Parquet file.
 """
 
 import contextlib
@@ -110,8 +113,8 @@ class FolderWriter:
         start = journal_start(self.header)
         self.folder.mkdir(parents=True, exist_ok=True)
         with _lock_file(self.folder) as lock, _holding(lock):
-            # Another recorder may have come first. All files agree, so one speaks for them, and
-            # the last is the quickest to open: journals sort first.
+            # Another recorder may have come first. All files have the same specs, so check only
+            # the last. Journals sort first, and a Parquet file is quicker to open.
             ours = [name for name in names_in(self.folder) if is_journal(name) or numbers_in(name)]
             files = filter(None, (open_file(self.folder / name) for name in reversed(ours)))
             if (file := next(files, None)) is not None:
@@ -188,7 +191,7 @@ def fold_abandoned(folder: Path) -> None:
     """
     with _folding:
         for name in filter(is_journal, names_in(folder) if folder.exists() else []):
-            # The first means that a writer holds it, and the second that one has folded it.
+            # Skip a journal that another writer has locked, or has folded and removed meanwhile.
             with (
                 contextlib.suppress(BlockingIOError, FileNotFoundError),
                 FileIO(folder / name, "r+") as journal,

@@ -14,9 +14,9 @@ from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
     ElementError,
-    FehuError,
     UnsupportedSpaceError,
     describe,
+    explaining,
     under,
 )
 from fehu_py._core.extras import import_extra
@@ -109,13 +109,15 @@ def _imported(
     starts = dataset.storage.get_episode_metadata(dataset.episode_indices)
     for data, start in zip(dataset.iterate_episodes(), starts, strict=True):
         n, seed = len(data), start.get("seed")
-        try:
+        with explaining(f" (in Minari's episode {data.id})", kind=ElementError):
             options_text(start.get("options"))
             episode = Episode(
                 observation_space,
                 action_space,
-                _members("observation", observation_space, data.observations, n + 1, policy),
-                _members("action", action_space, data.actions, n, COPY),
+                _validated_batch(
+                    "observation", observation_space, data.observations, n + 1, policy
+                ),
+                _validated_batch("action", action_space, data.actions, n, COPY),
                 _rewards(data.rewards),
                 [_info_at(data.infos or {}, row, n) for row in range(n + 1)],
                 _last_flag("terminated", data.terminations),
@@ -123,13 +125,10 @@ def _imported(
                 None if seed is None else int(seed),
                 start.get("options"),
             )
-        except FehuError as error:
-            reason = f"{error.reason} (in Minari's episode {data.id})"
-            raise ElementError(reason, error.path) from None
         yield episode
 
 
-def _members(name: str, space: Space[Any], batch: Any, n: int, policy: Policy) -> Any:
+def _validated_batch(name: str, space: Space[Any], batch: Any, n: int, policy: Policy) -> Any:
     """Check one of Minari's batches, which have the layout of ours. No number may change."""
     leaves = columns_of(space)
     if name == "observation" and _count_rows(batch) == n - 1:
@@ -138,12 +137,9 @@ def _members(name: str, space: Space[Any], batch: Any, n: int, policy: Policy) -
             "missing: add it to the data set, or leave out each episode's last action",
             (name, n - 1),
         )
-    try:
+    with under(name), explaining(f"; give an {name}_space that holds the data", kind=ElementError):
         batch = leaves.join(list(map(_as_our_column, leaves.spaces, leaves.split(batch))))
         return validate_batch(space, validate_batch(space, batch, n, FIT), n, policy)
-    except ElementError as error:
-        reason = f"{error.reason}; give an {name}_space that holds the data"
-        raise ElementError(reason, (name, *error.path)) from None
 
 
 def _count_rows(batch: Any) -> int:
@@ -212,12 +208,10 @@ def to_minari(
 
     def buffers() -> Iterator[Any]:
         for position, episode in enumerate(episodes):
-            try:
+            with explaining(f" (in episode {position})"):
                 observations = export_observations(episode.observations)
                 actions = export_actions(episode.actions)
-                buffer = _buffer(episode, observations, actions, keeps_infos)
-            except ElementError as error:
-                raise ElementError(f"{error.reason} (in episode {position})", error.path) from None
+                buffer = _minari_episode(episode, observations, actions, keeps_infos)
             yield buffer
 
     try:
@@ -271,24 +265,24 @@ def _export_plan(name: str, space: Space[Any]) -> tuple[Any, Convert]:
 
 
 def _require_storable(space: Space[Any]) -> None:
-    match view := underlying(space):
-        case Product() if not view.parts:
-            what = f"an empty {view.spec.kind}"
+    match builtin := underlying(space):
+        case Product() if not builtin.parts:
+            what = f"an empty {builtin.spec.kind}"
         case Product():
-            for step, part in zip(view.part_keys, view.parts, strict=True):
+            for step, part in zip(builtin.part_keys, builtin.parts, strict=True):
                 with under(step):
-                    if view.is_keyed and not _is_name(step):
+                    if builtin.is_keyed and not _is_name(step):
                         raise UnsupportedSpaceError(_NO_NAME)
                     _require_storable(part)
             return
-        case Numbers() if 0 in view.array_shape:
+        case Numbers() if 0 in builtin.array_shape:
             what = "an empty array"
-        case Text() if view.charset is None or view.max_length is None:
+        case Text() if builtin.charset is None or builtin.max_length is None:
             what = "text with no charset or no max_length"
         case Numbers() | Text():
             return
         case _:
-            what = f"the kind {view.spec.kind}"
+            what = f"the kind {builtin.spec.kind}"
     raise UnsupportedSpaceError(
         f"Minari cannot hold {what}: record through a wrapper that leaves this part out"
     )
@@ -307,15 +301,15 @@ def _texts(texts: Sequence[str]) -> list[str]:
     return list(texts)
 
 
-def _buffer(episode: Episode[Any, Any], observations: Any, actions: Any, keeps_infos: bool) -> Any:
+def _minari_episode(
+    episode: Episode[Any, Any], observations: Any, actions: Any, keeps_infos: bool
+) -> Any:
     if episode.seed is not None and episode.seed > _LARGEST_SEED:
         raise ElementError("Minari cannot hold a seed of more than 64 bits", ("seed",))
     with under("options"):
         _info_columns([episode.options or {}])
-    try:
+    with under("info"), explaining(": pass infos=False"):
         infos = _info_columns(episode.infos) if keeps_infos else None
-    except ElementError as error:
-        raise ElementError(f"{error.reason}: pass infos=False", ("info", *error.path)) from None
     is_last = np.arange(len(episode)) == len(episode) - 1
     return _minari.data_collector.EpisodeBuffer(
         seed=episode.seed,

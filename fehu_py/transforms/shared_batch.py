@@ -1,4 +1,7 @@
-"""`SharedBatch`: a batch that several processes can write and read."""
+"""`SharedBatch`: a batch that several processes can write and read.
+
+Each leaf has a region of the memory, with one slot for each row. Only validated data is put there.
+"""
 
 import math
 import struct
@@ -24,70 +27,7 @@ from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 from fehu_py.spec.composites import unbounded_part
 
-# Where the `n` rows of one leaf lie in a `SharedBatch`. All that is put there has been checked.
-
-
 _LENGTH = struct.Struct("Q")
-
-
-class ArrayRegion:
-    """A numeric leaf: its rows end to end, as in the batch's array."""
-
-    def __init__(self, leaf: Numbers, n: int, start: int) -> None:
-        self._leaf, self._shape, self._dtype = leaf, (n, *leaf.array_shape), leaf.dtype
-        self.slot_size = leaf.dtype.itemsize * math.prod(leaf.array_shape)
-        self.start, self.end = start, start + n * self.slot_size
-        # In a row from `row_maker`, an array is its bytes already.
-        self.slot_data: Callable[[Any], bytes] = (
-            struct.Struct(leaf.dtype.char).pack if leaf.python_type else bytes
-        )
-
-    def fill_with_blanks(self, memory: mmap) -> None:
-        """Move the zeros of new memory inside the bounds."""
-        low, high = core_of(self._leaf.lows), core_of(self._leaf.highs)
-        if (low > 0).any() or (high < 0).any():
-            rows = np.ndarray(self._shape, self._dtype, memory, self.start)
-            np.clip(rows, low, high, out=rows)
-
-    def copy(self, memory: mmap) -> Array:
-        """Copy the rows."""
-        data = bytearray(memoryview(memory)[self.start : self.end])
-        return np.ndarray(self._shape, self._dtype, data)
-
-
-class MessageRegion:
-    """A leaf whose elements vary in size: a slot is a length, and room for any element's bytes."""
-
-    def __init__(self, leaf: Space[Any], n: int, start: int) -> None:
-        # `import fehu_py` need not wait for the wire.
-        from fehu_py.wire.codec import decoding, encoding, layout
-
-        self._leaf = leaf
-        self._encode, self._decode = encoding.encoder(leaf, FIT), decoding.decoder(leaf, FIT)
-        self.slot_size = _LENGTH.size + int(layout.size_range(leaf).most)
-        self.start, self.end = start, start + n * self.slot_size
-
-    def fill_with_blanks(self, memory: mmap) -> None:
-        """Put the first edge value in each slot."""
-        data = self.slot_data(self._leaf.unpack(self._leaf.boundary_values()[0]).unwrap())
-        for slot in range(self.start, self.end, self.slot_size):
-            memory[slot : slot + len(data)] = data
-
-    def slot_data(self, x: Any) -> bytes:
-        """Return the bytes that a slot starts with when it holds `x`."""
-        message = self._encode(x)
-        return _LENGTH.pack(len(message)) + message
-
-    def copy(self, memory: mmap) -> Iterator[Any]:
-        """Copy the messages now, and decode each when it is asked for: a write may be under way."""
-        messages = [
-            memory[start : start + _LENGTH.unpack_from(memory, start - _LENGTH.size)[0]]
-            for start in range(self.start + _LENGTH.size, self.end, self.slot_size)
-        ]
-        return (self._decode(message, 0)[0] for message in messages)
-
-
-# `SharedBatch`: a batch that several processes can write and read.
 
 
 T = TypeVar("T")
@@ -140,16 +80,15 @@ class SharedBatch(Generic[T]):
         self._space, self._n, self._out_of_bounds = space, n, out_of_bounds
         self._leaves = columns_of(space)
         self._make_row = row_maker(space, Policy(bounds=out_of_bounds))
-        self._regions: list[ArrayRegion | MessageRegion] = []
+        self._regions: list[_ArrayRegion | _MessageRegion] = []
         size = 2 * _COUNT_SIZE * n
         for leaf in self._leaves.spaces:
             self._regions.append(
-                ArrayRegion(leaf, n, size)
+                _ArrayRegion(leaf, n, size)
                 if isinstance(leaf, Numbers)
-                else MessageRegion(leaf, n, size)
+                else _MessageRegion(leaf, n, size)
             )
             size = self._regions[-1].end
-        self._undecoded = [i for i, own in enumerate(self._regions) if type(own) is MessageRegion]
         self._segment = Segment.create(size) if name is None else Segment(name, max(size, 1))
         counts = memoryview(self._segment.memory)[: 2 * _COUNT_SIZE * n].cast("Q")
         self._begun, self._finished = counts[:n], counts[n:]
@@ -191,11 +130,11 @@ class SharedBatch(Generic[T]):
         memory, deadline = self._memory(), None
         while True:
             finished = self._finished.tobytes()
-            copies: list[Any] = [region.copy(memory) for region in self._regions]
+            copies = [region.copy(memory) for region in self._regions]
             if self._begun.tobytes() == finished:
-                for position in self._undecoded:
-                    copies[position] = tuple(copies[position])
-                return self._leaves.join(copies)
+                # Messages are decoded only now that none of them can be half written.
+                columns = [rows if type(rows) is np.ndarray else tuple(rows) for rows in copies]
+                return self._leaves.join(columns)
             deadline = deadline or time.monotonic() + _SECONDS_TO_WAIT_FOR_WRITERS
             if time.monotonic() > deadline:
                 raise StateError(
@@ -231,3 +170,60 @@ class SharedBatch(Generic[T]):
         if memory.closed:
             raise StateError(f"{self!r} is closed")
         return memory
+
+
+class _ArrayRegion:
+    """A numeric leaf: its rows end to end, as in the batch's array."""
+
+    def __init__(self, leaf: Numbers, n: int, start: int) -> None:
+        self._leaf, self._shape, self._dtype = leaf, (n, *leaf.array_shape), leaf.dtype
+        self.slot_size = leaf.dtype.itemsize * math.prod(leaf.array_shape)
+        self.start, self.end = start, start + n * self.slot_size
+        # In a row from `row_maker`, an array is its bytes already.
+        self.slot_data: Callable[[Any], bytes] = (
+            struct.Struct(leaf.dtype.char).pack if leaf.python_type else bytes
+        )
+
+    def fill_with_blanks(self, memory: mmap) -> None:
+        """Clip the zeros of new memory to the bounds, so that an unwritten slot is valid."""
+        low, high = core_of(self._leaf.lows), core_of(self._leaf.highs)
+        if (low > 0).any() or (high < 0).any():
+            rows = np.ndarray(self._shape, self._dtype, memory, self.start)
+            np.clip(rows, low, high, out=rows)
+
+    def copy(self, memory: mmap) -> Array:
+        """Copy the rows."""
+        data = bytearray(memoryview(memory)[self.start : self.end])
+        return np.ndarray(self._shape, self._dtype, data)
+
+
+class _MessageRegion:
+    """A leaf whose elements vary in size: a slot is a length, and room for any element's bytes."""
+
+    def __init__(self, leaf: Space[Any], n: int, start: int) -> None:
+        # `import fehu_py` need not wait for the wire.
+        from fehu_py.wire.codec import decoding, encoding, layout
+
+        self._leaf = leaf
+        self._encode, self._decode = encoding.encoder(leaf, FIT), decoding.decoder(leaf, FIT)
+        self.slot_size = _LENGTH.size + int(layout.size_range(leaf).most)
+        self.start, self.end = start, start + n * self.slot_size
+
+    def fill_with_blanks(self, memory: mmap) -> None:
+        """Put the first edge value in each slot."""
+        data = self.slot_data(self._leaf.unpack(self._leaf.boundary_values()[0]).unwrap())
+        for slot in range(self.start, self.end, self.slot_size):
+            memory[slot : slot + len(data)] = data
+
+    def slot_data(self, x: Any) -> bytes:
+        """Return the bytes that a slot starts with when it holds `x`."""
+        message = self._encode(x)
+        return _LENGTH.pack(len(message)) + message
+
+    def copy(self, memory: mmap) -> Iterator[Any]:
+        """Copy the messages now, and decode each when it is asked for: a write may be under way."""
+        messages = [
+            memory[start : start + _LENGTH.unpack_from(memory, start - _LENGTH.size)[0]]
+            for start in range(self.start + _LENGTH.size, self.end, self.slot_size)
+        ]
+        return (self._decode(message, 0)[0] for message in messages)

@@ -7,13 +7,12 @@ import signal
 
 import numpy as np
 import pytest
-from fehu_py.transforms.shared import regions, shared_batch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.testing.strategies import elements, specs
-from fehu_py.transforms import SharedBatch, batch_space, concatenate
+from fehu_py.transforms import SharedBatch, batch_space, concatenate, shared_batch
 from tests.leaks import comes_true, linux_only, members, script, segments
 from tests.sample_spaces import SPACES, Even, same_element
 
@@ -271,7 +270,7 @@ def test_a_write_that_was_cut_short_is_not_read_until_it_is_repeated(monkeypatch
     monkeypatch.setattr(shared_batch, "_SECONDS_TO_WAIT_FOR_WRITERS", 0.01)
     with SharedBatch(fh.Tuple(fh.Discrete(3), fh.Text(3)), 1) as shared:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(regions.MessageRegion, "slot_data", interrupt)
+            patch.setattr(shared_batch._MessageRegion, "slot_data", interrupt)
             shared.write(0, (2, "new"))
         with pytest.raises(fh.StateError, match="write again"):
             shared.read()
