@@ -9,7 +9,7 @@ import fehu_py as fh
 from fehu_py.spec.composites import has_leaves
 from fehu_py.vector import BatchEnv
 from fehu_py.vector.wrappers import ConvertArrays
-from tests.routes.test_routes import cases
+from tests.routes.cases import cases
 from tests.routes.typed_spaces import generated, same, typed_spaces
 
 

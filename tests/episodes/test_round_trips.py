@@ -28,10 +28,8 @@ from fehu_py.episodes.infos import read_info, write_info
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.spaces.compiler.code import Code
 from fehu_py.spaces.leaves import leaves_of
-from fehu_py.testing import elements, specs
 from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import RecordEpisodeStatistics
-from fehu_py.wire import Codec
 from tests.effort import examples
 from tests.episodes.scripts import (
     Reporter,
@@ -42,24 +40,9 @@ from tests.episodes.scripts import (
     play,
     play_vector,
 )
-from tests.routes.typed_spaces import KINDS, generated, typed_spaces
+from tests.routes.cases import cases_of
 
 every_mode = pytest.mark.parametrize("autoreset", ["same_step", "next_step", "disabled"])
-
-
-@st.composite
-def scripts(draw, spaces):
-    space = draw(spaces)
-    return Script(space, [draw(elements(space)) for _ in range(3)])
-
-
-@pytest.fixture(scope="module")
-def many_scripts():
-    count = settings().max_examples
-    found = generated(scripts(specs().map(fh.from_spec)), count)
-    for kind in dict.fromkeys(KINDS):
-        found += generated(scripts(typed_spaces(kind=kind)), count // 16)
-    return found
 
 
 @pytest.fixture
@@ -80,23 +63,20 @@ def vector_of(script, autoreset, **keywords):
     return VectorEnv(factories, autoreset=autoreset, indices=True, **keywords)
 
 
-def test_every_space_comes_back_from_one_environment(many_scripts, tmp_path):
-    for number, script in enumerate(many_scripts):
-        folder = tmp_path / str(number)
-        with Recorder(Scripted(script), folder) as env:
-            play(env, script)
-            [from_journal] = typed(folder, script)
-        [episode] = typed(folder, script)
-        script.check(episode)
-        assert episode == from_journal
-        encode = Codec(script.space).encode
-        seen = [encode(step.observation) for _, step in episode.steps()]
-        assert seen == [encode(script.member(0, t)) for t in (1, 2, 3)]
+def test_an_episode_comes_back_whole_from_a_journal_and_from_parquet(tmp_path):
+    script = counting()
+    with Recorder(Scripted(script), tmp_path) as env:
+        play(env, script)
+        [from_journal] = typed(tmp_path, script)
+    [episode] = typed(tmp_path, script)
+    script.check(episode)
+    assert episode == from_journal
 
 
 @every_mode
 @pytest.mark.parametrize("make", [vector_of, ScriptedBatch])
-def test_every_space_comes_back_from_many_environments(many_scripts, make, autoreset, tmp_path):
+def test_every_space_comes_back_from_many_environments(make, autoreset, tmp_path):
+    many_scripts = [Script(*case) for case in cases_of("generated")[::2] + cases_of("typed")[::3]]
     # Each of the six cases takes its share of the scripts, unless this is a long run.
     share = 2 * ["same_step", "next_step", "disabled"].index(autoreset) + (make is vector_of)
     chosen = many_scripts if settings().max_examples > 100 else many_scripts[share::6]

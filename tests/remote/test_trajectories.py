@@ -20,10 +20,9 @@ from fehu_py.remote import RemoteConnectionError, connect, serve
 from fehu_py.testing import check_env
 from fehu_py.wrappers import TimeLimit
 from tests.cli.test_commands import fehu
-from tests.effort import examples
 from tests.remote.envs import Corridor, Counter, Echo, Item, Move
 from tests.remote.peers import ask, fehu_serve, json_client
-from tests.routes.typed_spaces import same, typed_spaces
+from tests.routes.typed_spaces import same
 
 pytestmark = pytest.mark.slow
 
@@ -52,13 +51,6 @@ def assert_plays_as(local, url, steps=30, **options):
 def test_every_kind_with_infos_options_and_frames():
     with serve(Echo) as server:
         assert_plays_as(Echo(), server.url)
-
-
-@examples(40)
-@given(typed_spaces())
-def test_generated_typed_spaces(space):
-    with serve(lambda: Echo(space)) as server:
-        assert_plays_as(Echo(space), server.url, steps=3)
 
 
 def test_every_kind_in_json_frames():

@@ -4,22 +4,21 @@ import dataclasses
 import gc
 import inspect
 import itertools
-import json
 import random
 import sys
 import weakref
 
 import numpy as np
 import pytest
-from hypothesis import settings
 
 import fehu_py as fh
 from fehu_py._core.numbers import CAST, COPY, MEMBER, PASS, SNAP, Policy
 from fehu_py.spaces import compiler
-from fehu_py.spaces.base import builtin_of, is_partial, validate
+from fehu_py.spaces.base import builtin_of, is_partial, unseeded_copy, validate
+from fehu_py.spaces.leaves import leaves_of
 from fehu_py.wire import Codec, from_plain, to_plain
-from tests.routes.typed_spaces import KINDS, generated, same, typed_spaces
-from tests.sample_spaces import SPACES
+from tests.routes.cases import spaces_of
+from tests.routes.typed_spaces import Offset, same
 from tests.wire.mutations import mutated_bytes
 
 POLICIES = [MEMBER, CAST, COPY, SNAP, PASS, Policy(bounds="clip"), Policy(True, True, "ignore")]
@@ -27,9 +26,7 @@ POLICIES = [MEMBER, CAST, COPY, SNAP, PASS, Policy(bounds="clip"), Policy(True, 
 
 @pytest.fixture(scope="module")
 def spaces():
-    count = settings().max_examples // 8
-    typed = [generated(typed_spaces(kind=kind), count) for kind in dict.fromkeys(KINDS)]
-    return [*SPACES.values(), *itertools.chain.from_iterable(typed)]
+    return spaces_of("named") + spaces_of("typed")[::2]
 
 
 def members(space):
@@ -82,14 +79,12 @@ def test_writers_refuse_what_the_definition_does_in_its_words(spaces):
 
 def test_readers_give_what_unpack_does(spaces):
     for space in spaces:
-        builtin, codec = builtin_of(space), Codec(space)
+        builtin = builtin_of(space)
         for x in members(space):
             plain = builtin.unpack(space.pack(x)).unwrap()
             assert same(compiler.to_builtin(space, COPY)(x), plain), space
             assert same(compiler.from_builtin(space, COPY)(plain), x), space
             assert same(compiler.joiner(space)(compiler.splitter(space)(x)), x), space
-            assert same(codec.decode(codec.encode(x)).unwrap(), x), space
-            assert same(from_plain(space, json.loads(json.dumps(to_plain(space, x)))).unwrap(), x)
 
 
 def test_a_damaged_message_is_refused_or_holds_exactly_a_member(spaces):
@@ -232,3 +227,26 @@ def test_spaces_of_one_structure_share_their_code_and_no_class_is_kept():
     del first
     gc.collect()
     assert cls() is None
+
+
+def test_each_environment_gets_its_own_space_back_from_its_leaves():
+    class Declared(fh.Env[bool, tuple[bool, int]]):
+        def _reset(self, seed, options):
+            return False, {}
+
+        def _step(self, action):
+            return fh.Step(False)
+
+    first, second = Declared().action_space, Declared().action_space
+    assert first is not second
+    for space in (first, second):
+        assert leaves_of(space).with_spaces([None, None]) is space
+
+
+def test_a_derived_space_that_is_changed_on_a_copy_is_compiled_for_that_copy():
+    original = Offset(0)
+    assert compiler.to_builtin(original, MEMBER)(3) == 3
+    changed = unseeded_copy(original)
+    changed.offset = 2
+    assert compiler.to_builtin(changed, MEMBER)(3) == 1
+    assert compiler.to_builtin(original, MEMBER)(3) == 3

@@ -1,83 +1,75 @@
-"""Through every route, an element of a typed space comes back the same, or is refused."""
+"""Through every route, an element of every space comes back the same, or is refused."""
 
 import dataclasses
 from typing import NamedTuple, TypedDict
 
+import msgspec
 import numpy as np
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.spec.composites import has_leaves
-from fehu_py.testing import elements
 from tests.routes import routes
-from tests.routes.annotations import annotated_types
-from tests.routes.typed_spaces import KINDS, SORTS, generated, same, typed_spaces
+from tests.routes.cases import cases_of, every_family, spaces_of
+from tests.routes.typed_spaces import SORTS, same
 
-every_route = pytest.mark.parametrize("route", routes.ROUTES)
-
-# The share of generated cases that a route must carry. The others it may refuse: a space may have
-# no bounded size or no leaves, and Gymnasium has no form for some.
-LEAST_CARRIED = {
-    routes.flat_vectors: 0.55,
-    routes.shared_memory: 0.55,
-    routes.bridge: 0.7,
-    routes.batches: 0.85,
-    routes.vector: 0.85,
-}
+every_route = pytest.mark.parametrize(
+    "route",
+    [
+        pytest.param(route, marks=[pytest.mark.slow] if route in routes.SLOW else [])
+        for route in routes.ROUTES
+    ],
+)
 
 
-@st.composite
-def cases(draw, spaces):
-    space = draw(spaces)
-    return space, [draw(elements(space)), draw(elements(space))]
-
-
-@pytest.fixture(scope="module")
-def typed_cases():
-    # Left to itself, Hypothesis dwells on a few kinds.
-    count = settings().max_examples
-    # A Struct that is in no module is refused by a worker. Those of `typed_spaces` are in one.
-    found = generated(
-        cases(annotated_types(with_structs=False).map(lambda pair: fh.space_of(pair[0]))), count
-    )
-    for kind in dict.fromkeys(KINDS):
-        found += generated(cases(typed_spaces(kind=kind)), count * KINDS.count(kind) // 4)
-    return found
-
-
-def is_carried(route, space, rows):
-    before = repr(rows)
+def refusal_of(route, space, rows):
+    """Return the route's error, or None if the rows came back the same."""
+    before, refusal = repr(rows), None
     try:
         arrived = route(space, rows)
-    except fh.FehuError:
-        arrived = None
+    except fh.FehuError as error:
+        refusal = error
+    else:
+        assert same(arrived, rows), f"{rows} became {arrived}, in {space!r}"
     assert repr(rows) == before, f"the route changed its input, in {space!r}"
-    assert arrived is None or same(arrived, rows), f"{rows} became {arrived}, in {space!r}"
-    return arrived is not None
+    return refusal
 
 
 @every_route
-def test_a_typed_element_comes_back_the_same_and_most_are_carried(route, typed_cases):
-    refused = [space for space, rows in typed_cases if not is_carried(route, space, rows)]
-    if len(typed_cases) < 100 and route in LEAST_CARRIED:
-        return  # The few cases of a quick run say little about a share.
-    assert len(refused) <= (1 - LEAST_CARRIED.get(route, 1)) * len(typed_cases), refused[:5]
+@every_family
+def test_elements_come_back_the_same(route, family):
+    cases = cases_of(family)
+    if route in routes.SLOW and family != "named":
+        cases = cases[:: 2 if route is routes.recording else 5]
+    refused = []
+    for space, rows in cases:
+        if (error := refusal_of(route, space, rows)) is not None:
+            assert routes.ROUTES[route](space, error), f"{error!r}, in {space!r}"
+            refused.append(space)
+    # The few cases of a quick run say little about a share.
+    assert len(cases) < 50 or len(refused) < len(cases) / 2, refused[:5]
 
 
 @pytest.mark.slow
-def test_the_cases_reach_every_sort_of_record(typed_cases):
-    spelled = "".join(repr(space) for space, _ in typed_cases)
+def test_the_cases_reach_every_sort_of_record():
+    spelled = "".join(map(repr, spaces_of("typed")))
     assert len([sort for sort in SORTS if f"record({sort}_" in spelled]) >= len(SORTS) - 2
 
 
+def holds_a_struct(space):
+    x = space.sample(rng=np.random.default_rng(0))
+    return isinstance(x, msgspec.Struct) or any(map(holds_a_struct, space._subspaces))
+
+
 @pytest.mark.slow
-def test_typed_elements_come_back_from_workers(typed_cases):
+@every_family
+def test_elements_come_back_from_workers(family):
     # A worker is slow to start, so all the spaces travel together.
-    spaces, rows = zip(*[case for case in typed_cases if has_leaves(case[0].spec)], strict=True)
-    sent = list(zip(*rows, strict=True))
-    arrived = routes.vector(fh.Tuple(spaces), sent, workers=2)
+    cases = [(space, rows[:2]) for space, rows in cases_of(family) if has_leaves(space.spec)]
+    if family == "annotated":  # Its Structs are in no module, so a worker refuses them.
+        cases = [case for case in cases if not holds_a_struct(case[0])]
+    spaces, rows = zip(*cases, strict=True)
+    arrived = routes.vector(fh.Tuple(spaces), list(zip(*rows, strict=True)), workers=2)
     for position, space in enumerate(spaces):
         assert same([row[position] for row in arrived], rows[position]), space
 
@@ -155,7 +147,7 @@ def test_an_instance_that_its_class_would_rebuild_otherwise_is_kept_or_refused(
 ):
     if nested:
         space, x = fh.Dict(items=fh.Sequence(fh.Optional(space), max_length=2)), {"items": (x,)}
-    is_carried(route, space, [x, x])
+    refusal_of(route, space, [x, x])
 
 
 @pytest.mark.parametrize("x", [np.array([2**24 + 1]), [2**24 + 1], [np.int64(2**24 + 1)]])

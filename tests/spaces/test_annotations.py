@@ -34,6 +34,7 @@ from typing_extensions import Doc, ReadOnly, TypeAliasType, TypedDict
 import fehu_py as fh
 from fehu_py.spaces.annotations.forms import type_arguments
 from fehu_py.spaces.kinds import underlying
+from tests.routes.annotations import annotated_types
 from tests.sample_spaces import Move, Switch
 from tests.spaces.test_laws import assert_member
 
@@ -410,3 +411,9 @@ def test_pydantics_strict_mode_agrees_on_what_is_in_range(field):
         assert not any(is_valid(x) for x in values if x is not None)
     else:
         assert [model.model_construct(x=x) in space for x in values] == list(map(is_valid, values))
+
+
+@given(annotated_types())
+def test_a_generated_annotation_gives_its_spec(pair):
+    annotation, spec = pair
+    assert fh.space_of(annotation).spec == spec

@@ -1,26 +1,47 @@
-"""The laws that every space obeys, over generated specs and over the named spaces."""
+"""The laws that every space obeys, over every family of spaces."""
 
 import copy
+import io
+import itertools
 import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import fehu_py as fh
-from fehu_py.testing.strategies import elements, specs
-from tests.sample_spaces import every_space, same_element
+from tests.routes.cases import cases_of, every_family, spaces_of
+from tests.routes.typed_spaces import same
 
-SPACES = specs().map(fh.from_spec)
+
+class KeepsClasses:
+    """Stands in for `pickle`. A generated class has no name to be found by, so it is kept here."""
+
+    def __init__(self):
+        self.classes = []
+
+    def dumps(self, x):
+        pickler = type("Pickler", (pickle.Pickler,), {"persistent_id": self.number})
+        pickler(file := io.BytesIO()).dump(x)
+        return file.getvalue()
+
+    def number(self, x):
+        if isinstance(x, type) and x.__name__ in ("Item", "Say", "Drop"):
+            self.classes.append(x)
+            return len(self.classes) - 1
+        return None
+
+    def loads(self, data):
+        unpickler = type(
+            "Unpickler", (pickle.Unpickler,), {"persistent_load": self.classes.__getitem__}
+        )
+        return unpickler(io.BytesIO(data)).load()
 
 
 def assert_member(space, x):
-    """`x` is a member in its declared type, and survives packing."""
+    """`x` is a member in its declared type."""
     assert space.contains(x) is True
-    assert same_element(space.check(x).unwrap(), x)
-    assert same_element(space.check(x, cast=True).unwrap(), x)
-    assert same_element(space.unpack(space.pack(x)).unwrap(), x)
+    assert same(space.check(x).unwrap(), x)
+    assert same(space.check(x, cast=True).unwrap(), x)
 
 
 def samples_are_members(space):
@@ -60,19 +81,20 @@ def a_copy_of_a_generator_gives_the_same_samples(space):
     space.sample(rng=rng)
     twin = copy.deepcopy(rng)
     first = [space.sample(rng=rng) for _ in range(2)]
-    assert same_element([space.sample(rng=twin) for _ in range(2)], first)
+    assert same([space.sample(rng=twin) for _ in range(2)], first)
 
 
 def copies_are_equal_and_hold_no_numpy_internals(space):
     x = space.sample(rng=np.random.default_rng(2))
     assert x in space  # Fills the caches, which must stay out of the pickle.
-    data = pickle.dumps(space)
+    pickler = KeepsClasses()
+    data = pickler.dumps(space)
     assert b"numpy." not in data
-    for twin in (pickle.loads(data), copy.copy(space), copy.deepcopy(space)):
+    for twin in (pickler.loads(data), copy.copy(space), copy.deepcopy(space)):
         assert twin == space
         assert hash(twin) == hash(space)
         assert fh.fingerprint(twin.spec) == fh.fingerprint(space.spec)
-        assert same_element(twin.sample(rng=np.random.default_rng(2)), x)
+        assert same(twin.sample(rng=np.random.default_rng(2)), x)
 
 
 def the_space_of_its_spec_takes_its_values(space):
@@ -98,24 +120,29 @@ every_law = pytest.mark.parametrize(
 
 
 @every_law
-@given(space=SPACES)
-def test_generated_spaces(law, space):
-    law(space)
+@every_family
+def test_the_laws(law, family):
+    for space in spaces_of(family):
+        try:
+            law(space)
+        except AssertionError as error:
+            error.add_note(f"in {space!r}")
+            raise
 
 
-@every_law
-@every_space
-def test_named_spaces(law, space):
-    law(space)
+@every_family
+def test_the_elements_of_the_cases_are_members(family):
+    for space, rows in cases_of(family):
+        for x in rows:
+            assert_member(space, x)
 
 
-@given(SPACES, st.data())
-def test_generated_elements_are_members(space, data):
-    assert_member(space, data.draw(elements(space)))
+def test_another_spaces_data_gets_a_verdict_and_no_exception():
+    for space, other in itertools.pairwise(spaces_of("generated")):
+        assert_verdicts(space, other)
 
 
-@given(SPACES, SPACES)
-def test_another_spaces_data_gets_a_verdict_and_no_exception(space, other):
+def assert_verdicts(space, other):
     x = other.sample(rng=np.random.default_rng(0))
     assert space.contains(x) is isinstance(space.check(x), fh.Ok)
     for v in (other.pack(x), *other.near_misses()):

@@ -15,21 +15,13 @@ import pytest
 
 import fehu_py as fh
 from fehu_py._core.numbers import COPY
-from fehu_py.spaces.base import (
-    validate,
-)
+from fehu_py.spaces.base import validate
+from tests.routes.routes import REBUILDING
 from tests.sample_spaces import Even, Switch, same_element
 
 T = TypeVar("T")
 
-ROUTES = {
-    "pack": lambda space, x: space.unpack(space.pack(x)).unwrap(),
-    "codec": lambda space, x: fh.wire.Codec(space).decode(fh.wire.Codec(space).encode(x)).unwrap(),
-    "plain": lambda space, x: fh.wire.from_plain(space, fh.wire.to_plain(space, x)).unwrap(),
-    "flat": lambda space, x: fh.unflatten(space, fh.flatten(space, x)),
-    "batch": lambda space, x: next(fh.iterate(space, fh.concatenate(space, [x]))),
-}
-every_route = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
+every_route = pytest.mark.parametrize("route", REBUILDING)
 
 
 @dataclasses.dataclass
@@ -95,19 +87,23 @@ RESCALING = [AfterInit, OwnInit, OwnSetter, OwnNew, Converted, OwnAttrsInit, Str
 @pytest.mark.parametrize("cls", RESCALING)
 @pytest.mark.parametrize("number", [37, 5])
 def test_a_rescaled_field_is_refused(cls, route, number):
-    with pytest.raises(fh.ElementError, match=r"x: \w+ changes this field each time"):
-        route(fh.record(cls, x=fh.Discrete(100)), cls(x=16 * number))
+    with pytest.raises(fh.ElementError, match="changes this field each time") as caught:
+        route(fh.record(cls, x=fh.Discrete(100)), [cls(x=16 * number)])
+    assert caught.value.path[-1:] == ("x",)
 
 
 @pytest.mark.parametrize("cls", RESCALING)
 def test_a_rescaling_class_is_not_built_from_data_but_passes_a_guard_whole(cls):
     space = fh.record(cls, x=fh.Discrete(100))
     assert "each time" in space.unpack(fh.value.of({"x": 37})).reason
-    with pytest.raises(fh.EmptyMaskError, match="each time"):
-        space.sample({"x": np.arange(100) == 37})
     if cls is not Model:
         x = validate(space, cls(np.int64(16 * 37)), COPY).x
         assert (x, type(x)) == (37, int)
+
+
+def test_sampling_gives_up_on_a_class_that_rescales_every_draw():
+    with pytest.raises(fh.EmptyMaskError, match="each time"):
+        fh.record(AfterInit, x=fh.Discrete(100)).sample({"x": np.arange(100) == 37})
 
 
 @every_route
@@ -124,7 +120,7 @@ def test_rescaling_in_place_is_refused_and_harms_nothing(route, is_nested):
     box, ones = fh.Box(0, 1, (2,)), np.ones(2, np.float32)
     space = fh.record(Halved, v=fh.Tuple(box) if is_nested else box)
     with pytest.raises(fh.ElementError, match="each time"):
-        route(space, Halved((ones,) if is_nested else ones))
+        route(space, [Halved((ones,) if is_nested else ones)])
     assert ones.tolist() == [0.5, 0.5]
 
 
@@ -147,7 +143,7 @@ def test_a_normalised_field_comes_back_bit_for_bit(route):
     space, rng = fh.record(Heading, unit=fh.Box(-1, 1, (4,))), np.random.default_rng(0)
     for _ in range(50):
         x = space.sample(rng=rng)
-        assert same_element(route(space, x), x)
+        assert same_element(route(space, [x]), [x])
 
 
 @dataclasses.dataclass
@@ -186,15 +182,15 @@ def test_a_guard_loses_nothing():
 @every_route
 def test_what_would_not_travel_is_refused(route):
     with pytest.raises(fh.ElementError, match="this Extended would come back as a plain Base"):
-        route(BASE, Extended(3))
+        route(BASE, [Extended(3)])
     own = fh.record(Extended, n=fh.Discrete(9), note=fh.Text())
-    assert route(own, Extended(3)) == Extended(3)
+    assert route(own, [Extended(3)]) == [Extended(3)]
     x = Noted(3)
     x.seen = 1
-    assert route(NOTED, x) == x
+    assert route(NOTED, [x]) == [x]
     x.double = 7
     with pytest.raises(fh.ElementError, match=r"double: this field would be lost.*compare=False"):
-        route(NOTED, x)
+        route(NOTED, [x])
 
 
 def test_only_what_the_class_keeps_is_numbered():

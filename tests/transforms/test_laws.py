@@ -1,22 +1,16 @@
-"""The laws of flat vectors and batches, over generated specs and over typed spaces."""
+"""The laws of flat vectors and batches, over every family of spaces."""
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.spec.composites import has_leaves
-from fehu_py.testing.strategies import elements, specs
 from fehu_py.transforms import flat_offsets
-from tests.effort import examples
-from tests.sample_spaces import every_space, same_element
-
-
-@st.composite
-def spaces_with_rows(draw):
-    space = fh.from_spec(draw(specs()))
-    return space, draw(st.lists(elements(space), max_size=3))
+from tests.routes.cases import cases_of, every_family, spaces_of
+from tests.routes.routes import MOST_FLAT_NUMBERS
+from tests.routes.typed_spaces import same
 
 
 def flat_or_none(space, x):
@@ -35,66 +29,53 @@ def check_flat_laws(space, rows):
     for x, flat in pairs:
         assert flat in box
         assert flat.dtype == box.dtype
-        assert same_element(fh.unflatten(space, flat), x)
-        assert same_element(fh.unflatten(space, flat, argmax=True), x)
-        assert same_element(fh.unflatten(space, flat.tolist()), x)
+        assert same(fh.unflatten(space, flat, argmax=True), x)
+        assert same(fh.unflatten(space, flat.tolist()), x)
     batch = fh.concatenate(space, [x for x, _ in pairs])
     matrix = np.array([flat for _, flat in pairs], box.dtype).reshape(len(pairs), *box.shape)
-    assert same_element(fh.unflatten_batch(space, matrix), batch)
-    assert same_element(fh.unflatten_batch(space, matrix, argmax=True), batch)
+    assert same(fh.unflatten_batch(space, matrix), batch)
+    assert same(fh.unflatten_batch(space, matrix, argmax=True), batch)
     if has_leaves(space.spec):
-        assert same_element(fh.flatten_batch(space, batch), matrix)
+        assert same(fh.flatten_batch(space, batch), matrix)
         if "OneOf" in repr(space.spec) or "Optional" in repr(space.spec):  # Many rows are grouped.
             many = fh.concatenate(space, [x for x, _ in pairs] * 32)
-            assert same_element(fh.flatten_batch(space, many), np.tile(matrix, (32, 1)))
+            assert same(fh.flatten_batch(space, many), np.tile(matrix, (32, 1)))
 
 
 def check_batch_laws(space, rows):
     batch = fh.concatenate(space, rows)
     batched = fh.batch_space(space, len(rows))
-    assert same_element(batched.check(batch).unwrap(), batch)
-    assert same_element(fh.concatenate(space, rows, fh.create_empty_array(space, len(rows))), batch)
+    assert same(batched.check(batch).unwrap(), batch)
+    assert same(fh.concatenate(space, rows, fh.create_empty_array(space, len(rows))), batch)
     if has_leaves(space.spec):
-        assert same_element(list(fh.iterate(space, batch)), rows)
+        assert same(list(fh.iterate(space, batch)), rows)
     else:
         with pytest.raises(fh.UnsupportedSpaceError, match="no leaves"):
             fh.iterate(space, batch)
 
 
-@examples(300)
-@given(spaces_with_rows())
-def test_flat_laws_over_generated_specs(case):
-    space, rows = case
-    assume(space.is_np_flattenable and fh.flatdim(space) < 10**5)
-    check_flat_laws(space, rows)
-
-
-@examples(200)
-@given(spaces_with_rows())
-def test_batch_laws_over_generated_specs(case):
-    check_batch_laws(*case)
-
-
-@every_space
+@every_family
 @pytest.mark.parametrize("n", [0, 1, 9])
-def test_laws_over_named_spaces(space, n):
-    rng = np.random.default_rng(n)
-    rows = [space.sample(rng=rng) for _ in range(n)]
-    check_batch_laws(space, rows)
-    if space.is_np_flattenable:
-        check_flat_laws(space, rows)
-    else:
-        with pytest.raises(fh.UnsupportedSpaceError):
-            fh.flatdim(space)
+def test_the_laws(family, n):
+    cases = cases_of(family)
+    for space, members in cases if n > 1 or family == "named" else cases[n::4]:
+        rows = (members * n)[:n]
+        check_batch_laws(space, rows)
+        if not space.is_np_flattenable:
+            with pytest.raises(fh.UnsupportedSpaceError):
+                fh.flatdim(space)
+        elif fh.flatdim(space) < MOST_FLAT_NUMBERS:
+            check_flat_laws(space, rows)
 
 
-@given(specs(), st.integers(0, 3))
-def test_the_rows_of_a_batched_sample_are_members(spec, n):
-    assume(has_leaves(spec))
-    space = fh.from_spec(spec)
-    rows = list(fh.iterate(space, fh.batch_space(space, n).sample(rng=np.random.default_rng(0))))
-    assert len(rows) == n
-    assert all(row in space for row in rows)
+def test_the_rows_of_a_batched_sample_are_members():
+    rng = np.random.default_rng(0)
+    for number, space in enumerate(spaces_of("generated")):
+        if has_leaves(space.spec):
+            n = number % 4
+            rows = list(fh.iterate(space, fh.batch_space(space, n).sample(rng=rng)))
+            assert len(rows) == n
+            assert all(row in space for row in rows), space
 
 
 @given(st.data())
@@ -114,4 +95,4 @@ def test_one_hot_fast_paths_agree_with_the_batch_form(data):
         with pytest.raises(fh.ElementError):
             fh.unflatten(space, flat, argmax=argmax)
     else:
-        assert same_element(fh.unflatten(space, flat, argmax=argmax), expected)
+        assert same(fh.unflatten(space, flat, argmax=argmax), expected)

@@ -1,4 +1,4 @@
-"""Every wire form gives back exactly what went in."""
+"""Documents give back the exact specs and values that went in. For elements, see tests/routes."""
 
 import json
 import pickle
@@ -13,7 +13,7 @@ import fehu_py as fh
 from fehu_py import value, wire
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.frozen_arrays import core_of
-from fehu_py.testing.strategies import elements, specs
+from tests.routes.cases import every_family, spaces_of
 from tests.sample_spaces import every_space, same_element
 
 FORMS = {
@@ -58,28 +58,13 @@ values = st.recursive(
 ).map(value.of)
 
 
-def assert_element_round_trips(space, x):
-    codec = wire.Codec(space)
-    message = codec.encode(x)
-    assert same_element(codec.decode(message).unwrap(), x)
-    assert codec.max_size is None or len(message) <= codec.max_size
-    text = json.dumps(wire.to_plain(space, x), allow_nan=False)
-    assert same_element(wire.from_plain(space, json.loads(text)).unwrap(), x)
-    for write, _, read_value in FORMS.values():
-        assert same_element(space.unpack(read_value(write(space.pack(x))).unwrap()).unwrap(), x)
-
-
-@given(specs())
-def test_specs(spec):
-    json.loads(wire.to_json(spec), parse_constant=refuse)
-    for write, read_spec, _ in FORMS.values():
-        assert read_spec(write(spec)).unwrap() == spec
-
-
-@given(specs())
-def test_sorting_a_spec_files_keys_changes_nothing(spec):
-    shuffled = json.dumps(json.loads(wire.to_json(spec)), sort_keys=True)
-    assert wire.spec_from_json(shuffled).unwrap() == spec
+@every_family
+def test_specs_come_back_even_if_their_keys_are_sorted(family):
+    for spec in (space.spec for space in spaces_of(family)):
+        for write, read_spec, _ in FORMS.values():
+            assert read_spec(write(spec)).unwrap() == spec
+        document = json.loads(wire.to_json(spec), parse_constant=refuse)
+        assert wire.spec_from_json(json.dumps(document, sort_keys=True)).unwrap() == spec
 
 
 @given(values)
@@ -87,21 +72,6 @@ def test_values(v):
     json.loads(wire.to_json(v), parse_constant=refuse)
     for write, _, read_value in FORMS.values():
         assert bits(read_value(write(v)).unwrap()) == bits(v)
-
-
-@given(st.data())
-def test_elements_of_generated_spaces(data):
-    space = fh.from_spec(data.draw(specs()))
-    assert_element_round_trips(space, data.draw(elements(space)))
-
-
-@every_space
-def test_samples_and_edges_of_named_spaces(space):
-    edges = [space.unpack(v).unwrap() for v in space.boundary_values(thorough=True)]
-    for x in [space.sample(rng=np.random.default_rng(0)), *edges]:
-        assert_element_round_trips(space, x)
-    for write, read_spec, _ in FORMS.values():
-        assert read_spec(write(space.spec)).unwrap() == space.spec
 
 
 @every_space
