@@ -29,9 +29,6 @@ from fehu_py.testing import Finding, check_env
 from fehu_py.wire import EnvSpecs, to_json, to_plain
 from fehu_py.wire.documents.syntax import format_json
 
-# What `show`, `diff`, `check` and `replay` do.
-
-
 CHECK_DEFAULTS: Final = {
     name: parameter.default for name, parameter in inspect.signature(check_env).parameters.items()
 }
@@ -112,9 +109,6 @@ def _plain_finding(finding: Finding, action_space: Space[Any]) -> dict[str, Any]
         "actions": [to_plain(action_space, action) for action in finding.actions],
         "traceback": finding.traceback,
     }
-
-
-# What `serve` does.
 
 
 def serve(arguments: Namespace) -> Outcome:

@@ -78,8 +78,8 @@ def _in_spaces_of(env: Env[Any, Any], folder: str) -> Episodes[Any, Any]:
     try:
         return load(folder, observation_space=env.observation_space, action_space=env.action_space)
     except UnsupportedSpaceError as error:
-        raise UnsupportedSpaceError(
-            f"{error.reason}\nThis command takes no renames or drop: record the folder again, or "
+        raise error.explained(
+            "\nThis command takes no renames or drop: record the folder again, or "
             "call load and replay of fehu_py.episodes"
         ) from None
 

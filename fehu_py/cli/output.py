@@ -12,17 +12,12 @@ from fehu_py.spec.tree import tree_rows
 from fehu_py.transforms import flat_offsets
 from fehu_py.wire import EnvSpecs
 
-# What a command hands back to `main`.
-
 
 class Outcome(NamedTuple):
     """What a command prints, and whether it found all well. `main` escapes control characters."""
 
     text: str
     is_well: bool = True
-
-
-# The progress bar of the commands that play episodes.
 
 
 _BAR_WIDTH = 30
@@ -46,9 +41,6 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
         yield draw
     finally:
         print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
-
-
-# The trees that `show` prints: a space's rows, with each part's place in the flat vector.
 
 
 def format_specs(specs: Spec | EnvSpecs) -> str:

@@ -66,9 +66,6 @@ def _value(name: str, text: str) -> object:
         return text
 
 
-# What a source on the command line names: a file, a folder, a URL, `module:name` or `gym:ID`.
-
-
 # The constructor's arguments, from --arg.
 Keywords: TypeAlias = Mapping[str, object]
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fehu_py._core.errors import ElementError, UnsupportedSpaceError, under
+from fehu_py._core.errors import UnsupportedSpaceError, under
 from fehu_py._core.extras import needs_extra
 from fehu_py._core.numbers import Array
 from fehu_py.env import Info
 from fehu_py.interop.gymnasium.bridge import (
+    convert_actions,
     follow_seed,
     has_row_attribute,
-    in_converted_actions,
     seeded_apart,
 )
 from fehu_py.interop.gymnasium.elements import converter
@@ -100,37 +100,29 @@ class ToVecEnv(VecEnv):
         Args:
             actions: One row for each environment.
         """
-        try:
-            actions = self._actions.batch_from_gymnasium(actions)
-        except ElementError as error:
-            raise in_converted_actions(error, self.fehu_env) from None
+        actions = convert_actions(self._actions.batch_from_gymnasium, actions, self.fehu_env)
         self._on_host.send(actions)
 
     def step_wait(self) -> tuple[Any, Array, Array, list[Info]]:
         """Finish the step. Return observations, rewards, which episodes ended, and infos."""
         observations, rewards, terminated, truncated, lazy_infos = self._on_host.receive()
         ended, infos = terminated | truncated, list(lazy_infos)
-        if rows := ended.nonzero()[0].tolist():
-            if self.fehu_env.autoreset == "same_step":
-                for row in rows:
-                    start = self.reset_infos[row] = infos[row]
-                    final = self._observations.to_gymnasium(start.pop("final_observation"))
-                    infos[row] = {**start.pop("final_info"), "terminal_observation": final}
-            else:
-                observations = self._restart(observations, ended, infos)
+        rows = ended.nonzero()[0].tolist()
+        if self.fehu_env.autoreset == "same_step":
+            for row in rows:
+                start = self.reset_infos[row] = infos[row]
+                final = self._observations.to_gymnasium(start.pop("final_observation"))
+                infos[row] = {**start.pop("final_info"), "terminal_observation": final}
+        elif rows:  # Stable-Baselines3 wants each episode restarted in the step that ends it.
+            finals = list(unstack(self.fehu_env.single_observation_space, observations))
+            observations, starts = self._on_host.reset(mask=ended)
+            for row in rows:
+                infos[row]["terminal_observation"] = self._observations.to_gymnasium(finals[row])
+                self.reset_infos[row] = starts[row]
         for info, is_cut_short in zip(infos, (truncated > terminated).tolist(), strict=True):
             info["TimeLimit.truncated"] = is_cut_short
         observations = self._observations.batch_to_gymnasium(observations)
         return observations, rewards.astype(np.float32), ended, infos
-
-    def _restart(self, observations: Any, ended: Array, infos: list[Info]) -> Any:
-        """Do what `autoreset="same_step"` would have done, and return the new batch."""
-        finals = list(unstack(self.fehu_env.single_observation_space, observations))
-        observations, starts = self._on_host.reset(mask=ended)
-        for row in ended.nonzero()[0].tolist():
-            infos[row]["terminal_observation"] = self._observations.to_gymnasium(finals[row])
-            self.reset_infos[row] = starts[row]
-        return observations
 
     def close(self) -> None:
         """Close `fehu_env`."""

@@ -36,10 +36,7 @@ from fehu_py.remote.protocol import (
     RemoteIllegalActionError,
     read_message,
 )
-from fehu_py.spaces.base import (
-    Space,
-    space_argument,
-)
+from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.kinds import from_spec, refuse_labels_like_indices
 from fehu_py.spec import Spec
 from fehu_py.spec.diff import require_equal_specs
@@ -47,127 +44,10 @@ from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents.numbers import write_integer
 from fehu_py.wire.documents.reading import read_document
 
-# The client's line to one server: a request, then its answer, and never an answer that is late.
-
-
 M = TypeVar("M")
 
 _GONE = "; its environment is gone, so connect again"
 _IN_THE_LOG = " (the server's log has the traceback, and debug=True or --debug there sends it)"
-
-
-class Link:
-    """An open connection, and the server's `hello`.
-
-    Whatever stops a request before its answer, Ctrl-C too, ends the link. Otherwise that answer
-    would arrive later, and be taken for the next request's.
-    """
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
-        self._process = os.getpid()
-        self._in_use = threading.Lock()
-        self._why_ended: str | None = None
-        try:
-            self._connection = endpoint.open()
-            try:
-                self.hello = self._receive_hello()
-            except BaseException:
-                self._connection.close()
-                raise
-        except (OSError, MalformedMessageError) as error:
-            raise endpoint.lost("connect", error) from None
-
-    def ask(self, doing: str, request: Message, decoder: msgspec.msgpack.Decoder[M]) -> M:
-        """Send a request, and return its answer, or raise the error that came in its place."""
-        if os.getpid() != self._process:
-            raise StateError(
-                f"the connection to {self.endpoint} belongs to the process that this one was "
-                "forked from: connect again in this one"
-            )
-        if not self._in_use.acquire(blocking=False):
-            raise StateError(
-                f"another thread is waiting for {self.endpoint}: give each thread a connection"
-            )
-        try:
-            answer = self._exchange(doing, request, decoder)
-        finally:
-            self._in_use.release()
-        if isinstance(answer, Failure):
-            raise self._error_of(answer)
-        return answer
-
-    def close(self, request: Message, decoder: msgspec.msgpack.Decoder[Any]) -> None:
-        """Ask the server to close the environment, if it can still be asked, and hang up."""
-        if os.getpid() != self._process:  # The parent goes on using the connection.
-            self._connection.close()
-        elif self._in_use.locked():  # A request is waiting. It now raises, and lets go.
-            self._connection.cut()
-            if self._in_use.acquire(timeout=1):
-                self._connection.close()
-                self._in_use.release()
-        elif self._why_ended is None:
-            try:
-                self.ask("close", request, decoder)
-            except RemoteConnectionError as error:
-                # A server that has gone holds nothing. One that is stuck may.
-                if isinstance(error, TimeoutError):
-                    raise
-            finally:
-                self.hang_up()
-
-    def hang_up(self) -> None:
-        """End the connection in good order. The server then closes the environment."""
-        try:
-            self._connection.finish()
-        finally:
-            self._connection.close()
-
-    def _exchange(
-        self, doing: str, request: Message, decoder: msgspec.msgpack.Decoder[M]
-    ) -> M | Failure:
-        if self._why_ended is not None:
-            raise RemoteConnectionError(self._why_ended)
-        connection = self._connection
-        self._why_ended = "a call was interrupted while it waited for the server" + _GONE
-        try:
-            if connection.has_message():
-                raise MalformedMessageError("an answer came with no request")
-            connection.allow(self.endpoint.timeout)
-            connection.send(request)
-            answer: M | Failure = read_message(connection.receive(), Failure, decoder)
-            self._why_ended = None
-        except (OSError, MalformedMessageError) as error:
-            lost = self.endpoint.lost(doing, error, _GONE)
-            self._why_ended = lost.reason
-            raise lost from None
-        finally:
-            if self._why_ended is not None:
-                connection.close()
-        return answer
-
-    def _receive_hello(self) -> Hello:
-        greeting: Hello | Failure = read_message(self._connection.receive(), Hello | Failure, None)
-        if isinstance(greeting, Failure):
-            raise self._error_of(greeting)
-        return greeting
-
-    def _error_of(self, failure: Failure) -> FehuError:
-        """Return what the environment would raise if it were here, where that is one of ours."""
-        reason, path = printable(failure.reason), tuple(failure.path)
-        if failure.illegal:
-            return RemoteIllegalActionError(f"{self.endpoint} {reason}", failure.traceback)
-        if failure.kind == "environment":
-            advice = "" if failure.traceback else _IN_THE_LOG
-            return RemoteEnvError(f"{self.endpoint} {reason}{advice}", failure.traceback)
-        error_type = {"state": StateError, "observation": ObservationError}.get(failure.kind)
-        error = (error_type or ElementError)(f"{reason} (on the server {self.endpoint})", path)
-        if failure.traceback:
-            error.add_note("\n".join(map(printable, failure.traceback.splitlines())))
-        return error
-
-
-# `connect`: a served environment as an ordinary `Env`.
 
 
 Obs = TypeVar("Obs", default=Any)
@@ -223,25 +103,18 @@ def connect(
         space_argument("action_space", action_space)
     indices = bool_argument("indices", indices)
     seconds = timeout_argument(timeout)
-    link = Link(Endpoint(url, ssl, seconds if seconds <= _LONGEST_TIMEOUT else None))
+    link = _Link(Endpoint(url, ssl, seconds if seconds <= _LONGEST_TIMEOUT else None))
     try:
-        specs = _specs_of(link)
-        observed = _agreed_space("observation_space", observation_space, specs.observation_space)
-        actions = _agreed_space("action_space", action_space, specs.action_space)
+        observed = _agreed_space(
+            "observation_space", observation_space, link.specs.observation_space
+        )
+        actions = _agreed_space("action_space", action_space, link.specs.action_space)
         if action_space is None and not indices:
             refuse_labels_like_indices("action_space", actions, _USE_A_SPACE_OR_INDICES)
         return RemoteEnv(link, observed, actions)
     except BaseException:
         link.hang_up()
         raise
-
-
-def _specs_of(link: Link) -> EnvSpecs:
-    try:
-        specs: EnvSpecs = read_document(link.hello.specs, EnvSpecs)
-    except FehuError as error:
-        raise link.endpoint.lost("connect", MalformedMessageError(error.under("specs"))) from None
-    return specs
 
 
 def _agreed_space(name: str, given: Space[Any] | None, served: Spec) -> Space[Any]:
@@ -261,7 +134,9 @@ class RemoteEnv(Env[Obs, Act]):
 
     _is_built = False
 
-    def __init__(self, link: Link, observation_space: Space[Obs], action_space: Space[Act]) -> None:
+    def __init__(
+        self, link: "_Link", observation_space: Space[Obs], action_space: Space[Act]
+    ) -> None:
         hello = link.hello
         self._link = link
         self._encoding = BinaryEncoding(observation_space, action_space, hello.out_of_bounds)
@@ -366,3 +241,117 @@ class RemoteEnv(Env[Obs, Act]):
     def _returned(self, doing: str, request: msgspec.Struct, name: str) -> Any:
         answer = self._link.ask(doing, self._encoding.write(request), _RETURNED)
         return self._encoding.read_data(name, answer.value)
+
+
+class _Link:
+    """An open connection, and the server's `hello` with the `specs` in it.
+
+    Whatever stops a request before its answer, Ctrl-C too, ends the link. Otherwise that answer
+    would arrive later, and be taken for the next request's.
+    """
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._process = os.getpid()
+        self._in_use = threading.Lock()
+        self._why_ended: str | None = None
+        try:
+            self._connection = endpoint.open()
+            try:
+                self.hello, self.specs = self._receive_hello()
+            except BaseException:
+                self._connection.close()
+                raise
+        except (OSError, MalformedMessageError) as error:
+            raise endpoint.lost("connect", error) from None
+
+    def ask(self, doing: str, request: Message, decoder: msgspec.msgpack.Decoder[M]) -> M:
+        """Send a request, and return its answer, or raise the error that came in its place."""
+        if os.getpid() != self._process:
+            raise StateError(
+                f"the connection to {self.endpoint} belongs to the process that this one was "
+                "forked from: connect again in this one"
+            )
+        if not self._in_use.acquire(blocking=False):
+            raise StateError(
+                f"another thread is waiting for {self.endpoint}: give each thread a connection"
+            )
+        try:
+            answer = self._exchange(doing, request, decoder)
+        finally:
+            self._in_use.release()
+        if isinstance(answer, Failure):
+            raise self._error_of(answer)
+        return answer
+
+    def close(self, request: Message, decoder: msgspec.msgpack.Decoder[Any]) -> None:
+        """Ask the server to close the environment, if it can still be asked, and hang up."""
+        if os.getpid() != self._process:  # The parent goes on using the connection.
+            self._connection.close()
+        elif self._in_use.locked():  # Another thread is waiting: make its request raise.
+            self._connection.cut()
+            if self._in_use.acquire(timeout=1):
+                self._connection.close()
+                self._in_use.release()
+        elif self._why_ended is None:
+            try:
+                self.ask("close", request, decoder)
+            except RemoteConnectionError as error:
+                # A server that has gone holds nothing. One that is stuck may.
+                if isinstance(error, TimeoutError):
+                    raise
+            finally:
+                self.hang_up()
+
+    def hang_up(self) -> None:
+        """End the connection in good order. The server then closes the environment."""
+        try:
+            self._connection.finish()
+        finally:
+            self._connection.close()
+
+    def _exchange(
+        self, doing: str, request: Message, decoder: msgspec.msgpack.Decoder[M]
+    ) -> M | Failure:
+        if self._why_ended is not None:
+            raise RemoteConnectionError(self._why_ended)
+        connection = self._connection
+        self._why_ended = "a call was interrupted while it waited for the server" + _GONE
+        try:
+            if connection.has_message():
+                raise MalformedMessageError("an answer came with no request")
+            connection.allow(self.endpoint.timeout)
+            connection.send(request)
+            answer: M | Failure = read_message(connection.receive(), Failure, decoder)
+            self._why_ended = None
+        except (OSError, MalformedMessageError) as error:
+            lost = self.endpoint.lost(doing, error, _GONE)
+            self._why_ended = lost.reason
+            raise lost from None
+        finally:
+            if self._why_ended is not None:
+                connection.close()
+        return answer
+
+    def _receive_hello(self) -> tuple[Hello, EnvSpecs]:
+        greeting: Hello | Failure = read_message(self._connection.receive(), Hello | Failure, None)
+        if isinstance(greeting, Failure):
+            raise self._error_of(greeting)
+        try:
+            return greeting, read_document(greeting.specs, EnvSpecs)
+        except FehuError as error:
+            raise MalformedMessageError(error.under("specs")) from None
+
+    def _error_of(self, failure: Failure) -> FehuError:
+        """Return what the environment would raise if it were here, where that is one of ours."""
+        reason, path = printable(failure.reason), tuple(failure.path)
+        if failure.illegal:
+            return RemoteIllegalActionError(f"{self.endpoint} {reason}", failure.traceback)
+        if failure.kind == "environment":
+            advice = "" if failure.traceback else _IN_THE_LOG
+            return RemoteEnvError(f"{self.endpoint} {reason}{advice}", failure.traceback)
+        error_type = {"state": StateError, "observation": ObservationError}.get(failure.kind)
+        error = (error_type or ElementError)(f"{reason} (on the server {self.endpoint})", path)
+        if failure.traceback:
+            error.add_note("\n".join(map(printable, failure.traceback.splitlines())))
+        return error

@@ -18,8 +18,6 @@ from websockets.protocol import Event, Protocol, State
 from fehu_py._core.errors import printable
 from fehu_py.remote.protocol import MalformedMessageError, Message
 
-# A text message is a str, and a binary one is bytes.
-
 # The logger to give `websockets`, whose debug log would hold the URL, and so the token.
 NO_LOG: Final = logging.Logger("unused", logging.CRITICAL + 1)
 
@@ -28,7 +26,7 @@ _LONGEST_CLOSE_REASON = 123  # In bytes, by RFC 6455.
 _LINGER_SECONDS = 2.0
 _TIMEOUT_PRECISION = 0.01
 # A process that wakes this long after its deadline was suspended, and its peer may have been too.
-# It then waits afresh.
+# It then starts its wait again.
 _SUSPENDED_SECONDS = 1.0
 
 # The kernel probes a silent peer, so one whose machine has vanished is noticed within a minute.

@@ -1,4 +1,4 @@
-"""From a URL with its token to an open connection."""
+"""The token that a client must show, and the client's way from a URL to an open connection."""
 
 import contextlib
 import dataclasses
@@ -27,9 +27,6 @@ from fehu_py.remote.protocol import (
     RemoteTimeoutError,
 )
 
-# The token that admits a client, and how a URL holds it.
-
-
 TOKEN_VARIABLE: Final = "FEHU_TOKEN"
 
 
@@ -55,9 +52,6 @@ def is_same_token(given: str, expected: str) -> bool:
 
 def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="surrogateescape")).digest()
-
-
-# The client's half of the handshake: from a URL to an open connection.
 
 
 _LONGEST_QUOTE = 300

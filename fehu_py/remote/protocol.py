@@ -31,11 +31,8 @@ from fehu_py.wire.documents import read_as
 from fehu_py.wire.documents.syntax import parse_json
 from fehu_py.wire.documents.writing import write_document
 
-# What one frame holds.
+# What one frame holds: JSON in a text frame, or MessagePack in a binary one.
 Message: TypeAlias = str | bytes
-
-
-# How a served environment fails.
 
 
 class RemoteEnvError(FehuError, RuntimeError):
@@ -71,16 +68,12 @@ class MalformedMessageError(Exception):
     """The other side broke the protocol. Users never see it: it ends the connection."""
 
 
-# The messages of the protocol, as docs/protocol.md defines them.
-# A payload is an element or a `Value`. It is `bytes` in a binary frame, and JSON data in a text
-# one.
-
-
 SUBPROTOCOL: Final = Subprotocol("fehu.v1")
 MAX_MESSAGE_SIZE: Final = 64 * 2**20
 # NumPy takes quadratic time to read a seed, and no other client's thread runs meanwhile.
 MAX_SEED_BITS: Final = 1024
 
+# An element or a `Value`. It is `bytes` in a binary frame, and JSON data in a text one.
 Payload = TypeVar("Payload")
 
 # Most infos hold only these, and a binary frame then carries them with no document around them.
@@ -192,9 +185,6 @@ def not_exposed(name: str) -> str:
     return f"the server does not expose {describe(name)}: name it in expose= (--expose) there"
 
 
-# The two spellings of a message: MessagePack in a binary frame, and JSON in a text frame.
-
-
 F = TypeVar("F", str, bytes)
 
 _PYTHON_SCALARS = frozenset({type(None), bool, int, float, str})
@@ -235,7 +225,7 @@ class Encoding(Generic[Payload]):
             return self._write_value(value.of(data))
         except FehuError as error:
             advice = "send only None, bools, numbers, strings, arrays, lists, dicts and records"
-            raise ElementError(f"{error.reason}; {advice}", (name, *error.path)) from None
+            raise error.explained(f"; {advice}", kind=ElementError).under(name) from None
 
 
 class BinaryEncoding(Encoding[bytes]):

@@ -1,4 +1,4 @@
-"""`serve`: listen, admit the clients that have the token, and give each a thread."""
+"""`serve`: listen, accept the clients that have the token, and give each a thread."""
 
 import atexit
 import contextlib
@@ -155,7 +155,7 @@ class Server:
 
         self._lock = threading.Lock()  # It guards the next two.
         self._threads: dict[Connection, threading.Thread] = {}  # Oldest first.
-        self._clients: set[Connection] = set()  # Those that were admitted, and may have an env.
+        self._clients: set[Connection] = set()  # Those that were accepted, and may have an env.
         self._stopping = threading.Event()
         self._process = os.getpid()
         self._wake_up, self._woken = socket.socketpair()
@@ -246,7 +246,10 @@ class Server:
         )
         connection = Connection(sock, protocol)
         thread = threading.Thread(
-            target=self._attend, args=(connection, protocol), name="fehu client", daemon=True
+            target=self._serve_connection,
+            args=(connection, protocol),
+            name="fehu client",
+            daemon=True,
         )
         with self._lock:
             try:
@@ -269,7 +272,7 @@ class Server:
             thread = self._threads[idle[0]]
         thread.join(1)
 
-    def _attend(self, connection: Connection, protocol: ServerProtocol) -> None:
+    def _serve_connection(self, connection: Connection, protocol: ServerProtocol) -> None:
         """Run one connection from its handshake to its end, in a thread of its own."""
         code, reason = CloseCode.NORMAL_CLOSURE, ""
         try:
@@ -291,7 +294,7 @@ class Server:
                 del self._threads[connection]
 
     def _shake_hands(self, connection: Connection, protocol: ServerProtocol) -> bool:
-        """Answer the HTTP request, and say whether the client was admitted."""
+        """Answer the HTTP request, and say whether the client was accepted."""
         connection.allow(HANDSHAKE_SECONDS)
         if isinstance(connection.socket, SSLSocket):
             connection.socket.do_handshake()

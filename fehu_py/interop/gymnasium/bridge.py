@@ -1,4 +1,4 @@
-"""What the classes that stand around another library's environment have in common."""
+"""What the bridges share: their base class, the seeding of their spaces, and their checks."""
 
 from __future__ import annotations
 
@@ -20,18 +20,12 @@ from fehu_py._core.errors import (
 )
 from fehu_py._core.rng import space_rng
 from fehu_py.interop.gymnasium.specs import parts_of
-from fehu_py.spaces.base import (
-    Space,
-    stream_of,
-)
+from fehu_py.spaces.base import Space, stream_of
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.vector import BaseVectorEnv
 from fehu_py.vector.batch.guards import in_actions
 
-# The random streams of spaces, on the two sides of the bridge.
-
-
-EitherSpace: TypeAlias = Space[Any] | spaces.Space[Any]
+_EitherSpace: TypeAlias = Space[Any] | spaces.Space[Any]
 S = TypeVar("S", bound=spaces.Space[Any])
 
 
@@ -40,7 +34,7 @@ def is_entropy(seed: object) -> bool:
     return isinstance(seed, int) and seed >= 2**64
 
 
-def seeded_stream(space: EitherSpace) -> Generator | None:
+def seeded_stream(space: _EitherSpace) -> Generator | None:
     """Return the stream that somebody gave to a space of either library, or to a part of it."""
     if isinstance(space, Space):
         return stream_of(space)
@@ -53,7 +47,7 @@ def seeded_stream(space: EitherSpace) -> Generator | None:
 
 
 def follow_seed(
-    source: EitherSpace, target: EitherSpace, followed: Generator | None = None
+    source: _EitherSpace, target: _EitherSpace, followed: Generator | None = None
 ) -> Generator | None:
     """Seed `target` if its twin `source` is seeded, so that its samples repeat too.
 
@@ -93,9 +87,6 @@ def _seed_apart(space: spaces.Space[Any], seed: Any = None) -> Any:
 def _state_without_methods(space: spaces.Space[Any]) -> dict[str, Any]:
     # Trainers save their spaces with the model, which must load without fehu_py.
     return {name: x for name, x in vars(space).items() if name not in ("seed", "__getstate__")}
-
-
-# What the classes that stand around another library's environment have in common.
 
 
 SPACE_NAMES = tuple(
@@ -155,12 +146,18 @@ def has_row_attribute(get_attr: Callable[[str], object], name: str) -> bool:
     return True
 
 
-def in_converted_actions(error: ElementError, envs: BaseVectorEnv[Any, Any]) -> ElementError:
-    """Do as `in_actions` does, for an error of a `Converter`, whose row follows its leaf's path."""
-    for leaf in columns_of(envs.single_action_space).paths:
-        if error.path[: len(leaf)] == leaf and error.path != leaf:
-            return in_actions(error, envs, error.path[len(leaf)])
-    return in_actions(error, envs)
+def convert_actions(
+    convert: Callable[[Any], Any], actions: object, envs: BaseVectorEnv[Any, Any]
+) -> Any:
+    """Convert a batch of actions for `envs`. An error names the row, if the fault is in one."""
+    try:
+        return convert(actions)
+    except ElementError as error:
+        # In a batch, the step after a leaf's own path is the row.
+        for leaf in columns_of(envs.single_action_space).paths:
+            if error.path[: len(leaf)] == leaf and error.path != leaf:
+                raise in_actions(error, envs, error.path[len(leaf)]) from None
+        raise in_actions(error, envs) from None
 
 
 def returned_values(bridge: Bridge, call: str, count: int, result: object) -> tuple[Any, ...]:

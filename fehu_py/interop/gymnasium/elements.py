@@ -19,12 +19,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from fehu_py._core.errors import ElementError, call_at, describe, each_item, located, under
 from fehu_py._core.numbers import CAST, FIT, INT_RANGES, PASS, shape_of, to_array
 from fehu_py.interop.gymnasium.specs import is_custom, paired_parts
-from fehu_py.spaces.base import (
-    Space,
-    builtin_of,
-    is_builtin,
-    validate,
-)
+from fehu_py.spaces.base import Space, builtin_of, is_builtin, validate
 from fehu_py.spaces.compiler import Convert, from_builtin, to_builtin, unchanged
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
@@ -46,7 +41,7 @@ class Converter(NamedTuple):
     """The conversions between the elements of one of our spaces and of a Gymnasium space.
 
     What goes to Gymnasium must be a member. What comes from it is not checked against the bounds,
-    so a guard must admit it next. Each raises `ElementError` on what it cannot convert.
+    so a guard must validate it next. Each raises `ElementError` on what it cannot convert.
     """
 
     to_gymnasium: Convert
@@ -77,53 +72,53 @@ def _element_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
     outward, inward = pair = _builtin_pair(ours, theirs)
     if is_builtin(ours):
         return pair
-    # A user's `_to_base` may give a list where the base holds an array, so both ways admit.
-    lower, lift = to_builtin(ours, PASS), from_builtin(ours, PASS)
-    return _Pair(lambda x: outward(lower(x)), lambda x: lift(inward(x)))
+    # A user's `_to_base` may give a list where the base holds an array, so both ways validate.
+    untyped, typed = to_builtin(ours, PASS), from_builtin(ours, PASS)
+    return _Pair(lambda x: outward(untyped(x)), lambda x: typed(inward(x)))
 
 
 def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
     """Plan for the built-in elements of `ours`."""
     if is_custom(theirs):  # Its elements are its stand-in's own, and not the built-in ones.
         return _UNCHANGED if is_builtin(ours) else _Pair(from_builtin(ours), to_builtin(ours))
-    view, parts = underlying(builtin_of(ours)), paired_parts(underlying(ours), theirs).values()
-    match view:
+    space, parts = underlying(builtin_of(ours)), paired_parts(underlying(ours), theirs).values()
+    match space:
         case Numbers() if isinstance(theirs, spaces.Discrete):
-            return _Pair(_numpy_integer(view, theirs))
-        case Numbers() if view.python_type is not None:
-            return _scalar_pair(view, theirs)
+            return _Pair(_numpy_integer(space, theirs))
+        case Numbers() if space.python_type is not None:
+            return _scalar_pair(space, theirs)
         case Numbers():
-            return _array_pair(view, theirs)
+            return _array_pair(space, theirs)
         case Text():
             return _UNCHANGED
         case Product():
-            return _composite(partial(_by_part, view), starmap(_builtin_pair, parts))
-        case Sum() if view.is_optional:
+            return _composite(partial(_by_part, space), starmap(_builtin_pair, parts))
+        case Sum() if space.is_optional:
             return _optional_pair(*starmap(_builtin_pair, parts))
         case Sum():
-            return _composite(partial(_by_branch, view), starmap(_builtin_pair, parts))
+            return _composite(partial(_by_branch, space), starmap(_builtin_pair, parts))
         case SequenceSpace():
             ((item, their_item),) = parts
-            if view.stack:
+            if space.stack:
                 return _batch_pair(item, their_item)
             return _rows_pair(_builtin_pair(item, their_item))
         case Graph():
             return _composite(_by_graph_part, starmap(_batch_pair, parts))
         case _:
-            assert_never(view)
+            assert_never(space)
 
 
 def _batch_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
     """Plan for batches. In both libraries numbers gain an axis, and the rest are tuples of rows."""
     if is_custom(theirs):
         return _Pair(partial(_custom_batch, ours, theirs), lambda batch: stack(ours, list(batch)))
-    view = underlying(builtin_of(ours))
-    if isinstance(view, Numbers):
-        is_reshaped = view.array_shape != theirs.shape
-        return _scalar_column_pair(view, theirs) if is_reshaped else _array_pair(view, theirs)
-    if isinstance(view, Product):
+    space = underlying(builtin_of(ours))
+    if isinstance(space, Numbers):
+        is_reshaped = space.array_shape != theirs.shape
+        return _scalar_column_pair(space, theirs) if is_reshaped else _array_pair(space, theirs)
+    if isinstance(space, Product):
         parts = paired_parts(underlying(ours), theirs).values()
-        return _composite(partial(_by_part, view), starmap(_batch_pair, parts))
+        return _composite(partial(_by_part, space), starmap(_batch_pair, parts))
     return _rows_pair(_builtin_pair(ours, theirs))
 
 
@@ -133,9 +128,9 @@ def _custom_batch(ours: Space[Any], theirs: spaces.Space[Any], batch: Any) -> An
     return concatenate(theirs, rows, out)
 
 
-def _numpy_integer(view: Numbers, theirs: spaces.Discrete[Any]) -> Convert:
+def _numpy_integer(space: Numbers, theirs: spaces.Discrete[Any]) -> Convert:
     dtype = np.dtype(theirs.dtype)
-    (least, most), low, high = INT_RANGES[dtype], int(view.lows), int(view.highs)
+    (least, most), low, high = INT_RANGES[dtype], int(space.lows), int(space.highs)
     if low < least or high > most:
         return lambda x: to_array(x, dtype, (), CAST)[()]
     if high - low < _MOST_READY_MADE_INTEGERS:  # A lookup costs a fifth of making one.
@@ -143,28 +138,30 @@ def _numpy_integer(view: Numbers, theirs: spaces.Discrete[Any]) -> Convert:
     return dtype.type
 
 
-def _scalar_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:
+def _scalar_pair(space: Numbers, theirs: spaces.Space[Any]) -> _Pair:
     """Plan for a Python number, which Gymnasium holds in an array of one."""
     dtype = np.dtype(theirs.dtype)
     return _Pair(
         lambda x: to_array(x, dtype, (), CAST).reshape(1),
-        lambda x: to_array(x, view.dtype, (1,), CAST).item(),
+        lambda x: to_array(x, space.dtype, (1,), CAST).item(),
     )
 
 
-def _scalar_column_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:
+def _scalar_column_pair(space: Numbers, theirs: spaces.Space[Any]) -> _Pair:
     """Plan for a batch of Python numbers, which has the shape `(n, 1)` in Gymnasium."""
     dtype = np.dtype(theirs.dtype)
     return _Pair(
         lambda x: to_array(x, dtype, x.shape, CAST)[:, np.newaxis],
-        lambda x: to_array(x, view.dtype, (*shape_of(x)[:1], 1), CAST)[:, 0],
+        lambda x: to_array(x, space.dtype, (*shape_of(x)[:1], 1), CAST)[:, 0],
     )
 
 
-def _array_pair(view: Numbers, theirs: spaces.Space[Any]) -> _Pair:
+def _array_pair(space: Numbers, theirs: spaces.Space[Any]) -> _Pair:
     # Their dtype, not ours: Gymnasium's spaces refuse one that is too wide.
     dtype = np.dtype(theirs.dtype)
-    return _UNCHANGED if dtype == view.dtype else _Pair(lambda x: to_array(x, dtype, x.shape, CAST))
+    return (
+        _UNCHANGED if dtype == space.dtype else _Pair(lambda x: to_array(x, dtype, x.shape, CAST))
+    )
 
 
 def _composite(combine: Callable[[list[Convert]], Convert], parts: Iterable[_Pair]) -> _Pair:

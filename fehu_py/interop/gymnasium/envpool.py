@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -22,7 +23,8 @@ from fehu_py.vector.batch.infos import LazyInfos
 
 def is_envpool(x: object) -> bool:
     """Say whether `x` is one of EnvPool's, without importing it."""
-    return any(kind.__module__.partition(".")[0] == "envpool" for kind in type(x).__mro__)
+    module = sys.modules.get("envpool.python.envpool")
+    return module is not None and isinstance(x, module.EnvPoolMixin)
 
 
 class FromEnvPool(FromGymnasiumVector[Obs, Act]):

@@ -18,9 +18,7 @@ from fehu_py.env.step import step_of
 from fehu_py.interop.gymnasium.bridge import Bridge, follow_seed, is_entropy, returned_values
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
-from fehu_py.spaces.base import (
-    validate,
-)
+from fehu_py.spaces.base import validate
 from fehu_py.spaces.compiler import unchanged
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 
@@ -174,11 +172,8 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
         return observation
 
 
-# A Gymnasium environment as `check_env` drives it.
-
-
 class GymnasiumSubject(FromGymnasium[Any, Any]):
-    """The bridge, less the casts and copies that would hide a fault from Gymnasium's own users."""
+    """The bridge that `check_env` drives. It makes no cast or copy, which could hide a fault."""
 
     def __init__(self, env: Any) -> None:
         self._newest: object = None

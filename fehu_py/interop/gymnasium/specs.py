@@ -33,9 +33,6 @@ from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spec.composites import children_of
 
-# Text of any characters or any length, for which Gymnasium has no space.
-
-
 _SAMPLED_CHARACTERS = string.ascii_letters + string.digits + string.punctuation + " "
 _MOST_SAMPLED_BEYOND_THE_LEAST = 64
 
@@ -80,9 +77,6 @@ class OpenText(spaces.Text):
         return f"OpenText({self.text!r})"
 
 
-# Gymnasium's spaces as specs, and specs as Gymnasium's spaces.
-
-
 # Each comes before its base class.
 _STANDARD = (
     OpenText,
@@ -101,7 +95,7 @@ def read_space(space: spaces.Space[Any], depth: int = 0) -> specs.Spec:
     try:
         return _read(space, depth)
     except (ArgumentError, ArgumentTypeError) as error:
-        raise UnsupportedSpaceError(error.reason, error.path) from None
+        raise error.explained(kind=UnsupportedSpaceError) from None
 
 
 def _read(space: spaces.Space[Any], depth: int) -> specs.Spec:
@@ -155,24 +149,24 @@ def parts_of(space: spaces.Space[Any]) -> dict[str | int, spaces.Space[Any]]:
 
 
 def paired_parts(
-    view: Structure, theirs: spaces.Space[Any]
+    space: Structure, theirs: spaces.Space[Any]
 ) -> dict[str | int, tuple[Space[Any], spaces.Space[Any]]]:
     """Map each step of a path to the part of our space, and of theirs, that it leads to."""
     ours: dict[str | int, Space[Any] | None]
-    match view:
+    match space:
         case Numbers() | Text():
             ours = {}
         case Product():
-            ours = dict(zip(view.part_keys, view.parts, strict=True))
+            ours = dict(zip(space.part_keys, space.parts, strict=True))
         case Sum():
             # An Optional's first branch has no counterpart to convert or compare.
-            ours = {1: view.branches[1]} if view.is_optional else dict(enumerate(view.branches))
+            ours = {1: space.branches[1]} if space.is_optional else dict(enumerate(space.branches))
         case SequenceSpace():
-            ours = {"base": view.base}
+            ours = {"base": space.base}
         case Graph():
-            ours = {"node_space": view.node_space, "edge_space": view.edge_space}
+            ours = {"node_space": space.node_space, "edge_space": space.edge_space}
         case _:
-            assert_never(view)
+            assert_never(space)
     their_parts = parts_of(theirs)
     return {step: (part, their_parts[step]) for step, part in ours.items() if part is not None}
 

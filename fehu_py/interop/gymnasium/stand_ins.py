@@ -10,11 +10,7 @@ from gymnasium import spaces
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, located, under
 from fehu_py.interop.gymnasium.bridge import seeded_stream
 from fehu_py.interop.gymnasium.specs import is_custom, paired_parts, parts_of, read_space
-from fehu_py.spaces.base import (
-    Space,
-    space_argument,
-    unseeded_copy,
-)
+from fehu_py.spaces.base import Space, space_argument, unseeded_copy
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
@@ -97,18 +93,18 @@ def _require_same_form(ours: Space[Any], theirs: spaces.Space[Any]) -> None:
         _require_plain_numbering(ours, theirs)
     if isinstance(ours, Derived):
         return _require_same_form(ours.base, theirs)
-    view = underlying(ours)
-    if not _has_form(view, theirs):
+    space = underlying(ours)
+    if not _has_form(space, theirs):
         raise ArgumentError(f"{ours!r} cannot stand in for Gymnasium's {describe(str(theirs))}")
     if isinstance(ours, Union) and getattr(theirs, "labels", None) is None:
         _require_distinct_branches(ours, theirs)
-    for step, both in paired_parts(view, theirs).items():
+    for step, both in paired_parts(space, theirs).items():
         with under(step):
             _require_same_form(*both)
 
 
 def _require_plain_numbering(ours: Choice[Any], theirs: spaces.Discrete[Any]) -> None:
-    """Refuse options that look like the environment's own numbers, but would cross as others."""
+    """Refuse options that look like the environment's own numbers, but would be sent as others."""
     numbers = [x.value if isinstance(x, enum.Enum) else x for x in ours.options]
     their_numbers = Discrete(theirs.n, start=theirs.start)
     is_misleading = all(map(their_numbers.contains, numbers)) and numbers != list(range(ours.n))
@@ -122,9 +118,9 @@ def _require_plain_numbering(ours: Choice[Any], theirs: spaces.Discrete[Any]) ->
 
 def _require_distinct_branches(ours: Space[Any], theirs: spaces.Space[Any]) -> None:
     """Refuse a Union, whose order is not the one written, if another order might fit as well."""
-    view, branches = underlying(ours), parts_of(theirs).values()
-    assert isinstance(view, Sum)
-    if any(sum(_fits(own, branch) for branch in branches) > 1 for own in view.branches):
+    space, branches = underlying(ours), parts_of(theirs).values()
+    assert isinstance(space, Sum)
+    if any(sum(_fits(own, branch) for branch in branches) > 1 for own in space.branches):
         raise ArgumentError(
             f"{ours!r} cannot stand in for Gymnasium's {describe(str(theirs))}: a Union sorts its "
             "branches by label, and these could be mistaken for each other. Use OneOf with "
@@ -140,33 +136,33 @@ def _fits(ours: Space[Any], theirs: spaces.Space[Any]) -> bool:
     return True
 
 
-def _has_form(view: Structure, theirs: spaces.Space[Any]) -> bool:
+def _has_form(space: Structure, theirs: spaces.Space[Any]) -> bool:
     """Compare the outermost level alone."""
-    match view:
+    match space:
         case Numbers() if isinstance(theirs, spaces.Discrete):
-            if view.labels is not None:  # A label must name a number that the environment knows.
-                return bool(view.lows == theirs.start and len(view.labels) <= theirs.n)
-            return view.python_type is int
+            if space.labels is not None:  # A label must name a number that the environment knows.
+                return bool(space.lows == theirs.start and len(space.labels) <= theirs.n)
+            return space.python_type is int
         case Numbers():
             is_array = isinstance(theirs, spaces.Box | spaces.MultiBinary | spaces.MultiDiscrete)
-            if view.python_type is None:
-                return is_array and view.array_shape == theirs.shape
-            return is_array and not view.is_categorical and theirs.shape == (1,)
+            if space.python_type is None:
+                return is_array and space.array_shape == theirs.shape
+            return is_array and not space.is_categorical and theirs.shape == (1,)
         case Text():
             return isinstance(theirs, spaces.Text)
         case Product():
-            kind = spaces.Dict if view.is_keyed else spaces.Tuple
-            return isinstance(theirs, kind) and set(view.part_keys) == parts_of(theirs).keys()
+            kind = spaces.Dict if space.is_keyed else spaces.Tuple
+            return isinstance(theirs, kind) and set(space.part_keys) == parts_of(theirs).keys()
         case Sum():
-            if not isinstance(theirs, spaces.OneOf) or len(view.branches) != len(theirs.spaces):
+            if not isinstance(theirs, spaces.OneOf) or len(space.branches) != len(theirs.spaces):
                 return False
-            if view.is_optional:
+            if space.is_optional:
                 return bool(theirs.spaces[0] == spaces.Discrete(1))
-            return view.labels is None or getattr(theirs, "labels", None) in (None, view.labels)
+            return space.labels is None or getattr(theirs, "labels", None) in (None, space.labels)
         case SequenceSpace():
-            return isinstance(theirs, spaces.Sequence) and view.stack == theirs.stack
+            return isinstance(theirs, spaces.Sequence) and space.stack == theirs.stack
         case Graph():
             is_graph = isinstance(theirs, spaces.Graph)
-            return is_graph and (view.edge_space is not None) == ("edge_space" in parts_of(theirs))
+            return is_graph and (space.edge_space is not None) == ("edge_space" in parts_of(theirs))
         case _:
-            assert_never(view)
+            assert_never(space)

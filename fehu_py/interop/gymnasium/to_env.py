@@ -63,7 +63,7 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         if isinstance(innermost, gymnasium.Env):
             return innermost.np_random
         rng: Generator = innermost.rng
-        innermost.rng = rng  # Or a first reset with no seed would start another.
+        innermost.rng = rng  # Assigning it keeps an unseeded first reset from replacing it.
         return rng
 
     @np_random.setter
@@ -87,7 +87,7 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         """Start an episode.
 
         Args:
-            seed: Starts the environment's stream afresh.
+            seed: Seeds the environment's stream.
             options: A dict for the environment to read.
         """
         observation, info = self.fehu_env.reset(seed=seed, options=options)

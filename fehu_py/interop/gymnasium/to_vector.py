@@ -10,15 +10,15 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from fehu_py._core.errors import ArgumentError, ElementError
+from fehu_py._core.errors import ArgumentError
 from fehu_py._core.numbers import Array
 from fehu_py.env import Info
 from fehu_py.interop.gymnasium.bridge import (
     SPACE_NAMES,
     Bridge,
+    convert_actions,
     follow_seed,
     has_row_attribute,
-    in_converted_actions,
     seeded_apart,
 )
 from fehu_py.interop.gymnasium.elements import converter
@@ -89,7 +89,7 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
     ) -> tuple[Any, Info]:
-        """Start episodes afresh.
+        """Start new episodes.
 
         Args:
             seed: Environment `i` gets `seed + i`, or `seed[i]` from a list.
@@ -116,10 +116,7 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         Args:
             actions: A member of `action_space`.
         """
-        try:
-            actions = self._actions.batch_from_gymnasium(actions)
-        except ElementError as error:
-            raise in_converted_actions(error, self.fehu_env) from None
+        actions = convert_actions(self._actions.batch_from_gymnasium, actions, self.fehu_env)
         observations, rewards, terminated, truncated, infos = self._on_host.step(actions)
         ended = np.flatnonzero(terminated | truncated).tolist()
         rows = {row: infos[row] for row in ended} if is_sparse(infos) else dict(enumerate(infos))
