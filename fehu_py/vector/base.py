@@ -206,6 +206,8 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
     _was_given_indices = True
 
     __close_was_cut_short = False
+    # Unless `autoreset` is "same_step": the rows whose episodes have not ended. None is all.
+    __running: Any = None
 
     def __init__(
         self,
@@ -332,6 +334,8 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         try:
             result = self._reset_rows(own_seed, mask, own_options, keep_options)
             self.__phase = "running"
+            if self.__running is not None:
+                self.__running = None if mask is None else self.__running | mask
         except BaseException as error:
             if not isinstance(error, _REFUSALS_OF_RESET):
                 self._fail("reset", error)
@@ -378,7 +382,10 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
             self.__refuse()
         self.__is_in_a_call, self.__phase = True, "running"
         try:
-            return self._receive()
+            step = self._receive()
+            if self.autoreset != "same_step":
+                self.__note_ends(step)
+            return step
         except BaseException as error:
             self._fail("step", error)
             raise
@@ -470,6 +477,12 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         """Warn of each leaf of a NumPy batch that is past a bound for the first time."""
         space = batched(self.single_observation_space, self.num_envs)
         warn_of_bounds(space, batch, self, self.__warned_leaves)
+
+    def __note_ends(self, step: VectorStep) -> None:
+        """Fill in `step.stepped` if its maker did not, and keep what the next step needs for it."""
+        if step._stepped is None:
+            step._stepped = step.stepped if self.__running is None else self.__running
+        self.__running = ~(step[2] | step[3])
 
     def __ask(self, hook: Callable[..., R], *arguments: Any) -> R:
         """Call a hook that steps nothing, and so leaves the episodes as they are if it raises."""

@@ -94,8 +94,16 @@ class Pair:
 
     def compare(self, step):
         to_numpy = self.suite.to_numpy
+        had_ended = list(self.reference.ended)
         expected = self.reference.step(self.suite.acted(ACTIONS.copy()))
         assert isinstance(step, VectorStep)
+        skipped = had_ended if self.autoreset == "next_step" else [False] * N
+        restarted = self.reference.ended if self.autoreset == "same_step" else skipped
+        assert to_numpy(~step.stepped).tolist() == skipped
+        assert to_numpy(step.restarted).tolist() == restarted
+        assert list(map(_count_in, step.final_infos)) == [
+            _count_in(info.get("final_info", info)) for info in expected.infos
+        ]
         self._same_observations(step.observations, expected.observations)
         self._same_observations(step.final_observations, expected.final_observations)
         assert to_numpy(step.rewards).shape == (N,)

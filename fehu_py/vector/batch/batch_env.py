@@ -366,7 +366,8 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             )
             read_info = partial(finals.info_of, read_info)
         infos = LazyInfos(self.num_envs, read_info, is_sparse)
-        return VectorStep(observations, rewards, terminated, truncated, infos, final)
+        stepped = None if late is None else ~late["mask"]
+        return VectorStep(observations, rewards, terminated, truncated, infos, final, stepped)
 
     def _get_attr(self, name: str) -> list[Any]:
         return value_by_row(
