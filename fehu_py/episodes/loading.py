@@ -39,7 +39,6 @@ from fehu_py.spaces.stacking import stack, unstack
 from fehu_py.transforms.batches import joined
 from fehu_py.transforms.migrations import migration_at
 
-
 Obs = TypeVar("Obs", default=Any)
 Act = TypeVar("Act", default=Any)
 

@@ -139,8 +139,6 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         self._all_rows = np.arange(self.num_envs)
         # The options that each row's automatic resets use, as they are stored.
         self._kept_options: list[str | None] = [None] * self.num_envs
-        # Under "next_step", the rows whose next step is a reset.
-        self._awaits_reset = np.zeros(self.num_envs, bool)
         self._sent_actions: Sequence[Any] = ()
         spaces = self.single_observation_space, self.single_action_space
         self._buffer = EpisodeBuffer(folder, *spaces, envs.out_of_bounds, infos, self.num_envs)
@@ -189,12 +187,9 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         step, buffer = super()._receive(), self._buffer
         terminated, truncated = map(self._source.fetch, step[2:4])
         has_ended = terminated | truncated
-        if self.autoreset == "next_step":
-            stepped, restarted = np.flatnonzero(~self._awaits_reset), self._awaits_reset
-        else:
-            stepped, restarted = self._all_rows, has_ended & (self.autoreset == "same_step")
+        stepped = np.flatnonzero(self._source.fetch(step.stepped))
         if buffer.keeps_infos:
-            self._add_infos(stepped, step.infos, has_ended)
+            self._add_infos(stepped, step, has_ended)
         counts = buffer.steps[stepped]
         observations = self._columns(buffer.observation_space, step.final_observations)
         buffer.observations.put_rows(stepped, counts + 1, observations)
@@ -205,11 +200,9 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
             buffer.end(row, buffer.steps.item(row) + 1, terminated.item(row), truncated.item(row))
         buffer.steps[stepped] = counts + 1
         buffer.save()
-        if restarted.any():
-            rows = np.flatnonzero(restarted)
-            self._start(rows, step.observations, step.infos, None, self._kept_options)
-        if self.autoreset == "next_step":
-            self._awaits_reset = has_ended
+        restarted = np.flatnonzero(self._source.fetch(step.restarted))
+        if restarted.size:
+            self._start(restarted, step.observations, step.infos, None, self._kept_options)
         return step
 
     def _close(self) -> None:
@@ -222,17 +215,18 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         """Return the leaves of a batch, as NumPy's arrays where they were a device's."""
         return list(map(self._source.fetch, columns_of(space).split(batch)))
 
-    def _add_infos(self, rows: Array, infos: Sequence[Info], has_ended: Array) -> None:
+    def _add_infos(self, rows: Array, step: VectorStep, has_ended: Array) -> None:
         episodes, ended = self._buffer.episodes, has_ended.tolist()
+        infos, final_infos = step.infos, step.final_infos
         # A batch makes a row's dict only when it is read, and often knows that most are empty.
         are_empty = is_sparse(infos)
         try:
             for row in rows.tolist():
                 if (episode := episodes[row]) is None or episode.infos is None:
                     continue
-                if ended[row] and self.autoreset == "same_step":
-                    episode.infos.append(info_text(infos[row]["final_info"]))
-                elif are_empty and not ended[row]:
+                if ended[row]:
+                    episode.infos.append(info_text(final_infos[row]))
+                elif are_empty:
                     episode.infos.append("{}")
                 else:
                     episode.infos.append(info_text(infos[row]))
@@ -251,7 +245,6 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
         buffer = self._buffer
         columns = self._columns(buffer.observation_space, observations)
         buffer.observations.put_rows(rows, 0, columns)
-        self._awaits_reset[rows] = False
         for row in rows.tolist():
             info = infos[row] if buffer.keeps_infos else {}
             if seeds is None and self.autoreset == "same_step":
