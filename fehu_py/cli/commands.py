@@ -56,9 +56,8 @@ def diff(arguments: Namespace) -> Outcome:
             for difference in diff_spec(before, after)
         ]
     elif isinstance(old, EnvSpecs) or isinstance(new, EnvSpecs):
-        env, space = arguments.old, arguments.new
-        if isinstance(new, EnvSpecs):
-            env, space = space, env
+        names = arguments.old, arguments.new
+        env, space = names if isinstance(old, EnvSpecs) else reversed(names)
         raise ArgumentError(f"{env} has an environment's two spaces, but {space} is one space")
     else:
         differences = diff_spec(old, new)

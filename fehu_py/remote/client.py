@@ -35,6 +35,7 @@ from fehu_py.remote.protocol import (
     RemoteEnvError,
     RemoteIllegalActionError,
     read_message,
+    write_binary,
 )
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.kinds import from_spec, refuse_labels_like_indices
@@ -191,20 +192,18 @@ class RemoteEnv(Env[Obs, Act]):
     def _reset(self, seed: int | None, options: Info | None) -> tuple[Obs, Info]:
         if seed is None and not self._was_reset:
             seed = inherited_seed()  # The scope in force here does not reach the server.
-        encoding = self._encoding
         request = protocol.Reset(
             None if seed is None else write_integer(seed),
-            None if options is None else encoding.write_data("options", options),
+            None if options is None else self._encoding.write_data("options", options),
         )
-        answer = self._link.ask("reset", encoding.write(request), _STARTED)
+        answer = self._link.ask("reset", request, _STARTED)
         self._was_reset, self._missed_a_result = True, False
         return self._observation_and_info(answer)
 
     def _step(self, action: Act) -> Step[Obs]:
         if self._missed_a_result:
             raise wrong_phase(self, "failed")
-        encoding = self._encoding
-        request = encoding.write(protocol.Step(encoding.actions.encode(action)))
+        request = protocol.Step(self._encoding.actions.encode(action))
         answer = self._link.ask("step", request, _STEPPED)
         observation, info = self._observation_and_info(answer)
         return Step(observation, answer.reward, answer.terminated, answer.truncated, info)
@@ -213,7 +212,7 @@ class RemoteEnv(Env[Obs, Act]):
         return self._returned("render", protocol.Render(), "frame")
 
     def _close(self) -> None:
-        self._link.close(self._encoding.write(protocol.Close()), _CLOSED)
+        self._link.close()
 
     def _pass_on_strictness(self, is_strict: bool) -> None:
         with contextlib.suppress(RemoteConnectionError):  # The next reset or step tells of that.
@@ -239,7 +238,7 @@ class RemoteEnv(Env[Obs, Act]):
         return observation, info
 
     def _returned(self, doing: str, request: msgspec.Struct, name: str) -> Any:
-        answer = self._link.ask(doing, self._encoding.write(request), _RETURNED)
+        answer = self._link.ask(doing, request, _RETURNED)
         return self._encoding.read_data(name, answer.value)
 
 
@@ -265,7 +264,7 @@ class _Link:
         except (OSError, MalformedMessageError) as error:
             raise endpoint.lost("connect", error) from None
 
-    def ask(self, doing: str, request: Message, decoder: msgspec.msgpack.Decoder[M]) -> M:
+    def ask(self, doing: str, request: msgspec.Struct, decoder: msgspec.msgpack.Decoder[M]) -> M:
         """Send a request, and return its answer, or raise the error that came in its place."""
         if os.getpid() != self._process:
             raise StateError(
@@ -277,14 +276,14 @@ class _Link:
                 f"another thread is waiting for {self.endpoint}: give each thread a connection"
             )
         try:
-            answer = self._exchange(doing, request, decoder)
+            answer = self._exchange(doing, write_binary(request), decoder)
         finally:
             self._in_use.release()
         if isinstance(answer, Failure):
             raise self._error_of(answer)
         return answer
 
-    def close(self, request: Message, decoder: msgspec.msgpack.Decoder[Any]) -> None:
+    def close(self) -> None:
         """Ask the server to close the environment, if it can still be asked, and hang up."""
         if os.getpid() != self._process:  # The parent goes on using the connection.
             self._connection.close()
@@ -295,7 +294,7 @@ class _Link:
                 self._in_use.release()
         elif self._why_ended is None:
             try:
-                self.ask("close", request, decoder)
+                self.ask("close", protocol.Close(), _CLOSED)
             except RemoteConnectionError as error:
                 # A server that has gone holds nothing. One that is stuck may.
                 if isinstance(error, TimeoutError):

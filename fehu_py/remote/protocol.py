@@ -236,7 +236,7 @@ class BinaryEncoding(Encoding[bytes]):
     ) -> None:
         self.observations = Codec(observation_space, out_of_bounds=inherited_setting(out_of_bounds))
         self.actions = Codec(action_space)
-        self.write = _write_binary
+        self.write = write_binary
         self.read_action, self.write_observation = self.actions.decode, self.observations.encode
         self._read_value, self._write_value = value_from_bytes, to_bytes
 
@@ -287,7 +287,8 @@ def read_message(
         raise MalformedMessageError("the message nests too deeply") from None
 
 
-def _write_binary(message: msgspec.Struct) -> bytes:
+def write_binary(message: msgspec.Struct) -> bytes:
+    """Return a message as MessagePack."""
     return _within_limit(msgspec.msgpack.encode(message))
 
 

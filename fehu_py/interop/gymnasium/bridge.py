@@ -100,8 +100,8 @@ class Bridge:
     Its conversions are closures, so a pickle leaves them out, and a copy plans them again.
     """
 
-    # The attributes that `_plan_conversions` sets. Once the last exists, the bridge is built.
-    _planned: ClassVar[tuple[str, ...]]
+    # What `_plan_conversions` sets. Once `_actions` exists, the bridge is built.
+    _planned: ClassVar[tuple[str, ...]] = ("_observations", "_actions")
     # The call that sets an attribute of the environment behind the bridge.
     _setter: ClassVar[str] = "set_wrapper_attr({name}, value)"
 
@@ -116,11 +116,11 @@ class Bridge:
         return {name: item for name, item in vars(self).items() if name not in self._planned}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: item for name, item in state.items() if name not in self._planned})
+        vars(self).update(state)
         self._plan_conversions()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if (name in SPACE_NAMES or not hasattr(self, name)) and hasattr(self, self._planned[-1]):
+        if (name in SPACE_NAMES or not hasattr(self, name)) and hasattr(self, "_actions"):
             if name in SPACE_NAMES:
                 raise ArgumentError(
                     f"the {name} of {self} cannot be replaced, since its conversions are planned "

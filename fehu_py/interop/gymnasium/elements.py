@@ -55,6 +55,15 @@ def converter(ours: Space[Any], theirs: spaces.Space[Any]) -> Converter:
     return Converter(*_element_pair(ours, theirs), *_batch_pair(ours, theirs))
 
 
+def converters(ours: object, theirs: object, prefix: str = "") -> Iterable[Converter]:
+    """Plan the conversions of two environments' observations, and then those of their actions.
+
+    `prefix` goes before the names of their spaces: "single_" for vector environments.
+    """
+    names = f"{prefix}observation_space", f"{prefix}action_space"
+    return [converter(getattr(ours, name), getattr(theirs, name)) for name in names]
+
+
 class _Pair(NamedTuple):
     """The conversion to Gymnasium's form, and the one back."""
 
@@ -86,9 +95,9 @@ def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
         case Numbers() if isinstance(theirs, spaces.Discrete):
             return _Pair(_numpy_integer(space, theirs))
         case Numbers() if space.python_type is not None:
-            return _scalar_pair(space, theirs)
+            return _scalar_pair(space.dtype, np.dtype(theirs.dtype))
         case Numbers():
-            return _array_pair(space, theirs)
+            return _array_pair(space.dtype, np.dtype(theirs.dtype))
         case Text():
             return _UNCHANGED
         case Product():
@@ -114,8 +123,8 @@ def _batch_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
         return _Pair(partial(_custom_batch, ours, theirs), lambda batch: stack(ours, list(batch)))
     space = underlying(builtin_of(ours))
     if isinstance(space, Numbers):
-        is_reshaped = space.array_shape != theirs.shape
-        return _scalar_column_pair(space, theirs) if is_reshaped else _array_pair(space, theirs)
+        plan = _array_pair if space.array_shape == theirs.shape else _scalar_column_pair
+        return plan(space.dtype, np.dtype(theirs.dtype))
     if isinstance(space, Product):
         parts = paired_parts(underlying(ours), theirs).values()
         return _composite(partial(_by_part, space), starmap(_batch_pair, parts))
@@ -138,30 +147,25 @@ def _numpy_integer(space: Numbers, theirs: spaces.Discrete[Any]) -> Convert:
     return dtype.type
 
 
-def _scalar_pair(space: Numbers, theirs: spaces.Space[Any]) -> _Pair:
+def _scalar_pair(ours: np.dtype[Any], theirs: np.dtype[Any]) -> _Pair:
     """Plan for a Python number, which Gymnasium holds in an array of one."""
-    dtype = np.dtype(theirs.dtype)
     return _Pair(
-        lambda x: to_array(x, dtype, (), CAST).reshape(1),
-        lambda x: to_array(x, space.dtype, (1,), CAST).item(),
+        lambda x: to_array(x, theirs, (), CAST).reshape(1),
+        lambda x: to_array(x, ours, (1,), CAST).item(),
     )
 
 
-def _scalar_column_pair(space: Numbers, theirs: spaces.Space[Any]) -> _Pair:
+def _scalar_column_pair(ours: np.dtype[Any], theirs: np.dtype[Any]) -> _Pair:
     """Plan for a batch of Python numbers, which has the shape `(n, 1)` in Gymnasium."""
-    dtype = np.dtype(theirs.dtype)
     return _Pair(
-        lambda x: to_array(x, dtype, x.shape, CAST)[:, np.newaxis],
-        lambda x: to_array(x, space.dtype, (*shape_of(x)[:1], 1), CAST)[:, 0],
+        lambda x: to_array(x, theirs, x.shape, CAST)[:, np.newaxis],
+        lambda x: to_array(x, ours, (*shape_of(x)[:1], 1), CAST)[:, 0],
     )
 
 
-def _array_pair(space: Numbers, theirs: spaces.Space[Any]) -> _Pair:
-    # Their dtype, not ours: Gymnasium's spaces refuse one that is too wide.
-    dtype = np.dtype(theirs.dtype)
-    return (
-        _UNCHANGED if dtype == space.dtype else _Pair(lambda x: to_array(x, dtype, x.shape, CAST))
-    )
+def _array_pair(ours: np.dtype[Any], theirs: np.dtype[Any]) -> _Pair:
+    """Plan for an array. It takes their dtype, since their spaces refuse one that is too wide."""
+    return _UNCHANGED if theirs == ours else _Pair(lambda x: to_array(x, theirs, x.shape, CAST))
 
 
 def _composite(combine: Callable[[list[Convert]], Convert], parts: Iterable[_Pair]) -> _Pair:

@@ -16,7 +16,7 @@ from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_action, in_observation
 from fehu_py.env.step import step_of
 from fehu_py.interop.gymnasium.bridge import Bridge, follow_seed, is_entropy, returned_values
-from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.interop.gymnasium.elements import converters
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
 from fehu_py.spaces.base import validate
 from fehu_py.spaces.compiler import unchanged
@@ -34,7 +34,6 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
     """
 
     _has_started = _follows_seed = _follows_observation_seed = False
-    _planned = ("_import_observation", "_export_action")
     _followed_stream: Generator | None = None
     _followed_observation_stream: Generator | None = None
     # The Gymnasium space that our `action_space` was read from. With a stand-in there is none.
@@ -97,10 +96,7 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
         return f"{super().__repr__()}({self._inner_name()})"
 
     def _plan_conversions(self) -> None:
-        theirs = self.gymnasium_env
-        observations = converter(self.observation_space, theirs.observation_space)
-        self._import_observation = observations.from_gymnasium
-        self._export_action = converter(self.action_space, theirs.action_space).to_gymnasium
+        self._observations, self._actions = converters(self, self.gymnasium_env)
 
     def _follow_seed(self) -> None:
         if self._follows_seed:
@@ -142,12 +138,16 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
 
     def _step(self, action: Act) -> Step[Obs]:
         try:
-            theirs = self._export_action(action)
+            theirs = self._actions.to_gymnasium(action)
         except ElementError as error:
             raise in_action(error, self) from None
         result: Any = self.gymnasium_env.step(theirs)
         # Most steps need no conversion, and this takes a third of the time of the way below.
-        if self._import_observation is unchanged and type(result) is tuple and len(result) == 5:
+        if (
+            self._observations.from_gymnasium is unchanged
+            and type(result) is tuple
+            and len(result) == 5
+        ):
             observation, reward, terminated, truncated, info = result
             if type(terminated) is type(truncated) is bool and type(info) is dict:
                 if isinstance(reward, float):  # NumPy's float64 is one.
@@ -166,7 +166,7 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
 
     def _observation(self, x: object) -> Obs:
         try:
-            observation: Obs = self._import_observation(x)
+            observation: Obs = self._observations.from_gymnasium(x)
         except ElementError as error:
             raise in_observation(error, self) from None
         return observation
@@ -188,10 +188,10 @@ class GymnasiumSubject(FromGymnasium[Any, Any]):
 
     def _plan_conversions(self) -> None:
         super()._plan_conversions()
-        convert = self._import_observation
+        convert = self._observations.from_gymnasium
 
         def convert_strictly(x: object) -> Any:
             self._newest = x
             return validate(self.observation_space, convert(x), MEMBER)
 
-        self._import_observation = convert_strictly
+        self._observations = self._observations._replace(from_gymnasium=convert_strictly)

@@ -31,7 +31,7 @@ from fehu_py.interop.gymnasium.bridge import (
     is_entropy,
     returned_values,
 )
-from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.interop.gymnasium.elements import converters
 from fehu_py.interop.gymnasium.infos import by_row
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
 from fehu_py.interop.gymnasium.to_vector import MODES, GymnasiumVectorEnv
@@ -139,11 +139,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
 
     def _plan_conversions(self) -> None:
         self._guards = VectorGuards(self, NUMPY)
-        theirs = self.gymnasium_env
-        self._observations = converter(
-            self.single_observation_space, theirs.single_observation_space
-        )
-        self._actions = converter(self.single_action_space, theirs.single_action_space)
+        self._observations, self._actions = converters(self, self.gymnasium_env, "single_")
 
     def _inner_has(self, name: str) -> bool:
         return has_row_attribute(_row_attributes(self.gymnasium_env).get_attr, name)

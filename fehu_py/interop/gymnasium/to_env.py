@@ -17,7 +17,7 @@ from fehu_py.env.environment import env_argument, metadata_of
 from fehu_py.env.guards import in_action
 from fehu_py.env.layers import layers_of
 from fehu_py.interop.gymnasium.bridge import Bridge, follow_seed, seeded_apart
-from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.interop.gymnasium.elements import converters
 from fehu_py.interop.gymnasium.specs import build_spaces
 
 UNKNOWN_SEED = -1  # As Gymnasium marks it.
@@ -32,7 +32,6 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         env: Our environment.
     """
 
-    _planned = ("_export_observation", "_import_action")
     _followed_stream: Generator | None = None
     _followed_observation_stream: Generator | None = None
 
@@ -94,7 +93,7 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         if seed is not None:
             self._np_random_seed = int(seed)
         self._follow_seed()
-        return self._export_observation(observation), info
+        return self._observations.to_gymnasium(observation), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         """Apply an action.
@@ -104,11 +103,11 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
                 leaves the episode as it was.
         """
         try:
-            action = self._import_action(action)
+            action = self._actions.from_gymnasium(action)
         except ElementError as error:
             raise in_action(error, self.fehu_env) from None
         observation, reward, terminated, truncated, info = self.fehu_env.step(action)
-        return self._export_observation(observation), reward, terminated, truncated, info
+        return self._observations.to_gymnasium(observation), reward, terminated, truncated, info
 
     def render(self) -> Any:
         """Draw the current state, as `render_mode` asks."""
@@ -158,18 +157,16 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         return f"<{type(self).__name__}({self.fehu_env!r})>"
 
     def _plan_conversions(self) -> None:
-        ours = self.fehu_env
         seeded_apart(self.action_space)
-        observations = converter(ours.observation_space, self.observation_space)
-        self._export_observation = observations.to_gymnasium
-        self._import_action = converter(ours.action_space, self.action_space).from_gymnasium
+        self._observations, self._actions = converters(self.fehu_env, self)
 
     def _inner_has(self, name: str) -> bool:
         return self.has_wrapper_attr(name)
 
     def _follow_seed(self) -> None:
-        ours = self.fehu_env.action_space
-        self._followed_stream = follow_seed(ours, self.action_space, self._followed_stream)
+        self._followed_stream = follow_seed(
+            self.fehu_env.action_space, self.action_space, self._followed_stream
+        )
         self._followed_observation_stream = follow_seed(
             self.fehu_env.observation_space,
             self.observation_space,

@@ -21,7 +21,7 @@ from fehu_py.interop.gymnasium.bridge import (
     has_row_attribute,
     seeded_apart,
 )
-from fehu_py.interop.gymnasium.elements import converter
+from fehu_py.interop.gymnasium.elements import converters
 from fehu_py.interop.gymnasium.infos import by_key, object_column
 from fehu_py.interop.gymnasium.specs import build_spaces
 from fehu_py.interop.gymnasium.to_env import UNKNOWN_SEED, gymnasium_metadata
@@ -47,7 +47,6 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         env: Our vector environment.
     """
 
-    _planned = ("_observations", "_actions")
     _setter = "set_attr({name}, values)"
 
     def __init__(self, env: BaseVectorEnv[Any, Any]) -> None:
@@ -184,11 +183,9 @@ class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
         return has_row_attribute(self.fehu_env.get_attr, name)
 
     def _plan_conversions(self) -> None:
-        ours = self.fehu_env
         seeded_apart(self.single_action_space)
         seeded_apart(self.action_space)
-        self._observations = converter(ours.single_observation_space, self.single_observation_space)
-        self._actions = converter(ours.single_action_space, self.single_action_space)
+        self._observations, self._actions = converters(self.fehu_env, self, "single_")
 
 
 def _require_safe_mode(env: BaseVectorEnv[Any, Any]) -> None:
