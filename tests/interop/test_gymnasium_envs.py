@@ -164,8 +164,9 @@ def test_a_bad_observation_is_refused_with_its_path_and_the_environments_name(ty
     env = from_gymnasium(
         inner, observation_space=fh.Dict(gear=fh.Choice(["a", "b"])) if typed else None
     )
-    with pytest.raises(fh.ElementError, match=r"^gear: 2 is above.*FromGymnasium\(GymEcho\)"):
+    with pytest.raises(fh.ElementError, match=r"FromGymnasium\(GymEcho\)") as caught:
         env.reset()
+    assert caught.value.path == ("gear",)
 
 
 def test_the_four_values_of_the_old_gym_api_are_refused():
@@ -204,8 +205,9 @@ class Command(NamedTuple):
 
 def test_a_custom_spaces_elements_cross_as_they_are_while_their_neighbours_convert():
     inner = GymEcho(spaces.Dict(word=Words(), gear=spaces.Discrete(2)), {"word": "go", "gear": 0})
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"^observation_space\.word: .*stand-in"):
+    with pytest.raises(fh.UnsupportedSpaceError, match="stand-in") as caught:
         from_gymnasium(inner)
+    assert caught.value.path == ("observation_space", "word")
     commands = fh.record(Command, word=fh.Choice(["stop", "go"]), gear=fh.Choice(["low", "high"]))
     env = from_gymnasium(inner, observation_space=commands, action_space=commands)
     assert env.reset()[0] == Command("go", "low")
@@ -243,8 +245,9 @@ def test_a_custom_spaces_elements_cross_as_they_are_at_any_depth():
 
 
 def test_a_stand_in_must_be_one_of_our_spaces():
-    with pytest.raises(fh.ArgumentTypeError, match=r"^action_space: .*from_gymnasium"):
+    with pytest.raises(fh.ArgumentTypeError, match="from_gymnasium") as caught:
         from_gymnasium(GymEcho(spaces.Discrete(2)), action_space=spaces.Discrete(2))
+    assert caught.value.path == ("action_space",)
 
 
 def test_a_plain_dict_replaces_only_its_keys():
@@ -257,12 +260,12 @@ def test_a_plain_dict_replaces_only_its_keys():
     assert list(env.observation_space.spec.spaces) == ["z", "a"]
     assert env.reset()[0] == inner.first
     assert env.step({"z": 0, "a": {"w": "stop", "n": 0}}).observation["a"]["w"] == "stop"
-    with pytest.raises(
-        fh.ArgumentError, match=r"^action_space\.a: .*no key 'word'; it has 'w', 'n'"
-    ):
+    with pytest.raises(fh.ArgumentError, match="no key 'word'; it has 'w', 'n'") as caught:
         from_gymnasium(inner, observation_space=words, action_space={"a": {"word": fh.Text()}})
-    with pytest.raises(fh.ArgumentError, match=r"^observation_space\.z: a plain dict replaces"):
+    assert caught.value.path == ("action_space", "a")
+    with pytest.raises(fh.ArgumentError, match="a plain dict replaces") as caught:
         from_gymnasium(inner, observation_space={"z": {}})
+    assert caught.value.path == ("observation_space", "z")
 
 
 def test_to_gymnasium_takes_a_vector_environment():
@@ -346,8 +349,9 @@ def test_options_that_would_cross_as_other_numbers_are_refused():
 
     shuffled = {"DOWN": 1, "LEFT": 0, "RIGHT": 2}
     for options in (enum.IntEnum("Act", shuffled), enum.Enum("Act", shuffled), [1, 2]):
-        with pytest.raises(fh.ArgumentError, match=r"action_space\[0\]: .* cross as its position"):
+        with pytest.raises(fh.ArgumentError, match="as its position") as caught:
             bridge(options, spaces.Discrete(3))
+        assert caught.value.path == ("action_space", 0)
     with pytest.raises(fh.ArgumentError, match="counted from 0"):
         bridge(["back", "stay", "ahead"], spaces.Discrete(3, start=-1))
     automatic = enum.Enum("Act", ["LEFT", "DOWN", "RIGHT"])
@@ -372,8 +376,9 @@ def test_a_stand_ins_arrays_reach_gymnasium_in_its_own_dtype():
     assert inner.received in inner.action_space
     env = from_gymnasium(inner, action_space=fh.Dict(push=fh.Box(0, 1e300, (1,), np.float64)))
     env.reset()
-    with pytest.raises(fh.ElementError, match=r"^push\[0\]: .* does not fit float32.*in an action"):
+    with pytest.raises(fh.ElementError, match=r"float32.*in an action") as caught:
         env.step({"push": np.array([1e300])})
+    assert caught.value.path == ("push", 0)
 
 
 @pytest.mark.parametrize(

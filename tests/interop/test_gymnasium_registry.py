@@ -106,8 +106,9 @@ VIEWS = fh.record(
 
 
 def test_minigrids_mission_space_is_refused_with_its_path():
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"^observation_space\.mission: .*stand-in"):
+    with pytest.raises(fh.UnsupportedSpaceError, match="stand-in") as caught:
         from_gymnasium(gymnasium.make("MiniGrid-Empty-5x5-v0"))
+    assert caught.value.path == ("observation_space", "mission")
 
 
 @pytest.mark.parametrize(

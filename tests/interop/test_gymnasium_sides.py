@@ -378,8 +378,11 @@ class Lazy(spaces.Discrete):
 
 
 def test_a_subclass_with_its_own_members_is_a_custom_space():
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"^a: .*Even is a custom space.*stand-in"):
+    with pytest.raises(
+        fh.UnsupportedSpaceError, match=r"Even is a custom space.*stand-in"
+    ) as caught:
         from_gymnasium(spaces.Dict(a=Even(4)))
+    assert caught.value.path == ("a",)
     evens = fh.Choice([None, 0, 2], labels=["none", "zero", "two"])
     env = from_gymnasium(GymEcho(Even(4)), observation_space=evens, action_space=evens)
     assert (env.reset()[0], env.step(2).observation) == (None, 2)

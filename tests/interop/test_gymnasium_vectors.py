@@ -313,8 +313,9 @@ def test_each_setting_holds_for_observations_and_final_ones(fields):
     clipped = one_step(from_gymnasium(Native(**fields), out_of_bounds="clip"))
     assert clipped.final_observations[1, 0] == 1
     assert list(clipped.infos[0]) == []
-    with pytest.raises(fh.ObservationError, match=r"^\[1\]\[0\]: 1.5 is above.*Native"):
+    with pytest.raises(fh.ObservationError, match="Native") as caught:
         one_step(from_gymnasium(Native(**fields), out_of_bounds="raise"))
+    assert caught.value.path == (1, 0)
 
 
 @pytest.mark.parametrize(

@@ -211,8 +211,9 @@ def test_an_illegal_action_is_one_for_the_client_too(caplog):
 
 def test_the_longest_seed():
     with serve(Echo) as server, connect(server.url) as env:
-        with pytest.raises(fh.ElementError, match=r"^seed: it has 1025 bits.* 1024 at most"):
+        with pytest.raises(fh.ElementError, match="1024 at most") as caught:
             env.reset(seed=2**1024)
+        assert caught.value.path == ("seed",)
         assert env.reset(seed=2**1024 - 1)[1]["seed"] == 2**1024 - 1
 
 
@@ -351,8 +352,9 @@ def test_an_observation_that_the_clients_class_would_change_is_refused():
 
 def test_options_that_have_no_value():
     with serve(Counter) as server, connect(server.url) as env:
-        with pytest.raises(fh.ElementError, match=r"options\.goal: no Value"):
+        with pytest.raises(fh.ElementError, match="no Value") as caught:
             env.reset(options={"goal": object()})
+        assert caught.value.path == ("options", "goal")
         assert env.reset(seed=1) == (1, {})
 
 

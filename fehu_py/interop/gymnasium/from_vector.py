@@ -214,7 +214,8 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
             before = with_rows(space, observations, list(finals), ends)
             if self.out_of_bounds == "warn":
                 self._guards.checked_observations(self, before)  # It warns of the final rows.
-        return VectorStep(observations, rewards, terminated, truncated, infos, before)
+        stepped = None if self.autoreset == "same_step" else ~was_reset
+        return VectorStep(observations, rewards, terminated, truncated, infos, before, stepped)
 
     def _get_attr(self, name: str) -> list[Any]:
         return _row_attributes(self.gymnasium_env).get_attr(name)

@@ -110,7 +110,7 @@ def _require_plain_numbering(ours: Choice[Any], theirs: spaces.Discrete[Any]) ->
     is_misleading = all(map(their_numbers.contains, numbers)) and numbers != list(range(ours.n))
     if is_misleading or theirs.start:
         raise ArgumentError(
-            f"{ours!r} cannot stand in for Gymnasium's {theirs}: each option would cross as its "
+            f"{ours!r} cannot stand in for Gymnasium's {theirs}: each option would be sent as its "
             "position, counted from 0. List the options in the order of those numbers, or use "
             "MapAction or MapObservation"
         )
