@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
+import array_api_strict
 import gymnasium
 import numpy as np
 import pytest
@@ -67,6 +68,92 @@ class TestRescaleAction(Through):
 
     def acted(self, actions):
         return (actions - 0.25) * np.float32(4 / 3)
+
+
+class TestClipObservation(Through):
+    def wrap(self, envs):
+        return wrappers.ClipObservation(envs, -0.5, 0.5)
+
+    def observed(self, batch):
+        return np.clip(batch, -0.5, 0.5)
+
+
+class TestClipReward(Through):
+    wrap = wrappers.ClipReward
+
+    def rewarded(self, rewards):
+        return np.sign(rewards)
+
+
+class TestMaps(Through):
+    def wrap(self, envs):
+        envs = wrappers.MapAction(envs, envs.single_action_space, np.negative)
+        envs = wrappers.MapObservation(envs, fh.Box(-200, 200, (2,)), np.negative)
+        return wrappers.MapReward(envs, np.negative)
+
+    def acted(self, actions):
+        return -actions
+
+    observed = rewarded = acted
+
+
+@pytest.mark.parametrize("xp", [np, array_api_strict])
+@pytest.mark.parametrize("mode", MODES)
+def test_the_maps_give_what_single_wrappers_give_in_any_library(xp, mode):
+    def wrapped(module, env, actions):
+        env = module.MapAction(env, actions, lambda action: -action)
+        env = module.MapObservation(env, fh.Box(-200, 200, (2,)), lambda seen: seen * 2)
+        env = module.ClipReward(module.ClipObservation(env, -0.5, 0.75))
+        return module.MapReward(env, lambda reward: reward + 3)
+
+    actions = Walker().action_space
+    pool = wrappers.ConvertArrays(VectorEnv([Walker] * 3, autoreset=mode), xp)
+    ours = wrapped(wrappers, pool, actions)
+    singles = VectorEnv([lambda: wrapped(single, Walker(), actions)] * 3, autoreset=mode)
+    ours.reset(seed=0), singles.reset(seed=0)
+    got, expected = play(ours, 30), play(singles, 30)
+    assert any((step[2] | step[3]).any() for step in expected)
+    assert same_element(got, expected)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "path"),
+    [
+        (lambda e: wrappers.MapReward(e, lambda r: r * np.nan), (0, "reward")),
+        (lambda e: wrappers.MapReward(e, np.sum), ("reward",)),
+        (
+            lambda e: wrappers.MapAction(e, e.single_action_space, lambda a: a + 99),
+            (0, 0),
+        ),
+    ],
+)
+def test_what_a_function_gives_is_checked(wrap, path):
+    envs = wrap(VectorEnv([Walker] * 2))
+    envs.reset(seed=0)
+    with pytest.raises(fh.ElementError) as caught:
+        envs.step(envs.action_space.sample())
+    assert caught.value.path == path
+
+
+def test_a_mapped_observation_is_checked_or_clipped():
+    def far(**options):
+        pool = VectorEnv([Walker] * 2)
+        return wrappers.MapObservation(pool, fh.Box(0, 1, (2,)), lambda x: x + 99, **options)
+
+    with pytest.raises(fh.ObservationError):
+        far().reset(seed=0)
+    assert (far(out_of_bounds="clip").reset(seed=0)[0] == 1).all()
+
+
+def test_a_hook_that_replaces_a_built_in_one_is_checked_whatever_its_module():
+    class Loose(wrappers.ClipObservation):
+        def _map_observations(self, observations):
+            return observations + 99
+
+        _map_observations.__module__ = "fehu_py.elsewhere"
+
+    with pytest.raises(fh.ObservationError):
+        Loose(VectorEnv([Walker] * 2), -1, 1).reset(seed=0)
 
 
 class TestFlattenObservation(Through):
@@ -174,7 +261,13 @@ def test_check_env_and_gymnasium_take_each(name, mode):
         envs = Walkers(3, autoreset=mode)
         if name == "ConvertArrays":
             return wrappers.ConvertArrays(envs, pytest.importorskip("array_api_strict"))
-        return envs if name == "BatchEnv" else getattr(wrappers, name)(envs)
+        arguments = {
+            "ClipObservation": (-0.5, 0.5),
+            "MapAction": (envs.single_action_space, np.copy),
+            "MapObservation": (envs.single_observation_space, np.copy),
+            "MapReward": (np.negative,),
+        }.get(name, ())
+        return envs if name == "BatchEnv" else getattr(wrappers, name)(envs, *arguments)
 
     assert not check_env(make()).findings
     theirs = to_gymnasium(make())

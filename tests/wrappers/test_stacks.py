@@ -1,5 +1,6 @@
 """What holds of all wrappers: refusals, guards, any order, pickling and imports."""
 
+import copy
 import itertools
 import pickle
 import subprocess
@@ -231,6 +232,34 @@ def test_what_is_replaced_in_a_middle_layer_holds_at_once(transform):
     with pytest.raises(fh.ObservationError, match=r"7\.0 is above"):
         changed(observation_space=narrow).step(0)
     assert changed(observation_space=narrow, out_of_bounds="clip").step(0).observation == [1]
+
+
+def test_a_layer_beneath_the_one_that_truncates_goes_on_and_those_above_it_end():
+    beneath = w.ClipReward(Film(fh.Discrete(9), range(9)))
+    above = w.ClipReward(w.TimeLimit(beneath, 1))
+    assert started(w.ClipReward(above)).step(0).truncated
+    with pytest.raises(fh.StateError, match="has ended"):
+        above.step(0)
+    assert beneath.step(0).observation == 2
+
+
+def test_a_shallow_copy_counts_its_own_steps():
+    env = started(w.TimeLimit(Film(fh.Discrete(9), range(9)), 3))
+    env.step(0)
+    twin = copy.copy(env)
+    assert [twin.step(0).truncated, env.step(0).truncated] == [False, False]
+
+
+def test_a_subclass_with_a_step_of_its_own_has_the_inner_guards_whatever_its_module():
+    class Raised(w.TimeLimit):
+        __module__ = "fehu_py.elsewhere"
+
+        def _step(self, action):
+            return super()._step(action + 7)
+
+    env = started(w.ClipReward(Raised(w.ClipReward(still(fh.Discrete(2))), 9)))
+    with pytest.raises(fh.ElementError, match="7 is above"):
+        env.step(0)
 
 
 class Well(Film):

@@ -45,7 +45,8 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     (3, 1)
     """
 
-    # False in the built-in wrappers, whose results are members by construction.
+    # A class sets this to False to say that the hooks it defines give only members, and so need
+    # no check. A subclass that replaces one of them is checked again.
     _runs_user_code = True
     _frozen = False
 
@@ -89,9 +90,10 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         refuse_overrides(cls, "_map_actions, _map_observations, _after_reset or _after_step")
-        for hook in (cls._map_observations, cls._after_reset, cls._after_step):
-            if not getattr(hook, "__module__", "").startswith("fehu_py."):
-                cls._runs_user_code = True  # It may be a subclass of a built-in wrapper.
+        for hook in ("_map_observations", "_after_reset", "_after_step"):
+            owner = next(base for base in cls.__mro__ if hook in vars(base))
+            if owner is not VectorWrapper and vars(owner).get("_runs_user_code", True):
+                cls._runs_user_code = True
 
     def _map_actions(self, actions: Any) -> Any:
         """Turn a checked copy of a batch of this wrapper's actions into one for `envs`."""
@@ -184,7 +186,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
         if not isinstance(result, VectorStep) or (_has_finals(step) and not _has_finals(result)):
             raise ArgumentTypeError(
                 f"_after_step of {self!r} must return a VectorStep that keeps the final "
-                "observations: pass step.final_observations as its last argument"
+                "observations: make it with step.replace, or pass step.final_observations"
             )
         try:
             rewards, terminated, truncated = self._guards.outcomes.validate(result[1:4])
@@ -195,8 +197,8 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
                 )
         except ElementError as error:
             raise in_step(error, self) from None
-        finals = result.final_observations
-        step = VectorStep(result[0], rewards, terminated, truncated, result[4], finals)
+        finals, stepped = result.final_observations, stepped_or_none(self, step)
+        step = VectorStep(result[0], rewards, terminated, truncated, result[4], finals, stepped)
         return self.__with_observations(step, self.__checked)
 
     def _reset_inner(
@@ -250,9 +252,9 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
 
     def __with_observations(self, step: VectorStep, function: Callable[[Any], Any]) -> VectorStep:
         """Put a step's observations through `function`, wherever it holds them."""
-        observations, rewards, terminated, truncated, infos = step
+        observations, _, terminated, truncated, infos = step
         if not _has_finals(step):
-            return VectorStep(function(observations), rewards, terminated, truncated, infos)
+            return VectorStep(function(observations), *step[1:], None, stepped_or_none(self, step))
         finals = function(step.final_observations)
         space, ended = self.single_observation_space, terminated | truncated
         elements = FinalObservations(space, self._library, finals, ended)
@@ -264,7 +266,14 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
             return info
 
         lazy = LazyInfos(self.num_envs, read, is_sparse(infos))
-        return VectorStep(function(observations), rewards, terminated, truncated, lazy, finals)
+        return step.replace(
+            observations=function(observations), infos=lazy, final_observations=finals
+        )
+
+
+def stepped_or_none(envs: BaseVectorEnv[Any, Any], step: VectorStep) -> Any:
+    """Return `step.stepped`, or None in a mode where every row takes every step."""
+    return step.stepped if envs.autoreset == "next_step" else None
 
 
 def _has_finals(step: VectorStep) -> bool:

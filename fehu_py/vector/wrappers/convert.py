@@ -20,7 +20,7 @@ from fehu_py.vector.base import BaseVectorEnv, Options, Seed
 from fehu_py.vector.batch.guards import in_actions
 from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, array_library
 from fehu_py.vector.step import VectorStep
-from fehu_py.vector.wrappers.base import VectorWrapper
+from fehu_py.vector.wrappers.base import VectorWrapper, stepped_or_none
 
 
 class ConvertArrays(VectorWrapper[Obs, Act]):
@@ -93,7 +93,7 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
             raise in_step(ElementError(error.reason, (*error.path, "reward")), self) from None
         if self._library.widest_float.itemsize < 8 and not self._has_warned_of_rounding:
             self._warn_if_rounded(self._inner_library.fetch(step.rewards))
-        finals = step.final_observations
+        finals, stepped = step.final_observations, stepped_or_none(self, step)
         return VectorStep(
             self._converted(observations),
             rewards,
@@ -101,6 +101,7 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
             self._moved(truncated, DTYPES["bool"]),
             infos,
             None if finals is observations else self._converted(finals),
+            None if stepped is None else self._moved(stepped, DTYPES["bool"]),
         )
 
     def _warn_if_rounded(self, rewards: Array) -> None:

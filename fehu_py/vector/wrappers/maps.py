@@ -1,4 +1,4 @@
-"""The wrappers that map each action or observation of a batch."""
+"""The wrappers that map the actions, the observations or the rewards of a whole batch."""
 
 import math
 from collections.abc import Callable
@@ -7,42 +7,174 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from fehu_py._core.arguments import function_argument
 from fehu_py._core.errors import ElementError, under
 from fehu_py._core.numbers import DType
 from fehu_py._core.pickling import cached_property
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.guards import in_observation
-from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, rescale, rescaling
-from fehu_py.spaces.base import Space, builtin_of
+from fehu_py.env.guards import in_observation, in_step
+from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, narrowing, rescale, rescaling
+from fehu_py.spaces.base import Space, builtin_of, space_argument
 from fehu_py.spaces.leaves import columns_of, leaves_of
 from fehu_py.spaces.numeric.numbers import Numbers
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.transforms import flatten_batch, flatten_space
 from fehu_py.vector.base import BaseVectorEnv, vector_env_argument
 from fehu_py.vector.batch.library import DeviceLibrary
-from fehu_py.vector.wrappers.base import VectorWrapper
+from fehu_py.vector.step import VectorStep
+from fehu_py.vector.wrappers.base import VectorWrapper, stepped_or_none
 
-# The vector twins of `ClipAction` and `RescaleAction`.
+
+class MapObservation(VectorWrapper[Obs, Act]):
+    """Gives `f(observations)`, of each whole batch.
+
+    Args:
+        envs: The inner vector environment.
+        space: The space of one row of what `f` returns.
+        f: A function from a batch to a batch, both in the arrays of `envs.xp`. In a step that
+            resets rows, it is also called for `final_observations`.
+        out_of_bounds: What happens if `f` gives a number past a bound, as for `VectorWrapper`.
+    """
+
+    def __init__(
+        self,
+        envs: BaseVectorEnv[Any, Act],
+        space: Space[Obs],
+        f: Callable[[Any], Any],
+        *,
+        out_of_bounds: OutOfBounds | None = None,
+    ) -> None:
+        super().__init__(
+            envs, observation_space=space_argument("space", space), out_of_bounds=out_of_bounds
+        )
+        self._f = function_argument("f", f)
+
+    def _map_observations(self, observations: Any) -> Any:
+        return self._f(observations)
 
 
-class _MapActionLeaves(VectorWrapper[Obs, Any]):
+class MapAction(VectorWrapper[Obs, Act]):
+    """Gives `f(actions)` to the inner vector environment.
+
+    Args:
+        envs: The inner vector environment.
+        space: The space of one row of the actions that `f` takes.
+        f: A function from a batch to a batch for `envs`, both in the arrays of `envs.xp`.
+    """
+
+    def __init__(
+        self, envs: BaseVectorEnv[Obs, Any], space: Space[Act], f: Callable[[Any], Any]
+    ) -> None:
+        super().__init__(envs, action_space=space_argument("space", space))
+        self._f = function_argument("f", f)
+
+    def _map_actions(self, actions: Any) -> Any:
+        return self._f(actions)
+
+
+class MapReward(VectorWrapper[Obs, Act]):
+    """Gives `f(rewards)`. A row that spent its step on a reset keeps its reward of zero.
+
+    Args:
+        envs: The inner vector environment.
+        f: A function from an array of `envs.xp` to another, with one number for each row.
+    """
+
+    _runs_user_code = False  # It checks the rewards itself, and `f` sees nothing else.
+
+    def __init__(self, envs: BaseVectorEnv[Obs, Act], f: Callable[[Any], Any]) -> None:
+        super().__init__(envs)
+        self._f = function_argument("f", f)
+
+    def _after_step(self, step: VectorStep) -> VectorStep:
+        outcomes = self._f(step.rewards), step.terminated, step.truncated
+        try:
+            rewards = self._guards.outcomes.validate(outcomes)[0]
+        except ElementError as error:
+            raise in_step(error, self) from None
+        if (stepped := stepped_or_none(self, step)) is not None:
+            rewards = self.xp.where(stepped, rewards, 0.0)
+        return step.replace(rewards=rewards)
+
+
+class ClipReward(VectorWrapper[Obs, Act]):
+    """Gives the sign of each reward: -1.0, 0.0 or 1.0.
+
+    Args:
+        envs: The inner vector environment.
+    """
+
+    _runs_user_code = False
+
+    def __init__(self, envs: BaseVectorEnv[Obs, Act]) -> None:
+        super().__init__(envs)
+
+    def _after_step(self, step: VectorStep) -> VectorStep:
+        return step.replace(rewards=self.xp.sign(step.rewards))
+
+
+class _MapLeaves(VectorWrapper[Obs, Act]):
     """Applies the `LeafMap` of a single wrapper to whole columns, on their device."""
 
     _runs_user_code = False
     _new_leaf: Callable[..., Any] = staticmethod(clip)
 
-    def __init__(self, envs: BaseVectorEnv[Obs, Any], action_map: LeafMap) -> None:
-        super().__init__(envs, action_space=action_map.space)
+    def _put_constants(self, plan: LeafMap) -> None:
         self._constants = {
             position: [self._library.put(constant) for constant in constants]
-            for position, constants in action_map.constants.items()
+            for position, constants in plan.constants.items()
         }
 
-    def _map_actions(self, actions: Any) -> Any:
-        leaves = columns_of(self.single_action_space)
-        columns = list(leaves.split(actions))
+    def _mapped(self, space: Space[Any], batch: Any) -> Any:
+        leaves = columns_of(space)
+        columns = list(leaves.split(batch))
         for position, constants in self._constants.items():
             columns[position] = self._new_leaf(columns[position], *constants, self.xp)
         return leaves.join(columns)
+
+
+class ClipObservation(_MapLeaves[Obs, Act]):
+    """Moves each float of an observation between `low` and `high`.
+
+    Its space is the part of the inner one that lies between them.
+
+    Args:
+        envs: The inner vector environment.
+        low: The smallest number: one for all, or one for each item of a row.
+        high: The largest number.
+        at: The key or path of the one part to clip. None takes every float, and refuses a space
+            with one inside an Optional, a Union or a Sequence. `()` passes those over.
+
+    >>> import gymnasium
+    >>> from fehu_py.interop.gymnasium import from_gymnasium
+    >>> pendulums = from_gymnasium(gymnasium.make_vec("Pendulum-v1", 2))
+    >>> ClipObservation(pendulums, -1, 1).single_observation_space
+    Box(-1.0, 1.0, (3,))
+    """
+
+    _runs_user_code = False
+
+    def __init__(
+        self, envs: BaseVectorEnv[Obs, Act], low: ArrayLike, high: ArrayLike, *, at: At = None
+    ) -> None:
+        space = vector_env_argument(envs).single_observation_space
+        plan = narrowing(space, low, high, at, "the space")
+        super().__init__(envs, observation_space=plan.space)
+        self._put_constants(plan)
+
+    def _map_observations(self, observations: Any) -> Any:
+        return self._mapped(self.single_observation_space, observations)
+
+
+class _MapActionLeaves(_MapLeaves[Obs, Any]):
+    """What `ClipAction` and `RescaleAction` share."""
+
+    def __init__(self, envs: BaseVectorEnv[Obs, Any], plan: LeafMap) -> None:
+        super().__init__(envs, action_space=plan.space)
+        self._put_constants(plan)
+
+    def _map_actions(self, actions: Any) -> Any:
+        return self._mapped(self.single_action_space, actions)
 
 
 class ClipAction(_MapActionLeaves[Obs]):
@@ -90,9 +222,6 @@ class RescaleAction(_MapActionLeaves[Obs]):
     ) -> None:
         space = vector_env_argument(envs).single_action_space
         super().__init__(envs, rescaling(space, low, high, at))
-
-
-# The vector twin of `FlattenObservation`.
 
 
 class FlattenObservation(VectorWrapper[NDArray[Any], Act]):

@@ -19,7 +19,7 @@ from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.scalars import Float
 from fehu_py.vector.base import BaseVectorEnv, Options, Seed, vector_env_argument
 from fehu_py.vector.step import VectorStep
-from fehu_py.vector.wrappers.base import VectorWrapper
+from fehu_py.vector.wrappers.base import VectorWrapper, stepped_or_none
 from fehu_py.vector.wrappers.state import (
     Normalizer,
     count_in,
@@ -134,8 +134,6 @@ class NormalizeReward(VectorWrapper[Obs, Act], Normalizer[Obs, Act]):
         library = self._library
         self._moments = [first_moments(library, ())]
         self._returns = library.zeros((self.num_envs,), library.widest_float)
-        # Under "next_step", the rows whose next step is more than their reset. None is all.
-        self._running: Any = None
 
     def _settings(self) -> dict[str, Any]:
         return {"gamma": self.gamma, "epsilon": self.epsilon}
@@ -143,26 +141,17 @@ class NormalizeReward(VectorWrapper[Obs, Act], Normalizer[Obs, Act]):
     def _after_reset(
         self, observations: Any, infos: Sequence[Info], mask: Any
     ) -> tuple[Any, Sequence[Info]]:
-        if mask is None:
-            self._returns, self._running = self.xp.zeros_like(self._returns), None
-        else:
-            self._returns = self.xp.where(mask, 0.0, self._returns)
-            self._running = None if self._running is None else self._running | mask
+        xp, returns = self.xp, self._returns
+        self._returns = xp.zeros_like(returns) if mask is None else xp.where(mask, 0.0, returns)
         return observations, infos
 
     def _after_step(self, step: VectorStep) -> VectorStep:
-        observations, rewards, terminated, truncated, infos = step
-        moments, ended = self._moments[0], terminated | truncated
-        returns = self._returns * self.gamma + rewards
+        moments = self._moments[0]
+        returns = self._returns * self.gamma + step.rewards
         if not self._frozen:
-            count_in(self._library, moments, returns, self._running)
-        self._returns = self.xp.where(ended, 0.0, returns)
-        if self.autoreset == "next_step":
-            self._running = ~ended
-        scaled = rewards / deviation(self._library, moments, self.epsilon)
-        return VectorStep(
-            observations, scaled, terminated, truncated, infos, step.final_observations
-        )
+            count_in(self._library, moments, returns, stepped_or_none(self, step))
+        self._returns = self.xp.where(step.terminated | step.truncated, 0.0, returns)
+        return step.replace(rewards=step.rewards / deviation(self._library, moments, self.epsilon))
 
 
 def _unbounded_float32(numbers: Numbers) -> Space[Any]:

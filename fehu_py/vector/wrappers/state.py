@@ -1,4 +1,9 @@
-"""A normaliser's running statistics, and how those of a whole stack are saved."""
+"""A normaliser's running statistics, and how those of a whole stack are saved.
+
+The moments are the mean and the variance of all the rows seen so far. They stay on the rows'
+device, and an update never waits for it. An infinity is not counted, since it would make both
+moments NaN for ever.
+"""
 
 import abc
 from collections.abc import Mapping
@@ -22,11 +27,6 @@ from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.guards import ArrayVectorEnv
 from fehu_py.vector.batch.library import ArrayLibrary, by_row
 from fehu_py.wire import spec_from_json, to_json
-
-# The mean and the variance of all the rows seen so far, kept on their device.
-# Updating never waits for the device. An infinity is not counted, since it would make both moments
-# NaN for ever.
-
 
 # As in Gymnasium, the moments start as if a tiny part of a row with variance 1 had been seen.
 _FIRST_COUNT = 1e-4
@@ -95,15 +95,12 @@ def standardized(library: ArrayLibrary, moments: Moments, batch: Any, epsilon: f
     return library.xp.astype(scaled, library.xp.float32, copy=False)
 
 
-def moments_space(library: ArrayLibrary, moments: Moments) -> Space[Any]:
+def _moments_space(library: ArrayLibrary, moments: Moments) -> Space[Any]:
     """Return the space that saved moments must be in, to take the place of these."""
     dtype, shape = library.widest_float, tuple(moments["mean"].shape)
     limits = np.finfo(dtype)
     lows = {"mean": limits.min, "variance": 0, "count": limits.tiny}
     return Dict({name: Box(low, limits.max, shape, dtype) for name, low in lows.items()})
-
-
-# The saved statistics of a normaliser, and of all the normalisers in a stack of wrappers.
 
 
 class Normalizer(ArrayVectorEnv[Obs, Act]):
@@ -141,7 +138,7 @@ class Normalizer(ArrayVectorEnv[Obs, Act]):
                 f"but {self!r} has {self._settings()!r:.300}: make the wrapper as it was then"
             )
         library = self._library
-        space = Tuple([moments_space(library, moments) for moments in self._moments])
+        space = Tuple([_moments_space(library, moments) for moments in self._moments])
         try:
             saved = validate(space, state["moments"], COPY)
         except ElementError as error:

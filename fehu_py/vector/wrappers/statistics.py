@@ -1,4 +1,4 @@
-"""The vector twin of `RecordEpisodeStatistics`."""
+"""`RecordEpisodeStatistics` for a vector environment."""
 
 import bisect
 import time
@@ -65,7 +65,7 @@ class RecordEpisodeStatistics(VectorWrapper[Obs, Act], EpisodeStatistics):
         return observations, infos
 
     def _after_step(self, step: VectorStep) -> VectorStep:
-        observations, rewards, terminated, truncated, infos = step
+        _, rewards, terminated, truncated, infos = step
         self._steps += 1
         self._returns, ended = self._returns + rewards, terminated | truncated
         if not int(self._library.count(ended)):
@@ -94,10 +94,7 @@ class RecordEpisodeStatistics(VectorWrapper[Obs, Act], EpisodeStatistics):
                 info["final_info"] = statistics_info(info["final_info"], key, *figures)
             return info
 
-        lazy = LazyInfos(self.num_envs, read, is_sparse(infos))
-        return VectorStep(
-            observations, rewards, terminated, truncated, lazy, step.final_observations
-        )
+        return step.replace(infos=LazyInfos(self.num_envs, read, is_sparse(infos)))
 
 
 def vector_statistics_keys(envs: BaseVectorEnv[Any, Any]) -> list[str]:
