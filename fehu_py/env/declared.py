@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from fehu_py._core.errors import ArgumentTypeError, FehuError, printable
+from fehu_py._core.errors import ArgumentTypeError, explaining, printable
 from fehu_py.spaces.annotations.forms import type_arguments
 from fehu_py.spaces.base import (
     Space,
@@ -61,7 +61,7 @@ def given_or_declared(env: object, base: type[Any], side: Side, given: Any) -> S
         return space
     cls: Any = type(env)
     if side not in _noted(cls):
-        cls._declared_spaces = _noted(cls) | {side: _inherited_or_late(cls, base, side)}
+        cls._declared_spaces = _noted(cls) | {side: _inherited_or_resolved_now(cls, base, side)}
     return unseeded_copy(_noted(cls)[side])
 
 
@@ -70,7 +70,7 @@ def _noted(cls: type[Any]) -> dict[Side, Space[Any]]:
     return dict(vars(cls).get("_declared_spaces", {}))
 
 
-def _inherited_or_late(cls: type[Any], base: type[Any], side: Side) -> Space[Any]:
+def _inherited_or_resolved_now(cls: type[Any], base: type[Any], side: Side) -> Space[Any]:
     """Find a space that a base declares, or whose type names something defined after the class."""
     owner, annotation = _declaration(cls, base, side)
     if side in _noted(owner):
@@ -83,11 +83,8 @@ def _inherited_or_late(cls: type[Any], base: type[Any], side: Side) -> Space[Any
             f"name both types, as in {base.__name__}[View, Move], or {advice}"
         )
     module = sys.modules.get(owner.__module__)
-    try:
+    with explaining(f" (in the type of {name}'s {side}; or {advice})"):
         return _space_of(annotation, vars(module) if module else {}, {})
-    except FehuError as error:
-        reason = f"{error.reason} (in the type of {name}'s {side}; or {advice})"
-        raise type(error)(reason, error.path) from None
 
 
 def _declaration(cls: type[Any], base: type[Any], side: Side) -> tuple[type[Any], Any]:
@@ -104,7 +101,7 @@ def _is_open(annotation: object) -> bool:
 
 
 def _space_of(annotation: Any, module: dict[str, Any], names: Mapping[str, Any]) -> Space[Any]:
-    """Do what `space_of` would in the module that wrote the annotation, and import as late."""
+    """Do what `space_of` would do in the module that wrote the annotation."""
     from fehu_py.spaces.annotations.forms import Scope
     from fehu_py.spaces.annotations.reading import read_annotation
 

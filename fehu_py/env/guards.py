@@ -1,4 +1,4 @@
-"""The guard on observations, and the words in which every guard names its environment."""
+"""The guards on actions and observations, and the words in which they name their environment."""
 
 import contextlib
 import inspect
@@ -6,7 +6,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from fehu_py._core.errors import BoxBoundError, ElementError, ObservationError, Path, format_problem
+from fehu_py._core.errors import (
+    BoxBoundError,
+    ElementError,
+    FehuError,
+    ObservationError,
+    Path,
+    format_problem,
+)
 from fehu_py._core.numbers import COPY, PASS, SNAP
 from fehu_py._core.rng import env_stream
 from fehu_py.spaces.base import (
@@ -75,17 +82,17 @@ def guarded_observation(
     return observation
 
 
-def in_observation(error: ElementError, env: object) -> ObservationError:
+def in_observation(error: ElementError, env: object) -> FehuError:
     """Say in an error whose observation it is about."""
     advice = ""
     if isinstance(error, BoxBoundError):
         advice = '; out_of_bounds="warn" lets such a number pass, and "clip" moves it to the bound'
-    return ObservationError(f"{error.reason} (in an observation from {env!r}{advice})", error.path)
+    return error.explained(f" (in an observation from {env!r}{advice})", kind=ObservationError)
 
 
-def in_action(error: ElementError, env: object, advice: str = "") -> ElementError:
+def in_action(error: ElementError, env: object, advice: str = "") -> FehuError:
     """Say in an error whose action it is about."""
-    return ElementError(f"{error.reason} (in an action for {env!r}{advice})", error.path)
+    return error.explained(f" (in an action for {env!r}{advice})", kind=ElementError)
 
 
 def clipping_advice(space: Space[Any], error: ElementError) -> str:
@@ -99,9 +106,9 @@ def clipping_advice(space: Space[Any], error: ElementError) -> str:
     return ""
 
 
-def in_step(error: ElementError, env: object) -> ElementError:
+def in_step(error: ElementError, env: object) -> FehuError:
     """Say in an error whose reward, flag or info it is about."""
-    return ElementError(f"{error.reason} (in a step from {env!r})", error.path)
+    return error.explained(f" (in a step from {env!r})", kind=ElementError)
 
 
 def _callers_level() -> int:

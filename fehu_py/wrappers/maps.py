@@ -239,5 +239,5 @@ class FlattenObservation(MapObservation[NDArray[Any], Act, Inner], Generic[Act, 
             self.observation_space, self._maps_observations = space, False
 
 
-def _sign(reward: float) -> float:  # Pickles of version 0.1 name this.
+def _sign(reward: float) -> float:
     return 1.0 if reward > 0 else -1.0 if reward < 0 else 0.0

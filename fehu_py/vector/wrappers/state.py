@@ -11,7 +11,7 @@ from typing import Any, TypedDict, cast
 
 import numpy as np
 
-from fehu_py._core.errors import ArgumentError, ElementError, describe, under
+from fehu_py._core.errors import ArgumentError, describe, explaining, under
 from fehu_py._core.numbers import COPY, Shape
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.layers import layers_of
@@ -139,11 +139,8 @@ class Normalizer(ArrayVectorEnv[Obs, Act]):
             )
         library = self._library
         space = Tuple([_moments_space(library, moments) for moments in self._moments])
-        try:
+        with under("moments"), explaining(": give what state_dict() returned", kind=ArgumentError):
             saved = validate(space, state["moments"], COPY)
-        except ElementError as error:
-            reason = f"{error.reason}: give what state_dict() returned"
-            raise ArgumentError(reason, ("moments", *error.path)) from None
         restored = [{name: library.put(x) for name, x in own.items()} for own in saved]
         return cast(list[Moments], restored)
 

@@ -71,9 +71,6 @@ def _averaged(mean: Callable[[Array], Array], frame: Array) -> Array:
     return np.where(pull, np.copysign(np.inf, pull), mean(np.where(is_infinite, 0, frame)))
 
 
-# `Resize` for an Atari screen, most of which is as it was a step ago.
-
-
 SCREEN = Box(0, 255, (210, 160), np.uint8)
 _SMALL_SHAPE = 84, 84
 
