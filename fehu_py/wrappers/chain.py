@@ -51,7 +51,7 @@ class Transform(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerOb
     # True if the layer defines `_after_step`.
     _watches_steps = False
 
-    _chain: _Chain | None = None  # Made by the first step.
+    __chain: _Chain | None = None  # Made by the first step.
 
     # Private attributes of `Env`, which the chain reads and sets on behalf of each layer.
     _Env__phase: Phase
@@ -69,13 +69,13 @@ class Transform(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerOb
         return truncated, info
 
     def _step(self, action: Any) -> Step[Any]:
-        chain = self._chain
+        chain = self.__chain
         if (
             chain is None
             or chain.layers[0] is not self  # As in a shallow copy.
             or [*map(_settings_of, chain.layers)] != chain.settings
         ):
-            chain = self._chain = _Chain(self)
+            chain = self.__chain = _Chain(self)
         for function in chain.action_functions:
             action = function(action)
 
