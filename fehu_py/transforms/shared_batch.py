@@ -89,6 +89,7 @@ class SharedBatch(Generic[T]):
                 else _MessageRegion(leaf, n, size)
             )
             size = self._regions[-1].end
+        self._undecoded = [i for i, own in enumerate(self._regions) if type(own) is _MessageRegion]
         self._segment = Segment.create(size) if name is None else Segment(name, max(size, 1))
         counts = memoryview(self._segment.memory)[: 2 * _COUNT_SIZE * n].cast("Q")
         self._begun, self._finished = counts[:n], counts[n:]
@@ -130,11 +131,12 @@ class SharedBatch(Generic[T]):
         memory, deadline = self._memory(), None
         while True:
             finished = self._finished.tobytes()
-            copies = [region.copy(memory) for region in self._regions]
+            copies: list[Any] = [region.copy(memory) for region in self._regions]
             if self._begun.tobytes() == finished:
                 # Messages are decoded only now that none of them can be half written.
-                columns = [rows if type(rows) is np.ndarray else tuple(rows) for rows in copies]
-                return self._leaves.join(columns)
+                for position in self._undecoded:
+                    copies[position] = tuple(copies[position])
+                return self._leaves.join(copies)
             deadline = deadline or time.monotonic() + _SECONDS_TO_WAIT_FOR_WRITERS
             if time.monotonic() > deadline:
                 raise StateError(
