@@ -62,12 +62,6 @@ def mask_among(observation: object, info: Info) -> object:
     return getattr(observation, "action_mask", None)
 
 
-def has_standard_masks(space: Space[Any]) -> bool:
-    """Say whether libraries agree on the form of a mask for this space."""
-    kind = underlying(space)
-    return isinstance(kind, Numbers) and kind.is_one_hot
-
-
 class Chooser:
     """Chooses the actions of one episode: `edge` where that is legal, and else a random legal one.
 

@@ -124,20 +124,24 @@ class _Checker:
         self._episodes = self._steps = 0
 
     def check(self, seed: int, edge: Value | None) -> None:
-        first = self._run(seed, lambda episode: self._play(episode, edge))
+        with self._episode(seed) as first:
+            self._play(first, edge)
         if first.has_started and self.can_go_on and self._subject.promises_to_reproduce:
-            self._run(seed, lambda episode: episode.replay(first))
+            with self._episode(seed) as second:
+                second.replay(first)
 
     def report(self) -> Report:
         findings = tuple(self._findings.values())
         remarks = tuple(self._remarks.values())
         return Report(findings, self._episodes, self._steps, self._subject.coverage, remarks)
 
-    def _run(self, seed: int, play: Callable[[CheckedEpisode], None]) -> CheckedEpisode:
+    @contextlib.contextmanager
+    def _episode(self, seed: int) -> Iterator[CheckedEpisode]:
+        """Give a new episode to play, and collect its findings once it has ended or failed."""
         episode = CheckedEpisode(self._subject, seed, self._overwrites)
         self._overwrites.start_episode(seed)
         try:
-            play(episode)
+            yield episode
         except CannotContinue:
             if not self._subject.recovers():
                 self.can_go_on = False
@@ -150,7 +154,6 @@ class _Checker:
             known = self._findings.get(cause)
             if known is None or len(finding.actions) < len(known.actions):
                 self._findings[cause] = finding
-        return episode
 
     def _play(self, episode: CheckedEpisode, edge: Value | None) -> None:
         subject, rng = self._subject, side_rng(episode.seed, _ACTION_STREAM)
@@ -167,7 +170,7 @@ class _Checker:
 
     def _next_action(self, episode: CheckedEpisode, choose: Chooser, rng: Generator) -> Value:
         if self._mask is None:
-            masks = episode.call(self._subject.published_masks, "in action_masks(), ")
+            masks = episode.call(self._subject.published_masks, when="in action_masks(), ")
         else:
             masks = [state and self._mask(*state) for state in self._subject.states()]
         try:

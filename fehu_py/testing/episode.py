@@ -48,7 +48,7 @@ class CheckedEpisode:
 
     def reset(self) -> Turn:
         """Start the episode."""
-        return self._record(self.call(lambda: self._subject.reset(self.seed)))
+        return self._record(self.call(self._subject.reset, self.seed))
 
     def step(self, action: Value) -> Turn:
         """Play an action. It is kept packed, since an environment may change its argument."""
@@ -66,7 +66,7 @@ class CheckedEpisode:
         """Reset once more, as a trainer would while it still holds the last observations."""
         self._note_overwritten(self._overwrites.check_all())
         when = "in the next reset(), "
-        self.call(lambda: self._subject.reset(None), when)
+        self.call(self._subject.reset, None, when=when)
         self._note_overwritten(self._overwrites.check_all(), when)
 
     def replay(self, first: "CheckedEpisode") -> None:
@@ -80,10 +80,10 @@ class CheckedEpisode:
                 self.note(fault)
                 return
 
-    def call(self, function: Callable[[], R], when: str = "") -> R:
+    def call(self, function: Callable[..., R], *arguments: object, when: str = "") -> R:
         """Run the environment's code. If it raises, note that and raise `CannotContinue`."""
         try:
-            return function()
+            return function(*arguments)
         except (Exception, SystemExit) as error:
             self.note(fault_of(error, when))
             raise CannotContinue from error
@@ -108,8 +108,8 @@ class CheckedEpisode:
         try:
             message = self._encode(turn.observation)
         except ElementError as error:  # A guard accepts a subclass's instance; a codec does not.
-            reason = f"{error.reason} (a vector environment or a recorder would refuse it)"
-            self.note(Fault("observation", reason, error.path))
+            refusal = error.explained(" (a vector environment or a recorder would refuse it)")
+            self.note(Fault("observation", refusal.reason, refusal.path))
             raise CannotContinue from error
         self._bytes_seen += len(message)
         if self._bytes_seen > _MOST_BYTES_KEPT:

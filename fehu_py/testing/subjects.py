@@ -11,7 +11,9 @@ from fehu_py.env import Env, Info
 from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.compiler import Convert, unchanged
-from fehu_py.testing.actions import Chooser, has_standard_masks, mask_among
+from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.numbers import Numbers
+from fehu_py.testing.actions import Chooser, mask_among
 from fehu_py.testing.coverage import Coverage
 from fehu_py.value import Value
 
@@ -90,7 +92,7 @@ class SingleSubject(Subject):
     def __init__(self, env: Env[Any, Any], original: Convert = unchanged) -> None:
         super().__init__(env, env.observation_space, env.action_space)
         self.original = original
-        self.mask_must_fit = has_standard_masks(env.action_space) and _keeps_its_actions(env)
+        self.mask_must_fit = _has_standard_masks(env)
         with contextlib.suppress(AttributeError):  # Gymnasium's registry may say that it does not.
             self.promises_to_reproduce = not env.get_wrapper_attr("spec").nondeterministic
 
@@ -138,8 +140,13 @@ class SingleSubject(Subject):
             self.coverage.add_episode(self._length, False, False)
 
 
-def _keeps_its_actions(env: Env[Any, Any]) -> bool:
-    """Say whether no wrapper changes the action space, on either side of any bridge."""
+def _has_standard_masks(env: Env[Any, Any]) -> bool:
+    """Say whether the actions have a mask that libraries agree on, and no wrapper changes them.
+
+    Our layers and Gymnasium's are compared apart, since their spaces are never equal.
+    """
+    if not (isinstance(actions := underlying(env.action_space), Numbers) and actions.is_one_hot):
+        return False
     ours: list[object] = []
     theirs: list[object] = []
     for layer in layers_of(env):

@@ -128,7 +128,7 @@ _LARGEST_SAMPLE = 2**16
 _LARGEST_REAL_BOUND = 1e9
 
 
-class NumberTally:
+class _NumberTally:
     """The extremes of each item of an array, and a random sample of all its numbers."""
 
     def __init__(self, part: str, declared: Range | None) -> None:
@@ -170,7 +170,7 @@ class NumberTally:
         return CoverageRow(self._part, self._count, self._declared, seen, histogram, remark=remark)
 
 
-class CategoryTally:
+class _CategoryTally:
     """How often each integer of a range came. They are options or branches if they have `names`."""
 
     def __init__(self, part: str, declared: Range, names: Sequence[str] | None = None) -> None:
@@ -252,7 +252,7 @@ class Tallies:
     def __init__(self, space: Space[Any], part: str) -> None:
         self._space = space
         self._builtin = builtin = builtin_of(space)
-        self._tallies: list[NumberTally | CategoryTally] = []
+        self._tallies: list[_NumberTally | _CategoryTally] = []
         self._count = self._counter(builtin, part)
         leaves = map(underlying, leaves_of(builtin).spaces)
         size = sum(
@@ -280,14 +280,14 @@ class Tallies:
         if max(self._waiting_rows, len(self._waiting)) >= self._rows_at_once:
             self.counted()
 
-    def counted(self) -> list[NumberTally | CategoryTally]:
+    def counted(self) -> list[_NumberTally | _CategoryTally]:
         """Count what is waiting, and return the tally of each line of the table."""
         waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
         if waiting:
             self._count(joined_batches(self._builtin, waiting))
         return self._tallies
 
-    def _new(self, tally: NumberTally | CategoryTally) -> Count:
+    def _new(self, tally: _NumberTally | _CategoryTally) -> Count:
         self._tallies.append(tally)
         return tally.add
 
@@ -297,7 +297,7 @@ class Tallies:
             case Numbers():
                 return self._numbers(kind, part)
             case Text():
-                count_lengths = self._new(CategoryTally(f"{part} (length)", _lengths(kind)))
+                count_lengths = self._new(_CategoryTally(f"{part} (length)", _lengths(kind)))
                 return lambda texts: count_lengths(list(map(len, texts)))
             case Product():
                 places = [_beneath(part, step) for step in kind.part_keys]
@@ -315,25 +315,25 @@ class Tallies:
     def _numbers(self, space: Numbers, part: str) -> Count:
         size, lows, highs = space.lows.size, core_of(space.lows), core_of(space.highs)
         if not size:
-            return self._new(NumberTally(part, None))
+            return self._new(_NumberTally(part, None))
         if max(lows.size, highs.size) > 1 and size <= _MOST_ITEMS_APART:
             # Items that have bounds of their own are different quantities.
             places = [_beneath(part, *index) for index in np.ndindex(space.array_shape)]
             ranges = map(_declared, space.lows.ravel().tolist(), space.highs.ravel().tolist())
-            counts = list(map(self._new, map(NumberTally, places, ranges)))
+            counts = list(map(self._new, map(_NumberTally, places, ranges)))
             return _split_among(counts, lambda column: column.reshape(-1, size).T)
         if space.python_type is bool:
-            return self._new(CategoryTally(part, (0, 1), ["False", "True"]))
+            return self._new(_CategoryTally(part, (0, 1), ["False", "True"]))
         low, high = lows.min().item(), highs.max().item()
         is_discrete = space.python_type and space.is_categorical
         if is_discrete and (space.labels or high - low < _MOST_COUNTED_VALUES):
-            return self._new(CategoryTally(part, (low, high), space.labels))
-        return self._new(NumberTally(part, _declared(low, high)))
+            return self._new(_CategoryTally(part, (low, high), space.labels))
+        return self._new(_NumberTally(part, _declared(low, high)))
 
     def _sum(self, space: Sum, part: str) -> Count:
         names = branch_names(space)
         places = [_beneath(part, step) for step in space.branch_keys]
-        count_indices = self._new(CategoryTally(f"{part} (branch)", (0, len(names) - 1), names))
+        count_indices = self._new(_CategoryTally(f"{part} (branch)", (0, len(names) - 1), names))
         counts = list(
             map(self._counter, space.branches, [part] * 2 if space.is_optional else places)
         )
@@ -348,7 +348,7 @@ class Tallies:
 
     def _sequences(self, item: Space[Any], part: str, lengths: Range, as_batch: Convert) -> Count:
         """Count elements of which `as_batch` makes a batch of `item`, and their lengths."""
-        count_lengths = self._new(CategoryTally(f"{part} (length)", lengths))
+        count_lengths = self._new(_CategoryTally(f"{part} (length)", lengths))
         count_items, has_rows = self._counter(item, f"{part}[*]"), has_leaves(item.spec)
 
         def count(column: Sequence[Any]) -> None:

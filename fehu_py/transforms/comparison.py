@@ -27,7 +27,7 @@ class Mismatch(NamedTuple):
 
 
 def first_mismatch(space: Space[Any], a: Any, b: Any) -> Mismatch | None:
-    """Compare two elements of the space's built-in twin. Numbers are compared by value."""
+    """Compare two elements of `builtin_of(space)`. Numbers are compared by value."""
     return next(_mismatches(builtin_of(space), a, b, ()), None)
 
 

@@ -1,7 +1,7 @@
 """Flat vectors, for networks: Gymnasium's layout and dtype, with every step checked."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, compress, count, repeat
 from typing import Any, TypeAlias, TypeVar, assert_never
 
@@ -14,6 +14,7 @@ from fehu_py._core.errors import (
     FehuError,
     Path,
     UnsupportedSpaceError,
+    call_at,
     describe,
     located,
     under,
@@ -75,7 +76,7 @@ def flatdim(space: Space[Any]) -> int:
     >>> flatdim(Tuple(Discrete(3), Float()))
     4
     """
-    return flat_layout_of(space_argument("space", space)).size
+    return _layout_of(space_argument("space", space)).size
 
 
 def flatten(space: Space[T], x: T, *, dtype: DTypeLike | None = None) -> NDArray[Any]:
@@ -134,14 +135,16 @@ def flatten_space(space: Space[Any], *, dtype: DTypeLike | None = None) -> Box[A
     >>> flatten_space(Discrete(3), dtype=np.float32)
     Box(0.0, 1.0, (3,))
     """
-    layout, flat_dtype, _, _ = _plan(space, dtype)
-    plans, key = space._plans, (flatten_space, flat_dtype)
-    if key not in plans:
-        low, high = np.zeros((2, layout.size), flat_dtype)
-        layout.write_bounds(low, high)
-        plans[key] = Box(low, high, dtype=flat_dtype).spec
-    box: Box[Any] = from_spec(plans[key])  # type: ignore[assignment]
-    return box
+    _, flat_dtype, _, _ = _plan(space, dtype)
+    return from_spec(_flat_spec(space, flat_dtype))  # type: ignore[return-value]
+
+
+@planned
+def _flat_spec(space: Space[Any], dtype: DType) -> Spec:
+    layout = _layout_of(space)
+    low, high = np.zeros((2, layout.size), dtype)
+    layout.write_bounds(low, high)
+    return Box(low, high, dtype=dtype).spec
 
 
 def flatten_batch(space: Space[Any], batch: Any, *, dtype: DTypeLike | None = None) -> NDArray[Any]:
@@ -192,16 +195,14 @@ def flat_offsets(spec: Spec) -> dict[Path, range]:
     >>> flat_offsets(Dict(a=Discrete(2), b=Discrete(3)).spec)
     {(): range(0, 5), ('a',): range(0, 2), ('b',): range(2, 5)}
     """
-    spans: dict[Path, range] = {}
+    return dict(_spans(_layout_of(from_spec(spec)), (), 0))
 
-    def visit(layout: FlatLayout, path: Path, at: int) -> None:
-        spans[path] = range(at, at + layout.size)
-        if isinstance(layout, _ProductLayout):
-            for step, (part, offset) in zip(layout.steps, layout.parts, strict=True):
-                visit(part, (*path, step), at + offset)
 
-    visit(flat_layout_of(from_spec(spec)), (), 0)
-    return spans
+def _spans(layout: FlatLayout, path: Path, at: int) -> Iterator[tuple[Path, range]]:
+    yield path, range(at, at + layout.size)
+    if isinstance(layout, _ProductLayout):
+        for step, (part, offset) in zip(layout.steps, layout.parts, strict=True):
+            yield from _spans(part, (*path, step), at + offset)
 
 
 def _plan(space: Space[Any], dtype: Any) -> _Plan:
@@ -211,7 +212,7 @@ def _plan(space: Space[Any], dtype: Any) -> _Plan:
         found: _Plan = space._plans[key]
         return found
     except (AttributeError, KeyError, TypeError):  # A bad argument gets its message below.
-        layout = flat_layout_of(space_argument("space", space))
+        layout = _layout_of(space_argument("space", space))
     if layout.size > MAX_ITEMS:
         raise UnsupportedSpaceError(
             f"the flat vector would hold {describe(layout.size)} numbers, past the limit of 2**31"
@@ -249,7 +250,7 @@ _FEWEST_GROUPED_ROWS = 32
 
 
 @planned
-def flat_layout_of(space: Space[Any]) -> FlatLayout:
+def _layout_of(space: Space[Any]) -> FlatLayout:
     """Lay out `builtin_of(space)`. Raises `UnsupportedSpaceError` if its size has no bound."""
     match kind := underlying(builtin_of(space)):
         case Numbers() if kind.is_one_hot:
@@ -264,12 +265,12 @@ def flat_layout_of(space: Space[Any]) -> FlatLayout:
                 )
             return TextLayout(kind, kind.max_length)
         case Product():
-            return _ProductLayout(kind, located(kind.part_keys, map(flat_layout_of, kind.parts)))
+            return _ProductLayout(kind, located(kind.part_keys, map(_layout_of, kind.parts)))
         case Sum() if kind.is_optional:
             with under("base"):
-                return _OptionalLayout(kind, list(map(flat_layout_of, kind.branches)))
+                return _OptionalLayout(kind, list(map(_layout_of, kind.branches)))
         case Sum():
-            return _SumLayout(kind, located(kind.branch_keys, map(flat_layout_of, kind.branches)))
+            return _SumLayout(kind, located(kind.branch_keys, map(_layout_of, kind.branches)))
         case SequenceSpace():
             if kind.max_length is None:
                 raise UnsupportedSpaceError(
@@ -277,7 +278,7 @@ def flat_layout_of(space: Space[Any]) -> FlatLayout:
                     "give it a max_length, or flatten its items one by one"
                 )
             with under("base"):
-                return _RepeatLayout(kind, flat_layout_of(kind.base), kind.max_length)
+                return _SequenceLayout(kind, _layout_of(kind.base), kind.max_length)
         case Graph():
             raise UnsupportedSpaceError(
                 "a Graph has no flat vector: pass its nodes and its edges to flatten_batch, "
@@ -351,11 +352,7 @@ class _SumLayout(FlatLayout):
         index, item = self._space.choose(x, FIT)
         branch = self._branches[index]
         out[at] = index
-        try:
-            branch.write(item, out, at + 1)
-        except FehuError as error:
-            error.under(*self._space.branch_paths[index])
-            raise
+        call_at(self._space.branch_paths[index], branch.write, item, out, at + 1)
         if 1 < 1 + branch.size < self.size:
             out[at + 1 + branch.size : at + self.size] = out[at + 1]
 
@@ -387,15 +384,12 @@ class _SumLayout(FlatLayout):
         try:
             index = self._validate_index(number, CAST)
         except ElementError as error:
-            raise self._no_such_branch(error) from None
-        try:
-            return self._space.wrap(index, self._branches[index].read(flat, at + 1, argmax))
-        except FehuError as error:
-            error.under(*self._space.branch_paths[index])
-            raise
-
-    def _no_such_branch(self, error: ElementError) -> FehuError:
-        return error.explained(before="no such branch: ").under(0)
+            if self._space.is_optional:
+                before = "an Optional starts with 0 for None, or with 1: "
+                raise error.explained(before=before) from None
+            raise error.explained(before="no such branch: ").under(0) from None
+        path, branch = self._space.branch_paths[index], self._branches[index]
+        return self._space.wrap(index, call_at(path, branch.read, flat, at + 1, argmax))
 
     def write_bounds(self, low: Array, high: Array) -> None:
         high[0] = len(self._branches) - 1
@@ -412,9 +406,6 @@ class _SumLayout(FlatLayout):
 class _OptionalLayout(_SumLayout):
     """A 1 and the base's vector, or all zeros for None."""
 
-    def _no_such_branch(self, error: ElementError) -> FehuError:
-        return error.explained(before="an Optional starts with 0 for None, or with 1: ")
-
     def write_bounds(self, low: Array, high: Array) -> None:
         high[0] = 1
         self._branches[1].write_bounds(low[1:], high[1:])
@@ -427,7 +418,7 @@ def _include_zero(low: Array, high: Array) -> None:
     np.maximum(high, zero, out=high)
 
 
-class _RepeatLayout(FlatLayout):
+class _SequenceLayout(FlatLayout):
     """The length, then each item's vector, then zeros."""
 
     def __init__(self, space: SequenceSpace, item: FlatLayout, longest: int) -> None:
@@ -444,8 +435,7 @@ class _RepeatLayout(FlatLayout):
             self._item.write_batch(x, self._rows(out, at, length), 0)
         else:
             offsets = count(at + 1, step)
-            writes = map(self._item.write, x, repeat(out), offsets)
-            located(range(length), writes)
+            located(range(length), map(self._item.write, x, repeat(out), offsets))
 
     def read(self, flat: Array, at: int, argmax: bool) -> Any:
         try:

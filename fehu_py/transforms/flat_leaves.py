@@ -91,8 +91,7 @@ class FlatLayout:
 
     def read_batch(self, flat: Array, at: int, argmax: bool) -> Any:
         """Read a batch from the rows of a matrix."""
-        rows = located(range(len(flat)), (self.read(row, at, argmax) for row in flat))
-        return tuple(rows)
+        return tuple(located(range(len(flat)), map(self.read, flat, repeat(at), repeat(argmax))))
 
 
 def rounded_flags(scores: Array) -> Array:

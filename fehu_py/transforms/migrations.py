@@ -1,4 +1,4 @@
-"""`migration`: carry the elements of yesterday's spec over to today's space, by name."""
+"""`migration`: carry the elements of an old spec over to a new space, by name."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar, assert_never
@@ -11,11 +11,11 @@ from fehu_py._core.errors import (
     ArgumentTypeError,
     ElementError,
     Err,
-    FehuError,
     Ok,
     Path,
     Result,
     UnsupportedSpaceError,
+    call_at,
     describe,
     each_item,
     format_problem,
@@ -46,7 +46,7 @@ from fehu_py.transforms.comparison import first_mismatch
 
 T = TypeVar("T")
 
-Name: TypeAlias = str | int
+_Name: TypeAlias = str | int
 
 
 def migration(
@@ -54,7 +54,7 @@ def migration(
     new: Space[T],
     *,
     renames: Mapping[Any, str] | None = None,
-    drop: Iterable[Path | Name] = (),
+    drop: Iterable[Path | _Name] = (),
     out_of_bounds: OutOfBounds = "raise",
 ) -> Callable[[Any], Result[T]]:
     """Return the function that turns an element of `from_spec(old)` into one of `new`.
@@ -90,7 +90,7 @@ def migration_at(
     old: Spec,
     new: Space[T],
     renames: Mapping[Any, str] | None,
-    drop: Iterable[Path | Name],
+    drop: Iterable[Path | _Name],
     out_of_bounds: OutOfBounds,
 ) -> Callable[[Any], Result[T]]:
     """Do as `migration` does, where the paths that it takes and advises start with `root`."""
@@ -126,7 +126,7 @@ def _require_unchanged(space: Space[Any], before: Any, after: Any) -> None:
 class _Matcher:
     """Pairs each part of the old spec with one of the new space, and collects what has no pair.
 
-    Its conversions give elements of the new space's built-in twin. Bounds are checked afterwards.
+    Its conversions give elements of `builtin_of(new)`. Bounds are checked afterwards.
     """
 
     def __init__(self, renames: dict[Path, str], drop: set[Path]) -> None:
@@ -175,9 +175,9 @@ class _Matcher:
             case _ if isinstance(new, Sum) and new.labels:
                 return self._into_sum(old_space, new, path)
             case SequenceSpace() if isinstance(new, SequenceSpace):
-                return self._repeat(old, new, path)
+                return self._sequence(old, new, path)
             case Graph() if isinstance(new, Graph):
-                return self._network(old, new, path)
+                return self._graph(old, new, path)
             case Numbers() | Text() | Product() | Sum() | SequenceSpace() | Graph():
                 return self._problem(path, f"{_kind(old)} cannot become {_kind(new)}")
             case _:
@@ -188,11 +188,11 @@ class _Matcher:
         self._problems.append((path, reason))
         return unchanged
 
-    def _gained_labels(self, path: Path, noun: str, number: Name, label: Name) -> None:
+    def _gained_labels(self, path: Path, noun: str, number: _Name, label: _Name) -> None:
         advice = f"give each number its own, as in renames={ {(*path, number): label} }"
         self._problem(path, f"its {noun} have gained labels: {advice}")
 
-    def _new_name(self, path: Path, name: Name) -> Name:
+    def _new_name(self, path: Path, name: _Name) -> _Name:
         self._named[*path, name] = None
         return self._renames.get((*path, name), name)
 
@@ -201,7 +201,7 @@ class _Matcher:
         return path in self._drop
 
     def _pair_alternatives(
-        self, old: Sequence[Name], new: Sequence[Name], path: Path, noun: str
+        self, old: Sequence[_Name], new: Sequence[_Name], path: Path, noun: str
     ) -> list[int | None]:
         """Give the new position of each option or branch, or None if it was removed."""
         had_labels, has_labels = isinstance(old[0], str), isinstance(new[0], str)
@@ -277,7 +277,7 @@ class _Matcher:
         kept = [i for i, step in enumerate(old.part_keys) if not self._is_dropped((*path, step))]
         if old.is_keyed and not new.is_keyed:
             return self._problem(path, "its fields had names, and have none now: use a Dict")
-        sources: dict[Name, int] = {}
+        sources: dict[_Name, int] = {}
         for position, index in enumerate(kept):
             step = old.part_keys[index]
             name = self._new_name(path, step) if new.is_keyed else position
@@ -299,27 +299,16 @@ class _Matcher:
             else self._default(new, step, part, path)
             for step, part in zip(new.part_keys, new.parts, strict=True)
         ]
-        if new.is_keyed:
-            return lambda x: {
-                step: make(x) for step, make in zip(new.part_keys, makers, strict=True)
-            }
-        return lambda x: tuple([make(x) for make in makers])
+        builtin: Any = builtin_of(new)
+        return lambda x: builtin.join([make(x) for make in makers])
 
     def _field(self, old: Product, index: int, part: Space[Any], path: Path) -> Convert:
         """Return what makes a field from the whole old product."""
         step = old.part_keys[index]
         convert = self.match(old.parts[index], part, (*path, step))
+        return lambda x: call_at((step,), convert, x[step])
 
-        def make(x: Any) -> Any:
-            try:
-                return convert(x[step])
-            except FehuError as error:
-                error.under(step)
-                raise
-
-        return make
-
-    def _default(self, new: Product, step: Name, part: Space[Any], path: Path) -> Convert:
+    def _default(self, new: Product, step: _Name, part: Space[Any], path: Path) -> Convert:
         default = new.notes.defaults.get(str(step)) if new.notes else None
         if default is None:
             advice = "give it one in a record's class, or its old name in renames"
@@ -329,7 +318,7 @@ class _Matcher:
         convert = to_builtin(part)
         return lambda x: convert(default())
 
-    def _repeat(self, old: SequenceSpace, new: SequenceSpace, path: Path) -> Convert:
+    def _sequence(self, old: SequenceSpace, new: SequenceSpace, path: Path) -> Convert:
         # With no items, it does not matter whether they could be matched.
         convert = unchanged if old.max_length == 0 else self.match(old.base, new.base, path)
         item = builtin_of(new.base)
@@ -340,7 +329,7 @@ class _Matcher:
 
         return convert_all
 
-    def _network(self, old: Graph, new: Graph, path: Path) -> Convert:
+    def _graph(self, old: Graph, new: Graph, path: Path) -> Convert:
         nodes, edges = self._batch(old.node_space, new.node_space, (*path, "nodes")), None
         if old.edge_space is not None and not self._is_dropped(own := (*path, "edges")):
             if new.edge_space is None:
@@ -374,14 +363,13 @@ def _as_branch(position: int, convert: Convert) -> Convert:
 
 
 def _by_branch(old: Sum, converts: dict[int, Convert]) -> Convert:
-    """Return the conversion that gives each branch to its own, and refuses one that has none."""
+    """Return the conversion that applies `converts[index]`, and refuses a branch not in it."""
 
     def convert(x: Any) -> Any:
         index, item = x
         if index not in converts:
             _refuse(f"the branch {describe(old.branch_keys[index])} was removed")
-        with under(*old.branch_paths[index]):
-            return converts[index](item)
+        return call_at(old.branch_paths[index], converts[index], item)
 
     return convert
 
@@ -399,15 +387,12 @@ def _by_value(old: Numbers, new: Numbers) -> Convert:
 
 
 def _kind(space: Structure) -> str:
-    shape = (
-        f" of shape {space.array_shape}"
-        if isinstance(space, Numbers) and not space.python_type
-        else ""
-    )
-    return f"the {space.spec.kind}{shape}"
+    if isinstance(space, Numbers) and not space.python_type:
+        return f"the {space.spec.kind} of shape {space.array_shape}"
+    return f"the {space.spec.kind}"
 
 
-def _no_such_name(name: Name, known: Sequence[Name]) -> str:
+def _no_such_name(name: _Name, known: Sequence[_Name]) -> str:
     return (
         f"renames makes it {describe(name)}, which is none of {spell_items(map(describe, known))}"
     )

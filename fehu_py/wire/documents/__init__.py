@@ -8,6 +8,8 @@ import typing
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from fehu_py._core.errors import ArgumentTypeError, Err, FehuError, Ok, Result, describe
 from fehu_py.spec import Spec
 from fehu_py.value import Value
@@ -15,7 +17,6 @@ from fehu_py.wire.documents.reading import read_document
 from fehu_py.wire.documents.syntax import (
     TOO_DEEP,
     format_json,
-    format_messagepack,
     parse_json,
     parse_messagepack,
 )
@@ -84,7 +85,7 @@ def to_bytes(x: Spec | Value | EnvSpecs) -> bytes:
     >>> spec_from_bytes(to_bytes(Discrete(3).spec))
     Ok(value=DiscreteSpec(3))
     """
-    return format_messagepack(write_document(x, binary=True))
+    return msgspec.msgpack.encode(write_document(x, binary=True))
 
 
 def spec_from_bytes(data: bytes | bytearray | memoryview) -> Result[Spec]:

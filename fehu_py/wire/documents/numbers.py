@@ -10,9 +10,10 @@ from fehu_py._core.arguments import DTYPE_NAMES, DTYPES, shape_argument
 from fehu_py._core.errors import ElementError, describe, located
 from fehu_py._core.frozen_arrays import core_of, stretch
 from fehu_py._core.numbers import MEMBER, Array, DType, Shape, to_array
+from fehu_py.spaces.compiler import unchanged
 from fehu_py.wire.codec.decoding import read_array
 from fehu_py.wire.codec.layout import sent_dtype
-from fehu_py.wire.documents.syntax import anything, integer, list_of, read_object
+from fehu_py.wire.documents.syntax import integer, list_of, read_object
 
 INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 HEX_INTEGER: Final = re.compile("-?0x[0-9a-f]+")
@@ -25,13 +26,11 @@ def write_integer(number: int) -> int | str:
     return number if -(2**63) <= number < 2**64 else hex(number)
 
 
-def read_integer(data: object) -> int:
+def read_integer(data: object) -> Any:
     """Invert `write_integer`."""
     if type(data) is str and HEX_INTEGER.fullmatch(data):
         return int(data, 16)
-    if type(data) is not int:
-        raise ElementError(f"expected an integer, got {describe(data)}")
-    return data
+    return integer(data)
 
 
 def write_float(number: float) -> Any:
@@ -44,7 +43,7 @@ def read_float(data: object) -> float:
     if type(data) is float:
         return data
     with np.errstate(invalid="ignore"):
-        return float(read_item(data, DTYPES["float64"]))
+        return float(_read_item(data, DTYPES["float64"]))
 
 
 def write_lists(array: Array) -> Any:
@@ -72,7 +71,7 @@ def _bits(array: Array) -> Array:
     return array.view(DTYPES[f"uint{8 * array.itemsize}"])
 
 
-def shortened(array: Array) -> Array:
+def _shortened(array: Array) -> Array:
     """Swap narrow floats for the float64s of fewest digits that round to them, such as 0.6."""
     if array.dtype.kind != "f" or array.itemsize == 8:
         return array
@@ -81,12 +80,11 @@ def shortened(array: Array) -> Array:
     return np.where(short.astype(array.dtype) == array, short, array)
 
 
-def write_items(array: Array, *, binary: bool) -> bytes | list[Any]:
-    """Spell the items of an array in row-major order."""
+def write_items(array: Array, *, binary: bool) -> Any:
+    """Spell the items of an array in row-major order, as bytes or as a list."""
     if binary:
         return array.astype(sent_dtype(array.dtype), copy=False).tobytes()
-    items: list[Any] = write_lists(array.ravel())
-    return items
+    return write_lists(array.ravel())
 
 
 def read_items(data: object, dtype: DType, shape: Shape) -> Array:
@@ -101,11 +99,11 @@ def read_items(data: object, dtype: DType, shape: Shape) -> Array:
         raise ElementError(f"expected {count} numbers for the shape {shape}, got {describe(data)}")
     if set(map(type, data)) <= _number_types(dtype):
         return to_array(data, dtype, (count,), MEMBER).reshape(shape)
-    items = located(range(count), (read_item(item, dtype) for item in data))
+    items = located(range(count), (_read_item(item, dtype) for item in data))
     return np.array(items, dtype).reshape(shape)
 
 
-def read_item(data: object, dtype: DType) -> Array:
+def _read_item(data: object, dtype: DType) -> Array:
     """Read one item of an array, as an array of no axes."""
     if dtype.kind == "f" and type(data) is str:
         if data == "nan":
@@ -150,9 +148,9 @@ def write_bounds(first: Array, second: Array, *, binary: bool) -> tuple[Any, Any
 
 def _write_core(core: Array, shape: Shape, binary: bool) -> Any:
     if core.size == 1:
-        return write_lists(shortened(core.reshape(())))
+        return write_lists(_shortened(core.reshape(())))
     if not binary:
-        core = shortened(core)
+        core = _shortened(core)
         if core.shape == shape:
             return write_lists(core)
     return {"shape": list(core.shape), "data": write_items(core, binary=binary)}
@@ -163,7 +161,7 @@ def read_bound(data: object, dtype: DType, shape: Shape | None) -> Any:
     if not isinstance(data, dict):
         return _read_lists(data, dtype)
     # A block: items in row-major order, where an axis of size 1 repeats.
-    block = read_object(data, {"shape": list_of(integer), "data": anything})
+    block = read_object(data, {"shape": list_of(integer), "data": unchanged})
     own = shape_argument("shape", block["shape"])
     shape = own if shape is None else shape
     if len(own) != len(shape) or any(a not in (1, b) for a, b in zip(own, shape, strict=True)):

@@ -12,6 +12,7 @@ from fehu_py import value
 from fehu_py._core.arguments import DTYPE_NAMES, DTYPES, dtype_argument, shape_argument
 from fehu_py._core.errors import ElementError, describe, located, under
 from fehu_py._core.numbers import MEMBER, DType, Shape
+from fehu_py.spaces.compiler import unchanged
 from fehu_py.spec import BoxSpec, DictSpec, MultiBinarySpec, MultiDiscreteSpec, ScalarSpec, Spec
 from fehu_py.spec.identity import REQUIRED, fields_of
 from fehu_py.spec.leaves import read_numbers
@@ -29,7 +30,6 @@ from fehu_py.wire.documents.syntax import (
     Reader,
     any_list,
     any_object,
-    anything,
     boolean,
     integer,
     list_of,
@@ -137,12 +137,8 @@ def _spec(data: object) -> Spec:
     defaults = {name: x for name, x in fields_of(cls).items() if x is not REQUIRED}
     readers = {name: _SPEC_FIELDS[name] for name in fields_of(cls)} | _OWN_FIELDS.get(cls, {})
     fields = defaults | read_object(given, readers, optional={*defaults, "shape"})
-    if cls is ScalarSpec:
-        return _scalar(**fields)
-    if cls is BoxSpec or cls is MultiDiscreteSpec:
-        with np.errstate(invalid="ignore"):  # A signalling NaN would warn before it is refused.
-            return _box(**fields) if cls is BoxSpec else _multi_discrete(**fields)
-    return cls(**fields)
+    spec: Spec = _CONSTRUCTORS.get(cls, cls)(**fields)
+    return spec
 
 
 def _scalar(low: object, high: object, dtype: Any) -> ScalarSpec:
@@ -151,6 +147,7 @@ def _scalar(low: object, high: object, dtype: Any) -> ScalarSpec:
     return ScalarSpec(lowest, highest, dtype)
 
 
+@np.errstate(invalid="ignore")  # A signalling NaN would warn before it is refused.
 def _box(low: object, high: object, shape: Shape | None, dtype: Any) -> BoxSpec:
     dtype = dtype_argument(dtype)
     lows, highs = located(["low", "high"], (read_bound(x, dtype, shape) for x in (low, high)))
@@ -158,6 +155,7 @@ def _box(low: object, high: object, shape: Shape | None, dtype: Any) -> BoxSpec:
     return BoxSpec(lows, highs, shape, dtype)
 
 
+@np.errstate(invalid="ignore")
 def _multi_discrete(
     nvec: object, start: object, dtype: Any, shape: Shape | None = None
 ) -> MultiDiscreteSpec:
@@ -214,10 +212,11 @@ def _array(kinds: str, dtype: DType, shape: Shape, data: object) -> Value:
 
 _KINDS: dict[str, type[Spec]] = {cls.kind: cls for cls in typing.get_args(Spec)}
 
-# How a spec's field of each name is read, unless its kind has a reader of its own below.
+# How a spec's field of each name is read, unless its kind has a reader of its own below. An
+# `unchanged` field is read later, once the dtype and the shape beside it are known.
 _SPEC_FIELDS: dict[str, Reader] = {
     **dict.fromkeys(["n", "start", "min_length"], integer),
-    **dict.fromkeys(["low", "high", "nvec"], anything),
+    **dict.fromkeys(["low", "high", "nvec"], unchanged),
     **dict.fromkeys(["base", "node_space"], _spec),
     "charset": or_null(string),
     "dtype": _dtype,
@@ -230,11 +229,17 @@ _SPEC_FIELDS: dict[str, Reader] = {
 }
 _OWN_FIELDS: dict[type[Spec], dict[str, Reader]] = {
     MultiBinarySpec: {"n": _shape},
-    MultiDiscreteSpec: {"start": anything, "shape": or_null(_shape)},
+    MultiDiscreteSpec: {"start": unchanged, "shape": or_null(_shape)},
     DictSpec: {"spaces": _named_specs},
 }
+# The kinds whose bounds must be read before their class is called.
+_CONSTRUCTORS: dict[type[Spec], Any] = {
+    ScalarSpec: _scalar,
+    BoxSpec: _box,
+    MultiDiscreteSpec: _multi_discrete,
+}
 
-_ARRAY_FIELDS: dict[str, Reader] = {"dtype": _dtype, "shape": _shape, "data": anything}
+_ARRAY_FIELDS: dict[str, Reader] = {"dtype": _dtype, "shape": _shape, "data": unchanged}
 # What makes each variant, and the readers of its arguments.
 _VARIANTS: dict[str, tuple[Any, dict[str, Reader]]] = {
     "Null": (value.Null, {}),

@@ -12,7 +12,7 @@ from typing import Any, Final, NoReturn, TypeAlias, TypedDict
 import msgspec
 
 from fehu_py._core.arguments import MAX_SPACE_DEPTH, MAX_VALUE_DEPTH
-from fehu_py._core.errors import ElementError, FehuError, describe, each_item, located
+from fehu_py._core.errors import ElementError, call_at, describe, each_item, located
 from fehu_py.wire.codec.layout import as_buffer
 
 # Strict readers of parsed data: they convert no number, skip no key, and say where they failed.
@@ -42,11 +42,6 @@ boolean: Final = _of_type(bool, "true or false")
 string: Final = _of_type(str, "a string")
 any_list: Final = _of_type(list, "a list")
 any_object: Final = _of_type(dict, "an object")
-
-
-def anything(data: object) -> object:
-    """Leave data as it is, to be read once the fields beside it are known."""
-    return data
 
 
 def or_null(read: Reader) -> Reader:
@@ -80,14 +75,7 @@ def read_object(
         for name in readers:
             if name not in given and name not in optional:
                 raise ElementError(f"missing key {name!r}")
-    fields = {}
-    for name, item in given.items():
-        try:
-            fields[name] = readers[name](item)
-        except FehuError as error:
-            error.under(name)
-            raise
-    return fields
+    return {name: call_at((name,), readers[name], item) for name, item in given.items()}
 
 
 def one_of(what: str, name: object, names: Collection[str]) -> str:
@@ -132,7 +120,7 @@ def parse_json(text: object) -> object:
         raise ElementError(f"expected JSON as a string or bytes, got {describe(text)}")
     try:
         return json.loads(
-            text, object_pairs_hook=distinct_keys, parse_float=_finite, parse_constant=_bare_word
+            text, object_pairs_hook=_distinct_keys, parse_float=_finite, parse_constant=_bare_word
         )
     except ElementError:
         raise
@@ -154,7 +142,7 @@ def _explain(error: json.JSONDecodeError) -> str:
     return f"not valid JSON at line {error.lineno}, column {error.colno}: {cause}"
 
 
-def distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Make a dict, and refuse a key that would overwrite another."""
     if len(fields := dict(pairs)) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -180,13 +168,9 @@ def format_json(data: object, indent: str = "") -> str:
         return _bracketed("{}", items, indent)
     if isinstance(data, list) and list(map(type, data[:3])) == [str, dict]:  # A Dict's field.
         return f"[{json.dumps(data[0])}, {format_json(data[1], indent)}]"
-    if isinstance(data, list) and _has_containers(data):
+    if isinstance(data, list) and not {list, dict}.isdisjoint(map(type, data)):
         return _bracketed("[]", [format_json(item, inner) for item in data], indent)
     return json.dumps(data, allow_nan=False)
-
-
-def _has_containers(items: Iterable[object]) -> bool:
-    return not {list, dict}.isdisjoint(map(type, items))
 
 
 def _bracketed(brackets: str, items: list[str], indent: str) -> str:
@@ -236,11 +220,6 @@ _MAP_STARTS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 _ARRAY_STARTS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 
 
-def format_messagepack(document: object) -> bytes:
-    """Write plain data."""
-    return msgspec.msgpack.encode(document)
-
-
 def parse_messagepack(data: object) -> object:
     """Parse one whole message of plain data."""
     try:
@@ -248,7 +227,7 @@ def parse_messagepack(data: object) -> object:
         # A served info is parsed at each step, and this way is six times faster. If the bytes
         # come back the same, no key was repeated or skipped.
         with contextlib.suppress(msgspec.ValidationError):
-            if format_messagepack(document := _VALUE.decode(whole)) == bytes(whole):
+            if msgspec.msgpack.encode(document := _VALUE.decode(whole)) == bytes(whole):
                 return document
         return _parse(whole, _MOST_LEVELS)
     except ElementError:
@@ -265,7 +244,7 @@ def _parse(raw: msgspec.Raw, levels_left: int) -> Any:
     start = memoryview(raw)[0]
     if start in _MAP_STARTS:
         pairs = _MAP.decode(raw).items()
-        return distinct_keys([(key.text, _parse(item, levels_left - 1)) for key, item in pairs])
+        return _distinct_keys([(key.text, _parse(item, levels_left - 1)) for key, item in pairs])
     if start in _ARRAY_STARTS:
         return [_parse(item, levels_left - 1) for item in _ARRAY.decode(raw)]
     return msgspec.msgpack.decode(raw)

@@ -85,24 +85,26 @@ def _field(field: object, binary: bool) -> object:
 
 
 def _value(v: Value, binary: bool) -> dict[str, Any]:
-    fields: dict[str, Any] = {"variant": type(v).__name__}
+    head = {"variant": type(v).__name__}
     match v:
         case value.Null():
-            pass
+            return head
         case value.Bool() | value.String():
-            fields["value"] = v.value
+            return {**head, "value": v.value}
         case value.Int():
-            fields["value"] = write_integer(v.value)
+            return {**head, "value": write_integer(v.value)}
         case value.Float():
-            fields["value"] = write_float(v.value)
+            return {**head, "value": write_float(v.value)}
         case value.IntArray() | value.FloatArray() | value.BoolArray():
-            fields["dtype"] = DTYPE_NAMES[v.value.dtype]
-            fields["shape"] = list(v.value.shape)
-            fields["data"] = write_items(v.value, binary=binary)
+            return {
+                **head,
+                "dtype": DTYPE_NAMES[v.value.dtype],
+                "shape": list(v.value.shape),
+                "data": write_items(v.value, binary=binary),
+            }
         case value.List():
-            fields["items"] = [_value(item, binary) for item in v.items]
+            return {**head, "items": [_value(item, binary) for item in v.items]}
         case value.Dict():
-            fields["fields"] = {key: _value(item, binary) for key, item in v.fields.items()}
+            return {**head, "fields": {key: _value(item, binary) for key, item in v.fields.items()}}
         case _:
             assert_never(v)
-    return fields
