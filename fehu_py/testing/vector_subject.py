@@ -51,8 +51,7 @@ class VectorSubject(Subject):
         self._infos, self._observations = step.infos, self._checked(step.observations)
         self._finals = self._checked(step.final_observations)
         self._require_one_for_each_row(step)
-        # Under "next_step", a row that had ended has only been reset.
-        self._stepped = ~self._ended if envs.autoreset == "next_step" else np.ones(self.rows, bool)
+        self._stepped = step.stepped
         self._lengths = np.where(self._ended, 0, self._lengths) + self._stepped
         self._ended = step.terminated | step.truncated
         self._steps_left -= bool(self._has_ever_ended.all())
