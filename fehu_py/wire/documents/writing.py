@@ -85,26 +85,24 @@ def _field(field: object, binary: bool) -> object:
 
 
 def _value(v: Value, binary: bool) -> dict[str, Any]:
-    head = {"variant": type(v).__name__}
+    fields: dict[str, Any] = {"variant": type(v).__name__}
     match v:
         case value.Null():
-            return head
+            pass
         case value.Bool() | value.String():
-            return {**head, "value": v.value}
+            fields["value"] = v.value
         case value.Int():
-            return {**head, "value": write_integer(v.value)}
+            fields["value"] = write_integer(v.value)
         case value.Float():
-            return {**head, "value": write_float(v.value)}
+            fields["value"] = write_float(v.value)
         case value.IntArray() | value.FloatArray() | value.BoolArray():
-            return {
-                **head,
-                "dtype": DTYPE_NAMES[v.value.dtype],
-                "shape": list(v.value.shape),
-                "data": write_items(v.value, binary=binary),
-            }
+            fields["dtype"] = DTYPE_NAMES[v.value.dtype]
+            fields["shape"] = list(v.value.shape)
+            fields["data"] = write_items(v.value, binary=binary)
         case value.List():
-            return {**head, "items": [_value(item, binary) for item in v.items]}
+            fields["items"] = [_value(item, binary) for item in v.items]
         case value.Dict():
-            return {**head, "fields": {key: _value(item, binary) for key, item in v.fields.items()}}
+            fields["fields"] = {key: _value(item, binary) for key, item in v.fields.items()}
         case _:
             assert_never(v)
+    return fields
