@@ -107,6 +107,13 @@ def restore_pool(pool: Any, state: dict[str, Any], initialize: Callable[..., Non
         vars(pool).update(_has_been_reset=True, _BaseVectorEnv__phase="running")
 
 
+def restore_report(report: Any, state: dict[str, Any], coverage: Callable[..., object]) -> None:
+    """Build a `Report` from the attributes that release 0.1 pickled. It had no coverage."""
+    from fehu_py.spaces.tuple import Tuple
+
+    report.__init__(**state, coverage=coverage(Tuple(), Tuple()))
+
+
 def install() -> None:
     """Register the old names."""
     for name in _MOVED:

@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 import fehu_py._core
+from fehu_py import old_pickles
 from fehu_py._core.errors import (
     ArgumentTypeError,
     ElementError,
@@ -22,7 +23,6 @@ from fehu_py._core.errors import (
     printable,
 )
 from fehu_py._core.tables import html_table
-from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec.spelling import spell_items
 from fehu_py.testing.coverage import Coverage
 
@@ -120,8 +120,7 @@ class Report:
         return Report, attrs.astuple(self, recurse=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Read a pickle of release 0.1, whose reports had no coverage."""
-        Report.__init__(self, **state, coverage=Coverage(Tuple(), Tuple()))
+        old_pickles.restore_report(self, state, Coverage)
 
     def _repr_html_(self) -> str:
         header = ["kind", "at", "problem", "replay"]

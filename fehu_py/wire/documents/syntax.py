@@ -12,7 +12,7 @@ from typing import Any, Final, NoReturn, TypeAlias, TypedDict
 import msgspec
 
 from fehu_py._core.arguments import MAX_SPACE_DEPTH, MAX_VALUE_DEPTH
-from fehu_py._core.errors import ElementError, call_at, describe, each_item, located
+from fehu_py._core.errors import ElementError, FehuError, describe, each_item, located
 from fehu_py.wire.codec.layout import as_buffer
 
 # Strict readers of parsed data: they convert no number, skip no key, and say where they failed.
@@ -75,7 +75,14 @@ def read_object(
         for name in readers:
             if name not in given and name not in optional:
                 raise ElementError(f"missing key {name!r}")
-    return {name: call_at((name,), readers[name], item) for name, item in given.items()}
+    fields = {}
+    for name, item in given.items():
+        try:
+            fields[name] = readers[name](item)
+        except FehuError as error:
+            error.under(name)
+            raise
+    return fields
 
 
 def one_of(what: str, name: object, names: Collection[str]) -> str:
