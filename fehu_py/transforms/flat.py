@@ -134,16 +134,13 @@ def flatten_space(space: Space[Any], *, dtype: DTypeLike | None = None) -> Box[A
     >>> flatten_space(Discrete(3), dtype=np.float32)
     Box(0.0, 1.0, (3,))
     """
-    _, flat_dtype, _, _ = _plan(space, dtype)
-    return from_spec(_flat_spec(space, flat_dtype))  # type: ignore[return-value]
-
-
-@planned
-def _flat_spec(space: Space[Any], dtype: DType) -> Spec:
-    layout = _layout_of(space)
-    low, high = np.zeros((2, layout.size), dtype)
-    layout.write_bounds(low, high)
-    return Box(low, high, dtype=dtype).spec
+    layout, flat_dtype, _, _ = _plan(space, dtype)
+    plans, key = space._plans, (flatten_space, flat_dtype)
+    if key not in plans:  # `@planned` would make a repeated call a tenth slower.
+        low, high = np.zeros((2, layout.size), flat_dtype)
+        layout.write_bounds(low, high)
+        plans[key] = Box(low, high, dtype=flat_dtype).spec
+    return from_spec(plans[key])  # type: ignore[return-value]
 
 
 def flatten_batch(space: Space[Any], batch: Any, *, dtype: DTypeLike | None = None) -> NDArray[Any]:
