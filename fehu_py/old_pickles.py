@@ -114,6 +114,40 @@ def restore_report(report: Any, state: dict[str, Any], coverage: Callable[..., o
     report.__init__(**state, coverage=coverage(Tuple(), Tuple()))
 
 
+def env_phase(refusal: str) -> str:
+    """Read a phase of release 0.1, which was pickled as the words in which it refused a step."""
+    return {
+        "has not been reset: call reset() before step()": "new",
+        "has ended its episode: call reset() before step()": "ended",
+        "failed in its last reset, or gave a bad step: call reset() before step()": "failed",
+        "is closed": "closed",
+    }.get(refusal, "running")
+
+
+# Early releases of Python 3.11 pickled a phase as an attribute of its class.
+vars(env_phase).update(
+    NEW="new", RUNNING="running", ENDED="ended", BROKEN="failed", CLOSED="closed"
+)
+
+
+def restore_clip_action(wrapper: Any, state: dict[str, Any]) -> None:
+    """Give a `ClipAction` its attributes. Release 0.1 kept no function and no inner space."""
+    vars(wrapper).update(state)
+    if "_f" not in state:
+        wrapper._f, wrapper._target = wrapper.env.action_space.clip, None
+
+
+def restore_stack_frames(wrapper: Any, state: dict[str, Any]) -> None:
+    """Give a `StackFrames` its attributes. Release 0.1 kept no function."""
+    vars(wrapper).update({"_f": wrapper._new_leaf, **state})
+
+
+def statistics_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes of a `RecordEpisodeStatistics`. Release 0.1 kept no seconds."""
+    renamed = {"stats_key" if name == "_key" else name: x for name, x in state.items()}
+    return {"_seconds": 0.0, **renamed}
+
+
 def install() -> None:
     """Register the old names."""
     for name in _MOVED:

@@ -31,14 +31,3 @@ def require_open(env: object, phase: Phase) -> None:
     """Refuse a call to a closed environment."""
     if phase == "closed":
         raise wrong_phase(env, phase)
-
-
-def released_phase(message: str) -> Phase:
-    """Read a phase from a pickle of version 0.1, which holds the message of its refusal."""
-    return next((phase for phase, text in _WHY_NOT.items() if text == message), "running")
-
-
-# Early releases of Python 3.11 pickled a phase as an attribute of its class.
-vars(released_phase).update(
-    NEW="new", RUNNING="running", ENDED="ended", BROKEN="failed", CLOSED="closed"
-)

@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from fehu_py import old_pickles
 from fehu_py._core.arguments import int_argument
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs
@@ -86,7 +87,5 @@ class RecordEpisodeStatistics(Transform[Obs, Act, Obs, Act], EpisodeStatistics):
         return {**vars(self), "_seconds": time.perf_counter() - self._start}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._start = time.perf_counter() - vars(self).pop("_seconds", 0.0)
-        if "_key" in state:  # The name in a pickle of version 0.1.
-            self.stats_key = vars(self).pop("_key")
+        vars(self).update(old_pickles.statistics_state(state))
+        self._start = time.perf_counter() - vars(self).pop("_seconds")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from fehu_py import old_pickles
 from fehu_py._core.arguments import int_argument, shape_argument
 from fehu_py._core.numbers import COPY, Array
 from fehu_py.env import Env, Info, Step, Wrapper
@@ -117,5 +118,4 @@ class StackFrames(MapLeaves[Obs, Act]):
             places[position] = kept
         return stack
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_f": self._new_leaf, **state})  # Version 0.1 saved no function.
+    __setstate__ = old_pickles.restore_stack_frames

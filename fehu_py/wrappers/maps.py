@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fehu_py import old_pickles
 from fehu_py._core.arguments import function_argument
 from fehu_py._core.numbers import CAST
 from fehu_py.env import Env, Info
@@ -97,7 +98,6 @@ class _BoundedAction(MapAction[Obs, Act, Act]):
     """What `ClipAction` and `RescaleAction` share: their function gives only new members."""
 
     action_space: BoxForActions
-    _target: Space[Act] | None = None
     _new_leaf: Callable[..., Any] = staticmethod(clip)
 
     def __init__(self, env: Env[Obs, Act], plan: LeafMap) -> None:
@@ -105,7 +105,6 @@ class _BoundedAction(MapAction[Obs, Act, Act]):
         self._target, self._constants = env.action_space, plan.constants
 
     def _mapped(self, action: Act) -> Act:
-        assert self._target is not None
         return map_leaves(self.action_space, self._target, self._new_leaf, self._constants, action)
 
     def _inner_action(self, action: Act) -> Act:
@@ -135,10 +134,7 @@ class ClipAction(_BoundedAction[Obs, Act]):
             return action
         return super()._inner_action(action)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_f" not in state:  # A pickle of version 0.1.
-            self._f = self.env.action_space.clip
+    __setstate__ = old_pickles.restore_clip_action
 
 
 class RescaleAction(_BoundedAction[Obs, Act]):
