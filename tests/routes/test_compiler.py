@@ -65,7 +65,7 @@ def test_contains_and_the_guards_agree_with_the_definition(spaces):
 
 
 def test_writers_refuse_what_the_definition_does_in_its_words(spaces):
-    for space in spaces:
+    for space in spaces + spaces_of("generated"):
         writers = [Codec(space).encode, compiler.to_builtin(space, MEMBER)]
         writers += [compiler.row_maker(space, MEMBER), lambda x, space=space: to_plain(space, x)]
         for x, write in itertools.product(near_misses(space), writers):

@@ -34,6 +34,7 @@ from typing_extensions import Doc, ReadOnly, TypeAliasType, TypedDict
 import fehu_py as fh
 from fehu_py.spaces.annotations.forms import type_arguments
 from fehu_py.spaces.kinds import underlying
+from tests.refusals import raises_at
 from tests.routes.annotations import annotated_types
 from tests.sample_spaces import Move, Switch
 from tests.spaces.test_laws import assert_member
@@ -239,7 +240,7 @@ def test_local_names_come_from_the_namespace():
         item: "Item"
         side: "Side"
 
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"item: .*namespace=locals\(\)"):
+    with raises_at(fh.UnsupportedSpaceError, "item", match=r"namespace=locals\(\)"):
         fh.space_of(Shelf)
     assert fh.space_of(Shelf, namespace=locals()).sample() == Shelf(Item.BOX, Shelf.Side.LEFT)
 

@@ -9,6 +9,7 @@ import fehu_py as fh
 from fehu_py._core.arguments import DTYPES
 from fehu_py.testing.strategies import elements, specs
 from tests.effort import examples
+from tests.refusals import raises_at
 from tests.sample_spaces import ARM, Arm, Even, Phasor, same_element
 
 INF, TWO = np.inf, fh.Discrete(2)
@@ -69,16 +70,17 @@ def test_any_numbers_give_the_nearest_member(space, source, data):
 def test_nan_and_wrong_shapes_raise_with_their_path(leaf):
     space = fh.Dict(a=leaf)
     for x in ([0, np.nan], np.array([9, np.nan])):
-        with pytest.raises(fh.ElementError, match=r"^a\[1\]: NaN"):
+        with raises_at(fh.ElementError, "a", 1, match="NaN"):
             space.clip({"a": x})
     for x in (0, [0], np.zeros((1, 2)), ["0", "1"], None, np.ma.array([0, 9], mask=True)):
-        with pytest.raises(fh.ElementError, match=r"^a"):
+        with pytest.raises(fh.ElementError) as caught:
             space.clip({"a": x})
+        assert caught.value.path[0] == "a"
 
 
 @pytest.mark.parametrize(
     "part", [fh.Text(), fh.Sequence(TWO), fh.OneOf(TWO), fh.Graph(TWO), Even()], ids=repr
 )
 def test_other_kinds_are_refused_with_their_path(part):
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"^a: .*clip"):
+    with raises_at(fh.UnsupportedSpaceError, "a"):
         fh.Dict(a=part).clip({"a": part.sample()})

@@ -14,6 +14,7 @@ from typing_extensions import TypeAliasType, TypedDict
 
 import fehu_py as fh
 from fehu_py import wire
+from tests.refusals import raises_at
 from tests.sample_spaces import Even
 
 T = TypeVar("T")
@@ -79,7 +80,7 @@ class StdlibByMethod:
 )
 def test_what_a_class_hides_is_refused_and_record_sends_it(make):
     cls = make()
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"^base\.answer: .*move it out.*record"):
+    with raises_at(fh.UnsupportedSpaceError, "base", "answer", match=r"move it out.*record"):
         fh.space_of(list[cls])
     by_hand = fh.space_of(Annotated[cls, fh.record(cls, answer=fh.Text())])
     assert wire.to_plain(by_hand, cls(answer="42")) == {"answer": "42"}
@@ -222,7 +223,7 @@ def test_a_variadic_parameter_must_come_last():
 
 def test_an_unset_default_is_refused_by_name():
     patch = msgspec.defstruct("Patch", [("title", str | msgspec.UnsetType, msgspec.UNSET)])
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"^title: .*UNSET.*X \| None"):
+    with raises_at(fh.UnsupportedSpaceError, "title", match=r"UNSET.*X \| None"):
         fh.space_of(patch)
     advised = msgspec.defstruct("Patch", [("title", str | None, None)])
     assert advised() in fh.space_of(advised)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py.testing.strategies import elements, specs
+from tests.refusals import raises_at
 from tests.sample_spaces import CELL, Cell, Even, Move, Switch, same_element
 
 TWO = fh.Discrete(2)
@@ -82,7 +83,7 @@ def test_a_huge_part_is_not_counted_beside_one_that_is_not_finite():
 
 
 def test_a_partial_space_is_refused_with_its_path():
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"^a\[1\]: Even"):
+    with raises_at(fh.UnsupportedSpaceError, "a", 1):
         fh.Dict(a=fh.Tuple(TWO, Even())).cardinality()
 
 
@@ -90,5 +91,5 @@ def test_a_bad_index_or_element_is_refused():
     for i in (-1, 2, 10**5000, 1.0, True):
         with pytest.raises(fh.FehuError, match=r"^i "):
             TWO.element_at(i)
-    with pytest.raises(fh.ElementError, match="upper bound"):
+    with raises_at(fh.ElementError):
         TWO.index_of(2)

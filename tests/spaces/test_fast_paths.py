@@ -117,7 +117,7 @@ def spoiled(draw, x):
 
 @examples(300)
 @given(specs().map(fh.from_spec) | st.sampled_from(list(TYPED_SPACES.values())), st.data())
-def test_every_contains_agrees_with_admit(space, data):
+def test_every_contains_agrees_with_the_definition(space, data):
     x = spoiled(data.draw, data.draw(elements(space)))
     assert space.contains(x) is fh.Space.contains(space, x)
 
@@ -194,7 +194,7 @@ def test_an_int8_mask_reads_as_its_list_does(numbers):
 
 
 @given(st.lists(st.text(max_size=2) | st.sampled_from([np.str_("a"), b"a", None]), max_size=3))
-def test_strings_stack_as_they_are_admitted(rows):
+def test_strings_stack_as_they_are_validated(rows):
     text = fh.Text(1)
     plain = outcome(lambda: tuple(located(range(3), (validate(text, row, FIT) for row in rows))))
     assert same_element(outcome(fh.concatenate, text, rows), plain)

@@ -1,4 +1,4 @@
-"""The rules by which guards admit an element: each copies, and treats bounds in its own way."""
+"""The rules by which guards accept an element: each copies, and treats bounds in its own way."""
 
 import attrs
 import numpy as np
@@ -13,6 +13,7 @@ from fehu_py.spaces.base import (
 from fehu_py.spaces.leaves import leaves_of
 from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, overshoots
 from fehu_py.spaces.stacking import batched
+from tests.refusals import raises_at
 from tests.sample_spaces import ARM, ROBOT, Arm, Phasor, every_space, same_element
 
 CLIP = GUARD_POLICIES["clip"]
@@ -172,7 +173,7 @@ def test_a_batch_and_its_rows_share_nothing(space):
 def test_a_batch_never_rounds_an_integer(dtype, number):
     space = fh.Box(-np.inf, np.inf, (1,), dtype)
     for row in (np.array([number]), [number], [np.int64(number)]):
-        with pytest.raises(fh.ElementError, match=rf"\[1\]\[0\]: the integer {number} would round"):
+        with raises_at(fh.ElementError, 1, 0, match=f"{number} would round"):
             fh.concatenate(space, [np.zeros(1, dtype), row])
     assert fh.concatenate(space, [[number - 1]]).item() == number - 1
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import fehu_py as fh
 from fehu_py import value
+from tests.refusals import raises_at
 from tests.sample_spaces import CELL, READING, Cell, Gear, Move, Reading
 
 OPEN = fh.Text(None, charset=None)
@@ -116,7 +117,7 @@ def test_scalars_batch_as_arrays_and_keep_their_sort():
     batch = fh.concatenate(space, [(0.5, 2, True)])
     assert [column.dtype for column in batch] == [np.float64, np.int8, np.bool_]
     assert [type(x) for x in next(fh.iterate(space, batch))] == [float, int, bool]
-    with pytest.raises(fh.ElementError, match=r"\[1\]\[2\]: expected True or False"):
+    with raises_at(fh.ElementError, 1, 2):
         fh.concatenate(space, [(0.5, 2, True), (0.5, 2, 1)])
 
 

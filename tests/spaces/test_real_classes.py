@@ -21,6 +21,7 @@ from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.spaces.base import (
     validate,
 )
+from tests.refusals import raises_at
 
 SIZE = 9
 
@@ -79,7 +80,7 @@ def test_a_space_in_the_place_of_a_default_is_refused(default: object) -> None:
     class Cell(NamedTuple):
         row: int = default
 
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"row: .*move it into the annotation"):
+    with raises_at(fh.UnsupportedSpaceError, "row", match="move it into the annotation"):
         fh.space_of(Cell)
 
 
@@ -141,7 +142,7 @@ def test_a_model_that_drops_its_enums_is_refused() -> None:
     class Advised(pydantic.BaseModel, use_enum_values=True):
         colours: list[Literal[1]]
 
-    with pytest.raises(fh.UnsupportedSpaceError, match="colours: with use_enum_values"):
+    with raises_at(fh.UnsupportedSpaceError, "colours", match="use_enum_values"):
         fh.space_of(Paint)
     assert Advised(colours=[1]) in fh.space_of(Advised)
 
@@ -155,7 +156,7 @@ def test_a_private_attribute_of_a_model_is_not_lost_in_silence() -> None:
     space, counter = fh.space_of(Counter), Counter()
     assert space.unpack(space.pack(counter)) == fh.Ok(counter)
     counter._total = 4
-    with pytest.raises(fh.ElementError, match="_total: this field would be lost"):
+    with raises_at(fh.ElementError, "_total", match="would be lost"):
         space.pack(counter)
 
 

@@ -77,10 +77,7 @@ def test_specs_reach_every_kind_dtype_and_depth():
     collect()
     assert len({spec.kind for spec in seen}) == 12
     assert {spec.depth for spec in seen} == {0, 1, 2, 3}
-    for kind in "biuf":
-        assert find(
-            specs(), lambda s, kind=kind: s.kind == "Box" and s.dtype.kind == kind, settings=SEARCH
-        )
+    assert {spec.dtype.kind for spec in seen if spec.kind == "Box"} == set("biuf")
 
 
 def test_specs_shrink_to_the_fewest_parts():

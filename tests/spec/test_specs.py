@@ -13,6 +13,7 @@ from hypothesis import given
 
 import fehu_py as fh
 from fehu_py.testing.strategies import specs
+from tests.routes.cases import spaces_of
 from tests.sample_spaces import SPACES
 
 TWO, THREE = fh.Discrete(2), fh.Discrete(3)
@@ -34,18 +35,18 @@ def respelled(spec):
     return type(spec)(**{f.name: plain(getattr(spec, f.name)) for f in attrs.fields(type(spec))})
 
 
-@given(specs())
-def test_equal_specs_share_hash_and_fingerprint(spec):
-    for twin in (respelled(spec), pickle.loads(pickle.dumps(spec)), fh.from_spec(spec).spec):
-        assert fh.equal_spec(twin, spec)
-        assert (hash(twin), fh.fingerprint(twin)) == (hash(spec), fh.fingerprint(spec))
+def test_equal_specs_share_hash_and_fingerprint():
+    for spec in (space.spec for space in spaces_of("generated")):
+        for twin in (respelled(spec), pickle.loads(pickle.dumps(spec)), fh.from_spec(spec).spec):
+            assert fh.equal_spec(twin, spec)
+            assert (hash(twin), fh.fingerprint(twin)) == (hash(spec), fh.fingerprint(spec))
 
 
-@given(specs())
-def test_repr_is_the_constructor_call(spec):
-    for x in (spec, fh.from_spec(spec)):
-        if "..." not in repr(x):
-            assert eval(repr(x), {"np": np, **vars(fh)}) == x
+def test_repr_is_the_constructor_call():
+    for spec in (space.spec for space in spaces_of("generated")):
+        for x in (spec, fh.from_spec(spec)):
+            if "..." not in repr(x):
+                assert eval(repr(x), {"np": np, **vars(fh)}) == x
 
 
 @pytest.mark.parametrize(

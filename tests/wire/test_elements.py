@@ -8,11 +8,9 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
 
 import fehu_py as fh
 from fehu_py import value, wire
-from fehu_py.testing.strategies import specs
 from fehu_py.wire.version import version_of
 from tests.sample_spaces import SPACES, Move, Order, every_space, same_element
 
@@ -29,18 +27,6 @@ def arrays_in(x):
     if isinstance(x, dict | tuple):
         return [a for item in (x.values() if isinstance(x, dict) else x) for a in arrays_in(item)]
     return [x] if isinstance(x, np.ndarray) else []
-
-
-@given(specs())
-def test_writers_refuse_what_check_refuses_in_the_same_words(spec):
-    space = fh.from_spec(spec)
-    codec = wire.Codec(space)
-    for x in map(value.to_python, space.near_misses()[:20]):
-        if isinstance(verdict := space.check(x), fh.Err):
-            for write in (codec.encode, lambda x: wire.to_plain(space, x)):
-                with pytest.raises(fh.ElementError) as caught:
-                    write(x)
-                assert fh.Err.of(caught.value) == verdict
 
 
 @pytest.mark.parametrize(
