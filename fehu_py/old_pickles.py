@@ -1,11 +1,17 @@
-"""Lets pickles of earlier releases open. They name modules, and hold forms, that are gone."""
+"""All that is known about the pickles of earlier releases, so that they keep opening.
+
+There are two kinds of rule. A name that has moved is looked up in the tables here. An object whose
+state has changed passes that state through a function here, which leaves today's form as it is.
+"""
 
 import importlib
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.frozen_arrays import from_little_endian, stretch
@@ -28,7 +34,6 @@ _MOVED = {
     "fehu_py.spaces.record": "fehu_py",
     "fehu_py.spaces.record_spaces": "fehu_py",
     "fehu_py.transforms.flat_vectors": "fehu_py",
-    "fehu_py.transforms.shared_batch": "fehu_py",
     "fehu_py.transforms.columns": None,
     "fehu_py.vector.actions": None,
     "fehu_py.vector.group": None,
@@ -46,8 +51,12 @@ _MOVED = {
 }
 _RENAMED = {"GuardedRecord": "Record", "OptionIndices": "Discrete"}
 
+# A vector environment from before `indices=` existed counts as having been given it.
+WAS_GIVEN_INDICES = True
+
 
 def _restore_array(data: bytes, dtype: str, core_shape: Shape, shape: Shape) -> Array:
+    """Read a bound of a space, which a function named `_restore` used to do."""
     return stretch(from_little_endian(data, DTYPES[dtype], core_shape), shape)
 
 
@@ -95,16 +104,30 @@ def pool_rows(space: Any, rows: list[Any]) -> list[Any]:
     ]
 
 
-def restore_pool(pool: Any, state: dict[str, Any], initialize: Callable[..., None]) -> None:
-    """Build a pool from the attributes that release 0.1 pickled. It had no workers."""
-    old, indices = state["_transport"]._group, range(state["num_envs"])
-    factories = [partial(old._envs.__getitem__, index) for index in indices]
-    initialize(pool, factories, autoreset=state["autoreset"], indices=True)
-    pool.observation_space, pool.action_space = state["observation_space"], state["action_space"]
+def pool_state(state: Any, make_pool: Callable[..., Any]) -> Any:
+    """Return a pool's state in today's form: its attributes, and what each of its groups saved.
+
+    Release 0.1 pickled the attributes alone, with one group among them and no observations.
+    """
+    if not isinstance(state, dict):
+        return state
+    group, indices = state["_transport"]._group, range(state["num_envs"])
+    factories = [partial(group._envs.__getitem__, index) for index in indices]
+    attributes, _ = make_pool(factories, autoreset=state["autoreset"], indices=True).__getstate__()
+    attributes |= {name: state[name] for name in ("observation_space", "action_space")}
     if state["_has_been_reset"]:
-        episodes: object = [], old._due_for_reset, dict.fromkeys(indices)
-        pool._transport.ask("restore", [((old._envs, indices, pool.autoreset, episodes),)])
-        vars(pool).update(_has_been_reset=True, _BaseVectorEnv__phase="running")
+        attributes.update(_has_been_reset=True, _BaseVectorEnv__phase="running")
+    episodes: object = [], group._due_for_reset, dict.fromkeys(indices)
+    return attributes, [(group._envs, indices, state["autoreset"], episodes)]
+
+
+def note_ended_rows(pool: Any, due_for_reset: Iterable[int]) -> None:
+    """Tell a restored pool which of its episodes have ended.
+
+    Up to release 0.2 only the groups knew under "next_step", and the set `_ended` under "disabled".
+    """
+    if ended := [*due_for_reset, *vars(pool).pop("_ended", ())]:
+        pool._BaseVectorEnv__running = ~np.isin(np.arange(pool.num_envs), ended)
 
 
 def restore_report(report: Any, state: dict[str, Any], coverage: Callable[..., object]) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, NoReturn, TypeAlias, TypeVar, final, g
 import numpy as np
 from numpy.typing import NDArray
 
+from fehu_py import old_pickles
 from fehu_py._core.arguments import (
     Integer,
     bool_argument,
@@ -40,9 +41,6 @@ from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 from fehu_py.spaces.stacking import batched
 from fehu_py.transforms import batch_space
 from fehu_py.vector.step import VectorStep
-
-# Checks on what the methods of any vector environment are given.
-
 
 Autoreset: TypeAlias = Literal["same_step", "next_step", "disabled"]
 
@@ -149,9 +147,6 @@ def _is_list(x: object) -> bool:
     return isinstance(x, list | tuple | range) or (isinstance(x, np.ndarray) and x.ndim > 0)
 
 
-# `BaseVectorEnv`: the interface of every vector environment, with its lifecycle.
-
-
 R = TypeVar("R")
 
 # What a hook raises to say that it has refused a call and changed nothing.
@@ -202,8 +197,8 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
     # Whether each row is a single environment, which its own seed reproduces.
     has_row_seeds = False
 
-    # A wrapper takes this over. A pickle from before `indices=` existed counts as given it.
-    _was_given_indices = True
+    # A wrapper takes this over.
+    _was_given_indices = old_pickles.WAS_GIVEN_INDICES
 
     __close_was_cut_short = False
     # Unless `autoreset` is "same_step": the rows whose episodes have not ended. None is all.
@@ -285,7 +280,6 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
 
         It is called once, and again by the next `close` only if it raised.
         """
-        return None
 
     def _checked_mask(self, mask: Any) -> Any:
         """Return the mask of a reset in the form that `_reset_rows` takes."""
@@ -309,7 +303,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         options: Info | Sequence[Info | None] | None = None,
         keep_options: bool | None = None,
     ) -> tuple[Any, Sequence[Info]]:
-        """Start episodes afresh. Return the whole batch of observations, and an info for each row.
+        """Start new episodes. Return the whole batch of observations, and an info for each row.
 
         Args:
             seed: Environment `i` gets `seed + i`, or `seed[i]` from a list.
@@ -363,7 +357,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         """
         if self.__phase != "running" or self.__is_in_a_call:
             self.__refuse()
-        # A helper shared with `reset` and `receive` would add a fifth to a light wrapper.
+        # This repeats `reset` and `receive`: a shared helper would slow a light wrapper by a fifth.
         self.__is_in_a_call = True
         try:
             self._send(actions)
@@ -463,6 +457,11 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         """Refuse unless it is open, and no call or step is under way."""
         if self.__is_in_a_call or self.__phase in ("waiting", "closed") or self.__is_abandoned:
             self.__refuse()
+
+    @final
+    def _ended_rows(self) -> list[int]:
+        """Return the rows of a NumPy batch whose episodes have ended and wait for a reset."""
+        return [] if self.__running is None else np.flatnonzero(~self.__running).tolist()
 
     @final
     def _fail(self, doing: str, error: BaseException) -> None:

@@ -2,7 +2,18 @@
 
 import traceback
 
-from fehu_py._core.errors import ElementError, FehuError, describe_exception, printable
+from fehu_py._core.errors import (
+    BoxBoundError,
+    ElementError,
+    FehuError,
+    ObservationError,
+    describe_exception,
+    printable,
+)
+from fehu_py.env.step import StepFieldError
+
+# The classes that are sure to survive pickling. A user's own subclass may not.
+_REFUSALS = ElementError, BoxBoundError, ObservationError, StepFieldError
 
 
 class EnvError(FehuError, RuntimeError):
@@ -54,12 +65,11 @@ class WorkerTimeoutError(WorkerError, TimeoutError):
 
 
 def env_error(
-    index: int, doing: str, error: BaseException, kind: type[EnvError] = EnvError
+    index: int, doing: str, error: BaseException, kind: type[EnvError] = EnvError, advice: str = ""
 ) -> EnvError:
     """Put an exception into words, since it may not survive pickling."""
-    lines = traceback.format_exception(error)
-    summary = describe_exception(error)
-    failure = kind(f"environment {index} failed in {doing}: {summary}", index, "".join(lines))
-    if isinstance(error, ElementError) and type(error).__module__.split(".")[0] == "fehu_py":
+    reason = f"environment {index} failed in {doing}: {describe_exception(error)}{advice}"
+    failure = kind(reason, index, "".join(traceback.format_exception(error)))
+    if isinstance(error, ElementError) and type(error) in _REFUSALS:
         failure.refusal = error
     return failure

@@ -38,90 +38,6 @@ from fehu_py.vector.batch.library import ArrayLibrary, array_library, both
 from fehu_py.vector.snapshots import copy_of_data
 from fehu_py.vector.step import VectorStep
 
-# One value for each row, from the attributes and methods of an object that holds all the rows.
-
-
-def as_declared(library: ArrayLibrary, n: int, is_per_row: bool, name: str, value: Any) -> Any:
-    """Return `value`, if it has `n` rows just when the class says so. A method has no need to."""
-    is_split = has_rows(library, n, value) or (isinstance(value, list) and len(value) == n)
-    if is_split and not is_per_row:
-        raise ArgumentError(
-            f"{describe(name)} has {n} items, and may be shared or have one for each environment: "
-            "to split it, name it in the class's per_row; to use it whole, use envs.unwrapped"
-        )
-    if is_per_row and not (is_split or callable(value)):
-        raise ArgumentError(
-            f"{describe(name)} is in per_row, so it must be an array or a list of {n} rows, "
-            f"got {describe(value)}"
-        )
-    return value
-
-
-def value_by_row(library: ArrayLibrary, n: int, value: Any) -> list[Any]:
-    """Split an array or a list of `n` rows. Anything else is the value of every row."""
-    if has_rows(library, n, value):
-        array = np.array(library.fetch(value))
-        return list(array) if array.ndim > 1 else list(array.tolist())
-    own = copy_of_data(value)
-    return own if isinstance(own, list) and len(own) == n else [own] * n
-
-
-def value_of_rows(library: ArrayLibrary, name: str, old: Any, values: list[Any]) -> Any:
-    """Invert `value_by_row`, into the form that the attribute `name` has now."""
-    if has_rows(library, len(values), old):
-        like = library.fetch(old)
-        try:
-            array = to_array([library.fetch(row) for row in values], like.dtype, like.shape, CAST)
-        except ElementError as error:
-            raise error.under("values") from None
-        return array if isinstance(old, np.ndarray) else library.put(array)
-    if isinstance(old, list) and len(old) == len(values):
-        return copy_of_data(values)
-    first = values[0]
-    if not all(value is first or np.array_equal(value, first) for value in values):
-        raise ArgumentError(
-            f"all rows share the attribute {describe(name)}, so the values must be equal: "
-            "make it an array with one row for each environment, which a BatchEnv names in per_row"
-        )
-    return copy_of_data(first)
-
-
-def call_for_rows(
-    library: ArrayLibrary,
-    n: int,
-    rows: list[int],
-    name: str,
-    found: Any,
-    args: Any,
-    kwargs: Any,
-    check: Callable[[Any], Any] = lambda result: result,
-) -> list[Any]:
-    """Give these rows' part of what the attribute `name` holds, or returns if it is a method."""
-    if callable(found):
-        found = found(*args, **_mask_keyword(library, n, name, found, rows) | kwargs)
-    values = value_by_row(library, n, check(found))
-    return [values[row] for row in rows]
-
-
-def _mask_keyword(
-    library: ArrayLibrary, n: int, name: str, method: Any, rows: list[int]
-) -> dict[str, Any]:
-    """Return the keyword that confines one call of `method` to `rows`, or refuse the call."""
-    mask = np.zeros(n, bool)
-    mask[rows] = True
-    if "mask" in inspect.signature(method).parameters:
-        return {"mask": library.put(mask)}
-    if not mask.all():
-        raise ArgumentError(
-            f"the method {describe(name)} acts on every row at once: use call(), or give it a "
-            "parameter named mask, which gets a bool array of the rows"
-        )
-    return {}
-
-
-# `BatchEnv`: an environment that is written for many copies at once.
-
-
 _SPACES = "observation_space", "action_space"
 
 
@@ -346,14 +262,16 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
     @final
     def _receive(self) -> VectorStep:
         """Step every row, and restart the ended ones as `autoreset` says."""
-        late = self.__ended  # Under "next_step", this step is their reset.
-        if late is not None:
-            self.__restart(late, self.__kept_options)
-        outcomes, read_info = self.__read_result(self.__run(self._step, self.__sent), late)
+        skipped = self.__ended
+        # Under "next_step", this step is the reset of those rows. `_step` cannot leave rows out and
+        # must see no ended one, so they are reset before it, and again to undo its work.
+        if skipped is not None:
+            self.__restart(skipped, self.__kept_options)
+        outcomes, read_info = self.__read_result(self.__run(self._step, self.__sent), skipped)
         self.__observe()
-        if late is not None:
-            self.__restart(late, self.__kept_options)
-            self.__observe(late)
+        if skipped is not None:
+            self.__restart(skipped, self.__kept_options)
+            self.__observe(skipped)
         observations, (rewards, terminated, truncated), ended = self.__checked_step(outcomes)
         final, self.__ended, is_sparse = None, ended, read_info is no_info
         if ended is not None and self.autoreset == "same_step":
@@ -366,7 +284,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             )
             read_info = partial(finals.info_of, read_info)
         infos = LazyInfos(self.num_envs, read_info, is_sparse)
-        stepped = None if late is None else ~late["mask"]
+        stepped = None if skipped is None else ~skipped["mask"]
         return VectorStep(observations, rewards, terminated, truncated, infos, final, stepped)
 
     def _get_attr(self, name: str) -> list[Any]:
@@ -389,7 +307,23 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         )
 
     def __as_declared(self, name: str, value: Any) -> Any:
-        return as_declared(self._library, self.num_envs, name in self.per_row, name, value)
+        """Return `value`, if it has one row for each environment just when `per_row` says so."""
+        n = self.num_envs
+        is_split = has_rows(self._library, n, value) or (
+            isinstance(value, list) and len(value) == n
+        )
+        if is_split and name not in self.per_row:
+            raise ArgumentError(
+                f"{describe(name)} has {n} items, and may be shared or have one for each "
+                "environment: to split it, name it in the class's per_row; to use it whole, use "
+                "envs.unwrapped"
+            )
+        if name in self.per_row and not (is_split or callable(value)):
+            raise ArgumentError(
+                f"{describe(name)} is in per_row, so it must be an array or a list of {n} rows, "
+                f"got {describe(value)}"
+            )
+        return value
 
     def __attribute(self, name: str) -> Any:
         """Read an attribute for the rows, whose spaces are the single ones."""
@@ -440,9 +374,9 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
             raise in_observation(error, self) from None
 
     def __read_result(
-        self, result: Any, late: _Rows | None
+        self, result: Any, skipped: _Rows | None
     ) -> tuple[Outcomes, Callable[[int], Info]]:
-        """Take apart what `_step` returned, and discard what it gave for the `late` rows."""
+        """Take apart what `_step` returned, and discard what it gave for the `skipped` rows."""
         if not isinstance(result, tuple) or len(result) not in (3, 4):
             raise ArgumentTypeError(
                 f"_step of {self!r} must return (rewards, terminated, truncated), and perhaps an "
@@ -451,32 +385,95 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
         library = self._library
         try:
             read = no_info if len(result) == 3 else info_reader(library, self.num_envs, result[3])
-            if late is None:
+            if skipped is None:
                 return result[:3], read
-            outcomes = self._guards.outcomes.without_rows(result[:3], late["mask"])
+            outcomes = self._guards.outcomes.without_rows(result[:3], skipped["mask"])
         except ElementError as error:
             raise in_step(error, self) from None
         if read is no_info:
             return outcomes, read
-        is_late = fetched(library, late["mask"])
-        return outcomes, lambda row: {} if is_late()[row] else read(row)
+        is_skipped = fetched(library, skipped["mask"])
+        return outcomes, lambda row: {} if is_skipped()[row] else read(row)
 
     def __checked_step(self, outcomes: Outcomes) -> tuple[Any, Outcomes, _Rows | None]:
         """Check the observations and the outcomes, and find the ended rows, in one wait."""
         try:
-            observations, passed = self._guards.observations(self).screen(self.__latest)
+            observations, passed = self._guards.observations(self).quick_check(self.__latest)
         except ElementError as error:
             raise in_observation(error, self) from None
         try:
-            checked, outcomes_passed = self._guards.outcomes.screen(outcomes)
+            checked, outcomes_passed = self._guards.outcomes.quick_check(outcomes)
             ended, passed = checked[1] | checked[2], both(passed, outcomes_passed)
             count = self._library.count(ended)
             size = int(count if passed is True else self.xp.where(passed, count, -1))
             if size < 0:
-                self._guards.outcomes.review(outcomes)
+                self._guards.outcomes.check_on_host(outcomes)
         except ElementError as error:
             raise in_step(error, self) from None
         if size < 0:
             self._guards.checked_observations(self, self.__latest)  # It raises, or warns.
             size = int(count)
         return observations, checked, {"mask": ended, "size": size} if size else None
+
+
+# These serve `get_attr`, `set_attr` and `call` for any object that holds all the rows at once.
+
+
+def value_by_row(library: ArrayLibrary, n: int, value: Any) -> list[Any]:
+    """Split an array or a list of `n` rows. Anything else is the value of every row."""
+    if has_rows(library, n, value):
+        array = np.array(library.fetch(value))
+        return list(array) if array.ndim > 1 else list(array.tolist())
+    own = copy_of_data(value)
+    return own if isinstance(own, list) and len(own) == n else [own] * n
+
+
+def value_of_rows(library: ArrayLibrary, name: str, old: Any, values: list[Any]) -> Any:
+    """Invert `value_by_row`, into the form that the attribute `name` has now."""
+    if has_rows(library, len(values), old):
+        like = library.fetch(old)
+        with under("values"):
+            array = to_array(list(map(library.fetch, values)), like.dtype, like.shape, CAST)
+        return array if isinstance(old, np.ndarray) else library.put(array)
+    if isinstance(old, list) and len(old) == len(values):
+        return copy_of_data(values)
+    first = values[0]
+    if not all(value is first or np.array_equal(value, first) for value in values):
+        raise ArgumentError(
+            f"all rows share the attribute {describe(name)}, so the values must be equal: "
+            "make it an array with one row for each environment, which a BatchEnv names in per_row"
+        )
+    return copy_of_data(first)
+
+
+def call_for_rows(
+    library: ArrayLibrary,
+    n: int,
+    rows: list[int],
+    name: str,
+    found: Any,
+    args: Any,
+    kwargs: Any,
+    check: Callable[[Any], Any] = lambda result: result,
+) -> list[Any]:
+    """Give these rows' part of what the attribute `name` holds, or returns if it is a method."""
+    if callable(found):
+        found = found(*args, **_mask_keyword(library, n, name, found, rows) | kwargs)
+    values = value_by_row(library, n, check(found))
+    return [values[row] for row in rows]
+
+
+def _mask_keyword(
+    library: ArrayLibrary, n: int, name: str, method: Any, rows: list[int]
+) -> dict[str, Any]:
+    """Return the keyword that confines one call of `method` to `rows`, or refuse the call."""
+    mask = np.zeros(n, bool)
+    mask[rows] = True
+    if "mask" in inspect.signature(method).parameters:
+        return {"mask": library.put(mask)}
+    if not mask.all():
+        raise ArgumentError(
+            f"the method {describe(name)} acts on every row at once: use call(), or give it a "
+            "parameter named mask, which gets a bool array of the rows"
+        )
+    return {}

@@ -1,4 +1,9 @@
-"""The guards of a vector environment that checks whole batches, in the library that holds them."""
+"""The guards of a vector environment that checks whole batches, in the library that holds them.
+
+Reading a result from a device makes the program wait for it, so a check has two halves.
+`quick_check` works on the device, and gives a verdict that the caller can join with others and read
+once. Only if that is false does `check_on_host` fetch the batch, to say what is wrong.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,8 +17,10 @@ from fehu_py._core.errors import (
     ArgumentTypeError,
     BoxBoundError,
     ElementError,
+    FehuError,
     UnsupportedSpaceError,
     each_item,
+    explaining,
 )
 from fehu_py._core.frozen_arrays import operand
 from fehu_py._core.numbers import COPY, INT_RANGES, PASS, Array, Policy
@@ -33,27 +40,29 @@ from fehu_py.spaces.stacking import batched, unstack
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, both, by_row, library_of
 
-# The guard of one column of a batch: on the host by the space itself, or on a device.
+_USE_CONCATENATE = (
+    "; to make a batch of these actions, call fh.concatenate(envs.single_action_space, actions)"
+)
 
 
 class Guard:
-    """The base of the guards of batches. It joins their two halves, `screen` and `review`."""
+    """The base of the guards of batches. It joins the two halves of a check."""
 
-    screen: Callable[..., tuple[Any, Any]]
-    review: Callable[..., Any]
+    quick_check: Callable[..., tuple[Any, Any]]
+    check_on_host: Callable[..., Any]
 
     def validate(self, x: Any, warn: Callable[[Any], None] | None = None) -> Any:
-        """Return a checked copy, after one wait for the device. `warn` gets what was reviewed."""
-        copy, passed = self.screen(x)
+        """Return a checked copy, after one wait for the device. `warn` gets a doubtful batch."""
+        copy, passed = self.quick_check(x)
         if not passed:
-            on_host = self.review(x)
+            on_host = self.check_on_host(x)
             if warn is not None:
                 warn(on_host)
         return copy
 
 
 class HostColumn(Guard):
-    """Guards a column with its compiled validator. As it stands, the column is a tuple of rows."""
+    """Guards a column with its compiled validator. Here the column is a tuple of rows."""
 
     def __init__(self, leaf: Space[Any], n: int, policy: Policy) -> None:
         self._space, self._policy = batched(leaf, n), policy
@@ -71,8 +80,8 @@ class HostColumn(Guard):
         """Return what `hold` gave, with the masked rows of `x`. It may be changed in place."""
         return tuple([b if m else a for m, a, b in zip(mask, held, self.hold(x), strict=True)])
 
-    def screen(self, x: Any) -> tuple[Any, Any]:
-        """Return a copy in the declared type, and a verdict on whether it needs no `review`.
+    def quick_check(self, x: Any) -> tuple[Any, Any]:
+        """Return a copy in the declared type, and a verdict on whether it needs no `check_on_host`.
 
         The verdict is a bool, or on a device an array of one bool. A fault may also raise at once.
         """
@@ -82,12 +91,12 @@ class HostColumn(Guard):
             # Only "warn" lets the number pass. Any other policy raises again.
             return validator(self._space, self._policy)(x), False
 
-    def review(self, x: Any) -> Any:
-        """Return a NumPy column as the space admits it, or raise.
+    def check_on_host(self, x: Any) -> Any:
+        """Return a NumPy column as the space validates it, or raise.
 
         Under "warn", an array that has left its bounds once is not held to them again.
         """
-        validated, is_inside = HostColumn.screen(self, x)
+        validated, is_inside = HostColumn.quick_check(self, x)
         if not is_inside and self._space.shape:
             self._validate, self._watches_bounds = validator(self._space, PASS), False
         return validated
@@ -127,13 +136,13 @@ class NumpyColumn(HostColumn):
         )
         return held
 
-    def screen(self, x: Any) -> tuple[Any, Any]:
-        """Return a copy in the declared type, and whether it needs no `review`."""
+    def quick_check(self, x: Any) -> tuple[Any, Any]:
+        """Return a copy in the declared type, and whether it needs no `check_on_host`."""
         if x is self._held and x.dtype is self._dtype:
             self._held_is_member = self._held_is_member or self._is_member(x)
             if self._held_is_member:
                 return x.copy(), True
-        return HostColumn.screen(self, x)
+        return HostColumn.quick_check(self, x)
 
     def _formed(self, x: Any) -> Any:
         if type(x) is np.ndarray and x.shape == self._shape and x.dtype.kind in "biuf":
@@ -174,7 +183,7 @@ class DeviceColumn(HostColumn):
             self._has_bounds and policy.bounds == "clip" and not leaf.is_categorical
         )
         self._refuses_overshoot = policy.bounds == "snap" or leaf.is_categorical
-        # The last numbers that pass with no review.
+        # The last numbers that pass without a check on the host.
         limits = _with_half_margins(low, high, leaf.open_sides) if snaps else (low, high)
         self._limits = library.put(limits[0]), library.put(limits[1])
 
@@ -187,8 +196,8 @@ class DeviceColumn(HostColumn):
         xp = self._library.xp
         return xp.where(by_row(mask, held, xp), self._formed(x), held)
 
-    def screen(self, x: Any) -> tuple[Any, Any]:
-        """Return a copy in the declared type, and whether it needs no `review`."""
+    def quick_check(self, x: Any) -> tuple[Any, Any]:
+        """Return a copy in the declared type, and whether it needs no `check_on_host`."""
         library, given = self._library, self._formed(x)
         x, passed = library.cast(given, self._held_as)
         # NumPy checks a tensor on the CPU faster, and needs no copy to see it.
@@ -206,9 +215,9 @@ class DeviceColumn(HostColumn):
         xp, (low, high) = library.xp, self._bounds
         return (x | low) & high if self._is_bool else xp.minimum(xp.maximum(x, low), high), passed
 
-    def review(self, x: Any) -> Any:
-        """Return the column on the host, as the space admits it, or raise."""
-        return super().review(self._library.fetch(x))
+    def check_on_host(self, x: Any) -> Any:
+        """Return the column on the host, as the space validates it, or raise."""
+        return super().check_on_host(self._library.fetch(x))
 
     def _formed(self, x: Any) -> Any:
         library = self._library
@@ -223,7 +232,7 @@ class DeviceColumn(HostColumn):
         raise ElementError(f"expected {self._held_as}, got {x.dtype}: convert it with xp.astype")
 
 
-def column_guard(
+def _column_guard(
     leaf: Space[Any], n: int, library: ArrayLibrary, policy: Policy, takes_host_data: bool
 ) -> HostColumn:
     """Return the guard for a column of `n`. Only arrays live on a device."""
@@ -260,28 +269,24 @@ def _with_half_margins(low: Array, high: Array, is_open: tuple[bool, bool]) -> t
     )
 
 
-# Guards that check and copy the batches of one space, in the library that holds them.
-# Asking a device for a verdict makes the program wait for it. So a check has two halves. `screen`
-# does the work on the device, and gives a verdict that the caller can join with others and read
-# once. Only if that is false does `review` bring the batch to the host, to say what is wrong.
-
-
 class _Columns(Guard):
     """Does for a batch what `HostColumn` does for a column, by giving each to its own guard."""
 
     def __init__(self, space: Space[Any], n: int, columns: list[HostColumn]) -> None:
         self._space, self._n, self._leaves, self._columns = space, n, columns_of(space), columns
         self.hold = partial(self._leaves.map_columns, [column.hold for column in columns])
-        self.review = partial(self._leaves.map_columns, [column.review for column in columns])
-        self._screens = [column.screen for column in columns]
+        self.check_on_host = partial(
+            self._leaves.map_columns, [column.check_on_host for column in columns]
+        )
+        self._quick_checks = [column.quick_check for column in columns]
 
     def replace_rows(self, held: Any, x: Any, mask: Any) -> Any:
         replacers = [partial(column.replace_rows, mask=mask) for column in self._columns]
         return self._leaves.map_columns(replacers, held, x)
 
-    def screen(self, x: Any) -> tuple[Any, Any]:
+    def quick_check(self, x: Any) -> tuple[Any, Any]:
         leaves, copies, passed = self._leaves, [], True
-        for copy, verdict in leaves.each_column(self._screens, leaves.split(x)):
+        for copy, verdict in leaves.each_column(self._quick_checks, leaves.split(x)):
             copies.append(copy)
             passed = both(passed, verdict)
         batch = leaves.join(copies)
@@ -295,7 +300,7 @@ class _Columns(Guard):
 BatchGuard: TypeAlias = HostColumn | _Columns
 
 
-def batch_guard(
+def _batch_guard(
     space: Space[Any],
     n: int,
     library: ArrayLibrary,
@@ -314,15 +319,13 @@ def batch_guard(
         )
     leaves, policy = columns_of(space), GUARD_POLICIES[out_of_bounds]
     guard = partial(
-        column_guard, n=n, library=library, policy=policy, takes_host_data=takes_host_data
+        _column_guard, n=n, library=library, policy=policy, takes_host_data=takes_host_data
     )
     columns = leaves.each(repeat(guard), leaves.spaces)
     return columns[0] if leaves.is_single and not is_partial(space) else _Columns(space, n, columns)
 
 
-# The guard on a step's outcomes: its rewards, terminated and truncated.
-
-
+# A step's rewards, terminated and truncated.
 Outcomes: TypeAlias = tuple[Any, Any, Any]
 
 
@@ -331,11 +334,11 @@ class OutcomeGuard(Guard):
 
     def __init__(self, n: int, library: ArrayLibrary) -> None:
         reward, flag = Box(-np.inf, np.inf, (), library.widest_float), Box(0, 1, (), np.bool_)
-        self._guard = batch_guard(Dict(reward=reward, terminated=flag, truncated=flag), n, library)
+        self._guard = _batch_guard(Dict(reward=reward, terminated=flag, truncated=flag), n, library)
         self._library, self._shape = library, (n,)
 
-    def screen(self, outcomes: Outcomes) -> tuple[Outcomes, Any]:
-        """Return copies, and a verdict on whether they need no `review`. It may raise."""
+    def quick_check(self, outcomes: Outcomes) -> tuple[Outcomes, Any]:
+        """Return copies, and a verdict on whether they need no `check_on_host`. It may raise."""
         rewards, terminated, truncated = outcomes
         # The usual arrays need no walk and no search for overflow, which saves two thirds.
         if (
@@ -347,20 +350,17 @@ class OutcomeGuard(Guard):
         ):
             least = rewards.item(rewards.argmin())  # It is NaN if any is.
             return (rewards.astype(np.float64), terminated.copy(), truncated.copy()), least == least
-        batch, passed = self._guard.screen(_as_batch(outcomes))
+        batch, passed = self._guard.quick_check(_as_batch(outcomes))
         return (batch["reward"], batch["terminated"], batch["truncated"]), passed
 
-    def review(self, outcomes: Outcomes) -> None:
+    def check_on_host(self, outcomes: Outcomes) -> None:
         """Raise what is wrong with outcomes whose verdict was false, if the fault was theirs."""
-        self._guard.review(_as_batch(outcomes))
+        self._guard.check_on_host(_as_batch(outcomes))
 
     def without_rows(self, outcomes: Outcomes, mask: Any) -> Outcomes:
         """Return copies that have no reward and no end in the masked rows."""
-        xp, device, held = (
-            self._library.xp,
-            self._library.device,
-            self._guard.hold(_as_batch(outcomes)),
-        )
+        xp, device = self._library.xp, self._library.device
+        held = self._guard.hold(_as_batch(outcomes))
         return tuple(
             xp.where(mask, xp.zeros((), dtype=x.dtype, device=device), x) for x in held.values()
         )
@@ -374,9 +374,6 @@ def _as_batch(outcomes: Outcomes) -> dict[str, Any]:
             ("reward",),
         )
     return {"reward": outcomes[0], "terminated": outcomes[1], "truncated": outcomes[2]}
-
-
-# `VectorGuards`: all the guards of a vector environment that checks whole batches.
 
 
 class VectorGuards:
@@ -394,7 +391,7 @@ class VectorGuards:
     @cached_property
     def actions(self) -> BatchGuard:
         """The guard on actions. On a device, it also takes NumPy arrays and lists."""
-        return batch_guard(self._action_space, self._n, self._library, takes_host_data=True)
+        return _batch_guard(self._action_space, self._n, self._library, takes_host_data=True)
 
     @cached_property
     def outcomes(self) -> OutcomeGuard:
@@ -405,7 +402,7 @@ class VectorGuards:
         """Return the guard for today's `out_of_bounds`, which `check_env` changes for a while."""
         if (setting := envs.out_of_bounds) not in self._observations:
             space = envs.single_observation_space
-            self._observations[setting] = batch_guard(space, self._n, self._library, setting)
+            self._observations[setting] = _batch_guard(space, self._n, self._library, setting)
         return self._observations[setting]
 
     def checked_actions(self, envs: BaseVectorEnv[Any, Any], batch: Any) -> Any:
@@ -414,15 +411,12 @@ class VectorGuards:
             return self.actions.validate(batch)
         except ElementError as error:
             is_one_for_each = isinstance(batch, list | tuple) and len(batch) == self._n
-            if is_one_for_each and all(map(self._action_space.contains, batch)):
-                error.reason += (
-                    "; to make a batch of these actions, call "
-                    "fh.concatenate(envs.single_action_space, actions)"
-                )
+            is_unbatched = is_one_for_each and all(map(self._action_space.contains, batch))
+            refusal = error.explained(_USE_CONCATENATE) if is_unbatched else error
             # The path of a fault in the batch's form leads to a part, and has no row.
             path, leaves = error.path, columns_of(self._action_space).paths
             has_row = path and not any(leaf[: len(path)] == path for leaf in leaves)
-            raise in_actions(error, envs, path[0] if has_row else None) from None
+            raise in_actions(refusal, envs, path[0] if has_row else None) from None
 
     def checked_observations(
         self, envs: BaseVectorEnv[Any, Any], batch: Any, warns: bool = True
@@ -436,16 +430,13 @@ class VectorGuards:
 
 
 def in_actions(
-    error: ElementError, envs: BaseVectorEnv[Any, Any], row: str | int | None = None
-) -> ElementError:
+    error: FehuError, envs: BaseVectorEnv[Any, Any], row: str | int | None = None
+) -> FehuError:
     """Say in an error whose batch of actions it is about, and which row if the fault is in one."""
     what = f"a batch of actions for {envs.num_envs} environments"
     if row is not None:
         what = f"the action for environment {row}"
-    return ElementError(f"{error.reason} (in {what} of {envs!r})", error.path)
-
-
-# `ArrayVectorEnv`: a vector environment whose batches may belong to any array library.
+    return error.explained(f" (in {what} of {envs!r})", kind=ElementError)
 
 
 class ArrayVectorEnv(PicklesWithoutCaches, BaseVectorEnv[Obs, Act]):
@@ -477,10 +468,8 @@ class ArrayVectorEnv(PicklesWithoutCaches, BaseVectorEnv[Obs, Act]):
             return library.put(super()._checked_mask(mask))
         if mask.dtype != library.xp.bool:
             raise ArgumentTypeError(f"mask must hold bools, got {mask.dtype}")
-        try:
+        with explaining(before="mask: ", kind=ArgumentError):
             library.require(mask, (self.num_envs,))
-        except ElementError as error:
-            raise ArgumentError(f"mask: {error.reason}") from None
         return library.copy(mask)
 
 

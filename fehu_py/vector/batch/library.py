@@ -143,8 +143,9 @@ class DeviceLibrary(ArrayLibrary):
             try:
                 array = to_array(array, held, array.shape, CAST)
             except ElementError as error:
-                reason = f"{error.reason}, and {self} has no {array.dtype} {_WIDER_TYPES}"
-                raise ElementError(reason, error.path) from None
+                raise error.explained(
+                    f", and {self} has no {array.dtype} {_WIDER_TYPES}", kind=ElementError
+                ) from None
         if not array.flags.carray:  # torch refuses negative strides, and warns of read-only memory.
             array = array.copy()
         return self.xp.asarray(array, device=self.device)

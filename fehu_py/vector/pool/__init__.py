@@ -13,8 +13,6 @@ from fehu_py.vector.pool.pool import DEFAULT_TIMEOUT, Pool
 from fehu_py.vector.pool.processes import Processes
 from fehu_py.vector.pool.transport import InProcess, Threads, Transport
 
-# `VectorEnv`: many environments on this machine.
-
 
 class VectorEnv(Pool[Obs, Act]):
     """One environment from each factory, stepped in this process, in threads or on workers.
@@ -69,17 +67,11 @@ class VectorEnv(Pool[Obs, Act]):
         super().__init__(factories, None if threads else self._workers, timeout, autoreset, indices)
 
     def __setstate__(self, state: Any) -> None:
-        if isinstance(state, dict):
-            old_pickles.restore_pool(self, state, VectorEnv.__init__)
-        else:
-            super().__setstate__(state)
+        super().__setstate__(old_pickles.pool_state(state, VectorEnv))
 
     def _new_transport(self, shares: Sequence[range], timeout: float) -> Transport:
         kind = Threads if self._threads else Processes if self._workers else InProcess
         return kind(shares, timeout)
-
-
-# `RayVectorEnv`: many environments on a Ray cluster.
 
 
 class RayVectorEnv(Pool[Obs, Act]):

@@ -9,7 +9,7 @@ from typing import Any
 from fehu_py._core.errors import ArgumentError, StateError, describe_exception
 from fehu_py._core.extras import needs_extra
 from fehu_py.vector.errors import EnvError
-from fehu_py.vector.pool.messages import MessageTransport, Server
+from fehu_py.vector.pool.messages import MessageTransport, RequestHandler
 from fehu_py.vector.pool.transport import GRACE_SECONDS, warn_of_stuck
 
 with needs_extra("ray"):
@@ -17,7 +17,7 @@ with needs_extra("ray"):
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 
-class _ActorServer(Server):
+class _Actor(RequestHandler):
     def close(self) -> list[EnvError | None]:
         """Close the environments. In a list, Ray takes the failure for a plain result."""
         return [self.group.close()]
@@ -45,7 +45,7 @@ class Actors(MessageTransport):
         # Left to itself, Ray places an actor only where a CPU is free, and reserves one for an
         # actor that asks for anything else. An actor that it restarted would have no environments.
         options = {"num_cpus": 0, **self._options, "max_restarts": 0}
-        actor_class = ray.remote(_ActorServer)
+        actor_class = ray.remote(_Actor)
         try:
             self._actors = [actor_class.options(**own, **options).remote() for own in placements]
         except (TypeError, ValueError) as error:
@@ -81,22 +81,22 @@ class Actors(MessageTransport):
         _require_cluster()
         while True:
             try:
-                return ray.get(self._futures, timeout=self._seconds_a_wait)
+                return ray.get(self._futures, timeout=self._seconds_per_wait)
             except ray.exceptions.RayError:
                 self._examine_actors()
 
     def _examine_actors(self) -> None:
-        """Raise for an actor that is lost or late, which Ray's error for a list does not name."""
-        late = []
+        """Raise for an actor that is lost or silent, which Ray's error for a list does not name."""
+        silent = []
         for worker, future in enumerate(self._futures):
             try:
                 ray.get([future], timeout=0)
             except ray.exceptions.GetTimeoutError:
-                late.append(worker)
+                silent.append(worker)
             except ray.exceptions.RayError as error:
                 raise self._lost(worker, f"was lost: {describe_exception(error)}") from error
-        if late:
-            self._count_wait(late[0])
+        if silent:
+            self._count_wait(silent[0])
 
 
 def _unfinished(futures: dict[int, Any], seconds: float) -> list[int]:

@@ -34,8 +34,9 @@ class ArrayColumn:
     def __init__(self, leaf: ArraySpace[Any, Any], policy: Policy) -> None:
         self._leaf, self._policy = leaf, policy
         self.row_size = leaf.lows.nbytes
+        self._shape, self._dtype = leaf.shape, leaf.dtype
 
-    def pack(self, items: Sequence[bytes], overshoots: list[object]) -> Packed:
+    def pack(self, items: Sequence[bytes], outside: list[object]) -> Packed:
         """Join this leaf of each row, and test all its bounds at once."""
         n, packed = len(items), bytearray().join(items)
         space, batch = batched(self._leaf, n), self.unpack(packed, n)
@@ -43,7 +44,7 @@ class ArrayColumn:
             return packed
         batch = validate(space, batch, self._policy)
         if self._policy.bounds == "warn":  # A leaf is warned of once. From now on only NaN matters.
-            overshoots.append(self)
+            outside.append(self)
             self._leaf = Box(-np.inf, np.inf, self._leaf.shape, batch.dtype)
         return bytearray(batch.tobytes())
 
@@ -53,7 +54,7 @@ class ArrayColumn:
 
     def unpack(self, packed: Packed, n: int) -> Array:
         """Return the batch, which takes over the memory of `packed`."""
-        return np.ndarray((n, *self._leaf.shape), self._leaf.dtype, packed)
+        return np.ndarray((n, *self._shape), self._dtype, packed)
 
     def elements(self, packed: Packed, n: int) -> Iterable[Any]:
         """Return the elements, which take over the memory of `packed`."""
@@ -69,10 +70,10 @@ class ListColumn:
         self._leaf, self._watches_bounds = leaf, policy.bounds == "warn"
         self._dtype = leaf.dtype if isinstance(leaf, Numbers) else None
 
-    def pack(self, items: Sequence[Any], overshoots: list[object]) -> Packed:
+    def pack(self, items: Sequence[Any], outside: list[object]) -> Packed:
         """Join this leaf of each row."""
         if self._watches_bounds and not all(map(self._leaf.contains, items)):
-            overshoots.append(self)
+            outside.append(self)
             # A number is warned of once, but a ragged element may hold other numbers.
             self._watches_bounds = self._dtype is None
         return list(items)
@@ -101,17 +102,20 @@ class Columns:
         ]
         self._packers = [column.pack for column in self.columns]
 
-    def pack(self, rows: Sequence[Row], overshoots: list[object]) -> list[Packed]:
+    def pack(self, rows: Sequence[Row], outside: list[object]) -> list[Packed]:
         """Join rows, and finish checking them. An error's path starts at its row.
 
-        A column that lets a number past a bound through adds itself to `overshoots`.
+        A column that accepts a number outside its bounds, under "warn", adds itself to `outside`.
         """
-        return self._leaves.each_column(self._packers, zip(*rows), repeat(overshoots))
+        return self._leaves.each_column(self._packers, zip(*rows), repeat(outside))
 
-    def cut(self, batch: Any, rows: range) -> list[Packed]:
-        """Pack some rows of a checked batch, which is not used again."""
-        pairs = zip(self.columns, self._leaves.split(batch))
-        return [column.cut(part[rows.start : rows.stop]) for column, part in pairs]
+    def cut(self, batch: Any, shares: Sequence[range]) -> list[list[Packed]]:
+        """Pack each share of the rows of a checked batch, which is not used again."""
+        pieces: list[list[Packed]] = [[] for _ in shares]
+        for column, part in zip(self.columns, self._leaves.split(batch)):
+            for piece, rows in zip(pieces, shares):
+                piece.append(column.cut(part[rows.start : rows.stop]))
+        return pieces
 
     def unpack(self, packed: Sequence[Packed], n: int) -> Any:
         """Put a batch together."""
@@ -124,15 +128,14 @@ class Columns:
         return zip(*by_leaf) if by_leaf else repeat((), n)
 
 
-def extend(packed: list[Packed], more: list[Packed]) -> list[Packed]:
-    """Add the columns of further rows to `packed`, and return that."""
+def joined(packed: list[Packed] | None, more: list[Packed]) -> list[Packed]:
+    """Return the columns of `packed`, if there are any, with the rows of `more` after its own."""
+    if packed is None:
+        return more
     for position, part in enumerate(more):
         if part is not None:  # Those are in shared memory.
             packed[position] += part
     return packed
-
-
-# The large columns of an observation batch, which reach the caller through shared memory.
 
 
 # A column of fewer bytes is quicker to send in the workers' replies.
@@ -140,7 +143,7 @@ _LEAST_SHARED_BYTES = 4096
 
 
 class SharedColumns:
-    """One block of memory, in which the rows of each large array column lie end to end."""
+    """The large array columns of the observations, which reach the caller in one shared block."""
 
     def __init__(self, row_sizes: dict[int, int], n: int) -> None:
         # For each column here: its position among all columns, its start, and the size of a row.

@@ -7,43 +7,35 @@ from typing import Any
 
 from fehu_py._core.errors import ArgumentTypeError, describe_exception, printable
 from fehu_py.vector.errors import EnvError, WorkerError, env_error
-from fehu_py.vector.pool.group import Group, Reply
+from fehu_py.vector.pool.group import EnvGroup
 from fehu_py.vector.pool.pickling import CopiedGenerators, Pickling, outlines
 from fehu_py.vector.pool.transport import Arguments, Transport, worker_name
 
-_STARTS_AFRESH = (
-    " (if this works with workers=0: a worker starts afresh, and does not see what the program did"
-    " after its imports, such as gymnasium.register. Do that inside the factory too)"
-)
 
-
-class _DistantGroup(Group):
+class _PickledGroup(EnvGroup):
     """A group in another process. It saves itself as bytes, which the caller need not load."""
 
-    def build(self, *arguments: Any) -> Reply:
-        try:
-            return super().build(*arguments)
-        except EnvError as error:
-            error.reason += _STARTS_AFRESH
-            raise
+    _factory_advice = (
+        " (if this works with workers=0: a worker starts afresh, and does not see what the program"
+        " did after its imports, such as gymnasium.register. Do that inside the factory too)"
+    )
 
-    def save(self) -> Reply:
-        state = super().save()[1]
+    def save(self) -> bytes:
         try:
-            return [], Pickling(outlines()).dumps(state)
+            return Pickling(outlines()).dumps(super().save())
         except Exception:
             _blame_unpicklable(zip(self.indices, self._envs, strict=True), "pickling")
             raise
 
-    def restore(self, state: Any) -> Reply:
+    def restore(self, state: bytes) -> set[int]:
         return super().restore(Pickling().loads(state))
 
 
-class Server:
+class RequestHandler:
     """The worker's end. It answers with a reply, an `EnvError`, or the text of its own failure."""
 
     def __init__(self) -> None:
-        self.group, self._pickling = _DistantGroup(), Pickling()
+        self.group, self._pickling = _PickledGroup(), Pickling()
 
     def answer(self, request: bytes) -> bytes:
         """Carry out one request."""
@@ -54,8 +46,10 @@ class Server:
                 return self._pickling.dumps_data(reply)
             except Exception:
                 indices = arguments[0] if method == "call" else self.group.indices
-                pairs = zip(indices, reply[0], strict=False)
-                _blame_unpicklable(pairs, f"pickling its result of {method}")
+                items = reply["infos"] if isinstance(reply, dict) else reply
+                _blame_unpicklable(
+                    zip(indices, items, strict=True), f"pickling its result of {method}"
+                )
                 raise
         except EnvError as error:
             return self._pickling.dumps_data(error)
@@ -81,7 +75,7 @@ class MessageTransport(Transport):
 
     @abc.abstractmethod
     def _send_bytes(self, requests: list[bytes]) -> None:
-        """Give each worker's `Server` its request."""
+        """Give each worker's `RequestHandler` its request."""
 
     @abc.abstractmethod
     def _receive_bytes(self) -> Sequence[bytes]:
@@ -90,17 +84,14 @@ class MessageTransport(Transport):
     def send(self, method: str, arguments: Sequence[Arguments]) -> None:
         """Pickle every request, and only then send any."""
         self._begin_waiting()
-        requests: list[bytes] = []
         generators = CopiedGenerators() if method == "build" else None
         try:
-            for pickling, own in zip(self._picklings, arguments):  # noqa: B905  # Hot path.
-                if method == "step":
-                    requests.append(pickling.dumps_data((method, own)))
-                elif generators is None:
-                    requests.append(pickling.dumps((method, own)))
-                else:
-                    generators.worker = len(requests)
-                    requests.append(pickling.dumps((method, own), generators, numbers_classes=True))
+            requests = [
+                pickling.dumps_data((method, own))
+                if method == "step"
+                else pickling.dumps((method, own), generators)
+                for pickling, own in zip(self._picklings, arguments)  # noqa: B905  # Hot path.
+            ]
         except Exception as error:
             what = "factories" if method == "build" else f"arguments of {method}"
             raise ArgumentTypeError(
@@ -110,23 +101,22 @@ class MessageTransport(Transport):
             generators.refuse_shared()
         self._send_bytes(requests)
 
-    def receive(self) -> list[Reply]:
+    def receive(self) -> list[Any]:
         """Wait for every answer, and load them."""
         self._begin_waiting()
-        replies: list[Reply] = []
+        replies: list[Any] = []
         for pickling, answer in zip(self._picklings, self._receive_bytes()):  # noqa: B905
             try:
-                reply: Reply | EnvError | str = pickling.loads(answer)
+                reply = pickling.loads(answer)
             except Exception as error:
                 problem = f"sent what cannot be unpickled: {describe_exception(error)}"
                 raise self._lost(len(replies), problem) from error
-            if isinstance(reply, tuple):
-                replies.append(reply)
-            elif isinstance(reply, EnvError):
+            if isinstance(reply, EnvError):
                 raise reply
-            else:
+            if isinstance(reply, str):
                 lines = ["failed:", *map(printable, reply.splitlines())]
                 raise self._lost(len(replies), "\n".join(lines))
+            replies.append(reply)
         return replies
 
     def _lost(self, worker: int, problem: str, exit_code: int | None = None) -> WorkerError:

@@ -35,10 +35,12 @@ from fehu_py._core.errors import ArgumentError, describe_exception
 from fehu_py._core.extras import is_gymnasiums
 from fehu_py.env import Env
 
-# The user's random generators on their way to workers, where copies would all draw alike.
-
-
-_KINDS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
+_GENERATOR_TYPES = (
+    np.random.Generator,
+    np.random.RandomState,
+    np.random.BitGenerator,
+    random.Random,
+)
 
 # Each library's global generator, such as the one behind `from random import gauss`. Each process
 # has its own, which is the one that `random.seed` and the like set.
@@ -49,7 +51,7 @@ _GLOBAL_GENERATORS = {
 }
 
 
-def global_generator_recipe(x: object) -> tuple[Any, ...] | None:
+def _global_generator_recipe(x: object) -> tuple[Any, ...] | None:
     """Return how to pickle `x` by name, if it is one of the generators that each process has."""
     if _is_generator(x):
         for library, name in _GLOBAL_GENERATORS.items():
@@ -59,18 +61,17 @@ def global_generator_recipe(x: object) -> tuple[Any, ...] | None:
 
 
 class CopiedGenerators:
-    """Notes which generators are pickled for which workers. Set `worker` before each one's part."""
+    """Finds the user's generators that several workers would get, whose copies would draw alike."""
 
     def __init__(self) -> None:
-        self.worker = 0
-        # By its `id`: a generator, where it was first found, and the workers that get it.
-        self._found: dict[int, tuple[object, str, set[int]]] = {}
+        # By its `id`: a generator, where it was first found, and the workers' ends that send it.
+        self._found: dict[int, tuple[object, str, set[Pickling]]] = {}
         self._own_streams: set[int] = set()
 
-    def note(self, x: object, place: str) -> None:
-        """Look at an object that is being pickled as a part of `place`."""
+    def note(self, sender: "Pickling", place: str, x: object) -> None:
+        """Look at an object that `sender` is pickling as a part of `place`."""
         if _is_generator(x):
-            self._found.setdefault(id(x), (x, place, set()))[2].add(self.worker)
+            self._found.setdefault(id(x), (x, place, set()))[2].add(sender)
         elif isinstance(x, Env) or is_gymnasiums(x, "Env"):
             # The first reset tells copies of these apart. The public names would make a stream.
             stream = vars(x).get("_Env__rng") or vars(x).get("_np_random")
@@ -89,7 +90,7 @@ class CopiedGenerators:
 
 
 def _is_generator(x: object) -> bool:
-    return isinstance(x, (_KINDS, getattr(sys.modules.get("torch"), "Generator", ())))
+    return isinstance(x, (_GENERATOR_TYPES, getattr(sys.modules.get("torch"), "Generator", ())))
 
 
 # The classes and functions of the main script, which a worker has if its own import made them.
@@ -103,7 +104,7 @@ _MAIN_MODULES = ("__main__", "__mp_main__")
 _KINDS_OF_DEFINITION = (type, FunctionType, type(functools.cache(len)))
 
 
-def answer_to_workers_name() -> None:
+def alias_main_module() -> None:
     """Let this process find the classes that a worker's pickles name.
 
     multiprocessing does so on import, but a runner such as IPython may swap `__main__` later.
@@ -123,7 +124,7 @@ def outlines() -> dict[str, object]:
     }
 
 
-def top_level_name(x: Any) -> str | None:
+def _top_level_name(x: Any) -> str | None:
     """If `x` can be found by name in the main script, return the first part of that name."""
     if not _is_defined_in_main(x):
         return None
@@ -134,7 +135,7 @@ def top_level_name(x: Any) -> str | None:
     return steps[0] if found is x else None
 
 
-def variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
+def _variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
     """List what a top-level definition depends on, each as its owner, its name and its value.
 
     The owner is a class's name, or None for a global. Bases come as the variable `__bases__`.
@@ -152,7 +153,7 @@ def variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
                 yield None, key, function.__globals__[key]
 
 
-def namespace_of(owner: str | None) -> Any:
+def _namespace_of(owner: str | None) -> Any:
     """Return an object whose attributes are the variables of `owner`."""
     if owner is not None:
         return _definitions()[owner]
@@ -216,11 +217,11 @@ def _globals_read(code: CodeType) -> set[str]:
     return names.union(*[_globals_read(c) for c in code.co_consts if isinstance(c, CodeType)])
 
 
-# Pickles between the caller and one worker, such that each class exists once on either side.
-
-
 # A variable of the main script: its owner, its name and its pickled value.
 _Variable: TypeAlias = tuple[str | None, str, bytes]
+
+# Is shown each object that is pickled.
+_Note: TypeAlias = Callable[[object], None]
 
 # If a variable is one of these and cannot be pickled, it stays as the worker's own import made it.
 _STAYS_IN_ITS_PROCESS = (
@@ -251,17 +252,16 @@ class Pickling:
         self._classes: list[type] = []
         self._numbers: dict[int, int] = {}
 
-    def dumps(
-        self,
-        x: object,
-        generators: CopiedGenerators | None = None,
-        *,
-        numbers_classes: bool = False,
-    ) -> bytes:
-        """Pickle anything that cloudpickle can, with the variables that it reads."""
-        pickler = _Pickler(self._common_names, self._numbers, generators)
+    def dumps(self, x: object, generators: CopiedGenerators | None = None) -> bytes:
+        """Pickle anything that cloudpickle can, with the variables that it reads.
+
+        `generators` comes with the first request, the factories, whose classes are then numbered.
+        """
+        pickler = _Pickler(
+            self._common_names, self._numbers, self._noting(generators, "the factories")
+        )
         pickler.dump(x)
-        new_classes = pickler.by_value if numbers_classes else []
+        new_classes = pickler.by_value if generators else []
         pickler.dump(new_classes)
         variables = self._variables(pickler.names, generators)
         self._number(new_classes)
@@ -289,6 +289,9 @@ class Pickling:
         self._number(unpickler.load())
         return x
 
+    def _noting(self, generators: CopiedGenerators | None, place: str) -> _Note | None:
+        return generators and functools.partial(generators.note, self, place)
+
     def _number(self, classes: list[type]) -> None:
         for cls in classes:
             self._numbers[id(cls)] = len(self._classes)
@@ -300,11 +303,11 @@ class Pickling:
         sent = set(self._names_sent)
         while unsent := names - sent:
             sent |= unsent
-            for owner, name, value in [v for n in unsent for v in variables_of(n)]:
+            for owner, name, value in [v for n in unsent for v in _variables_of(n)]:
                 if (owner, name) in found:
                     continue
                 place = f"the attribute {owner}.{name}" if owner else f"the global {name}"
-                pickler = _VariablePickler(self._common_names, {}, generators, place)
+                pickler = _VariablePickler(self._common_names, {}, self._noting(generators, place))
                 try:
                     pickler.dump(value)
                 except Exception as error:
@@ -332,7 +335,7 @@ class _DataPickler(pickle.Pickler):
 
 def _adopt(owner: str | None, name: str, data: bytes) -> None:
     """Take the other end's value of a variable. An equal one stays, since `is` may test it."""
-    namespace = namespace_of(owner)
+    namespace = _namespace_of(owner)
     with contextlib.suppress(Exception):
         own = _dumped(getattr(namespace, name))
         # Equal values can pickle differently, until both have been through a pickle.
@@ -354,24 +357,22 @@ class _Pickler(cloudpickle.Pickler):
         self,
         common_names: Collection[str],
         numbers: dict[int, int],
-        generators: CopiedGenerators | None = None,
-        place: str = "the factories",
+        note: _Note | None = None,
     ) -> None:
         self.file = io.BytesIO()
         super().__init__(self.file)
-        self._common_names, self._numbers = common_names, numbers
-        self._generators, self._place = generators, place
+        self._common_names, self._numbers, self._note = common_names, numbers, note
         self.names: set[str] = set()
         self.by_value: list[type] = []
 
     def reducer_override(self, obj: Any) -> Any:
-        if recipe := global_generator_recipe(obj):
+        if recipe := _global_generator_recipe(obj):
             return recipe
-        if self._generators:
-            self._generators.note(obj, self._place)
+        if self._note:
+            self._note(obj)
         if (number := self._numbers.get(id(obj))) is not None:
             return _numbered_class, (number,)
-        if (name := top_level_name(obj)) is not None and name in self._common_names:
+        if (name := _top_level_name(obj)) is not None and name in self._common_names:
             self.names.add(name)
             return NotImplemented
         if type(obj) is CodeType:  # cloudpickle may drop the file's name, which tracebacks need.
@@ -400,7 +401,7 @@ class _VariablePickler(_Pickler):
 
 
 def _class_by_value(cls: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Mend cloudpickle's recipe, which makes an empty class and then fills it in."""
+    """Correct cloudpickle's recipe, which makes an empty class and then fills it in."""
     if issubclass(cls, msgspec.Struct):  # Its fields are fixed when the class is made.
         raise pickle.PicklingError(
             f"the msgspec.Struct {cls.__name__} cannot be sent by value: define it in a module, "
@@ -426,7 +427,7 @@ def _member_attributes(cls: type) -> dict[str, dict[str, Any]]:
 
 
 def _complete(cls: Any, parts: tuple[Callable[..., Any], Any, dict[str, dict[str, Any]]]) -> None:
-    """Fill in a class that came by value, unless it has come home.
+    """Fill in a class that came by value, unless this process already has the whole class.
 
     cloudpickle would replace its methods with copies, and so cut them off from their globals.
     """

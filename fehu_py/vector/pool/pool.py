@@ -3,13 +3,13 @@
 import abc
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, Final, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fehu_py import old_pickles
 from fehu_py._core.arguments import function_argument, ordered_argument, timeout_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError
 from fehu_py._core.rng import draw_seeds, inherited_seeds, simulator_seed
@@ -31,50 +31,10 @@ from fehu_py.vector.base import (
 from fehu_py.vector.batch.guards import VectorGuards
 from fehu_py.vector.batch.library import NUMPY
 from fehu_py.vector.errors import EnvError
-from fehu_py.vector.pool.columns import Columns, SharedColumns, extend
-from fehu_py.vector.pool.group import Description, Factory, Outcome, Reply, ResetOrder
+from fehu_py.vector.pool.columns import Columns, SharedColumns, joined
+from fehu_py.vector.pool.group import Description, Factory, ResetArguments, StepReply
 from fehu_py.vector.pool.transport import Arguments, Transport
 from fehu_py.vector.step import VectorStep
-
-# Checks on what a pool is given, and on the environments that it makes.
-
-
-def factories_argument(x: object) -> tuple[Factory, ...]:
-    """Return one or more things that can be called."""
-    factories = ordered_argument("factories", x)
-    if not factories:
-        raise ArgumentError("factories must hold at least one factory")
-    for index, factory in enumerate(factories):
-        function_argument(f"factories[{index}]", factory, "a function that makes an Env")
-    return factories
-
-
-def shares_of(n: int, workers: int) -> list[range]:
-    """Split `n` environments into runs whose lengths differ by at most one. None is empty."""
-    count = min(max(workers, 1), n)
-    return [range(*ends) for ends in pairwise(-(-n * i // count) for i in range(count + 1))]
-
-
-def common_description(descriptions: Sequence[Description | None]) -> Description:
-    """Return the first, and refuse an environment that has other specs or `out_of_bounds`.
-
-    None stands for an environment that its group has found to be like an earlier one.
-    """
-    (_, model), *others = [(index, own) for index, own in enumerate(descriptions) if own]
-    for index, other in others:
-        if other.out_of_bounds != model.out_of_bounds:
-            raise ArgumentError(
-                f"environment {index} has out_of_bounds={other.out_of_bounds!r}, and "
-                f"environment 0 has {model.out_of_bounds!r}: give all of them the same"
-            )
-        for name in ("observation_space", "action_space"):
-            heading = f"the {name} of environment {index} differs from environment 0's:"
-            require_equal_specs(heading, getattr(model, name).spec, getattr(other, name).spec)
-    return model
-
-
-# `Pool`: a vector environment made of single ones, whatever carries the requests to them.
-
 
 DEFAULT_TIMEOUT: Final = 600.0
 
@@ -85,7 +45,12 @@ _MACHINERY = ("_transport", "_shared", "_guards", "_actions", "_columns")
 
 
 class Pool(BaseVectorEnv[Obs, Act]):
-    """What `VectorEnv` and `RayVectorEnv` have in common. Each worker holds one `Group`."""
+    """What `VectorEnv` and `RayVectorEnv` have in common.
+
+    Each worker holds one `EnvGroup`, and a `Transport` carries requests to the groups. A step is
+    `_send`, which checks and packs the actions, then `EnvGroup.step` in each worker, and then
+    `_receive`, which joins the replies into one batch.
+    """
 
     has_row_seeds = True
 
@@ -103,17 +68,15 @@ class Pool(BaseVectorEnv[Obs, Act]):
         indices: bool,
     ) -> None:
         """Make the environments on `workers` workers, or for None on one each."""
-        factories = factories_argument(factories)
+        factories = _factories_argument(factories)
         n, mode = len(factories), autoreset_argument(autoreset)
         self._timeout = timeout_argument(timeout)
         self._shares = shares_of(n, n if workers is None else workers)
         self._has_been_reset = False
-        # The environments that may not step, under `autoreset="disabled"`.
-        self._ended: set[int] = set()
         with self._starting():
             dealt = zip(self._shares, self._dealt(factories, _scopes(n)), strict=True)
             replies = self._transport.ask("build", [(share, mode, *own) for share, own in dealt])
-            model = common_description(_items(replies))
+            model = _common_description(list(chain(*replies)))
             super().__init__(n, autoreset=autoreset, indices=indices, **model._asdict())
 
     @abc.abstractmethod
@@ -135,7 +98,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
                 self._shared = SharedColumns.where_worthwhile(self._columns, self.num_envs)
             if self._shared is not None:
                 self._transport.ask("share", self._for_all(self._shared))
-                self._shared.segment.unlink()  # With no name, no crash can leave it behind.
+                self._shared.segment.unlink()  # From here on, a crash does not leak the memory.
             self._transport.is_starting = False
         except BaseException:
             self._abandon()
@@ -148,25 +111,24 @@ class Pool(BaseVectorEnv[Obs, Act]):
         seeds = seeds_of(seed, n)
         scopes: Sequence[int | None] = [None] * n
         if None in seeds and not self._has_been_reset:
-            scopes, seeds = _scopes(n), self._with_seeds_for_twins(seeds)
-        orders: list[ResetOrder | None] = [
-            order if mask is None or mask[index] else None
-            for index, order in enumerate(zip(seeds, scopes, options_of(options, n), strict=True))
+            scopes, seeds = _scopes(n), self._with_seeds_for_copies(seeds)
+        arguments: list[ResetArguments | None] = [
+            own if mask is None or mask[index] else None
+            for index, own in enumerate(zip(seeds, scopes, options_of(options, n), strict=True))
         ]
-        requests = [(keep_options, *own) for own in self._dealt(orders)]
-        infos, outcome = self._gathered(self._transport.ask("reset", requests))
+        requests = [(keep_options, *own) for own in self._dealt(arguments)]
+        reply = self._joined(self._transport.ask("reset", requests))
         self._has_been_reset = True
-        self._ended = {index for index in self._ended if orders[index] is None}
-        observations = self._columns.unpack(outcome["observations"], n)
-        if outcome["has_overshot"]:
+        observations = self._columns.unpack(reply["observations"], n)
+        if reply["needs_warning"]:
             self._warn_of_bounds(observations)
-        return observations, infos
+        return observations, reply["infos"]
 
-    def _with_seeds_for_twins(self, seeds: Sequence[int | None]) -> list[int | None]:
+    def _with_seeds_for_copies(self, seeds: Sequence[int | None]) -> list[int | None]:
         """Give a seed to each unseeded environment that would draw an earlier one's numbers."""
         result = list(seeds)
         seen: set[str] = set()
-        for index, states in enumerate(_items(self._transport.ask("streams", self._for_all()))):
+        for index, states in enumerate(chain(*self._transport.ask("streams", self._for_all()))):
             if seeds[index] is None:
                 if states & seen:
                     result[index] = simulator_seed(*draw_seeds(1))
@@ -174,40 +136,42 @@ class Pool(BaseVectorEnv[Obs, Act]):
         return result
 
     def _send(self, actions: Any) -> None:
-        if self._ended:
-            refuse_ended(self, self._ended)
+        if self.autoreset == "disabled" and (ended := self._ended_rows()):
+            refuse_ended(self, ended)
         # One check of the whole batch takes the place of each environment's own guard.
         checked = self._guards.checked_actions(self, actions)
-        self._transport.send("step", [(self._actions.cut(checked, rows),) for rows in self._shares])
+        self._transport.send("step", list(zip(self._actions.cut(checked, self._shares))))
 
     def _receive(self) -> _NumPyStep:
-        n, (infos, outcome) = self.num_envs, self._gathered(self._transport.receive())
+        n, reply = self.num_envs, self._joined(self._transport.receive())
         terminated, truncated = np.zeros(n, bool), np.zeros(n, bool)
-        for index, flags in outcome["ends"].items():
+        for index, flags in reply["ends"].items():
             terminated[index], truncated[index] = flags
-        if self.autoreset == "disabled":
-            self._ended.update(outcome["ends"])
-        observations = self._columns.unpack(outcome["observations"], n)
-        before_resets = self._final_batch(outcome, infos) if outcome["finals"] else None
         step = VectorStep(
-            observations, np.array(outcome["rewards"]), terminated, truncated, infos, before_resets
+            self._columns.unpack(reply["observations"], n),
+            np.array(reply["rewards"]),
+            terminated,
+            truncated,
+            reply["infos"],
+            self._final_batch(reply),
         )
-        if outcome["has_overshot"]:
+        if reply["needs_warning"]:
             self._warn_of_bounds(step.final_observations)
-            self._warn_of_bounds(observations)
+            self._warn_of_bounds(step.observations)
         return step
 
-    def _final_batch(self, outcome: Outcome, infos: list[Info]) -> Any:
-        """Return the batch as it was before the resets, and put its ended rows in their infos."""
-        space, columns = self.single_observation_space, self._columns
-        ended, finals = list(outcome["ends"]), reduce(extend, outcome["finals"])
+    def _final_batch(self, reply: StepReply) -> Any:
+        """Return the batch as it was before any resets, and put its ended rows in their infos."""
+        if (finals := reply["finals"]) is None:
+            return None
+        space, columns, ended = self.single_observation_space, self._columns, list(reply["ends"])
         for index, leaves in zip(ended, columns.leaves_by_row(finals, len(ended)), strict=True):
-            infos[index]["final_observation"] = joiner(space)(leaves)
-        batch = columns.unpack(outcome["observations"], self.num_envs)
+            reply["infos"][index]["final_observation"] = joiner(space)(leaves)
+        batch = columns.unpack(reply["observations"], self.num_envs)
         return with_rows(space, batch, ended, columns.unpack(finals, len(ended)))
 
     def _get_attr(self, name: str) -> list[Any]:
-        return _items(self._query("get_attr", self._for_all(name)))
+        return list(chain(*self._query("get_attr", self._for_all(name))))
 
     def _set_attr(self, name: str, values: list[Any]) -> None:
         if name in ("observation_space", "action_space", "out_of_bounds"):
@@ -220,7 +184,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
         dealt = [[index for index in indices if index in share] for share in self._shares]
         replies = self._query("call", [(own, name, args, kwargs) for own in dealt])
         sources = {}
-        for own, (results, _) in zip(dealt, replies, strict=True):
+        for own, results in zip(dealt, replies, strict=True):
             sources.update(dict.fromkeys(own, iter(results)))
         return [next(sources[index]) for index in indices]
 
@@ -244,14 +208,15 @@ class Pool(BaseVectorEnv[Obs, Act]):
 
     def __getstate__(self) -> tuple[dict[str, Any], list[Any]]:
         self._require_idle()
-        groups = [state for _, state in self._query("save", self._for_all())]
+        groups = self._query("save", self._for_all())
         return {name: x for name, x in vars(self).items() if name not in _MACHINERY}, groups
 
     def __setstate__(self, state: tuple[dict[str, Any], list[Any]]) -> None:
         attributes, groups = state
         vars(self).update(attributes)
         with self._starting():
-            self._transport.ask("restore", list(zip(groups)))
+            due_for_reset = chain(*self._transport.ask("restore", list(zip(groups))))
+        old_pickles.note_ended_rows(self, due_for_reset)
 
     def __copy__(self) -> NoReturn:
         raise ArgumentTypeError(f"two of {self!r} cannot share environments: use copy.deepcopy")
@@ -263,8 +228,11 @@ class Pool(BaseVectorEnv[Obs, Act]):
         """Give each worker its share of each list."""
         return [tuple([items[s.start : s.stop] for items in lists]) for s in self._shares]
 
-    def _query(self, method: str, requests: Sequence[Arguments]) -> list[Reply]:
-        """Make a request that steps nothing. If it is cut short, no later call may see answers."""
+    def _query(self, method: str, requests: Sequence[Arguments]) -> list[Any]:
+        """Make a request that steps nothing.
+
+        If it is interrupted the pool fails, since the next request would get this one's replies.
+        """
         try:
             return self._transport.ask(method, requests)
         except BaseException as error:
@@ -272,19 +240,20 @@ class Pool(BaseVectorEnv[Obs, Act]):
                 self._fail(method, error)
             raise
 
-    def _gathered(self, replies: Sequence[Reply]) -> tuple[list[Info], Outcome]:
-        """Join the infos and outcomes of all groups, by adding the others to the first."""
-        infos, whole = replies[0]
-        for own_infos, outcome in replies[1:]:
-            infos += own_infos
-            extend(whole["observations"], outcome["observations"])
-            whole["rewards"] += outcome["rewards"]
-            whole["finals"] += outcome["finals"]
-            whole["ends"] |= outcome["ends"]
-            whole["has_overshot"] |= outcome["has_overshot"]
+    def _joined(self, replies: Sequence[StepReply]) -> StepReply:
+        """Join the replies of all groups, by adding the others to the first."""
+        whole = replies[0]
+        for reply in replies[1:]:
+            whole["observations"] = joined(whole["observations"], reply["observations"])
+            whole["rewards"] += reply["rewards"]
+            whole["infos"] += reply["infos"]
+            whole["ends"] |= reply["ends"]
+            if (finals := reply["finals"]) is not None:
+                whole["finals"] = joined(whole["finals"], finals)
+            whole["needs_warning"] |= reply["needs_warning"]
         if self._shared is not None:
             self._shared.fill(whole["observations"])
-        return infos, whole
+        return whole
 
 
 def _scopes(n: int) -> Sequence[int | None]:
@@ -292,5 +261,35 @@ def _scopes(n: int) -> Sequence[int | None]:
     return inherited_seeds(n) or [None] * n
 
 
-def _items(replies: Sequence[Reply]) -> list[Any]:
-    return [item for items, _ in replies for item in items]
+def shares_of(n: int, workers: int) -> list[range]:
+    """Split `n` environments into non-empty ranges whose lengths differ by at most one."""
+    count = min(max(workers, 1), n)
+    return [range(*ends) for ends in pairwise(-(-n * i // count) for i in range(count + 1))]
+
+
+def _factories_argument(x: object) -> tuple[Factory, ...]:
+    """Return one or more things that can be called."""
+    factories = ordered_argument("factories", x)
+    if not factories:
+        raise ArgumentError("factories must hold at least one factory")
+    for index, factory in enumerate(factories):
+        function_argument(f"factories[{index}]", factory, "a function that makes an Env")
+    return factories
+
+
+def _common_description(descriptions: Sequence[Description | None]) -> Description:
+    """Return the first, and refuse an environment that has other specs or `out_of_bounds`.
+
+    None stands for an environment that its group has found to be like an earlier one.
+    """
+    (_, model), *others = [(index, own) for index, own in enumerate(descriptions) if own]
+    for index, other in others:
+        if other.out_of_bounds != model.out_of_bounds:
+            raise ArgumentError(
+                f"environment {index} has out_of_bounds={other.out_of_bounds!r}, and "
+                f"environment 0 has {model.out_of_bounds!r}: give all of them the same"
+            )
+        for name in ("observation_space", "action_space"):
+            heading = f"the {name} of environment {index} differs from environment 0's:"
+            require_equal_specs(heading, getattr(model, name).spec, getattr(other, name).spec)
+    return model

@@ -14,68 +14,54 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from multiprocessing.util import Finalize
 
 from fehu_py._core.errors import describe_exception
 from fehu_py.vector.errors import EnvError, WorkerError
-from fehu_py.vector.pool.group import Group
-from fehu_py.vector.pool.messages import MessageTransport, Server
-from fehu_py.vector.pool.pickling import Pickling, answer_to_workers_name, outlines
+from fehu_py.vector.pool.group import EnvGroup
+from fehu_py.vector.pool.messages import MessageTransport, RequestHandler
+from fehu_py.vector.pool.pickling import Pickling, alias_main_module, outlines
 from fehu_py.vector.pool.transport import GRACE_SECONDS, warn_of_stuck
 
-# Messages over a socket, which unlike a multiprocessing pipe can be given up halfway.
-# The two ends take turns, so at most one message is ever on its way. Both calls block, and raise
-# `ConnectionError` if the other end has gone. Each time that the socket's timeout passes they call
-# `on_silence`, which may raise to give up.
-
-
+# Messages go over a socket, since a wait on a multiprocessing pipe cannot be given up halfway
+# through a message. The two ends take turns, so at most one message is ever on its way.
 _LENGTH = struct.Struct("Q")
 
 # A larger buffer is a system call to allocate.
 _CHUNK = 1 << 16
 
 
-def send(connection: socket.socket, message: bytes, on_silence: Callable[[], object]) -> None:
-    """Send one message."""
-    unsent: bytes | memoryview = _LENGTH.pack(len(message)) + message
-    while True:
+def _send(connection: socket.socket, message: bytes, on_silence: Callable[[], object]) -> None:
+    """Send one message, or raise `ConnectionError` if the other end has gone.
+
+    Each time that the socket's timeout passes it calls `on_silence`, which may raise to give up.
+    """
+    unsent = memoryview(_LENGTH.pack(len(message)) + message)
+    while unsent:
         try:
-            if (sent := connection.send(unsent)) == len(unsent):
-                return
-            unsent = memoryview(unsent)[sent:]
+            unsent = unsent[connection.send(unsent) :]
         except TimeoutError:
             on_silence()
 
 
-def receive(connection: socket.socket, on_silence: Callable[[], object]) -> bytes:
-    """Return the next message."""
-    received = _some_bytes(connection, on_silence)
-    while len(received) < _LENGTH.size:
-        received += _some_bytes(connection, on_silence)
-    chunks = [received[_LENGTH.size :]]
-    missing = _LENGTH.unpack_from(received)[0] - len(chunks[0])
-    while missing:
-        chunks.append(_some_bytes(connection, on_silence))
-        missing -= len(chunks[-1])
-    return b"".join(chunks)
-
-
-def _some_bytes(connection: socket.socket, on_silence: Callable[[], object]) -> bytes:
-    while True:
+def _receive(connection: socket.socket, on_silence: Callable[[], object]) -> bytes:
+    """Return the next message. It waits and fails as `_send` does."""
+    received, start = bytearray(), _LENGTH.size
+    while len(received) < start or len(received) < start + _LENGTH.unpack_from(received)[0]:
         try:
-            if chunk := connection.recv(_CHUNK):
-                return chunk
-            raise ConnectionError("the other end has closed")
+            if not (chunk := connection.recv(_CHUNK)):
+                raise ConnectionError("the other end has closed")
+            received += chunk
         except TimeoutError:
             on_silence()
+    return bytes(memoryview(received)[start:])
 
 
-# A second socket to each worker process, on which it is told to end, and says how that goes.
-# The caller hangs up, or dies, which looks the same. The worker then writes `CLOSING` before it
-# closes each environment, and at last `CLOSED` and its pickled failure or None.
-
-
-CLOSING, CLOSED = b".", b"!"
+# Each worker has a second socket, for shutting down. The caller closes its end to ask for that, and
+# its death has the same effect. The worker then writes `_CLOSING` before it closes each
+# environment, and at last `_CLOSED` and its pickled failure or None.
+_CLOSING, _CLOSED = b".", b"!"
 
 # How long a call that is under way may go on, before it is interrupted.
 _SECONDS_TO_FINISH = 0.5
@@ -84,8 +70,11 @@ _SECONDS_TO_FINISH = 0.5
 _LONGEST_TIMER_SECONDS = 1e6
 
 
-class Lifeline:
-    """The worker's end. The caller kills a stuck worker, and if it has died, this does."""
+class _ParentWatcher:
+    """Ends a worker process once the caller has closed the shutdown socket, or has died.
+
+    A live caller kills a worker that is stuck. The timers here do that for a caller that has died.
+    """
 
     def __init__(self, connection: socket.socket, seconds_to_close_one: float) -> None:
         self._connection, self._seconds_to_close_one = connection, seconds_to_close_one
@@ -96,18 +85,18 @@ class Lifeline:
             _set_alarm_on_hang_up(connection)
         threading.Thread(target=self._watch, args=(os.getppid(),), daemon=True).start()
 
-    def close_group(self, group: Group) -> None:
+    def close_group(self, group: EnvGroup) -> None:
         """Close the environments, and tell the caller of each."""
         self._is_closing.set()
         _cancel_alarm()
-        failure = group.close(lambda: self._report(CLOSING, self._seconds_to_close_one))
-        self._report(CLOSED + pickle.dumps(failure), GRACE_SECONDS)
+        failure = group.close(lambda: self._report(_CLOSING, self._seconds_to_close_one))
+        self._report(_CLOSED + pickle.dumps(failure), GRACE_SECONDS)
         self._connection.close()
 
-    def _report(self, news: bytes, seconds_allowed: float) -> None:
+    def _report(self, progress: bytes, seconds_allowed: float) -> None:
         _exit_after(seconds_allowed)
         with contextlib.suppress(OSError):
-            self._connection.sendall(news)
+            self._connection.sendall(progress)
 
     def _watch(self, parent_id: int) -> None:
         """Wait for the hang-up, and then break the main thread out of any call that goes on."""
@@ -156,12 +145,9 @@ def _cancel_alarm() -> None:
         signal.alarm(0)
 
 
-# The life of a worker process.
-
-
-def serve(
+def _run_worker(
     connection: socket.socket,
-    second_connection: socket.socket,
+    shutdown_socket: socket.socket,
     seconds_to_close_one: float,
     worker: int,
     workers: int,
@@ -169,9 +155,9 @@ def serve(
     """Answer requests until the caller hangs up, and then close the environments."""
     # Ctrl-C reaches the whole process group, and it is for the caller to act on. `SIG_IGN` would
     # be inherited by any program that an environment starts.
-    signal.signal(signal.SIGINT, _carry_on)
-    signal.signal(signal.SIGTERM, _leave)
-    lifeline, server = Lifeline(second_connection, seconds_to_close_one), Server()
+    signal.signal(signal.SIGINT, _ignore)
+    signal.signal(signal.SIGTERM, _exit_on_signal)
+    watcher, handler = _ParentWatcher(shutdown_socket, seconds_to_close_one), RequestHandler()
     # With a timeout Python waits in `poll`. A plain `recv` would also be woken, on Linux, each time
     # that the caller reads an answer.
     connection.settimeout(3600)
@@ -179,13 +165,13 @@ def serve(
     with connection:
         try:
             with contextlib.suppress(ConnectionError):
-                send(connection, pickle.dumps(outlines()), _carry_on)
+                _send(connection, pickle.dumps(outlines()), _ignore)
                 while True:
                     request = _next_request(connection, worker, workers)
-                    send(connection, server.answer(request), _carry_on)
-            signal.signal(signal.SIGTERM, _carry_on)
+                    _send(connection, handler.answer(request), _ignore)
+            signal.signal(signal.SIGTERM, _ignore)
         finally:
-            lifeline.close_group(server.group)
+            watcher.close_group(handler.group)
 
 
 def _next_request(connection: socket.socket, worker: int, workers: int) -> bytes:
@@ -195,15 +181,15 @@ def _next_request(connection: socket.socket, worker: int, workers: int) -> bytes
     which doubles the time of a short step. The environments keep the use of every core.
     """
     if sys.platform == "linux" and 1 < len(cores := os.sched_getaffinity(0)) <= workers:
-        _keep_to({sorted(cores)[worker % len(cores)]})
+        _set_affinity({sorted(cores)[worker % len(cores)]})
         try:
-            return receive(connection, _carry_on)
+            return _receive(connection, _ignore)
         finally:
-            _keep_to(cores)
-    return receive(connection, _carry_on)
+            _set_affinity(cores)
+    return _receive(connection, _ignore)
 
 
-def _keep_to(cores: set[int]) -> None:
+def _set_affinity(cores: set[int]) -> None:
     if sys.platform == "linux":
         try:  # noqa: SIM105  # `suppress` would add a microsecond to each step.
             os.sched_setaffinity(0, cores)
@@ -211,20 +197,17 @@ def _keep_to(cores: set[int]) -> None:
             pass
 
 
-def _leave(number: int, frame: object) -> None:
+def _exit_on_signal(number: int, frame: object) -> None:
     """Break out of a stuck environment, once. A later signal must not cut the closing short."""
-    signal.signal(number, _carry_on)
+    signal.signal(number, _ignore)
     sys.exit(128 + number)
 
 
-def _carry_on(*signal_and_frame: object) -> None:
+def _ignore(*signal_and_frame: object) -> None:
     """Ignore a signal, or a silence."""
 
 
-# The transport to worker processes on this machine.
-
-
-_SECONDS_BETWEEN_LOOKS_AT_CLOSING = 0.05
+_SECONDS_PER_POLL = 0.05
 
 
 class Processes(MessageTransport):
@@ -235,11 +218,11 @@ class Processes(MessageTransport):
     def __init__(self, shares: Sequence[range], timeout: float) -> None:
         super().__init__(shares, timeout)
         self._workers: list[_WorkerProcess] = []
-        # The worker that is being written to or waited for.
-        self._current = 0
         # This runs on garbage collection, at exit before multiprocessing waits for its children,
         # and never in a forked copy of this process.
-        self._end = Finalize(self, _end_processes, (self._workers, shares), exitpriority=0)
+        self._end: Callable[[], EnvError | None] = Finalize(
+            self, _end_processes, (self._workers, shares), exitpriority=0
+        )
 
     def start(self) -> None:
         """Start the workers, and learn what each one's own import of the main script defines."""
@@ -247,11 +230,11 @@ class Processes(MessageTransport):
             try:
                 process = _WorkerProcess(worker, len(self.shares), self._seconds_to_close_one)
             except Exception as error:
-                problem = f"cannot start: {describe_exception(error)}{_way_to_start(error)}"
+                problem = f"cannot start: {describe_exception(error)}{_advice_on_starting(error)}"
                 raise self._lost(worker, problem) from error
             self._workers.append(process)
-            process.connection.settimeout(self._seconds_a_wait)
-        answer_to_workers_name()
+            process.connection.settimeout(self._seconds_per_wait)
+        alias_main_module()
         ours = outlines()
         for worker, greeting in enumerate(self._receive_bytes()):
             theirs = pickle.loads(greeting)
@@ -261,33 +244,33 @@ class Processes(MessageTransport):
 
     def close(self) -> EnvError | None:
         """End every worker."""
-        failure: EnvError | None = self._end()
-        return failure
+        return self._end()
 
     def _send_bytes(self, requests: list[bytes]) -> None:
         try:
             for index, worker in enumerate(self._workers):
-                self._current = index
-                send(worker.connection, requests[index], self._on_silence)
+                _send(worker.connection, requests[index], partial(self._on_silence, index))
         except ConnectionError:
-            raise self._died(self._current) from None
+            raise self._died(index) from None
 
     def _receive_bytes(self) -> list[bytes]:
         workers, answers = self._workers, []
         try:
             # The last to start is likely the last to finish. Waking for an earlier one would
             # take a core from those still at work.
-            for self._current in range(len(workers) - 1, -1, -1):
-                answers.append(receive(workers[self._current].connection, self._on_silence))
+            for index in reversed(range(len(workers))):
+                answers.append(
+                    _receive(workers[index].connection, partial(self._on_silence, index))
+                )
         except ConnectionError:
-            raise self._died(self._current) from None
+            raise self._died(index) from None
         return answers[::-1]
 
-    def _on_silence(self) -> None:
+    def _on_silence(self, awaited: int) -> None:
         for index, worker in enumerate(self._workers):
             if not worker.process.is_alive():
                 raise self._died(index) from None
-        self._count_wait(self._current)
+        self._count_wait(awaited)
 
     def _died(self, worker: int) -> WorkerError:
         process = self._workers[worker].process
@@ -305,7 +288,7 @@ class Processes(MessageTransport):
         return self._lost(worker, problem, code)
 
 
-def _way_to_start(error: Exception) -> str:
+def _advice_on_starting(error: Exception) -> str:
     if multiprocessing.current_process().daemon:
         return "; use workers=0 here, or a ProcessPoolExecutor in place of a multiprocessing.Pool"
     if isinstance(error, OSError) and error.errno == errno.EMFILE:
@@ -319,10 +302,10 @@ class _WorkerProcess:
     def __init__(self, worker: int, workers: int, seconds_to_close_one: float) -> None:
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
             pairs = [_socket_pair(ours, theirs), _socket_pair(ours, theirs)]
-            (self.connection, self._lifeline), far_ends = zip(*pairs, strict=True)
+            (self.connection, self._shutdown_socket), far_ends = zip(*pairs, strict=True)
             # Not a daemon, since a daemon may not start processes, and an environment may need to.
             self.process = multiprocessing.get_context("spawn").Process(
-                target=serve,
+                target=_run_worker,
                 args=(*far_ends, seconds_to_close_one, worker, workers),
                 name=f"fehu_py worker {worker}",
                 daemon=False,
@@ -331,23 +314,26 @@ class _WorkerProcess:
             self._sockets = ours.pop_all()
         self.has_started = False
         self._seconds_to_close_one = seconds_to_close_one
-        self._news = b""
+        self._progress = b""
 
     def hang_up(self) -> None:
         """Tell it to close its environments and end."""
         self._deadline = time.monotonic() + GRACE_SECONDS
-        self._lifeline.setblocking(False)
+        self._shutdown_socket.setblocking(False)
         # Unlike `close`, this is heard even if a fork of this process holds the sockets.
-        for end, how in ((self._lifeline, socket.SHUT_WR), (self.connection, socket.SHUT_RDWR)):
+        for end, how in (
+            (self._shutdown_socket, socket.SHUT_WR),
+            (self.connection, socket.SHUT_RDWR),
+        ):
             with contextlib.suppress(OSError):
                 end.shutdown(how)
 
     def is_worth_waiting_for(self) -> bool:
-        """Read its news, and say whether it lives and is not stuck."""
+        """Read what it has written about closing, and say whether it lives and is not stuck."""
         is_alive = self.process.is_alive()
         with contextlib.suppress(OSError):
-            while news := self._lifeline.recv(1 << 16):
-                self._news += news
+            while chunk := self._shutdown_socket.recv(1 << 16):
+                self._progress += chunk
                 seconds = GRACE_SECONDS if self.has_closed else self._seconds_to_close_one
                 self._deadline = time.monotonic() + seconds
         return is_alive and time.monotonic() < self._deadline
@@ -355,13 +341,13 @@ class _WorkerProcess:
     @property
     def has_closed(self) -> bool:
         """Whether it has been through all its environments."""
-        return CLOSED in self._news
+        return _CLOSED in self._progress
 
     def failure(self) -> EnvError | None:
         """Return what the first of its environments that failed to close raised."""
         failure: EnvError | None = None
         with contextlib.suppress(EOFError, pickle.UnpicklingError):  # It died before it said.
-            failure = pickle.loads(self._news.partition(CLOSED)[2])
+            failure = pickle.loads(self._progress.partition(_CLOSED)[2])
         return failure
 
     def release(self) -> None:
@@ -386,7 +372,7 @@ def _end_processes(workers: list[_WorkerProcess], shares: Sequence[range]) -> En
         for worker in workers:
             worker.hang_up()
         while waiting := [worker for worker in workers if worker.is_worth_waiting_for()]:
-            waiting[0].process.join(_SECONDS_BETWEEN_LOOKS_AT_CLOSING)
+            waiting[0].process.join(_SECONDS_PER_POLL)
         stuck = [
             index
             for index, worker in enumerate(workers)

@@ -5,17 +5,14 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.util import Finalize
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
 from fehu_py._core.errors import StateError
 from fehu_py.vector.errors import EnvError, WorkerError, WorkerTimeoutError
-from fehu_py.vector.pool.group import Group, Reply
-
-# What carries requests to the groups, and the simplest case: one group in this process.
-
+from fehu_py.vector.pool.group import EnvGroup
 
 Arguments: TypeAlias = tuple[Any, ...]
 
@@ -29,7 +26,7 @@ _LONGEST_WAIT_SECONDS = 0.1
 
 
 class Transport(abc.ABC):
-    """The way to one `Group` for each share of the environments. Each group is one worker's."""
+    """The way to one `EnvGroup` for each share of the environments. Each group is one worker's."""
 
     shares_memory = False
 
@@ -38,13 +35,12 @@ class Transport(abc.ABC):
         self._timeout = timeout
         self.is_starting = True
         self._seconds_to_close_one = max(self._timeout, GRACE_SECONDS)
-        self._seconds_a_wait = min(_LONGEST_WAIT_SECONDS, self._timeout / 10)
+        self._seconds_per_wait = min(_LONGEST_WAIT_SECONDS, self._timeout / 10)
         self._waits = 0
         self._owner = os.getpid()
 
-    def start(self) -> None:
+    def start(self) -> None:  # noqa: B027  # A transport may have no workers.
         """Start the workers. If that fails, `close` ends those that did start."""
-        return None
 
     @abc.abstractmethod
     def send(self, method: str, arguments: Sequence[Arguments]) -> None:
@@ -54,7 +50,7 @@ class Transport(abc.ABC):
         """
 
     @abc.abstractmethod
-    def receive(self) -> list[Reply]:
+    def receive(self) -> list[Any]:
         """Wait for every group's reply. After an `EnvError`, none is still on its way."""
 
     @abc.abstractmethod
@@ -64,7 +60,7 @@ class Transport(abc.ABC):
         Only a worker that is stuck is given up, with a warning. Closing again does nothing.
         """
 
-    def ask(self, method: str, arguments: Sequence[Arguments]) -> list[Reply]:
+    def ask(self, method: str, arguments: Sequence[Arguments]) -> list[Any]:
         """Send, and receive."""
         self.send(method, arguments)
         return self.receive()
@@ -85,7 +81,7 @@ class Transport(abc.ABC):
         """
         self._waits += 1
         limit = max(self._timeout, _LEAST_SECONDS_TO_START) if self.is_starting else self._timeout
-        if self._waits * self._seconds_a_wait >= limit:
+        if self._waits * self._seconds_per_wait >= limit:
             name = worker_name(worker, self.shares[worker])
             reason = f"{name} did not answer within {limit:g} seconds"
             raise WorkerTimeoutError(reason, worker) from None
@@ -96,13 +92,13 @@ class InProcess(Transport):
 
     def __init__(self, shares: Sequence[range], timeout: float) -> None:
         super().__init__(shares, timeout)
-        self._group = Group()
+        self._group = EnvGroup()
 
     def send(self, method: str, arguments: Sequence[Arguments]) -> None:
         """Note the request."""
         self._method, self._arguments = method, arguments[0]
 
-    def receive(self) -> list[Reply]:
+    def receive(self) -> list[Any]:
         """Carry it out."""
         return [getattr(self._group, self._method)(*self._arguments)]
 
@@ -126,17 +122,14 @@ def warn_of_stuck(workers: Sequence[int], shares: Sequence[range], fate: str) ->
         warnings.warn(f"{names} got stuck, {fate}", RuntimeWarning, stacklevel=2)
 
 
-# The transport to one thread for each environment.
-
-
 class _WorkerThread(threading.Thread):
     """Makes, steps and closes one group, since many devices must stay on one thread."""
 
-    def __init__(self, name: str, group: Group) -> None:
+    def __init__(self, name: str, group: EnvGroup) -> None:
         # Python would wait for ever, at exit, for a stuck thread that is no daemon.
         super().__init__(name=f"fehu_py {name}", daemon=True)
         self.requests: SimpleQueue[tuple[str, Arguments] | None] = SimpleQueue()
-        self.outcomes: SimpleQueue[Reply | BaseException] = SimpleQueue()
+        self.replies: SimpleQueue[Any] = SimpleQueue()
         self.is_closing = threading.Event()
         self.failure: EnvError | None = None
         self._environments = group
@@ -144,9 +137,9 @@ class _WorkerThread(threading.Thread):
     def run(self) -> None:
         while (request := self.requests.get()) is not None:
             try:
-                self.outcomes.put(getattr(self._environments, request[0])(*request[1]))
+                self.replies.put(getattr(self._environments, request[0])(*request[1]))
             except BaseException as error:
-                self.outcomes.put(error)
+                self.replies.put(error)
         self.is_closing.set()
         self.failure = self._environments.close()
 
@@ -158,15 +151,17 @@ class Threads(Transport):
         super().__init__(shares, timeout)
         self._threads: list[_WorkerThread] = []
         arguments = (self._threads, shares, self._seconds_to_close_one)
-        # As for processes: on garbage collection and at exit, but never in a forked child.
-        self._end = Finalize(self, _end_threads, arguments, exitpriority=0)
+        # This also runs on garbage collection and at exit, but never in a forked child.
+        self._end: Callable[[], EnvError | None] = Finalize(
+            self, _end_threads, arguments, exitpriority=0
+        )
 
     def start(self) -> None:
         """Start the threads."""
         owners: dict[int, int] = {}
         for worker, share in enumerate(self.shares):
             name = worker_name(worker, share)
-            thread = _WorkerThread(name, Group(owners))
+            thread = _WorkerThread(name, EnvGroup(owners))
             try:
                 thread.start()
             except RuntimeError as error:
@@ -180,25 +175,24 @@ class Threads(Transport):
         for thread, own in zip(self._threads, arguments, strict=True):
             thread.requests.put((method, own))
 
-    def receive(self) -> list[Reply]:
+    def receive(self) -> list[Any]:
         """Wait for every thread."""
         self._begin_waiting()
         # The last to start is likely the last to finish, so the caller is woken only once.
-        outcomes = [self._outcome(worker) for worker in reversed(range(len(self._threads)))]
-        for outcome in reversed(outcomes):
-            if isinstance(outcome, BaseException):
-                raise outcome
-        return outcomes[::-1]
+        replies = [self._reply(worker) for worker in reversed(range(len(self._threads)))]
+        for reply in reversed(replies):
+            if isinstance(reply, BaseException):
+                raise reply
+        return replies[::-1]
 
     def close(self) -> EnvError | None:
         """End the threads."""
-        failure: EnvError | None = self._end()
-        return failure
+        return self._end()
 
-    def _outcome(self, worker: int) -> Any:
+    def _reply(self, worker: int) -> Any:
         while True:
             try:
-                return self._threads[worker].outcomes.get(timeout=self._seconds_a_wait)
+                return self._threads[worker].replies.get(timeout=self._seconds_per_wait)
             except Empty:
                 self._count_wait(worker)
 
