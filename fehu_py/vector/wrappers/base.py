@@ -254,7 +254,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
         """Put a step's observations through `function`, wherever it holds them."""
         observations, _, terminated, truncated, infos = step
         if not _has_finals(step):
-            return VectorStep(function(observations), *step[1:], None, stepped_or_none(self, step))
+            return step.replace(observations=function(observations))
         finals = function(step.final_observations)
         space, ended = self.single_observation_space, terminated | truncated
         elements = FinalObservations(space, self._library, finals, ended)
