@@ -60,6 +60,9 @@ class ArgumentTypeError(FehuError, TypeError):
 class ElementError(FehuError, ValueError):
     """Data does not fit the space or the format that it was given to."""
 
+    # True if a guard refused an action before anything had stepped, so a recording can go on.
+    changed_nothing = False
+
 
 class BoxBoundError(ElementError):
     """A number lies past a bound of a Box or a scalar, so `clip` would correct it."""

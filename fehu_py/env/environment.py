@@ -79,6 +79,8 @@ class Env(Layer, Generic[Obs, Act]):
     render_mode: str | None
     out_of_bounds: OutOfBounds = "raise"
     _steps_ever_taken = 0
+    # True if `_step` hands its action to another environment, whose refusal is then its own.
+    _forwards_actions = False
 
     # Two underscores keep these apart from a subclass's own attributes.
     # The first two have no default here, which would make them slower to read on every step.
@@ -313,6 +315,9 @@ class Env(Layer, Generic[Obs, Act]):
         except ObservationError:  # An inner layer gave it.
             self.__phase = "failed"
             raise
+        except ElementError as error:
+            error.changed_nothing &= self._forwards_actions and self._steps_beneath() == inner_steps
+            raise
         except IllegalAction as error:
             if self._steps_beneath() == inner_steps:
                 raise
@@ -351,7 +356,7 @@ class Env(Layer, Generic[Obs, Act]):
             return self.__apply_out_of_bounds(observation)
 
     def _steps_beneath(self) -> int:
-        """Count the steps of a wrapper's inner environment, which `IllegalAction` cannot undo."""
+        """Count the steps of a wrapper's inner environment, which a refusal cannot undo."""
         return 0
 
     @final
@@ -387,7 +392,9 @@ class Env(Layer, Generic[Obs, Act]):
             raise wrong_phase(self, phase) from None
         if not isinstance(error, ElementError):
             raise error
-        raise in_action(error, self, clipping_advice(self.action_space, error)) from None
+        refusal = in_action(error, self, clipping_advice(self.action_space, error))
+        refusal.changed_nothing = True
+        raise refusal from None
 
     def __apply_out_of_bounds(self, observation: object) -> Obs:
         """Apply `out_of_bounds` to an observation that is no exact member."""

@@ -90,9 +90,9 @@ def in_observation(error: ElementError, env: object) -> FehuError:
     return error.explained(f" (in an observation from {env!r}{advice})", kind=ObservationError)
 
 
-def in_action(error: ElementError, env: object, advice: str = "") -> FehuError:
+def in_action(error: ElementError, env: object, advice: str = "") -> ElementError:
     """Say in an error whose action it is about."""
-    return error.explained(f" (in an action for {env!r}{advice})", kind=ElementError)
+    return ElementError(f"{error.reason} (in an action for {env!r}{advice})", error.path)
 
 
 def clipping_advice(space: Space[Any], error: ElementError) -> str:

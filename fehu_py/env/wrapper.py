@@ -34,6 +34,8 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
             what an inner "clip" gives is in bounds already.
     """
 
+    _forwards_actions = True
+
     if not TYPE_CHECKING:
 
         def __class_getitem__(cls, types):

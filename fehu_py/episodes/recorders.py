@@ -28,7 +28,7 @@ class Recorder(Wrapper[Obs, Act]):
 
     An episode is safe from a crash as soon as its last `step` has returned. `reset` and `close`
     keep one that they cut off, if it has a step. A step that raises cuts its episode off too,
-    unless the action was refused by the guard or with `IllegalAction`.
+    unless the action was refused before anything had stepped, by a guard or with `IllegalAction`.
 
     Args:
         env: The environment to record. Wrappers beneath the recorder are recorded too.
@@ -79,6 +79,9 @@ class Recorder(Wrapper[Obs, Act]):
         self._is_behind = True
         try:
             step = self.env.step(action)
+        except ElementError as error:
+            self._is_behind = not error.changed_nothing
+            raise
         except IllegalAction:
             self._is_behind = False
             raise

@@ -133,6 +133,7 @@ def _agreed_space(name: str, given: Space[Any] | None, served: Spec) -> Space[An
 class RemoteEnv(Env[Obs, Act]):
     """Passes each call to the server. Its own guards check what comes back, as any `Env`'s do."""
 
+    _forwards_actions = True
     _is_built = False
 
     def __init__(
@@ -351,6 +352,8 @@ class _Link:
             return RemoteEnvError(f"{self.endpoint} {reason}{advice}", failure.traceback)
         error_type = {"state": StateError, "observation": ObservationError}.get(failure.kind)
         error = (error_type or ElementError)(f"{reason} (on the server {self.endpoint})", path)
+        if isinstance(error, ElementError):
+            error.changed_nothing = failure.kind == "refused"
         if failure.traceback:
             error.add_note("\n".join(map(printable, failure.traceback.splitlines())))
         return error

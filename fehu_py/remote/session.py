@@ -14,6 +14,7 @@ from msgspec import Struct, msgpack
 from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import (
     ArgumentError,
+    ElementError,
     Err,
     FehuError,
     IllegalAction,
@@ -240,6 +241,8 @@ def _failure_in(doing: str, error: BaseException, debug: bool) -> Failure:
 
     A traceback quotes the server's source, so the client gets it only with `debug`.
     """
+    if doing == "step" and isinstance(error, ElementError) and error.changed_nothing:
+        return _failure("refused", error)  # By the guard of an inner layer.
     is_illegal = doing == "step" and isinstance(error, IllegalAction)
     lines = "".join(traceback.format_exception(error))[-_LONGEST_TEXT:].splitlines()
     text = "\n".join(map(printable, lines))

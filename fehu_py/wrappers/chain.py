@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeGuard
 
 from numpy.random import Generator
 
-from fehu_py._core.errors import IllegalAction
+from fehu_py._core.errors import ElementError, IllegalAction
 from fehu_py._core.numbers import COPY, Policy
 from fehu_py._core.rng import env_stream
 from fehu_py.env.environment import (
@@ -110,6 +110,9 @@ class Transform(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerOb
                     observation = function(observation)
         except (StepFieldError, IllegalAction) as error:
             fail_step(layer, error)
+        except ElementError as error:
+            error.changed_nothing = False  # A function may step an environment of its own.
+            raise
         return step_of((observation, reward, terminated, truncated, info))
 
 

@@ -1,5 +1,6 @@
 """Interrupts, errors and copied folders leave a recording right."""
 
+import contextlib
 import enum
 import functools
 import itertools
@@ -29,6 +30,7 @@ from fehu_py.episodes import (
     parquet,
     writer,
 )
+from fehu_py.remote import RemoteEnvError, connect, serve
 from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import RecordEpisodeStatistics
 from fehu_py.wrappers import MapReward
@@ -140,6 +142,115 @@ def test_a_recording_goes_on_after_an_illegal_action(tmp_path):
             env.step(4)
         env.step(free)
     assert load(tmp_path)[0].actions.tolist() == [4, free]
+
+
+class Tally(fh.Env):
+    """Adds up its actions, which go from 0 to 3."""
+
+    def __init__(self, action_space=None):
+        super().__init__(observation_space=fh.Int(0, 99), action_space=action_space or fh.Int(0, 3))
+
+    def _reset(self, seed, options):
+        self.total = 0
+        return 0, {}
+
+    def _step(self, action):
+        self.total += action
+        return fh.Step(self.total)
+
+
+class Small(fh.Derived):
+    """Leaves out what is over 3, which its spec does not show."""
+
+    def __init__(self):
+        super().__init__(fh.Int(0, 9), partial=True)
+
+    def _to_base(self, x):
+        if x > 3:
+            raise ValueError("too large")
+        return x
+
+    def _from_base(self, b):
+        return self._to_base(b)
+
+
+class OneAndThenTheRest(fh.Wrapper):
+    def _step(self, action):
+        self.env.step(1)
+        return self.env.step(action - 1)
+
+
+class OwnsATally(Tally):
+    def _step(self, action):
+        step = super()._step(action)
+        tried_elsewhere(action)
+        return step
+
+
+def tried_elsewhere(action):
+    other = Tally()
+    other.reset()
+    return other.step(action).observation
+
+
+def widened(env):
+    return fh.wrappers.MapAction(env, fh.Int(0, 9), int)
+
+
+def record_around_a_refusal(inner, folder, error_type=fh.ElementError):
+    """Play 2, a 9 that is refused, and 3. Return the observations that were stored."""
+    with Recorder(inner, folder) as env:
+        env.reset()
+        env.step(2)
+        with pytest.raises(error_type):
+            env.step(9)
+        with contextlib.suppress(fh.StateError):
+            env.step(3)
+    return load(folder)[0].observations.tolist()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: widened(Tally()),
+        lambda: fh.wrappers.TimeLimit(fh.Wrapper(widened(fh.wrappers.ClipReward(Tally()))), 9),
+        lambda: fh.Wrapper(Tally(), action_space=fh.Int(0, 9)),
+    ],
+)
+def test_a_recording_goes_on_after_an_inner_guard_refuses_the_action(make, tmp_path):
+    assert record_around_a_refusal(make(), tmp_path) == [0, 2, 5]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: OneAndThenTheRest(Tally(), action_space=fh.Int(0, 9)),
+        lambda: fh.wrappers.ClipReward(OneAndThenTheRest(widened(Tally()))),
+        lambda: OwnsATally(fh.Int(0, 9)),
+        lambda: fh.wrappers.ClipReward(
+            fh.wrappers.MapObservation(
+                fh.wrappers.ClipReward(Tally(fh.Int(0, 9))), fh.Int(0, 99), tried_elsewhere
+            )
+        ),
+        lambda: fh.wrappers.ClipReward(OwnsATally(fh.Int(0, 9))),
+    ],
+)
+def test_a_refusal_after_something_has_changed_cuts_the_episode_off(make, tmp_path):
+    assert record_around_a_refusal(make(), tmp_path) == [0, 2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("make", "error_type", "stored"),
+    [
+        (lambda: Tally(Small()), fh.ElementError, [0, 2, 5]),
+        (lambda: widened(Tally()), fh.ElementError, [0, 2, 5]),
+        (lambda: OneAndThenTheRest(widened(Tally())), RemoteEnvError, [0, 2]),
+    ],
+)
+def test_a_servers_refusal_keeps_the_episode_if_nothing_stepped(make, error_type, stored, tmp_path):
+    with serve(make) as server:
+        assert record_around_a_refusal(connect(server.url), tmp_path, error_type) == stored
 
 
 def test_a_folder_that_is_copied_twice_holds_each_episode_once(tmp_path):
