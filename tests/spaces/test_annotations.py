@@ -418,3 +418,12 @@ def test_pydantics_strict_mode_agrees_on_what_is_in_range(field):
 def test_a_generated_annotation_gives_its_spec(pair):
     annotation, spec = pair
     assert fh.space_of(annotation).spec == spec
+
+
+def test_as_list_is_advised_only_to_a_sequence_that_lacks_it():
+    shares = list[Annotated[float, fh.Float(0, 1)]]
+    with pytest.raises(fh.UnsupportedSpaceError, match="as_list=True gives lists"):
+        fh.space_of(Annotated[shares, fh.Sequence(fh.Float(0, 1))])
+    assert [0.5] in fh.space_of(Annotated[shares, fh.Sequence(fh.Float(0, 1), as_list=True)])
+    with pytest.raises(fh.UnsupportedSpaceError, match=r"change the annotation or the space$"):
+        fh.space_of(Annotated[shares, fh.Sequence(fh.Float(0, 5), as_list=True)])

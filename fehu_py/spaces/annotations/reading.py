@@ -160,7 +160,11 @@ def _once(read: Callable[[Peeled], Space[Any]], form: Peeled, *metadata: object)
 def _given_space(space: Space[Any], constraints: Constraints, form: Peeled) -> Space[Any]:
     constraints.require_only((), "an annotation that has a space")
     if not fits(space, form):
-        wants_lists = form.origin is list and isinstance(space, sequence.Sequence)
+        wants_lists = (
+            form.origin is list
+            and isinstance(space, sequence.Sequence)
+            and list not in space._element_classes()
+        )
         within = "".join(f" and within {inner!r}" for inner in spaces_around(form)[:-1])
         raise UnsupportedSpaceError(
             f"the elements of {space!r} are not all of the type {_spelled(form)}{within}: "
