@@ -7,11 +7,9 @@ state has changed passes that state through a function here, which leaves today'
 import importlib
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.frozen_arrays import from_little_endian, stretch
@@ -119,15 +117,6 @@ def pool_state(state: Any, make_pool: Callable[..., Any]) -> Any:
         attributes.update(_has_been_reset=True, _BaseVectorEnv__phase="running")
     episodes: object = [], group._due_for_reset, dict.fromkeys(indices)
     return attributes, [(group._envs, indices, state["autoreset"], episodes)]
-
-
-def note_ended_rows(pool: Any, due_for_reset: Iterable[int]) -> None:
-    """Tell a restored pool which of its episodes have ended.
-
-    Up to release 0.2 only the groups knew under "next_step", and the set `_ended` under "disabled".
-    """
-    if ended := [*due_for_reset, *vars(pool).pop("_ended", ())]:
-        pool._BaseVectorEnv__running = ~np.isin(np.arange(pool.num_envs), ended)
 
 
 def restore_report(report: Any, state: dict[str, Any], coverage: Callable[..., object]) -> None:

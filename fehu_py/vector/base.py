@@ -201,7 +201,9 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
     _was_given_indices = old_pickles.WAS_GIVEN_INDICES
 
     __close_was_cut_short = False
-    # Unless `autoreset` is "same_step": the rows whose episodes have not ended. None is all.
+    # Whether `_receive` gives `VectorStep.stepped` wherever a row did not step. If not, `receive`
+    # works that out from `__running`: the rows whose episodes have not ended, or None for all.
+    _gives_stepped = False
     __running: Any = None
 
     def __init__(
@@ -377,7 +379,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         self.__is_in_a_call, self.__phase = True, "running"
         try:
             step = self._receive()
-            if self.autoreset != "same_step":
+            if not self._gives_stepped and self.autoreset != "same_step":
                 self.__note_ends(step)
             return step
         except BaseException as error:
@@ -457,11 +459,6 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         """Refuse unless it is open, and no call or step is under way."""
         if self.__is_in_a_call or self.__phase in ("waiting", "closed") or self.__is_abandoned:
             self.__refuse()
-
-    @final
-    def _ended_rows(self) -> list[int]:
-        """Return the rows of a NumPy batch whose episodes have ended and wait for a reset."""
-        return [] if self.__running is None else np.flatnonzero(~self.__running).tolist()
 
     @final
     def _fail(self, doing: str, error: BaseException) -> None:

@@ -48,6 +48,14 @@ def test_it_goes_on_with_its_episodes(autoreset):
         assert play(envs, len(expected)) == expected
 
 
+def test_a_reset_that_was_due_is_no_step():
+    saved, _ = pickle.loads(FILE.read_bytes())["next_step"]
+    with pickle.loads(saved) as envs:
+        step = envs.step({"x": np.zeros((2, 1), np.float32)})
+    assert step.restarted.all()
+    assert not step.stepped.any()
+
+
 def test_a_pool_that_saved_no_observations_takes_a_mask_after_one_step():
     saved, expected = pickle.loads(FILE.read_bytes())["same_step"]
     with pickle.loads(saved) as envs:

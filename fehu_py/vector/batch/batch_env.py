@@ -91,6 +91,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
     """
 
     per_row: ClassVar[Sequence[str]] = ()
+    _gives_stepped = True
 
     # Two underscores keep these apart from a subclass's own attributes.
     __rng: Generator | None = None

@@ -22,7 +22,6 @@ from fehu_py._core.errors import (
     each_item,
     explaining,
 )
-from fehu_py._core.frozen_arrays import operand
 from fehu_py._core.numbers import COPY, INT_RANGES, PASS, Array, Policy
 from fehu_py._core.pickling import PicklesWithoutCaches, cached_property
 from fehu_py.env.environment import Act, Obs
@@ -32,7 +31,6 @@ from fehu_py.spaces.box import Box
 from fehu_py.spaces.compiler import from_builtin, membership_test, validator
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.leaves import columns_of
-from fehu_py.spaces.numeric.bounds import inside
 from fehu_py.spaces.numeric.clipping import rounding_margins
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds
@@ -103,18 +101,12 @@ class HostColumn(Guard):
 
 
 class NumpyColumn(HostColumn):
-    """Guards a NumPy array. Once the held one has passed, only its replaced rows are checked."""
+    """Guards a NumPy array."""
 
     def __init__(self, leaf: Numbers[Any, Any], n: int, policy: Policy) -> None:
         super().__init__(leaf, n, policy)
         self._dtype, self._shape = leaf.dtype, (n, *leaf.array_shape)
-        self._is_member = membership_test(self._space)
-        # The bounds of every row, since NumPy is slow to broadcast one short row.
-        self._low, self._high = (
-            np.broadcast_to(operand(bound, self._shape), self._shape)
-            for bound in (leaf.lows, leaf.highs)
-        )
-        self._held, self._held_is_member = np.empty(0, object), False
+        self._held = np.empty(0, object)
 
     def hold(self, x: Any) -> Any:
         """Copy a column that has the right form, into the same array each time."""
@@ -122,7 +114,7 @@ class NumpyColumn(HostColumn):
         # A new array would lie just behind `x`, and some processors copy ten times slower there.
         if self._held.dtype is not x.dtype:
             self._held = np.empty(self._shape, x.dtype)
-        self._held[...], self._held_is_member = x, False
+        self._held[...] = x
         return self._held
 
     def replace_rows(self, held: Any, x: Any, mask: Any) -> Any:
@@ -130,19 +122,8 @@ class NumpyColumn(HostColumn):
         x, rows = self._formed(x), mask.nonzero()[0]
         if held.dtype is not x.dtype:
             held = held.astype(np.result_type(held, x))
-        held[rows] = new = x.take(rows, 0)
-        self._held_is_member &= (
-            0 not in inside(new, self._low[: len(new)], self._high[: len(new)]).tobytes()
-        )
+        held[rows] = x.take(rows, 0)
         return held
-
-    def quick_check(self, x: Any) -> tuple[Any, Any]:
-        """Return a copy in the declared type, and whether it needs no `check_on_host`."""
-        if x is self._held and x.dtype is self._dtype:
-            self._held_is_member = self._held_is_member or self._is_member(x)
-            if self._held_is_member:
-                return x.copy(), True
-        return HostColumn.quick_check(self, x)
 
     def _formed(self, x: Any) -> Any:
         if type(x) is np.ndarray and x.shape == self._shape and x.dtype.kind in "biuf":

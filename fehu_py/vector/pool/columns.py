@@ -5,7 +5,7 @@ happens to the element afterwards can reach the batch. The bounds of arrays are 
 columns, where one test does for all rows.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any, Self, TypeAlias
 
@@ -14,6 +14,7 @@ import numpy as np
 from fehu_py._core.numbers import FIT, Array, Policy
 from fehu_py.spaces.base import Space, validate
 from fehu_py.spaces.box import Box
+from fehu_py.spaces.compiler import membership_test
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.spaces.numeric.numbers import ArraySpace, Numbers
 from fehu_py.spaces.stacking import batched, stack
@@ -35,17 +36,20 @@ class ArrayColumn:
         self._leaf, self._policy = leaf, policy
         self.row_size = leaf.lows.nbytes
         self._shape, self._dtype = leaf.shape, leaf.dtype
+        self._membership_tests: dict[int, Callable[[Array], bool]] = {}  # By the number of rows.
 
     def pack(self, items: Sequence[bytes], outside: list[object]) -> Packed:
         """Join this leaf of each row, and test all its bounds at once."""
         n, packed = len(items), bytearray().join(items)
-        space, batch = batched(self._leaf, n), self.unpack(packed, n)
-        if space.contains(batch):
+        if n not in self._membership_tests:
+            self._membership_tests[n] = membership_test(batched(self._leaf, n))
+        if self._membership_tests[n](batch := self.unpack(packed, n)):
             return packed
-        batch = validate(space, batch, self._policy)
+        batch = validate(batched(self._leaf, n), batch, self._policy)
         if self._policy.bounds == "warn":  # A leaf is warned of once. From now on only NaN matters.
             outside.append(self)
             self._leaf = Box(-np.inf, np.inf, self._leaf.shape, batch.dtype)
+            self._membership_tests.clear()
         return bytearray(batch.tobytes())
 
     def cut(self, batch: Array) -> Packed:
@@ -101,29 +105,36 @@ class Columns:
             for leaf in self._leaves.spaces
         ]
         self._packers = [column.pack for column in self.columns]
+        # A lone column skips the loops over leaves, which saves a twentieth of a short step.
+        self._only = self.columns[0] if self._leaves.is_single else None
 
     def pack(self, rows: Sequence[Row], outside: list[object]) -> list[Packed]:
         """Join rows, and finish checking them. An error's path starts at its row.
 
         A column that accepts a number outside its bounds, under "warn", adds itself to `outside`.
         """
+        if self._only:
+            return [self._only.pack(next(zip(*rows)), outside)]
         return self._leaves.each_column(self._packers, zip(*rows), repeat(outside))
 
     def cut(self, batch: Any, shares: Sequence[range]) -> list[list[Packed]]:
         """Pack each share of the rows of a checked batch, which is not used again."""
-        pieces: list[list[Packed]] = [[] for _ in shares]
-        for column, part in zip(self.columns, self._leaves.split(batch)):
-            for piece, rows in zip(pieces, shares):
-                piece.append(column.cut(part[rows.start : rows.stop]))
-        return pieces
+        if self._only:
+            return [[self._only.cut(batch[rows.start : rows.stop])] for rows in shares]
+        pairs = list(zip(self.columns, self._leaves.split(batch)))
+        return [[column.cut(x[rows.start : rows.stop]) for column, x in pairs] for rows in shares]
 
     def unpack(self, packed: Sequence[Packed], n: int) -> Any:
         """Put a batch together."""
+        if self._only:
+            return self._only.unpack(packed[0], n)
         pairs = zip(self.columns, packed)
         return self._leaves.join([column.unpack(part, n) for column, part in pairs])
 
     def leaves_by_row(self, packed: Sequence[Packed], n: int) -> Iterable[Sequence[Any]]:
         """Give the leaves of each element, as `joiner` takes them."""
+        if self._only:
+            return zip(self._only.elements(packed[0], n))
         by_leaf = [column.elements(part, n) for column, part in zip(self.columns, packed)]
         return zip(*by_leaf) if by_leaf else repeat((), n)
 

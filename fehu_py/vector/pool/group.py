@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypedDict
+from typing import Any, NamedTuple, TypeAlias
 
 from fehu_py import old_pickles
 from fehu_py._core.errors import ArgumentError, ElementError, StateError, describe
@@ -31,8 +31,8 @@ Factory: TypeAlias = Callable[[], Env[Any, Any]]
 ResetArguments: TypeAlias = tuple[int | None, int | None, Info | None]
 
 
-class StepReply(TypedDict):
-    """A group's reply to a step or a reset. A dict pickles faster than a class would."""
+class StepReply(NamedTuple):
+    """A group's reply to a step or a reset. From another process it comes as a plain tuple."""
 
     observations: list[Packed]
     rewards: list[float]
@@ -246,14 +246,7 @@ class EnvGroup:
         self._rows, packed = rows, self._packed(rows, self.indices, doing, outside)
         if self._shared is not None:
             self._shared.put(self.indices.start, packed)
-        return {
-            "observations": packed,
-            "rewards": rewards,
-            "infos": infos,
-            "ends": ends,
-            "finals": finals,
-            "needs_warning": bool(outside),
-        }
+        return StepReply(packed, rewards, infos, ends, finals, needs_warning=bool(outside))
 
     def _packed(
         self, rows: list[Row], indices: Sequence[int], doing: str, outside: list[object]

@@ -7,7 +7,7 @@ from typing import Any
 
 from fehu_py._core.errors import ArgumentTypeError, describe_exception, printable
 from fehu_py.vector.errors import EnvError, WorkerError, env_error
-from fehu_py.vector.pool.group import EnvGroup
+from fehu_py.vector.pool.group import EnvGroup, StepReply
 from fehu_py.vector.pool.pickling import CopiedGenerators, Pickling, outlines
 from fehu_py.vector.pool.transport import Arguments, Transport, worker_name
 
@@ -42,11 +42,12 @@ class RequestHandler:
         try:
             method, arguments = self._pickling.loads(request)
             reply = getattr(self.group, method)(*arguments)
-            try:
-                return self._pickling.dumps_data(reply)
+            is_step = type(reply) is StepReply
+            try:  # A plain tuple is several times faster to pickle than a named one.
+                return self._pickling.dumps_data(tuple(reply) if is_step else reply)
             except Exception:
                 indices = arguments[0] if method == "call" else self.group.indices
-                items = reply["infos"] if isinstance(reply, dict) else reply
+                items = reply.infos if is_step else reply
                 _blame_unpicklable(
                     zip(indices, items, strict=True), f"pickling its result of {method}"
                 )

@@ -24,7 +24,7 @@ import threading
 import typing
 import weakref
 from collections.abc import Callable, Collection, Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any, TypeAlias
 
 import cloudpickle
@@ -251,6 +251,8 @@ class Pickling:
         self._names_sent: set[str] = set()
         self._classes: list[type] = []
         self._numbers: dict[int, int] = {}
+        # It is kept, since making a pickler costs more than pickling a step.
+        self._data_pickler = _DataPickler()
 
     def dumps(self, x: object, generators: CopiedGenerators | None = None) -> bytes:
         """Pickle anything that cloudpickle can, with the variables that it reads.
@@ -270,10 +272,9 @@ class Pickling:
     def dumps_data(self, x: object) -> bytes:
         """Pickle what is most likely plain data, which `pickle` does in a third of the time."""
         try:
-            _DataPickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(x)
+            return self._data_pickler.dumps(x)
         except Exception:  # It refuses any class that came by value.
             return self.dumps(x)
-        return file.getvalue()
 
     def loads(self, data: bytes) -> Any:
         """Invert the other end's `dumps` or `dumps_data`."""
@@ -326,6 +327,18 @@ class Pickling:
 
 class _DataPickler(pickle.Pickler):
     """Sends a small array of numbers in a third of the time that NumPy's own way takes."""
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+        super().__init__(SimpleNamespace(write=self._chunks.append), pickle.HIGHEST_PROTOCOL)
+
+    def dumps(self, x: object) -> bytes:
+        try:
+            self.dump(x)
+            return b"".join(self._chunks)
+        finally:
+            self._chunks.clear()
+            self.clear_memo()
 
     def reducer_override(self, x: Any) -> Any:
         if type(x) is np.ndarray and x.dtype.kind in "biuf" and x.dtype.metadata is None:

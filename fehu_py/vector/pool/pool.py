@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Final, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fehu_py import old_pickles
 from fehu_py._core.arguments import function_argument, ordered_argument, timeout_argument
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, StateError
 from fehu_py._core.rng import draw_seeds, inherited_seeds, simulator_seed
@@ -52,7 +51,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
     `_receive`, which joins the replies into one batch.
     """
 
-    has_row_seeds = True
+    has_row_seeds = _gives_stepped = True
 
     if TYPE_CHECKING:  # The interface cannot say that these arrays are NumPy's.
 
@@ -73,6 +72,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
         self._timeout = timeout_argument(timeout)
         self._shares = shares_of(n, n if workers is None else workers)
         self._has_been_reset = False
+        self._ended: set[int] = set()  # The environments that wait for a reset.
         with self._starting():
             dealt = zip(self._shares, self._dealt(factories, _scopes(n)), strict=True)
             replies = self._transport.ask("build", [(share, mode, *own) for share, own in dealt])
@@ -119,10 +119,11 @@ class Pool(BaseVectorEnv[Obs, Act]):
         requests = [(keep_options, *own) for own in self._dealt(arguments)]
         reply = self._joined(self._transport.ask("reset", requests))
         self._has_been_reset = True
-        observations = self._columns.unpack(reply["observations"], n)
-        if reply["needs_warning"]:
+        self._ended = {index for index in self._ended if arguments[index] is None}
+        observations = self._columns.unpack(reply.observations, n)
+        if reply.needs_warning:
             self._warn_of_bounds(observations)
-        return observations, reply["infos"]
+        return observations, reply.infos
 
     def _with_seeds_for_copies(self, seeds: Sequence[int | None]) -> list[int | None]:
         """Give a seed to each unseeded environment that would draw an earlier one's numbers."""
@@ -136,8 +137,8 @@ class Pool(BaseVectorEnv[Obs, Act]):
         return result
 
     def _send(self, actions: Any) -> None:
-        if self.autoreset == "disabled" and (ended := self._ended_rows()):
-            refuse_ended(self, ended)
+        if self._ended and self.autoreset == "disabled":
+            refuse_ended(self, self._ended)
         # One check of the whole batch takes the place of each environment's own guard.
         checked = self._guards.checked_actions(self, actions)
         self._transport.send("step", list(zip(self._actions.cut(checked, self._shares))))
@@ -145,29 +146,33 @@ class Pool(BaseVectorEnv[Obs, Act]):
     def _receive(self) -> _NumPyStep:
         n, reply = self.num_envs, self._joined(self._transport.receive())
         terminated, truncated = np.zeros(n, bool), np.zeros(n, bool)
-        for index, flags in reply["ends"].items():
+        for index, flags in reply.ends.items():
             terminated[index], truncated[index] = flags
+        stepped = np.array([i not in self._ended for i in range(n)]) if self._ended else None
+        if self.autoreset != "same_step":
+            self._ended = set(reply.ends)
         step = VectorStep(
-            self._columns.unpack(reply["observations"], n),
-            np.array(reply["rewards"]),
+            self._columns.unpack(reply.observations, n),
+            np.array(reply.rewards),
             terminated,
             truncated,
-            reply["infos"],
+            reply.infos,
             self._final_batch(reply),
+            stepped,
         )
-        if reply["needs_warning"]:
+        if reply.needs_warning:
             self._warn_of_bounds(step.final_observations)
             self._warn_of_bounds(step.observations)
         return step
 
     def _final_batch(self, reply: StepReply) -> Any:
         """Return the batch as it was before any resets, and put its ended rows in their infos."""
-        if (finals := reply["finals"]) is None:
+        if (finals := reply.finals) is None:
             return None
-        space, columns, ended = self.single_observation_space, self._columns, list(reply["ends"])
+        space, columns, ended = self.single_observation_space, self._columns, list(reply.ends)
         for index, leaves in zip(ended, columns.leaves_by_row(finals, len(ended)), strict=True):
-            reply["infos"][index]["final_observation"] = joiner(space)(leaves)
-        batch = columns.unpack(reply["observations"], self.num_envs)
+            reply.infos[index]["final_observation"] = joiner(space)(leaves)
+        batch = columns.unpack(reply.observations, self.num_envs)
         return with_rows(space, batch, ended, columns.unpack(finals, len(ended)))
 
     def _get_attr(self, name: str) -> list[Any]:
@@ -215,8 +220,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
         attributes, groups = state
         vars(self).update(attributes)
         with self._starting():
-            due_for_reset = chain(*self._transport.ask("restore", list(zip(groups))))
-        old_pickles.note_ended_rows(self, due_for_reset)
+            self._ended.update(*self._transport.ask("restore", list(zip(groups))))
 
     def __copy__(self) -> NoReturn:
         raise ArgumentTypeError(f"two of {self!r} cannot share environments: use copy.deepcopy")
@@ -242,18 +246,18 @@ class Pool(BaseVectorEnv[Obs, Act]):
 
     def _joined(self, replies: Sequence[StepReply]) -> StepReply:
         """Join the replies of all groups, by adding the others to the first."""
-        whole = replies[0]
-        for reply in replies[1:]:
-            whole["observations"] = joined(whole["observations"], reply["observations"])
-            whole["rewards"] += reply["rewards"]
-            whole["infos"] += reply["infos"]
-            whole["ends"] |= reply["ends"]
-            if (finals := reply["finals"]) is not None:
-                whole["finals"] = joined(whole["finals"], finals)
-            whole["needs_warning"] |= reply["needs_warning"]
+        observations, rewards, infos, ends, finals, needs_warning = replies[0]
+        for reply in map(StepReply._make, replies[1:]):
+            observations = joined(observations, reply.observations)
+            rewards += reply.rewards
+            infos += reply.infos
+            ends |= reply.ends
+            if reply.finals is not None:
+                finals = joined(finals, reply.finals)
+            needs_warning |= reply.needs_warning
         if self._shared is not None:
-            self._shared.fill(whole["observations"])
-        return whole
+            self._shared.fill(observations)
+        return StepReply(observations, rewards, infos, ends, finals, needs_warning)
 
 
 def _scopes(n: int) -> Sequence[int | None]:
