@@ -89,7 +89,7 @@ class VectorStep(tuple[Any, Rewards, Flags, Flags, Sequence[Info]], Generic[Rewa
         return self[0] if self._final_observations is None else self._final_observations
 
     @property
-    def stepped(self) -> Any:
+    def stepped(self: "VectorStep") -> Any:
         """A bool array: where the action was applied, so that the step is a transition.
 
         It is false only under "next_step", where an environment spent this step on its reset.
@@ -97,7 +97,7 @@ class VectorStep(tuple[Any, Rewards, Flags, Flags, Sequence[Info]], Generic[Rewa
         return self[2] | ~self[2] if self._stepped is None else self._stepped
 
     @property
-    def restarted(self) -> Any:
+    def restarted(self: "VectorStep") -> Any:
         """A bool array: where an automatic reset made `observations` the first of an episode."""
         if self._stepped is None and self._final_observations is not None:
             return self[2] | self[3]

@@ -103,19 +103,19 @@ class EnvGroup:
         episodes = self._rows, self._due_for_reset, self._kept_options
         return self._envs, self.indices, self._autoreset, episodes
 
-    def restore(self, state: Any) -> set[int]:
+    def restore(self, state: Any) -> list[int]:
         """Take over what `save` returned, in place of `build`. Say which are due for a reset."""
         self._envs, self.indices, self._autoreset, episodes = state
         rows, self._due_for_reset, self._kept_options = episodes
         self._rows = old_pickles.pool_rows(self._envs[0].observation_space, rows)
         self._prepare()
-        return self._due_for_reset
+        return list(self._due_for_reset)
 
     def share(self, shared: SharedColumns) -> None:
         """From now on, put the large columns of observations into shared memory."""
         self._shared = shared
 
-    def streams(self) -> list[set[str]]:
+    def streams(self) -> list[frozenset[str]]:
         """Return the states of each environment's random streams."""
         return list(map(stream_states, self._envs))
 

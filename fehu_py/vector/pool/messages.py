@@ -27,7 +27,7 @@ class _PickledGroup(EnvGroup):
             _blame_unpicklable(zip(self.indices, self._envs, strict=True), "pickling")
             raise
 
-    def restore(self, state: bytes) -> set[int]:
+    def restore(self, state: bytes) -> list[int]:
         return super().restore(Pickling().loads(state))
 
 

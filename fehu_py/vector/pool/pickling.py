@@ -291,7 +291,7 @@ class Pickling:
         return x
 
     def _noting(self, generators: CopiedGenerators | None, place: str) -> _Note | None:
-        return generators and functools.partial(generators.note, self, place)
+        return functools.partial(generators.note, self, place) if generators else None
 
     def _number(self, classes: list[type]) -> None:
         for cls in classes:
