@@ -36,6 +36,8 @@ _MOST_LOOPS_A_FUNCTION = 6
 # Up to here comparing each number of some arrays beats one test of all their bytes.
 _MOST_NUMBERS_COMPARED = 12
 _MOST_ROWS_UNROLLED = 4
+# `match` tries its cases one by one, so more branches than this are searched in groups.
+_MOST_CASES_TRIED = 32
 
 
 class UntestedArray(NamedTuple):
@@ -153,13 +155,18 @@ class Compiler:
                     output = self.convert(branch, item, own_path)
                 self.assign(result, self.write_branch(space, position, output))
 
-        if len(space.branches) == 2:
+        if (count := len(space.branches)) == 2:
             add_branch(f"if {index}:", 1)
             add_branch("else:", 0)
-        else:
-            with self.code.block(f"match {index}:"):  # A long chain of `elif` would not compile.
-                for position in range(len(space.branches)):
+        elif count <= _MOST_CASES_TRIED:
+            with self.code.block(f"match {index}:"):
+                for position in range(count):
                     add_branch(f"case {position}:", position)
+        else:  # A deeper search, or long chains of `elif`, would not compile in a nested space.
+            for start in range(0, count, size := math.isqrt(count)):
+                with self.code.block(f"if {start} <= {index} < {start + size}:"):
+                    for position in range(start, min(start + size, count)):
+                        add_branch(f"if {index} == {position}:", position)
         return self.output_in(result)
 
     def _convert_items(self, space: Space[Any], lengths: Lengths, x: str, path: Path) -> Output:
@@ -368,7 +375,9 @@ class Compiler:
     def write_derived(self, space: Derived[Any, Any], output: Output, path: Path) -> Output:
         """Make the element from its base's."""
         if not self.writes_typed:
-            return output
+            # The next `_to_base` may fill the same arrays. `to_base` has copied only a lone one.
+            is_safe = isinstance(space._underlying, Numbers)
+            return output if is_safe else self.output_in(self.code.let(self.evaluate(output)))
         # The user's `_to_base` has passed what was read, unless a guard has moved it since.
         is_new = not self.reads_typed or (space._is_partial and self.policy != MEMBER)
         conversion = partial(from_base, space, is_new=is_new)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
 from numpy.random import Generator
 
 from fehu_py._core.arguments import bool_argument
@@ -190,7 +191,8 @@ def to_base(space: Derived[T, B], x: T, is_sent: bool = False) -> B:
     b = _converted(space, space._to_base, x)
     if is_sent and space._is_partial:
         _converted(space, space._from_base, space.base._validate(b, PASS))
-    return b
+    # `_to_base` may fill the same array again before this one is written.
+    return b.copy() if is_sent and type(b) is np.ndarray else b  # type: ignore[attr-defined]
 
 
 def from_base(space: Derived[T, B], b: B, is_new: bool = True) -> T:

@@ -262,6 +262,8 @@ class Record(Keyed[T], is_kind=True):
             if type(before) is not type(after) or not same_data(before, after):
                 with under(name):
                     exact = space._validate(before, PASS)
+                    if type(exact) is type(after) and same_data(exact, after):
+                        continue  # We converted it, so its bounds are not the class's doing.
                     old, new = space._pack(exact), self._packed_field(space, after)
                 if not _differ_only_by_rounding(old, new):
                     return _Rebuilt(x, name)

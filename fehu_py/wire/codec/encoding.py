@@ -74,9 +74,8 @@ class _Encoder(Compiler):
         return [_Piece(str(position), tag_code(space)), *output]
 
     def write_item(self, base: Space[Any], output: list[_Piece]) -> str:
-        return (
-            output[0].expression if as_number(base) else self.evaluate(output or [_Piece("0", "B")])
-        )
+        pieces = output if size_range(base).fewest else [_Piece("0", "B")]
+        return pieces[0].expression if as_number(base) else self.evaluate(pieces)
 
     def write_items(self, space: Any, items: str) -> list[_Piece]:
         body = f"b''.join({items})"
