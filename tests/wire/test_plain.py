@@ -174,6 +174,26 @@ def test_the_error_for_an_index_names_the_way_to_read_it(space, data):
     assert wire.from_plain(space, data, indices=True).unwrap() in space
 
 
+COUNTS = fh.Choice(enum.IntEnum("Count", "ONE TWO"))
+
+
+@pytest.mark.parametrize(
+    ("space", "spell"),
+    [
+        (fh.Sequence(COUNTS, stack=True), lambda x: [x]),
+        (fh.Sequence(fh.Dict({"a": fh.Optional(COUNTS)}), stack=True), lambda x: {"a": [x]}),
+        (fh.Graph(COUNTS, None), lambda x: {"nodes": [x], "edges": None, "edge_links": None}),
+        (
+            fh.Graph(COUNTS, COUNTS),
+            lambda x: {"nodes": ["ONE"], "edges": [x], "edge_links": [[0, 0]]},
+        ),
+    ],
+)
+def test_the_error_for_an_enums_value_in_a_batch_names_its_label(space, spell):
+    assert "write the string 'ONE'" in wire.from_plain(space, spell(1)).reason
+    assert wire.to_plain(space, wire.from_plain(space, spell("ONE")).unwrap()) == spell("ONE")
+
+
 @pytest.mark.parametrize("kind", [enum.IntEnum, enum.Enum])
 def test_the_error_for_an_enums_value_names_its_label(kind):
     count = kind("Count", {"ONE": 1, "TWO": 2})

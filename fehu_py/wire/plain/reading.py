@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from operator import countOf
-from typing import Any, Final, NoReturn
+from typing import Any, Final, NoReturn, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fehu_py.spaces.compiler import validator
 from fehu_py.spaces.compiler.walk import Compiler, Output
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import GraphInstance
+from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.numbers import ArraySpace, Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds
@@ -273,19 +274,24 @@ def _numbers(data: Any, space: Numbers, shape: Shape) -> object:
 def _read_batches(space: Any, indices: bool, setting: OutOfBounds, data: Any) -> Any:
     """Read a stacked Sequence's element or a graph. Whether its lengths agree is left to check."""
 
-    def read(rows: Space[Any], data: Any) -> Any:
+    def read(typed: Any, data: Any) -> Any:
         """A batch is spelled as the products of a row, with a list in the place of each leaf."""
+        rows = builtin_of(typed)
         if isinstance(rows, Product):
-            return rows.join(
-                located(rows.part_keys, map(read, rows.parts, _parts(rows, indices, data)))
-            )
+            parts = cast(Product, underlying(typed)).parts
+            return rows.join(located(rows.part_keys, map(read, parts, _parts(rows, indices, data))))
         if not isinstance(data, list | tuple | np.ndarray):
             each = wanted(rows, indices=indices)
             raise expected(f"a list with one item for each row, each item {each}", data)
         if isinstance(rows, Numbers) and (indices or not rows.labels):
             column: Any = batched(rows, len(data))
             return _array_reader(column, Policy(bounds=setting))(data)
-        return each_item(plain_reader(rows, indices, setting), data)
+        try:
+            return each_item(plain_reader(rows, indices, setting), data)
+        except ElementError:
+            # Only the typed space knows an Enum's values, and so which label to advise.
+            each_item(plain_reader(typed, indices, setting), data)
+            raise
 
     def read_or_null(rows: Space[Any] | None, data: Any) -> Any:
         if data is None:
@@ -294,7 +300,7 @@ def _read_batches(space: Any, indices: bool, setting: OutOfBounds, data: Any) ->
             raise expected("null, since the Graph has no edge_space", data)
         return _or_null(partial(read, rows), data)
 
-    space = builtin_of(space)
+    space = underlying(space)
     if isinstance(space, Sequence):
         return read(space.base, data)
     if not isinstance(data, dict) or data.keys() != set(GraphInstance._fields):
