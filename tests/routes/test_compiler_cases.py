@@ -95,3 +95,15 @@ def test_a_class_is_not_blamed_for_a_number_that_came_past_its_bound(level):
     with pytest.raises(fh.ElementError) as refusal:
         to_plain(space, x)
     assert fh.Err.of(refusal.value) == space.check(x)
+
+
+@pytest.mark.parametrize("leaf", [fh.Text(), fh.Choice(["a", "b"])])
+def test_a_refusal_deep_in_stacked_sequences_is_not_read_twice_on_each_level(leaf):
+    def lines_to_refuse(depth):
+        space, data = leaf, 7
+        for _ in range(depth):
+            space, data = fh.Sequence(space, stack=True), [data]
+        assert from_plain(space, data).path == (0,) * depth
+        return lines_run_by(lambda data: from_plain(space, data), data)
+
+    assert lines_to_refuse(12) < 8 * lines_to_refuse(6)

@@ -290,7 +290,8 @@ def _read_batches(space: Any, indices: bool, setting: OutOfBounds, data: Any) ->
             return each_item(plain_reader(rows, indices, setting), data)
         except ElementError:
             # Only the typed space knows an Enum's values, and so which label to advise.
-            each_item(plain_reader(typed, indices, setting), data)
+            if typed is not rows:
+                each_item(plain_reader(typed, indices, setting), data)
             raise
 
     def read_or_null(rows: Space[Any] | None, data: Any) -> Any:
