@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 Convert: TypeAlias = Callable[[Any], Any]
 
-# Compiling takes record as long as so many calls of the plain definition.
+# Compiling takes about as long as so many calls of the plain definition.
 _CALLS_BEFORE_COMPILING = 100
 
 
