@@ -134,6 +134,8 @@ def _bare_hooks(n: int, xp: Any = np) -> Callable[[], object]:
 class _Canned(BaseVectorEnv[Any, Any]):
     """Gives steps that were made beforehand, so that only the wrapper around it is timed."""
 
+    _gives_stepped = True
+
     def __init__(self, n: int, observations: fh.Space[Any], actions: fh.Space[Any]) -> None:
         super().__init__(
             n, observation_space=observations, action_space=actions, autoreset="next_step"
@@ -142,7 +144,9 @@ class _Canned(BaseVectorEnv[Any, Any]):
         self.batch, no = self.observation_space.sample(rng=rng), np.zeros(n, bool)
         self.steps = itertools.cycle(
             [
-                VectorStep(self.batch, rng.random(n), rng.random(n) < 1 / 22, no, [{}] * n)
+                VectorStep(
+                    self.batch, rng.random(n), rng.random(n) < 1 / 22, no, [{}] * n, None, ~no
+                )
                 for _ in range(61)
             ]
         )

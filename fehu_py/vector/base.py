@@ -379,7 +379,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         self.__is_in_a_call, self.__phase = True, "running"
         try:
             step = self._receive()
-            if not self._gives_stepped and self.autoreset == "next_step":
+            if not self._gives_stepped and self.autoreset != "same_step":
                 self.__note_ends(step)
             return step
         except BaseException as error:

@@ -387,3 +387,42 @@ def test_the_hooks_of_a_subclass_of_a_built_in_wrapper_are_checked():
     envs.reset()
     with pytest.raises(fh.ElementError, match=r"NaN.* from Spoiled"):
         envs.step(envs.action_space.sample())
+
+
+@pytest.mark.parametrize(
+    ("autoreset", "stepped", "restarted"),
+    [
+        ("same_step", [True, True], [True, True]),
+        ("next_step", [True, False], [False, True]),
+        ("disabled", [True], [False]),
+    ],
+)
+def test_a_step_made_by_hand_says_which_rows_stepped_and_restarted(autoreset, stepped, restarted):
+    class Once(fh.Env[bool, bool]):
+        def _reset(self, seed, options):
+            return False, {}
+
+        def _step(self, action):
+            return fh.Step(True, terminated=True)
+
+    class Copying(VectorWrapper):
+        def _after_step(self, step):
+            return VectorStep(step[0].copy(), *step[1:], step.final_observations)
+
+    envs = Copying(VectorEnv([Once], autoreset=autoreset))
+    envs.reset()
+    steps = [envs.step([True]) for _ in stepped]
+    assert [step.stepped.item() for step in steps] == stepped
+    assert [step.restarted.item() for step in steps] == restarted
+
+
+def test_with_no_reset_a_hook_s_final_observations_stay_the_observations():
+    class Remaking(VectorWrapper):
+        def _after_step(self, step):
+            return VectorStep(*step, step.final_observations)
+
+    envs = Remaking(VectorEnv([Walker]))
+    envs.reset()
+    step = envs.step(np.zeros(1, int))
+    assert not step.restarted.any()
+    assert step.final_observations is step.observations

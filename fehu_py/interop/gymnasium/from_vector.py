@@ -72,6 +72,7 @@ class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
         indices: As for `from_gymnasium`.
     """
 
+    _gives_stepped = True
     _planned = ("_guards", "_observations", "_actions")
     _setter = "set_attr({name}, values)"
 

@@ -49,6 +49,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
     # no check. A subclass that replaces one of them is checked again.
     _runs_user_code = True
     _frozen = False
+    _gives_stepped = True
 
     def __init__(
         self,
@@ -197,7 +198,10 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
                 )
         except ElementError as error:
             raise in_step(error, self) from None
-        finals, stepped = result.final_observations, stepped_or_none(self, step)
+        # A hook passes `step.final_observations` on even if that is only the observations.
+        has_finals = step._final_observations is not None or _has_finals(result)
+        finals = result.final_observations if has_finals else None
+        stepped = None if self.autoreset == "same_step" else step.stepped
         step = VectorStep(result[0], rewards, terminated, truncated, result[4], finals, stepped)
         return self.__with_observations(step, self.__checked)
 
