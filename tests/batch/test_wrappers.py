@@ -423,6 +423,6 @@ def test_with_no_reset_a_hook_s_final_observations_stay_the_observations():
 
     envs = Remaking(VectorEnv([Walker]))
     envs.reset()
-    step = envs.step(np.zeros(1, int))
+    step = envs.step(np.zeros((1, 1), int))
     assert not step.restarted.any()
     assert step.final_observations is step.observations
