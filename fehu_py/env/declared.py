@@ -47,9 +47,13 @@ def note_declared_spaces(cls: type[Any], base: type[Any]) -> None:
 
 def given_or_assigned(env: object, side: Side, given: Any) -> Space[Any] | None:
     """Return the space that a constructor was given, or that was assigned before it ran, if any."""
-    if (space := vars(env).get(side) if given is None else given) is not None:
-        return space_argument(side, space)
     in_body = getattr(type(env), side, None)
+    if given is None:
+        # `vars` is the last resort: after it, Python 3.11 reads the object's attributes slowly.
+        with contextlib.suppress(AttributeError):
+            given = object.__getattribute__(env, side) if in_body is None else vars(env).get(side)
+    if given is not None:
+        return space_argument(side, given)
     if in_body is None or hasattr(type(in_body), "__get__") or inspect.isdatadescriptor(in_body):
         return None  # A property or a slot holds no space.
     return unseeded_copy(space_argument(side, in_body))
