@@ -1,11 +1,9 @@
-"""`Transform`: the base of built-in wrappers, a whole stack of which is stepped by one loop."""
+"""`Transform`: the base of built-in wrappers, a whole stack of which is stepped by one function."""
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeGuard
+from typing import Any, ClassVar, Generic, TypeAlias, TypeGuard
 
 from numpy.random import Generator
 
@@ -25,11 +23,12 @@ from fehu_py.env.environment import (
 from fehu_py.env.lifecycle import Phase
 from fehu_py.env.step import Info, Step, StepFieldError, checked_reward, step_of
 from fehu_py.env.wrapper import InnerAct, InnerObs, Wrapper
+from fehu_py.spaces.compiler.code import Code
 
 # All that decides which layers form a chain, and which guards it needs between them.
-_settings_of = operator.attrgetter(
-    "env", "observation_space", "action_space", "out_of_bounds", "_Env__phase"
-)
+_SETTINGS = ("env", "observation_space", "action_space", "out_of_bounds", "_Env__phase")
+# The variables of the generated step that hold its result.
+_FIELDS = "observation, reward, terminated, truncated, info"
 
 
 class Transform(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerObs, InnerAct]):
@@ -70,112 +69,113 @@ class Transform(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerOb
 
     def _step(self, action: Any) -> Step[Any]:
         chain = self.__chain
-        if (
-            chain is None
-            or chain.layers[0] is not self  # As in a shallow copy.
-            or [*map(_settings_of, chain.layers)] != chain.settings
-        ):
+        if chain is None or not chain.is_current(self):
             chain = self.__chain = _Chain(self)
-        for function in chain.action_functions:
-            action = function(action)
-
-        # What lies beneath the chain may replace its spaces at any time, even during its step.
-        layer = chain.last
-        base = layer.env
-        if base.action_space is not layer.action_space and chain.passes_actions:
-            action = checked_action(base, action)
-        observation, reward, terminated, truncated, info = chain.step_base(base, action)
-        if chain.passes_observations and not _observe_alike(layer, base):
-            observation = checked_observation(base, observation)
-
-        if terminated or truncated:
-            chain.end_episodes_from(layer)
-
-        try:
-            for stage, layer, function in chain.result_stages:
-                if stage == "watch":
-                    truncated, info = function(reward, terminated, truncated, info)
-                    if truncated:
-                        chain.end_episodes_from(layer)
-                elif stage == "reward":
-                    env_stream.set(layer._Env__rng)
-                    reward = function(reward)
-                    if type(reward) is not float or reward != reward:
-                        reward = checked_reward(reward)
-                elif stage == "observation":
-                    observation = checked_observation(layer.env, observation, layer._inner_policy)
-                    env_stream.set(layer._Env__rng)
-                    observation = function(observation)
-                else:
-                    observation = function(observation)
-        except (StepFieldError, IllegalAction) as error:
-            fail_step(layer, error)
-        except ElementError as error:
-            error.changed_nothing = False  # A function may step an environment of its own.
-            raise
-        return step_of((observation, reward, terminated, truncated, info))
+        return chain.step(action)
 
 
-_Stage: TypeAlias = tuple[
-    Literal["guard", "observation", "reward", "watch"],
-    Transform[Any, Any, Any, Any],
-    Callable[..., Any],
-]
+_Layer: TypeAlias = Transform[Any, Any, Any, Any]
 
 
 class _Chain:
-    """The work of one step through a transform and through those that lie directly beneath it.
+    """One step through a transform and those that lie directly beneath it, as one flat function.
 
-    It holds while each layer's `settings` are the same, which every step compares. So a space or
-    an `env` that is replaced in the middle of an episode is heeded at once.
+    Every step first asks `is_current`. So a space or an `env` that is replaced in the middle of an
+    episode is heeded at once. To read either function, pass it to `inspect.getsource`.
     """
 
-    def __init__(self, outermost: Transform[Any, Any, Any, Any]) -> None:
-        layers = [outermost]
-        is_declared = _has_no_step(outermost)
+    def __init__(self, outermost: _Layer) -> None:
+        self._layers = layers = [outermost]
         # A layer that is not running stays out of the chain, and so refuses the step itself.
-        while is_declared and _has_no_step(inner := layers[-1].env):
+        while _has_no_step(outermost) and _has_no_step(inner := layers[-1].env):
             if phase_of(inner) != "running":
                 break
             layers.append(inner)
-        self.layers, self.last = layers, layers[-1]
-        self.settings = [*map(_settings_of, layers)]
-        self.passes_actions = not self.last._maps_actions
-        self.passes_observations = not self.last._maps_observations
-        self.step_base: Callable[..., Step[Any]] = step_without_guards if is_declared else Env.step
-        self.action_functions: list[Callable[[Any], Any]] = []
-        self.result_stages: list[_Stage] = []
-        for layer in layers:
-            if layer._maps_actions:
-                self.action_functions.append(layer._inner_action)
-            elif layer is not self.last and layer.env.action_space is not layer.action_space:
-                self.action_functions.append(functools.partial(checked_action, layer.env))
-        for layer in reversed(layers):
-            if layer._maps_observations:
-                self.result_stages.append(("observation", layer, layer._f))
-            elif layer is not self.last and not _observe_alike(layer, layer.env):
-                guard = functools.partial(checked_observation, layer.env)
-                self.result_stages.append(("guard", layer, guard))
-            if layer._maps_rewards:
-                self.result_stages.append(("reward", layer, layer._f))
-            if layer._watches_steps:
-                self.result_stages.append(("watch", layer, layer._after_step))
+        self.is_current = self._compile_is_current()
+        self._code = code = Code("step_chain", "action")
+        self._write_actions()
+        self._write_base_step(step_without_guards if _has_no_step(outermost) else Env.step)
+        with code.block("try:"):
+            for layer in reversed(layers):
+                self._write_results(layer)
+        with code.block("except Exception as error:"):
+            code.add(self._call(_fail, "layer", "error"), "raise")
+        code.add(f"return {self._call(step_of, f'({_FIELDS})')}")
+        self.step: Callable[[Any], Step[Any]] = code.build()
 
-    def end_episodes_from(self, innermost: Transform[Any, Any, Any, Any]) -> None:
+    def _compile_is_current(self) -> Callable[[_Layer], bool]:
+        code = Code("is_current", "outermost")
+        tests = [f"outermost is {code.constant(self._layers[0], 'layer')}"]  # Not in a copy of it.
+        for layer in self._layers:
+            for name in _SETTINGS:
+                setting = code.constant(getattr(layer, name), "setting")
+                tests.append(f"{code.constant(layer, 'layer')}.{name} is {setting}")
+        code.add(f"return {' and '.join(tests)}")
+        return code.build()
+
+    def _write_actions(self) -> None:
+        for layer in self._layers:
+            if layer._maps_actions:
+                self._code.add(f"action = {self._call(layer._inner_action, 'action')}")
+            else:
+                guard = f"action = {self._call(checked_action, self._name(layer.env), 'action')}"
+                self._write_guard(layer, guard, "action_space")
+
+    def _write_base_step(self, step: Callable[..., Step[Any]]) -> None:
+        last = self._layers[-1]
+        self._code.add(f"{_FIELDS} = {self._call(step, self._name(last.env), 'action')}")
+        self._code.when("terminated or truncated", self._call(self._end_from, self._name(last)))
+
+    def _write_results(self, layer: _Layer) -> None:
+        code, inner = self._code, self._name(layer.env)
+        use_stream = self._call(env_stream.set, "layer._Env__rng")
+        code.add(f"layer = {self._name(layer)}")
+        policy = self._name(layer._inner_policy)
+        guard = f"observation = {self._call(checked_observation, inner, 'observation', policy)}"
+        if layer._maps_observations:
+            code.add(guard, use_stream, f"observation = {self._call(layer._f, 'observation')}")
+        else:
+            self._write_guard(layer, guard, "observation_space", "out_of_bounds")
+        if layer._maps_rewards:
+            code.add(use_stream, f"reward = {self._call(layer._f, 'reward')}")
+            is_odd = "type(reward) is not float or reward != reward"
+            code.when(is_odd, f"reward = {self._call(checked_reward, 'reward')}")
+        if layer._watches_steps:
+            watch = self._call(layer._after_step, "reward, terminated, truncated, info")
+            code.add(f"truncated, info = {watch}")
+            code.when("truncated", self._call(self._end_from, "layer"))
+
+    def _write_guard(self, layer: _Layer, guard: str, *settings: str) -> None:
+        """Write a guard of `layer.env`, unless the same settings let the layer's own do for it."""
+        if layer is self._layers[-1]:
+            # What lies beneath the chain may replace its spaces at any time, even during its step.
+            inner, outer = self._name(layer.env), self._name(layer)
+            self._code.when(" or ".join(f"{inner}.{n} is not {outer}.{n}" for n in settings), guard)
+        elif any(getattr(layer.env, name) is not getattr(layer, name) for name in settings):
+            self._code.add(guard)
+
+    def _name(self, constant: object) -> str:
+        return self._code.constant(constant, "layer" if isinstance(constant, Env) else "constant")
+
+    def _call(self, function: Callable[..., Any], *arguments: str) -> str:
+        return f"{self._code.constant(function, 'function')}({', '.join(arguments)})"
+
+    def _end_from(self, innermost: _Layer) -> None:
         """End the episode of a layer and of those around it. The outermost ends its own."""
-        for layer in self.layers[1 : self.layers.index(innermost) + 1]:
+        for layer in self._layers[1 : self._layers.index(innermost) + 1]:
             layer._Env__phase = "ended"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # A copy of the wrapper makes its own.
 
 
-def _has_no_step(env: object) -> TypeGuard[Transform[Any, Any, Any, Any]]:
+def _fail(layer: _Layer, error: Exception) -> None:
+    """Account for an error that came after the environment beneath `layer` had stepped."""
+    if isinstance(error, StepFieldError | IllegalAction):
+        fail_step(layer, error)
+    if isinstance(error, ElementError):
+        error.changed_nothing = False  # A function may step an environment of its own.
+
+
+def _has_no_step(env: object) -> TypeGuard[_Layer]:
     return isinstance(env, Transform) and type(env)._step is Transform._step
-
-
-def _observe_alike(outer: Env[Any, Any], inner: Env[Any, Any]) -> bool:
-    return (
-        inner.observation_space is outer.observation_space
-        and inner.out_of_bounds == outer.out_of_bounds
-    )
