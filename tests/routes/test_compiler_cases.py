@@ -50,6 +50,12 @@ def test_a_batch_keeps_each_filling_of_one_array():
     assert fh.flatten(fh.Tuple(point, point), (1 + 2j, 3 + 4j)).tolist() == [1, 2, 3, 4]
 
 
+def test_a_batch_keeps_each_filling_of_an_array_in_a_composite_base():
+    point = Point(is_keyed=True)
+    assert fh.concatenate(point, [1 + 2j, 3 + 4j])["at"].tolist() == [[1, 2], [3, 4]]
+    assert fh.flatten(fh.Tuple(point, point), (1 + 2j, 3 + 4j)).tolist() == [1, 2, 3, 4]
+
+
 def lines_run_by(function, x):
     events = []
 

@@ -191,8 +191,16 @@ def to_base(space: Derived[T, B], x: T, is_sent: bool = False) -> B:
     b = _converted(space, space._to_base, x)
     if is_sent and space._is_partial:
         _converted(space, space._from_base, space.base._validate(b, PASS))
-    # `_to_base` may fill the same array again before this one is written.
-    return b.copy() if is_sent and type(b) is np.ndarray else b  # type: ignore[attr-defined]
+    return _own_copy(b) if is_sent else b
+
+
+def _own_copy(b: Any) -> Any:
+    """Copy arrays and their containers, which `_to_base` may fill again before they are written."""
+    if type(b) is dict:
+        return {key: _own_copy(part) for key, part in b.items()}
+    if type(b) in (tuple, list):
+        return type(b)(map(_own_copy, b))
+    return b.copy() if type(b) is np.ndarray else b
 
 
 def from_base(space: Derived[T, B], b: B, is_new: bool = True) -> T:
