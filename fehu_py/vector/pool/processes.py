@@ -37,25 +37,37 @@ def _send(connection: socket.socket, message: bytes, on_silence: Callable[[], ob
 
     Each time that the socket's timeout passes it calls `on_silence`, which may raise to give up.
     """
-    unsent = memoryview(_LENGTH.pack(len(message)) + message)
-    while unsent:
+    unsent: bytes | memoryview = _LENGTH.pack(len(message)) + message
+    while True:
         try:
-            unsent = unsent[connection.send(unsent) :]
+            if (sent := connection.send(unsent)) == len(unsent):
+                return
+            unsent = memoryview(unsent)[sent:]
         except TimeoutError:
             on_silence()
 
 
 def _receive(connection: socket.socket, on_silence: Callable[[], object]) -> bytes:
     """Return the next message. It waits and fails as `_send` does."""
-    received, start = bytearray(), _LENGTH.size
-    while len(received) < start or len(received) < start + _LENGTH.unpack_from(received)[0]:
+    received = _some_bytes(connection, on_silence)
+    while len(received) < _LENGTH.size:
+        received += _some_bytes(connection, on_silence)
+    chunks = [received[_LENGTH.size :]]
+    missing = _LENGTH.unpack_from(received)[0] - len(chunks[0])
+    while missing:
+        chunks.append(_some_bytes(connection, on_silence))
+        missing -= len(chunks[-1])
+    return b"".join(chunks)
+
+
+def _some_bytes(connection: socket.socket, on_silence: Callable[[], object]) -> bytes:
+    while True:
         try:
-            if not (chunk := connection.recv(_CHUNK)):
-                raise ConnectionError("the other end has closed")
-            received += chunk
+            if chunk := connection.recv(_CHUNK):
+                return chunk
+            raise ConnectionError("the other end has closed")
         except TimeoutError:
             on_silence()
-    return bytes(memoryview(received)[start:])
 
 
 # Each worker has a second socket, for shutting down. The caller closes its end to ask for that, and
