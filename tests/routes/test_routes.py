@@ -46,8 +46,9 @@ def test_elements_come_back_the_same(route, family):
         if (error := refusal_of(route, space, rows)) is not None:
             assert routes.ROUTES[route](space, error), f"{error!r}, in {space!r}"
             refused.append(space)
-    # The few cases of a quick run say little about a share.
-    assert len(cases) < 50 or len(refused) < len(cases) / 2, refused[:5]
+    # A route must not pass by refusing all. About half of the annotations have no largest size,
+    # and the share varies, since Hypothesis draws on the constants in the source.
+    assert len(cases) < 50 or len(refused) < 0.85 * len(cases), refused[:5]
 
 
 @pytest.mark.slow
