@@ -21,6 +21,7 @@ from fehu_py._core.errors import (
 )
 from fehu_py._core.extras import foreign_env_advice, is_gymnasiums
 from fehu_py._core.numbers import COPY, Policy
+from fehu_py._core.pickling import cached_property
 from fehu_py._core.rng import env_stream, layer_rng, replace_env_stream, unseeded_rng
 from fehu_py.env.declared import given_or_declared, note_declared_spaces
 from fehu_py.env.guards import (
@@ -78,7 +79,6 @@ class Env(Layer, Generic[Obs, Act]):
     action_space: Space[Act]
     render_mode: str | None
     out_of_bounds: OutOfBounds = "raise"
-    _steps_ever_taken = 0
     # True if `_step` hands its action to another environment, whose refusal is then its own.
     _forwards_actions = False
 
@@ -305,7 +305,7 @@ class Env(Layer, Generic[Obs, Act]):
         token = env_stream.set(self.__rng)
         try:
             step = self._step(action)
-            self._steps_ever_taken += 1
+            self._steps_ever_taken[0] += 1
             if type(step) is not Step:
                 step = self.__as_step(step)
             if step[1] != step[1]:
@@ -354,6 +354,11 @@ class Env(Layer, Generic[Obs, Act]):
             return validator(self.observation_space, policy)(observation)
         except Exception:
             return self.__apply_out_of_bounds(observation)
+
+    @cached_property
+    def _steps_ever_taken(self) -> list[int]:
+        """One number, in a list so that counting calls no `__setattr__`, as a bridge has."""
+        return [0]
 
     def _steps_beneath(self) -> int:
         """Count the steps of a wrapper's inner environment, which a refusal cannot undo."""

@@ -87,7 +87,7 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
         self.env.close()
 
     def _steps_beneath(self) -> int:
-        return self.env._steps_ever_taken
+        return self.env._steps_ever_taken[0]
 
     def _beneath(self) -> object:
         return self.env
