@@ -48,13 +48,22 @@ def test_the_grid_world_passes_its_checker(example):
 
 
 def test_ppo_learns_the_grid_world(example):
-    world, train = example("grid_world"), example("grid_world_ppo").train
+    world = example("grid_world")
+    envs = to_vec_env(VectorEnv([world.make_env] * 16))
+    settings = {"learning_rate": 1e-3, "gamma": 0.95, "ent_coef": 0.05, "seed": 0}
+    model = PPO("MultiInputPolicy", envs, n_steps=64, batch_size=256, n_epochs=4, **settings)
 
-    def solved(policy):
+    def policy(position):
+        indices, _ = model.predict(fh.concatenate(world.POSITIONS, [position]), deterministic=True)
+        return world.MOVES.element_at(indices[0])
+
+    def solved():
         return [world.route(policy, start) is not None for start in world.STARTS]
 
-    assert not any(solved(train(timesteps=0)))
-    assert all(solved(train()))
+    assert not any(solved())
+    model.learn(30_000)
+    assert all(solved())
+    envs.close()
 
 
 class Throttle(fh.Env):
