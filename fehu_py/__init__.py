@@ -73,8 +73,12 @@ from fehu_py.transforms import (
     flatten_space,
     iterate,
     migration,
+    pad,
+    pad_batch,
+    pad_space,
     unflatten,
     unflatten_batch,
+    unpad,
 )
 from fehu_py.value import Value
 
@@ -165,11 +169,15 @@ __all__ = [
     "is_subspec",
     "iterate",
     "migration",
+    "pad",
+    "pad_batch",
+    "pad_space",
     "record",
     "rng_scope",
     "space_of",
     "unflatten",
     "unflatten_batch",
+    "unpad",
     "value",
     "wire",
 ]

@@ -1,4 +1,4 @@
-"""Flat vectors, batches, shared memory and action adapters."""
+"""Flat vectors, padded arrays, batches, shared memory and action adapters."""
 
 from fehu_py.transforms.adapters import BoxToMultiDiscrete, DiscreteToMultiDiscrete
 from fehu_py.transforms.batches import batch_space, concatenate, create_empty_array, iterate
@@ -12,6 +12,7 @@ from fehu_py.transforms.flat import (
     unflatten_batch,
 )
 from fehu_py.transforms.migrations import migration
+from fehu_py.transforms.padding import pad, pad_batch, pad_space, unpad
 from fehu_py.transforms.shared_batch import SharedBatch
 
 __all__ = [
@@ -28,6 +29,10 @@ __all__ = [
     "flatten_space",
     "iterate",
     "migration",
+    "pad",
+    "pad_batch",
+    "pad_space",
     "unflatten",
     "unflatten_batch",
+    "unpad",
 ]

@@ -38,6 +38,10 @@ class Code:
         for line in lines:
             self._lines.append(self._indent + line)
 
+    def add_first(self, line: str) -> None:
+        """Add a line at the start of the function."""
+        self._lines.insert(1, f"    {line}")
+
     def let(self, expression: str, stem: str = "x") -> str:
         """Evaluate an expression here, and return the new variable that holds its value."""
         name = self.variable(stem)
