@@ -15,7 +15,7 @@ import msgspec
 
 from fehu_py._core.errors import ElementError, FehuError, describe, describe_exception, printable
 from fehu_py._core.frozen_arrays import from_little_endian
-from fehu_py._core.numbers import Policy
+from fehu_py._core.numbers import Array, Policy
 from fehu_py.episodes.columns import ArrowTable, pa
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.kinds import from_spec
@@ -219,6 +219,10 @@ class StoredFile(abc.ABC):
     @abc.abstractmethod
     def read_group(self, index: int) -> ArrowTable:
         """Return the rows of one group, with the schema of the header."""
+
+    @abc.abstractmethod
+    def read_rewards(self, index: int) -> tuple[Array, Array]:
+        """Return the episode and the reward of each step in one group, and read no element."""
 
     @abc.abstractmethod
     def saved(self) -> tuple[Path, int, int]:

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 import msgspec
+import numpy as np
 
 from fehu_py._core.errors import ElementError, StateError, printable
+from fehu_py._core.numbers import Array
 from fehu_py.episodes.columns import ArrowTable, pa
 from fehu_py.episodes.files import (
     JOURNAL_ID,
@@ -151,6 +153,15 @@ class Journal(StoredFile):
         """Return the rows of one group."""
         with reading(self.path):
             return table_of(self.header, self.read_chunks(index), self.groups[index].first)
+
+    def read_rewards(self, index: int) -> tuple[Array, Array]:
+        """Return the episode and the reward of each step in one group."""
+        with reading(self.path):
+            chunks = self.read_chunks(index)
+        is_last = np.array([chunk.ending is not None for chunk in chunks])
+        episodes = self.groups[index].first + np.cumsum(is_last) - is_last
+        rewards = np.frombuffer(b"".join([chunk.rewards for chunk in chunks]), "<f8")
+        return np.repeat(episodes, [chunk.steps for chunk in chunks]), rewards
 
     def read_chunks(self, index: int) -> list[Chunk]:
         """Return the chunks of one group."""

@@ -3,41 +3,52 @@
 import bisect
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, Generic, Self, final, overload
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
-from fehu_py._core.arguments import int_argument, ordered_argument
+from fehu_py._core.arguments import Integer, bool_argument, int_argument, ordered_argument
 from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
     ElementError,
+    FehuError,
     Path,
     describe,
     located,
     printable,
     under,
 )
+from fehu_py._core.rng import draw_seeds, make_rng
 from fehu_py.episodes.columns import ArrowTable, numbers_of
 from fehu_py.episodes.episode import Episode
 from fehu_py.episodes.files import Header, StoredFile, reading
 from fehu_py.episodes.folder import folder_argument, open_files
-from fehu_py.episodes.parquet import EpisodePart, ParquetFile, episode_parts
+from fehu_py.episodes.minibatches import Minibatch, RowGroup, ShuffledPass
+from fehu_py.episodes.parquet import (
+    CheckedRows,
+    EpisodePart,
+    ParquetFile,
+    checked_rows,
+    episode_parts,
+)
 from fehu_py.spaces.base import (
     Space,
     is_partial,
     space_argument,
 )
 from fehu_py.spaces.compiler import restorer
-from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.leaves import columns_of, leaves_of
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.stacking import stack, unstack
-from fehu_py.transforms.batches import joined
+from fehu_py.transforms.batches import Column, joined
 from fehu_py.transforms.migrations import migration_at
+from fehu_py.transforms.padding import pad_batch, pad_space
 
 Obs = TypeVar("Obs", default=Any)
 Act = TypeVar("Act", default=Any)
@@ -78,6 +89,52 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
         settings = [file.header.out_of_bounds for file in self._files]
         return "warn" if "warn" in settings else settings[-1]
 
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """The number of steps in each episode. No observation is read for it."""
+        return self._totals[0].copy()
+
+    @property
+    def returns(self) -> NDArray[np.float64]:
+        """The sum of each episode's rewards. No observation is read for it."""
+        return self._totals[1].copy()
+
+    def batches(
+        self,
+        size: Integer,
+        *,
+        window: Integer | None = None,
+        seed: Integer | None = None,
+        pad: bool = False,
+        memory: Integer = 2**30,
+    ) -> Iterator[Minibatch]:
+        """Make one pass over the steps, in shuffled minibatches. The last one may be short.
+
+        Args:
+            size: The number of transitions, or of windows, in a minibatch.
+            window: Give every run of this many steps within an episode. Arrays then have the axes
+                `(size, window, ...)`, and any other leaf is `size` tuples of `window` elements.
+            seed: The same seed gives the same pass over the same files. None draws one.
+            pad: Whether to give observations and actions as `fehu_py.pad_batch` does.
+            memory: The bytes of data to hold at once. More data than that is shuffled a random
+                choice of row groups at a time.
+        """
+        size, memory = int_argument("size", size, 1), int_argument("memory", memory, 1)
+        rng = make_rng(draw_seeds(1)[0] if seed is None else seed)
+        if window is not None:
+            window = int_argument("window", window, 1)
+            if self and window > (longest := self.lengths.max()):
+                raise ArgumentError(
+                    f"window is {describe(window)}, but the longest of the {self!r} has {longest} "
+                    f"steps: give a window of at most {longest}"
+                )
+        spaces: list[Space[Any]] = [self.observation_space, self.action_space]
+        if bool_argument("pad", pad):
+            spaces = located(("observation", "action"), map(pad_space, spaces))
+        read = partial(self._read_rows, pad)
+        shuffled = ShuffledPass(self._groups(), read, spaces[0], spaces[1], window)
+        return shuffled.batches(size, memory, rng)
+
     def __len__(self) -> int:
         return len(self._positions)
 
@@ -115,6 +172,44 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
         files = [ParquetFile(*each) for each in saved]
         Episodes.__init__(self, files, _Migration(files[0].header, *arguments))
         self._positions = positions
+
+    def _groups(self) -> list[RowGroup]:
+        """List the groups that have rows of these episodes, in the order of the files."""
+        positions = self._positions if self._positions.step > 0 else self._positions[::-1]
+        groups = []
+        for file, before in zip(self._files, self._starts, strict=False):
+            shift = file.episodes.start - before
+            numbers = range(positions.start + shift, positions.stop + shift, positions.step)
+            for index, (first, last) in enumerate(file.groups):
+                own = numbers[bisect.bisect_left(numbers, first) : bisect.bisect(numbers, last)]
+                groups.append(RowGroup(file, index, own))
+        return [group for group in groups if group.episodes]
+
+    @cached_property
+    def _totals(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """The lengths and the returns."""
+        lengths, returns = np.zeros(self._starts[-1], np.int64), np.zeros(self._starts[-1])
+        before = dict(zip(self._files, self._starts, strict=False))
+        for file, index, _ in self._groups():
+            numbers, rewards = file.read_rewards(index)
+            positions = numbers - file.episodes.start + before[file]
+            np.add.at(lengths, positions, 1)
+            np.add.at(returns, positions, rewards)
+        return lengths.take(self._positions), returns.take(self._positions)
+
+    def _read_rows(self, pad: bool, group: RowGroup, n: int | None) -> CheckedRows:
+        """Read a group's wanted episodes, or with `n` only the start of the first of them."""
+        file, index, wanted = group
+        with reading(file.path):
+            table = self._rows(file, index, wanted if n is None else wanted[:1])
+            # An episode's last step is checked together with the row after it.
+            if n is not None and len(table) > n + 1:
+                table = table.slice(0, n)
+            if n is not None or len(wanted) <= file.groups[index].last - file.groups[index].first:
+                # Taking copies the rows. A view of them would keep the whole group in memory.
+                table = table.take(np.flatnonzero(np.isin(table["episode"].to_numpy(), wanted)))
+            rows = checked_rows(file.header, table)
+        return self._migration.apply_to_rows(rows, file, pad)
 
     def _read(self, start: int, stop: int) -> Iterator[Episode[Obs, Act]]:
         while start < stop:
@@ -241,6 +336,16 @@ class _BatchMigration:
                 located(range(n), map(restorer(self.space), unstack(self._old, batch, n)))
         return batch
 
+    def apply_to_columns(
+        self, columns: Sequence[Column], n: int, may_pass_bounds: bool, pad: bool
+    ) -> Sequence[Column]:
+        """Do as `apply` does, for the leaves of a batch, and pad it if asked to."""
+        batch = self.apply(columns_of(self._old).join(columns), n, may_pass_bounds)
+        if pad and columns:
+            with under(self._name):
+                return columns_of(pad_space(self.space)).split(pad_batch(self.space, batch))
+        return columns_of(self.space).split(batch)
+
 
 class _Migration:
     """Migrates episodes to `load`'s spaces. Making it raises if the recorded specs do not fit."""
@@ -278,12 +383,32 @@ class _Migration:
                 actions=self.actions.apply(episode.actions, n, False),
             )
         except ElementError as error:
-            which = "an episode" if episode.number is None else f"episode {episode.number}"
-            raise error.explained(
-                f" (in {which} of {printable(str(file.path))}; without the spaces, "
-                "load gives it as it was recorded)",
-                kind=ElementError,
-            ) from None
+            raise _in_episode(error, episode.number, file) from None
+
+    def apply_to_rows(self, rows: CheckedRows, file: StoredFile, pad: bool) -> CheckedRows:
+        """Migrate rows that were read from `file`, and pad them if asked to."""
+        every, with_step = np.arange(len(rows.steps)), np.flatnonzero(rows.has_step)
+        may_pass_bounds = file.header.out_of_bounds == "warn"
+        try:
+            observations = self.observations.apply_to_columns(
+                rows.observations, len(every), may_pass_bounds, pad
+            )
+            actions = self.actions.apply_to_columns(rows.actions, len(with_step), False, pad)
+        except ElementError as error:
+            side, position, *rest = error.path
+            row = (with_step if side == "action" else every)[int(position)]
+            error.path = side, int(rows.steps[row]), *rest
+            raise _in_episode(error, rows.episodes[row] if file.numbers else None, file) from None
+        return rows._replace(observations=observations, actions=actions)
+
+
+def _in_episode(error: ElementError, number: int | None, file: StoredFile) -> FehuError:
+    which = "an episode" if number is None else f"episode {number}"
+    return error.explained(
+        f" (in {which} of {printable(str(file.path))}; without the spaces, "
+        "load gives it as it was recorded)",
+        kind=ElementError,
+    )
 
 
 def _path(argument: str, x: object) -> Path:

@@ -178,8 +178,26 @@ class EpisodePart(NamedTuple):
     options: Info | None
 
 
-def episode_parts(header: Header, table: ArrowTable) -> Iterator[EpisodePart]:
-    """Check a table that has the header's schema, and cut it where a new episode starts."""
+class CheckedRows(NamedTuple):
+    """The rows of a table. The fields from `actions` on leave out the rows that have no step."""
+
+    episodes: Array
+    steps: Array
+    has_step: Array
+    observations: Sequence[Column]
+    actions: Sequence[Column]
+    rewards: Array
+    terminated: Array
+    truncated: Array
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether the last episode has more rows than these."""
+        return bool(self.has_step[-1])
+
+
+def checked_rows(header: Header, table: ArrowTable) -> CheckedRows:
+    """Check and read a table that has the header's schema, but for its infos, seeds and options."""
     table.validate(full=True)
     column = {name: _whole(table[name]) for name in table.column_names}
     episodes, steps = numbers_of(column["episode"]), numbers_of(column["step"])
@@ -200,14 +218,22 @@ def episode_parts(header: Header, table: ArrowTable) -> Iterator[EpisodePart]:
         actions = _validated_columns(
             header.action_space, "raise", present, episodes[has_step], steps[has_step]
         )
-    infos = texts_of(column["info"])
+    return CheckedRows(
+        episodes, steps, has_step, observations, actions, rewards, terminated, truncated
+    )
 
-    starts = np.concatenate([[0], np.flatnonzero(~goes_on) + 1])
+
+def episode_parts(header: Header, table: ArrowTable) -> Iterator[EpisodePart]:
+    """Check a table that has the header's schema, and cut it where a new episode starts."""
+    episodes, steps, has_step, observations, actions, rewards, *flags = checked_rows(header, table)
+    terminated, truncated = (each.tolist() for each in flags)
+    infos = texts_of(_whole(table["info"]))
+    starts = np.concatenate([[0], np.flatnonzero(~has_step[:-1]) + 1])
     firsts = zip(
         episodes[starts].tolist(),
         steps[starts].tolist(),
-        texts_of(column["seed"].take(starts)),
-        texts_of(column["options"].take(starts)),
+        texts_of(_whole(table["seed"]).take(starts)),
+        texts_of(_whole(table["options"]).take(starts)),
         strict=True,
     )
     spans = pairwise([*starts.tolist(), len(table)])
@@ -235,14 +261,13 @@ def _whole(column: Any) -> ArrowArray:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _flags(column: dict[str, ArrowArray], name: str, has_step: Array) -> list[bool]:
+def _flags(column: dict[str, ArrowArray], name: str, has_step: Array) -> Array:
     """Return one flag for each step. Only the step before an episode's last row may have it set."""
     with under(name):
         flags = numbers_of(gathered(column[name], has_step))
         if (flags & np.append(has_step[1:], True)[has_step]).any():
             raise ElementError("an episode goes on after its end")
-    listed: list[bool] = flags.tolist()
-    return listed
+    return flags
 
 
 def _validated_columns(
@@ -375,15 +400,22 @@ class ParquetFile(StoredFile):
 
     def read_group(self, index: int) -> ArrowTable:
         """Return the rows of one row group."""
+        return self._read_columns(index, None)
+
+    def read_rewards(self, index: int) -> tuple[Array, Array]:
+        """Return the episode and the reward of each step in one row group."""
+        steps = self._read_columns(index, ["episode", "reward"]).drop_null()
+        return steps["episode"].to_numpy(), steps["reward"].to_numpy()
+
+    def _read_columns(self, index: int, names: list[str] | None) -> ArrowTable:
         with reading(self.path), self._reopen(*self._identity) as file:
             reader = pq.ParquetFile(
                 file, metadata=_footer(self), pre_buffer=False, page_checksum_verification=True
             )
-            # With no threads of pyarrow's, reading is safe in a forked process.
-            table = reader.read_row_group(index, use_threads=False)
-            if table.schema != _schema_of(self.header):
+            if reader.schema_arrow != _schema_of(self.header):
                 raise ElementError("its columns are not those of its specs")
-            return table
+            # With no threads of pyarrow's, reading is safe in a forked process.
+            return reader.read_row_group(index, names, use_threads=False)
 
     def saved(self) -> tuple[Path, int, int]:
         """Return the arguments that open this very file again."""
