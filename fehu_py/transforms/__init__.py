@@ -11,6 +11,7 @@ from fehu_py.transforms.flat import (
     unflatten,
     unflatten_batch,
 )
+from fehu_py.transforms.flat_naming import flat_names
 from fehu_py.transforms.migrations import migration
 from fehu_py.transforms.padding import pad, pad_batch, pad_space, unpad
 from fehu_py.transforms.shared_batch import SharedBatch
@@ -22,6 +23,7 @@ __all__ = [
     "batch_space",
     "concatenate",
     "create_empty_array",
+    "flat_names",
     "flat_offsets",
     "flatdim",
     "flatten",

@@ -81,6 +81,9 @@ def flatdim(space: Space[Any]) -> int:
 def flatten(space: Space[T], x: T, *, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """Encode an element as a new vector. Categories become one-hot blocks.
 
+    A record's fields lie in sorted order, and will stay so, since trained policies rely on it.
+    `flat_names` says what each number is.
+
     Raises `ElementError` on a wrong shape, an unknown category, or an integer that the vector's
     dtype would change. Floats round only to a `dtype` that you ask for. Box bounds are not checked.
 

@@ -16,6 +16,7 @@ from fehu_py.wrappers.atari import AtariEnv, AtariFrames, make_atari
 from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, Noop
 from fehu_py.wrappers.atari.images import Grayscale, Resize
 from fehu_py.wrappers.episodes import RecordEpisodeStatistics, TimeLimit
+from fehu_py.wrappers.flat_actions import FlattenAction
 from fehu_py.wrappers.frames import MaxAndSkip, StackFrames
 from fehu_py.wrappers.maps import (
     ClipAction,
@@ -37,6 +38,7 @@ __all__ = [
     "ClipReward",
     "EpisodicLife",
     "FireReset",
+    "FlattenAction",
     "FlattenObservation",
     "Grayscale",
     "MapAction",
