@@ -317,6 +317,9 @@ class DiscreteLayout(_OneHotLayout):
 
     def read(self, flat: Array, at: int, argmax: bool) -> int:
         block = flat[at : at + self.size]
+        # NumPy takes a NaN for the largest number. It is refused below.
+        if argmax and not math.isnan(block.item(largest := block.argmax().item())):
+            return self._start + largest
         # A block that is plainly one-hot needs only one search.
         hot = block.nonzero()[0]
         if len(hot) != 1 or block.item(position := hot.item()) != 1:

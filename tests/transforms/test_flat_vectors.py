@@ -122,6 +122,9 @@ def test_a_partial_space_refuses_the_rest_of_its_base():
 
 def test_argmax_reads_a_networks_output():
     assert fh.unflatten(fh.Discrete(3), [0.1, 0.1, 0.8], argmax=True) == 2
+    assert fh.unflatten(fh.Discrete(3, start=5), [0, -1, 0], argmax=True) == 5
+    with pytest.raises(fh.ElementError, match="NaN"):
+        fh.unflatten(fh.Discrete(3), [0.9, np.nan, 0.1], argmax=True)
     space = fh.Tuple(fh.MultiDiscrete([2, 3]), fh.Box(0, 1))
     scores = np.array([-3, -2, 5, 5, -np.inf, 0.1])
     assert same_element(fh.unflatten(space, scores, argmax=True), (np.array([1, 0]), f32(0.1)))
