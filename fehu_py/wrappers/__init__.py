@@ -28,6 +28,7 @@ from fehu_py.wrappers.maps import (
     MapReward,
     RescaleAction,
 )
+from fehu_py.wrappers.restarts import RestartOnError
 from fehu_py.wrappers.video import RecordVideo
 
 __all__ = [
@@ -50,6 +51,7 @@ __all__ = [
     "RecordVideo",
     "RescaleAction",
     "Resize",
+    "RestartOnError",
     "StackFrames",
     "TimeLimit",
     "make_atari",
