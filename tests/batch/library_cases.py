@@ -12,6 +12,7 @@ from examples.cart_pole import CartPoles
 from fehu_py.vector import VectorEnv, wrappers
 from fehu_py.vector.batch.library import array_library
 from tests.batch.envs import Puppet, Walkers, moved, on_host
+from tests.batch.padded_cases import NormalizerCases
 from tests.sample_spaces import Gear, same_element
 from tests.vector.conformance import Conformance, Walker
 
@@ -75,7 +76,7 @@ def numbers_near(bound, dtype):
     return [dtype(bound + step * k) for k in (-9, -4, -2, -0.5, 0, 0.5, 1, 2, 3, 3.5, 4, 5, 9)]
 
 
-class LibraryCases(InLibrary):
+class LibraryCases(InLibrary, NormalizerCases):
     def puppet(self, *spaces, **options):
         envs = Puppet(*spaces, **options, **self.where)
         envs.reset()

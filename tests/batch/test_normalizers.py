@@ -227,3 +227,102 @@ def test_goals_are_scaled_only_on_request():
         envs = NormalizeObservation(Puppet(space), at=at)
         batch = envs.reset()[0]
         assert {key for key in batch if (batch[key] != envs.envs.shown[key]).any()} == scaled
+
+
+MASK, ITEMS = fh.Box(0, 1, (2,), np.bool_), fh.Box(-9, 9, (2,))
+
+
+def started(space, batch, **options):
+    envs = NormalizeObservation(Puppet(space, n=2), **options)
+    envs.envs.show(batch)
+    return envs, envs.reset()[0]
+
+
+def test_a_slot_under_a_false_tag_is_unused_whatever_it_holds():
+    space = fh.pad_space(fh.Optional(fh.Sequence(fh.Float(), max_length=2)))
+    items = {"mask": np.ones((2, 2), bool), "value": np.array([[1, 3], [np.inf, 1e300]])}
+    _, batch = started(space, {"present": np.array([True, False]), "value": items})
+    np.testing.assert_allclose(batch["value"]["value"], [[-1, 1], [0, 0]], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        fh.Dict(mask=MASK, value=ITEMS, other=fh.Bool()),
+        fh.Dict(mask=MASK, values=ITEMS),
+        fh.Dict(legal=MASK, value=ITEMS),
+        fh.Dict(mask=fh.Box(0, 1, (2,)), value=ITEMS),
+        fh.Dict(mask=fh.Text(3), value=ITEMS),
+        fh.Dict(mask=fh.Bool(), value=ITEMS),
+        fh.Dict(mask=MASK, value=fh.Box(0, 1, (3,))),
+        fh.Dict(mask=MASK, value=fh.Tuple(ITEMS, fh.Float())),
+        fh.Dict(present=MASK, value=ITEMS),
+        fh.Dict(branch=fh.Discrete(2), value=ITEMS),
+        fh.Dict(branch=fh.Discrete(3), value=fh.Tuple(ITEMS, ITEMS)),
+        fh.Dict(branch=fh.Discrete(2, labels=["a", "b"]), value=fh.Dict(a=ITEMS, c=ITEMS)),
+    ],
+    ids=repr,
+)
+def test_a_dict_of_another_form_is_no_padding(space):
+    states = []
+    for padding in (True, False):
+        envs = NormalizeObservation(Puppet(space), padding=padding)
+        envs.reset()
+        states.append(envs.state_dict())
+    assert states[0] == states[1]
+
+
+def test_a_list_that_is_always_empty_teaches_nothing():
+    for most in (0, 2):
+        space = fh.Sequence(fh.Float(1, 2), max_length=most)
+        envs, batch = started(fh.pad_space(space), fh.pad_batch(space, [(), ()]))
+        (moments,) = envs.state_dict()["normalizers"][0]["moments"]
+        assert not batch["value"].any() and (moments["mean"], moments["variance"]) == (0, 1)
+
+
+def test_a_state_without_padding_or_clip_loads_as_its_refusal_advises():
+    space = fh.Dict(mask=MASK, value=ITEMS)
+    batch = {"mask": np.eye(2, dtype=bool), "value": np.float32([[1, 2], [3, 6]])}
+    envs, scaled = started(space, batch, padding=False)
+    np.testing.assert_allclose(scaled["value"], [[-1, -1], [1, 1]], atol=1e-3)
+    (state,) = envs.state_dict()["normalizers"]
+    assert set(state["settings"]) == {"parts", "epsilon"}  # As release 0.2 saved it.
+    for options in ({}, {"padding": False, "clip": 3}):
+        with pytest.raises(fh.ArgumentError, match="clip=None or padding=False"):
+            NormalizeObservation(Puppet(space), **options).load_state_dict(state)
+    loaded = NormalizeObservation(Puppet(space), padding=False)
+    loaded.load_state_dict(state)
+    assert same_element(loaded.normalize(batch), scaled)
+
+
+def test_normalize_takes_windows_and_refuses_other_forms():
+    batch = {"mask": np.eye(2, dtype=bool), "value": np.float32([[1, 2], [3, 6]])}
+    envs, scaled = started(fh.Dict(mask=MASK, value=ITEMS), batch)
+    windows = envs.normalize({key: np.stack([x] * 3) for key, x in batch.items()})
+    assert np.array_equal(windows["value"], [scaled["value"]] * 3)
+    assert same_element(envs.normalize({key: x.tolist() for key, x in batch.items()}), scaled)
+    assert envs.normalize({key: x[:0] for key, x in batch.items()})["value"].shape == (0, 2)
+    for wrong in (
+        {"value": batch["value"]},
+        batch | {"value": np.ones((2, 1))},
+        batch | {"value": "text"},
+        batch | {"mask": np.ones((1, 2), bool)},
+        {key: x[0] for key, x in batch.items()},
+        None,
+    ):
+        with pytest.raises(fh.ElementError):
+            envs.normalize(wrong)
+
+
+@pytest.mark.parametrize("wrapper", [NormalizeObservation, NormalizeReward])
+@pytest.mark.parametrize("clip", [0, -1, np.nan, np.inf, 1e-60, 1e60, "5", True])
+def test_a_bad_clip_is_refused(wrapper, clip):
+    with pytest.raises((fh.ArgumentError, fh.ArgumentTypeError), match="clip must be"):
+        wrapper(CartPoles(2), clip=clip)
+
+
+def test_clip_bounds_the_space():
+    envs = NormalizeObservation(Puppet(fh.Tuple(ITEMS, fh.Float())), clip=0.1)
+    clipped = fh.Tuple(fh.Box(-0.1, 0.1, (2,)), fh.Float(-0.1, 0.1, dtype=np.float32))
+    assert envs.single_observation_space == clipped
+    assert envs.observation_space.contains(envs.reset()[0])

@@ -2,24 +2,28 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fehu_py._core.arguments import real_argument
-from fehu_py._core.errors import UnsupportedSpaceError
+from fehu_py._core.arguments import bool_argument, real_argument
+from fehu_py._core.errors import ElementError, UnsupportedSpaceError
+from fehu_py._core.numbers import CAST, Shape, shape_of, to_array
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.leaf_maps import At, float_leaves, with_leaves
-from fehu_py.spaces.base import Space
+from fehu_py.spaces.base import Space, builtin_of
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.scalars import Float
 from fehu_py.vector.base import BaseVectorEnv, Options, Seed, vector_env_argument
+from fehu_py.vector.batch.library import DeviceLibrary
 from fehu_py.vector.step import VectorStep
 from fehu_py.vector.wrappers.base import VectorWrapper, stepped_or_none
+from fehu_py.vector.wrappers.slots import Slots, slots_of
 from fehu_py.vector.wrappers.state import (
     Normalizer,
     count_in,
@@ -31,10 +35,11 @@ from fehu_py.vector.wrappers.state import (
 
 
 class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
-    """Centres and scales each float leaf of the observations, which becomes an unbounded float32.
+    """Centres and scales each float leaf of the observations, which becomes a float32.
 
     The statistics count every observation that is returned. Final observations are scaled by the
-    same statistics.
+    same statistics. In padded arrays only the slots in use count, the others give zero, and the
+    items of a list share their statistics.
 
     Args:
         envs: The inner vector environment.
@@ -42,6 +47,8 @@ class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
         at: The key or path of the one part to normalise. None takes every float, and refuses a
             space with goals, or with a float inside an Optional, a Union or a Sequence. `()` takes
             the floats that it can reach, and refuses neither.
+        clip: Holds the scaled numbers between `-clip` and `clip`, which become their bounds.
+        padding: False treats a Dict that has the padded form as any other Dict.
 
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium
@@ -52,30 +59,75 @@ class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
     """
 
     _runs_user_code = False
+    # For the position of each padded leaf that is scaled.
+    _slots: Mapping[int, Slots] = {}
 
     def __init__(
-        self, envs: BaseVectorEnv[Any, Act], epsilon: float = 1e-8, *, at: At = None
+        self,
+        envs: BaseVectorEnv[Any, Act],
+        epsilon: float = 1e-8,
+        *,
+        at: At = None,
+        clip: float | None = None,
+        padding: bool = True,
     ) -> None:
         space = vector_env_argument(envs).single_observation_space
         chosen = float_leaves(space, at, type(self).__name__, "the space")
-        keys = {columns_of(space).paths[position][:1] for position in chosen}
+        paths = columns_of(space).paths
+        keys = {paths[position][:1] for position in chosen}
         if at is None and {("achieved_goal",), ("desired_goal",)} <= keys:
             raise UnsupportedSpaceError(
                 "NormalizeObservation would give achieved_goal and desired_goal each its own "
                 'scale, so that they could not be compared: give at="observation", or at=() to '
                 "load a state that was saved with the goals scaled"
             )
-        scaled = {position: _unbounded_float32(numbers) for position, numbers in chosen.items()}
+        self._clip = _clip_argument(clip)
+        limit = self._clip or math.inf
+        scaled = {position: _float32_space(numbers, limit) for position, numbers in chosen.items()}
         super().__init__(envs, observation_space=with_leaves(space, scaled))
         self.epsilon = _epsilon_argument(epsilon)
         self._positions = list(chosen)
+        if bool_argument("padding", padding):
+            found = {i: slots_of(builtin_of(space), paths[i]) for i in chosen}
+            self._slots = {i: slots for i, slots in found.items() if slots is not None}
+        list_axes = {position: slots.list_axes for position, slots in self._slots.items()}
         self._moments = [
-            first_moments(self._library, numbers.array_shape) for numbers in chosen.values()
+            first_moments(self._library, numbers.array_shape[list_axes.get(position, 0) :])
+            for position, numbers in chosen.items()
         ]
+
+    def normalize(self, batch: Any) -> Any:
+        """Scale stored observations as a step's would be now, and learn nothing from them.
+
+        Args:
+            batch: Observations of the inner environment, as arrays of NumPy or of `xp`. They may
+                have any leading axes, such as those of windows. Their bounds are not checked.
+        """
+        leaves = columns_of(self.envs.single_observation_space)
+        columns, first = leaves.split(batch), self._positions[0]
+        shape = tuple(getattr(columns[first], "shape", None) or shape_of(columns[first]))
+        leading = shape[: max(1, len(shape) - len(leaves.spaces[first].shape or ()))]
+        readers = [partial(self._read_column, leaf, leading) for leaf in leaves.spaces]
+        try:
+            batch = leaves.join(leaves.each(readers, columns))
+        except ElementError as error:
+            raise error.explained(f" (in a batch of observations of {self.envs!r})") from None
+        return self._map_observations(batch)
+
+    def _read_column(self, leaf: Space[Any], leading: Shape, column: Any) -> Any:
+        """Return a column as an array of this wrapper's library, if it is one of numbers."""
+        if not isinstance(leaf, Numbers):
+            return column
+        library, shape = self._library, (*leading, *leaf.array_shape)
+        if isinstance(library, DeviceLibrary) and library.holds(column):
+            library.require(column, shape)
+            return column
+        return library.put(to_array(column, leaf.dtype, shape, CAST))
 
     def _settings(self) -> dict[str, Any]:
         paths = columns_of(self.envs.single_observation_space).paths
-        return {"parts": [list(paths[i]) for i in self._positions], "epsilon": self.epsilon}
+        settings = {"parts": [list(paths[i]) for i in self._positions], "epsilon": self.epsilon}
+        return {**settings, "padding": True} if self._slots else settings
 
     def _reset_inner(
         self, seed: Seed, mask: Any, options: Options, keep_options: bool
@@ -93,15 +145,19 @@ class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
         if not self._frozen:
             columns = columns_of(self.envs.single_observation_space).split(observations)
             for position, moments in zip(self._positions, self._moments, strict=True):
-                count_in(self._library, moments, widened(self._library, columns[position]), mask)
+                batch, counted = columns[position], mask
+                if position in self._slots:
+                    batch, counted = self._slots[position].as_rows(columns, batch, mask, self.xp)
+                count_in(self._library, moments, widened(self._library, batch), counted)
 
     def _map_observations(self, observations: Any) -> Any:
         leaves = columns_of(self.envs.single_observation_space)
-        columns = list(leaves.split(observations))
+        given = leaves.split(observations)
+        columns, clip = list(given), self._clip
         for position, moments in zip(self._positions, self._moments, strict=True):
-            columns[position] = standardized(
-                self._library, moments, columns[position], self.epsilon
-            )
+            used = self._slots[position].in_use(given, self.xp) if position in self._slots else None
+            scaled = standardized(self._library, moments, given[position], self.epsilon, used)
+            columns[position] = scaled if clip is None else self.xp.clip(scaled, -clip, clip)
         return leaves.join(columns)
 
 
@@ -114,6 +170,7 @@ class NormalizeReward(VectorWrapper[Obs, Act], Normalizer[Obs, Act]):
         envs: The inner vector environment.
         gamma: The discount, from 0 to 1. Give it the one that the agent learns with.
         epsilon: Added to the variance, to keep from dividing by zero.
+        clip: Holds the scaled rewards between `-clip` and `clip`.
 
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium
@@ -126,11 +183,17 @@ class NormalizeReward(VectorWrapper[Obs, Act], Normalizer[Obs, Act]):
     _runs_user_code = False
 
     def __init__(
-        self, envs: BaseVectorEnv[Obs, Act], gamma: float = 0.99, epsilon: float = 1e-8
+        self,
+        envs: BaseVectorEnv[Obs, Act],
+        gamma: float = 0.99,
+        epsilon: float = 1e-8,
+        *,
+        clip: float | None = None,
     ) -> None:
         super().__init__(envs)
         self.gamma = real_argument("gamma", gamma, "from 0 to 1", 0, 1)
         self.epsilon = _epsilon_argument(epsilon)
+        self._clip = _clip_argument(clip)
         library = self._library
         self._moments = [first_moments(library, ())]
         self._returns = library.zeros((self.num_envs,), library.widest_float)
@@ -151,15 +214,25 @@ class NormalizeReward(VectorWrapper[Obs, Act], Normalizer[Obs, Act]):
         if not self._frozen:
             count_in(self._library, moments, returns, stepped_or_none(self, step))
         self._returns = self.xp.where(step.terminated | step.truncated, 0.0, returns)
-        return step.replace(rewards=step.rewards / deviation(self._library, moments, self.epsilon))
+        rewards = step.rewards / deviation(self._library, moments, self.epsilon)
+        if self._clip is not None:
+            rewards = self.xp.clip(rewards, -self._clip, self._clip)
+        return step.replace(rewards=rewards)
 
 
-def _unbounded_float32(numbers: Numbers) -> Space[Any]:
+def _float32_space(numbers: Numbers, limit: float) -> Space[Any]:
     return (
-        Float(dtype=np.float32)
+        Float(-limit, limit, dtype=np.float32)
         if numbers.python_type
-        else Box(-np.inf, np.inf, numbers.array_shape)
+        else Box(-limit, limit, numbers.array_shape)
     )
+
+
+def _clip_argument(x: object) -> float | None:
+    limits = np.finfo(np.float32)
+    wanted = "None, or a number above 0 that float32 can hold"
+    low, high = float(limits.tiny), float(limits.max)
+    return None if x is None else real_argument("clip", x, wanted, low, high)
 
 
 def _epsilon_argument(x: object) -> float:

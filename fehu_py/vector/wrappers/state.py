@@ -26,6 +26,7 @@ from fehu_py.spec.diff import require_equal_specs
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.guards import ArrayVectorEnv
 from fehu_py.vector.batch.library import ArrayLibrary, by_row
+from fehu_py.vector.wrappers.slots import with_axes_of
 from fehu_py.wire import spec_from_json, to_json
 
 # As in Gymnasium, the moments start as if a tiny part of a row with variance 1 had been seen.
@@ -75,7 +76,8 @@ def count_in(library: ArrayLibrary, moments: Moments, batch: Any, mask: Any) -> 
     if counted is None:
         squares = np.einsum("i...,i...->...", deviations, deviations)
     else:
-        squares = xp.sum(xp.where(counted, deviations * deviations, 0.0), axis=0)
+        deviations = xp.where(counted, deviations, 0.0)
+        squares = xp.sum(deviations * deviations, axis=0)
     gained = (shift * shift * count + squares) / total
     moments["variance"] = variance + (gained - variance * (added / total))
     moments["mean"], moments["count"] = mean, total
@@ -86,9 +88,16 @@ def deviation(library: ArrayLibrary, moments: Moments, epsilon: float) -> Any:
     return library.xp.sqrt(moments["variance"] + epsilon)
 
 
-def standardized(library: ArrayLibrary, moments: Moments, batch: Any, epsilon: float) -> Any:
-    """Return a batch less the mean, over the `deviation`, as float32."""
+def standardized(
+    library: ArrayLibrary, moments: Moments, batch: Any, epsilon: float, used: Any
+) -> Any:
+    """Return a batch less the mean, over the `deviation`, as float32.
+
+    It is zero where `used` is false. That is None, or bools for the first axes of the batch.
+    """
     scaled = widened(library, batch) - moments["mean"]
+    if used is not None:
+        scaled = library.xp.where(with_axes_of(used, scaled, library.xp), scaled, 0.0)
     scaled /= deviation(library, moments, epsilon)
     if library.is_numpy:
         return scaled.astype(np.float32, "C")
@@ -109,16 +118,20 @@ class Normalizer(ArrayVectorEnv[Obs, Act]):
     envs: BaseVectorEnv[Any, Any]
     _moments: list[Moments]
     _frozen: bool
+    _clip: float | None = None
 
     @abc.abstractmethod
     def _settings(self) -> dict[str, Any]:
         """Return the arguments without which the saved moments would give other numbers."""
 
+    def _saved_settings(self) -> dict[str, Any]:
+        return self._settings() | ({} if self._clip is None else {"clip": self._clip})
+
     def _own_state(self) -> dict[str, Any]:
         fetch = self._library.fetch
         return {
             "spec": to_json(self.envs.single_observation_space.spec),
-            "settings": self._settings(),
+            "settings": self._saved_settings(),
             "moments": [
                 {name: fetch(x).tolist() for name, x in own.items()} for own in self._moments
             ],
@@ -132,10 +145,11 @@ class Normalizer(ArrayVectorEnv[Obs, Act]):
             saved_spec = spec_from_json(state["spec"]).unwrap()
         heading = f"the state was saved for other observations than {self.envs!r} gives:"
         require_equal_specs(heading, saved_spec, self.envs.single_observation_space.spec)
-        if state["settings"] != self._settings():
+        if state["settings"] != (settings := self._saved_settings()):
             raise ArgumentError(
                 f"the state was saved with {state['settings']!r:.300}, "
-                f"but {self!r} has {self._settings()!r:.300}: make the wrapper as it was then"
+                f"but {self!r} has {settings!r:.300}: make the wrapper as it was then, "
+                "with clip=None or padding=False if only the wrapper lists that setting"
             )
         library = self._library
         space = Tuple([_moments_space(library, moments) for moments in self._moments])
