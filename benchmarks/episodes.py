@@ -22,12 +22,13 @@ import numpy as np
 
 import fehu_py as fh
 from benchmarks.timing import Timing
-from fehu_py.episodes import Recorder, VectorRecorder, load
+from fehu_py.episodes import Episode, Recorder, VectorRecorder, load, save
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.vector import BatchEnv
 
 ROUNDS = 3
 STEPS_A_TURN = 20
+MEMORY_MB = 60
 
 
 class Goals(gymnasium.Env):
@@ -70,10 +71,11 @@ SUBJECTS: dict[str, tuple[Callable[[], gymnasium.Env[Any, Any]], int]] = {
 
 
 class Cost(NamedTuple):
-    """For each step: microseconds to record, microseconds to read, and bytes."""
+    """For each step: microseconds to record, to read and to sample, and bytes."""
 
     record: float
     read: float
+    sample: float
     size: float
 
 
@@ -96,9 +98,13 @@ def cases() -> Iterator[Timing]:
             yield Timing("episodes, recording", name, label, ours.record, peer.record)
             yield Timing("episodes, reading", name, label, ours.read, peer.read)
             yield Timing("episodes, size", name, label, ours.size, peer.size, unit="bytes")
+            if label.startswith("Minari"):
+                yield Timing("episodes, minibatches", name, label, ours.sample, peer.sample)
+        yield Timing("episodes, minibatches", name, "reading in order", ours.sample, ours.read)
     yield longest_wait()
     if sys.platform == "linux":
         yield from _memory()
+        yield from minibatch_memory()
 
 
 def _median_cost(measure: Callable[..., Cost], *arguments: Any) -> Cost:
@@ -132,16 +138,26 @@ def _play(env: Any, actions: list[Any], start: int) -> None:
             env.reset(seed=count)  # Given none, Minari would draw one and play other episodes.
 
 
-def _cost(folder: Path, steps: int, recording: float, read: Callable[[], object]) -> Cost:
+def _cost(
+    folder: Path,
+    steps: int,
+    recording: float,
+    read: Callable[[], object],
+    sample: Callable[[], object],
+) -> Cost:
     size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-    reading = statistics.median(_seconds(read) for _ in range(3))
-    return Cost(recording / steps * 1e6, reading / steps * 1e6, size / steps)
+    medians = [statistics.median(_seconds(call) for _ in range(3)) for call in (read, sample)]
+    return Cost(*(seconds / steps * 1e6 for seconds in (recording, *medians)), size / steps)
 
 
 def _ours(folder: Path, make: Callable[[], Any], actions: list[Any]) -> Cost:
     recorder = Recorder(from_gymnasium(make()), folder)
     seconds = _added_seconds(from_gymnasium(make()), recorder, actions) + _seconds(recorder.close)
-    return _cost(folder, len(actions), seconds, lambda: sum(map(len, load(folder))))
+
+    def sample() -> int:
+        return sum(len(batch.rewards) for batch in load(folder).batches(256))
+
+    return _cost(folder, len(actions), seconds, lambda: sum(map(len, load(folder))), sample)
 
 
 def _minari(folder: Path, make: Callable[[], Any], actions: list[Any], storage: str) -> Cost:
@@ -159,7 +175,11 @@ def _minari(folder: Path, make: Callable[[], Any], actions: list[Any], storage: 
         def read() -> int:
             return sum(map(len, minari.load_dataset("bench-v0")))
 
-        return _cost(folder, len(actions), seconds, read)
+        def sample() -> object:
+            dataset = minari.load_dataset("bench-v0")
+            return dataset.sample_episodes(len(dataset))
+
+        return _cost(folder, len(actions), seconds, read, sample)
 
 
 def _savez(folder: Path, make: Callable[[], Any], actions: list[Any]) -> Cost:
@@ -172,9 +192,11 @@ def _savez(folder: Path, make: Callable[[], Any], actions: list[Any]) -> Cost:
         if terminated or truncated or count == len(actions):
             seconds += _seconds(np.savez_compressed, folder / str(count), frames)
             frames = [env.reset(seed=count - 1)[0]]
-    return _cost(
-        folder, len(actions), seconds, lambda: [np.load(p)["arr_0"] for p in folder.iterdir()]
-    )
+
+    def read() -> object:
+        return [np.load(path)["arr_0"] for path in folder.iterdir()]
+
+    return _cost(folder, len(actions), seconds, read, read)
 
 
 class Cameras(fh.Env[Any, int]):
@@ -229,6 +251,34 @@ def _memory() -> Iterator[Timing]:
             yield Timing("episodes, memory", f"{work} 10M steps", "the first 2M", late, early, "MB")
 
 
+def minibatch_memory() -> Iterator[Timing]:
+    """Measure what a pass adds to a process's peak, on ten times as much data as it may hold."""
+    frames = fh.Box(0, 255, (100, 100, 3), np.uint8)
+    steps = 10 * MEMORY_MB * 10**6 // 30_000
+    for name, count in [("100 episodes", 100), ("one episode", 1)]:
+        n = steps // count
+        columns = np.zeros((n + 1, *frames.shape), np.uint8), np.zeros(n, int), np.zeros(n)
+        with tempfile.TemporaryDirectory() as folder:
+            save([Episode(frames, fh.Discrete(2), *columns, [{}] * (n + 1))] * count, folder)
+            command = [sys.executable, "-m", "benchmarks.episodes", "sampling", folder]
+            added = float(subprocess.check_output(command))
+        limit = MEMORY_MB + 200
+        yield Timing("episodes, minibatch memory", name, "memory + 200 MB", added, limit, "MB")
+
+
+def _peak_mb() -> float:
+    # `getrusage` would give the peak of the parent, if that is higher.
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1000
+
+
+def _print_added_peak(folder: str) -> None:
+    episodes, before = load(folder), _peak_mb()
+    for _ in episodes.batches(256, memory=MEMORY_MB * 10**6):
+        pass
+    print(_peak_mb() - before)
+
+
 def _record_steps(folder: str) -> Iterator[int]:
     with VectorRecorder(Drift(500), folder, infos=False) as envs:
         envs.reset(seed=0)
@@ -240,11 +290,12 @@ def _print_peaks(work: str, folder: str) -> None:
     done = 0
     for steps in _record_steps(folder) if work == "recording" else map(len, load(folder)):
         if any(done < mark <= done + steps for mark in (2_000_000, 10_000_000)):
-            # `getrusage` would give the peak of the parent, if that is higher.
-            status = Path("/proc/self/status").read_text()
-            print(int(status.partition("VmHWM:")[2].split()[0]) / 1000)
+            print(_peak_mb())
         done += steps
 
 
 if __name__ == "__main__":
-    _print_peaks(*sys.argv[1:])
+    if sys.argv[1] == "sampling":
+        _print_added_peak(sys.argv[2])
+    else:
+        _print_peaks(*sys.argv[1:])

@@ -86,6 +86,8 @@ _BY_GROUP = {
     "episodes, recording": _by_name({"CartPole": 15}),
     "episodes, reading": _by_name({"CartPole": 8}),
     "episodes, size": _by_name({"CartPole": 4}),
+    "episodes, minibatches": _at_least(10),
+    "episodes, minibatch memory": _at_least(1),
     "episodes, memory": _at_least(0.9),
     "episodes, longest wait": _at_least(1),
 }
@@ -94,6 +96,7 @@ _BY_GROUP_AND_PEER = {
     ("make_atari", "ALE C++"): _at_least(0.95),
     ("BatchEnv", "EnvPool"): _by_name({"4,096": 20}),
     ("SB3 VecEnv.step", "SubprocVecEnv"): _at_least(2.5),
+    ("episodes, minibatches", "reading in order"): _at_least(0.5),
     ("episodes, recording", "savez_compressed"): _at_least(1),
     ("episodes, reading", "savez_compressed"): _NONE,
     ("episodes, size", "savez_compressed"): _at_least(1),

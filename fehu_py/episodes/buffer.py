@@ -106,6 +106,13 @@ def _bytes_an_element(space: Space[Any]) -> int:
     )
 
 
+def steps_a_chunk(header: Header, num_envs: int = 1) -> int:
+    """Return how many steps make a chunk, when this many environments each fill one."""
+    step_size = 8 + sum(map(_bytes_an_element, (header.observation_space, header.action_space)))
+    most_bytes = min(_BYTES_A_CHUNK, _BYTES_OF_ALL_BUFFERS // num_envs)
+    return min(max(most_bytes // step_size, 1), _MOST_STEPS_A_CHUNK)
+
+
 class _OpenEpisode(NamedTuple):
     """An episode that is under way. Its steps from `first_step` on are still in the rings.
 
@@ -144,9 +151,7 @@ class EpisodeBuffer:
         self.observation_space, self.action_space = observation_space, action_space
         self.out_of_bounds = out_of_bounds
         header = Header(specs_of(self), out_of_bounds)
-        step_size = 8 + sum(map(_bytes_an_element, (header.observation_space, header.action_space)))
-        most_bytes = min(_BYTES_A_CHUNK, _BYTES_OF_ALL_BUFFERS // num_envs)
-        self.capacity = capacity or min(max(most_bytes // step_size, 1), _MOST_STEPS_A_CHUNK)
+        self.capacity = capacity or steps_a_chunk(header, num_envs)
         # Step `t` has an action, a reward, and the observation that came before it.
         self.observations = _LeafBuffers(observation_space, num_envs, self.capacity + 1)
         self.actions = _LeafBuffers(action_space, num_envs, self.capacity)

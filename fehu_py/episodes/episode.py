@@ -28,6 +28,7 @@ from fehu_py.spaces.base import (
     validate,
 )
 from fehu_py.spaces.compiler import to_builtin
+from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.stacking import stack, unstack
 from fehu_py.transforms.comparison import Mismatch, first_mismatch
 from fehu_py.vector.snapshots import snapshot
@@ -40,7 +41,8 @@ from fehu_py.wire.documents.writing import specs_of
 class Episode(Generic[Obs, Act]):
     """What happened from one reset on, in `len(episode)` steps. `collect` and `load` give these.
 
-    Two are equal if their specs and their data are, bit for bit, whatever their `number`.
+    Two are equal if their specs and their data are, bit for bit, whatever their `number` and
+    `out_of_bounds`.
 
     Args:
         observation_space: The space of one observation.
@@ -55,6 +57,8 @@ class Episode(Generic[Obs, Act]):
         seed: What `reset` was given, or None.
         options: What `reset` was given, or None.
         number: Its value in the column `episode` of a folder, once it has one.
+        out_of_bounds: The environment's setting. Under "warn", observations may lie past their
+            bounds.
     """
 
     observation_space: Space[Obs]
@@ -68,6 +72,7 @@ class Episode(Generic[Obs, Act]):
     seed: int | None = None
     options: Info | None = None
     number: int | None = None
+    out_of_bounds: OutOfBounds = "raise"
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -172,6 +177,7 @@ def _play(env: Env[Obs, Act], policy: Callable[[Obs], Act], seed: int | None) ->
         terminated,
         truncated,
         seed,
+        out_of_bounds=env.out_of_bounds,
     )
 
 

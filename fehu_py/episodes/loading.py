@@ -300,6 +300,7 @@ def _episode_of(file: StoredFile, parts: Sequence[EpisodePart]) -> Episode[Any, 
         first.seed,
         first.options,
         first.episode if file.numbers else None,
+        file.header.out_of_bounds,
     )
 
 

@@ -178,7 +178,8 @@ class FolderWriter:
         if changes := spec_changes(recorded.specs, self.header.specs):
             heading = (
                 f"{printable(str(self.folder))} holds episodes of other spaces, so record into "
-                "another folder. From its specs to these:"
+                "another folder, or migrate episodes to its spaces with load and then save them. "
+                "From its specs to these:"
             )
             raise ArgumentError("\n  ".join([heading, *changes]))
 

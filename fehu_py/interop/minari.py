@@ -23,8 +23,7 @@ from fehu_py._core.extras import import_extra
 from fehu_py._core.numbers import COPY, FIT, PASS, Policy, first_index, to_array
 from fehu_py.env import Info
 from fehu_py.env.step import refuse_nan_rewards
-from fehu_py.episodes import Episode, load
-from fehu_py.episodes.buffer import EpisodeBuffer
+from fehu_py.episodes import Episode, load, save
 from fehu_py.episodes.infos import info_text, options_text
 from fehu_py.interop.gymnasium.elements import converter
 from fehu_py.interop.gymnasium.specs import build_space, read_space
@@ -82,21 +81,7 @@ def from_minari(
     for episode in _imported(dataset, observations, actions, policy):
         for info in episode.infos:
             info_text(info)
-    buffer = EpisodeBuffer(
-        folder, observations, actions, "warn" if policy.bounds == "warn" else "raise", True
-    )
-    buffer.open()
-    try:
-        for episode in _imported(dataset, observations, actions, policy):
-            options = options_text(episode.options)
-            buffer.start(episode.first_observation, episode.infos[0], episode.seed, options)
-            for action, step in episode.steps():
-                buffer.make_room(0)
-                buffer.add_step(action, step.observation, step)
-            buffer.cut_off([0])
-            buffer.save()
-    finally:
-        buffer.close()
+    save(filter(len, _imported(dataset, observations, actions, policy)), folder)
 
 
 def _our_space(name: str, given: Space[Any] | None, theirs: Any) -> Space[Any]:
@@ -124,6 +109,7 @@ def _imported(
                 _last_flag("truncated", data.truncations),
                 None if seed is None else int(seed),
                 start.get("options"),
+                out_of_bounds="warn" if policy.bounds == "warn" else "raise",
             )
         yield episode
 
