@@ -76,6 +76,8 @@ _BY_GROUP = {
     ),
     "typed vector, in process": _at_least(0.8),
     "typed vector, 2 workers": _by_name({"16 Docks": 6.5, "16 Warehouses": 3.2}),
+    "padded vector, in process": _at_least(0.9),
+    "padded vector, 2 workers": _at_least(3),
     "first use": _by_name({"make, reset": 0.8}),
     "BatchEnv": _by_name({"4,096": 1.5}),
     "BatchEnv, base class": _by_name({"4,096": 0.74}),

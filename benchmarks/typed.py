@@ -11,7 +11,7 @@ from typing import Annotated
 
 import gymnasium
 import numpy as np
-from annotated_types import Interval
+from annotated_types import Interval, MaxLen
 from gymnasium import spaces
 from gymnasium.vector import utils
 
@@ -21,7 +21,9 @@ from benchmarks.vector import PEERS, stepper
 from examples import warehouse
 from examples.warehouse import AISLE, BEAMS, REACH, Move, Say, Warehouse
 from fehu_py.episodes import Recorder, collect
+from fehu_py.interop.gymnasium import to_gymnasium
 from fehu_py.vector import VectorEnv
+from fehu_py.wrappers import PadObservation
 
 N = 16
 
@@ -111,11 +113,65 @@ class GymnasiumWarehouse(gymnasium.Env):
         return {"lidar": lidar, "battery": self.battery, "carrying": self.carrying}
 
 
+@dataclass(frozen=True)
+class Car:
+    x: Annotated[float, Interval(ge=-100, le=100)]
+    y: Annotated[float, Interval(ge=-100, le=100)]
+    speed: Annotated[float, Interval(ge=0, le=50)]
+    lane: Annotated[int, Interval(ge=0, le=3)]
+
+
+SLOTS = 64
+CARS = [Car(1.0 * i, -0.5 * i, 0.25 * i, i % 4) for i in range(50)]
+
+
+class Road(fh.Env[Annotated[list[Car], MaxLen(SLOTS)], Push]):
+    """Does no work, so that only the padding of 50 cars is timed."""
+
+    def _reset(self, seed, options):
+        return CARS, {}
+
+    def _step(self, action):
+        return fh.Step(CARS, 1.0)
+
+
+def padded_road():
+    return PadObservation(Road())
+
+
+class GymnasiumRoad(gymnasium.Env):
+    """Pads the same cars into the same arrays by hand, a field at a time, and checks nothing."""
+
+    def __init__(self):
+        self.observation_space = to_gymnasium(fh.pad_space(Road().observation_space))
+        self.action_space = spaces.Dict(force=number(-1, 1))
+
+    def reset(self, *, seed=None, options=None):
+        return self.look(), {}
+
+    def step(self, action):
+        return self.look(), 1.0, False, False, {}
+
+    def look(self):
+        n, mask, lane = len(CARS), np.zeros(SLOTS, bool), np.zeros(SLOTS, np.int64)
+        x, y, speed = np.zeros(SLOTS), np.zeros(SLOTS), np.zeros(SLOTS)
+        mask[:n] = True
+        x[:n] = [car.x for car in CARS]
+        y[:n] = [car.y for car in CARS]
+        speed[:n] = [car.speed for car in CARS]
+        lane[:n] = [car.lane for car in CARS]
+        return {"mask": mask, "value": {"x": x, "y": y, "speed": speed, "lane": lane}}
+
+
+PADDED_SUBJECTS = {"Road": (padded_road, GymnasiumRoad)}
 SUBJECTS = {"Dock": (Dock, GymnasiumDock), "Warehouse": (Warehouse, GymnasiumWarehouse)}
 
 
 def cases() -> Iterator[Case]:
-    yield from itertools.chain(_guards(), _vectors(), _union_batches(), _episodes(), _first_use())
+    yield from _guards()
+    yield from _vectors("typed", SUBJECTS)
+    yield from _vectors("padded", PADDED_SUBJECTS)
+    yield from itertools.chain(_union_batches(), _episodes(), _first_use())
 
 
 def _guards() -> Iterator[Case]:
@@ -131,9 +187,9 @@ def _guards() -> Iterator[Case]:
         yield Case("guards, typed", name, *calls, "bare _step", names=names)
 
 
-def _vectors() -> Iterator[Case]:
-    for (group, workers, peer_class), name in itertools.product(PEERS, SUBJECTS):
-        make, make_peer = SUBJECTS[name]
+def _vectors(sort, subjects) -> Iterator[Case]:
+    for (group, workers, peer_class), name in itertools.product(PEERS, subjects):
+        make, make_peer = subjects[name]
         # The peer may fork, so it goes first and inherits nothing of ours.
         with (
             contextlib.closing(peer_class([make_peer] * N)) as peer,
@@ -142,7 +198,7 @@ def _vectors() -> Iterator[Case]:
             rng = np.random.default_rng(0)
             actions = [ours.action_space.sample(rng=rng) for _ in range(1000)]
             steps = stepper(ours, actions), stepper(peer, actions)
-            labels = f"typed {group}", f"{N} {name}s"
+            labels = f"{sort} {group}", f"{N} {name}s"
             yield Case(*labels, *steps, peer_class.__name__, N, seconds_a_round=0.15)
 
 

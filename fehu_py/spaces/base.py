@@ -516,6 +516,11 @@ def is_partial(space: Space[Any]) -> bool:
     return space._is_partial
 
 
+def has_settings(space: Space[Any]) -> bool:
+    """Say whether a part behaves in a way that its spec does not show, as an open bound does."""
+    return space._has_settings
+
+
 def unseeded_copy(space: SomeSpace) -> SomeSpace:
     """Return an equal space that has no random stream of its own."""
     return space._unseeded_copy()

@@ -7,6 +7,7 @@ import math
 import struct
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any, TypeVar, assert_never
 
 import numpy as np
@@ -26,21 +27,22 @@ from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import from_spec, underlying
-from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.leaves import columns_of, leaves_of
 from fehu_py.spaces.numeric.numbers import Numbers
-from fehu_py.spaces.product import Product
+from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spaces.scalars import Bool
 from fehu_py.spaces.sequence import Sequence
-from fehu_py.spaces.stacking import batched, stack, unstack
+from fehu_py.spaces.stacking import batch_length, batched, stack
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spaces.typed.derived import Derived
+from fehu_py.wire.codec.layout import struct_code
 
 T = TypeVar("T")
 
 # Every call fills all the slots, however few are used.
-_MOST_NUMBERS_A_LIST = 2**26
+_MOST_NUMBERS_A_LIST = 2**24
 # Each takes a loop, and Python allows 20 nested blocks in one function.
 _MOST_NESTED_LISTS = 12
 
@@ -49,7 +51,7 @@ def pad_space(space: Space[Any]) -> Space[Any]:
     """Return the space of what `pad` gives. It holds no Sequence, Optional or Union.
 
     Raises `UnsupportedSpaceError` on a Sequence that has no `max_length`, holds a Text or a
-    Graph, or would take more than 2**26 numbers.
+    Graph, or would take more than 2**24 numbers.
 
     Args:
         space: The space of the elements.
@@ -105,8 +107,15 @@ def pad_batch(space: Space[Any], batch: Any) -> Any:
     >>> pad_batch(Optional(Int(0, 9)), (None, 4))
     {'present': array([False,  True]), 'value': array([0, 4])}
     """
-    builtin = builtin_of(space_argument("space", space))
-    return stack(_padded_space(space), each_item(padder(builtin), list(unstack(builtin, batch))))
+    _padded_space(space_argument("space", space))  # A refusal names its path in the whole space.
+    columns, n = columns_of(space), batch_length(builtin_of(space), batch)
+    return columns.map_columns([partial(_padded_column, leaf, n) for leaf in columns.spaces], batch)
+
+
+def _padded_column(leaf: Space[Any], n: int, column: Any) -> Any:
+    if isinstance(leaf, Numbers):
+        return validate(batched(leaf, n), column, FIT._replace(copy=True))
+    return stack(_padded_space(leaf), each_item(padder(leaf), sized_tuple(column, n)))
 
 
 @planned
@@ -266,18 +275,20 @@ class _Padder(Compiler):
                 self._fill(kind.branches[position], item, (*at, "value", key), slot)
 
     def _fill_list(self, kind: Sequence[Any], x: str, at: Path, outer_slot: str) -> None:
-        code, item, slot = self.code, self.code.variable(), self.code.variable("slot")
+        code, item = self.code, self.code.variable()
         if kind.stack:
             x = code.let(self.call((), kind.items_of, self.read_leaf(kind, x, ())))
         items = self.read_items(kind, kind.lengths, x, item, ())
-        code.add(self.call((), kind.lengths.require, f"len({items})"))
-        first = code.let(f"{outer_slot or 0} * {code.constant(kind.max_length, 'slots')}", "first")
+        refusal = self.call((), kind.lengths.require, f"len({items})")
+        code.when(f"not {self.has_length(items, kind.lengths)}", refusal)
+        slot = code.let(f"{outer_slot or 0} * {code.constant(kind.max_length, 'slots')}", "slot")
         mask_at = (*at, "mask")
         mask = self._declare(self._blanks[mask_at].size, "bytearray({})")
         self._results[mask_at] = self._array_of(mask_at, mask)
-        code.add(f"{mask}[{first}:{first} + len({items})] = b'\\1' * len({items})")
-        with self.block(f"for {slot}, {item} in enumerate({items}, {first}):"):
+        code.add(f"{mask}[{slot}:{slot} + len({items})] = b'\\1' * len({items})")
+        with self.block(f"for {item} in {items}:"):
             self._fill(kind.base, item, (*at, "value"), slot)
+            code.add(f"{slot} += 1")
 
     def _store(self, x: str, at: Path, slot: str, shape: Shape | None = None) -> None:
         """Write `x` into a padded leaf, and say how that leaf starts and how it is returned.
@@ -291,7 +302,9 @@ class _Padder(Compiler):
             self._results[at] = leaf if is_frozen else self.call((), _copy, leaf)
         elif shape is None:  # A list takes Python's numbers much faster than an array does.
             leaf = self._declare(blank.ravel().tolist(), "{}.copy()")
-            pack = code.constant(struct.Struct(f"{blank.size}{blank.dtype.char}").pack, "pack")
+            pack = code.constant(
+                struct.Struct(f"={blank.size}{struct_code(blank.dtype)}").pack, "pack"
+            )
             self._results[at] = self._array_of(at, f"bytearray({pack}(*{leaf}))")
         else:
             rows = blank.reshape(math.prod(blank.shape[: blank.ndim - len(shape)]), *shape)

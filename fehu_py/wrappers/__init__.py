@@ -28,6 +28,7 @@ from fehu_py.wrappers.maps import (
     MapReward,
     RescaleAction,
 )
+from fehu_py.wrappers.padding import PadAction, PadObservation
 from fehu_py.wrappers.restarts import RestartOnError
 from fehu_py.wrappers.video import RecordVideo
 
@@ -47,6 +48,8 @@ __all__ = [
     "MapReward",
     "MaxAndSkip",
     "Noop",
+    "PadAction",
+    "PadObservation",
     "RecordEpisodeStatistics",
     "RecordVideo",
     "RescaleAction",

@@ -46,7 +46,8 @@ class Transform(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerOb
     _maps_rewards = False
     _f: Callable[[Any], Any]
     # CAST if `_f` only reads an observation, which then need not be copied for it.
-    _inner_policy: ClassVar[Policy] = COPY
+    # None if `_f` sees to the inner guard itself.
+    _inner_policy: ClassVar[Policy | None] = COPY
     # True if the layer defines `_after_step`.
     _watches_steps = False
 
@@ -133,7 +134,9 @@ class _Chain:
         policy = self._name(layer._inner_policy)
         guard = f"observation = {self._call(checked_observation, inner, 'observation', policy)}"
         if layer._maps_observations:
-            code.add(guard, use_stream, f"observation = {self._call(layer._f, 'observation')}")
+            if layer._inner_policy is not None:
+                code.add(guard)
+            code.add(use_stream, f"observation = {self._call(layer._f, 'observation')}")
         else:
             self._write_guard(layer, guard, "observation_space", "out_of_bounds")
         if layer._maps_rewards:

@@ -78,6 +78,15 @@ def flat_vectors(space, rows):
     return [fh.unflatten(space, fh.flatten(space, x)) for x in rows]
 
 
+def padded_arrays(space, rows):
+    padded, each = fh.pad_space(space), [fh.pad(space, x) for x in rows]
+    assert all(arrays in padded for arrays in each)
+    if has_leaves(space.spec):
+        batch = fh.pad_batch(space, fh.concatenate(space, rows))
+        assert same(batch, fh.concatenate(padded, each))
+    return [fh.unpad(space, arrays) for arrays in each]
+
+
 def batches(space, rows):
     out = fh.create_empty_array(space, len(rows))
     return list(fh.iterate(space, fh.concatenate(space, rows, out)))
@@ -146,6 +155,10 @@ def without_a_flat_form(space, error):
     return not is_flat or "would round" in str(error)
 
 
+def without_a_padded_form(space, error):
+    return isinstance(error, fh.UnsupportedSpaceError) and "padded" in str(error)
+
+
 def without_a_fixed_size(space, error):
     return not (space.is_np_flattenable and has_leaves(space.spec))
 
@@ -164,6 +177,7 @@ ROUTES = {
     plain_data: never,
     migration: never,
     flat_vectors: without_a_flat_form,
+    padded_arrays: without_a_padded_form,
     batches: without_leaves,
     shared_memory: without_a_fixed_size,
     vector: without_leaves,
@@ -176,4 +190,4 @@ ROUTES = {
 SLOW = {serving, recording}
 
 # These take an element apart and build it again, and check it on the way.
-REBUILDING = [values, codec, plain_data, flat_vectors, batches]
+REBUILDING = [values, codec, plain_data, flat_vectors, padded_arrays, batches]

@@ -54,6 +54,7 @@ def a_branch_narrows_by_its_index() -> None:
 def operations_keep_the_type(message: bytes) -> None:
     assert_type(pair.element_at(0), tuple[int, str])
     assert_type(frame.clip([]), NDArray[np.uint8])
+    assert_type(fh.unpad(pair, fh.pad(pair, (0, "a"))), tuple[int, str])
     assert_type(fh.unflatten(pair, fh.flatten(pair, (0, "a"))), tuple[int, str])
     assert_type(next(fh.iterate(pair, fh.concatenate(pair, [(0, "a")]))), tuple[int, str])
     assert_type(fh.wire.Codec(pair).decode(message).unwrap(), tuple[int, str])
@@ -96,6 +97,7 @@ def an_element_of_another_space() -> None:
     number.pack("1")  # error: arg-type
     fh.Choice(Move).index_of(0)  # error: arg-type
     fh.flatten(number, "1")  # error: misc
+    fh.pad(number, "1")  # error: misc
     fh.wire.Codec(text).encode(1)  # error: arg-type
     fh.OneOf(number, text).pack((0, "a"))  # error: arg-type
 

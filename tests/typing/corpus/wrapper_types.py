@@ -29,6 +29,9 @@ def types_survive_a_stack() -> None:
     assert_type(named.action_space.sample(), str)
     named.step(Move.LEFT)  # error: arg-type
 
+    w.PadObservation(same).step(0)  # error: arg-type
+    assert_type(w.PadAction(same).step(0).observation, Obs)
+
     flat = w.FlattenObservation(same)
     assert_type(flat.step(Move.LEFT).observation, NDArray[Any])
 
