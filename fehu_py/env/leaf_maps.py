@@ -32,6 +32,8 @@ At: TypeAlias = str | int | Path | None
 # For the position of each leaf that is to change, the other arguments of the function that does it.
 Constants: TypeAlias = Mapping[int, tuple[Any, ...]]
 
+_PAD_FIRST = "; PadObservation and PadAction bring floats in a list, Optional or Union within reach"
+
 
 class LeafMap(NamedTuple):
     """What a wrapper does to some leaves of an element, as data that can move to a device.
@@ -148,12 +150,14 @@ def float_leaves(space: Space[Any], at: At, who: str, whose: str) -> dict[int, N
                 chosen[position] = numbers
     if not chosen:
         need = "a Box or a Float, or a Tuple, Dict or record that holds floats"
-        raise unsuitable(who, need, whose, space).under(*path)
+        advice = _PAD_FIRST if holds_floats(space.spec) else ""
+        raise unsuitable(who, need, whose, space).explained(advice).under(*path)
     for position, leaf in enumerate(leaves.spaces):
         if at is None and position not in chosen and holds_floats(leaf.spec):
             raise UnsupportedSpaceError(
                 f"{who} cannot reach the floats inside this {leaf.spec.kind} of {whose}: give "
-                "at=() to leave them as they are and change the others, or at= with one part",
+                "at=() to leave them as they are and change the others, or at= with one part"
+                + _PAD_FIRST,
                 leaves.paths[position],
             )
     return chosen

@@ -13,6 +13,7 @@ from examples.cart_pole import CartPoles
 from fehu_py.interop.gymnasium import from_gymnasium
 from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import NormalizeObservation, NormalizeReward, RecordEpisodeStatistics
+from fehu_py.wrappers import PadAction, PadObservation, RescaleAction
 from tests.batch.envs import Puppet, Walkers
 from tests.batch.library_cases import MODES, play
 from tests.sample_spaces import same_element
@@ -326,3 +327,23 @@ def test_clip_bounds_the_space():
     clipped = fh.Tuple(fh.Box(-0.1, 0.1, (2,)), fh.Float(-0.1, 0.1, dtype=np.float32))
     assert envs.single_observation_space == clipped
     assert envs.observation_space.contains(envs.reset()[0])
+
+
+def test_padding_brings_floats_in_reach_as_the_refusal_advises():
+    class Echo(fh.Env):
+        observation_space = action_space = fh.Optional(fh.Float(10, 30))
+
+        def _reset(self, seed, options):
+            return None, {}
+
+        def _step(self, action):
+            return fh.Step(action)
+
+    for space in (Echo.observation_space, fh.Tuple(Echo.observation_space, fh.Float())):
+        with pytest.raises(fh.UnsupportedSpaceError, match="PadObservation and PadAction"):
+            NormalizeObservation(Puppet(space))
+    envs = VectorEnv([lambda: PadObservation(RescaleAction(PadAction(Echo())))] * 3)
+    envs = NormalizeObservation(envs)
+    envs.reset()
+    step = envs.step({"present": [True, False, True], "value": [-1.0, 1.0, 1.0]})
+    np.testing.assert_allclose(step.observations["value"], [-1, 0, 1], atol=1e-2)
