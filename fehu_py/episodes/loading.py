@@ -36,6 +36,7 @@ from fehu_py.episodes.parquet import (
     ParquetFile,
     checked_rows,
     episode_parts,
+    pieces_of,
 )
 from fehu_py.spaces.base import (
     Space,
@@ -46,7 +47,7 @@ from fehu_py.spaces.compiler import restorer
 from fehu_py.spaces.leaves import columns_of, leaves_of
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.stacking import stack, unstack
-from fehu_py.transforms.batches import Column, joined
+from fehu_py.transforms.batches import Column, joined, picked_rows
 from fehu_py.transforms.migrations import migration_at
 from fehu_py.transforms.padding import pad_batch, pad_space
 
@@ -342,10 +343,11 @@ class _BatchMigration:
     ) -> Sequence[Column]:
         """Do as `apply` does, for the leaves of a batch, and pad it if asked to."""
         batch = self.apply(columns_of(self._old).join(columns), n, may_pass_bounds)
-        if pad and columns:
-            with under(self._name):
-                return columns_of(pad_space(self.space)).split(pad_batch(self.space, batch))
-        return columns_of(self.space).split(batch)
+        if not (pad and columns_of(self.space).spaces):
+            return columns_of(self.space).split(batch)
+        pieces = (picked_rows(self.space, batch, range(n)[rows]) for rows in pieces_of(n or 1))
+        split = columns_of(pad_space(self.space)).split
+        return list(map(joined, *[split(pad_batch(self.space, piece)) for piece in pieces]))
 
 
 class _Migration:

@@ -6,7 +6,7 @@ are handed out in a random order, and then the next pool is read. A transition i
 
 import gc
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, final
 
 import attrs
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fehu_py._core.errors import ElementError
 from fehu_py._core.numbers import Array
 from fehu_py.episodes.files import StoredFile, reading
-from fehu_py.episodes.parquet import CheckedRows
+from fehu_py.episodes.parquet import CheckedRows, pieces_of
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.transforms.batches import Column, joined, picked
@@ -92,14 +92,16 @@ class ShuffledPass:
             yield self._minibatch(pieces)
 
     def _read_some(self, unread: list[int], room: float) -> dict[int, CheckedRows]:
-        """Take groups from `unread` until there is no room left, but at least one."""
+        """Take groups from `unread` while one more like the last would fit, but at least one."""
         chosen: dict[int, CheckedRows] = {}
-        while unread and (room > 0 or not chosen):
+        while unread:
             index = unread.pop()
             rows = chosen[index] = self.read(self.groups[index], None)
-            n = len(rows.steps)
-            bytes_a_row = _bytes_of([*rows.observations, *rows.actions]) / n + _BOOKKEEPING_BYTES
-            room -= bytes_a_row * (n + self._window_length * rows.goes_on)
+            n, columns = len(rows.steps), [*rows.observations, *rows.actions]
+            bytes_a_row = sum(map(_bytes_of, columns)) / n + _BOOKKEEPING_BYTES
+            size = bytes_a_row * (n + self._window_length * rows.goes_on)
+            if (room := room - size) < size:
+                break
         return chosen
 
     def _pool(self, chosen: dict[int, CheckedRows]) -> tuple["_Pool", Array]:
@@ -183,14 +185,15 @@ def _by_window(column: Column, length: int) -> Column:
     return column.reshape(len(column) // length, length, *column.shape[1:])
 
 
-def _bytes_of(columns: Iterable[Column]) -> int:
-    """Measure columns. Elements that are Python objects take many times their room in a file."""
+def _bytes_of(column: Column) -> int:
+    """Measure a column. Elements that are Python objects take many times their room in a file."""
+    if isinstance(column, np.ndarray):
+        return column.nbytes
     size = 0
-    for column in columns:
-        level: list[Any] = [column]
-        while level and isinstance(column, tuple):
+    for rows in pieces_of(len(column)):
+        level: list[Any] = [column[rows]]
+        while level:
             size += sum(map(sys.getsizeof, level))
             # A named tuple refers to its class, which is no part of the data.
             level = [x for x in gc.get_referents(*level) if type(x) is not type]
-        size += getattr(column, "nbytes", 0)
     return size

@@ -59,9 +59,17 @@ from fehu_py.episodes.infos import read_info
 from fehu_py.spaces.base import Space, planned
 from fehu_py.spaces.compiler import validator
 from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
 from fehu_py.spaces.stacking import stack, validate_batch
-from fehu_py.transforms.batches import Column
+from fehu_py.transforms.batches import Column, joined
+
+_ROWS_A_PIECE = 512
+
+
+def pieces_of(n: int) -> list[slice]:
+    """Divide rows, so that work on Python objects, which are large, copies only a few at once."""
+    return [slice(start, start + _ROWS_A_PIECE) for start in range(0, n, _ROWS_A_PIECE)]
 
 
 def _schema_of(header: Header) -> Any:
@@ -283,6 +291,12 @@ def _validated_columns(
         return validate_batch(leaf, column, len(array), Policy(bounds=setting))
 
     leaves = leaves_of(space)
+    if len(array) > _ROWS_A_PIECE and not all(isinstance(x, Numbers) for x in leaves.spaces):
+        pieces = [
+            _validated_columns(space, setting, array[rows], episodes[rows], steps[rows])
+            for rows in pieces_of(len(array))
+        ]
+        return list(map(joined, *pieces))
     columns = leaves.split(read_column(space, array))
     try:
         return leaves.each_column(repeat(validated), leaves.spaces, columns)

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import fehu_py as fh
-from fehu_py.episodes import Recorder, buffer, journal, load, parquet, writer
+from fehu_py.episodes import Episode, Recorder, buffer, journal, load, parquet, save, writer
+from fehu_py.wire import Codec
+from tests.episodes import golden
 
 Count = Annotated[int, fh.Int(0, 999)]
 LENGTHS = [1, 30, 4, 8, 2, 1, 13, 4, 9, 3, 21, 5]
@@ -105,12 +107,42 @@ def test_a_seed_repeats_its_order(folder, memory):
     assert first == again != other and first != sorted(first)
 
 
-def test_padded_windows_are_arrays(folder):
+def test_padded_windows_are_arrays(folder, monkeypatch):
+    monkeypatch.setattr(parquet, "_ROWS_A_PIECE", 3)
     [batch] = load(folder).batches(999, window=2, pad=True)
     codes, seen = batch.observations["code"], batch.observations["seen"]
     assert (seen["mask"] == (np.arange(2) < codes[..., None] % 3)).all()
     assert (seen["value"] == seen["mask"] * codes[..., None]).all()
     assert (batch.actions["present"] == codes % 2).all()
+
+
+def test_every_kind_gives_the_rows_of_its_episodes(monkeypatch):
+    episodes = load(golden.FOLDER)
+    observations, actions = episodes.observation_space, episodes.action_space
+
+    def messages(space, batch):
+        return list(map(Codec(space, out_of_bounds="warn").encode, fh.iterate(space, batch)))
+
+    expected = []
+    for episode in episodes:
+        seen = messages(observations, episode.observations)
+        expected += zip(seen[:-1], messages(actions, episode.actions), seen[1:], strict=True)
+    monkeypatch.setattr(parquet, "_ROWS_A_PIECE", 2)
+    found = []
+    for batch in episodes.batches(3, memory=1):
+        before, after = (
+            messages(observations, x) for x in (batch.observations, batch.next_observations)
+        )
+        found += zip(before, messages(actions, batch.actions), after, strict=True)
+    assert sorted(found) == sorted(expected) != []
+
+
+def test_a_list_with_no_largest_length_cannot_be_padded(tmp_path):
+    lists = fh.Dict(cars=fh.Sequence(fh.Discrete(2)))
+    columns = {"cars": ((), (1,))}, np.array([0]), np.zeros(1), [{}, {}]
+    save([Episode(lists, fh.Discrete(2), *columns)], tmp_path)
+    with pytest.raises(fh.UnsupportedSpaceError, match=r"observation\.cars"):
+        load(tmp_path).batches(1, pad=True)
 
 
 def test_batches_are_migrated(folder):
