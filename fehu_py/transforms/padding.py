@@ -222,6 +222,8 @@ class _Padder(Compiler):
 
     def write_body(self, space: Space[Any]) -> None:
         code = self.code
+        # As local variables, these make the loop over a list a tenth faster.
+        code.add(f"type, int, float = {code.constant((type, int, float), 'builtins')}")
         with code.block("try:"):
             self._fill(space, code.let("x"), (), "")
             code.add(f"return {self._joined(self._padded, ())}")
