@@ -129,9 +129,9 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
                     f"window is {describe(window)}, but the longest of the {self!r} has {longest} "
                     f"steps: give a window of at most {longest}"
                 )
-        spaces: list[Space[Any]] = [self.observation_space, self.action_space]
-        if bool_argument("pad", pad):
-            spaces = located(("observation", "action"), map(pad_space, spaces))
+        pad = bool_argument("pad", pad)
+        sides = self._migration.observations, self._migration.actions
+        spaces = [side.padded_space if pad else side.space for side in sides]
         read = partial(self._read_rows, pad)
         shuffled = ShuffledPass(self._groups(), read, spaces[0], spaces[1], window)
         return shuffled.batches(size, memory, rng)
@@ -327,6 +327,12 @@ class _BatchMigration:
         # One function for files whose bounds hold, and one for those recorded under "warn".
         self._migrate = {False: migration("raise"), True: migration("warn")} if is_changed else {}
 
+    @cached_property
+    def padded_space(self) -> Space[Any]:
+        """The padded form of `space`."""
+        with under(self._name):
+            return pad_space(self.space)
+
     def apply(self, batch: Any, n: int, may_pass_bounds: bool) -> Any:
         """Return the batch in the new space. An error's path starts with the side and the row."""
         with under(self._name):
@@ -346,7 +352,7 @@ class _BatchMigration:
         if not (pad and columns_of(self.space).spaces):
             return columns_of(self.space).split(batch)
         pieces = (picked_rows(self.space, batch, range(n)[rows]) for rows in pieces_of(n or 1))
-        split = columns_of(pad_space(self.space)).split
+        split = columns_of(self.padded_space).split
         return list(map(joined, *[split(pad_batch(self.space, piece)) for piece in pieces]))
 
 
