@@ -6,11 +6,10 @@ from typing import Any, Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from fehu_py._core.errors import ElementError, UnsupportedSpaceError, under
+from fehu_py._core.errors import UnsupportedSpaceError, under
 from fehu_py._core.numbers import INT_RANGES, LARGEST_FLOATS, Array
 from fehu_py.env import Env
 from fehu_py.env.environment import Obs, env_argument
-from fehu_py.env.guards import in_action
 from fehu_py.spaces.base import Space, planned
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.graph import Graph
@@ -19,9 +18,10 @@ from fehu_py.spaces.leaves import leaves_of
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.text import Text
-from fehu_py.transforms import flatdim, flatten_space, pad_space, unflatten, unpad
+from fehu_py.transforms import flatdim, flatten_space, pad_space, unflatten
 from fehu_py.transforms.flat_naming import padded_sources
 from fehu_py.wrappers.maps import Inner, MapAction
+from fehu_py.wrappers.padding import unpad_action
 
 # Scaling is done in float64, which holds every integer up to this one and each span between two.
 _LARGEST_INTEGER = 2**52
@@ -48,12 +48,7 @@ class FlattenAction(MapAction[Obs, NDArray[np.float32], Inner], Generic[Obs, Inn
 
     def _mapped(self, action: NDArray[np.float32]) -> Inner:
         arrays = _scaling_of(self._target).padded_element(action)
-        try:
-            return unpad(self._target, arrays)
-        except ElementError as error:
-            refusal = in_action(error, self)
-            refusal.changed_nothing = True
-            raise refusal from error.__cause__
+        return unpad_action(self._target, arrays, self)
 
 
 class _Scaling:

@@ -1,12 +1,13 @@
 """Wrappers that show observations, or take actions, as padded arrays."""
 
-import functools
 from typing import Any, Generic
 
+from fehu_py._core.errors import ElementError
 from fehu_py._core.numbers import CAST
 from fehu_py.env import Env
 from fehu_py.env.environment import Act, Obs, checked_observation, env_argument
-from fehu_py.spaces.base import has_settings, is_partial
+from fehu_py.env.guards import in_action
+from fehu_py.spaces.base import Space, has_settings, is_partial
 from fehu_py.transforms.padding import pad_space, padder, unpad
 from fehu_py.wrappers.maps import Inner, MapAction, MapObservation
 
@@ -54,4 +55,18 @@ class PadAction(MapAction[Obs, Any, Inner], Generic[Obs, Inner]):
 
     def __init__(self, env: Env[Obs, Inner]) -> None:
         space = env_argument("env", env).action_space
-        super().__init__(env, pad_space(space), functools.partial(unpad, space))
+        super().__init__(env, pad_space(space), self._unpadded)
+        self._target = space
+
+    def _unpadded(self, action: Any) -> Inner:
+        return unpad_action(self._target, action, self)
+
+
+def unpad_action(space: Space[Inner], arrays: Any, env: object) -> Inner:
+    """Do as `unpad` does, and raise its error as an action that `env` has refused."""
+    try:
+        return unpad(space, arrays)
+    except ElementError as error:
+        refusal = in_action(error, env)
+        refusal.changed_nothing = True
+        raise refusal from error.__cause__

@@ -60,8 +60,9 @@ def test_a_vector_gives_and_takes_only_arrays():
 def test_too_few_items_are_a_refused_action_and_the_episode_goes_on():
     env = PadAction(Echo(fh.Sequence(fh.Int(0, 9), min_length=1, max_length=2), (1,)))
     env.reset(seed=0)
-    with raises_at(fh.ElementError):
+    with pytest.raises(fh.ElementError, match="in an action for") as caught:
         env.step({"mask": [False, False], "value": [3, 4]})
+    assert caught.value.changed_nothing
     assert env.step({"mask": [False, True], "value": [3, 4]}).observation == (4,)
 
 
