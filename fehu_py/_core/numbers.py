@@ -302,3 +302,14 @@ def _unfit(x: object, dtype: DType, path: Path = ()) -> ElementError:
     return ElementError(
         f"{describe(x)} does not fit {DTYPE_NAMES[dtype]}, which holds {low} to {high}", path
     )
+
+
+_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+
+
+def struct_code(dtype: DType) -> str:
+    """Return the letter by which `struct` knows a dtype, at its standard size."""
+    if dtype.kind in "bf":
+        return dtype.char
+    code = _INTEGER_CODES[dtype.itemsize]
+    return code.upper() if dtype.kind == "u" else code

@@ -19,7 +19,7 @@ from fehu_py._core.errors import (
     each_item,
     located,
 )
-from fehu_py._core.numbers import CAST, COPY, FIT, MEMBER, Shape
+from fehu_py._core.numbers import CAST, COPY, FIT, MEMBER, Shape, struct_code
 from fehu_py.spaces.base import Space, builtin_of, planned, space_argument, validate
 from fehu_py.spaces.compiler import from_builtin, to_builtin, validator
 from fehu_py.spaces.compiler.walk import Compiler
@@ -37,7 +37,6 @@ from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spaces.typed.derived import Derived
-from fehu_py.wire.codec.layout import struct_code
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from fehu_py._core.arguments import DTYPES
 from fehu_py._core.errors import ElementError, FehuError, Path
-from fehu_py._core.numbers import INT_RANGES, Array, DType, Policy, Shape, first_index
+from fehu_py._core.numbers import INT_RANGES, Array, DType, Policy, Shape, first_index, struct_code
 from fehu_py.spaces.base import Space, is_partial, planned
 from fehu_py.spaces.compiler.code import listed
 from fehu_py.spaces.compiler.walk import Compiler
@@ -28,7 +28,6 @@ from fehu_py.wire.codec.layout import (
     as_number,
     sent_dtype,
     size_range,
-    struct_code,
     tag_code,
 )
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fehu_py._core.errors import ElementError, FehuError, Path
-from fehu_py._core.numbers import Array, Policy
+from fehu_py._core.numbers import Array, Policy, struct_code
 from fehu_py.spaces.base import Space, is_partial, planned, validate
 from fehu_py.spaces.compiler.code import listed
 from fehu_py.spaces.compiler.walk import Compiler, UntestedArray
@@ -24,7 +24,6 @@ from fehu_py.wire.codec.layout import (
     as_number,
     sent_dtype,
     size_range,
-    struct_code,
     tag_code,
 )
 

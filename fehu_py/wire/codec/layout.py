@@ -20,16 +20,6 @@ from fehu_py.spaces.text import Text
 # Every length and count.
 COUNT: Final = struct.Struct("<Q")
 
-_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
-
-
-def struct_code(dtype: DType) -> str:
-    """Return the letter by which `struct` knows a dtype, at its standard size."""
-    if dtype.kind in "bf":
-        return dtype.char
-    code = _INTEGER_CODES[dtype.itemsize]
-    return code.upper() if dtype.kind == "u" else code
-
 
 def tag_code(space: Sum) -> str:
     """Return the letter of the number that tells a branch: a flag, or a count."""

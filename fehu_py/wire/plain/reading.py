@@ -11,7 +11,7 @@ from typing import Any, Final, NoReturn, cast
 import numpy as np
 
 from fehu_py._core.errors import ElementError, Path, call_at, each_item, located
-from fehu_py._core.numbers import COPY, MEMBER, Policy, Shape, innermost_items
+from fehu_py._core.numbers import COPY, MEMBER, Policy, Shape, innermost_items, struct_code
 from fehu_py.spaces.base import Space, builtin_of, planned, validate
 from fehu_py.spaces.compiler import validator
 from fehu_py.spaces.compiler.walk import Compiler, Output
@@ -28,7 +28,6 @@ from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.record_class import Constant
-from fehu_py.wire.codec.layout import struct_code
 from fehu_py.wire.documents.numbers import HEX_INTEGER, INFINITIES
 from fehu_py.wire.plain.advice import (
     expected,
