@@ -19,6 +19,7 @@ from fehu_py.episodes.files import StoredFile, reading
 from fehu_py.episodes.parquet import CheckedRows, pieces_of
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.leaves import columns_of
+from fehu_py.spaces.stacking import stack
 from fehu_py.transforms.batches import Column, joined, picked
 
 # What a pool needs for each row besides its elements: its reward, its flags and its positions.
@@ -132,21 +133,24 @@ class ShuffledPass:
 
     def _minibatch(self, pieces: list[list[Column]]) -> Minibatch:
         """Join what `_Pool.windows` gave, and put each leaf in its place."""
-        columns = pieces[0] if len(pieces) == 1 else list(map(joined, *pieces))
-        if self.window is not None:
-            columns = [_by_window(column, self.window) for column in columns]
-        leaves: Iterator[Any] = iter(columns)
+        columns = iter(pieces[0] if len(pieces) == 1 else map(joined, *pieces))
+
+        def take(leaf: Space[Any] | None = None) -> Any:
+            column = next(columns)
+            if leaf is not None and isinstance(column, tuple):
+                column = stack(leaf, column)  # A copy, since other windows hold these elements too.
+            return column if self.window is None else _by_window(column, self.window)
 
         def batch_of(space: Space[Any]) -> Any:
-            return columns_of(space).join([next(leaves) for _ in columns_of(space).spaces])
+            return columns_of(space).join(list(map(take, columns_of(space).spaces)))
 
         return Minibatch(
             observations=batch_of(self.observation_space),
             actions=batch_of(self.action_space),
-            rewards=next(leaves),
+            rewards=take(),
             next_observations=batch_of(self.observation_space),
-            terminated=next(leaves),
-            truncated=next(leaves),
+            terminated=take(),
+            truncated=take(),
         )
 
 

@@ -180,3 +180,26 @@ def test_bad_arguments_are_refused_at_the_call(folder):
     for name, x in [("size", 0), ("window", 0), ("memory", 0.5), ("seed", -1), ("pad", "yes")]:
         with pytest.raises(fh.FehuError, match=name):
             episodes.batches(**{"size": 4, name: x})
+
+
+@pytest.mark.parametrize("window", [None, 2])
+def test_changing_a_ragged_element_of_one_minibatch_changes_no_other(tmp_path, window):
+    class Ones(fh.Env):
+        def _reset(self, seed, options):
+            return (np.ones(1, np.float32),), {}
+
+        def _step(self, action):
+            return fh.Step((np.ones(1, np.float32),))
+
+    lists = fh.Sequence(fh.Box(0, 1, (1,)))
+    with Recorder(Ones(observation_space=lists, action_space=fh.Bool()), tmp_path) as env:
+        env.reset(seed=0)
+        for _ in range(5):
+            env.step(True)
+    seen = []
+    for batch in load(tmp_path).batches(1, window=window, seed=0):
+        for [row] in (batch.observations, batch.next_observations):
+            for [array] in row if window else [row]:
+                seen.append(array.item())
+                array[:] = 0
+    assert seen == [1] * (16 if window else 10)
