@@ -296,6 +296,13 @@ def test_a_state_without_padding_or_clip_loads_as_its_refusal_advises():
     assert same_element(loaded.normalize(batch), scaled)
 
 
+def test_what_normalize_returns_can_be_changed_without_harm_to_the_stored_batch():
+    batch = {"mask": np.eye(2, dtype=bool), "value": np.float32([[1, 2], [3, 6]])}
+    envs, _ = started(fh.Dict(mask=MASK, value=ITEMS), batch)
+    scaled = envs.normalize(batch)
+    assert not any(np.shares_memory(scaled[key], batch[key]) for key in batch)
+
+
 def test_normalize_takes_windows_and_refuses_other_forms():
     batch = {"mask": np.eye(2, dtype=bool), "value": np.float32([[1, 2], [3, 6]])}
     envs, scaled = started(fh.Dict(mask=MASK, value=ITEMS), batch)

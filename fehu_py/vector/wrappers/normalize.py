@@ -115,14 +115,14 @@ class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
         return self._map_observations(batch)
 
     def _read_column(self, leaf: Space[Any], leading: Shape, column: Any) -> Any:
-        """Return a column as an array of this wrapper's library, if it is one of numbers."""
+        """Return a column as a new array of this wrapper's library, if it is one of numbers."""
         if not isinstance(leaf, Numbers):
             return column
         library, shape = self._library, (*leading, *leaf.array_shape)
         if isinstance(library, DeviceLibrary) and library.holds(column):
             library.require(column, shape)
-            return column
-        return library.put(to_array(column, leaf.dtype, shape, CAST))
+            return library.copy(column)
+        return library.put(to_array(column, leaf.dtype, shape, CAST).copy())
 
     def _settings(self) -> dict[str, Any]:
         paths = columns_of(self.envs.single_observation_space).paths
