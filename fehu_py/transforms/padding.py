@@ -57,7 +57,7 @@ def pad_space(space: Space[Any]) -> Space[Any]:
 
     >>> from fehu_py import Int, Optional
     >>> pad_space(Optional(Int(0, 9)))
-    Dict([('present', Bool()), ('value', Int(0, 9))])
+    Dict({'present': Bool(), 'value': Int(0, 9)})
     """
     return from_spec(_padded_space(space_argument("space", space)).spec)
 
