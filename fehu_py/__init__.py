@@ -84,12 +84,12 @@ from fehu_py.transforms import (
 from fehu_py.value import Value
 
 if TYPE_CHECKING:
-    from fehu_py import episodes, remote, testing, vector, wire, wrappers
+    from fehu_py import agents, episodes, remote, testing, vector, wire, wrappers
 else:
 
     def __getattr__(name):
         # `fh.vector` and the like load on first use, which keeps `import fehu_py` quick.
-        if name in ("episodes", "remote", "testing", "vector", "wire", "wrappers"):
+        if name in ("agents", "episodes", "remote", "testing", "vector", "wire", "wrappers"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -184,7 +184,7 @@ __all__ = [
     "wire",
 ]
 if TYPE_CHECKING:  # At run time, `import *` must not load them.
-    __all__ += ["episodes", "remote", "testing", "vector", "wrappers"]
+    __all__ += ["agents", "episodes", "remote", "testing", "vector", "wrappers"]
 
 
 name_publicly(__name__)
