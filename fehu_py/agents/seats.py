@@ -6,17 +6,21 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
 
+import numpy as np
+
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, Path, describe
 from fehu_py._core.rng import make_rng
 from fehu_py.env import Info, Step
 from fehu_py.env.step import StepFieldError
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.typed.derived import Derived, from_base, to_base
 from fehu_py.spaces.typed.record_class import read_class
 from fehu_py.spec import DictSpec, ScalarSpec, Spec
 from fehu_py.spec.spelling import spell_items
+from fehu_py.transforms import flatdim
 
 View_co = TypeVar("View_co", covariant=True)
 Table = TypeVar("Table")
@@ -93,6 +97,13 @@ def mask_among(observation: object, info: Info) -> object:
     if isinstance(observation, Mapping):
         return observation.get("action_mask")
     return getattr(observation, "action_mask", None)
+
+
+def legal_moves(moves: Space[Any], mask: object) -> object:
+    """Return `mask`. In place of None, a Discrete or a MultiDiscrete gets one that allows all."""
+    if mask is None and isinstance(leaf := underlying(moves), Numbers) and leaf.is_one_hot:
+        return np.ones(flatdim(moves), bool)
+    return mask
 
 
 def is_failed_step(reward: float, truncated: bool, info: Info) -> bool:

@@ -11,7 +11,6 @@ from numpy.random import Generator
 from fehu_py import value
 from fehu_py._core.errors import EmptyMaskError, FehuError, Ok
 from fehu_py._core.numbers import FIT, LARGEST_FLOATS
-from fehu_py.env import Info
 from fehu_py.spaces.base import Space, builtin_of
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import underlying
@@ -51,15 +50,6 @@ def _finite(v: Value, large: float) -> Value:
     if isinstance(v, value.Dict):
         return value.Dict({key: _finite(item, large) for key, item in v.fields.items()})
     return v
-
-
-def mask_among(observation: object, info: Info) -> object:
-    """Return the `action_mask` of the info or else of the observation, or None."""
-    if "action_mask" in info:
-        return info["action_mask"]
-    if isinstance(observation, Mapping):
-        return observation.get("action_mask")
-    return getattr(observation, "action_mask", None)
 
 
 class Chooser:

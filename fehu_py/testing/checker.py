@@ -51,6 +51,7 @@ def check_env(
         max_steps: An episode that has not ended by then is cut off, which is no fault.
         mask: `mask(observation, info)` gives the legal moves, and only those are played. By default
             they come from `action_masks()`, or an `action_mask` in the info or the observation.
+            In a game each seat has its own, in its info or its view.
         on_progress: `on_progress(done, total)` is called at the start and after each episode.
 
     >>> from fehu_py import Discrete, Env, Info, Step

@@ -111,6 +111,8 @@ class CheckedEpisode:
             refusal = error.explained(" (a vector environment or a recorder would refuse it)")
             self.note(Fault("observation", refusal.reason, refusal.path))
             raise CannotContinue from error
+        for fault in self._subject.seat_faults:
+            self.note(fault)
         self._bytes_seen += len(message)
         if self._bytes_seen > _MOST_BYTES_KEPT:
             message = hashlib.sha256(message).digest()

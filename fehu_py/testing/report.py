@@ -26,7 +26,7 @@ from fehu_py._core.tables import html_table
 from fehu_py.spec.spelling import spell_items
 from fehu_py.testing.coverage import Coverage
 
-Kind: TypeAlias = Literal["crash", "observation", "reward", "mask", "seed", "buffer"]
+Kind: TypeAlias = Literal["crash", "observation", "reward", "mask", "seat", "seed", "buffer"]
 
 _LONGEST_ACTION = 120
 
@@ -37,7 +37,7 @@ class Finding:
     """One fault. Calling `reset(seed=seed)` and then `step` with each of `actions` replays it.
 
     Args:
-        kind: "crash", "observation", "reward", "mask", "seed" or "buffer".
+        kind: "crash", "observation", "reward", "mask", "seat", "seed" or "buffer".
         reason: What went wrong.
         seed: The seed of the episode.
         actions: The actions that led to it. For a vector environment each is a batch.

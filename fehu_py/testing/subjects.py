@@ -2,19 +2,23 @@
 
 import contextlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from numpy.random import Generator
 from typing_extensions import override
 
+from fehu_py.agents.seats import Seating, mask_among, why_no_game
 from fehu_py.env import Env, Info
 from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.compiler import Convert, unchanged
 from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.numeric.numbers import Numbers
-from fehu_py.testing.actions import Chooser, mask_among
+from fehu_py.testing.actions import Chooser
 from fehu_py.testing.coverage import Coverage
+from fehu_py.testing.games import seat_masks, step_faults, turn_faults
+from fehu_py.testing.report import Fault
 from fehu_py.value import Value
 
 
@@ -41,6 +45,8 @@ class Subject(ABC):
     # Whether a mask that the environment publishes is surely one for its action space.
     mask_must_fit = False
     promises_to_reproduce = True
+    # The rules of games that the newest turn broke.
+    seat_faults: Iterable[Fault] = ()
 
     def __init__(self, env: Any, observations: Space[Any], actions: Space[Any]) -> None:
         self.env, self.single_action_space = env, actions
@@ -50,6 +56,8 @@ class Subject(ABC):
         # Maps the newest observation to the object that the environment returned, before a
         # bridge converted it. That is the one that the environment could overwrite.
         self.original: Convert = unchanged
+        is_game = why_no_game(observations.spec, actions.spec) is None
+        self.seating = Seating(env, observations, actions) if is_game else None
 
     @abstractmethod
     def reset(self, seed: int | None) -> Turn:
@@ -79,6 +87,12 @@ class Subject(ABC):
     def count_cut_off(self) -> None:
         """Add to the coverage each episode that is left unfinished."""
 
+    def mask_in(self, observation: object, info: Info) -> object:
+        """Return the legal moves that one row's observation or info holds, or None."""
+        if self.seating is None:
+            return mask_among(observation, info)
+        return seat_masks(self.seating, observation, info)
+
     def recovers(self) -> bool:
         """Say, after a failure, whether there can be another episode."""
         return True
@@ -92,7 +106,7 @@ class SingleSubject(Subject):
     def __init__(self, env: Env[Any, Any], original: Convert = unchanged) -> None:
         super().__init__(env, env.observation_space, env.action_space)
         self.original = original
-        self.mask_must_fit = _has_standard_masks(env)
+        self.mask_must_fit = _has_standard_masks(env, self.seating)
         with contextlib.suppress(AttributeError):  # Gymnasium's registry may say that it does not.
             self.promises_to_reproduce = not env.get_wrapper_attr("spec").nondeterministic
 
@@ -100,11 +114,15 @@ class SingleSubject(Subject):
     def reset(self, seed: int | None) -> Turn:
         self._state = self.env.reset(seed=seed)
         self.is_over, self._length = False, 0
+        if self.seating is not None:
+            self.seat_faults = turn_faults(self.seating, self._state[0])
         return Turn(self._state[0])
 
     @override
     def step(self, action: Any) -> Turn:
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation, reward, terminated, truncated, info = step = self.env.step(action)
+        if self.seating is not None:
+            self.seat_faults = step_faults(self.seating, self._state[0], step)
         self._state, self.is_over = (observation, info), terminated or truncated
         self._length += 1
         return Turn(observation, reward, terminated, truncated)
@@ -118,7 +136,7 @@ class SingleSubject(Subject):
         try:
             masks = self.env.get_wrapper_attr("action_masks")
         except AttributeError:
-            return [mask_among(*self._state)]
+            return [self.mask_in(*self._state)]
         return [masks() if callable(masks) else masks]
 
     @override
@@ -140,12 +158,13 @@ class SingleSubject(Subject):
             self.coverage.add_episode(self._length, False, False)
 
 
-def _has_standard_masks(env: Env[Any, Any]) -> bool:
+def _has_standard_masks(env: Env[Any, Any], seating: Seating | None) -> bool:
     """Say whether the actions have a mask that libraries agree on, and no wrapper changes them.
 
     Our layers and Gymnasium's are compared apart, since their spaces are never equal.
     """
-    if not (isinstance(actions := underlying(env.action_space), Numbers) and actions.is_one_hot):
+    moves = map(underlying, [env.action_space] if seating is None else seating.moves.values())
+    if not all(isinstance(space, Numbers) and space.is_one_hot for space in moves):
         return False
     ours: list[object] = []
     theirs: list[object] = []

@@ -13,7 +13,7 @@ from fehu_py.env import Info
 from fehu_py.env.guards import in_observation, in_step
 from fehu_py.spaces.base import is_partial
 from fehu_py.spaces.stacking import stack, unstack, validate_batch
-from fehu_py.testing.actions import Chooser, mask_among
+from fehu_py.testing.actions import Chooser
 from fehu_py.testing.subjects import Subject, Turn
 from fehu_py.transforms.batches import picked_rows
 from fehu_py.value import Value
@@ -108,9 +108,10 @@ class VectorSubject(Subject):
         if self._has_mask_method:
             return self._where_acted_on(self._on_host.call("action_masks"))
         # Taking a large batch apart is slow, so if one row has no mask, none is taken to have one.
-        if mask_among(self._observations, self._infos[int(self._ended.argmin())]) is None:
+        info = self._infos[int(self._ended.argmin())]
+        if self.seating is None and self.mask_in(self._observations, info) is None:
             return []
-        return [state and mask_among(*state) for state in self.states()]
+        return [state and self.mask_in(*state) for state in self.states()]
 
     @override
     def next_action(self, choose: Chooser, masks: list[object], rng: Generator) -> Value:

@@ -508,6 +508,11 @@ def refuse_ended(envs: BaseVectorEnv[Any, Any], rows: Iterable[int]) -> NoReturn
     )
 
 
+def was_given_indices(envs: BaseVectorEnv[Any, Any]) -> bool:
+    """Return the argument `indices`, for a vector environment around `envs` to take over."""
+    return envs._was_given_indices
+
+
 def vector_env_argument(x: BaseVectorEnv[Obs, Act], name: str = "envs") -> BaseVectorEnv[Obs, Act]:
     """Return `x`, which must be one of our vector environments."""
     if not isinstance(x, BaseVectorEnv):

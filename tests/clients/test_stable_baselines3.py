@@ -104,9 +104,9 @@ def test_ppo_learns_cartpole_on_workers_under_vec_normalize():
     envs.close()
 
 
-def test_maskable_ppo_learns_tic_tac_toe_on_workers(example):
+def test_maskable_ppo_learns_through_solo_to_beat_a_random_opponent(example):
     # The game refuses an illegal move, so a mask that was lost would end the run.
-    envs = to_vec_env(VectorEnv([example("tic_tac_toe").TicTacToe] * 16, workers=2))
+    envs = to_vec_env(VectorEnv([example("tic_tac_toe").against_random] * 16, workers=2))
     model = MaskablePPO(
         "MultiInputPolicy", envs, n_steps=32, batch_size=256, learning_rate=3e-3, seed=0
     )

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fehu_py as fh
-from examples.tic_tac_toe import TicTacToe
+from examples.tic_tac_toe import against_random
 from fehu_py.episodes import (
     EpisodeFileError,
     Recorder,
@@ -135,7 +135,7 @@ def test_a_wrapper_that_raises_after_the_inner_step_cuts_the_episode_off(tmp_pat
 
 
 def test_a_recording_goes_on_after_an_illegal_action(tmp_path):
-    with Recorder(TicTacToe(), tmp_path) as env:
+    with Recorder(against_random(), tmp_path) as env:
         env.reset(seed=0)
         free = int(env.step(4).observation.action_mask.argmax())
         with pytest.raises(fh.IllegalAction):

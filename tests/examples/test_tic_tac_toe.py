@@ -3,7 +3,7 @@ import runpy
 import pytest
 
 from examples import tic_tac_toe
-from examples.tic_tac_toe import TicTacToe, careful_player, random_player, tournament
+from examples.tic_tac_toe import against_random, careful_player, random_player, tournament
 
 
 def test_random_play_wins_as_often_as_theory_says():
@@ -20,7 +20,7 @@ def test_the_careful_player_nearly_always_wins_and_a_seed_repeats_that():
 
 
 def test_a_taken_square_is_masked_and_refused():
-    env = TicTacToe()
+    env = against_random()
     env.reset(seed=0)
     board = env.step(4).observation
     assert board.action_mask.tolist() == (board.squares == 0).tolist()

@@ -15,7 +15,7 @@ from gymnasium.utils.env_checker import check_env as gymnasium_check_env
 
 import fehu_py as fh
 from examples.grid_world import GridWorld, Move, Position, make_env
-from examples.tic_tac_toe import TicTacToe
+from examples.tic_tac_toe import against_random
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.wrappers import TimeLimit
 from tests.interop.test_gymnasium_spaces import HAS_DISCRETE_DTYPE, NOT_BUILT
@@ -317,8 +317,8 @@ def test_a_render_mode_is_listed_even_with_no_metadata():
 
 
 def test_attributes_are_found_and_set_across_both_bridges():
-    game = TicTacToe()
-    middle = gymnasium.wrappers.OrderEnforcing(to_gymnasium(TimeLimit(game, 9)))
+    solo = against_random()
+    middle = gymnasium.wrappers.OrderEnforcing(to_gymnasium(TimeLimit(solo, 9)))
     env = gymnasium.wrappers.TimeLimit(to_gymnasium(TimeLimit(from_gymnasium(middle), 9)), 9)
     env.reset(seed=0)
     env.step(4)
@@ -326,7 +326,7 @@ def test_attributes_are_found_and_set_across_both_bridges():
     assert env.has_wrapper_attr("action_masks")
 
     assert env.set_wrapper_attr("squares", np.zeros(9, np.int8), force=False)
-    assert not game.squares.any()
+    assert not solo.unwrapped.squares.any()
 
     assert not env.has_wrapper_attr("missing")
     assert not env.set_wrapper_attr("missing", 1, force=False)

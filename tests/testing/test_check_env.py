@@ -15,7 +15,7 @@ from gymnasium import spaces
 
 import fehu_py as fh
 from examples.grid_world import make_env
-from examples.tic_tac_toe import TicTacToe
+from examples.tic_tac_toe import TicTacToe, against_random
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.remote import connect, serve
 from fehu_py.testing import Finding, check_env, episode
@@ -338,8 +338,9 @@ class ChangesItsAction(Walk):
         Walk,
         make_env,
         TicTacToe,
+        against_random,
         GymCounter,
-        lambda: to_gymnasium(TicTacToe()),
+        lambda: to_gymnasium(against_random()),
         lambda: RecordEpisodeStatistics(Walk()),
         lambda: Constant(writeable=True),
         lambda: Constant(writeable=False),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fehu_py as fh
-from examples.tic_tac_toe import TicTacToe
+from examples.tic_tac_toe import TicTacToe, against_random
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.remote import connect, serve
 from fehu_py.testing import check_env
@@ -52,7 +52,9 @@ def bridged(mode, kind=gymnasium.vector.SyncVectorEnv, **options):
 SOUND = {
     "pool": lambda mode: VectorEnv([Walk] * 2, autoreset=mode),
     "threads": lambda mode: VectorEnv([Walk] * 2, threads=True, autoreset=mode),
-    "masked": lambda mode: VectorEnv([TicTacToe] * 3, autoreset=mode),
+    "masked": lambda mode: VectorEnv([against_random] * 3, autoreset=mode),
+    "games": lambda mode: VectorEnv([TicTacToe] * 3, autoreset=mode),
+    "rows": lambda mode: fh.agents.AgentRows(VectorEnv([TicTacToe] * 2, autoreset=mode)),
     "batch": Counters,
     "wrapped": lambda mode: RecordEpisodeStatistics(Counters(mode)),
     "bridged": lambda mode: from_gymnasium(bridged(mode)),
