@@ -9,6 +9,7 @@ import sys
 import types
 from collections.abc import Callable
 from functools import partial
+from importlib.machinery import ModuleSpec
 from typing import Any
 
 from fehu_py._core.arguments import DTYPES
@@ -67,7 +68,7 @@ class _Machinery:
 
 
 class _OldModule(types.ModuleType):
-    """Stands in `sys.modules` under an old name, and imports nothing until a pickle asks."""
+    """Stands for a module under its old name."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -77,6 +78,23 @@ class _OldModule(types.ModuleType):
         if (module := _MOVED[self.__name__]) is None:
             return _Machinery
         return getattr(importlib.import_module(module), _RENAMED.get(name, name))
+
+
+class _OldModuleFinder:
+    """Makes an old module only when a pickle imports it.
+
+    To save some objects, such as `msgspec.UNSET`, pickle searches all of `sys.modules`. An old
+    module there would import its successor in the middle of that search, which then fails.
+    """
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in _MOVED else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> types.ModuleType:
+        return _OldModule(spec.name)
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        """There is nothing to run."""
 
 
 def pool_rows(space: Any, rows: list[Any]) -> list[Any]:
@@ -162,5 +180,4 @@ def statistics_state(state: dict[str, Any]) -> dict[str, Any]:
 
 def install() -> None:
     """Register the old names."""
-    for name in _MOVED:
-        sys.modules[name] = _OldModule(name)
+    sys.meta_path.append(_OldModuleFinder())

@@ -24,6 +24,15 @@ def test_importing_loads_no_extra_and_no_serializer():
     assert heavy.isdisjoint(loaded)
 
 
+@pytest.mark.slow
+def test_pickles_search_for_an_objects_module_imports_nothing():
+    program = (
+        "import pickle, sys, fehu_py, msgspec; before = set(sys.modules); "
+        "pickle.dumps(msgspec.UNSET); print(sorted(set(sys.modules) - before))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
 def public_items(suffix):
     """Map each public name of a module, and each public member of its classes, to its object."""
     module = importlib.import_module(f"fehu_py{suffix}")
