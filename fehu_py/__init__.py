@@ -29,15 +29,18 @@ from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete, MultiBinary, MultiDiscrete
 from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.json import Json, JsonValue
 from fehu_py.spaces.kinds import from_spec
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.one_of import OneOf
-from fehu_py.spaces.optional import Optional
+from fehu_py.spaces.optional import ABSENT, Absent, Omittable, Optional
 from fehu_py.spaces.scalars import Bool, Float, Int
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.derived import Derived
+from fehu_py.spaces.typed.formatted import Formatted
 from fehu_py.spaces.typed.record import Record, field, record
 from fehu_py.spaces.typed.union import Union
 from fehu_py.spec import (
@@ -46,8 +49,11 @@ from fehu_py.spec import (
     Difference,
     DiscreteSpec,
     GraphSpec,
+    JsonSpec,
+    MapSpec,
     MultiBinarySpec,
     MultiDiscreteSpec,
+    OmittableSpec,
     OneOfSpec,
     OptionalSpec,
     ScalarSpec,
@@ -98,6 +104,8 @@ __version__ = "0.2.0"
 
 
 __all__ = [
+    "ABSENT",
+    "Absent",
     "ArgumentError",
     "ArgumentTypeError",
     "Bool",
@@ -120,12 +128,18 @@ __all__ = [
     "Err",
     "FehuError",
     "Float",
+    "Formatted",
     "Graph",
     "GraphInstance",
     "GraphSpec",
     "IllegalAction",
     "Info",
     "Int",
+    "Json",
+    "JsonSpec",
+    "JsonValue",
+    "Map",
+    "MapSpec",
     "MissingExtraError",
     "MultiBinary",
     "MultiBinarySpec",
@@ -133,6 +147,8 @@ __all__ = [
     "MultiDiscreteSpec",
     "ObservationError",
     "Ok",
+    "Omittable",
+    "OmittableSpec",
     "OneOf",
     "OneOfSpec",
     "Optional",

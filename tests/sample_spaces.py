@@ -5,11 +5,16 @@ The spaces are shared: pass `rng=` to sample one, and never seed it.
 """
 
 import dataclasses
+import datetime
+import decimal
 import enum
+import uuid
 from typing import NamedTuple, TypedDict
 
 import attrs
+import msgspec
 import numpy as np
+import pydantic
 import pytest
 
 import fehu_py as fh
@@ -53,6 +58,12 @@ class Robot:
     cell: Cell
     arm: Arm
     gear: Gear
+
+
+@dataclasses.dataclass(frozen=True)
+class Patch:
+    due: datetime.date | msgspec.UnsetType = msgspec.UNSET
+    limit: int | msgspec.UnsetType | None = msgspec.UNSET
 
 
 class Switch(fh.Derived):
@@ -106,6 +117,14 @@ ARM = fh.record(Arm(joints=fh.field(fh.Box(-3, 3, (3,))), grip=fh.field(fh.Discr
 ORDER = fh.record(Order(move=fh.field(fh.Choice(Move)), note=fh.field(fh.Text(5))))
 CELL = fh.record(Cell(row=fh.field(fh.Discrete(3)), column=fh.field(fh.Discrete(4, start=1))))
 ROBOT = fh.record(Robot, cell=CELL, arm=ARM, gear=fh.Choice(Gear))
+PATCH = fh.record(
+    Patch,
+    due=fh.Omittable(fh.Formatted(datetime.date), absent=msgspec.UNSET),
+    limit=fh.Omittable(fh.Optional(fh.Int(0, 9)), absent=msgspec.UNSET),
+)
+GAPS = fh.Dict(
+    id=fh.Int(0, 9), at=fh.Omittable(fh.Box(0, 1, (2,))), limit=fh.Omittable(fh.Optional(fh.Bool()))
+)
 
 BUILTIN_SPACES = {
     "discrete": fh.Discrete(5),
@@ -162,6 +181,17 @@ BUILTIN_SPACES = {
     "sequence_stacked_scalars": fh.Sequence(
         fh.Tuple(fh.Float(0, 1), fh.Bool()), max_length=3, stack=True
     ),
+    "json": fh.Json(),
+    "map": fh.Map(fh.Text(3), fh.Box(0, 1, (2,))),
+    "map_of_integers": fh.Map(fh.Int(-2, 2), fh.Json(), min_length=2, max_length=4),
+    "map_of_maps": fh.Map(fh.Discrete(3, start=1), fh.Map(fh.Int(), GAPS), max_length=9),
+    "map_of_nothing": fh.Map(fh.Discrete(2, labels=["no", "yes"]), fh.Tuple(), min_length=2),
+    "omittable": fh.Omittable(fh.Json()),
+    "dict_with_gaps": GAPS,
+    "sequence_stacked_gaps": fh.Sequence(GAPS, max_length=3, stack=True),
+    "text_formats": fh.Tuple(
+        fh.Text(None, charset=None, format=name) for name in ("date", "duration", "decimal", "uri")
+    ),
 }
 
 TYPED_SPACES = {
@@ -190,6 +220,15 @@ TYPED_SPACES = {
     "optional_union": fh.Optional(fh.Union(fh.Int(0, 3), fh.Text(2))),
     "optional_record": fh.Optional(ARM),
     "list": fh.Sequence(fh.Choice(Move), max_length=3, as_list=True),
+    "date": fh.Formatted(datetime.date),
+    "times": fh.Tuple(map(fh.Formatted, [datetime.datetime, datetime.time, datetime.timedelta])),
+    "union_of_formats": fh.Union(fh.Formatted(uuid.UUID), fh.Formatted(decimal.Decimal), fh.Text()),
+    "urls": fh.Tuple(fh.Formatted(pydantic.HttpUrl), fh.Formatted(pydantic.WebsocketUrl)),
+    "map_of_typed": fh.Map(fh.Choice(Gear), ORDER),
+    "map_by_date": fh.Map(fh.Formatted(datetime.date), fh.Map(Even(), PATCH), max_length=2),
+    "record_with_gaps": PATCH,
+    "dict_of_typed_gaps": fh.Dict(cell=fh.Omittable(CELL), move=fh.Omittable(fh.Choice(Move))),
+    "graph_of_gaps": fh.Graph(PATCH, fh.Map(fh.Choice(Move), fh.Json())),
 }
 
 SPACES = BUILTIN_SPACES | TYPED_SPACES

@@ -20,6 +20,12 @@ MAX_VALUE_DEPTH: Final = 128
 # The leaves of one annotation. A few classes that each use the next twice can describe billions.
 MAX_ANNOTATION_LEAVES: Final = 2**16
 
+# An element of Json. Lists that each hold the next twice can describe billions of values, and the
+# time to write an integer grows faster than its digits.
+MAX_JSON_DEPTH: Final = 64
+MAX_JSON_NODES: Final = 2**22
+MAX_JSON_INTEGER_BITS: Final = 1024
+
 # Also the longest Text or Sequence that a spec may ask for.
 MAX_ITEMS: Final = 2**31
 

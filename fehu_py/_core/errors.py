@@ -1,6 +1,7 @@
 """How failure is reported: the exceptions, `Result`, and the words for a place and an object."""
 
 import contextlib
+import enum
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeAlias, TypeVar, final
@@ -140,6 +141,18 @@ def explaining(
         yield
     except FehuError as error:
         raise error.explained(after, before=before, kind=kind) from None
+
+
+def key_step(key: object) -> str | int:
+    """Return the step of a path that leads to a Map's entry, whatever object its key is."""
+    if isinstance(key, enum.Enum):
+        return str(key.name)
+    return key if isinstance(key, str | int) else printable(str(key)[:_LONGEST_QUOTE])
+
+
+def repeated_key() -> ElementError:
+    """Refuse an entry of a Map that would overwrite another."""
+    return ElementError("this key is repeated: give each key once")
 
 
 def format_path(path: Path) -> str:

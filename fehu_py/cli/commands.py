@@ -27,7 +27,7 @@ from fehu_py.spaces.base import Space
 from fehu_py.spec import diff_spec
 from fehu_py.testing import Finding, check_env
 from fehu_py.wire import EnvSpecs, to_json, to_plain
-from fehu_py.wire.documents.syntax import format_json
+from fehu_py.wire.syntax import format_json
 
 CHECK_DEFAULTS: Final = {
     name: parameter.default for name, parameter in inspect.signature(check_env).parameters.items()

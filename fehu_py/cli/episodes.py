@@ -14,8 +14,8 @@ from fehu_py.cli.output import Outcome, format_specs, progress_bar
 from fehu_py.env import Env
 from fehu_py.episodes import Episodes, load, replay
 from fehu_py.testing import Coverage
-from fehu_py.wire.documents.syntax import format_json
 from fehu_py.wire.documents.writing import specs_of, write_document
+from fehu_py.wire.syntax import format_json
 
 _ENDINGS = "terminated", "truncated", "cut_off"
 

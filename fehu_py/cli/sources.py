@@ -20,8 +20,8 @@ from fehu_py.spaces.base import Space
 from fehu_py.spec import Spec
 from fehu_py.wire import EnvSpecs
 from fehu_py.wire.documents import read_as
-from fehu_py.wire.documents.syntax import parse_json, parse_messagepack
 from fehu_py.wire.documents.writing import specs_of
+from fehu_py.wire.syntax import parse_json, parse_messagepack
 
 # `--arg NAME=VALUE`: arguments for an environment's constructor.
 

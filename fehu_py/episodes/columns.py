@@ -5,22 +5,27 @@ from collections.abc import Sequence
 from itertools import compress, pairwise
 from typing import Any, TypeAlias, assert_never
 
+import msgspec
 import numpy as np
 
-from fehu_py._core.errors import ElementError, describe, located, under
+from fehu_py._core.errors import ElementError, describe, each_item, located, under
 from fehu_py._core.extras import import_extra
 from fehu_py._core.numbers import FIT, Array, to_array
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.stacking import batch_length, stack, unstack
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
+from fehu_py.spec import OptionalSpec
 from fehu_py.transforms.batches import joined_batches
+from fehu_py.wire.syntax import parse_json
 
 # pyarrow has no type annotations, so its modules are imported as `Any`.
 pa = import_extra("pyarrow", "episodes")
@@ -43,6 +48,12 @@ def write_column(space: Space[Any], batch: Any, n: int) -> ArrowArray:
             return _write_numbers(builtin, batch)
         case Text():
             return pa.array(batch, pa.large_string())
+        case Json():
+            return pa.array(list(map(msgspec.json.encode, batch)), pa.large_string())
+        case Map():
+            keys = _write_elements(builtin.key, [key for row in batch for key in row])
+            items = _write_elements(builtin.value, [x for row in batch for x in row.values()])
+            return pa.MapArray.from_arrays(_offsets(list(map(len, batch))), keys, items)
         case Product() if not builtin.parts:
             return pa.array(np.ones(n, bool))
         case Product():
@@ -72,6 +83,10 @@ def read_column(space: Space[Any], array: ArrowArray) -> Any:
             return _read_numbers(builtin, array)
         case Text():
             return tuple(texts_of(array))
+        case Json():
+            return tuple(each_item(parse_json, texts_of(array)))
+        case Map():
+            return _read_maps(builtin, array)
         case Product() if not builtin.parts:
             return builtin.join([])
         case Product():
@@ -131,8 +146,18 @@ def _read_elements(space: Space[Any], array: ArrowArray) -> tuple[Any, ...]:
 
 
 def _lists(items: ArrowArray, lengths: Sequence[int] | Array) -> ArrowArray:
-    offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    return pa.LargeListArray.from_arrays(offsets, items)
+    return pa.LargeListArray.from_arrays(_offsets(lengths), items)
+
+
+def _offsets(lengths: Sequence[int] | Array) -> Array:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def _read_maps(builtin: Map, array: ArrowArray) -> tuple[Any, ...]:
+    lists = array.cast(pa.list_(array.type.field(0)))  # A map's own kernels ignore its slice.
+    keys, items = map(_read_elements, (builtin.key, builtin.value), lists.flatten().flatten())
+    entries = (zip(keys[span], items[span], strict=True) for span in _spans(lists))
+    return tuple(located(range(len(array)), map(builtin.element_of, entries)))
 
 
 def _spans(lists: ArrowArray) -> list[slice]:
@@ -189,10 +214,18 @@ def _branch_labels(builtin: Sum) -> Sequence[str]:
     return list(map(str, builtin.branch_keys))
 
 
+def _needs_a_struct(builtin: Sum) -> bool:
+    """In an Omittable of an Optional, one null could not say both absent and None."""
+    return isinstance(builtin.branches[1].spec, OptionalSpec)
+
+
 def _write_sum(builtin: Sum, rows: Sequence[Any]) -> ArrowArray:
     if builtin.is_optional:
-        present = _write_elements(builtin.branches[1], [row for row in rows if row is not None])
-        return spread(present, np.array([row is not None for row in rows], bool))
+        is_present = [row is not builtin.nothing for row in rows]
+        present = _write_elements(builtin.branches[1], list(compress(rows, is_present)))
+        if _needs_a_struct(builtin):
+            present = pa.StructArray.from_arrays([present], ["value"])
+        return spread(present, np.array(is_present, bool))
     indices, items = np.array([index for index, _ in rows], np.int64), [item for _, item in rows]
     fields = [
         spread(_write_elements(branch, list(compress(items, indices == index))), indices == index)
@@ -208,8 +241,11 @@ def _write_sum(builtin: Sum, rows: Sequence[Any]) -> ArrowArray:
 
 def _read_sum(builtin: Sum, array: ArrowArray) -> tuple[Any, ...]:
     if builtin.is_optional:
-        present = iter(_read_elements(builtin.branches[1], array.drop_null()))
-        return tuple([next(present) if is_set else None for is_set in numbers_of(array.is_valid())])
+        values, is_present = array.drop_null(), numbers_of(array.is_valid())
+        if _needs_a_struct(builtin):
+            [values] = values.flatten()
+        present = iter(_read_elements(builtin.branches[1], values))
+        return tuple([next(present) if is_set else builtin.nothing for is_set in is_present])
     tags, *fields = array.flatten()
     indices = _label_indices(_branch_labels(builtin), tags)
     items = []

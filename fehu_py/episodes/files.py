@@ -26,6 +26,7 @@ from fehu_py.spaces.stacking import validate_batch
 from fehu_py.spec import diff_spec
 from fehu_py.transforms.batches import Column
 from fehu_py.wire import Codec, EnvSpecs, env_specs_from_json, to_json
+from fehu_py.wire.version import version_of
 
 
 class EpisodeFileError(ElementError):
@@ -55,7 +56,8 @@ def reading(path: Path) -> Iterator[None]:
         raise bad_file(path, f"is damaged: {describe_exception(error)}") from error
 
 
-_FORMAT_VERSION: Final = "1"
+# The version of a file, by that of its specs: only new kinds need the newer one.
+_FORMAT_VERSIONS: Final = {1: "1", 2: "1", 3: "2"}
 
 # A random name that a journal is made with, and that its Parquet file keeps.
 JOURNAL_ID: Final = "fehu_py.journal"
@@ -83,19 +85,19 @@ class Header:
     @cached_property
     def fields(self) -> Mapping[str, str]:
         """The header as a file holds it."""
-        specs = to_json(self.specs)
-        return {_VERSION: _FORMAT_VERSION, _SPECS: specs, _OUT_OF_BOUNDS: self.out_of_bounds}
+        version, specs = _FORMAT_VERSIONS[version_of(self.specs)], to_json(self.specs)
+        return {_VERSION: version, _SPECS: specs, _OUT_OF_BOUNDS: self.out_of_bounds}
 
 
 def read_header(path: Path, fields: Mapping[str, str]) -> Header:
     """Invert `Header.fields`, for the file at `path`."""
     if _VERSION not in fields:
         raise bad_file(path, "was not written by a fehu_py recorder")
-    if fields[_VERSION] != _FORMAT_VERSION:
+    if fields[_VERSION] not in _FORMAT_VERSIONS.values():
         raise bad_file(
             path,
             f"has the format version {describe(fields[_VERSION])}, and this fehu_py reads "
-            f"version {_FORMAT_VERSION}: a newer fehu_py may read it",
+            "versions 1 and 2: a newer fehu_py may read it",
         )
     if _SPECS not in fields:
         raise ElementError("it holds no specs")

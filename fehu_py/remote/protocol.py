@@ -28,8 +28,8 @@ from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
 from fehu_py.value import Value
 from fehu_py.wire import Codec, from_plain, to_bytes, to_plain, value_from_bytes
 from fehu_py.wire.documents import read_as
-from fehu_py.wire.documents.syntax import parse_json
 from fehu_py.wire.documents.writing import write_document
+from fehu_py.wire.syntax import parse_json
 
 # What one frame holds: JSON in a text frame, or MessagePack in a binary one.
 Message: TypeAlias = str | bytes

@@ -162,7 +162,7 @@ class Space(Generic[T]):
 
     @property
     def is_np_flattenable(self) -> bool:
-        """False if the space holds a Graph, or a Sequence or a Text with no `max_length`."""
+        """False if the space holds a Graph, a Map, Json, or a Sequence or a Text of any length."""
         return unbounded_part(self._spec) is None
 
     def contains(self, x: object) -> bool:
@@ -267,7 +267,7 @@ class Space(Generic[T]):
         return self._nearest(x)
 
     def cardinality(self) -> int | None:
-        """Count the members exactly. A space with floats or with no bound gives None."""
+        """Count the members exactly. A space with floats, a Map or no bound gives None."""
         return self._member_count
 
     def elements(self) -> Iterator[T]:
@@ -288,7 +288,9 @@ class Space(Generic[T]):
 
     def _finite_count(self) -> int:
         if (count := self._member_count) is None:
-            raise UnsupportedSpaceError(f"{self!r} holds floats or has no bound: it is not finite")
+            raise UnsupportedSpaceError(
+                f"{self!r} holds floats or a Map, or has no bound: it is not finite"
+            )
         return count
 
     def __eq__(self, other: object) -> bool:

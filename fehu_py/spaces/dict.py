@@ -24,6 +24,7 @@ from fehu_py._core.errors import ElementError, describe
 from fehu_py._core.pickling import cached_property
 from fehu_py.spaces.base import Space, expect_variant, space_argument
 from fehu_py.spaces.compiler import compiled_contains
+from fehu_py.spaces.optional import Omittable
 from fehu_py.spaces.product import Product, RecordNotes
 from fehu_py.spec import DictSpec
 from fehu_py.spec.spelling import spell_fields
@@ -111,6 +112,8 @@ class Keyed(Product[T, DictSpec], is_kind=True):
 class Dict(Keyed[dict[str, Any]], is_kind=True):
     """Dicts with one element from the space of each key. For per-key types, see `record`.
 
+    A key whose space is an `Omittable` may be left out.
+
     Key order decides the flat and the wire layout. As in Gymnasium, a plain dict's keys are
     sorted, while pairs, an OrderedDict and keywords keep their order. `sort_keys` overrides that.
 
@@ -166,7 +169,19 @@ class Dict(Keyed[dict[str, Any]], is_kind=True):
     def __repr__(self) -> str:
         return f"Dict({spell_fields(self._by_key)})"
 
-    _split = split = Keyed._split_mapping
+    @cached_property
+    def absent_markers(self) -> Mapping[Any, object]:
+        """For each key that an element may lack, the marker that stands for it as a part."""
+        parts = self._by_key.items()
+        return {key: part.nothing for key, part in parts if isinstance(part, Omittable)}
+
+    def split(self, x: Any) -> Sequence[Any]:
+        """Return the parts of `x` in order, checking only its keys."""
+        if self.absent_markers and isinstance(x, Mapping):
+            x = {**self.absent_markers, **x}
+        return self._split_mapping(x)
+
+    _split = split
 
     @property
     def notes(self) -> RecordNotes | None:
@@ -177,10 +192,16 @@ class Dict(Keyed[dict[str, Any]], is_kind=True):
         return {dict}
 
     def join(self, parts: Sequence[Any]) -> dict[str, Any]:
-        """Put the `parts` under their keys."""
-        return dict(zip(self.part_keys, parts))  # noqa: B905  # The keyword costs 100 ns a call.
+        """Put the `parts` under their keys, but for those that are absent."""
+        x = dict(zip(self.part_keys, parts))  # noqa: B905  # The keyword costs 100 ns a call.
+        for key in self.absent_markers:
+            if x[key] is self.absent_markers[key]:
+                del x[key]
+        return x
 
     def _join_columns(self, columns: Sequence[Iterable[Any]]) -> Iterator[dict[str, Any]]:
+        if self.absent_markers:
+            return map(self.join, zip(*columns, strict=True))
         return map(dict, map(zip, repeat(self.part_keys), zip(*columns, strict=True)))
 
 

@@ -1,4 +1,4 @@
-"""All the kinds together: the space that a spec describes, and the six classes to match on."""
+"""All the kinds together: the space that a spec describes, and the eight classes to match on."""
 
 import numbers
 from collections.abc import Iterable, Iterator
@@ -13,9 +13,11 @@ from fehu_py.spaces.box import Box
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete, MultiBinary, MultiDiscrete
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.one_of import OneOf
-from fehu_py.spaces.optional import Optional
+from fehu_py.spaces.optional import Omittable, Optional
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.scalars import Bool, Float, Int
 from fehu_py.spaces.sequence import Sequence
@@ -31,7 +33,7 @@ _SCALARS: dict[str, type[Space[Any]]] = {"f": Float, "i": Int, "u": Int, "b": Bo
 
 # Beneath any `Derived` ones, every space is of one of these classes. Their attributes that have no
 # underscore are all that an operation needs, so a new kind within one of them changes no operation.
-Structure: TypeAlias = Numbers | Text | Product | Sum | Sequence | Graph
+Structure: TypeAlias = Numbers | Text | Json | Product | Sum | Sequence | Map | Graph
 
 
 def underlying(space: Space[Any]) -> Structure:
@@ -84,6 +86,12 @@ def _kind_of(spec: specs.Spec) -> type[Space[Any]]:
             return OneOf
         case specs.OptionalSpec():
             return Optional
+        case specs.OmittableSpec():
+            return Omittable
+        case specs.MapSpec():
+            return Map
+        case specs.JsonSpec():
+            return Json
         case specs.GraphSpec():
             return Graph
         case _:

@@ -1,6 +1,6 @@
-"""The allowed lengths of a Text or a Sequence."""
+"""The allowed lengths of a Text, a Sequence or a Map."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -44,6 +44,14 @@ class Lengths:
         if policy.bounds != "ignore":
             self.require(len(items))
         return items
+
+    def mapping_of(self, x: object, policy: Policy) -> Mapping[Any, Any]:
+        """Return a mapping, whose length must be allowed."""
+        if not isinstance(x, Mapping):
+            raise ElementError(f"expected a dict, got {describe(x)}")
+        if policy.bounds != "ignore":
+            self.require(len(x))
+        return x
 
     def draw(self, rng: Generator) -> int:
         """Draw any allowed length: uniformly, or geometrically if there is no bound."""

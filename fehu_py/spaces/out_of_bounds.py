@@ -5,11 +5,13 @@ from typing import Any, Final, Literal, NamedTuple, TypeAlias, assert_never
 
 import numpy as np
 
-from fehu_py._core.errors import ArgumentError, Path, describe
+from fehu_py._core.errors import ArgumentError, Path, describe, key_step
 from fehu_py._core.numbers import PASS, SNAP, Policy
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.clipping import first_overshoot
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
@@ -60,7 +62,7 @@ def overshoots(space: Space[Any], x: Any, path: Path = (), leaf: Path = ()) -> I
             if np.count_nonzero(outside := np.asarray((array < low) | (array > high))):
                 reason, index = first_overshoot(array, low, high, outside)
                 yield Overshoot(path + index, leaf, reason)
-        case Text():
+        case Text() | Json():
             return
         case Product():
             # `split` would refuse an instance that the guards let through.
@@ -77,6 +79,10 @@ def overshoots(space: Space[Any], x: Any, path: Path = (), leaf: Path = ()) -> I
         case SequenceSpace():
             for position, item in enumerate(x):
                 yield from overshoots(space.base, item, (*path, position), leaf)
+        case Map():
+            for key, item in x.items():
+                yield from overshoots(space.key, key, (*path, key_step(key)), leaf)
+                yield from overshoots(space.value, item, (*path, key_step(key)), leaf)
         case Graph():
             for step, rows, batch in (
                 ("nodes", space.node_space, x.nodes),

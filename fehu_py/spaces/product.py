@@ -65,6 +65,11 @@ class Product(Kind[T, S], is_kind=True):
         """How to read and build an element, unless it is a tuple or a dict."""
         return None
 
+    @property
+    def absent_markers(self) -> Mapping[Any, object]:
+        """For each key that a Dict's element may lack, the marker that stands for it as a part."""
+        return {}
+
     @abstractmethod
     def _split(self, x: Any) -> Sequence[Any]:
         """Return the parts of an element in order, checking only the container."""

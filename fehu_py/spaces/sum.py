@@ -1,11 +1,11 @@
-"""The core that OneOf, Union and Optional share: an element from one of several branches."""
+"""The core that OneOf, Union, Optional and Omittable share: an element of one of some branches."""
 
 import bisect
 import itertools
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -30,12 +30,13 @@ from fehu_py.spaces.base import Draw, Kind, Space, expect_variant
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.numeric.sampling import allows_nothing, mask_name, nested_masks
 from fehu_py.spaces.product import sized_tuple
-from fehu_py.spec import OneOfSpec, OptionalSpec
+from fehu_py.spec import OmittableSpec, OneOfSpec, OptionalSpec
 from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
 
 T = TypeVar("T", default=Any)
-S = TypeVar("S", bound=OneOfSpec | OptionalSpec, default=OneOfSpec | OptionalSpec)
+_SumSpec: TypeAlias = OneOfSpec | OptionalSpec | OmittableSpec
+S = TypeVar("S", bound=_SumSpec, default=_SumSpec)
 
 
 class Sum(Kind[T, S], is_kind=True):
@@ -50,8 +51,10 @@ class Sum(Kind[T, S], is_kind=True):
     _labels: tuple[str, ...] | None
     # What goes in front of the path of an error in each branch.
     branch_paths: Sequence[Path]
-    # Whether an element is None or the second branch's, with no index beside it.
+    # Whether an element is `nothing` or the second branch's, with no index beside it.
     is_optional: ClassVar[bool] = False
+    # None in an Optional. In an Omittable, the marker of an absent element.
+    nothing: object = None
 
     @property
     def labels(self) -> tuple[str, ...] | None:

@@ -5,7 +5,7 @@ import string
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 from numpy.random import Generator
@@ -24,6 +24,9 @@ from fehu_py.spec import TextSpec
 from fehu_py.spec.composites import is_finite
 from fehu_py.spec.leaves import DEFAULT_CHARSET
 from fehu_py.value import Value
+
+if TYPE_CHECKING:
+    from fehu_py.spaces.formats import Format
 
 # The characters of a Text: those of a charset, or all of Unicode.
 # Either alphabet has `size` characters in order, and `allows` says whether a string has no others.
@@ -124,6 +127,8 @@ class Text(Kind[str, TextSpec], is_kind=True):
         min_length: The fewest characters.
         charset: The allowed characters, by default a-z, A-Z, 0-9 and space. Their order decides
             the flat layout, and a set is sorted. None allows any Unicode but lone surrogates.
+        format: What the strings spell: "date", "date-time", "time", "duration", "uuid", "decimal"
+            or "uri". The Text must have no lengths and no charset. For objects, see `Formatted`.
 
     >>> Text(8, charset="acgt").sample(mask=(3, [0, 1, 0, 0]))
     'ccc'
@@ -131,7 +136,7 @@ class Text(Kind[str, TextSpec], is_kind=True):
     True
     """
 
-    __slots__ = ("_allows", "_alphabet", "_longest", "_shortest")
+    __slots__ = ("_allows", "_alphabet", "_format", "_longest", "_shortest")
 
     def __init__(
         self,
@@ -139,8 +144,9 @@ class Text(Kind[str, TextSpec], is_kind=True):
         *,
         min_length: Integer = 0,
         charset: Iterable[str] | None = DEFAULT_CHARSET,
+        format: str | None = None,
     ) -> None:
-        super().__init__(TextSpec(max_length, min_length, charset))
+        super().__init__(TextSpec(max_length, min_length, charset, format))
 
     def _derive_attributes(self) -> None:
         super()._derive_attributes()
@@ -149,6 +155,17 @@ class Text(Kind[str, TextSpec], is_kind=True):
         self._longest = sys.maxsize if spec.max_length is None else spec.max_length
         self._alphabet = _alphabet_of(spec.charset) if spec.charset else ANY_UNICODE
         self._allows = self._alphabet.allows
+        self._format: Format | None = None
+        if spec.format:
+            from fehu_py.spaces.formats import FORMATS
+
+            self._format = FORMATS[spec.format]
+            self._allows = self._format.allows
+
+    @property
+    def format(self) -> str | None:
+        """What the strings spell, or None for any text."""
+        return self._spec.format
 
     @property
     def max_length(self) -> int | None:
@@ -191,12 +208,16 @@ class Text(Kind[str, TextSpec], is_kind=True):
             self._shortest <= len(text) <= self._longest and self._allows(text)
         ) or policy.bounds == "ignore":
             return text
+        if self._format:
+            self._format.parse(text)  # This words the error.
         self._lengths.require(len(text))
         position = next(i for i, char in enumerate(text) if not self._allows(char))
         fault = "is not in the charset" if self.charset else "is a lone surrogate"
         raise ElementError(f"the character {text[position]!r} {fault}", (position,))
 
     def _sample(self, rng: Generator) -> str:
+        if self._format:
+            return self._format.spell(self._format.draw(rng))
         return self._alphabet.draw(rng, self._lengths.draw(rng))
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[str]:
@@ -208,6 +229,8 @@ class Text(Kind[str, TextSpec], is_kind=True):
         return [text[start:end] for start, end in pairwise(ends)]
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[str]:
+        if self._format:
+            raise ArgumentError("a Text with a format has nothing to mask: give None for it")
         length_mask, char_mask = nested_masks(mask, 2, weighted, "a length and the characters'")
         alphabet, has_items = self._alphabet, True
         draw_text = alphabet.draw
@@ -229,6 +252,8 @@ class Text(Kind[str, TextSpec], is_kind=True):
         return self._validate(expect_variant(v, value.String).value, MEMBER)
 
     def _edge_values(self, thorough: bool) -> list[Value]:
+        if self._format:
+            return list(map(value.String, self._format.edges))
         letters, longer = self._alphabet.examples, min(self._shortest + 1, self._longest)
         edges = [letters[0] * self._shortest, letters[0] * longer]
         if thorough:
@@ -240,6 +265,8 @@ class Text(Kind[str, TextSpec], is_kind=True):
     def _near_miss_values(self) -> list[Value]:
         first, foreign = self._alphabet.examples[0], self._alphabet.foreign
         misses = [first * (self._longest + 1)] if is_finite(self._spec) else []
+        if self._format:
+            misses += ["", "?" + self._format.edges[0]]
         if self._shortest:
             misses.append(first * (self._shortest - 1))
         if self._longest and foreign:
@@ -259,3 +286,6 @@ class Text(Kind[str, TextSpec], is_kind=True):
 
     def _element_classes(self) -> set[type]:
         return {str}
+
+
+ANY_TEXT: Final = Text(None, charset=None)

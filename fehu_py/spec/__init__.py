@@ -3,6 +3,8 @@
 from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,
+    MapSpec,
+    OmittableSpec,
     OneOfSpec,
     OptionalSpec,
     SequenceSpec,
@@ -15,6 +17,7 @@ from fehu_py.spec.diff import Difference, diff_spec, is_subspec
 from fehu_py.spec.leaves import (
     BoxSpec,
     DiscreteSpec,
+    JsonSpec,
     MultiBinarySpec,
     MultiDiscreteSpec,
     ScalarSpec,
@@ -27,8 +30,11 @@ __all__ = [
     "Difference",
     "DiscreteSpec",
     "GraphSpec",
+    "JsonSpec",
+    "MapSpec",
     "MultiBinarySpec",
     "MultiDiscreteSpec",
+    "OmittableSpec",
     "OneOfSpec",
     "OptionalSpec",
     "ScalarSpec",

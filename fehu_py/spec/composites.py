@@ -24,10 +24,12 @@ from fehu_py.spec.identity import Part, SpecBase
 from fehu_py.spec.leaves import (
     BoxSpec,
     DiscreteSpec,
+    JsonSpec,
     MultiBinarySpec,
     MultiDiscreteSpec,
     ScalarSpec,
     TextSpec,
+    bounds_of,
     read_labels,
     read_lengths,
 )
@@ -166,12 +168,77 @@ class OptionalSpec(_Composite):
 
     def __init__(self, base: "Spec") -> None:
         self._set_children("base", [base])
-        if isinstance(base, OptionalSpec):
+        if isinstance(base, OptionalSpec | JsonSpec):
             raise ArgumentError("base holds None already, so use it as it is")
+        if isinstance(base, OmittableSpec):
+            raise ArgumentError("an Omittable goes outside: write Omittable(Optional(...))")
         self.__attrs_init__(base)
 
     def _identity(self) -> Iterable[Part]:
         return (self.base.digest,)
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class OmittableSpec(_Composite):
+    """An element of `base` that may be absent, as a key of a dict may.
+
+    Args:
+        base: The spec of the elements that are present. It must not be an Omittable itself.
+    """
+
+    kind: ClassVar[str] = "Omittable"
+
+    base: "Spec"
+
+    def __init__(self, base: "Spec") -> None:
+        self._set_children("base", [base])
+        if isinstance(base, OmittableSpec):
+            raise ArgumentError("base may be absent already, so use it as it is")
+        self.__attrs_init__(base)
+
+    def _identity(self) -> Iterable[Part]:
+        return (self.base.digest,)
+
+
+@final
+@attrs.frozen(init=False, eq=False, repr=False, slots=False)
+class MapSpec(_Composite):
+    """Any allowed number of distinct elements of `key`, in order, each with one of `value`.
+
+    Args:
+        key: The spec of the keys: a Text, a Discrete or a Scalar of integers.
+        value: The spec of the values.
+        min_length: The fewest entries.
+        max_length: The most entries, or None for any number.
+    """
+
+    kind: ClassVar[str] = "Map"
+    _positional: ClassVar[int] = 2
+
+    key: "Spec"
+    value: "Spec"
+    min_length: int
+    max_length: int | None
+
+    def __init__(
+        self, key: "Spec", value: "Spec", min_length: Integer = 0, max_length: Integer | None = None
+    ) -> None:
+        self._set_children("each of key and value", [key, value])
+        self.__attrs_init__(key, value, *read_lengths(min_length, max_length))
+        if isinstance(key, DiscreteSpec | ScalarSpec) and key.dtype.kind in "iu":
+            low, high = map(int, bounds_of(key))
+            if self.min_length > (count := high - low + 1):
+                raise ArgumentError(f"min_length is {self.min_length}, but there are {count} keys")
+        elif not isinstance(key, TextSpec):
+            raise UnsupportedSpaceError(
+                "the keys of a Map are text, integers or options: for others, use a list of pairs",
+                ("key",),
+            )
+
+    def _identity(self) -> Iterable[Part]:
+        longest = "" if self.max_length is None else self.max_length
+        return self.key.digest, self.value.digest, self.min_length, longest
 
 
 @final
@@ -204,10 +271,19 @@ class GraphSpec(_Composite):
 
 
 LeafSpec: TypeAlias = (
-    DiscreteSpec | BoxSpec | MultiBinarySpec | MultiDiscreteSpec | ScalarSpec | TextSpec
+    DiscreteSpec | BoxSpec | MultiBinarySpec | MultiDiscreteSpec | ScalarSpec | TextSpec | JsonSpec
 )
 ProductSpec: TypeAlias = TupleSpec | DictSpec
-Spec: TypeAlias = LeafSpec | ProductSpec | SequenceSpec | OneOfSpec | OptionalSpec | GraphSpec
+Spec: TypeAlias = (
+    LeafSpec
+    | ProductSpec
+    | SequenceSpec
+    | MapSpec
+    | OneOfSpec
+    | OptionalSpec
+    | OmittableSpec
+    | GraphSpec
+)
 
 
 def spec_argument(name: str, x: Spec) -> Spec:
@@ -229,8 +305,10 @@ def children_of(spec: Spec) -> list[tuple[str | int, Spec]]:
             return list(zip(spec.labels or range(len(spec.spaces)), spec.spaces, strict=True))
         case DictSpec():
             return list(spec.spaces.items())
-        case SequenceSpec() | OptionalSpec():
+        case SequenceSpec() | OptionalSpec() | OmittableSpec():
             return [("base", spec.base)]
+        case MapSpec():
+            return [("key", spec.key), ("value", spec.value)]
         case GraphSpec():
             return list(zip(("node_space", "edge_space"), spec._children(), strict=False))
         case _:
@@ -248,7 +326,9 @@ def with_children(spec: Spec, children: list[Spec]) -> Spec:
             return DictSpec(zip(spec.spaces, children, strict=True))
         case SequenceSpec():
             return SequenceSpec(children[0], spec.min_length, spec.max_length, spec.stack)
-        case OptionalSpec() | GraphSpec():
+        case MapSpec():
+            return MapSpec(children[0], children[1], spec.min_length, spec.max_length)
+        case OptionalSpec() | OmittableSpec() | GraphSpec():
             return type(spec)(*children)
         case _ if isinstance(spec, LeafSpec):
             return spec
@@ -283,9 +363,9 @@ def require_leaves(name: str, spec: Spec) -> None:
 
 
 def unbounded_part(spec: Spec) -> tuple[Path, Spec] | None:
-    """Return the outermost part that has no largest element, with its path, if there is one."""
+    """Return the outermost part that has no flat vector or fixed size, with its path."""
     has_no_longest = isinstance(spec, SequenceSpec | TextSpec) and spec.max_length is None
-    if has_no_longest or isinstance(spec, GraphSpec):
+    if has_no_longest or isinstance(spec, GraphSpec | MapSpec | JsonSpec):
         return (), spec
     for step, child in children_of(spec):
         if (found := unbounded_part(child)) is not None:

@@ -1,6 +1,6 @@
 """Comparing two specs: `is_subspec`, and `diff_spec`, which says what changed between them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any, Literal, TypeAlias, assert_never
 
 import attrs
@@ -21,6 +21,8 @@ from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,
     LeafSpec,
+    MapSpec,
+    OmittableSpec,
     OneOfSpec,
     OptionalSpec,
     ProductSpec,
@@ -34,6 +36,7 @@ from fehu_py.spec.identity import fields_of
 from fehu_py.spec.leaves import (
     BoxSpec,
     DiscreteSpec,
+    JsonSpec,
     MultiBinarySpec,
     MultiDiscreteSpec,
     NumbersSpec,
@@ -42,6 +45,8 @@ from fehu_py.spec.leaves import (
     bounds_of,
 )
 from fehu_py.spec.spelling import spell_items
+
+_Repeat: TypeAlias = SequenceSpec | MapSpec
 
 
 def is_subspec(a: Spec, b: Spec) -> bool:
@@ -61,7 +66,7 @@ def is_subspec(a: Spec, b: Spec) -> bool:
 
 
 def _fits(a: Spec, b: Spec) -> bool:
-    if isinstance(b, OptionalSpec) and not isinstance(a, OptionalSpec):
+    if isinstance(b, OptionalSpec | OmittableSpec) and a.kind != b.kind:
         return _fits(a, b.base)
     match a:
         case DiscreteSpec() | BoxSpec() | MultiBinarySpec() | MultiDiscreteSpec() | ScalarSpec():
@@ -69,7 +74,11 @@ def _fits(a: Spec, b: Spec) -> bool:
                 return False
             return _numbers_fit(a, b) and _labels_fit(a, b)
         case TextSpec():
-            if not isinstance(b, TextSpec) or not lengths_fit(a, b):
+            if (
+                not isinstance(b, TextSpec)
+                or not lengths_fit(a, b)
+                or b.format not in (None, a.format)
+            ):
                 return False
             if a.max_length == 0 or b.charset is None:
                 return True
@@ -87,8 +96,14 @@ def _fits(a: Spec, b: Spec) -> bool:
                 return False
             same_labels = a.labels == (b.labels and b.labels[: len(a.spaces)])
             return same_labels and all(map(_fits, a.spaces, b.spaces))
-        case OptionalSpec():
-            return isinstance(b, OptionalSpec) and _fits(a.base, b.base)
+        case OptionalSpec() | OmittableSpec():
+            return isinstance(b, type(a)) and _fits(a.base, b.base)
+        case JsonSpec():
+            return a == b
+        case MapSpec():
+            if not isinstance(b, MapSpec) or not lengths_fit(a, b):
+                return False
+            return a.max_length == 0 or (_fits(a.key, b.key) and _fits(a.value, b.value))
         case GraphSpec():
             if not isinstance(b, GraphSpec) or not _fits(a.node_space, b.node_space):
                 return False
@@ -99,7 +114,7 @@ def _fits(a: Spec, b: Spec) -> bool:
             assert_never(a)
 
 
-def lengths_fit(a: TextSpec | SequenceSpec, b: TextSpec | SequenceSpec) -> bool:
+def lengths_fit(a: TextSpec | _Repeat, b: TextSpec | _Repeat) -> bool:
     """Say whether `b` allows every length that `a` does."""
     if a.min_length < b.min_length:
         return False
@@ -159,7 +174,7 @@ def _all_at_most(small: Array, large: Array) -> bool:
 
 
 Relation: TypeAlias = Literal["narrower", "wider", "layout", "incompatible"]
-_Parent: TypeAlias = ProductSpec | OneOfSpec | OptionalSpec | GraphSpec
+_Parent: TypeAlias = ProductSpec | OneOfSpec | OptionalSpec | OmittableSpec | GraphSpec
 
 _MOST_LISTED = 10
 
@@ -170,7 +185,7 @@ class Difference:
 
     Args:
         path: The place. It steps by key, by position, by a branch's label or index, and by
-            "base", "node_space" or "edge_space".
+            "base", "key", "value", "node_space" or "edge_space".
         kind: "narrower" (fewer members), "wider" (more), "layout" (the same members, encoded
             another way) or "incompatible".
         reason: The change in words.
@@ -227,9 +242,9 @@ def _differences(old: Spec, new: Spec, path: Path) -> Iterator[Difference]:
             yield from _labelled_differences(old, new, path)
         case _ if isinstance(old, _Parent) and isinstance(new, type(old)):
             yield from _child_differences(old, new, path)
-        case SequenceSpec() if isinstance(new, SequenceSpec):
-            yield from _sequence_differences(old, new, path)
-        case _ if isinstance(old, LeafSpec | _Parent | SequenceSpec):
+        case _ if isinstance(old, _Repeat) and isinstance(new, type(old)):
+            yield from _repeat_differences(old, new, path)
+        case _ if isinstance(old, LeafSpec | _Parent | _Repeat):
             yield _as_a_whole(old, new, path)
         case _:
             assert_never(old)
@@ -241,16 +256,18 @@ def _as_a_whole(old: Spec, new: Spec, path: Path) -> Difference:
     return Difference(path, _kind(is_subspec(old, new), is_subspec(new, old)), reason)
 
 
-def _sequence_differences(old: SequenceSpec, new: SequenceSpec, path: Path) -> Iterator[Difference]:
+def _repeat_differences(old: _Repeat, new: _Repeat, path: Path) -> Iterator[Difference]:
     # Where there can be no items, the base's members decide nothing: that is one change.
     if 0 in (old.max_length, new.max_length):
         yield _as_a_whole(old, new, path)
         return
-    if changes := _changes(old, new, skip="base"):
-        same = old.stack == new.stack
+    before, after = dict(children_of(old)), dict(children_of(new))
+    if changes := _changes(old, new, skip=before):
+        same = getattr(old, "stack", None) == getattr(new, "stack", None)
         kind = _kind(same and lengths_fit(old, new), same and lengths_fit(new, old))
         yield Difference(path, kind, changes)
-    yield from _differences(old.base, new.base, (*path, "base"))
+    for step, child in before.items():
+        yield from _differences(child, after[step], (*path, step))
 
 
 def _kind(old_fits_new: bool, new_fits_old: bool) -> Relation:
@@ -293,7 +310,7 @@ def _labelled_differences(old: OneOfSpec, new: OneOfSpec, path: Path) -> Iterato
             yield Difference((*path, label), "incompatible", _change("index", was, now))
 
 
-def _changes(old: Spec, new: Spec, skip: str = "") -> str:
+def _changes(old: Spec, new: Spec, skip: Container[object] = ()) -> str:
     """Put each changed field of two specs of one kind into words."""
     changes = []
     for name in fields_of(type(old)):
@@ -305,7 +322,7 @@ def _changes(old: Spec, new: Spec, skip: str = "") -> str:
                 changes.append(_array_change(name, before, after))
             elif name == "nvec":
                 changes.append(_change("shape", before.shape, after.shape))
-        elif name != skip and before != after:
+        elif name not in skip and before != after:
             changes.append(_field_change(name, before, after))
     return ", ".join(filter(None, changes))
 

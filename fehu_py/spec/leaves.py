@@ -155,6 +155,7 @@ def _close_open_ends(name: str, x: Any, open_end: float, limit: int) -> object:
 
 ShapeLike: TypeAlias = Integer | Iterable[Integer]
 
+FORMAT_NAMES: Final = ("date", "date-time", "time", "duration", "uuid", "decimal", "uri")
 DEFAULT_CHARSET: Final = string.ascii_lowercase + string.ascii_uppercase + string.digits + " "
 
 
@@ -399,6 +400,8 @@ class TextSpec(SpecBase):
         max_length: The most code points in a string, or None for any number.
         min_length: The fewest.
         charset: The allowed characters, in order. None allows all of Unicode but lone surrogates.
+        format: What the strings spell: "date", "date-time", "time", "duration", "uuid", "decimal"
+            or "uri". It takes the place of lengths and a charset.
     """
 
     kind: ClassVar[str] = "Text"
@@ -406,19 +409,42 @@ class TextSpec(SpecBase):
     max_length: int | None
     min_length: int
     charset: str | None
+    format: str | None
 
     def __init__(
         self,
         max_length: Integer | None = 64,
         min_length: Integer = 0,
         charset: Iterable[str] | None = DEFAULT_CHARSET,
+        format: str | None = None,
     ) -> None:
         shortest, longest = read_lengths(min_length, max_length)
-        self.__attrs_init__(longest, shortest, None if charset is None else _read_charset(charset))
+        letters = None if charset is None else _read_charset(charset)
+        if format is not None and text_argument("format", format) not in FORMAT_NAMES:
+            raise ArgumentError(
+                f"format must be one of {', '.join(FORMAT_NAMES)}, got {describe(format)}"
+            )
+        if format and (shortest, longest, letters) != (0, None, None):
+            raise ArgumentError(
+                "a format decides the lengths and the characters: "
+                f"write Text(None, charset=None, format={format!r})"
+            )
+        self.__attrs_init__(longest, shortest, letters, format)
 
     def _identity(self) -> Iterable[Part]:
         longest = "" if self.max_length is None else self.max_length
-        return self.min_length, longest, self.charset or ""
+        return self.min_length, longest, self.charset or "", *filter(None, [self.format])
+
+
+@final
+@attrs.frozen(eq=False, repr=False, slots=False)
+class JsonSpec(SpecBase):
+    """Any data that JSON can hold."""
+
+    kind: ClassVar[str] = "Json"
+
+    def _identity(self) -> Iterable[Part]:
+        return ()
 
 
 def read_lengths(min_length: Integer, max_length: Integer | None) -> tuple[int, int | None]:

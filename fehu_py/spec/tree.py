@@ -11,6 +11,8 @@ from fehu_py._core.tables import html_table
 from fehu_py.spec.composites import (
     DictSpec,
     GraphSpec,
+    MapSpec,
+    OmittableSpec,
     OneOfSpec,
     OptionalSpec,
     SequenceSpec,
@@ -23,6 +25,7 @@ from fehu_py.spec.leaves import (
     DEFAULT_CHARSET,
     BoxSpec,
     DiscreteSpec,
+    JsonSpec,
     MultiBinarySpec,
     MultiDiscreteSpec,
     NumbersSpec,
@@ -60,17 +63,23 @@ def _filled_in(row: TreeRow, spec: Spec) -> TreeRow:
     match spec:
         case BoxSpec() | DiscreteSpec() | MultiBinarySpec() | MultiDiscreteSpec() | ScalarSpec():
             return _numbers_row(spec, row)
+        case TextSpec(format=str(name)):
+            return row._replace(values=f"format: {name}")
         case TextSpec():
             lengths = _lengths(spec.min_length, spec.max_length)
             return row._replace(values=f"{lengths} characters of {_letters(spec.charset)}")
         case OptionalSpec():
             return row._replace(values="None, or its base")
+        case OmittableSpec():
+            return row._replace(values="absent, or its base")
+        case MapSpec():
+            return row._replace(values=f"{_lengths(spec.min_length, spec.max_length)} entries")
         case SequenceSpec():
             lengths = _lengths(spec.min_length, spec.max_length)
             return row._replace(values=f"{lengths} items{', stacked' if spec.stack else ''}")
         case GraphSpec() if spec.edge_space is None:
             return row._replace(values="no edges")
-        case TupleSpec() | DictSpec() | OneOfSpec() | GraphSpec():
+        case TupleSpec() | DictSpec() | OneOfSpec() | GraphSpec() | JsonSpec():
             return row
         case _:
             assert_never(spec)

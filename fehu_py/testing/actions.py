@@ -13,7 +13,9 @@ from fehu_py._core.errors import EmptyMaskError, FehuError, Ok
 from fehu_py._core.numbers import FIT, LARGEST_FLOATS
 from fehu_py.spaces.base import Space, builtin_of
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
@@ -92,8 +94,8 @@ def _allows(builtin: Space[Any], mask: Any, action: Any) -> bool:
         case Numbers() if space.is_one_hot:
             return _allows_each_item(space, mask, action)
         case Product():
-            parts = zip(space.part_keys, space.parts, strict=True)
-            return all(_allows(part, mask[step], action[step]) for step, part in parts)
+            parts = zip(space.part_keys, space.parts, space.split(action), strict=True)
+            return all(_allows(part, mask[step], item) for step, part, item in parts)
         case Sum():
             index, item = space.choose(action, FIT)
             own = (
@@ -102,7 +104,7 @@ def _allows(builtin: Space[Any], mask: Any, action: Any) -> bool:
                 else mask[index]
             )
             return _allows(space.branches[index], own, item)
-        case Numbers() | Text() | SequenceSpace() | Graph():
+        case Numbers() | Text() | Json() | SequenceSpace() | Map() | Graph():
             return False
         case _:
             assert_never(space)

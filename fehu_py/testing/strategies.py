@@ -22,7 +22,9 @@ from fehu_py.spaces.base import (
 )
 from fehu_py.spaces.compiler import from_builtin
 from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
@@ -31,7 +33,7 @@ from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spec import Spec
 from fehu_py.spec.composites import LeafSpec, has_leaves
-from fehu_py.spec.leaves import DEFAULT_CHARSET
+from fehu_py.spec.leaves import DEFAULT_CHARSET, FORMAT_NAMES
 
 with needs_extra("hypothesis"):
     from hypothesis import strategies as st
@@ -45,6 +47,12 @@ _LONGEST_REACHED = 1000
 
 _SEEDS = st.integers(0, 2**32 - 1)
 _ANY_CHARACTER = st.characters(exclude_categories=["Cs"])  # That is, no lone surrogate.
+_ANY_TEXT, _FINITE = st.text(_ANY_CHARACTER), st.floats(allow_nan=False, allow_infinity=False)
+_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers(-(2**70), 2**70) | _FINITE | _ANY_TEXT,
+    lambda inner: st.lists(inner) | st.dictionaries(_ANY_TEXT, inner),
+    max_leaves=6,
+)
 
 
 def elements(space: Space[T]) -> st.SearchStrategy[T]:
@@ -70,7 +78,11 @@ def _converted(draw: st.DrawFn, space: Space[T], builtins: st.SearchStrategy[Any
         return from_builtin(space)(draw(builtins))
     except ElementError:
         # Filtering would starve on a space that accepts little of its base.
-        return space.sample(rng=make_rng(draw(_SEEDS)))
+        return draw(_samples(space))
+
+
+def _samples(space: Space[T]) -> st.SearchStrategy[T]:
+    return _SEEDS.map(lambda seed: space.sample(rng=make_rng(seed)))
 
 
 def _builtin_elements(space: Space[Any]) -> st.SearchStrategy[Any]:
@@ -79,6 +91,13 @@ def _builtin_elements(space: Space[Any]) -> st.SearchStrategy[Any]:
             return _numbers(kind.dtype, kind.lows.item(), kind.highs.item()).map(kind.python_type)
         case Numbers():
             return _small_arrays(kind) if kind.lows.size <= _MOST_DRAWN else _large_arrays(kind)
+        case Text() if kind.format:
+            edges = [kind.unpack(edge).unwrap() for edge in kind.boundary_values()]
+            return st.sampled_from(edges) | _samples(kind)
+        case Json():
+            return _JSON
+        case Map():
+            return _maps(kind)
         case Text():
             characters = st.sampled_from(kind.charset) if kind.charset else _ANY_CHARACTER
             return _runs(characters, kind.min_length, kind.max_length).map("".join)
@@ -153,6 +172,14 @@ def _repeated(pattern: list[T], length: int) -> list[T]:
 
 
 @st.composite
+def _maps(draw: st.DrawFn, space: Map) -> dict[Any, Any]:
+    entries = st.tuples(_builtin_elements(space.key), _builtin_elements(space.value))
+    drawn = dict(draw(_runs(entries, space.min_length, space.max_length)))
+    # Keys that came twice may have made it too short.
+    return drawn if len(drawn) >= space.min_length else draw(_samples(space))
+
+
+@st.composite
 def _graphs(draw: st.DrawFn, space: Graph) -> GraphInstance:
     rows = draw(st.lists(_builtin_elements(space.node_space), max_size=4))
     nodes = stack(space.node_space, rows)
@@ -189,6 +216,14 @@ _SCALAR_DTYPES = (
 _SIZES = st.sampled_from([1, 2, 3, 1, 2, 3, 0])
 _SHAPES = st.lists(_SIZES, max_size=3).map(tuple) | st.sampled_from([(2,), (5,), (17,), (6, 6)])
 _NAMES = st.text("abc", min_size=1, max_size=2) | st.text(max_size=3)
+_KEYS: list[Spec] = [
+    *(
+        kinds.TextSpec(None, 0, None),
+        kinds.TextSpec(2, 0, "ab"),
+        kinds.TextSpec(None, 0, None, "date"),
+    ),
+    *(kinds.ScalarSpec(dtype=np.int64), kinds.ScalarSpec(0, 2, np.uint8)),
+]
 _CHARSETS = st.sampled_from([DEFAULT_CHARSET, None]) | st.text(
     'ab \0\n"é€\U0001f600', min_size=1, max_size=5
 )
@@ -214,7 +249,11 @@ def _specs(draw: st.DrawFn, depth: int, may_hold_graph: bool) -> Spec:
             dtype = draw(_SCALAR_DTYPES)
             low, high = (None, None) if dtype.kind == "b" else draw(_ranges(dtype))
             return kinds.ScalarSpec(low, high, dtype)
+        case kinds.JsonSpec:
+            return kinds.JsonSpec()
         case kinds.TextSpec:
+            if draw(st.integers(0, 3)) == 3:
+                return kinds.TextSpec(None, 0, None, draw(st.sampled_from(FORMAT_NAMES)))
             shortest, spare = draw(st.integers(0, 3)), draw(st.sampled_from([*range(6), None]))
             longest = None if spare is None else shortest + spare
             return kinds.TextSpec(longest, shortest, draw(_CHARSETS))
@@ -232,7 +271,15 @@ def _specs(draw: st.DrawFn, depth: int, may_hold_graph: bool) -> Spec:
             return kinds.OneOfSpec(branches, draw(_labels(len(branches))))
         case kinds.OptionalSpec:
             base = draw(children)
-            return base if isinstance(base, kinds.OptionalSpec) else kinds.OptionalSpec(base)
+            is_refused = isinstance(base, kinds.OptionalSpec | kinds.OmittableSpec | kinds.JsonSpec)
+            return base if is_refused else kinds.OptionalSpec(base)
+        case kinds.OmittableSpec:
+            base = draw(children)
+            return base if isinstance(base, kinds.OmittableSpec) else kinds.OmittableSpec(base)
+        case kinds.MapSpec:
+            key = draw(st.sampled_from(_KEYS) | _discrete_specs())
+            longest = draw(st.none() | st.integers(1, 3))
+            return kinds.MapSpec(key, draw(children), draw(st.integers(0, 1)), longest)
         case kinds.GraphSpec:
             rows = children.filter(has_leaves)
             return kinds.GraphSpec(draw(rows), draw(st.none() | rows))

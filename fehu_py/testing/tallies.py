@@ -5,7 +5,7 @@ Their memory does not grow with a run.
 
 import collections
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias, assert_never, final
@@ -24,8 +24,10 @@ from fehu_py.spaces.base import (
 )
 from fehu_py.spaces.compiler import Convert, to_builtin, unchanged
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.leaves import leaves_of
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
@@ -173,7 +175,7 @@ class _NumberTally:
 class _CategoryTally:
     """How often each integer of a range came. They are options or branches if they have `names`."""
 
-    def __init__(self, part: str, declared: Range, names: Sequence[str] | None = None) -> None:
+    def __init__(self, part: str, declared: Range, names: Iterable[str] | None = None) -> None:
         self._part, self._declared = part, declared
         self._names = None if names is None else tuple(names)
         self._counts: collections.Counter[int] = collections.Counter()
@@ -244,6 +246,7 @@ _MOST_ITEMS_APART = 32
 # Batches wait until they hold about this many numbers, since NumPy is quick only on many.
 _NUMBERS_AT_ONCE = 2**12
 _NUMBERS_IN_A_RAGGED_ELEMENT = 256
+_JSON_TYPES = {type(None): "None"} | {x: x.__name__ for x in (bool, int, float, str, list, dict)}
 
 
 class Tallies:
@@ -307,6 +310,15 @@ class Tallies:
             case SequenceSpace():
                 as_batch = unchanged if kind.stack else partial(stack, kind.base)
                 return self._sequences(kind.base, part, _lengths(kind), as_batch)
+            case Json():
+                count_types = self._new(
+                    _CategoryTally(f"{part} (type)", (0, 6), _JSON_TYPES.values())
+                )
+                return lambda column: count_types(
+                    [list(_JSON_TYPES).index(type(x)) for x in column]
+                )
+            case Map():
+                return self._map(kind, part)
             case Graph():
                 return self._graph(kind, part)
             case _:
@@ -359,6 +371,18 @@ class Tallies:
 
         return count
 
+    def _map(self, space: Map, part: str) -> Count:
+        count_lengths = self._new(_CategoryTally(f"{part} (length)", _lengths(space)))
+        count_keys = self._counter(space.key, f"{part} (keys)")
+        count_values = self._counter(space.value, f"{part}[*]")
+
+        def count(column: Sequence[Any]) -> None:
+            count_lengths(list(map(len, column)))
+            count_keys(stack(space.key, [key for x in column for key in x]))
+            count_values(stack(space.value, [item for x in column for item in x.values()]))
+
+        return count
+
     def _graph(self, space: Graph, part: str) -> Count:
         any_length, edges = (0, math.inf), space.edge_space
         counts = [
@@ -385,7 +409,7 @@ def _declared(low: float, high: float) -> Range:
     return -math.inf if has_no_low else low, math.inf if has_no_high else high
 
 
-def _lengths(space: Text | SequenceSpace) -> Range:
+def _lengths(space: Text | SequenceSpace | Map) -> Range:
     return space.min_length, math.inf if space.max_length is None else space.max_length
 
 

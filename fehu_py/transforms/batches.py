@@ -26,8 +26,10 @@ from fehu_py.spaces.base import (
     stream_of,
 )
 from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import from_spec, underlying
 from fehu_py.spaces.leaves import columns_of, leaves_of
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
@@ -183,6 +185,8 @@ def _blank_maker(space: Space[Any], column: type[Any] = list) -> Callable[[int],
             element: Any = kind.wrap(0, _blank_element(kind.branches[0]))
         case SequenceSpace():
             element = _blank_maker(kind.base, tuple)(0) if kind.stack else ()
+        case Map() | Json():
+            element = {}
         case Graph():
             element = GraphInstance(_blank_maker(kind.node_space, tuple)(0))
         case _:

@@ -31,7 +31,9 @@ from fehu_py.spaces.box import Box
 from fehu_py.spaces.compiler import from_builtin, to_builtin
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import from_spec, underlying
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
@@ -278,6 +280,11 @@ def _layout_of(space: Space[Any]) -> FlatLayout:
                 )
             with under("base"):
                 return _SequenceLayout(kind, _layout_of(kind.base), kind.max_length)
+        case Map() | Json():
+            raise UnsupportedSpaceError(
+                f"{kind.spec.kind} has no flat vector, since its keys vary: declare them in a "
+                "record or a Dict, or leave this part out"
+            )
         case Graph():
             raise UnsupportedSpaceError(
                 "a Graph has no flat vector: pass its nodes and its edges to flatten_batch, "
@@ -388,7 +395,7 @@ class _SumLayout(FlatLayout):
             index = self._validate_index(number, CAST)
         except ElementError as error:
             if self._space.is_optional:
-                before = "an Optional starts with 0 for None, or with 1: "
+                before = f"an {self._space.spec.kind} starts with 0 for no element, or with 1: "
                 raise error.explained(before=before) from None
             raise error.explained(before="no such branch: ").under(0) from None
         try:

@@ -31,8 +31,11 @@ from fehu_py.spaces.base import (
 )
 from fehu_py.spaces.compiler import Convert, from_builtin, to_builtin, unchanged, validator
 from fehu_py.spaces.graph import Graph, GraphInstance
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import Structure, from_spec, underlying
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
+from fehu_py.spaces.optional import ABSENT, Omittable, Optional
 from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
@@ -60,8 +63,9 @@ def migration(
     """Return the function that turns an element of `from_spec(old)` into one of `new`.
 
     Fields, options and branches are matched by name, and a record's new fields take their
-    defaults. An element that no longer fits, or one of whose numbers would change, gives an
-    `Err`. What can never be matched raises `UnsupportedSpaceError` at once, listing each place.
+    defaults, or are absent. An element that no longer fits, or one of whose numbers would change,
+    gives an `Err`. What can never be matched raises `UnsupportedSpaceError` at once, listing each
+    place.
 
     Args:
         old: The spec that the elements were stored with.
@@ -153,21 +157,26 @@ class _Matcher:
     def match(self, old_space: Space[Any], new_space: Space[Any], path: Path) -> Convert:
         """Return the conversion of the part at `path`."""
         old, new = underlying(old_space), underlying(new_space)
+        if isinstance(old, Omittable):
+            # Where the new part is an Omittable too, the next lines open it.
+            return _unless(
+                ABSENT, isinstance(new, Omittable), self.match(old.base, new_space, path)
+            )
         if isinstance(new, Sum) and new.is_optional:
-            if not (isinstance(old, Sum) and old.is_optional):
+            if not (isinstance(old, Optional) and isinstance(new, Optional)):
                 return self.match(old_space, new.branches[1], path)
-            convert = self.match(old.branches[1], new.branches[1], path)
-            return lambda x: None if x is None else convert(x)
+            return _unless(None, True, self.match(old.base, new.base, path))
         match old:
             case Numbers() if isinstance(new, Numbers) and old.array_shape == new.array_shape:
                 return self._numbers(old, new, path)
-            case Text() if isinstance(new, Text):
+            case Text() | Json() if isinstance(new, Text | Json):
                 return unchanged
             case Product() if isinstance(new, Product):
                 return self._product(old, new, path)
             case Sum() if old.is_optional:
-                convert = self.match(old.branches[1], new_space, path)
-                return lambda x: _refuse("None is no longer allowed") if x is None else convert(x)
+                return _unless(
+                    None, isinstance(new, Json), self.match(old.branches[1], new_space, path)
+                )
             case Sum() if isinstance(new, Sum):
                 return self._sum(old, new, path)
             case Sum() if len(old.branches) > 1:
@@ -176,9 +185,13 @@ class _Matcher:
                 return self._into_sum(old_space, new, path)
             case SequenceSpace() if isinstance(new, SequenceSpace):
                 return self._sequence(old, new, path)
+            case Map() if isinstance(new, Map):
+                return self._map(old, new, path)
             case Graph() if isinstance(new, Graph):
                 return self._graph(old, new, path)
-            case Numbers() | Text() | Product() | Sum() | SequenceSpace() | Graph():
+            case (
+                Numbers() | Text() | Json() | Product() | Sum() | SequenceSpace() | Map() | Graph()
+            ):
                 return self._problem(path, f"{_kind(old)} cannot become {_kind(new)}")
             case _:
                 assert_never(old)
@@ -306,10 +319,14 @@ class _Matcher:
         """Return what makes a field from the whole old product."""
         step = old.part_keys[index]
         convert = self.match(old.parts[index], part, (*path, step))
+        if step in old.absent_markers:
+            return lambda x: call_at((step,), convert, x.get(step, ABSENT))
         return lambda x: call_at((step,), convert, x[step])
 
     def _default(self, new: Product, step: _Name, part: Space[Any], path: Path) -> Convert:
         default = new.notes.defaults.get(str(step)) if new.notes else None
+        if default is None and isinstance(underlying(part), Omittable):
+            return lambda x: ABSENT
         if default is None:
             advice = "give it one in a record's class, or its old name in renames"
             return self._problem((*path, step), f"this field is new, and has no default: {advice}")
@@ -328,6 +345,14 @@ class _Matcher:
             return stack(item, items) if new.stack else tuple(items)
 
         return convert_all
+
+    def _map(self, old: Map, new: Map, path: Path) -> Convert:
+        convert_key = self.match(old.key, new.key, (*path, "key"))
+        convert_value = self.match(old.value, new.value, (*path, "value"))
+        return lambda x: new.element_of(
+            (call_at((key,), convert_key, key), call_at((key,), convert_value, item))
+            for key, item in x.items()
+        )
 
     def _graph(self, old: Graph, new: Graph, path: Path) -> Convert:
         nodes, edges = self._batch(old.node_space, new.node_space, (*path, "nodes")), None
@@ -356,6 +381,13 @@ class _Matcher:
 
 def _refuse(reason: str) -> NoReturn:
     raise ElementError(reason)
+
+
+def _unless(marker: object, is_allowed: bool, convert: Convert) -> Convert:
+    """Return the conversion that keeps or refuses None or `ABSENT`, and converts all else."""
+    if is_allowed:
+        return lambda x: x if x is marker else convert(x)
+    return lambda x: _refuse(f"{marker} is no longer allowed") if x is marker else convert(x)
 
 
 def _as_branch(position: int, convert: Convert) -> Convert:

@@ -26,8 +26,10 @@ from fehu_py.spaces.compiler.walk import Compiler
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import from_spec, underlying
 from fehu_py.spaces.leaves import columns_of, leaves_of
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spaces.scalars import Bool
@@ -49,8 +51,8 @@ _MOST_NESTED_LISTS = 12
 def pad_space(space: Space[Any]) -> Space[Any]:
     """Return the space of what `pad` gives. It holds no Sequence, Optional or Union.
 
-    Raises `UnsupportedSpaceError` on a Sequence that has no `max_length`, holds a Text or a
-    Graph, or would take more than 2**24 numbers.
+    Raises `UnsupportedSpaceError` on a Sequence that has no `max_length`, holds a Text, Json,
+    a Map or a Graph, or would take more than 2**24 numbers.
 
     Args:
         space: The space of the elements.
@@ -126,12 +128,12 @@ def _padded_space(space: Space[Any]) -> Space[Any]:
 def _form(builtin: Space[Any], lists_above: int) -> Space[Any]:
     """Return the padded space of one part, without the axes of the lists above it."""
     match kind := underlying(builtin):
-        case Text() | Graph() if lists_above:
+        case Text() | Json() | Map() | Graph() if lists_above:
             raise UnsupportedSpaceError(
                 f"a {kind.spec.kind} inside a list has no padded form: hold numbers or a Choice "
                 "there, or move it out of the list"
             )
-        case Numbers() | Text() | Graph():
+        case Numbers() | Text() | Json() | Map() | Graph():
             return kind
         case Product():
             parts = located(kind.part_keys, (_form(part, lists_above) for part in kind.parts))
@@ -173,7 +175,7 @@ def _unpadded(builtin: Space[Any], arrays: Any, slot: tuple[int, ...]) -> Any:
     match kind := underlying(builtin):
         case Numbers() if slot:
             return arrays.item(slot) if kind.python_type else arrays[(*slot, ...)]
-        case Numbers() | Text() | Graph():
+        case Numbers() | Text() | Json() | Map() | Graph():
             return arrays
         case Product():
             parts = zip(kind.part_keys, kind.parts, strict=True)
@@ -239,7 +241,7 @@ class _Padder(Compiler):
 
     def _fill(self, space: Space[Any], x: str, at: Path, slot: str) -> None:
         kind = underlying(space)
-        if isinstance(kind, Numbers | Text | Graph):
+        if isinstance(kind, Numbers | Text | Json | Map | Graph):
             self._fill_leaf(space, x, at, slot)
         elif isinstance(space, Derived):
             self._fill(space.base, self.read_base(space, x, ()), at, slot)
@@ -326,7 +328,7 @@ class _Padder(Compiler):
 
 
 def _blank(leaf: Space[Any]) -> Any:
-    """Return the member nearest to zero, or else the smallest Text or Graph."""
+    """Return the member nearest to zero, or else the smallest element of another leaf."""
     if not isinstance(leaf, Numbers):
         return leaf.unpack(leaf.boundary_values()[0]).unwrap()
     nearest = np.asarray(np.zeros((), leaf.dtype).clip(leaf.lows, leaf.highs), order="C")

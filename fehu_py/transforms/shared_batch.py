@@ -63,7 +63,7 @@ class SharedBatch(Generic[T]):
         if (found := unbounded_part(space_argument("space", space).spec)) is not None:
             path, part = found
             raise UnsupportedSpaceError(
-                f"this {part.kind} has no largest element, so shared memory cannot hold it: use "
+                f"this {part.kind} has no fixed size, so shared memory cannot hold it: use "
                 "a Sequence or a Text with a max_length, or send elements with fehu_py.wire.Codec",
                 path,
             )

@@ -13,7 +13,6 @@ import msgspec
 
 from fehu_py._core.arguments import MAX_SPACE_DEPTH, MAX_VALUE_DEPTH
 from fehu_py._core.errors import ElementError, FehuError, describe, each_item, located
-from fehu_py.wire.codec.layout import as_buffer
 
 # Strict readers of parsed data: they convert no number, skip no key, and say where they failed.
 # They are written here because cattrs keeps an exception for each bad item, a thousand times the
@@ -137,6 +136,8 @@ def parse_json(text: object) -> object:
         raise ElementError(f"not valid JSON: byte {error.start} is not {error.encoding}") from None
     except ValueError:
         raise ElementError('an integer has too many digits: write it as "0x..."') from None
+    except RecursionError:
+        raise ElementError(TOO_DEEP) from None
 
 
 def _explain(error: json.JSONDecodeError) -> str:
@@ -255,3 +256,12 @@ def _parse(raw: msgspec.Raw, levels_left: int) -> Any:
     if start in _ARRAY_STARTS:
         return [_parse(item, levels_left - 1) for item in _ARRAY.decode(raw)]
     return msgspec.msgpack.decode(raw)
+
+
+def as_buffer(data: Any) -> bytes | memoryview:
+    """View a buffer as plain bytes, copying it only if it has gaps."""
+    try:
+        view = memoryview(data)
+    except (TypeError, ValueError):  # A released memoryview raises the second.
+        raise ElementError(f"expected bytes, got {describe(data)}") from None
+    return view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()

@@ -8,8 +8,11 @@ from fehu_py.spec import (
     DictSpec,
     DiscreteSpec,
     GraphSpec,
+    JsonSpec,
+    MapSpec,
     MultiBinarySpec,
     MultiDiscreteSpec,
+    OmittableSpec,
     OneOfSpec,
     OptionalSpec,
     ScalarSpec,
@@ -21,7 +24,7 @@ from fehu_py.spec import (
 from fehu_py.spec.composites import children_of
 from fehu_py.value import Value
 
-NEWEST_VERSION: Final = 2
+NEWEST_VERSION: Final = 3
 
 
 def version_of(x: Spec | Value | tuple[Spec, ...]) -> int:
@@ -33,8 +36,10 @@ def version_of(x: Spec | Value | tuple[Spec, ...]) -> int:
             return max(map(version_of, x), default=1)
         case DiscreteSpec() | MultiDiscreteSpec() | BoxSpec() | MultiBinarySpec():
             return 1
+        case MapSpec() | JsonSpec() | OmittableSpec() | TextSpec(format=str()):
+            return 3
         case ScalarSpec() | OptionalSpec() | OneOfSpec(labels=tuple()):
-            return 2
+            return max(2, version_of(tuple(child for _, child in children_of(x))))
         case TextSpec():
             return 2 if x.max_length is None or x.charset is None else 1
         case TupleSpec() | DictSpec() | OneOfSpec() | SequenceSpec() | GraphSpec():
@@ -46,8 +51,8 @@ def version_of(x: Spec | Value | tuple[Spec, ...]) -> int:
 def unreadable_version(found: object) -> ElementError:
     """Say why something of another version is refused."""
     if type(found) is not int:
-        return ElementError(f"expected the integer 1 or 2, got {describe(found)}", ("version",))
+        return ElementError(f"expected the integer 1, 2 or 3, got {describe(found)}", ("version",))
     return ElementError(
-        f"the version is {describe(found)}, but this release of fehu_py reads versions 1 and 2"
+        f"the version is {describe(found)}, but this release of fehu_py reads versions 1 to 3"
         + ("; a newer release may read it" if found > NEWEST_VERSION else "")
     )

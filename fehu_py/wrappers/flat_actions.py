@@ -12,12 +12,11 @@ from fehu_py.env import Env
 from fehu_py.env.environment import Obs, env_argument
 from fehu_py.spaces.base import Space, planned
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.kinds import Structure, underlying
 from fehu_py.spaces.leaves import leaves_of
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.sequence import Sequence
-from fehu_py.spaces.text import Text
+from fehu_py.spaces.sum import Sum
 from fehu_py.transforms import flatdim, flatten_space, pad_space, unflatten
 from fehu_py.transforms.flat_naming import padded_sources
 from fehu_py.wrappers.maps import Inner, MapAction
@@ -106,7 +105,7 @@ def _scaling_of(space: Space[Any]) -> _Scaling:
 
 def _require_bounds(kind: Structure) -> None:
     """Refuse a leaf whose members the numbers from -1 to 1 cannot be spread over."""
-    if isinstance(kind, Text | Graph):
+    if not isinstance(kind, Numbers | Sum | Sequence):
         raise UnsupportedSpaceError(
             f"FlattenAction cannot make a {type(kind).__name__} from numbers: declare the options "
             "as a Choice or a Literal, or fill this part in with MapAction beneath FlattenAction"

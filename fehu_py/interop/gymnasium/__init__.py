@@ -27,12 +27,13 @@ with needs_extra("gymnasium"):
     from fehu_py.interop.gymnasium.envpool import FromEnvPool, is_envpool
     from fehu_py.interop.gymnasium.from_env import FromGymnasium
     from fehu_py.interop.gymnasium.from_vector import FromGymnasiumVector
-    from fehu_py.interop.gymnasium.specs import OpenText, build_space, read_space
+    from fehu_py.interop.gymnasium.specs import FehuSpace, OpenText, build_space, read_space
     from fehu_py.interop.gymnasium.stand_ins import StandIn
     from fehu_py.interop.gymnasium.to_env import ToGymnasium
     from fehu_py.interop.gymnasium.to_vector import GymnasiumVectorEnv
 
 __all__ = [
+    "FehuSpace",
     "FromGymnasium",
     "FromGymnasiumVector",
     "GymnasiumVectorEnv",

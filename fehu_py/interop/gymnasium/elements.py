@@ -23,7 +23,9 @@ from fehu_py.spaces.base import Space, builtin_of, is_builtin, validate
 from fehu_py.spaces.compiler import Convert, from_builtin, to_builtin, unchanged
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
@@ -32,6 +34,7 @@ from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 
 # Gymnasium sees an Optional as a OneOf, whose first branch has one member that stands for None.
+# It sees an Omittable likewise, since its Dict has every key.
 _NONE, _BRANCH = Discrete(1), Discrete(2)
 
 _MOST_READY_MADE_INTEGERS = 256
@@ -98,12 +101,12 @@ def _builtin_pair(ours: Space[Any], theirs: spaces.Space[Any]) -> _Pair:
             return _scalar_pair(space.dtype, np.dtype(theirs.dtype))
         case Numbers():
             return _array_pair(space.dtype, np.dtype(theirs.dtype))
-        case Text():
+        case Text() | Json() | Map():
             return _UNCHANGED
         case Product():
             return _composite(partial(_by_part, space), starmap(_builtin_pair, parts))
         case Sum() if space.is_optional:
-            return _optional_pair(*starmap(_builtin_pair, parts))
+            return _optional_pair(space.nothing, *starmap(_builtin_pair, parts))
         case Sum():
             return _composite(partial(_by_branch, space), starmap(_builtin_pair, parts))
         case SequenceSpace():
@@ -192,15 +195,15 @@ def _by_branch(space: Sum, converts: list[Convert]) -> Convert:
     return unchanged if all(each is unchanged for each in converts) else convert
 
 
-def _optional_pair(base: _Pair) -> _Pair:
+def _optional_pair(nothing: object, base: _Pair) -> _Pair:
     def inward(x: Any) -> Any:
         index, item = sized_tuple(x, 2)
         if validate(_BRANCH, index, CAST):
             return base.inward(item)
         validate(_NONE, item, CAST)
-        return None
+        return nothing
 
-    return _Pair(lambda x: (0, np.int64(0)) if x is None else (1, base.outward(x)), inward)
+    return _Pair(lambda x: (0, np.int64(0)) if x is nothing else (1, base.outward(x)), inward)
 
 
 def _rows_pair(pair: _Pair) -> _Pair:

@@ -25,7 +25,9 @@ from fehu_py._core.errors import (
 from fehu_py._core.numbers import INT_RANGES
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import Graph
-from fehu_py.spaces.kinds import Structure
+from fehu_py.spaces.json import Json
+from fehu_py.spaces.kinds import Structure, from_spec
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
@@ -70,6 +72,17 @@ class OpenText(spaces.Text):
         """
         return self.text.contains(x)
 
+    def sample(self, mask: Any = None, probability: Any = None) -> str:
+        """Draw a member. With a format, that is a real date or the like.
+
+        Args:
+            mask: As for Gymnasium's Text.
+            probability: Likewise.
+        """
+        if self.text.format:
+            return self.text.sample(mask, probability=probability, rng=self.np_random)
+        return super().sample(mask, probability)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, OpenText) and self.text == other.text
 
@@ -77,9 +90,52 @@ class OpenText(spaces.Text):
         return f"OpenText({self.text!r})"
 
 
+class FehuSpace(spaces.Space[Any]):
+    """A Gymnasium space whose members are those of `space`, for a Map or Json, which it lacks.
+
+    Args:
+        space: The space that checks and samples.
+
+    >>> {"ids": [1, 2]} in FehuSpace(Json())
+    True
+    """
+
+    def __init__(self, space: Space[Any]) -> None:
+        super().__init__()
+        self.space = space
+
+    @property
+    def is_np_flattenable(self) -> bool:
+        """False: neither kind has a flat vector."""
+        return False
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        """Draw a member.
+
+        Args:
+            mask: As for `space`.
+            probability: Likewise.
+        """
+        return self.space.sample(mask, probability=probability, rng=self.np_random)
+
+    def contains(self, x: Any) -> bool:
+        """Say whether `x` is a member.
+
+        Args:
+            x: Any object.
+        """
+        return self.space.contains(x)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FehuSpace) and self.space == other.space
+
+    def __repr__(self) -> str:
+        return f"FehuSpace({self.space!r})"
+
+
 # Each comes before its base class.
 _STANDARD = (
-    OpenText,
+    *(OpenText, FehuSpace),
     *(spaces.Discrete, spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete, spaces.Text),
     *(spaces.Tuple, spaces.Dict, spaces.Sequence, spaces.OneOf, spaces.Graph),
 )
@@ -117,6 +173,8 @@ def _read(space: spaces.Space[Any], depth: int) -> specs.Spec:
             return specs.MultiDiscreteSpec(space.nvec, space.start, np.dtype(space.dtype))
         case OpenText():
             return space.text.spec
+        case FehuSpace():
+            return space.space.spec
         case spaces.Text():
             return specs.TextSpec(space.max_length, space.min_length, _charset(space))
         case spaces.Tuple():
@@ -154,7 +212,7 @@ def paired_parts(
     """Map each step of a path to the part of our space, and of theirs, that it leads to."""
     ours: dict[str | int, Space[Any] | None]
     match space:
-        case Numbers() | Text():
+        case Numbers() | Text() | Json() | Map():
             ours = {}
         case Product():
             ours = dict(zip(space.part_keys, space.parts, strict=True))
@@ -202,7 +260,7 @@ def build_space(spec: specs.Spec, *, is_action: bool = False) -> spaces.Space[An
 
     In an action space an Int with both bounds is a Discrete: for a Box, trainers give fractions.
     """
-    parts = dict(children_of(spec))
+    parts = {} if isinstance(spec, specs.MapSpec) else dict(children_of(spec))
     built = (build_space(part, is_action=is_action) for part in parts.values())
     children = located(list(parts), built)
     try:
@@ -231,7 +289,9 @@ def _build(
             return spaces.MultiDiscrete(nvec, dtype, start=starts)
         case specs.TextSpec(max_length, min_length, charset):
             if max_length is None or charset is None:
-                return OpenText(Text(max_length, min_length=min_length, charset=charset))
+                return OpenText(
+                    Text(max_length, min_length=min_length, charset=charset, format=spec.format)
+                )
             return spaces.Text(max_length, min_length=min_length, charset=charset)
         case specs.TupleSpec():
             return spaces.Tuple(children)
@@ -246,7 +306,9 @@ def _build(
             one_of = spaces.OneOf(children)
             vars(one_of)["labels"] = spec.labels  # For a stand-in to be held against.
             return one_of
-        case specs.OptionalSpec():
+        case specs.MapSpec() | specs.JsonSpec():
+            return FehuSpace(from_spec(spec))
+        case specs.OptionalSpec() | specs.OmittableSpec():
             return spaces.OneOf([spaces.Discrete(1), *children])
         case specs.GraphSpec():
             return spaces.Graph(children[0], None if spec.edge_space is None else children[1])

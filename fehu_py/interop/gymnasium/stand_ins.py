@@ -9,12 +9,14 @@ from gymnasium import spaces
 
 from fehu_py._core.errors import ArgumentError, ArgumentTypeError, describe, located, under
 from fehu_py.interop.gymnasium.bridge import seeded_stream
-from fehu_py.interop.gymnasium.specs import is_custom, paired_parts, parts_of, read_space
+from fehu_py.interop.gymnasium.specs import FehuSpace, is_custom, paired_parts, parts_of, read_space
 from fehu_py.spaces.base import Space, space_argument, unseeded_copy
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import Structure, from_spec, underlying
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.product import Product
@@ -150,6 +152,8 @@ def _has_form(space: Structure, theirs: spaces.Space[Any]) -> bool:
             return is_array and not space.is_categorical and theirs.shape == (1,)
         case Text():
             return isinstance(theirs, spaces.Text)
+        case Map() | Json():
+            return isinstance(theirs, FehuSpace) and theirs.space.spec == space.spec
         case Product():
             kind = spaces.Dict if space.is_keyed else spaces.Tuple
             return isinstance(theirs, kind) and set(space.part_keys) == parts_of(theirs).keys()

@@ -21,6 +21,7 @@ from fehu_py.spaces.numeric.numbers import ArraySpace
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.derived import Derived
+from fehu_py.spaces.typed.formatted import Formatted
 from fehu_py.spec.composites import leaf_specs
 
 T = TypeVar("T")
@@ -116,7 +117,7 @@ class _Contains(Compiler):
         self.code.add("return True")
 
     def convert(self, space: Space[Any], x: str, path: Path) -> Output:
-        if isinstance(space, Derived) and not isinstance(space, Choice):
+        if isinstance(space, Derived) and not isinstance(space, Choice | Formatted):
             # Its `_from_base` has a say too, and needs the base's element.
             self.code.add(self.call((), validator(space, MEMBER), x))
         else:
@@ -124,7 +125,7 @@ class _Contains(Compiler):
         return ""
 
     def read_parts(self, space: Product, x: str, path: Path) -> Iterable[str]:
-        if space.is_keyed and space.record_class is None:
+        if space.is_keyed and space.record_class is None and not space.absent_markers:
             self.code.when(f"type({x}) is dict and len({x}) != {len(space.parts)}", "return False")
         return super().read_parts(space, x, path)
 

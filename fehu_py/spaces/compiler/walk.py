@@ -7,13 +7,13 @@ bounds. Anything else goes to a plain function, which converts it or words the e
 import contextlib
 import keyword
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fehu_py._core.errors import FehuError, Path, call_at
+from fehu_py._core.errors import FehuError, Path, call_at, key_step, repeated_key
 from fehu_py._core.numbers import FIT, LARGEST_FLOATS, MEMBER, PASS, Policy
 from fehu_py.spaces.base import Space, builtin_of
 from fehu_py.spaces.compiler.code import Code, listed
@@ -23,10 +23,11 @@ from fehu_py.spaces.numeric.numbers import ArraySpace, Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.scalars import Float
 from fehu_py.spaces.sum import Sum
-from fehu_py.spaces.text import Text
+from fehu_py.spaces.text import ANY_TEXT, Text
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.derived import Derived, from_base, to_base
-from fehu_py.spec import SequenceSpec
+from fehu_py.spaces.typed.formatted import Formatted
+from fehu_py.spec import MapSpec, SequenceSpec
 
 # A converted element: an expression that is not evaluated yet, or what `spell` makes one of.
 Output: TypeAlias = Any
@@ -96,6 +97,8 @@ class Compiler:
                 return x
             case Choice():
                 return self._convert_choice(space, x, path)
+            case Formatted():
+                return self.convert_formatted(space, x, path)
             case Derived():
                 output = self.convert(space.base, self.read_base(space, x, path), path)
                 return self.write_derived(space, output, path)
@@ -111,6 +114,8 @@ class Compiler:
                 return self._convert_items(
                     space, Lengths(spec.min_length, spec.max_length), x, path
                 )
+            case _ if isinstance(space.spec, MapSpec):
+                return self._convert_map(space, x, path)
             case _ if self.policy is None and not space._is_partial:
                 return x  # A batch holds built-in elements already.
             case _:
@@ -143,6 +148,14 @@ class Compiler:
         code.when(f"{index} is None", f"{index} = {search}")
         return f"{options}[{index}]" if self.writes_typed else self.write_leaf(space.base, index)
 
+    def convert_formatted(self, space: Formatted[Any], x: str, path: Path) -> Output:
+        """Convert a date or the like. Either conversion checks it, so its Text need not."""
+        if not self.reads_typed:
+            text = self.read_text(x, path)
+            return self.code.let(self.call(path, space._from_base, text))
+        text = self.code.let(self.call(path, space._to_base, x), "text")
+        return x if self.writes_typed else self.write_leaf(ANY_TEXT, text)
+
     def _convert_sum(self, space: Sum, x: str, path: Path) -> Output:
         (index, item), result = self.read_branch(space, x, path), self.code.variable("chosen")
 
@@ -173,13 +186,39 @@ class Compiler:
         code, base, item = self.code, space._subspaces[0], self.code.variable()
         items = self.read_items(space, lengths, x, item, path)
         results = code.let("[]", "items")
-        with self._room_for_a_loop():
-            with code.block("try:"), self.block(f"for {item} in {items}:"):
-                if expression := self.write_item(base, self.convert(base, item, ())):
-                    code.add(f"{results}.append({expression})")
-            with code.block(f"except {code.constant(FehuError, 'FehuError')} as error:"):
-                code.add(f"error.under(*{code.constant(path, 'path')}, len({results}))", "raise")
+        with self._loop(f"for {item} in {items}:", path, f"len({results})"):
+            if expression := self.write_item(base, self.convert(base, item, ())):
+                code.add(f"{results}.append({expression})")
         return self.write_items(space, results)
+
+    def _convert_map(self, space: Any, x: str, path: Path) -> Output:
+        code, key, item = self.code, self.code.variable("key"), self.code.variable()
+        results = code.let("{}", "entries")
+        header, step = self.read_entries(space, x, key, item, path)
+        with self._loop(header, path, step or f"len({results})"):
+            with code.block("try:"):
+                new_key = self.convert_key(space.key, key)
+            with code.block(f"except {code.constant(FehuError, 'FehuError')} as error:"):
+                code.add("raise error.explained(before='the key: ') from None")
+            new_item = self.evaluate(self.convert(space.value, item, ()))
+            if new_key:  # `contains` builds nothing.
+                code.when(f"{new_key} in {results}", f"raise {self.call((), repeated_key)}")
+                code.add(f"{results}[{new_key}] = {new_item}")
+        return self.write_entries(results)
+
+    def convert_key(self, space: Space[Any], key: str) -> str:
+        """Check a Map's key, and return the variable that holds it in the target form."""
+        expression = self.evaluate(self.convert(space, self.code.let(key), ()))
+        return expression and self.code.let(expression, "key")
+
+    @contextlib.contextmanager
+    def _loop(self, header: str, path: Path, step: str) -> Iterator[None]:
+        """Open a loop, in which an error lies under `path` and then the expression `step`."""
+        with self._room_for_a_loop():
+            with self.code.block("try:"), self.block(header):
+                yield
+            with self.code.block(f"except {self.code.constant(FehuError, 'FehuError')} as error:"):
+                self.code.add(f"error.under(*{self.code.constant(path, 'path')}, {step})", "raise")
 
     @contextlib.contextmanager
     def _room_for_a_loop(self) -> Iterator[None]:
@@ -210,7 +249,10 @@ class Compiler:
         source: Any = space if self.reads_typed else builtin_of(space)
         split = source._split if self.writes_typed else source.split
         items, fallback = [code.variable() for _ in keys], self.call(path, split, x)
-        if source.record_class is None and source.is_keyed:
+        if source.absent_markers:
+            test = f"type({x}) is dict and {code.constant(set(keys), 'keys')}.issuperset({x})"
+            getters = [self._entry(x, key, source.absent_markers) for key in keys]
+        elif source.record_class is None and source.is_keyed:
             test = f"type({x}) is dict and len({x}) == {len(keys)}"
             getters = [f"{x}[{code.constant(key, 'key')}]" for key in keys]
         elif source.record_class is None:
@@ -224,6 +266,12 @@ class Compiler:
             return items
         self.take_apart(items, test, map("{} = {}".format, items, getters), fallback)
         return items
+
+    def _entry(self, x: str, key: str | int, markers: Mapping[Any, object]) -> str:
+        name = self.code.constant(key, "key")
+        if key not in markers:
+            return f"{x}[{name}]"
+        return f"{x}.get({name}, {self.code.constant(markers[key], 'absent')})"
 
     def _attribute(self, x: str, name: str) -> str:
         """Read a field. Its name comes from a class and never from a spec, but may be any text."""
@@ -242,10 +290,10 @@ class Compiler:
 
     def read_branch(self, space: Sum, x: str, path: Path) -> tuple[str, str]:
         """Return the expression of the branch's index, and the variable that holds its item."""
-        if space.is_optional:
-            return f"{x} is not None", x
         code = self.code
         source: Any = space if self.reads_typed else builtin_of(space)
+        if space.is_optional:
+            return f"{x} is not {self.nothing_of(source)}", x
         choose = self.call(path, partial(source.choose, policy=self.policy or FIT), x)
         if source._by_class:
             index = code.let(
@@ -265,6 +313,20 @@ class Compiler:
         items_of = space._split if isinstance(space, Product) else items_of
         test = f"(type({x}) is list or type({x}) is tuple) and {self.has_length(x, lengths)}"
         return self.code.let(f"{x} if {test} else {self.call(path, items_of, x)}")
+
+    def read_entries(self, space: Any, x: str, key: str, item: str, path: Path) -> tuple[str, str]:
+        """Check a Map's length, and return the header of a loop that fills `key` and `item`.
+
+        With it comes the expression of an entry's step in a path, or nothing for its position.
+        """
+        mapping_of = partial(space.lengths.mapping_of, policy=self.policy or FIT)
+        test = f"type({x}) is dict and {self.has_length(x, space.lengths)}"
+        mapping = self.code.let(f"{x} if {test} else {self.call(path, mapping_of, x)}")
+        return f"for {key}, {item} in {mapping}.items():", self.call((), key_step, key)
+
+    def read_text(self, x: str, path: Path) -> str:
+        """Return the variable that holds what should be a string, unchecked."""
+        return x
 
     def has_length(self, x: str, lengths: Lengths) -> str:
         """Return the test that the length of `x` is allowed."""
@@ -329,7 +391,7 @@ class Compiler:
         if self.policy is None or self.policy.bounds == "ignore":
             return f"type({x}) is str"
         allows = f"{self.code.constant(space._allows, 'allows')}({x})"
-        characters = allows if space.charset else f"({x}.isascii() or {allows})"
+        characters = allows if space.charset or space.format else f"({x}.isascii() or {allows})"
         return f"type({x}) is str and {self.has_length(x, space._lengths)} and {characters}"
 
     # The bounds of arrays. Those that lie side by side are tested together.
@@ -386,6 +448,13 @@ class Compiler:
     def write_product(self, space: Product, outputs: list[Output], path: Path) -> Output:
         """Put the parts together."""
         code, record = self.code, space.record_class
+        target: Any = space if self.writes_typed else builtin_of(space)
+        if target.absent_markers:
+            entries = code.let(self.evaluate(self.dict_of(space, outputs)), "entries")
+            for key, marker in target.absent_markers.items():
+                entry = f"{entries}[{code.constant(key, 'key')}]"
+                code.when(f"{entry} is {code.constant(marker, 'absent')}", f"del {entry}")
+            return entries
         if record is None or not self.writes_typed:
             return self.dict_of(space, outputs) if space.is_keyed else listed(outputs)
         parts, cls = list(map(self.evaluate, outputs)), code.constant(space._type_marker(), "Class")
@@ -419,7 +488,8 @@ class Compiler:
     def write_branch(self, space: Sum, position: int, output: Output) -> Output:
         """Make the element from the item of one branch."""
         if space.is_optional:
-            return output if position else "None"
+            target = space if self.writes_typed else builtin_of(space)
+            return output if position else self.nothing_of(target)
         return output if space._by_class and self.writes_typed else f"({position}, {output})"
 
     def write_item(self, base: Space[Any], output: Output) -> str:
@@ -430,12 +500,20 @@ class Compiler:
         """Make the element from the list that its loop collected."""
         return items if self.writes_typed and space._type_marker() is list else f"tuple({items})"
 
+    def write_entries(self, entries: str) -> Output:
+        """Make a Map's element from the dict that its loop filled."""
+        return entries
+
     def write_leaf(self, space: Space[Any], x: str) -> Output:
         """Convert a leaf that has been checked."""
         is_copied = self.policy and self.policy.copy and isinstance(space, ArraySpace)
         return f"{x}.copy()" if is_copied else x
 
     # What the methods above share.
+
+    def nothing_of(self, space: Any) -> str:
+        """Spell the marker of an Optional or an Omittable."""
+        return "None" if space.nothing is None else self.code.constant(space.nothing, "absent")
 
     def spell(self, output: Output) -> str:
         """Return the expression of an output."""

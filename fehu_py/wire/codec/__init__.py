@@ -13,7 +13,8 @@ from fehu_py.spec import Spec
 from fehu_py.spec.composites import without_branch_labels
 from fehu_py.wire.codec.decoding import cut_short, decoder
 from fehu_py.wire.codec.encoding import encoder
-from fehu_py.wire.codec.layout import as_buffer, size_range
+from fehu_py.wire.codec.layout import size_range
+from fehu_py.wire.syntax import as_buffer
 from fehu_py.wire.version import NEWEST_VERSION, unreadable_version, version_of
 
 T = TypeVar("T")
@@ -62,7 +63,7 @@ class Codec(Generic[T]):
 
     @property
     def max_size(self) -> int | None:
-        """The most bytes that a message can take. None with a Graph, or a length with no bound."""
+        """The most bytes that a message can take. None if a part has no largest size."""
         most = size_range(self._space).most
         return None if most == math.inf else _HEADER_SIZE + int(most)
 

@@ -17,6 +17,7 @@ from fehu_py.spaces.base import Space, is_partial, planned
 from fehu_py.spaces.compiler.code import listed
 from fehu_py.spaces.compiler.walk import Compiler
 from fehu_py.spaces.graph import Graph, GraphInstance, validate_links
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.numbers import ArraySpace, Numbers
 from fehu_py.spaces.product import Product
@@ -30,6 +31,7 @@ from fehu_py.wire.codec.layout import (
     size_range,
     tag_code,
 )
+from fehu_py.wire.syntax import parse_json
 
 Buffer: TypeAlias = bytes | memoryview
 # Takes a message and a position, and gives the element there and the position after it.
@@ -101,6 +103,16 @@ class _Decoder(Compiler):
         self._unpacked.add(item)
         return numbers
 
+    def read_entries(self, space: Any, x: str, key: str, item: str, path: Path) -> tuple[str, str]:
+        size = size_range(space.key).fewest + size_range(space.value).fewest
+        n, read_count = self.code.variable("count"), partial(_read_count, size, space.lengths)
+        self.code.add(f"{n}, at = {self.call(path, read_count, 'data', 'at')}")
+        return f"for {key} in range({n}):", ""
+
+    def read_text(self, x: str, path: Path) -> str:
+        self.code.add(f"{x}, at = {self.call(path, _read_text, 'data', 'at')}")
+        return x
+
     def read_leaf(self, space: Space[Any], x: str, path: Path) -> str:
         if isinstance(space, ArraySpace):
             self._read_array(space, x, path)
@@ -110,7 +122,9 @@ class _Decoder(Compiler):
             self.code.add(f"{x}, at = {self.call(path, read, 'data', 'at')}")
             return super().read_leaf(space, x, path) if is_partial(space) else x
         if not isinstance(space, Numbers):
-            self.code.add(f"{x}, at = {self.call(path, _read_text, 'data', 'at')}")
+            self.read_text(x, path)
+            if isinstance(space, Json):
+                self.code.add(f"{x} = {self.call(path, parse_json, x)}")
             return super().read_leaf(space, x, path)
         if x not in self._unpacked:
             self._unpack([x], [(_read_code(space), path)])

@@ -7,12 +7,15 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import msgspec
+
 from fehu_py._core.errors import ElementError, FehuError, Path
 from fehu_py._core.numbers import Array, Policy, struct_code
 from fehu_py.spaces.base import Space, is_partial, planned, validate
 from fehu_py.spaces.compiler.code import listed
 from fehu_py.spaces.compiler.walk import Compiler, UntestedArray
 from fehu_py.spaces.graph import Graph, GraphInstance, validate_links
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spaces.sequence import Sequence
@@ -85,9 +88,15 @@ class _Encoder(Compiler):
             body = f"{pack}(f'<{{len({items})}}{code}', *{items})"
         return [_Piece(f"len({items})", "Q"), _Piece(body)]
 
+    def write_entries(self, entries: str) -> list[_Piece]:
+        body = f"b''.join(map(b''.join, {entries}.items()))"
+        return [_Piece(f"len({entries})", "Q"), _Piece(body)]
+
     def write_leaf(self, space: Space[Any], x: str) -> list[_Piece]:
-        if isinstance(space, Text):
-            text = self.code.let(f"{x}.encode()", "text")
+        if isinstance(space, Text | Json):
+            is_json = isinstance(space, Json)
+            encoded = self.call((), msgspec.json.encode, x) if is_json else f"{x}.encode()"
+            text = self.code.let(encoded, "text")
             return [_Piece(f"len({text})", "Q"), _Piece(text)]
         if not isinstance(space, Numbers):
             return [_Piece(x)]

@@ -6,11 +6,12 @@ from typing import Any, Final, NamedTuple, assert_never
 
 import numpy as np
 
-from fehu_py._core.errors import ElementError, describe
 from fehu_py._core.numbers import DType
 from fehu_py.spaces.base import Space, planned
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence
@@ -66,24 +67,20 @@ def size_range(space: Space[Any]) -> SizeRange:
             return SizeRange(tag + min(fewest), tag + max(most))
         case Sequence():
             return _counted(space, size_range(space.base))
+        case Map():
+            key, item = size_range(space.key), size_range(space.value)
+            return _counted(space, SizeRange(key.fewest + item.fewest, key.most + item.most))
+        case Json():
+            return SizeRange(COUNT.size + 1, math.inf)
         case Graph():
             return SizeRange(2 * COUNT.size, math.inf)
         case _:
             assert_never(space)
 
 
-def _counted(space: Text | Sequence, item: SizeRange) -> SizeRange:
+def _counted(space: Text | Sequence | Map, item: SizeRange) -> SizeRange:
     """Items of no size get a zero byte each, so that no count is larger than its message."""
     fewest = COUNT.size + space.min_length * (item.fewest or 1)
     if space.max_length is None or item.most == math.inf:
         return SizeRange(fewest, math.inf)
     return SizeRange(fewest, COUNT.size + space.max_length * (item.most or 1))
-
-
-def as_buffer(data: Any) -> bytes | memoryview:
-    """View a buffer as plain bytes, copying it only if it has gaps."""
-    try:
-        view = memoryview(data)
-    except (TypeError, ValueError):  # A released memoryview raises the second.
-        raise ElementError(f"expected bytes, got {describe(data)}") from None
-    return view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()

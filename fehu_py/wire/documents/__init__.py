@@ -14,13 +14,13 @@ from fehu_py._core.errors import ArgumentTypeError, Err, FehuError, Ok, Result, 
 from fehu_py.spec import Spec
 from fehu_py.value import Value
 from fehu_py.wire.documents.reading import read_document
-from fehu_py.wire.documents.syntax import (
+from fehu_py.wire.documents.writing import EnvSpecs, write_document
+from fehu_py.wire.syntax import (
     TOO_DEEP,
     format_json,
     parse_json,
     parse_messagepack,
 )
-from fehu_py.wire.documents.writing import EnvSpecs, write_document
 
 if TYPE_CHECKING:
     import cattrs

@@ -13,7 +13,7 @@ from fehu_py._core.numbers import MEMBER, Array, DType, Shape, to_array
 from fehu_py.spaces.compiler import unchanged
 from fehu_py.wire.codec.decoding import read_array
 from fehu_py.wire.codec.layout import sent_dtype
-from fehu_py.wire.documents.syntax import integer, list_of, read_object
+from fehu_py.wire.syntax import integer, list_of, read_object
 
 INFINITIES: Final = {"inf": math.inf, "-inf": -math.inf}
 HEX_INTEGER: Final = re.compile("-?0x[0-9a-f]+")

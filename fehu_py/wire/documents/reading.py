@@ -25,7 +25,8 @@ from fehu_py.wire.documents.numbers import (
     read_number,
     require_proportion,
 )
-from fehu_py.wire.documents.syntax import (
+from fehu_py.wire.documents.writing import EnvSpecs
+from fehu_py.wire.syntax import (
     TOO_DEEP,
     Reader,
     any_list,
@@ -41,7 +42,6 @@ from fehu_py.wire.documents.syntax import (
     read_object,
     string,
 )
-from fehu_py.wire.documents.writing import EnvSpecs
 from fehu_py.wire.version import NEWEST_VERSION, unreadable_version, version_of
 
 
@@ -63,10 +63,7 @@ def read_document(document: object, wanted: Any) -> Any:
         names = " or ".join(cls.__name__ for cls in typing.get_args(wanted) or [wanted])
         raise ElementError(f"expected {names}, got {type(x).__name__}")
     if version < (needed := version_of(x)):
-        raise ElementError(
-            f"version {version} has no Scalar, Optional, labelled OneOf or open Text: "
-            f'write "version": {needed}'
-        )
+        raise ElementError(f'version {version} has no {_NEW_IN[needed]}: write "version": {needed}')
     return x
 
 
@@ -210,6 +207,10 @@ def _array(kinds: str, dtype: DType, shape: Shape, data: object) -> Value:
         return value.of_array(read_items(data, dtype, shape))
 
 
+_NEW_IN = {
+    2: "Scalar, Optional, labelled OneOf or open Text",
+    3: "Map, Json, Omittable or Text with a format",
+}
 _KINDS: dict[str, type[Spec]] = {cls.kind: cls for cls in typing.get_args(Spec)}
 
 # How a spec's field of each name is read, unless its kind has a reader of its own below. An
@@ -217,8 +218,8 @@ _KINDS: dict[str, type[Spec]] = {cls.kind: cls for cls in typing.get_args(Spec)}
 _SPEC_FIELDS: dict[str, Reader] = {
     **dict.fromkeys(["n", "start", "min_length"], integer),
     **dict.fromkeys(["low", "high", "nvec"], unchanged),
-    **dict.fromkeys(["base", "node_space"], _spec),
-    "charset": or_null(string),
+    **dict.fromkeys(["base", "node_space", "key", "value"], _spec),
+    **dict.fromkeys(["charset", "format"], or_null(string)),
     "dtype": _dtype,
     "edge_space": or_null(_spec),
     "labels": or_null(list_of(string)),

@@ -10,13 +10,15 @@ from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Shape
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
-from fehu_py.wire.documents.syntax import nearest
+from fehu_py.wire.syntax import nearest
 
 _MOST_NAMES = 50
 _MOST_FAULTS = 3
@@ -79,12 +81,20 @@ def wanted(space: Space[Any], *, indices: bool) -> str:
             return f"one of the labels {_list(kind.labels)}"
         case Numbers():
             return number_wanted(kind, kind.array_shape)
+        case Text() if kind.format:
+            return f"a string in the format {kind.format!r}"
+        case Json():
+            return "any JSON"
+        case Map():
+            return "an object" + _count(kind.min_length, kind.max_length, "keys")
         case Text():
             return "a string" + _count(kind.min_length, kind.max_length, "characters")
         case Product() if kind.is_keyed:
             return f"an object with the keys {_list(kind.part_keys)}" if kind.part_keys else "{}"
         case Product():
             return f"a list of length {len(kind.parts)}"
+        case Sum() if kind.nothing is not None:
+            return wanted(kind.branches[1], indices=indices)
         case Sum() if kind.is_optional:
             return f"null or {wanted(kind.branches[1], indices=indices)}"
         case Sum() if kind.labels and not indices:

@@ -17,6 +17,7 @@ from fehu_py.spaces.compiler import validator
 from fehu_py.spaces.compiler.walk import Compiler, Output
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import GraphInstance
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.lengths import Lengths
 from fehu_py.spaces.numeric.numbers import ArraySpace, Numbers
@@ -37,7 +38,7 @@ from fehu_py.wire.plain.advice import (
     wrong_keys,
     wrong_option,
 )
-from fehu_py.wire.plain.writing import LINK
+from fehu_py.wire.plain.writing import INTEGER_KEY, LINK, omittable_keys
 
 # Stands for a field that the data leaves to its default.
 _LEFT_OUT: Final = object()
@@ -93,13 +94,18 @@ class _Reader(Compiler):
         code, count, lines = self.code, len(space.parts), []
         items, defaults = [code.variable() for _ in space.parts], _defaults_of(space)
         test = f"type({x}) is {'dict' if space.is_keyed else 'list'} and len({x}) == {count}"
-        if defaults:
+        if omittable := omittable_keys(space):
+            known = code.constant(set(space.part_keys), "keys")
+            test = f"type({x}) is dict and {known}.issuperset({x})"
+        elif defaults:
             known = code.constant(set(space.part_keys), "keys")
             test = f"type({x}) is dict and (len({x}) == {count} or {known}.issuperset({x}))"
         for key, item in zip(space.part_keys, items, strict=True):
             name = code.constant(key, "key")
             lines.append(f"{item} = {x}[{name}]")
-            if isinstance(key, str) and key in defaults:
+            if key in omittable:
+                lines[-1] = f"{item} = [{x}[{name}]] if {name} in {x} else []"
+            elif isinstance(key, str) and key in defaults:
                 # With as many keys as fields, one that is missing means that another is unknown.
                 is_given = f"{name} in {x} or len({x}) == {count}"
                 lines[-1] += f" if {is_given} else {code.constant(_LEFT_OUT, 'left_out')}"
@@ -110,6 +116,10 @@ class _Reader(Compiler):
         return items
 
     def read_branch(self, space: Sum, x: str, path: Path) -> tuple[str, str]:
+        if space.nothing is not None:
+            test = f"type({x}) is list and len({x}) < 2"
+            items = self.code.let(f"{x} if {test} else {self.call(path, _at_most_one, x)}")
+            return items, self.code.let(f"{items} and {items}[0]")
         if space.is_optional:
             self._nullable.add(base := self.code.let(x))
             return f"{x} is not None", base
@@ -130,6 +140,16 @@ class _Reader(Compiler):
             f"{x} if type({x}) is list and {self.has_length(x, lengths)} else {fallback}"
         )
 
+    def read_entries(self, space: Any, x: str, key: str, item: str, path: Path) -> tuple[str, str]:
+        refusal = self.call(path, partial(_of_type, Mapping, space, self._indices), x)
+        self.code.when(f"type({x}) is not dict", refusal)
+        return super().read_entries(space, x, key, item, path)
+
+    def convert_key(self, space: Space[Any], key: str) -> str:
+        if isinstance(kind := underlying(space), Numbers) and (self._indices or not kind.labels):
+            key = self.code.let(self.call((), _integer_key, key))
+        return super().convert_key(space, key)
+
     def read_leaf(self, space: Space[Any], x: str, path: Path) -> str:
         if isinstance(space, ArraySpace):
             self.code.add(f"{x} = {self.call(path, _array_reader(space, self._policy), x)}")
@@ -148,6 +168,8 @@ class _Reader(Compiler):
         check, indices = super().rule_of(space), self._indices
         if isinstance(space, Numbers):
             return lambda data: check(_numbers(data, space, space.array_shape))
+        if isinstance(space, Json):
+            return check
         if isinstance(space, Text):
             return lambda data: check(_of_type(str, space, indices, data))
         return lambda data: check(_read_batches(space, indices, self._setting, data))
@@ -158,6 +180,16 @@ def _or_null(read: Callable[[Any], Any], data: object) -> Any:
         return read(data)
     except ElementError as error:
         raise error.explained("" if error.path else "; null is allowed too") from None
+
+
+def _integer_key(key: object) -> object:
+    return int(key) if isinstance(key, str) and INTEGER_KEY.fullmatch(key) else key
+
+
+def _at_most_one(data: object) -> object:
+    if not isinstance(data, list | tuple) or len(data) > 1:
+        raise expected("[] for an absent element, or a list of the one that is present", data)
+    return data
 
 
 def _of_type(types: Any, space: Space[Any], indices: bool, data: Any) -> Any:
@@ -188,11 +220,14 @@ def _parts(space: Product, indices: bool, data: Any) -> list[Any]:
         dict(zip(map(str, space.part_keys), space.parts, strict=True)),
         _defaults_of(space),
     )
-    missing = [key for key in parts if key not in data and key not in defaults]
+    omittable = omittable_keys(space)
+    given = {*data, *defaults, *omittable}
+    missing = [key for key in parts if key not in given]
     if missing or not data.keys() <= parts.keys():
         wants = {key: wanted(part, indices=indices) for key, part in parts.items()}
         raise wrong_keys(data, wants, missing) from None
-    return [data.get(key, _LEFT_OUT) for key in parts]
+    listed = {key: [data[key]] if key in data else [] for key in omittable}
+    return [listed.get(key, data.get(key, _LEFT_OUT)) for key in parts]
 
 
 def _by_label(space: Sum, data: object) -> tuple[int, Any]:
@@ -278,7 +313,10 @@ def _read_batches(space: Any, indices: bool, setting: OutOfBounds, data: Any) ->
         rows = builtin_of(typed)
         if isinstance(rows, Product):
             parts = cast(Product, underlying(typed)).parts
-            return rows.join(located(rows.part_keys, map(read, parts, _parts(rows, indices, data))))
+            columns = _parts(
+                cast(Product, batched(rows, 0)) if omittable_keys(rows) else rows, indices, data
+            )
+            return rows.join(located(rows.part_keys, map(read, parts, columns)))
         if not isinstance(data, list | tuple | np.ndarray):
             each = wanted(rows, indices=indices)
             raise expected(f"a list with one item for each row, each item {each}", data)

@@ -17,14 +17,16 @@ from fehu_py.spaces.base import (
     validate,
 )
 from fehu_py.spaces.graph import Graph
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
+from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.wire.plain import to_plain
-from fehu_py.wire.plain.writing import LINK
+from fehu_py.wire.plain.writing import INTEGER_KEY, LINK, omittable_keys
 
 Schema: TypeAlias = dict[str, Any]
 
@@ -82,7 +84,13 @@ def _schema(space: Space[Any]) -> Schema:
         case Text():
             return _text(kind)
         case Product():
-            return _with_notes(kind, _product(kind, list(map(_schema, kind.parts))))
+            return _with_notes(kind, _fields(kind))
+        case Json():
+            return {}
+        case Map():
+            return _map(kind)
+        case Sum() if kind.nothing is not None:
+            return _list(_schema(kind.branches[1]), 0, 1)
         case Sum() if kind.is_optional:
             return {"anyOf": [_schema(kind.branches[1]), {"type": "null"}]}
         case Sum() if kind.labels:
@@ -125,13 +133,35 @@ def _product(space: Product, parts: list[Schema]) -> Schema:
     return _object(named) if space.is_keyed else _tuple(parts)
 
 
+def _fields(space: Product) -> Schema:
+    schema = _product(space, list(map(_schema, space.parts)))
+    for key in omittable_keys(space):
+        schema["properties"][key] = schema["properties"][key]["items"]
+        schema["required"].remove(key)
+    return schema
+
+
+def _map(space: Map) -> Schema:
+    keys = _schema(space.key)
+    if keys["type"] == "integer":
+        keys = {"pattern": f"^({INTEGER_KEY.pattern})$"}
+    schema = {"type": "object", "additionalProperties": _schema(space.value)}
+    names = {} if keys == {"type": "string"} else {"propertyNames": keys}
+    return schema | names | _lengths("Properties", space.min_length, space.max_length)
+
+
 def _with_notes(space: Product, schema: Schema) -> Schema:
     if (notes := space.notes) is None:
         return schema
     for (key, field), part in zip(schema["properties"].items(), space.parts, strict=True):
         if key in notes.field_docs:
             field["description"] = notes.field_docs[key]
-        if key in notes.defaults and (default := _default(part, notes.defaults[key])) is not None:
+        is_required = key in schema["required"]
+        if (
+            is_required
+            and key in notes.defaults
+            and (default := _default(part, notes.defaults[key])) is not None
+        ):
             field.update(default)
             schema["required"].remove(key)
     return {"title": notes.name, **({"description": notes.doc} if notes.doc else {}), **schema}
@@ -165,6 +195,8 @@ def _graph(space: Graph) -> Schema:
 
 def _text(space: Text) -> Schema:
     schema = {"type": "string", **_lengths("Length", space.min_length, space.max_length)}
+    if space.format:
+        schema["format"] = space.format
     if space.charset is not None:
         # In some dialects, `^[...]*$` would let a final line break through.
         schema["not"] = {"pattern": f"[^{_character_ranges(space.charset)}]"}

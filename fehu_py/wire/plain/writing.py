@@ -1,6 +1,7 @@
 """Compiles the writing of an element as plain data."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from fehu_py._core.numbers import Policy
 from fehu_py.spaces.base import Space, builtin_of, planned
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.compiler.walk import Compiler
+from fehu_py.spaces.json import Json
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.product import Product
@@ -22,6 +24,14 @@ from fehu_py.wire.documents.numbers import write_float, write_lists
 
 # One row of a graph's `edge_links`. The graph checks that both nodes exist.
 LINK = Box(0, np.inf, (2,), np.int32)
+# JSON's keys are strings, so this is how a Map's integer is spelled.
+INTEGER_KEY = re.compile(r"0|-?[1-9][0-9]{0,19}")
+
+
+def omittable_keys(space: Product) -> Collection[Any]:
+    """Return the keys that an object may lack. Elsewhere an Omittable is a list of 0 or 1 items."""
+    builtin: Any = builtin_of(space)
+    return dict(builtin.absent_markers)
 
 
 @planned
@@ -39,9 +49,24 @@ class _Writer(Compiler):
         self._indices, self._setting = indices, setting
 
     def write_product(self, space: Product, outputs: list[str], path: Path) -> str:
-        return self.dict_of(space, outputs) if space.is_keyed else f"[{', '.join(outputs)}]"
+        if not space.is_keyed:
+            return f"[{', '.join(outputs)}]"
+        if not (omittable := omittable_keys(space)):
+            return self.dict_of(space, outputs)
+        entries = self.code.let(self.evaluate(self.dict_of(space, outputs)), "entries")
+        for key in omittable:
+            entry = f"{entries}[{self.code.constant(key, 'key')}]"
+            self.code.when(entry, f"[{entry}] = {entry}")
+            with self.code.block("else:"):
+                self.code.add(f"del {entry}")
+        return entries
+
+    def convert_key(self, space: Space[Any], key: str) -> str:
+        return self.code.let(f"str({super().convert_key(space, key)})", "key")
 
     def write_branch(self, space: Sum, position: int, output: str) -> str:
+        if space.nothing is not None:
+            return f"[{output}]" if position else "[]"
         if space.is_optional:
             return output if position else "None"
         if space.labels is None or self._indices:
@@ -52,7 +77,7 @@ class _Writer(Compiler):
         return items
 
     def write_leaf(self, space: Space[Any], x: str) -> str:
-        if isinstance(space, Text):
+        if isinstance(space, Text | Json):
             return x
         if not isinstance(space, Numbers):
             return self.call((), partial(_write_batches, space, self._indices), x)
