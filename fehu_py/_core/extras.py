@@ -62,7 +62,7 @@ def foreign_env_advice(x: object) -> str:
     classes = {(cls.__module__.partition(".")[0], cls.__name__) for cls in type(x).__mro__}
     libraries = {library for library, _ in classes}
     if "pettingzoo" in libraries:
-        return "; it is a PettingZoo environment, and several agents in one are not supported"
+        return "; it is a PettingZoo environment: convert it with from_pettingzoo"
     if ("stable_baselines3", "VecEnv") in classes:
         return (
             "; it is a VecEnv of Stable-Baselines3: give the factories of its environments to "

@@ -119,8 +119,8 @@ def our_space(x: Any) -> Space[Any]:
 
 
 def our_env(x: Any) -> Env[Any, Any]:
-    """Return our environment, or convert Gymnasium's."""
-    if not _is_env(x):
+    """Return our environment, or convert Gymnasium's or PettingZoo's."""
+    if not _is_env(x := _seated(x)):
         raise ArgumentError(f"expected a single environment, got {describe(x)}")
     env: Env[Any, Any] = x if isinstance(x, Env) else _from_gymnasium(x)
     return env
@@ -128,6 +128,14 @@ def our_env(x: Any) -> Env[Any, Any]:
 
 def _from_gymnasium(x: object) -> Any:
     return import_extra("fehu_py.interop.gymnasium", "gymnasium").from_gymnasium(x)
+
+
+def _seated(x: Any) -> Any:
+    """Convert a PettingZoo environment to a game, and leave anything else as it is."""
+    pettingzoo = sys.modules.get("pettingzoo")  # Whoever made one has imported it.
+    if pettingzoo is not None and isinstance(x, pettingzoo.AECEnv | pettingzoo.ParallelEnv):
+        return import_extra("fehu_py.interop.pettingzoo", "pettingzoo").from_pettingzoo(x)
+    return x
 
 
 def _spec_at(env: object, name: str) -> Spec:
@@ -165,9 +173,9 @@ def _load(source: str, keywords: Keywords) -> Any:
     x = _resolve(source)
     if not _is_maker(x):
         _require_none(keywords, "what is made already: name its class")
-        return x
+        return _seated(x)
     _require_fit(x, keywords)
-    return x(**keywords)
+    return _seated(x(**keywords))
 
 
 def _resolve(source: str) -> Any:

@@ -392,7 +392,7 @@ def test_a_subclass_with_its_own_members_is_a_custom_space():
 @pytest.mark.parametrize(
     ("module", "name", "words"),
     [
-        ("pettingzoo.utils.env", "ParallelEnv", "PettingZoo.*several agents"),
+        ("pettingzoo.utils.env", "ParallelEnv", "from_pettingzoo"),
         ("gym.core", "Env", "old gym"),
         ("envpool.classic_control", "CartPoleDMEnvPool", "make_gymnasium"),
     ],

@@ -75,6 +75,7 @@ def test_all_but_the_extras_works(scripts, tmp_path):
     ("extra", "call"),
     [
         ("gymnasium", "import fehu_py.interop.gymnasium"),
+        ("pettingzoo", "import fehu_py.interop.pettingzoo"),
         ("atari", "fh.wrappers.make_atari('Pong')"),
         ("hypothesis", "fh.testing.specs()"),
         ("ray", "fh.vector.RayVectorEnv([fh.Env], workers=1)"),
