@@ -34,7 +34,7 @@ docs: .venv/.docs
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# With the heavy peers too: Stable-Baselines3, EnvPool, torch, JAX and Minari's collector.
+# With the heavy peers too: Stable-Baselines3, EnvPool, SuperSuit, torch, JAX and Minari's collector.
 bench-all: .venv-clients/.installed
 	.venv-clients/bin/pip install -q -e ".[test]" "minari[arrow,create]"
 	.venv-clients/bin/python -m benchmarks $(ARGS)

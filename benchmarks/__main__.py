@@ -9,7 +9,7 @@ from benchmarks.timing import Case, measure
 
 SUITES = (
     *("spaces", "transforms", "codec", "plain", "envs", "vector", "batched", "remote", "episodes"),
-    *("typed", "clients", "footprint", "scaling"),
+    *("typed", "agents", "clients", "footprint", "scaling"),
 )
 
 

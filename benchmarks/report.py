@@ -15,9 +15,10 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 _PEERS = (
     *("numpy", "gymnasium", "ale-py", "pydantic", "stable-baselines3", "envpool", "torch", "jax"),
-    *("pyarrow", "minari"),
+    *("pyarrow", "minari", "pettingzoo", "supersuit"),
 )
 _STEPPING = ("guards", "wrappers", "BatchEnv", "vector, in process", "vector, 2 workers")
+_STEPPING_PREFIXES = ("serving", "SB3", "games", "native game")
 
 Groups = dict[tuple[str, str], list[Timing]]
 
@@ -76,7 +77,7 @@ def steps(groups: Groups) -> str:
         "|---|---|---|--:|--:|--:|",
     ]
     for (group, peer), timings in groups.items():
-        for t in timings if group in _STEPPING or group.startswith(("serving", "SB3")) else ():
+        for t in timings if group in _STEPPING or group.startswith(_STEPPING_PREFIXES) else ():
             cells = group, t.name, peer, _amount(t.ours), _amount(t.peer), ratio(t.speedup)
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

@@ -78,6 +78,8 @@ _BY_GROUP = {
     "typed vector, 2 workers": _by_name({"16 Docks": 6.5, "16 Warehouses": 3.2}),
     "padded vector, in process": _at_least(0.9),
     "padded vector, 2 workers": _at_least(3),
+    "games as rows, in process": _at_least(0.95),
+    "games as rows, 2 workers": _at_least(1.15),
     "first use": _by_name({"make, reset": 0.8}),
     "BatchEnv": _by_name({"4,096": 1.5}),
     "BatchEnv, base class": _by_name({"4,096": 0.74}),

@@ -35,6 +35,7 @@ from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.scalars import Bool, Float
 from fehu_py.spaces.typed.record import record
+from fehu_py.spec.spelling import spell_items
 from fehu_py.vector.snapshots import copy_of_data
 
 with needs_extra("pettingzoo"):
@@ -47,7 +48,7 @@ with needs_extra("pettingzoo"):
     from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
     from fehu_py.interop.gymnasium.to_env import gymnasium_metadata
 
-__all__ = ["FromPettingZoo", "ToAEC", "ToParallel", "from_pettingzoo", "to_pettingzoo"]
+__all__ = ["FromPettingZoo", "from_pettingzoo", "to_pettingzoo"]
 
 View = TypeVar("View", default=Any)
 Move = TypeVar("Move", default=Any)
@@ -153,7 +154,7 @@ class FromPettingZoo(Bridge, Env[dict[str, Seat[View]], dict[str, Move]]):
                 ours = our_spaces(theirs, "", observation_space, action_space)
             self._views[name], self._moves[name] = ours
         if len(self._views) < len(self._names):
-            raise ArgumentError(f"two of {describe(env.possible_agents)} have one name: rename one")
+            raise ArgumentError("two of the possible_agents have one name as a str: rename one")
         super().__init__(
             observation_space=Dict([(name, _seat_space(x)) for name, x in self._views.items()]),
             action_space=Dict(self._moves, sort_keys=False),
@@ -237,7 +238,8 @@ class FromPettingZoo(Bridge, Env[dict[str, Seat[View]], dict[str, Move]]):
         movers, seats = set(self._movers()), {}
         if strangers := movers - self._names.keys():
             raise StateError(
-                f"{self!r} has the agents {describe(list(strangers))}: add them to its possible_agents"
+                f"{self!r} has the unknown agents {spell_items(map(describe, strangers))}: "
+                "list them in its possible_agents"
             )
         for agent, name in self._names.items():
             before = self._seats[name]
@@ -314,7 +316,7 @@ class _ToPettingZoo(Bridge):
         if agent not in self.action_spaces:
             raise ArgumentError(
                 f"{self.fehu_env!r} has no agent {describe(agent)}: "
-                f"it has {describe(self.possible_agents)}"
+                f"it has {spell_items(map(describe, self.possible_agents))}"
             )
         return agent
 
@@ -375,11 +377,10 @@ class ToParallel(_ToPettingZoo, ParallelEnv):
     def step(self, actions: Mapping[str, Any]) -> _Results:
         """Play `actions`, a dict with a move for each agent whose seat acts."""
         movers = self._movers()
-        if not isinstance(actions, Mapping) or not set(map(self._known, actions)).issuperset(
-            movers
-        ):
-            reason = f"expected a dict with a move for {describe(movers)}, got {describe(actions)}"
-            raise in_action(ElementError(reason), self.fehu_env)
+        given = set(map(self._known, actions)) if isinstance(actions, Mapping) else set()
+        if missing := set(movers) - given:
+            reason = f"expected a dict with a move for this agent, got {describe(actions)}"
+            raise in_action(ElementError(reason, (min(missing),)), self.fehu_env)
         results = self._play({name: self._move(name, actions[name]) for name in movers})
         self.agents = self._playing()
         return results

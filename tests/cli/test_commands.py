@@ -185,6 +185,21 @@ def test_check_passes_a_sound_environment():
 
 
 @pytest.mark.slow
+def test_a_pettingzoo_environment_is_shown_checked_and_served():
+    source = "pettingzoo.classic.tictactoe.tictactoe:env"
+    shown = fehu(f"show {source}").stdout
+    assert "player_2" in shown
+    # An illegal move would end a game at once, and a whole one takes at least five.
+    report = json.loads(fehu(f"check --json {source}").stdout)
+    assert report["steps"] >= 5 * report["episodes"]
+    with subprocess.Popen([*COMMAND, "serve", source], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert fehu(f"show {server.stdout.readline()}").stdout == shown
+        finally:
+            server.terminate()
+
+
+@pytest.mark.slow
 def test_check_shows_what_it_saw():
     line = "check project:Counter --arg size=7 --episodes 2 --max-steps 20"
     assert re.search(r"^observation .* never 6$", fehu(line).stdout, re.M)
