@@ -195,7 +195,7 @@ def _is_seat(spec: Spec) -> bool:
 
 def _as_seat(x: Any) -> Seat[Any]:
     """Read the dict that stands for a seat in a game that was served or loaded."""
-    return Seat(**x) if isinstance(x, dict) else cast(Seat[Any], x)
+    return Seat(**x) if isinstance(x, dict) else cast("Seat[Any]", x)
 
 
 def _fields(table: Any) -> Collection[Any]:

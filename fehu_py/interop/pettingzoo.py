@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, TypeGuard, overload
 
 import numpy as np
 from typing_extensions import TypeVar
@@ -95,8 +95,8 @@ def to_pettingzoo(game: Env[Any, Any], *, turns: bool) -> ToParallel | ToAEC: ..
 def to_pettingzoo(game: Env[Any, Any], *, turns: bool = False) -> ToParallel | ToAEC:
     """Convert a game to a PettingZoo environment. Views and moves are as in `to_gymnasium`.
 
-    An agent is in `agents` until its seat ends, and gets no reward after that. Gymnasium's
-    `sample` takes a mask only as int8, so make an `action_mask` a `MultiBinary`.
+    An agent is in `agents` until its seat ends, and gets no reward after that. An `action_mask`
+    of bools, in a view or an info, becomes int8, since Gymnasium's `sample` takes no other.
 
     Args:
         game: An environment of seats.
@@ -287,8 +287,10 @@ class _ToPettingZoo(Bridge):
         self.action_spaces: dict[str, spaces.Space[Any]] = {}
         for name in seating.names:
             with under(name):
-                theirs = build_spaces(seating.views[name], seating.moves[name])
-            self.observation_spaces[name], self.action_spaces[name] = theirs
+                views, moves = build_spaces(seating.views[name], seating.moves[name])
+            if isinstance(views, spaces.Dict) and _is_of_bools(mask := views.get("action_mask")):
+                views["action_mask"] = spaces.Box(0, 1, mask.shape, np.int8)
+            self.observation_spaces[name], self.action_spaces[name] = views, moves
         self.render_mode = game.render_mode
         self.metadata = {
             "name": repr(game),
@@ -361,6 +363,8 @@ class _ToPettingZoo(Bridge):
             views[name] = self._observations[name].to_gymnasium(seat.view)
             rewards[name], infos[name] = seat.reward, self._seating.info_of(name, info)
             terminations[name], truncations[name] = seat.terminated, seat.truncated
+            if _is_of_bools(mask := infos[name].get("action_mask")):
+                infos[name]["action_mask"] = mask.astype(np.int8)
         return views, rewards, terminations, truncations, infos
 
 
@@ -448,6 +452,10 @@ def _converters(
     ours: Mapping[str, Space[Any]], theirs: Iterable[spaces.Space[Any]]
 ) -> dict[str, Converter]:
     return dict(zip(ours, map(converter, ours.values(), theirs), strict=True))
+
+
+def _is_of_bools(array_or_space: object) -> TypeGuard[Any]:
+    return getattr(array_or_space, "dtype", None) == np.bool_
 
 
 def _seat_space(view: Space[Any]) -> Space[Seat[Any]]:

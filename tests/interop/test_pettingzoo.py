@@ -3,7 +3,7 @@
 import copy
 import enum
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -14,6 +14,7 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, see
 from pettingzoo.utils import parallel_to_aec
 
 import fehu_py as fh
+from examples.tic_tac_toe import TicTacToe
 from fehu_py.agents import Seat, game_step
 from fehu_py.interop.pettingzoo import from_pettingzoo, to_pettingzoo
 from fehu_py.testing import check_env
@@ -123,7 +124,27 @@ def summary(table):
 BOTH = {"candle_0": 2, "candle_1": 1}
 
 
-@pytest.mark.parametrize("make", [Nim, candles, candles_in_turns, lambda: TimeLimit(Nim(), 2)])
+class MaskedByInfo(fh.Wrapper):
+    """Tic-tac-toe whose seats see only the squares, and have their masks in the info."""
+
+    def __init__(self):
+        seat = fh.space_of(Seat[Annotated[np.ndarray, fh.Box(-1, 1, (9,), np.int8)]])
+        super().__init__(TicTacToe(), observation_space=fh.Dict(o=seat, x=seat))
+
+    def _reset(self, seed, options):
+        return self.unmasked(self.env.reset(seed=seed)[0])
+
+    def _step(self, action):
+        return game_step(*self.unmasked(self.env.step(action).observation))
+
+    def unmasked(self, table):
+        seats = {name: replace(seat, view=seat.view.squares) for name, seat in vars(table).items()}
+        return seats, {"action_mask": table.x.view.action_mask}
+
+
+@pytest.mark.parametrize(
+    "make", [TicTacToe, MaskedByInfo, Nim, candles, candles_in_turns, lambda: TimeLimit(Nim(), 2)]
+)
 def test_pettingzoos_own_tests_pass(make):
     parallel_api_test(to_pettingzoo(make()), 20)
     api_test(to_pettingzoo(make(), turns=True), 20)
