@@ -1,9 +1,11 @@
 """`Json`: any data that JSON can hold."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
 from itertools import repeat
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -17,8 +19,6 @@ from fehu_py.spaces.base import Draw, Kind
 from fehu_py.spaces.text import ANY_TEXT, ANY_UNICODE
 from fehu_py.spec import JsonSpec
 from fehu_py.value import Value
-
-JsonValue: TypeAlias = "bool | int | float | str | list[JsonValue] | dict[str, JsonValue] | None"
 
 _LEVELS_DRAWN = 2
 _EDGES: list[JsonValue] = [
@@ -44,7 +44,7 @@ _RARE_EDGES: list[JsonValue] = [
 ]
 
 
-class Json(Kind[JsonValue, JsonSpec], is_kind=True):
+class Json(Kind["JsonValue", JsonSpec], is_kind=True):
     """None, bools, integers, finite floats, text, and lists and text-keyed dicts of those.
 
     A tuple is taken as a list, and a NumPy scalar as its number. An element nests to at most 64
@@ -87,6 +87,14 @@ class Json(Kind[JsonValue, JsonSpec], is_kind=True):
 
     def _element_classes(self) -> set[type]:
         return set(map(type, _EDGES))
+
+
+if TYPE_CHECKING:
+    JsonValue: TypeAlias = (
+        bool | int | float | str | list["JsonValue"] | dict[str, "JsonValue"] | None
+    )
+else:  # A form that `|`, pydantic, msgspec and `space_of` all take.
+    JsonValue = Annotated[Any, Json()]
 
 
 def _is_json_already(x: object) -> bool:

@@ -67,9 +67,9 @@ class Sum(Kind[T, S], is_kind=True):
         return self._labels or range(len(self.branches))
 
     @property
-    def _by_class(self) -> Mapping[type, int]:
-        """In a Union, the branch of each class of element."""
-        return {}
+    def _by_class(self) -> Mapping[type, int] | None:
+        """In a Union, the branch of each class of element that only one branch holds."""
+        return None
 
     @abstractmethod
     def choose(self, x: Any, policy: Policy) -> tuple[int, Any]:

@@ -115,7 +115,7 @@ def test_local_names_and_later_ones_are_found():
         (Echo, "left open"),
         (Echo[bool, Any], "is Any"),
         (Echo[bool, NDArray[np.float32]], "Annotated"),
-        (Echo[bool, tuple[int, dict[str, int]]], r"^\[1\]: "),
+        (Echo[bool, tuple[int, set[int]]], r"^\[1\]: "),
         (Echo[bool, "Missing"], "Missing"),
     ],
 )

@@ -15,7 +15,6 @@ from typing import (
     Literal,
     NamedTuple,
     NewType,
-    NotRequired,
     Optional,
     TypeVar,
 )
@@ -276,14 +275,6 @@ def test_the_cache_of_typing_never_swaps_one_space_for_another():
         assert fh.space_of(Annotated[tuple[int], fh.Tuple(pad)])[0](1) == [scale - 1]
 
 
-class Loose(TypedDict):
-    a: NotRequired[int]
-
-
-class Partial(TypedDict, total=False):
-    a: int
-
-
 class Left(TypedDict):
     a: int
 
@@ -295,12 +286,11 @@ class Right(TypedDict):
 @pytest.mark.parametrize(
     ("annotation", "message"),
     [
-        (Any, "Any has no space: write bool"),
-        (tuple[int, list[Any]], r"\[1\]\.base: Any has no space"),
-        (dict[str, int], "write a TypedDict"),
+        (Any, "Any has no space by itself"),
+        (tuple[int, list[bytes]], r"\[1\]\.base: bytes has no space"),
+        (collections.Counter[str], r"write dict\[K, V\]"),
         (NDArray[np.float32], "give its shape and bounds"),
         (np.float32, "write float"),
-        (list, r"write list\[X\]"),
         (tuple, r"write list\[X\]"),
         (set[int], r"write list\[X\]"),
         (tuple[int, *tuple[int, ...]], "has no space"),
@@ -308,12 +298,10 @@ class Right(TypedDict):
         (Literal[None], r"X \| None"),
         (Literal[b"a"], "a Literal may hold"),
         (enum.Flag("Bits", ["A", "B"]), "a bool for each flag"),
-        (Loose, r"a: .*write X \| None"),
-        (Partial, r"a: .*write X \| None"),
         (Node, r"children\.base: Node holds itself"),
         (Tree, "Tree holds itself"),
         (Pair, r"first: .*Pair\[int\]"),
-        (Go | dict[str, int], "dict: dict"),
+        (Go | set[int], "set: set"),
         (collections.namedtuple("Bare", "x"), "x: .*no annotation"),
         (Left | Right, "OneOf"),
         (Annotated[int, MultipleOf(2)], "multiple_of=2 cannot be kept"),

@@ -6,7 +6,6 @@ import pickle
 from typing import Annotated, Generic, TypeVar, TypeVarTuple
 
 import attrs
-import msgspec
 import numpy as np
 import pydantic
 import pytest
@@ -219,14 +218,6 @@ def test_a_variadic_parameter_must_come_last():
     with pytest.raises(fh.UnsupportedSpaceError, match=r"write Generic\[T, \*Ts\]"):
         fh.space_of(generic(*Ts, T)[int, str, bool])
     assert fh.space_of(generic(T, *Ts)[bool, int, str])["x"] == fh.Bool()
-
-
-def test_an_unset_default_is_refused_by_name():
-    patch = msgspec.defstruct("Patch", [("title", str | msgspec.UnsetType, msgspec.UNSET)])
-    with raises_at(fh.UnsupportedSpaceError, "title", match=r"UNSET.*X \| None"):
-        fh.space_of(patch)
-    advised = msgspec.defstruct("Patch", [("title", str | None, None)])
-    assert advised() in fh.space_of(advised)
 
 
 @pytest.mark.parametrize("cls", [model(int), PydanticBase])

@@ -18,9 +18,10 @@ T = TypeVar("T")
 def space_of(annotation: TypeForm[T], *, namespace: Mapping[str, Any] | None = None) -> Space[T]:
     """Return a new, unseeded space whose elements have this type.
 
-    It reads `bool`, `int`, `float`, `str`, Enums, `Literal`, unions, tuples, lists and record
-    classes. `Annotated` narrows them with bounds and lengths, or gives a space outright. Anything
-    else raises `UnsupportedSpaceError`, with its path and what to write instead.
+    It reads `bool`, `int`, `float`, `str`, Enums, `Literal`, dates and the like, unions, tuples,
+    lists, dicts and record classes. Inside those, `Any` is JSON. `Annotated` narrows a type with
+    bounds and lengths, or gives a space outright. Anything else raises `UnsupportedSpaceError`,
+    which lists each such place and what to write instead.
 
     Args:
         annotation: The type.

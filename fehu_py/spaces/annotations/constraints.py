@@ -14,20 +14,21 @@ import numpy as np
 from typing_extensions import Doc
 
 from fehu_py._core.arguments import DTYPES, int_argument
-from fehu_py._core.errors import Path, UnsupportedSpaceError, describe, printable
+from fehu_py._core.errors import UnsupportedSpaceError, describe, printable
 from fehu_py._core.extras import is_gymnasiums
 from fehu_py._core.numbers import INT_RANGES
-from fehu_py.spaces.annotations.forms import Peeled, peel, union_members
+from fehu_py.spaces.annotations.forms import Peeled, marker_of, peel, union_members
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.dict import Dict
-from fehu_py.spaces.optional import Optional
+from fehu_py.spaces.map import Map
+from fehu_py.spaces.optional import Omittable, Optional
 from fehu_py.spaces.scalars import Float, Int
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.derived import Derived
 from fehu_py.spaces.typed.record import Placeholder, is_required_key
-from fehu_py.spaces.typed.record_class import is_typed_dict, same_data
+from fehu_py.spaces.typed.record_class import is_pydantic_class, is_typed_dict, same_data
 from fehu_py.spaces.typed.union import Union
 from fehu_py.spec import Spec
 from fehu_py.spec.composites import is_finite
@@ -36,6 +37,11 @@ from fehu_py.spec.diff import is_subspec
 # The three libraries agree on these names.
 BOUNDS: Final = ("gt", "ge", "lt", "le", "allow_inf_nan")
 LENGTHS: Final = ("min_length", "max_length")
+# What a pydantic class checks by itself on a date, a Decimal or the like.
+FORMAT_RULES: Final = (*BOUNDS, "max_digits", "decimal_places", "UuidVersion", "UrlConstraints")
+# The types whose elements are dicts, and those whose elements are lists.
+MAPPINGS: Final = (dict, collections.abc.Mapping, collections.abc.MutableMapping)
+LISTS: Final = (list, collections.abc.Sequence, collections.abc.MutableSequence)
 _META_FIELDS = (*BOUNDS[:4], *LENGTHS, "multiple_of", "pattern", "tz", "description")
 # These leave the set of members as it is.
 _HARMLESS = frozenset({"strict", "unit", "fail_fast", "union_mode", "discriminator"})
@@ -121,27 +127,28 @@ def is_pydantic_hook(item: object) -> bool:
     return is_hook and not _is_constraint(item) and not _is_serializer(item)
 
 
-def is_excluded(field: Any) -> bool:
+def _is_excluded(field: Any) -> bool:
     """Say whether pydantic may leave out the field that this `Field` describes."""
     return bool(field.exclude or getattr(field, "exclude_if", None))
 
 
-def serialized_fields(cls: type[Any]) -> set[str]:
-    """Name the fields that a method of `cls` serialises for pydantic. "*" stands for all."""
+def hidden_fields(cls: type[Any]) -> set[str]:
+    """Name the fields that pydantic excludes, or that a method serialises. "*" stands for all."""
     found = [x for base in cls.__mro__ for x in vars(base).values()]
     infos = [x.decorator_info for x in found if type(x).__name__ == "PydanticDescriptorProxy"]
     # In its own classes, pydantic has moved the decorators out of the body.
     if moved := getattr(cls, "__pydantic_decorators__", None):
         infos += [x.info for x in (moved.field_serializers | moved.model_serializers).values()]
-    return {name for x in infos if _is_serializer(x) for name in getattr(x, "fields", ["*"])}
+    fields = cls.__pydantic_fields__ if is_pydantic_class(cls) else {}
+    names = {name for x in infos if _is_serializer(x) for name in getattr(x, "fields", ["*"])}
+    return names | {name for name, field in fields.items() if _is_excluded(field)}
 
 
-def hidden_field(path: Path = ()) -> UnsupportedSpaceError:
+def hidden_field() -> UnsupportedSpaceError:
     """Refuse what pydantic would not send as it is."""
     return UnsupportedSpaceError(
         "this is excluded from serialising or has a serializer, but a space would send it as it "
         "is: to hide it, move it out of the class; to send it, make the class's space with record",
-        path,
     )
 
 
@@ -182,7 +189,7 @@ def _pairs(item: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(item, annotated_types.GroupedMetadata):
         for member in item:
             yield from _pairs(member)
-    elif _is_serializer(item) or (_is_pydantic_field(item) and is_excluded(item)):
+    elif _is_serializer(item) or (_is_pydantic_field(item) and _is_excluded(item)):
         raise hidden_field()
     elif _is_pydantic_field(item):
         yield "description", item.description
@@ -213,12 +220,14 @@ def fits(space: Space[Any], wanted: Peeled) -> bool:
     if not all(_lies_within(space, other) for other in spaces_around(wanted)):
         return False
     wanted = wanted._replace(metadata=())
-    if isinstance(space, Optional):
-        return _value_fits(None, wanted) and fits(space.base, wanted)
+    if isinstance(space, Optional | Omittable):
+        return _value_fits(space.nothing, wanted) and fits(space.base, wanted)
     if isinstance(space, Union):
         return all(fits(branch, wanted) for branch in space)
     if wanted.is_union:
         return any(fits(space, member) for member in union_members(wanted))
+    if marker_of(wanted.type) is not None:
+        return False
     if wanted.origin is Literal:
         if space._is_partial or not is_finite(space.spec):
             return False
@@ -248,6 +257,8 @@ def _value_fits(x: object, wanted: Peeled) -> bool:
         return any(_value_fits(x, member) for member in union_members(wanted))
     if wanted.origin is Literal:
         return any(type(x) is type(option) and x == option for option in wanted.arguments)
+    if (marker := marker_of(wanted.type)) is not None:
+        return x is marker
     return _class_fits(type(x), wanted.origin)
 
 
@@ -267,13 +278,19 @@ def _parts_fit(space: Space[Any], wanted: Peeled) -> bool:
     if isinstance(space, Dict) and isinstance(origin, type) and is_typed_dict(origin):
         known = origin.__annotations__
         required = {key for key in known if is_required_key(origin, key)}
-        return required <= space.keys() <= known.keys()
+        return (
+            required <= space.keys() - space.absent_markers.keys() and space.keys() <= known.keys()
+        )
+    if isinstance(space, Map) and isinstance(origin, type) and is_typed_dict(origin):
+        return False
+    if isinstance(space, Map) and origin in MAPPINGS:
+        return all(map(fits, space._subspaces, (peel(x, wanted.scope) for x in arguments)))
     if origin is np.ndarray and arguments and space.dtype is not None:
         [scalar] = get_args(arguments[-1]) or [Any]
         peeled = peel(scalar, wanted.scope)
         members = union_members(peeled) if peeled.is_union else [peeled]
         return any(_dtype_fits(space.dtype, member.origin) for member in members)
-    if origin not in (tuple, list, collections.abc.Sequence) or not get_origin(wanted.type):
+    if origin not in (tuple, *LISTS) or not get_origin(wanted.type):
         return True
     is_fixed = origin is tuple and Ellipsis not in arguments
     if isinstance(space, Tuple):

@@ -22,6 +22,8 @@ import typing_extensions
 
 from fehu_py._core.arguments import MAX_SPACE_DEPTH
 from fehu_py._core.errors import UnsupportedSpaceError, describe, describe_exception, printable
+from fehu_py.spaces.json import JsonValue
+from fehu_py.spaces.optional import ABSENT
 
 # What the type variables of a generic class stand for, along its bases.
 
@@ -81,7 +83,7 @@ _ALIASES = (
     getattr(typing, "TypeAliasType", typing_extensions.TypeAliasType),  # From Python 3.12.
 )
 # These say how a field may be set, not what it holds.
-_QUALIFIERS = (typing.Final, typing_extensions.Required, typing_extensions.ReadOnly)
+_QUALIFIERS = (typing.Final, typing.Required, typing.NotRequired, typing_extensions.ReadOnly)
 # A level of a space may take a class and a few aliases.
 _MOST_ENCLOSING = 4 * MAX_SPACE_DEPTH
 
@@ -101,6 +103,8 @@ class Scope(NamedTuple):
     config: Mapping[str, Any] = types.MappingProxyType({})
     # A dict of the spaces that this reading has made, so that no class or alias is read twice.
     spaces: Any = None
+    # True in a field of a pydantic class, which checks it whenever an element is built.
+    is_validated: bool = False
 
     def inside(self, definition: Any) -> "Scope":
         """Note that a class or an alias is being read, and refuse one that holds itself."""
@@ -124,6 +128,7 @@ class Scope(NamedTuple):
             is_local,
             self.config,
             self.spaces,
+            self.is_validated,
         )
 
 
@@ -182,6 +187,8 @@ def peel(annotation: Any, scope: Scope) -> Peeled:
             annotation, metadata = arguments[0], (*arguments[1:], *metadata)
         elif origin in _QUALIFIERS:
             annotation = arguments[0]
+        elif annotation is getattr(sys.modules.get("pydantic.types"), "JsonValue", JsonValue):
+            annotation = JsonValue
         elif isinstance(alias := origin or annotation, _ALIASES):
             given = [substitute(argument, scope.variables) for argument in arguments]
             scope = scope.inside(substitute(annotation, scope.variables))
@@ -193,6 +200,14 @@ def peel(annotation: Any, scope: Scope) -> Peeled:
             return Peeled(
                 types.NoneType if annotation is None else annotation, scope, metadata, name
             )
+
+
+def marker_of(annotation: object) -> object | None:
+    """Return the marker of an absent field that this is, or that it is the class of."""
+    # Whoever uses one has imported its module.
+    homes = ("msgspec", "UNSET"), ("pydantic_core", "MISSING")
+    markers = [ABSENT, *(getattr(sys.modules.get(module), name, ABSENT) for module, name in homes)]
+    return next((x for x in markers if annotation is x or annotation is type(x)), None)
 
 
 def union_members(union: Peeled) -> Iterator[Peeled]:

@@ -2,11 +2,13 @@
 
 import collections.abc
 import contextlib
+import datetime
 import enum
 import functools
+import os
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal, NotRequired, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from typing_extensions import Doc
@@ -14,29 +16,31 @@ from typing_extensions import Doc
 from fehu_py._core.arguments import MAX_ANNOTATION_LEAVES
 from fehu_py._core.errors import (
     ArgumentError,
+    Err,
+    FehuError,
     UnsupportedSpaceError,
     describe,
-    explaining,
-    located,
-    under,
 )
 from fehu_py.spaces import sequence
 from fehu_py.spaces.annotations.constraints import (
     BOUNDS,
+    FORMAT_RULES,
     LENGTHS,
+    LISTS,
+    MAPPINGS,
     Constraints,
     declares_a_field,
     fits,
     hidden_field,
-    is_excluded,
+    hidden_fields,
     is_pydantic_hook,
     read_metadata,
-    serialized_fields,
     spaces_around,
 )
 from fehu_py.spaces.annotations.forms import (
     Peeled,
     Scope,
+    marker_of,
     own_annotations,
     peel,
     spell,
@@ -44,12 +48,16 @@ from fehu_py.spaces.annotations.forms import (
     union_members,
     variables_by_class,
 )
+from fehu_py.spaces.annotations.refusals import Refusals, as_one_error, errors_in
 from fehu_py.spaces.base import Space
-from fehu_py.spaces.optional import Optional
+from fehu_py.spaces.json import Json
+from fehu_py.spaces.map import Map
+from fehu_py.spaces.optional import ABSENT, Omittable, Optional
 from fehu_py.spaces.scalars import Bool
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.tuple import Tuple
 from fehu_py.spaces.typed.choice import Choice
+from fehu_py.spaces.typed.formatted import Formatted, format_of
 from fehu_py.spaces.typed.record import Record, is_required_key, record_of
 from fehu_py.spaces.typed.record_class import (
     Constant,
@@ -68,16 +76,26 @@ _ADVICE: list[tuple[Any, str]] = [
     ),
     (np.generic, "write float, int or bool, or Annotated[float, fh.Float(dtype=np.float32)]"),
     (enum.Flag, "write a dataclass with a bool for each flag"),
-    (collections.abc.Mapping, "write a TypedDict or a dataclass, or list[tuple[str, X]]"),
+    (collections.abc.Mapping, "write dict[K, V] or Mapping[K, V]"),
+    (os.PathLike, "write str"),
     (bytes | bytearray, "write str, or Annotated[NDArray[np.uint8], fh.Box(0, 255, n, np.uint8)]"),
-    (str | int | float, "write the class that it derives from, or a NewType of that"),
+    (
+        str | int | float | datetime.date,
+        "write the class that it derives from, or a NewType of that",
+    ),
     (collections.abc.Iterable, "write list[X], tuple[X, ...] or tuple[X, Y]"),
     (types.NoneType, "write X | None, or a dataclass with no fields"),
 ]
 _GENERAL_ADVICE = (
-    "write bool, int, float, str, an Enum, a Literal, a tuple, a list, a dataclass or a union of "
-    "them, or Annotated[X, space]"
+    "write bool, int, float, str, a date, an Enum, a Literal, a tuple, a list, a dict, a dataclass "
+    "or a union of them, or Annotated[X, space]"
 )
+# pydantic's types that only its own classes check, each with the class of its elements.
+_PYDANTIC_DATES = {
+    **dict.fromkeys(["AwareDatetime", "NaiveDatetime"], datetime.datetime),
+    **dict.fromkeys(["PastDatetime", "FutureDatetime"], datetime.datetime),
+    **dict.fromkeys(["PastDate", "FutureDate"], datetime.date),
+}
 
 
 def read_annotation(annotation: Any, scope: Scope) -> Space[Any]:
@@ -104,8 +122,30 @@ def _cache_entry(*ids: int) -> dict[str, Any]:
 
 
 def _read_whole(annotation: Any, scope: Scope) -> Space[Any]:
-    with explaining(kind=UnsupportedSpaceError):  # A constructor may refuse what is asked of it.
-        return _read(peel(annotation, scope._replace(spaces={})))
+    try:
+        form = peel(annotation, scope._replace(spaces={}))
+        if _is_anything(form.origin) and not spaces_around(form):
+            raise UnsupportedSpaceError(
+                f"{spell(form.type)} has no space by itself: name the type, or write fh.JsonValue"
+            )
+        return _read(form)
+    except FehuError as error:  # A constructor, too, may refuse what is asked of it.
+        raise as_one_error(error) from None
+
+
+def _is_anything(annotation: object) -> bool:
+    return annotation is Any or annotation is object
+
+
+def _read_parts(
+    steps: Sequence[str | int], annotations: Sequence[Any], scope: Scope
+) -> list[Space[Any]]:
+    spaces = []
+    with Refusals() as refusals:
+        for step, annotation in zip(steps, annotations, strict=True):
+            with refusals.under_part(step):
+                spaces.append(_read(peel(annotation, scope)))
+    return spaces
 
 
 def _read(form: Peeled) -> Space[Any]:
@@ -133,28 +173,47 @@ def _read_constrained(form: Peeled, constraints: Constraints) -> Space[Any]:
         constraints.require_only(BOUNDS, spell(origin))
         return constraints.integers() if origin is int else constraints.floats()
     is_repeated = origin is tuple and arguments[1:] == (Ellipsis,)
-    if origin is str or is_repeated or (origin is list and len(arguments) == 1):
+    is_list = origin in LISTS and len(arguments) <= 1
+    is_map = origin in MAPPINGS and len(arguments) in (0, 2)
+    if origin is str or is_repeated or is_list or is_map:
         constraints.require_only(LENGTHS, spell(origin))
         if origin is str:
             return Text(charset=None, **constraints.lengths())
-        with under("base"):
-            item = _read(peel(arguments[0], form.scope))
-        return sequence.Sequence(item, as_list=origin is list, **constraints.lengths())
+        if is_map:
+            key, item = _read_parts(("key", "value"), arguments or (Any, Any), form.scope)
+            key = Text(None, charset=None) if isinstance(key, Json) else key  # As JSON's keys are.
+            return Map(key, item, **constraints.lengths())
+        [item] = _read_parts(["base"], arguments[:1] or [Any], form.scope)
+        return sequence.Sequence(item, as_list=is_list, **constraints.lengths())
+    if form.scope.is_validated and format_of(cls := _pydantic_date(origin) or origin):
+        constraints.require_only(FORMAT_RULES, spell(origin))
+        return Formatted(cls)
     space = _once(_read_unconstrained, form)
     constraints.require_only((), spell(form.type))
     return space
 
 
+def _pydantic_date(origin: Any) -> type | None:
+    is_pydantics = isinstance(origin, type) and origin.__module__ == "pydantic.types"
+    return _PYDANTIC_DATES.get(origin.__name__) if is_pydantics else None
+
+
 def _once(read: Callable[[Peeled], Space[Any]], form: Peeled, *metadata: object) -> Space[Any]:
     """Read a form once for each place that writes it: aliases may double at every level."""
     scope = form.scope
-    place = scope.config, *scope.class_names.values(), *scope.variables.values()
+    place = scope.config, scope.is_validated, *scope.class_names.values(), *scope.variables.values()
     # These may have no hash, so they go by their ids, and the entry keeps them alive.
     key = tuple(map(id, (form.type, *metadata))), tuple(map(id, place))
     if key not in scope.spaces:
-        scope.spaces[key] = read(form), form
-    space: Space[Any] = scope.spaces[key][0]
-    return space
+        try:
+            scope.spaces[key] = read(form), form
+        except FehuError as error:  # Where the form comes again, its first refusal is enough.
+            scope.spaces[key] = Err.of(errors_in(error)[0]), form
+            raise
+    found: Space[Any] | Err = scope.spaces[key][0]
+    if isinstance(found, Err):
+        raise UnsupportedSpaceError(found.reason, found.path)
+    return found
 
 
 def _given_space(space: Space[Any], constraints: Constraints, form: Peeled) -> Space[Any]:
@@ -177,11 +236,14 @@ def _read_unconstrained(form: Peeled) -> Space[Any]:
     origin, arguments = form.origin, form.arguments
     if origin is bool:
         return Bool()
+    if _is_anything(origin):
+        return Json()
+    if format_of(origin):
+        return Formatted(origin)
     if origin is Literal:
         return _read_union([form._replace(metadata=())])
     if origin is tuple and hasattr(form.type, "__args__"):
-        parts = (_read(peel(argument, form.scope)) for argument in arguments)
-        return Tuple(located(range(len(arguments)), parts))
+        return Tuple(_read_parts(range(len(arguments)), arguments, form.scope))
     if isinstance(origin, type):
         if issubclass(origin, enum.Enum) and not issubclass(origin, enum.Flag):
             return Choice(origin)
@@ -198,8 +260,8 @@ def _no_space(form: Peeled) -> UnsupportedSpaceError:
         )
     if isinstance(origin, TypeVar):
         advice = "give the generic class its arguments, as in Pair[int]"
-    elif origin is NotRequired:
-        advice = "every key must be present, so write X | None"
+    elif cls := _pydantic_date(origin):
+        advice = f"only a pydantic class checks it, so write {cls.__name__}"
     elif isinstance(origin, type):
         advice = next((text for base, text in _ADVICE if issubclass(origin, base)), advice)
     return UnsupportedSpaceError(f"{_spelled(form)} has no space: {advice}")
@@ -218,31 +280,60 @@ def _alternatives(form: Peeled) -> Iterator[Peeled]:
             yield member
 
 
+def _branches(members: Iterable[Peeled]) -> list[Peeled]:
+    """Leave out None and the markers of absence."""
+    return [m for m in members if m.type is not types.NoneType and marker_of(m.type) is None]
+
+
+def _is_json(form: Peeled) -> bool:
+    given = spaces_around(form)
+    return isinstance(given[-1], Json) if given else _is_anything(form.origin)
+
+
 def _read_union(members: Sequence[Peeled]) -> Space[Any]:
-    literals = [
-        m for m in members if m.origin is Literal and read_metadata(m.metadata).space is None
-    ]
+    branches = _branches(members)
+    branches = [*filter(_is_json, branches)][:1] or branches
+    literals = [m for m in branches if m.origin is Literal and not spaces_around(m)]
     options = {(type(x), x): x for literal in literals for x in literal.arguments}
     has_none = options.pop((types.NoneType, None), False) is None
-    named: list[tuple[str, Space[Any]]] = []
-    if options:
-        for literal in literals:
-            read_metadata(literal.metadata).require_only((), spell(literal.type))
-        choice = _choice_of(sorted(options.values(), key=_literal_order))
+    has_none |= any(member.type is types.NoneType for member in members)
+    named = _read_branches(
+        [m for m in branches if not any(m is x for x in literals)], len(branches) == 1
+    )
+    for literal in literals if options else ():
+        read_metadata(literal.metadata).require_only((), spell(literal.type))
+    # In `Literal["a"] | str`, the Literal adds nothing.
+    if own := [x for x in options.values() if not any(_holds(space, x) for _, space in named)]:
+        choice = _choice_of(sorted(own, key=_literal_order))
         named.append(((len(literals) == 1 and literals[0].name) or label_of(choice), choice))
-    for member in members:
-        if member.type is types.NoneType:
-            has_none = True
-        elif not any(member is literal for literal in literals):
-            is_alone = len(members) == 2 and types.NoneType in [other.type for other in members]
-            with under(*[] if is_alone else [member.name or spell(member.origin)]):
-                space = _read(member)
-            if (pair := (member.name or label_of(space), space)) not in named:
-                named.append(pair)
     if not named:
         raise _no_space(Peeled(types.NoneType, members[0].scope))
     space = named[0][1] if len(named) == 1 else union_of(named)
-    return Optional(space) if has_none and not space.contains(None) else space
+    space = Optional(space) if has_none and not space.contains(None) else space
+    for member in members:
+        space = _or_absent(space, marker_of(member.type))
+    return space
+
+
+def _read_branches(members: list[Peeled], is_alone: bool) -> list[tuple[str, Space[Any]]]:
+    """Return the distinct spaces of these members of a union, each with its label."""
+    named = []
+    with Refusals() as refusals:
+        for member in members:
+            with refusals.under_part(*[] if is_alone else [member.name or spell(member.origin)]):
+                space = _read(member)
+                if (pair := (member.name or label_of(space), space)) not in named:
+                    named.append(pair)
+    return named
+
+
+def _holds(space: Space[Any], option: object) -> bool:
+    return type(option) in space._element_classes() and space.contains(option)
+
+
+def _or_absent(space: Space[Any], marker: object | None) -> Space[Any]:
+    is_needless = marker is None or isinstance(space, Omittable)
+    return space if is_needless else Omittable(space, absent=marker)
 
 
 def _choice_of(options: list[Any]) -> Choice[Any]:
@@ -271,26 +362,32 @@ def _read_record(form: Peeled) -> Space[Any]:
     cls = form.origin
     spaces, docs, fields_pass = {}, {}, is_pydantic_class(cls)
     defaults = {} if is_typed_dict(cls) else read_class(cls).defaults
-    serialized = serialized_fields(cls)
-    for name, (annotation, scope) in _field_annotations(form).items():
-        with under(name):
-            if name in serialized or "*" in serialized:
-                raise hidden_field()
-            field = peel(annotation, scope)
-            if is_typed_dict(cls) and not is_required_key(cls, name):
-                raise _no_space(field._replace(type=NotRequired))
-            as_written = field
-            if is_pydantic_class(cls):  # The class runs its own validators.
-                field = field._replace(metadata=_without_hooks(field.metadata))
-            spaces[name] = _read(field)
-            fields_pass = fields_pass and _passes_pydantic(as_written)
-            _require_fitting_field(cls, spaces[name], defaults.get(name))
-            if doc := _doc_of(field):
-                docs[name] = doc
+    hidden = hidden_fields(cls)
+    with Refusals() as refusals:
+        for name, (annotation, scope) in _field_annotations(form).items():
+            with refusals.under_part(name):
+                if name in hidden or "*" in hidden:
+                    raise hidden_field()
+                field = as_written = peel(annotation, scope)
+                if is_pydantic_class(cls):  # The class runs its own validators.
+                    field = field._replace(metadata=_without_hooks(field.metadata))
+                space = _read(field)
+                spaces[name] = _or_absent(space, _field_marker(cls, name, defaults.get(name)))
+                fields_pass = fields_pass and spaces[name] is space and _passes_pydantic(as_written)
+                _require_fitting_field(cls, space, defaults.get(name))
+                if doc := _doc_of(field):
+                    docs[name] = doc
     record = record_of(cls, spaces, docs)
     if fields_pass and isinstance(record, Record):
         record.record_class = read_class(cls, fields_pass=True)
     return record
+
+
+def _field_marker(cls: type, name: str, default: object) -> object | None:
+    """Return what stands for a field that its class lets be absent, whatever its type says."""
+    if is_typed_dict(cls):
+        return None if is_required_key(cls, name) else ABSENT
+    return marker_of(default.value) if isinstance(default, Constant) else None
 
 
 def _passes_pydantic(form: Peeled) -> bool:
@@ -299,14 +396,18 @@ def _passes_pydantic(form: Peeled) -> bool:
     if any(map(is_pydantic_hook, form.metadata)):
         return False
     if given := spaces_around(form):  # It stands in for whatever constraints lie beneath it.
-        limits = read_metadata(()).configured(origin, form.scope.config).rules
-        return not limits and not given[-1]._subspaces and given[-1]._element_classes() == {origin}
+        is_json = origin is Any and isinstance(given[-1], Json)
+        limits = read_metadata(()).configured(str if is_json else origin, form.scope.config).rules
+        is_leaf = not given[-1]._subspaces and given[-1]._element_classes() == {origin}
+        return not limits and (is_json or is_leaf)
     parts = (peel(x, form.scope) for x in form.arguments if x is not Ellipsis)
     if form.is_union:  # Of two branches, pydantic might choose the one that converts.
-        is_optional = len(form.arguments) == 2 and types.NoneType in form.arguments
-        return is_optional and all(map(_passes_pydantic, union_members(form)))
-    if origin in (tuple, list):
+        branches = _branches(union_members(form))
+        return len(branches) == 1 and _passes_pydantic(branches[0])
+    if origin in (tuple, *LISTS, *MAPPINGS):
         return all(map(_passes_pydantic, parts))
+    if format_of(origin) and read_metadata(form.metadata).rules:
+        return False
     # It builds a NamedTuple or a TypedDict anew, and leaves an instance of another class alone.
     return origin is Literal or (
         not issubclass(origin, tuple | dict)
@@ -345,7 +446,8 @@ def _without_hooks(metadata: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _doc_of(form: Peeled) -> str | None:
     """Find a field's description, also in `Annotated[X, Doc(...)] | None`."""
-    forms = [form, *union_members(form)] if form.is_union and len(form.arguments) == 2 else [form]
+    members = list(union_members(form)) if form.is_union else []
+    forms = [form, *members] if len(members) == 2 or len(_branches(members)) == 1 else [form]
     return next(filter(None, (read_metadata(each.metadata).doc for each in forms)), None)
 
 
@@ -353,7 +455,9 @@ def _field_annotations(form: Peeled) -> dict[str, tuple[Any, Scope]]:
     """Return the annotation of each field, with the scope of the class that declared it."""
     cls, outer = form.origin, form.scope
     scope = outer.inside(substitute(form.type, outer.variables))
-    scope = scope._replace(config=_config_of(cls, outer.config))
+    scope = scope._replace(
+        config=_config_of(cls, outer.config), is_validated=is_pydantic_class(cls)
+    )
     owners = variables_by_class(cls, [substitute(x, outer.variables) for x in form.arguments])
     declared: dict[str, tuple[Any, Scope]] = {}
     # A TypedDict has no bases at run time, and repeats their annotations as its own.
@@ -365,8 +469,6 @@ def _field_annotations(form: Peeled) -> dict[str, tuple[Any, Scope]]:
     if is_typed_dict(cls):
         return declared
     for name, field in cls.__pydantic_fields__.items() if is_pydantic_class(cls) else ():
-        if is_excluded(field):
-            raise hidden_field((name,))
         # pydantic has resolved the annotation, and moved its constraints into the field.
         extras = [*field.metadata, *filter(None, [field.description and Doc(field.description)])]
         annotation = Annotated[field.annotation, *extras] if extras else field.annotation

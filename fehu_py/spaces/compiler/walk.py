@@ -295,7 +295,7 @@ class Compiler:
         if space.is_optional:
             return f"{x} is not {self.nothing_of(source)}", x
         choose = self.call(path, partial(source.choose, policy=self.policy or FIT), x)
-        if source._by_class:
+        if source._by_class is not None:
             index = code.let(
                 f"{code.constant(source._by_class, 'indices')}.get(type({x}))", "index"
             )
@@ -490,7 +490,8 @@ class Compiler:
         if space.is_optional:
             target = space if self.writes_typed else builtin_of(space)
             return output if position else self.nothing_of(target)
-        return output if space._by_class and self.writes_typed else f"({position}, {output})"
+        is_bare = space._by_class is not None and self.writes_typed
+        return output if is_bare else f"({position}, {output})"
 
     def write_item(self, base: Space[Any], output: Output) -> str:
         """Return what a loop collects for one item, or nothing."""

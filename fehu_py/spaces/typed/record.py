@@ -29,8 +29,10 @@ from fehu_py._core.pickling import cached_property
 from fehu_py.spaces.base import Draw, Space, space_argument
 from fehu_py.spaces.dict import Dict, Keyed, tuple_getter
 from fehu_py.spaces.numeric.sampling import accepting_sampler, draw_accepted
+from fehu_py.spaces.optional import Omittable
 from fehu_py.spaces.product import RecordNotes
 from fehu_py.spaces.typed.record_class import (
+    Constant,
     RecordClass,
     class_doc,
     is_pydantic_class,
@@ -84,6 +86,14 @@ class Record(Keyed[T], is_kind=True):
         self._class, self._field_docs = cls, field_docs
         require_fields(cls, spaces, self.record_class.keywords, self.record_class.keywords)
         super().__init__(dict(sorted(spaces.items())))
+        for name, default in self.record_class.defaults.items():
+            if isinstance(space := spaces[name], Omittable):
+                if not (isinstance(default, Constant) and default.value is space.nothing):
+                    raise ArgumentError(
+                        f"a field that is left out would mean both {space.nothing!r} and its "
+                        f"default: make {space.nothing!r} the default, or let it never be absent",
+                        (name,),
+                    )
 
     @cached_property
     def record_class(self) -> RecordClass:
@@ -184,6 +194,12 @@ class Record(Keyed[T], is_kind=True):
         rebuilt = self._rebuild(parts)
         if rebuilt.field is not None:
             raise ElementError(self._changes_each_time(), (rebuilt.field,))
+        if extra := getattr(x, "__pydantic_extra__", None):
+            raise ElementError(
+                f"this extra field would be lost: declare it in {self._name}, or keep such data "
+                "in a field that is a dict[str, Any]",
+                (next(iter(extra)),),
+            )
         for name in self.record_class.computed:
             if not same_data(getattr(x, name, None), getattr(rebuilt.instance, name, None)):
                 raise ElementError(
@@ -428,8 +444,15 @@ def record_of(
     if not is_typed_dict(cls):
         return Record(cls, spaces, field_docs)
     known = cls.__required_keys__ | cls.__optional_keys__
-    require_fields(cls, spaces, [key for key in known if is_required_key(cls, key)], known)
+    required = [key for key in known if is_required_key(cls, key)]
+    require_fields(cls, spaces, required, known)
     plain = Dict(spaces, sort_keys=True)
+    if omitted := sorted(plain.absent_markers.keys() & required):
+        raise ArgumentError(
+            f"{printable(cls.__name__)} requires this key, so it cannot be absent: mark it "
+            "NotRequired",
+            (omitted[0],),
+        )
     plain._typed_dict = cls.__name__, class_doc(cls), field_docs or {}
     return plain
 

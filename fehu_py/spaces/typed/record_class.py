@@ -303,14 +303,10 @@ def _read_struct(cls: Any) -> RecordClass:
     defaults: dict[str, Callable[[], Any]] = {}
     # `msgspec.structs.fields` would evaluate the annotations, which may name local classes.
     for name, default in zip(reversed(names), reversed(cls.__struct_defaults__), strict=False):
-        if default is msgspec.UNSET:
-            raise ArgumentTypeError(
-                f"a field of {printable(cls.__name__)} cannot be UNSET, since every field of a "
-                "record is present: write X | None, with the default None",
-                (name,),
-            )
         if default is not msgspec.NODEFAULT:
-            is_factory = type(default).__module__.startswith("msgspec")
+            is_factory = (
+                type(default).__module__.startswith("msgspec") and default is not msgspec.UNSET
+            )
             defaults[name] = default.factory if is_factory else Constant(default)
 
     def replace(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:

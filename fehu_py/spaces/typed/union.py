@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import enum
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
@@ -13,22 +14,34 @@ from fehu_py._core.numbers import MEMBER, Policy
 from fehu_py._core.pickling import cached_property
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.compiler import compiled_contains
+from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.one_of import OneOf
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sum import TaggedSum
 from fehu_py.spaces.tuple import A, B, C, D, E, F, spaces_argument
+from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spec import OneOfSpec
 from fehu_py.spec.spelling import spell_items
 
 T = TypeVar("T")
+
+# What a Literal may hold.
+_TAG_CLASSES = (str, int, enum.Enum)
+
+
+class _Tag(NamedTuple):
+    """The key that tells some Dicts apart, and the branch that each of its options stands for."""
+
+    key: str
+    branches: dict[object, int]
 
 
 class Union(TaggedSum[T], is_kind=True):
     """An element of any one branch, as it is: the space of `A | B`. Its spec is a OneOf's.
 
     An element belongs to the branch of its exact class, else of its nearest base class, else to
-    the one branch that accepts it. Branches are sorted by label. A mask is a dict by label, in
-    which False forbids a branch.
+    the one branch that accepts it. Several Dicts need a key whose Choice tells them apart.
+    Branches are sorted by label. A mask is a dict by label, in which False forbids a branch.
 
     Args:
         *spaces: Branches that are labelled by the name of their class.
@@ -85,21 +98,23 @@ class Union(TaggedSum[T], is_kind=True):
 
     def _set_children(self, named: Iterable[tuple[str, Space[Any]]]) -> None:
         named = sorted(named, key=lambda pair: pair[0])
+        labels, branches = [label for label, _ in named], [space for _, space in named]
         owners: dict[type, str] = {}
+        is_tagged = _find_tag(branches) is not None
         for label, space in named:
             if space.contains(None):
                 raise ArgumentError(
                     f"the branch {describe(label)} holds None: write Optional(Union(...)) instead"
                 )
             for cls in space._element_classes():
-                if cls in owners:
+                if cls in owners and not (cls is dict and is_tagged):
+                    advice = "give each TypedDict a Literal under one key, or " * (cls is dict)
                     raise ArgumentError(
                         f"the branches {describe(owners[cls])} and {describe(label)} both hold "
                         f"{printable(cls.__name__)}, so no element could say which it belongs to: "
-                        "give each a dataclass of its own, or use OneOf with labels="
+                        f"{advice}give each a dataclass of its own, or use OneOf with labels="
                     )
                 owners[cls] = label
-        labels, branches = [label for label, _ in named], [space for _, space in named]
         for label, following in pairwise(labels):
             if label == following:
                 raise ArgumentError(
@@ -111,7 +126,12 @@ class Union(TaggedSum[T], is_kind=True):
     @cached_property
     def _by_class(self) -> dict[type, int]:
         branches = enumerate(self.branches)
-        return {cls: index for index, branch in branches for cls in branch._element_classes()}
+        found = {cls: index for index, branch in branches for cls in branch._element_classes()}
+        return {cls: index for cls, index in found.items() if not (cls is dict and self._tag)}
+
+    @cached_property
+    def _tag(self) -> _Tag | None:
+        return _find_tag(self.branches)
 
     def __repr__(self) -> str:
         named = zip(self._labels or (), self.branches, strict=True)
@@ -124,6 +144,13 @@ class Union(TaggedSum[T], is_kind=True):
 
     def _search(self, x: Any, policy: Policy) -> int:
         """Find the branch of an element whose exact class is none of the branches'."""
+        if self._tag and isinstance(x, dict):
+            key, branches = self._tag
+            if isinstance(tag := x.get(key), (*_TAG_CLASSES, np.integer)) and tag in branches:
+                return branches[tag]
+            got = describe(tag) if key in x else "no such key"
+            options = spell_items(map(describe, branches))
+            raise ElementError(f"expected one of {options}, got {got}", (key,))
         # An int64 would be accepted by a Float too, but it stands for an int.
         for cls in type(x.item() if isinstance(x, np.generic) else x).__mro__:
             if cls in self._by_class:
@@ -155,7 +182,24 @@ class Union(TaggedSum[T], is_kind=True):
         return Union
 
     def _element_classes(self) -> set[type]:
-        return set(self._by_class)
+        return {cls for branch in self.branches for cls in branch._element_classes()}
+
+
+def _find_tag(branches: Sequence[Space[Any]]) -> _Tag | None:
+    """If several branches hold dicts, find a key under which each has options of its own."""
+    holders = {i: space for i, space in enumerate(branches) if dict in space._element_classes()}
+    dicts = {i: space for i, space in holders.items() if isinstance(space, Dict)}
+    if len(dicts) < max(2, len(holders)):
+        return None
+    for key in dicts[min(dicts)]:
+        tags = {
+            i: tag for i, space in dicts.items() if isinstance(tag := space.spaces.get(key), Choice)
+        }
+        pairs = [(option, i) for i, tag in tags.items() for option in tag.options]
+        is_literal = len(tags) == len(dicts) and all(isinstance(x, _TAG_CLASSES) for x, _ in pairs)
+        if is_literal and len(dict(pairs)) == len(pairs):
+            return _Tag(key, dict(pairs))
+    return None
 
 
 def union_of(named: Iterable[tuple[str, Space[Any]]]) -> Union[Any]:
