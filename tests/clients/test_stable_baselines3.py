@@ -20,11 +20,13 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import fehu_py as fh
+from fehu_py.agents import AgentRows
 from fehu_py.interop.gymnasium import from_gymnasium, to_gymnasium
 from fehu_py.interop.stable_baselines3 import to_vec_env
 from fehu_py.vector import VectorEnv
 from fehu_py.vector import wrappers as vector_wrappers
 from fehu_py.wrappers import MapReward, RecordEpisodeStatistics, TimeLimit, make_atari
+from tests.agents.games import Chase
 from tests.batch.test_normalizers import Threes
 from tests.vector.envs import Sampler, Walker
 
@@ -117,6 +119,29 @@ def test_maskable_ppo_learns_through_solo_to_beat_a_random_opponent(example):
     before = score()
     model.learn(16_000)
     assert score() > max(before + 0.25, 0.6)
+    envs.close()
+
+
+def test_ppo_trains_a_shared_policy_through_agent_rows():
+    rows = vector_wrappers.RecordEpisodeStatistics(AgentRows(VectorEnv([Chase] * 8)))
+    envs = to_vec_env(rows)
+    model = PPO("MlpPolicy", envs, n_steps=20, batch_size=320, learning_rate=3e-3, seed=0)
+
+    def score():
+        return evaluate_policy(model, envs, 160, deterministic=False)[0]
+
+    assert score() < 2
+    model.learn(4_000)
+    assert score() > 6  # Of at most 8.5, since the two must first meet.
+    envs.close()
+
+
+def test_maskable_ppo_gets_each_rows_mask_through_agent_rows(example):
+    # The game refuses an illegal move, so a mask of the wrong row would end the run.
+    rows = AgentRows(VectorEnv([example("tic_tac_toe").TicTacToe] * 4))
+    envs = to_vec_env(counted := vector_wrappers.RecordEpisodeStatistics(rows))
+    MaskablePPO("MultiInputPolicy", envs, n_steps=32, n_epochs=1, seed=0).learn(256)
+    assert sum(counted.return_queue) == 0 < max(counted.return_queue)
     envs.close()
 
 
