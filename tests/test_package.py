@@ -11,7 +11,7 @@ import pytest
 
 PUBLIC_MODULES = [
     *("", ".value", ".wire", ".wrappers", ".testing", ".vector", ".vector.wrappers", ".remote"),
-    *(".episodes", ".interop.gymnasium", ".interop.pettingzoo"),
+    *(".agents", ".episodes", ".interop.gymnasium", ".interop.pettingzoo"),
 ]
 
 

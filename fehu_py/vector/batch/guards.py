@@ -350,8 +350,8 @@ class OutcomeGuard(Guard):
 def _as_batch(outcomes: Outcomes) -> dict[str, Any]:
     if len(shape := getattr(outcomes[0], "shape", ())) > 1:
         raise ElementError(
-            "vector rewards and several agents are not supported: give one number for each "
-            f"environment, not the shape {tuple(shape)}",
+            "vector rewards are not supported, and several agents need fehu_py.agents: give one "
+            f"number for each environment, not the shape {tuple(shape)}",
             ("reward",),
         )
     return {"reward": outcomes[0], "terminated": outcomes[1], "truncated": outcomes[2]}
