@@ -7,7 +7,7 @@ theme:
 nav:
   - tutorial.md
   - Spaces: [annotations.md, spaces.md, transforms.md, plain-data.md, wire-format.md]
-  - Environments: [environments.md, wrappers.md, agents.md, testing.md, command-line.md]
+  - Environments: [environments.md, wrappers.md, agents.md, language-models.md, testing.md, command-line.md]
   - Many at once: [vector.md, training.md]
   - Elsewhere and later: [remote.md, protocol.md, episodes.md, episode-files.md]
   - Coming from: [from-gymnasium.md, from-fehu.md]

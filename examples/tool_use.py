@@ -1,6 +1,6 @@
 """An environment whose actions are a language model's tool calls: `python examples/tool_use.py`.
 
-Three dataclasses are the whole declaration. They give the tools' JSON Schemas, the check of each
+The dataclasses are the whole declaration. They give the tools' JSON Schemas, the check of each
 call, and an error from which a wrong call can be corrected. A script stands in for the model.
 """
 
@@ -8,7 +8,8 @@ import enum
 import json
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Annotated, assert_never
+from datetime import date, timedelta
+from typing import Annotated, Any, assert_never
 
 from annotated_types import Interval, MaxLen
 from typing_extensions import Doc
@@ -25,17 +26,20 @@ class Part(enum.Enum):
 
 @dataclass(frozen=True)
 class Count:
-    """Look up how many of a part are in stock."""
+    """Look up how many of each part will be in stock on a day."""
 
-    part: Part
+    day: date
 
 
 @dataclass(frozen=True)
 class Order:
-    """Order more of a part."""
+    """Order parts."""
 
-    part: Part
-    quantity: Annotated[int, Interval(ge=1, le=50), Doc("A supplier ships at most 50 at once.")]
+    quantities: Annotated[
+        dict[Part, Annotated[int, Interval(ge=1, le=50)]],
+        Doc("A supplier ships at most 50 of a part at once."),
+    ]
+    arrival: date
 
 
 @dataclass(frozen=True)
@@ -46,74 +50,108 @@ class Finish:
 
 
 @dataclass(frozen=True)
-class Reply:
+class Invalid:
+    """What the model wrote, when it is no call. It is an action, but not a tool."""
+
     text: str
-    stock: Annotated[int, Interval(ge=0)] | None = None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    result: dict[str, Any]
+    is_error: bool = False
 
 
 Call = Count | Order | Finish
-WANTED = 100
+CALLS: fh.Space[Call] = fh.space_of(Call)
+TOOLS = wire.tool_schemas(CALLS)
+TODAY, WANTED, TURNS = date(2030, 2, 25), 100, 10
 
 
-class Stockroom(fh.Env[Reply, Call]):
-    """The task is to bring the stock of nuts to exactly 100."""
+class Stockroom(fh.Env[Reply, Call | Invalid]):
+    """The task is to have exactly 100 nuts on a given day, within 10 turns."""
 
     def _reset(self, seed: int | None, options: fh.Info | None) -> tuple[Reply, fh.Info]:
         self.stock = {part: int(self.rng.integers(5, 45)) for part in Part}
-        return Reply(f"Bring the stock of nuts to {WANTED}."), {}
+        self.due = TODAY + timedelta(days=int(self.rng.integers(4, 20)))
+        self.orders: list[Order] = []
+        self.turns = 0
+        task = f"Have exactly {WANTED} nuts in stock on the day that is due."
+        return Reply({"task": task, "today": str(TODAY), "due": str(self.due)}), {}
 
-    def _step(self, action: Call) -> fh.Step[Reply]:
+    def _step(self, action: Call | Invalid) -> fh.Step[Reply]:
+        self.turns += 1
         match action:
-            case Count(part):
-                reply = Reply("Counted.", self.stock[part])
-            case Order(part, quantity):
-                self.stock[part] += quantity
-                reply = Reply("Delivered.", self.stock[part])
+            case Count(day):
+                reply = Reply({"stock": {part.name: self.stock_on(day, part) for part in Part}})
+            case Order(arrival=arrival) if arrival <= TODAY:
+                reply = Reply({"error": f"an order must arrive after {TODAY}"}, is_error=True)
+            case Order():
+                self.orders.append(action)
+                reply = Reply({"order": len(self.orders)})
             case Finish():
-                reward = float(self.stock[Part.NUT] == WANTED)
-                return fh.Step(Reply("Goodbye."), reward, True, False, {})
+                reward = float(self.stock_on(self.due, Part.NUT) == WANTED)
+                return fh.Step(Reply({"solved": bool(reward)}), reward, terminated=True)
+            case Invalid(reason=reason):
+                reply = Reply({"error": reason}, is_error=True)
             case _:
                 assert_never(action)
-        return fh.Step(reply, 0.0, False, False, {})
+        return fh.Step(reply, 0.0, truncated=self.turns == TURNS)
+
+    def stock_on(self, day: date, part: Part) -> int:
+        arrived = (order for order in self.orders if order.arrival <= day)
+        return self.stock[part] + sum(order.quantities.get(part, 0) for order in arrived)
 
 
-def tool_call(name: str, **arguments: object) -> str:
+def action_of(text: str) -> Call | Invalid:
+    """Read what the model wrote. A mistake is an action too, so it costs a turn and is recorded."""
+    text = text.encode(errors="backslashreplace").decode()  # No str space takes a lone surrogate.
+    try:
+        call = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return Invalid(text, f"this is not JSON: {error}")
+    names = [tool["name"] for tool in TOOLS]
+    match call:
+        case {"name": name, "arguments": arguments} if name in names:
+            result = wire.from_plain(CALLS, {name: arguments})
+            return result.value if isinstance(result, fh.Ok) else Invalid(text, str(result))
+        case _:
+            return Invalid(text, f"a call has 'arguments', and a 'name' that is one of {names}")
+
+
+def tool_call(name: str, arguments: object) -> str:
     return json.dumps({"name": name, "arguments": arguments})
 
 
-def scripted_agent() -> Generator[str, str, None]:
-    """Send JSON and get JSON back, making two of the mistakes that a model would."""
-    yield tool_call("Count", part="nuts")
-    counted = json.loads((yield tool_call("Count", part="NUT")))
-    lacking = WANTED - counted["stock"]
-    yield tool_call("Order", part="NUT", quantity=lacking)
-    yield tool_call("Order", part="NUT", quantity=50)
-    yield tool_call("Order", part="NUT", quantity=lacking - 50)
-    yield tool_call("Finish")
+def scripted_agent(task: str) -> Generator[str, str, None]:
+    """Send JSON and get JSON back, making three of the mistakes that a model would."""
+    due = json.loads(task)["due"]
+    yield tool_call("Count", {"day": "2030-02-29"})
+    counted = json.loads((yield tool_call("Count", {"day": due})))
+    lacking = WANTED - counted["stock"]["NUT"]
+    for quantities in {"nuts": lacking}, {"NUT": lacking}, {"NUT": 50}, {"NUT": lacking - 50}:
+        yield tool_call("Order", {"quantities": quantities, "arrival": due})
+    yield tool_call("Finish", {})
 
 
-def main() -> None:
-    env, agent = Stockroom(), scripted_agent()
-    for tool in wire.tool_schemas(env.action_space):
-        print("tool:", json.dumps(tool))
-    task, _ = env.reset(seed=0)
-    print("task:", task.text)
+def play(env: fh.Env[Reply, Call | Invalid], seed: int) -> float:
+    """Play one episode, and return its reward."""
+    reply, _ = env.reset(seed=seed)
+    task = json.dumps(reply.result)
+    print("task:", task)
+    agent = scripted_agent(task)
     text = next(agent)
     while True:
-        print("agent:", text)
-        call = json.loads(text)
-        match wire.from_plain(env.action_space, {call["name"]: call["arguments"]}):
-            case fh.Ok(action):
-                step = env.step(action)
-                if step.terminated:
-                    print("reward:", step.reward)
-                    return
-                answer = wire.to_plain(env.observation_space, step.observation)
-            case fh.Err() as refusal:  # The environment never sees a bad call.
-                answer = {"error": str(refusal)}
-        print("stockroom:", json.dumps(answer))
-        text = agent.send(json.dumps(answer))
+        step = env.step(action_of(text))
+        answer = json.dumps(step.observation.result)
+        print(f"agent: {text}\nstockroom: {answer}")
+        if step.terminated or step.truncated:
+            return step.reward
+        text = agent.send(answer)
 
 
 if __name__ == "__main__":
-    main()
+    for tool in TOOLS:
+        print("tool:", json.dumps(tool))
+    print("reward:", play(Stockroom(), seed=0))

@@ -127,9 +127,9 @@ class Dict(Keyed[dict[str, Any]], is_kind=True):
     (['a', 'b'], ['b', 'a'])
     """
 
-    __slots__ = ("_typed_dict",)
+    __slots__ = ("_field_order", "_typed_dict")
 
-    _arguments: ClassVar[dict[str, Any]] = {"_typed_dict": None}
+    _arguments: ClassVar[dict[str, Any]] = {"_field_order": (), "_typed_dict": None}
 
     def __init__(
         self,
@@ -152,6 +152,7 @@ class Dict(Keyed[dict[str, Any]], is_kind=True):
             by_key = dict(sorted(by_key.items()))
         # For the record of a TypedDict: its name, its docstring, and those of its fields.
         self._typed_dict: tuple[str, str | None, dict[str, str]] | None = None
+        self._field_order: tuple[str, ...] = ()
         super().__init__(by_key)
 
     def keys(self) -> KeysView[str]:
@@ -186,7 +187,7 @@ class Dict(Keyed[dict[str, Any]], is_kind=True):
     @property
     def notes(self) -> RecordNotes | None:
         """The name and docstrings of a TypedDict."""
-        return self._typed_dict and RecordNotes(*self._typed_dict, defaults={})
+        return self._typed_dict and RecordNotes(*self._typed_dict, {}, self._field_order)
 
     def _element_classes(self) -> set[type]:
         return {dict}

@@ -32,6 +32,8 @@ class RecordNotes(NamedTuple):
     doc: str | None
     field_docs: Mapping[str, str]
     defaults: Mapping[str, Callable[[], Any]]
+    # The fields as they were declared, where that is known. The spec has them sorted.
+    field_order: Iterable[str]
 
 
 class Product(Kind[T, S], is_kind=True):

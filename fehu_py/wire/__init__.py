@@ -17,7 +17,8 @@ from fehu_py.wire.documents import (
 )
 from fehu_py.wire.documents.writing import EnvSpecs
 from fehu_py.wire.plain import from_plain, to_plain
-from fehu_py.wire.plain.schema import json_schema, tool_schemas
+from fehu_py.wire.plain.schema import json_schema
+from fehu_py.wire.plain.tools import tool_schemas
 
 __all__ = [
     "Codec",

@@ -1,34 +1,43 @@
-"""A schema is valid, and takes the JSON data that `from_plain` takes, but for hex."""
+"""A schema is valid, takes what `to_plain` writes, and takes nothing that `from_plain` refuses."""
 
-import asyncio
 import dataclasses
 import itertools
 import json
 import math
+import pickle
 import random
+from typing import NamedTuple, TypedDict
 
+import attrs
+import msgspec
 import numpy as np
+import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, FormatChecker
 
 import fehu_py as fh
 from fehu_py import wire
 from fehu_py.spaces.base import is_partial
+from fehu_py.spaces.formats import FORMATS
 from fehu_py.spec.composites import children_of, leaf_specs
 from fehu_py.testing.strategies import elements, specs
 from tests.effort import examples
+from tests.routes.cases import cases_of, every_family
 from tests.routes.typed_spaces import typed_spaces
 from tests.sample_spaces import every_space
 from tests.wire.mutations import mutated_tree
-from tests.wire.tools import CALLS, Say
+from tests.wire.tools import CALLS, subschemas
 
 
 def validator_of(space):
     schema = json.loads(json.dumps(wire.json_schema(space), allow_nan=False))
     Draft202012Validator.check_schema(schema)
-    return Draft202012Validator(schema)
+    formats = FormatChecker(())
+    for name, form in FORMATS.items():
+        formats.checks(name)(lambda data, form=form: not isinstance(data, str) or form.allows(data))
+    return Draft202012Validator(schema, format_checker=formats)
 
 
 def relates_lists(spec):
@@ -46,10 +55,10 @@ def assert_agreement(space, members, rounds):
     assert all(map(validator.is_valid, valid))
     for data in (mutated_tree(data, rng) for data in valid * rounds):
         result = wire.from_plain(space, data)
-        if "'0xff'" in repr(data):  # An integer is read from hex, but a schema asks for digits.
-            continue
-        if is_exact or isinstance(result, fh.Ok):
-            assert validator.is_valid(data) == isinstance(result, fh.Ok), (data, result)
+        if isinstance(result, fh.Err):
+            assert not (is_exact and validator.is_valid(data)), (data, result)
+        elif data == wire.to_plain(space, result.value):  # Else it is another spelling, as hex is.
+            assert validator.is_valid(data), data
 
 
 @every_space
@@ -108,23 +117,53 @@ def test_bounds_that_repeat_are_described_once():
     assert len(json.dumps(wire.json_schema(image))) < 600
 
 
-def test_docstrings_and_defaults_are_in_the_schema():
-    drive, pick, say = wire.tool_schemas(CALLS)
-    assert (drive["name"], drive["description"]) == ("Drive", "Drive along the aisle.")
-    assert pick["inputSchema"]["required"] == ["move"]
-    assert pick["inputSchema"]["properties"]["shelves"]["default"] == []
-    text = {"type": "string", "maxLength": 20, "description": "What to tell the operator."}
-    assert say == {
-        "name": "Say",
-        "description": "",
-        "inputSchema": {
-            "title": "Say",
-            "type": "object",
-            "properties": {"text": text, "urgent": {"type": "boolean", "default": False}},
-            "required": ["text"],
-            "additionalProperties": False,
-        },
-    }
+@every_family
+def test_a_schema_takes_what_is_written_and_every_array_has_items(family):
+    for space, members in cases_of(family):
+        schema = wire.json_schema(space)
+        for x in members:
+            Draft202012Validator(schema).validate(wire.to_plain(space, x))
+        arrays = [part for part in subschemas(schema) if part.get("type") == "array"]
+        assert all(isinstance(array["items"], dict) for array in arrays)
+
+
+def test_a_map_says_which_keys_it_takes():
+    by_label = validator_of(fh.Map(fh.Choice(["a", "b"]), fh.Bool(), min_length=1))
+    assert list(map(by_label.is_valid, [{"a": True}, {"c": True}, {}])) == [True, False, False]
+    by_number = validator_of(fh.Map(fh.Int(-2, 2), fh.Bool()))
+    assert [by_number.is_valid({key: True}) for key in ("-1", "01", "a")] == [True, False, False]
+    assert "from -2 to 2" in by_number.schema["propertyNames"]["description"]
+
+
+FIELDS = {"why": str, "answer": int, "score": int}
+Reasoned = TypedDict("Reasoned", {"why": str, "answer": int, "score": int})  # noqa: UP013
+
+
+@pytest.mark.parametrize(
+    "cls",
+    [
+        dataclasses.make_dataclass("Reasoned", FIELDS.items()),
+        attrs.make_class("Reasoned", {key: attrs.field(type=t) for key, t in FIELDS.items()}),
+        NamedTuple("Reasoned", FIELDS.items()),
+        msgspec.defstruct("Reasoned", FIELDS.items()),
+        pydantic.create_model("Reasoned", **FIELDS),
+        Reasoned,
+    ],
+)
+def test_properties_are_in_the_order_of_their_declaration(cls):
+    by_hand = fh.record(cls, answer=fh.Int(), score=fh.Int(), why=fh.Text())
+    for space in (fh.space_of(cls), by_hand, fh.Sequence(by_hand, stack=True)):
+        schema = wire.json_schema(space)
+        assert list(schema["properties"]) == schema["required"] == list(FIELDS)
+
+
+def test_a_typed_dicts_order_is_pickled_and_an_older_pickle_has_its_keys_sorted():
+    space = fh.space_of(Reasoned)
+    assert list(wire.json_schema(pickle.loads(pickle.dumps(space)))["properties"]) == list(FIELDS)
+    older, state = fh.Dict.__new__(fh.Dict), space.__getstate__()
+    del state["_field_order"]
+    older.__setstate__(state)
+    assert list(wire.json_schema(older)["properties"]) == sorted(FIELDS)
 
 
 def test_a_default_that_varies_is_not_promised():
@@ -132,41 +171,3 @@ def test_a_default_that_varies_is_not_promised():
     schema = wire.json_schema(fh.space_of(dataclasses.make_dataclass("Job", [("n", int, serial)])))
     assert schema["required"] == []
     assert "default" not in schema["properties"]["n"]
-
-
-def test_what_is_no_union_of_records_gives_no_tools():
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"pass Union\(its_record\)"):
-        wire.tool_schemas(fh.space_of(Say))
-    assert [tool["name"] for tool in wire.tool_schemas(fh.Union(fh.space_of(Say)))] == ["Say"]
-    with pytest.raises(fh.UnsupportedSpaceError, match=r"^int: .* a field of a dataclass"):
-        wire.tool_schemas(fh.space_of(Say | int))
-
-
-@pytest.mark.slow
-def test_the_official_mcp_package_serves_our_tools():
-    mcp = pytest.importorskip("mcp", reason="it is in the dev extra")
-    from mcp.server.lowlevel import Server
-
-    tools = wire.tool_schemas(CALLS)
-
-    async def list_tools(context, params):
-        return mcp.ListToolsResult(tools=[mcp.Tool.model_validate(tool) for tool in tools])
-
-    async def call_tool(context, params):
-        result = wire.from_plain(CALLS, {params.name: params.arguments})
-        content = [mcp.types.TextContent(type="text", text=str(result))]
-        return mcp.types.CallToolResult(content=content, is_error=isinstance(result, fh.Err))
-
-    async def session():
-        server = Server("robot", on_list_tools=list_tools, on_call_tool=call_tool)
-        async with mcp.Client(server) as client:  # In this process, with no socket.
-            listed = await client.list_tools()
-            return listed, [await client.call_tool("Drive", {"dx": dx}) for dx in (0.5, 5)]
-
-    listed, (good, bad) = asyncio.run(session())
-    assert [tool.input_schema for tool in listed.tools] == [tool["inputSchema"] for tool in tools]
-    assert (good.is_error, good.content[0].text) == (False, "Ok(value=Drive(dx=0.5))")
-    assert (bad.is_error, bad.content[0].text) == (
-        True,
-        "Drive.dx: 5.0 is above the upper bound 1.0",
-    )

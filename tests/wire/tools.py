@@ -1,6 +1,7 @@
 """Three tools of a robot, as a language model would be offered them."""
 
 import dataclasses
+import itertools
 from typing import Annotated
 
 from annotated_types import Interval, MaxLen
@@ -32,3 +33,17 @@ class Pick:
 
 
 CALLS = fh.space_of(Drive | Say | Pick)
+
+
+def subschemas(schema):
+    """Yield a JSON Schema and all those inside it."""
+    yield schema
+    lists = (
+        schema.get("properties", {}).values(),
+        schema.get("anyOf", ()),
+        schema.get("prefixItems", ()),
+        [schema.get("items"), schema.get("additionalProperties")],
+    )
+    for child in itertools.chain(*lists):
+        if isinstance(child, dict):
+            yield from subschemas(child)

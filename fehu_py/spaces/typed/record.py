@@ -142,7 +142,11 @@ class Record(Keyed[T], is_kind=True):
         """The name, docstrings and defaults of the class."""
         name = self._class.__name__.partition("[")[0]  # pydantic names a generic "Pair[int]".
         return RecordNotes(
-            name, class_doc(self._class), self._field_docs or {}, self.record_class.defaults
+            name,
+            class_doc(self._class),
+            self._field_docs or {},
+            self.record_class.defaults,
+            self.record_class.keywords,
         )
 
     # Reading an instance, and copying it.
@@ -454,6 +458,7 @@ def record_of(
             (omitted[0],),
         )
     plain._typed_dict = cls.__name__, class_doc(cls), field_docs or {}
+    plain._field_order = tuple(filter(spaces.__contains__, cls.__annotations__))
     return plain
 
 

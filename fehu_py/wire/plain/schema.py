@@ -1,4 +1,4 @@
-"""`json_schema` and `tool_schemas`: the plain form of a space, in JSON Schema's draft 2020-12."""
+"""`json_schema`: the plain form of a space, in JSON Schema's draft 2020-12."""
 
 import itertools
 import math
@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, assert_never
 
 import numpy as np
 
-from fehu_py._core.errors import FehuError, UnsupportedSpaceError
+from fehu_py._core.errors import FehuError
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import COPY, LARGEST_FLOATS, Array, DType, Shape
 from fehu_py.spaces.base import (
@@ -26,13 +26,14 @@ from fehu_py.spaces.sequence import Sequence as SequenceSpace
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.wire.plain import to_plain
+from fehu_py.wire.plain.advice import wanted
 from fehu_py.wire.plain.writing import INTEGER_KEY, LINK, omittable_keys
 
 Schema: TypeAlias = dict[str, Any]
 
 
 def json_schema(space: Space[Any]) -> Schema:
-    """Describe the data that `from_plain` takes, with its records' docstrings and defaults.
+    """Describe the data that `to_plain` writes, with its records' docstrings and defaults.
 
     Args:
         space: The space to describe.
@@ -42,40 +43,11 @@ def json_schema(space: Space[Any]) -> Schema:
     ['low', 'high']
     """
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return dialect | _schema(space_argument("space", space))
+    return dialect | schema_of(space_argument("space", space))
 
 
-def tool_schemas(union: Space[Any]) -> list[Schema]:
-    """Describe each record of a Union as a tool, with a `name`, `description` and `inputSchema`.
-
-    A model's call of one is read by `from_plain(union, {name: arguments})`.
-
-    Args:
-        union: A Union, or a OneOf with labels, whose branches are records or Dicts.
-
-    >>> from fehu_py import Dict, Int, Union
-    >>> [tool] = tool_schemas(Union(wait=Dict(seconds=Int(1, 60))))
-    >>> tool["name"], tool["inputSchema"]["properties"]
-    ('wait', {'seconds': {'type': 'integer', 'minimum': 1, 'maximum': 60}})
-    """
-    space = underlying(space_argument("union", union))
-    if not isinstance(space, Sum) or space.labels is None:
-        raise UnsupportedSpaceError(
-            f"tools need names, so union must be a Union or a OneOf with labels, got {union!r}; "
-            "for one tool, pass Union(its_record)"
-        )
-    tools = []
-    for label, branch in zip(space.labels, space.branches, strict=True):
-        if not isinstance(fields := underlying(branch), Product) or not fields.is_keyed:
-            reason = f"a tool's arguments need names: make {branch!r} a field of a dataclass"
-            raise UnsupportedSpaceError(reason, (label,))
-        schema = _schema(branch)
-        description = schema.pop("description", "")
-        tools.append({"name": label, "description": description, "inputSchema": schema})
-    return tools
-
-
-def _schema(space: Space[Any]) -> Schema:
+def schema_of(space: Space[Any]) -> Schema:
+    """Describe a space in new dicts, which the caller may change."""
     match kind := underlying(space):
         case Numbers() if kind.labels:
             return {"type": "string", "enum": list(kind.labels)}
@@ -90,19 +62,24 @@ def _schema(space: Space[Any]) -> Schema:
         case Map():
             return _map(kind)
         case Sum() if kind.nothing is not None:
-            return _list(_schema(kind.branches[1]), 0, 1)
+            return _list(schema_of(kind.branches[1]), 0, 1)
         case Sum() if kind.is_optional:
-            return {"anyOf": [_schema(kind.branches[1]), {"type": "null"}]}
+            return {"anyOf": [schema_of(kind.branches[1]), {"type": "null"}]}
         case Sum() if kind.labels:
             named = zip(kind.labels, kind.branches, strict=True)
-            return {"anyOf": [_object({label: _schema(branch)}) for label, branch in named]}
+            return {"anyOf": [_object({label: schema_of(branch)}) for label, branch in named]}
         case Sum():
             numbered = enumerate(kind.branches)
-            return {"anyOf": [_tuple([{"const": i}, _schema(branch)]) for i, branch in numbered]}
+            return {
+                "anyOf": [
+                    _tuple([{"type": "integer", "const": i}, schema_of(branch)])
+                    for i, branch in numbered
+                ]
+            }
         case SequenceSpace() if kind.stack:
             return _batch(kind.base, kind.min_length, kind.max_length)
         case SequenceSpace():
-            return _list(_schema(kind.base), kind.min_length, kind.max_length)
+            return _list(schema_of(kind.base), kind.min_length, kind.max_length)
         case Graph():
             return _graph(kind)
         case _:
@@ -115,8 +92,11 @@ def _object(properties: dict[str, Schema]) -> Schema:
 
 
 def _tuple(items: list[Schema]) -> Schema:
-    prefix = {"prefixItems": items} if items else {}
-    return {"type": "array", **prefix, "minItems": len(items), "maxItems": len(items)}
+    first, count = items[0] if items else {"type": "null"}, len(items)
+    if items.count(first) == count:
+        return _list(first, count, count)
+    # No item is left for `items` to describe, but OpenAI refuses an array without it.
+    return _list({}, count, count) | {"prefixItems": items}
 
 
 def _list(item: Schema, least: int, most: int | None) -> Schema:
@@ -129,12 +109,16 @@ def _lengths(noun: str, least: int, most: int | None) -> Schema:
 
 
 def _product(space: Product, parts: list[Schema]) -> Schema:
+    if not space.is_keyed:
+        return _tuple(parts)
     named = dict(zip(map(str, space.part_keys), parts, strict=True))
-    return _object(named) if space.is_keyed else _tuple(parts)
+    # A model writes the keys in this order, so a reason can come before its answer.
+    order = (space.notes and space.notes.field_order) or named
+    return _object({key: named[key] for key in order})
 
 
 def _fields(space: Product) -> Schema:
-    schema = _product(space, list(map(_schema, space.parts)))
+    schema = _product(space, list(map(schema_of, space.parts)))
     for key in omittable_keys(space):
         schema["properties"][key] = schema["properties"][key]["items"]
         schema["required"].remove(key)
@@ -142,10 +126,11 @@ def _fields(space: Product) -> Schema:
 
 
 def _map(space: Map) -> Schema:
-    keys = _schema(space.key)
+    keys = schema_of(space.key)
     if keys["type"] == "integer":
-        keys = {"pattern": f"^({INTEGER_KEY.pattern})$"}
-    schema = {"type": "object", "additionalProperties": _schema(space.value)}
+        words = wanted(space.key, indices=False)  # No keyword bounds a number that is in a string.
+        keys = {"pattern": f"^({INTEGER_KEY.pattern})$", "description": f"Each key is {words}."}
+    schema = {"type": "object", "additionalProperties": schema_of(space.value)}
     names = {} if keys == {"type": "string"} else {"propertyNames": keys}
     return schema | names | _lengths("Properties", space.min_length, space.max_length)
 
@@ -153,7 +138,8 @@ def _map(space: Map) -> Schema:
 def _with_notes(space: Product, schema: Schema) -> Schema:
     if (notes := space.notes) is None:
         return schema
-    for (key, field), part in zip(schema["properties"].items(), space.parts, strict=True):
+    for key, part in zip(map(str, space.part_keys), space.parts, strict=True):
+        field = schema["properties"][key]
         if key in notes.field_docs:
             field["description"] = notes.field_docs[key]
         is_required = key in schema["required"]
@@ -177,10 +163,9 @@ def _default(space: Space[Any], make: Callable[[], Any]) -> Schema | None:
 
 
 def _batch(rows: Space[Any], least: int = 0, most: int | None = None) -> Schema:
-    builtin = builtin_of(rows)
-    if isinstance(space := underlying(builtin), Product):
+    if isinstance(space := underlying(rows), Product):
         return _product(space, [_batch(part, least, most) for part in space.parts])
-    return _list(_schema(builtin), least, most)
+    return _list(schema_of(builtin_of(rows)), least, most)
 
 
 def _graph(space: Graph) -> Schema:
@@ -236,7 +221,7 @@ def _number(low: float, high: float, dtype: DType) -> Schema:
     }
     number = {"type": "number"} | {key: end for key, end in ends.items() if math.isfinite(end)}
     words = [str(bound) for bound in (low, high) if math.isinf(bound)]
-    return {"anyOf": [number, {"enum": words}]} if words else number
+    return {"anyOf": [number, {"type": "string", "enum": words}]} if words else number
 
 
 def _last_rounding_to(high: float, dtype: DType) -> float:
