@@ -206,9 +206,9 @@ class FromPettingZoo(Bridge, Env[dict[str, Seat[View]], dict[str, Move]]):
         result = self.pettingzoo_env.reset(seed=seed, options=options)
         self._seats = self._unseen
         if self._takes_turns:
-            return self._seat(*_up_to_next_move(self.pettingzoo_env))
+            return self._table_of(*_up_to_next_move(self.pettingzoo_env))
         views, infos = returned_values(self, "reset", 2, result)
-        return self._seat(views, {}, {}, {}, infos)
+        return self._table_of(views, {}, {}, {}, infos)
 
     def _step(self, action: dict[str, Move]) -> Step[dict[str, Seat[View]]]:
         env, moves = self.pettingzoo_env, {}
@@ -216,17 +216,17 @@ class FromPettingZoo(Bridge, Env[dict[str, Seat[View]], dict[str, Move]]):
             name = self._names[agent]
             moves[agent] = call_at((name,), self._actions[name].to_gymnasium, action[name])
         if not self._takes_turns:
-            return game_step(*self._seat(*returned_values(self, "step", 5, env.step(moves))))
+            return game_step(*self._table_of(*returned_values(self, "step", 5, env.step(moves))))
         for move in moves.values():  # There is none if the game was over as it was dealt.
             env.step(move)
-        return game_step(*self._seat(*_up_to_next_move(env)))
+        return game_step(*self._table_of(*_up_to_next_move(env)))
 
     def _movers(self) -> list[Any]:
         """List the agents whose actions the next step reads."""
         agents: list[Any] = self.pettingzoo_env.agents
         return [self.pettingzoo_env.agent_selection] if self._takes_turns and agents else agents
 
-    def _seat(
+    def _table_of(
         self,
         views: _ByAgent,
         rewards: _ByAgent,

@@ -108,6 +108,7 @@ def play_in_turns(theirs, game):
         has_ended = any(ends)
     assert has_ended
     assert not any(unpaid.values())
+    assert not any(seat.reward for seat in game.reset()[0].values())
 
 
 @pytest.mark.parametrize("name", PARALLEL)
