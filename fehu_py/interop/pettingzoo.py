@@ -410,19 +410,28 @@ class ToAEC(_ToPettingZoo, AECEnv):
         if not self.agents:
             raise StateError(f"{self.fehu_env!r} has no agent to move: call reset() before step()")
         if has_ended(self._seats[name := self.agent_selection]):
-            self._was_dead_step(action)
-            return self._select()
+            return self._dismiss(name, action)
         moves = {**self._waiting_moves, name: self._move(name, action)}
         if len(moves) < len(self._movers()):
-            self._waiting_moves = moves
-            self._clear_rewards()
+            self._waiting_moves, self.rewards = moves, dict.fromkeys(self.agents, 0.0)
         else:
             self._waiting_moves = {}  # If the game refuses a move, the round is played again.
             self._select()
             views, self.rewards, self.terminations, self.truncations, self.infos = self._play(moves)
             self._views.update(views)
         self._cumulative_rewards[name] = 0.0
-        self._accumulate_rewards()
+        for agent, reward in self.rewards.items():
+            self._cumulative_rewards[agent] += reward
+        self._select()
+
+    def _dismiss(self, name: str, action: object) -> None:
+        """Take the last step of an agent that has ended, which only removes it."""
+        if action is not None:
+            raise ArgumentError(f"{describe(name)} has ended: its last step takes None")
+        self.agents.remove(name)
+        del self.terminations[name], self.truncations[name], self.infos[name]
+        del self._cumulative_rewards[name]
+        self.rewards = dict.fromkeys(self.agents, 0.0)
         self._select()
 
     def _select(self) -> None:

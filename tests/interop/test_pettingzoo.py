@@ -326,6 +326,8 @@ def test_a_refused_turn_is_played_again():
     with pytest.raises(fh.IllegalAction):
         env.step(1)
     env.step(0)
+    with pytest.raises(fh.ArgumentError, match="None"):
+        env.step(0)
     assert env.rewards == {"blue": -1, "red": 1}
 
 
