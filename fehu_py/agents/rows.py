@@ -125,7 +125,9 @@ class AgentRows(PicklesWithoutCaches, BaseVectorEnv[View, Move]):
         self._tables, self._infos, last = step.observations, step.infos, step.final_observations
         views, rewards = self._views(self._tables), self._rewards(step)
         ended = (step.terminated | step.truncated).repeat(len(self.agents))
-        terminated = ended & self._field(last, "terminated").ravel()
+        terminated = ended.copy()
+        if np.count_nonzero(ended):
+            terminated &= self._field(last, "terminated").ravel()
         finals = elements = None
         if last is not self._tables:
             finals = self._views(last)
@@ -193,15 +195,16 @@ class AgentRows(PicklesWithoutCaches, BaseVectorEnv[View, Move]):
         views = [tables[name]["view"] for name in self.agents]
         return columns_of(self.single_observation_space).map_columns(repeat(_interleaved), *views)
 
-    @np.errstate(invalid="ignore")  # A reward may be infinite.
     def _rewards(self, step: VectorStep) -> NDArray[Any]:
         """Return each row's reward. Only a game whose sum is in doubt is looked at by itself."""
         rewards = self._field(step.final_observations, "reward").astype(np.float64, copy=False)
         if self.autoreset == "next_step":
             rewards[~step.stepped] = 0
-        margins = SUM_TOLERANCE * np.abs(rewards).sum(1)
-        is_close = np.abs(rewards.sum(1) - step.rewards) <= margins
-        for game in (step.truncated | ~is_close).nonzero()[0].tolist():
+        totals = np.add.reduce(rewards, 1)
+        if np.count_nonzero(is_off := totals != step.rewards):
+            with np.errstate(invalid="ignore"):  # A reward may be infinite.
+                is_off &= ~(abs(totals - step.rewards) < SUM_TOLERANCE * abs(rewards).sum(1))
+        for game in (step.truncated | is_off).nonzero()[0].tolist():
             if is_failed_step(step.rewards[game], step.truncated[game], step.final_infos[game]):
                 rewards[game] = 0
             require_sum(step.rewards[game], rewards[game].tolist(), (game,))

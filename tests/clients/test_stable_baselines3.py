@@ -117,7 +117,7 @@ def test_maskable_ppo_learns_through_solo_to_beat_a_random_opponent(example):
         return evaluate_masked_policy(model, envs, 400, deterministic=False, warn=False)[0]
 
     before = score()
-    model.learn(16_000)
+    model.learn(10_000)
     assert score() > max(before + 0.25, 0.6)
     envs.close()
 
