@@ -461,6 +461,10 @@ class Compiler:
         if record.is_plain and record.is_frozen and record.is_only_fields:
             # Its constructor would do the same, in twice the time.
             return self.instance_of(cls, "", space, parts)
+        if record.is_plain and record.finish_model:  # pydantic would only check the fields again.
+            instance = self.instance_of(cls, "", space, parts)
+            code.add(f"{code.constant(record.finish_model, 'finish')}({instance})")
+            return instance
         if record.is_plain and record.positional is not None:
             by_name = dict(zip(space.part_keys, parts, strict=True))
             return f"{cls}({', '.join(by_name[name] for name in record.positional)})"

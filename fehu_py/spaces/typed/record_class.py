@@ -61,6 +61,12 @@ class RecordClass(NamedTuple):
     is_only_fields: bool = False
     # The fields in the order that the constructor takes them, if it takes them all by position.
     positional: Sequence[str] | None = None
+    # Each other key that the class's library has for a field in JSON, with that field's name.
+    aliases: Sequence[tuple[str, str]] = ()
+    # The key and the value with which a tagged Struct names its class in JSON.
+    tag: tuple[str, str | int] | None = None
+    # Only for a pydantic model: completes a bare instance whose `__dict__` holds every field.
+    finish_model: Callable[[Any], None] | None = None
 
 
 def is_record_class(cls: type[Any]) -> bool:
@@ -121,7 +127,43 @@ def read_class(cls: type[Any], *, fields_pass: bool = False) -> RecordClass:
         is_only_a_dict=is_only_a_dict,
         is_only_fields=is_only_a_dict and len(dataclasses.fields(cls)) == len(found.keywords),
         positional=_positional_fields(found),
+        aliases=_aliases(cls),
+        tag=_tag(cls),
+        finish_model=_model_finisher() if reader is _read_model else None,
     )
+
+
+def _aliases(cls: Any) -> list[tuple[str, str]]:
+    if not is_pydantic_class(cls):
+        keys = getattr(cls, "__struct_encode_fields__", ())
+        return list(zip(keys, getattr(cls, "__struct_fields__", ()), strict=True))
+    return [
+        (alias, name)
+        for name, field in cls.__pydantic_fields__.items()
+        for given in (field.alias, field.validation_alias, field.serialization_alias)
+        for alias in getattr(given, "choices", [given])
+        if isinstance(alias, str)
+    ]
+
+
+def _tag(cls: Any) -> tuple[str, str | int] | None:
+    config = getattr(cls, "__struct_config__", None)
+    return None if config is None or config.tag is None else (config.tag_field, config.tag)
+
+
+def _model_finisher() -> Callable[[Any], None]:
+    """Return what fills a model's slots as `model_construct` does, in a fraction of its time."""
+    slots = vars(sys.modules["pydantic"].BaseModel)
+    set_given, set_extra, set_private = (
+        slots[f"__pydantic_{name}__"].__set__ for name in ("fields_set", "extra", "private")
+    )
+
+    def finish(x: Any) -> None:
+        set_given(x, set(x.__dict__))
+        set_extra(x, None)
+        set_private(x, None)
+
+    return finish
 
 
 def _positional_fields(described: RecordClass) -> list[str] | None:

@@ -2,10 +2,11 @@
 
 import enum
 import itertools
+import textwrap
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, assert_never
 
-from fehu_py._core.errors import ElementError, describe
+from fehu_py._core.errors import ElementError, Err, describe
 from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import Shape
 from fehu_py.spaces.base import Space
@@ -22,6 +23,7 @@ from fehu_py.wire.syntax import nearest
 
 _MOST_NAMES = 50
 _MOST_FAULTS = 3
+_LONGEST_FAULT = 100
 _BY_INDEX = "to read data that holds indices, pass indices=True"
 
 
@@ -52,25 +54,46 @@ def wrong_option(data: object, options: Mapping[str, object]) -> ElementError:
     return wrong_label(data, options)
 
 
-def wrong_branch(space: Sum, data: object) -> ElementError:
-    """Say why `data` is not one label with its element."""
-    if isinstance(data, dict) and len(data) == 1 and isinstance(label := next(iter(data)), str):
-        return wrong_label(label, space.labels or ())
-    is_pair = isinstance(data, list | tuple) and len(data) == 2 and type(data[0]) is int
-    return expected(wanted(space, indices=False), data, _BY_INDEX if is_pair else "")
+def pair_for_label(space: Sum, data: object) -> ElementError:
+    """Refuse what may be a branch's index and its element."""
+    advice = f"a list that could be an index and an element needs its label; {_BY_INDEX}"
+    return expected(wanted(space, indices=False), data, advice)
+
+
+def needs_label(data: object, labels: Collection[str]) -> ElementError:
+    """Refuse data with no label that all these branches take."""
+    return ElementError(
+        f"{_found(data)} fits each of {_list(labels)}: "
+        "put it in an object whose one key is the label that you mean"
+    )
+
+
+def no_branch(space: Sum, data: object, refusals: Mapping[str, Err]) -> ElementError:
+    """Say why no branch takes data with no label, given what each one says."""
+    # A refusal with a path comes from a branch that took the outermost level.
+    near = [label for label, refusal in refusals.items() if refusal.path]
+    if len(near) == 1:
+        return ElementError(refusals[near[0]].reason, (*near, *refusals[near[0]].path))
+    if not near and isinstance(data, dict) and len(data) == 1:
+        return wrong_label(next(iter(data)), refusals)
+    faults = (
+        f"as {describe(label)}, {textwrap.shorten(str(refusals[label]), _LONGEST_FAULT)}"
+        for label in (near or list(refusals))[:_MOST_FAULTS]
+    )
+    return expected(wanted(space, indices=False), data, "; ".join(faults))
 
 
 def wrong_keys(
-    data: Mapping[Any, object], wants: Mapping[str, str], missing: Iterable[str]
+    data: Mapping[Any, object], known: Collection[str], missing: Mapping[str, str]
 ) -> ElementError:
     """Name the keys that are absent, with what they should hold, and those that are unknown."""
-    absent = [key for key in wants if key not in data]
+    absent = [key for key in known if key not in data]
     unknown = (
-        f"unexpected key {describe(key)}{_guess(key, absent)}" for key in data if key not in wants
+        f"unexpected key {describe(key)}{_guess(key, absent)}" for key in data if key not in known
     )
-    lacking = (f"missing key {describe(key)} ({wants[key]})" for key in missing)
+    lacking = (f"missing key {describe(key)} ({wants})" for key, wants in missing.items())
     faults = [*itertools.islice(lacking, _MOST_FAULTS), *itertools.islice(unknown, _MOST_FAULTS)]
-    keys = f"the keys are {_list(wants)}" if wants else "there are no keys"
+    keys = f"the keys are {_list(known)}" if known else "there are no keys"
     return ElementError(f"{', '.join(faults)}; {keys}")
 
 

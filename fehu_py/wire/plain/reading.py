@@ -28,19 +28,26 @@ from fehu_py.spaces.stacking import batched
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.typed.choice import Choice
+from fehu_py.spaces.typed.formatted import Formatted
 from fehu_py.spaces.typed.record_class import Constant
 from fehu_py.wire.documents.numbers import HEX_INTEGER, INFINITIES
 from fehu_py.wire.plain.advice import (
     expected,
     number_wanted,
+    pair_for_label,
     wanted,
-    wrong_branch,
     wrong_keys,
     wrong_option,
 )
+from fehu_py.wire.plain.spellings import (
+    BranchFinder,
+    by_field_name,
+    decimal_text,
+    labels_by_spelling,
+)
 from fehu_py.wire.plain.writing import INTEGER_KEY, LINK, omittable_keys
 
-# Stands for a field that the data leaves to its default.
+# Stands for a key that the data lacks, whose field is absent or takes its default.
 _LEFT_OUT: Final = object()
 # By a dtype's kind, the types of JSON that are its numbers with no conversion.
 _NUMBER_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {int, float}}
@@ -64,14 +71,18 @@ class _Reader(Compiler):
         self._defaults: dict[str, Callable[[], Any]] = {}
         self._options: dict[str, Iterable[object]] = {}
         self._nullable: set[str] = set()
+        self._omittable: set[str] = set()
+        self._left_out = self.code.constant(_LEFT_OUT, "left_out")
 
     def convert(self, space: Space[Any], x: str, path: Path) -> Output:
         if isinstance(space, Choice):
             self._options[x] = space.options
+        elif isinstance(space, Formatted) and cast(Text, space.base).format == "decimal":
+            self.code.when(f"type({x}) is not str", f"{x} = {self.call((), decimal_text, x)}")
         if (default := self._defaults.pop(x, None)) is None:
             return super().convert(space, x, path)
         result = self.code.variable("field")
-        with self.block(f"if {x} is {self.code.constant(_LEFT_OUT, 'left_out')}:"):
+        with self.block(f"if {x} is {self._left_out}:"):
             self.assign(result, self._default(space, default, path))
         with self.block("else:"):
             self.assign(result, super().convert(space, x, path))
@@ -90,32 +101,49 @@ class _Reader(Compiler):
             path, partial(_or_null, function) if is_nullable else function, *arguments
         )
 
-    def read_parts(self, space: Product, x: str, path: Path) -> Iterable[str]:
+    def convert_product(self, space: Product, x: str, path: Path) -> Output:
+        items = self.read_parts(space, x, path)
+        may_be_missing = [
+            (key, item)
+            for key, item in zip(space.part_keys, items, strict=True)
+            if item in self._defaults or item in self._omittable
+        ]
+        output = self.write_product(space, self.convert_parts(space, items, path), path)
+        if space.record_class and space.record_class.finish_model:
+            for key, item in may_be_missing:
+                unset = (
+                    f"{output}.__pydantic_fields_set__.discard({self.code.constant(key, 'key')})"
+                )
+                self.code.when(f"{item} is {self._left_out}", unset)
+        return output
+
+    def read_parts(self, space: Product, x: str, path: Path) -> list[str]:
         code, count, lines = self.code, len(space.parts), []
-        items, defaults = [code.variable() for _ in space.parts], _defaults_of(space)
+        items = [code.variable() for _ in space.parts]
+        defaults, omittable = _defaults_of(space), omittable_keys(space)
         test = f"type({x}) is {'dict' if space.is_keyed else 'list'} and len({x}) == {count}"
-        if omittable := omittable_keys(space):
-            known = code.constant(set(space.part_keys), "keys")
-            test = f"type({x}) is dict and {known}.issuperset({x})"
-        elif defaults:
+        if defaults or omittable:
             known = code.constant(set(space.part_keys), "keys")
             test = f"type({x}) is dict and (len({x}) == {count} or {known}.issuperset({x}))"
         for key, item in zip(space.part_keys, items, strict=True):
             name = code.constant(key, "key")
             lines.append(f"{item} = {x}[{name}]")
             if key in omittable:
-                lines[-1] = f"{item} = [{x}[{name}]] if {name} in {x} else []"
+                self._omittable.add(item)
             elif isinstance(key, str) and key in defaults:
-                # With as many keys as fields, one that is missing means that another is unknown.
-                is_given = f"{name} in {x} or len({x}) == {count}"
-                lines[-1] += f" if {is_given} else {code.constant(_LEFT_OUT, 'left_out')}"
                 self._defaults[item] = defaults[key]
+            else:
+                continue
+            # With as many keys as fields, one that is missing means that another is unknown.
+            lines[-1] += f" if {name} in {x} or len({x}) == {count} else {self._left_out}"
         self.take_apart(
             items, test, lines, self.call(path, partial(_parts, space, self._indices), x)
         )
         return items
 
     def read_branch(self, space: Sum, x: str, path: Path) -> tuple[str, str]:
+        if x in self._omittable:
+            return f"{x} is not {self._left_out}", self.code.let(x)
         if space.nothing is not None:
             test = f"type({x}) is list and len({x}) < 2"
             items = self.code.let(f"{x} if {test} else {self.call(path, _at_most_one, x)}")
@@ -130,7 +158,7 @@ class _Reader(Compiler):
             return index, item
         indices = code.constant({name: i for i, name in enumerate(space.labels)}, "indices")
         lines = f"[{label}] = {x}", f"{index} = {indices}[{label}]", f"{item} = {x}[{label}]"
-        fallback = self.call(path, partial(_by_label, space), x)
+        fallback = self.call(path, partial(_by_label, space, self._setting), x)
         self.take_apart([index, item], f"type({x}) is dict and len({x}) == 1", lines, fallback)
         return index, item
 
@@ -157,6 +185,7 @@ class _Reader(Compiler):
         elif isinstance(space, Numbers) and space.labels and not self._indices:
             numbers = {label: number for number, label in enumerate(space.labels, int(space.lows))}
             options = dict(zip(space.labels, self._options.pop(x, space.labels), strict=True))
+            numbers |= {text: numbers[label] for text, label in labels_by_spelling(options).items()}
             table, refusal = self.code.constant(numbers, "numbers"), partial(_refuse_label, options)
             is_label = f"isinstance({x}, str) and {x} in {table}"
             self.code.add(f"{x} = {table}[{x}] if {is_label} else {self.call(path, refusal, x)}")
@@ -216,26 +245,32 @@ def _parts(space: Product, indices: bool, data: Any) -> list[Any]:
             raise expected(wanted(space, indices=indices), data)
         return list(data)
     _of_type(Mapping, space, indices, data)
-    parts, defaults = (
-        dict(zip(map(str, space.part_keys), space.parts, strict=True)),
-        _defaults_of(space),
-    )
-    omittable = omittable_keys(space)
-    given = {*data, *defaults, *omittable}
+    if space.record_class is not None:
+        data = by_field_name(space.record_class, data)
+    parts = dict(zip(map(str, space.part_keys), space.parts, strict=True))
+    given = {*data, *_defaults_of(space), *omittable_keys(space)}
     missing = [key for key in parts if key not in given]
     if missing or not data.keys() <= parts.keys():
-        wants = {key: wanted(part, indices=indices) for key, part in parts.items()}
-        raise wrong_keys(data, wants, missing) from None
-    listed = {key: [data[key]] if key in data else [] for key in omittable}
-    return [listed.get(key, data.get(key, _LEFT_OUT)) for key in parts]
+        wants = {key: wanted(parts[key], indices=indices) for key in missing}
+        raise wrong_keys(data, parts, wants) from None
+    return [data.get(key, _LEFT_OUT) for key in parts]
 
 
-def _by_label(space: Sum, data: object) -> tuple[int, Any]:
+def _by_label(space: Sum, setting: OutOfBounds, data: Any) -> tuple[int, Any]:
+    """Find the branch that `data` names or, if it names none, the one that takes it as it is."""
     if isinstance(data, dict) and len(data) == 1:
         [(label, item)] = data.items()
         if label in space.branch_keys:
             return space.branch_keys.index(label), item
-    raise wrong_branch(space, data) from None
+    is_pair = isinstance(data, list | tuple) and len(data) == 2 and type(data[0]) is int
+    if is_pair and 0 <= data[0] < len(space.branches):
+        raise pair_for_label(space, data)
+    return _branch_finder(space, setting)(data), data
+
+
+@planned
+def _branch_finder(space: Sum, setting: OutOfBounds, /) -> BranchFinder:
+    return BranchFinder(space, lambda branch: plain_reader(branch, False, setting))
 
 
 def _by_index(space: Sum, data: object) -> tuple[int, Any]:
