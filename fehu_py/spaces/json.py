@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import marshal
 import math
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import filterfalse, repeat
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,9 @@ from fehu_py.spec import JsonSpec
 from fehu_py.value import Value
 
 _LEVELS_DRAWN = 2
+_ALWAYS_MEMBERS = frozenset({bool, type(None)})
+# The last version that writes a list twice if it is held twice, so that no two copies are one.
+_MARSHAL_VERSION = 2
 _EDGES: list[JsonValue] = [
     None,
     False,
@@ -62,7 +66,9 @@ class Json(Kind["JsonValue", JsonSpec], is_kind=True):
         super().__init__(JsonSpec())
 
     def _validate(self, x: Any, policy: Policy) -> Any:
-        return x if _is_json_already(x) and not policy.copy else _converted(x, MAX_JSON_DEPTH)
+        if not _is_json_already(x):
+            return _converted(x, MAX_JSON_DEPTH)
+        return marshal.loads(marshal.dumps(x, _MARSHAL_VERSION)) if policy.copy else x
 
     def _sample(self, rng: Generator) -> JsonValue:
         return _drawn(rng, _LEVELS_DRAWN)
@@ -107,10 +113,13 @@ def _is_json_already(x: object) -> bool:
         below: list[Any] = []
         keys: list[Any] = []
         item: Any
-        for item in level:
+        for item in () if _ALWAYS_MEMBERS.issuperset(map(type, level)) else level:
             if (cls := type(item)) is str:
                 if not item.isascii():
-                    is_json &= ANY_UNICODE.allows(item)
+                    try:  # This is `ANY_UNICODE.allows`, whose call would double the time.
+                        item.encode()
+                    except UnicodeEncodeError:
+                        is_json = False
             elif cls is int:
                 if item.bit_length() > MAX_JSON_INTEGER_BITS:
                     is_json = False
@@ -131,7 +140,7 @@ def _is_json_already(x: object) -> bool:
                         "holds itself: send less at a time"
                     )
         is_json = is_json and {str}.issuperset(map(type, keys))
-        is_json = is_json and all(map(ANY_UNICODE.allows, set(keys)))
+        is_json = is_json and all(map(ANY_UNICODE.allows, filterfalse(str.isascii, keys)))
         if not below:
             # An empty list on the last level is one too deep. `_converted` tells.
             return is_json and depth < MAX_JSON_DEPTH

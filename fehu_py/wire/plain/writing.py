@@ -9,8 +9,8 @@ import numpy as np
 
 from fehu_py._core.errors import Path
 from fehu_py._core.frozen_arrays import core_of
-from fehu_py._core.numbers import Policy
-from fehu_py.spaces.base import Space, builtin_of, planned
+from fehu_py._core.numbers import COPY, Policy
+from fehu_py.spaces.base import Space, builtin_of, planned, validate
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.compiler.walk import Compiler
 from fehu_py.spaces.json import Json
@@ -72,6 +72,14 @@ class _Writer(Compiler):
         if space.labels is None or self._indices:
             return f"[{position}, {output}]"
         return f"{{{self.code.constant(space.labels[position], 'label')}: {output}}}"
+
+    def rule_of(self, space: Space[Any]) -> Callable[[Any], Any]:
+        # A copy, or what was logged would change with the element.
+        return (
+            partial(validate, space, policy=COPY)
+            if isinstance(space, Json)
+            else super().rule_of(space)
+        )
 
     def write_items(self, space: Space[Any], items: str) -> str:
         return items
