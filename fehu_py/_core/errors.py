@@ -251,7 +251,7 @@ class Ok(_HasNoTruth, Generic[T_co]):
     if not TYPE_CHECKING:
 
         def __init__(self, value):
-            _set_value(self, value)
+            set_ok_value(self, value)
 
     def unwrap(self) -> T_co:
         """Return the value."""
@@ -259,7 +259,7 @@ class Ok(_HasNoTruth, Generic[T_co]):
 
 
 # The slot's own setter takes two thirds of the time of the `__init__` that attrs would write.
-_set_value = vars(Ok)["value"].__set__
+set_ok_value = vars(Ok)["value"].__set__
 
 
 @final

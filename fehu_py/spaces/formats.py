@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from functools import partial
 from typing import Any, Final, NamedTuple
 from uuid import UUID
 
@@ -62,6 +61,13 @@ class Format(NamedTuple):
         return text
 
 
+def _date(text: str) -> date:
+    # Five times as fast as msgspec, but it would also take "20240229" and "2024-W09-4".
+    if len(text) != 10 or text[7] != "-":
+        raise ValueError
+    return date.fromisoformat(text)
+
+
 def _duration(text: str) -> timedelta:
     # pydantic writes each 365 days as a year, which msgspec does not read.
     in_days = _YEARS_AND_DAYS.sub(lambda m: f"{int(m[1]) * 365 + int(m[2] or 0)}D", text)
@@ -92,14 +98,14 @@ def _draw_moment(rng: Generator) -> datetime:
 
 
 def _as(cls: type) -> Callable[[str], Any]:
-    return partial(msgspec.convert, type=cls)
+    return lambda text: msgspec.convert(text, cls)
 
 
 FORMATS: Final = {
     "date": Format(
         date,
         "a date that exists",
-        _as(date),
+        _date,
         lambda rng: _draw_moment(rng).date(),
         ("2024-02-29", "0001-01-01", "9999-12-31"),
     ),

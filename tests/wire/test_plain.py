@@ -1,6 +1,7 @@
 """Plain data goes by name, and its errors say how to correct it."""
 
 import dataclasses
+import datetime
 import enum
 import json
 
@@ -201,3 +202,54 @@ def test_the_error_for_an_enums_value_names_its_label(kind):
     assert wire.from_plain(space, 1).reason.endswith("write the string 'ONE'")
     assert wire.from_plain(space, "ONE") == fh.Ok(count.ONE)
     assert wire.from_plain(space, 0).reason.endswith("pass indices=True")
+
+
+def nested(levels, copies=1):
+    data = []
+    for _ in range(levels - 1):
+        data = [data] * copies
+    return data
+
+
+def cycle():
+    data = {}
+    data["self"] = data
+    return data
+
+
+BAG = fh.Dict(
+    counts=fh.Omittable(fh.Map(fh.Int(), fh.Int())),
+    due=fh.Omittable(fh.Formatted(datetime.date)),
+    extra=fh.Omittable(fh.Json()),
+)
+
+
+@pytest.mark.parametrize(
+    ("make", "path"),
+    [
+        (lambda: {"counts": {"1": 0, "0x1": 0}}, ("counts", "0x1")),
+        (lambda: {"counts": {"01": 0}}, ("counts", "01")),
+        (lambda: {"counts": [[1, 0]]}, ("counts",)),
+        (lambda: {"counts": None}, ("counts",)),
+        (lambda: {"extra": {"a": [0, float("nan")]}}, ("extra", "a", 1)),
+        (lambda: {"extra": [{"a": object()}]}, ("extra", 0, "a")),
+        (lambda: {"extra": [True, "\ud800"]}, ("extra", 1)),
+        (lambda: {"extra": [{"\ud800": 1}]}, ("extra", 0, "\ud800")),
+        (lambda: {"extra": cycle()}, ("extra", *["self"] * 64)),
+        (lambda: {"extra": nested(60, copies=2)}, ("extra",)),
+        (lambda: {"extra": nested(65)}, ("extra", *[0] * 64)),
+        (lambda: {"due": "2023-02-29"}, ("due",)),
+        (lambda: {"due": "20240229"}, ("due",)),
+        (lambda: {"due": "2024-W09-4"}, ("due",)),
+        (lambda: {"due": datetime.date(2024, 2, 29)}, ("due",)),
+    ],
+)
+def test_bad_maps_json_and_dates_are_refused_with_the_path(make, path):
+    assert wire.from_plain(BAG, make()).path == path
+
+
+def test_the_plain_data_of_json_is_a_copy():
+    shared = [1, 1.0, True, -0.0, 2**70, "é"]
+    data = wire.to_plain(BAG, {"extra": [shared, shared]})
+    assert repr(data) == repr({"extra": [shared, shared]})
+    assert len({id(shared), *map(id, data["extra"])}) == 3

@@ -151,10 +151,20 @@ class Compiler:
     def convert_formatted(self, space: Formatted[Any], x: str, path: Path) -> Output:
         """Convert a date or the like. Either conversion checks it, so its Text need not."""
         if not self.reads_typed:
-            text = self.read_text(x, path)
-            return self.code.let(self.call(path, space._from_base, text))
+            return self._parse(space, self.read_text(x, path), path)
         text = self.code.let(self.call(path, space._to_base, x), "text")
         return x if self.writes_typed else self.write_leaf(ANY_TEXT, text)
+
+    def _parse(self, space: Formatted[Any], text: str, path: Path) -> str:
+        code, rule = self.code, self.call(path, space._from_base, text)
+        if space._is_partial:  # A URL's class has a say too.
+            return code.let(rule)
+        convert = code.constant(space._format.convert, "convert")
+        with code.block("try:"):
+            parsed = code.let(f"{convert}({text}) if type({text}) is str else {rule}")
+        with code.block("except Exception:"):
+            code.add(f"{parsed} = {rule}")
+        return parsed
 
     def _convert_sum(self, space: Sum, x: str, path: Path) -> Output:
         (index, item), result = self.read_branch(space, x, path), self.code.variable("chosen")
@@ -332,7 +342,7 @@ class Compiler:
         """Return the test that the length of `x` is allowed."""
         test = f"{self.code.constant(lengths.shortest, 'shortest')} <= len({x})"
         if lengths.longest is None:
-            return test
+            return test if lengths.shortest else "True"
         return f"{test} <= {self.code.constant(lengths.longest, 'longest')}"
 
     def read_leaf(self, space: Space[Any], x: str, path: Path) -> str:

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fehu_py._core.arguments import bool_argument
-from fehu_py._core.errors import Err, Ok, Result, unreadable
+from fehu_py._core.errors import Err, Ok, Result, set_ok_value, unreadable
 from fehu_py.spaces.base import Space, space_argument
 from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 from fehu_py.wire.plain.reading import plain_reader
 from fehu_py.wire.plain.writing import plain_writer
 
 T = TypeVar("T")
+
+_new = object.__new__
 
 
 def to_plain(
@@ -46,7 +48,9 @@ def from_plain(
 ) -> Result[T]:
     """Invert `to_plain`: return the member that `data` spells, or why it spells none.
 
-    A record's missing field takes its default, and a whole float is an integer.
+    A record's missing field takes its default, and a whole float is an integer. It also reads what
+    pydantic and msgspec write: aliases, Enums' text values, tags, and a union's element with no
+    label, if just one branch takes it.
 
     Args:
         space: The space of the element.
@@ -65,9 +69,10 @@ def from_plain(
     except (KeyError, AttributeError, TypeError):
         read = _first_use(plain_reader, space, indices, out_of_bounds)
     try:
-        return Ok(read(data))
+        set_ok_value(result := _new(Ok), read(data))  # `Ok(...)` would add a tenth to a small call.
     except Exception as error:
         return Err.of(unreadable(data, error))
+    return result
 
 
 def _first_use(job: Callable[..., T], space: Space[Any], indices: bool, setting: OutOfBounds) -> T:
