@@ -22,6 +22,7 @@ from fehu_py.spec import JsonSpec
 from fehu_py.value import Value
 
 _LEVELS_DRAWN = 2
+_LISTS = list, tuple
 _ALWAYS_MEMBERS = frozenset({bool, type(None)})
 # The last version that writes a list twice if it is held twice, so that no two copies are one.
 _MARSHAL_VERSION = 2
@@ -130,7 +131,7 @@ def _is_json_already(x: object) -> bool:
                 if isinstance(item, dict):
                     keys += item
                     below += item.values()
-                elif isinstance(item, (list, tuple)):
+                elif isinstance(item, _LISTS):
                     below += item
                 if cls is not dict and cls is not list:
                     is_json = False

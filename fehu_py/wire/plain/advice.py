@@ -76,9 +76,12 @@ def no_branch(space: Sum, data: object, refusals: Mapping[str, Err]) -> ElementE
         return ElementError(refusals[near[0]].reason, (*near, *refusals[near[0]].path))
     if not near and isinstance(data, dict) and len(data) == 1:
         return wrong_label(next(iter(data)), refusals)
+    # That a branch is of another type in JSON goes without saying.
+    obvious = {expected(wanted(branch, indices=False), data).reason for branch in space.branches}
+    telling = near or [label for label in refusals if refusals[label].reason not in obvious]
     faults = (
         f"as {describe(label)}, {textwrap.shorten(str(refusals[label]), _LONGEST_FAULT)}"
-        for label in (near or list(refusals))[:_MOST_FAULTS]
+        for label in telling[:_MOST_FAULTS]
     )
     return expected(wanted(space, indices=False), data, "; ".join(faults))
 
