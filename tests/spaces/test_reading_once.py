@@ -149,7 +149,7 @@ def model(annotation, **config):
 
 
 class TestPlainModels:
-    def test_one_is_read_directly_and_built_once(self, monkeypatch):
+    def test_one_is_read_and_built_directly(self, monkeypatch):
         space = fh.space_of(Order)
         x = space.sample(rng=np.random.default_rng(0))
         builds, validate = [], Order.model_validate
@@ -157,10 +157,9 @@ class TestPlainModels:
             Order, "model_validate", lambda *a, **k: builds.append(a) or validate(*a, **k)
         )
         plain, builtin = to_plain(space, x), to_builtin(space)(x)
-        assert not builds
         assert from_plain(space, plain).unwrap() == x
         assert from_builtin(space)(builtin) == restorer(space)(builtin) == x
-        assert len(builds) == 3
+        assert not builds
 
     def test_one_draws_and_decodes_as_its_tried_record_does(self):
         space = fh.space_of(Order)
