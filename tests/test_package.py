@@ -1,5 +1,6 @@
 """What `import fehu_py` gives, and what it leaves alone."""
 
+import enum
 import importlib
 import inspect
 import re
@@ -55,6 +56,8 @@ def test_every_public_class_function_and_method_has_a_docstring(suffix):
 def test_every_argument_is_explained(suffix):
     unexplained = []
     for name, item in public_items(suffix).items():
+        if isinstance(item, enum.EnumType):
+            continue
         function = (
             vars(item).get("__init__", vars(item).get("__new__")) if inspect.isclass(item) else item
         )

@@ -198,6 +198,6 @@ def _bytes_of(column: Column) -> int:
         level: list[Any] = [column[rows]]
         while level:
             size += sum(map(sys.getsizeof, level))
-            # A named tuple refers to its class, which is no part of the data.
-            level = [x for x in gc.get_referents(*level) if type(x) is not type]
+            # A named tuple and `ABSENT` refer to their classes, which are no part of the data.
+            level = [x for x in gc.get_referents(*level) if not isinstance(x, type)]
     return size

@@ -81,7 +81,7 @@ class Json(Kind["JsonValue", JsonSpec], is_kind=True):
         return value.of(x)
 
     def _unpack(self, v: Value) -> Any:
-        if not isinstance(v, Value):
+        if not issubclass(type(v), Value):
             raise ElementError(f"expected a Value, got {describe(v)}")
         return self._validate(value.to_python(v), MEMBER)
 

@@ -395,7 +395,7 @@ class _SumLayout(FlatLayout):
             index = self._validate_index(number, CAST)
         except ElementError as error:
             if self._space.is_optional:
-                before = f"an {self._space.spec.kind} starts with 0 for no element, or with 1: "
+                before = f"this starts with 0 for {self._space.nothing}, or with 1: "
                 raise error.explained(before=before) from None
             raise error.explained(before="no such branch: ").under(0) from None
         try:

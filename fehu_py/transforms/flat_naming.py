@@ -91,13 +91,18 @@ def padded_sources(space: Space[Any], steps: _Steps = ()) -> Iterator[PaddedSour
 def _padded_names(kind: Structure, path: Path) -> Iterator[str]:
     match kind:
         case Sum() if kind.is_optional:
-            yield f"{format_path(path)}#present"
+            yield _flag_name(kind, path)
         case Sum():
             yield from (f"{format_path(path)}#branch={key}" for key in kind.branch_keys)
         case Sequence():
             yield f"{format_path(path)}#mask"
         case _:
             yield from _names(kind, path)
+
+
+def _flag_name(kind: Sum, path: Path) -> str:
+    """An Omittable may hold an Optional at the same path, so their flags have different names."""
+    return f"{format_path(path)}#{'present' if kind.nothing is None else 'given'}"
 
 
 def _names(space: Space[Any], path: Path) -> Iterator[str]:
@@ -112,7 +117,7 @@ def _names(space: Space[Any], path: Path) -> Iterator[str]:
             for key, part in zip(kind.part_keys, kind.parts, strict=True):
                 yield from _names(part, (*path, key))
         case Sum() if kind.is_optional:
-            yield f"{format_path(path)}#present"
+            yield _flag_name(kind, path)
             yield from _names(kind.branches[1], path)
         case Sum():
             yield f"{format_path(path)}#branch"

@@ -167,7 +167,7 @@ def overlapping(path):
         (lambda p: p.with_stem("gone").symlink_to("nothing"), "gone.parquet is a link to nothing"),
         (lambda p: p.with_stem("spark").mkdir(), "spark.parquet is a folder"),
         (lambda p: p.with_name(".my.journal").write_text("Dear"), r"\.my\.journal is no journal"),
-        (lambda p: rewrite(p, version="2"), "version '2', and this fehu_py reads version 1"),
+        (lambda p: rewrite(p, version="3"), "version '3', and this fehu_py reads versions 1 and 2"),
         (lambda p: rewrite(p, row_groups="[[0, 0], [1, 1]]"), "list of row groups is wrong"),
         (lambda p: p.write_bytes(p.read_bytes().replace(b"PALLET", b"MALLET")), "checksum"),
         (other_specs, "000000002.parquet has other specs than .*Dict became Box"),

@@ -101,7 +101,8 @@ def test_a_damaged_message_is_refused_or_holds_exactly_a_member(spaces):
                 damaged = message[:8] + bytes(mutated_bytes(message[8:] or b"\0", rng))
                 if isinstance(found := codec.decode(damaged), fh.Ok):
                     assert fh.Space.contains(codec.space, found.value), space
-                    assert codec.encode(found.value) == damaged, space
+                    is_exact = codec.encode(found.value) == damaged
+                    assert is_exact or "Json" in repr(space), space  # JSON has many spellings.
                 if isinstance(typed := Codec(space).decode(damaged), fh.Ok):
                     assert isinstance(found, fh.Ok) and fh.Space.contains(space, typed.value)
 
@@ -127,8 +128,8 @@ def slow_ways_in(function, *arguments):
 
 
 def has_a_quick_way(space):
-    """Batches and the user's own code go by the definition, and a Phasor gives a list."""
-    is_batch = space.spec.kind == "Graph" or getattr(space.spec, "stack", False)
+    """Batches, Json and the user's own code go by the definition, and a Phasor gives a list."""
+    is_batch = space.spec.kind in ("Graph", "Json") or getattr(space.spec, "stack", False)
     is_quick = not (is_batch or is_partial(space) or "Phasor" in repr(space))
     return is_quick and all(map(has_a_quick_way, space._subspaces))
 

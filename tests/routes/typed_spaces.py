@@ -6,7 +6,10 @@ defined in this module, so that the spaces pickle and reach a worker.
 
 import collections
 import dataclasses
+import datetime
+import decimal
 import enum
+import uuid
 from typing import Any, TypedDict
 
 import attrs
@@ -103,16 +106,26 @@ _OPTIONS = [
     *([True, False], [1, 2, 4], [2, 1, 0], [0.0, 0.5, 1.0]),
 ]
 
+_FORMATTED = [
+    *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta),
+    *(uuid.UUID, decimal.Decimal, pydantic.AnyUrl),
+]
+_KEYS = [
+    *map(fh.Choice, [Move, Gear, Level, [2, 1, 0]]),
+    *(fh.Text(2), fh.Int(), Offset(2), Even(), fh.Formatted(uuid.UUID)),
+]
+
 _TYPED_LEAVES = st.one_of(
     st.sampled_from(_OPTIONS).map(fh.Choice),
     st.sampled_from([Switch, Phasor, Even]).map(lambda make: make()),
     st.integers(-1, 2).map(Offset),
+    st.sampled_from(_FORMATTED).map(fh.Formatted),
     st.builds(fh.Choice, st.just([None, "x"]), labels=st.just(["nothing", "something"])),
 )
 _PLAIN_LEAVES = specs(max_depth=0).map(fh.from_spec)
 _COMPOSITES = [
     *("record", "record", "record", "Derived", "Union", "Optional"),
-    *("Tuple", "Dict", "Sequence", "OneOf", "Graph"),
+    *("Tuple", "Dict", "Sequence", "OneOf", "Graph", "Map", "Omittable"),
 ]
 
 
@@ -143,7 +156,15 @@ def _spaces(draw, depth, may_hold_graph, kind=None):
             return _union_of(draw(some))
         case "Optional":
             base = draw(children)
-            return base if None in base or base.spec.kind == "Optional" else fh.Optional(base)
+            is_refused = None in base or base.spec.kind in ("Optional", "Omittable", "Json")
+            return base if is_refused else fh.Optional(base)
+        case "Omittable":
+            base, marker = draw(children), draw(st.sampled_from([fh.ABSENT, msgspec.UNSET]))
+            is_refused = marker in base or base.spec.kind == "Omittable"
+            return base if is_refused else fh.Omittable(base, absent=marker)
+        case "Map":
+            key, longest = draw(st.sampled_from(_KEYS)), draw(st.sampled_from([2, None]))
+            return fh.Map(key, draw(children), max_length=longest)
         case "Tuple":
             return fh.Tuple(draw(some))
         case "Dict":
@@ -188,10 +209,12 @@ def same(a, b):
     if (fields := _fields_of(a)) is not None:
         return all(same(getattr(a, name), getattr(b, name)) for name in fields)
     if isinstance(a, dict):
-        return list(a) == list(b) and all(map(same, a.values(), b.values()))
+        return same(list(a.items()), list(b.items()))
     if isinstance(a, tuple | list):
         return len(a) == len(b) and all(map(same, a, b))
-    return repr(a) == repr(b) if isinstance(a, float) else same_element(a, b)
+    if isinstance(a, datetime.datetime | datetime.time):
+        return a.isoformat() == b.isoformat()
+    return repr(a) == repr(b) if isinstance(a, float | decimal.Decimal) else same_element(a, b)
 
 
 def _fields_of(x):

@@ -14,7 +14,9 @@ from tests.sample_spaces import ARM, Arm, Even, Phasor, same_element
 
 INF, TWO = np.inf, fh.Discrete(2)
 TOP = np.finfo(np.float32).max
-NUMERIC = specs(max_depth=0).filter(lambda spec: spec.kind != "Text").map(fh.from_spec)
+NUMERIC = (
+    specs(max_depth=0).filter(lambda spec: spec.kind not in ("Text", "Json")).map(fh.from_spec)
+)
 
 
 @pytest.mark.parametrize(

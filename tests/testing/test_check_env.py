@@ -367,7 +367,7 @@ def test_every_kind_of_space_can_be_observed_and_played(space):
     played = set()
     env = Sampler(observation_space=space, action_space=space)
     assert check_env(env, episodes=1, max_steps=2).findings == ()
-    if not any(word in repr(space.spec) for word in ("inf", str(2**63 - 1))):
+    if not any(word in repr(space.spec) for word in ("inf", str(2**63 - 1), "Json")):
         assert played >= set(space.boundary_values(thorough=True))
 
 

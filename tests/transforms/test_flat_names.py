@@ -85,11 +85,11 @@ def named_numbers(space, x, padded, path=()):
             label = kind.labels[int(number) - int(kind.lows)] if kind.labels else number
             yield (f"{item}={label}", 1) if kind.is_one_hot else (item, number)
     elif isinstance(kind, Product):
-        for key, part in zip(kind.part_keys, kind.parts, strict=True):
-            yield from named_numbers(part, x[key], padded, (*path, key))
-    elif isinstance(kind, fh.Optional):
-        yield f"{name}#present", x is not None
-        if x is not None:
+        for key, part, item in zip(kind.part_keys, kind.parts, kind.split(x), strict=True):
+            yield from named_numbers(part, item, padded, (*path, key))
+    elif isinstance(kind, fh.Optional | fh.Omittable):
+        yield f"{name}#{'present' if kind.nothing is None else 'given'}", x is not kind.nothing
+        if x is not kind.nothing:
             yield from named_numbers(kind.base, x, padded, path)
     elif isinstance(kind, Sum) and padded:
         key = kind.branch_keys[x[0]]

@@ -214,6 +214,25 @@ def test_a_mistake_in_the_arguments_is_refused(options, words):
         fh.migration(OLD_SHELF, SHELF, **options)
 
 
+def test_a_new_key_that_may_be_absent_needs_no_default():
+    old = fh.Dict(id=fh.Int(), note=fh.Omittable(fh.Text()))
+    new = fh.Dict(id=fh.Int(), note=fh.Json(), limit=fh.Omittable(fh.Int()))
+    migrate = fh.migration(old.spec, new)
+    assert migrate({"id": 1, "note": "hi"}) == fh.Ok({"id": 1, "note": "hi"})
+    assert migrate({"id": 1}) == fh.Err(("note",), "ABSENT is no longer allowed")
+
+
+def test_a_maps_keys_are_matched_by_label_and_never_merged():
+    old = fh.Map(fh.Choice(["a", "b"]), fh.Int()).spec
+    new = fh.Map(fh.Choice(["c", "b"]), fh.Int())
+    assert fh.migration(old, new, renames={("key", "a"): "c"})({1: 5, 0: 6}).value == {
+        "b": 5,
+        "c": 6,
+    }
+    merged = fh.migration(old, new, renames={("key", "a"): "b"})({1: 5, 0: 6})
+    assert "repeated" in merged.reason
+
+
 # The laws, over a generated spec and a changed copy of it.
 
 _DTYPES = st.sampled_from(["float16", "float32", "float64", "int8", "int64", "uint64"])
@@ -245,32 +264,41 @@ def changed(draw, spec):
             order = draw(st.permutations(order)) if labels else order
             parts = [draw(changed(branches[i])) for i in order]
             new = fh.OneOfSpec(parts, labels and [labels[i] for i in order])
-        case fh.OptionalSpec(base):
+        case fh.OptionalSpec(base) | fh.OmittableSpec(base):
             new = draw(changed(base))
+        case fh.JsonSpec():
+            new = spec
+        case fh.MapSpec(key, value):
+            is_labelled = getattr(key, "labels", None)
+            new_key = fh.DiscreteSpec(key.n, labels=key.labels[::-1]) if is_labelled else key
+            new = fh.MapSpec(new_key, draw(changed(value)))
         case fh.GraphSpec(nodes, edges):
             new = fh.GraphSpec(draw(changed(nodes)), edges and draw(changed(edges)))
-    optional = new if isinstance(new, fh.OptionalSpec) else fh.OptionalSpec(new)
-    return draw(st.sampled_from([new, new, optional, spec]))
+    optional = new if new.kind in ("Optional", "Omittable", "Json") else fh.OptionalSpec(new)
+    omittable = new if new.kind == "Omittable" else fh.OmittableSpec(new)
+    return draw(st.sampled_from([new, new, optional, omittable, spec]))
 
 
 def meaning(spec, x):
     """Spell an element with labels and Python's exact numbers, whatever its layout."""
     match spec:
-        case _ if x is None:
-            return None
+        case _ if x is None or x is fh.ABSENT:
+            return x
+        case fh.MapSpec(key, value):
+            return [(meaning(key, k), meaning(value, item)) for k, item in x.items()]
         case fh.DiscreteSpec(labels=tuple(labels)):
             return labels[x - spec.start]
         case fh.TupleSpec(children):
             return list(map(meaning, children, x))
         case fh.DictSpec(fields):
-            return {key: meaning(child, x[key]) for key, child in fields.items()}
+            return {key: meaning(child, x.get(key, fh.ABSENT)) for key, child in fields.items()}
         case fh.SequenceSpec(base, stack=stack):
             return [
                 meaning(base, item) for item in (fh.iterate(fh.from_spec(base), x) if stack else x)
             ]
         case fh.OneOfSpec(branches, labels):
             return labels[x[0]] if labels else x[0], meaning(branches[x[0]], x[1])
-        case fh.OptionalSpec(base):
+        case fh.OptionalSpec(base) | fh.OmittableSpec(base):
             return meaning(base, x)
         case fh.GraphSpec(nodes, edges):
             sides = [(nodes, x.nodes), (edges or nodes, x.edges)]

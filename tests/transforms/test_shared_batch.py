@@ -92,7 +92,7 @@ def test_a_slot_that_does_not_exist_is_refused(i):
     ],
 )
 def test_a_kind_of_unbounded_size_is_refused_with_its_path(space, path):
-    with pytest.raises(fh.UnsupportedSpaceError, match="no largest element") as caught:
+    with pytest.raises(fh.UnsupportedSpaceError, match="no fixed size") as caught:
         SharedBatch(space, 2)
     assert caught.value.path == path
 

@@ -1,6 +1,7 @@
 """A second implementation of docs/wire-format.md, written from the page. It imports no fehu_py."""
 
 import hashlib
+import json
 import math
 import string
 import struct
@@ -67,13 +68,18 @@ def parts(node):
         return [shape_of(node)]
     if kind == "Text":
         given = node.get("min_length", 0), node.get("max_length", 64), node.get("charset", CHARSET)
-        return ["" if part is None else part for part in given]
+        return ["" if part is None else part for part in given] + [node.get("format")] * (
+            "format" in node
+        )
+    if kind == "Map":
+        lengths = node.get("min_length", 0), node.get("max_length", "")
+        return [digest(node["key"]), digest(node["value"]), *lengths]
     if kind == "Scalar":
         dtype = dtype_of(node)
         ends = zip(("low", "high"), limits(dtype), strict=True)
         bounds = (bound(node.get(key, limit), dtype, ()) for key, limit in ends)
         return [dtype, *(core_parts(numbers, dtype)[1] for numbers in bounds)]
-    if kind == "Optional":
+    if kind in ("Optional", "Omittable"):
         return [digest(node["base"])]
     if kind in ("Tuple", "OneOf"):
         labels = ["labels", *node["labels"]] if "labels" in node else []
@@ -136,10 +142,17 @@ class Message:
             return self.array(dtype_of(node), shape_of(node))
         if kind == "Text":
             return self.take(self.count()).decode()
+        if kind == "Json":
+            return json.loads(self.take(self.count()))
+        if kind == "Omittable":
+            return self.rows(node["base"], self.take(1)[0])
+        if kind == "Map":
+            entries = range(self.count())
+            return {str(self.element(node["key"])): self.element(node["value"]) for _ in entries}
         if kind == "Tuple":
             return [self.element(child) for child in node["spaces"]]
         if kind == "Dict":
-            return {key: self.element(child) for key, child in node["spaces"]}
+            return {key: x for key, child in node["spaces"] for x in self.unless_absent(child)}
         if kind == "OneOf":
             return [index := self.count(), self.element(node["spaces"][index])]
         if kind == "Sequence":
@@ -149,6 +162,9 @@ class Message:
         n = self.row_count(node["edge_space"]) if "edge_space" in node else self.count()
         edges = self.batch(node["edge_space"], n) if n else None
         return {"nodes": nodes, "edges": edges, "edge_links": self.array("int32", (n, 2)) or None}
+
+    def unless_absent(self, node):
+        return self.element(node) if node["kind"] == "Omittable" else [self.element(node)]
 
     def rows(self, node, n):
         return [self.element(node) for _ in range(n)]

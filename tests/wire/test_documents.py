@@ -17,6 +17,7 @@ import fehu_py as fh
 from fehu_py import value, wire
 from tests.sample_spaces import SPACES
 
+DATE = {"kind": "Text", "max_length": None, "charset": None, "format": "date"}
 TWO = {"kind": "Discrete", "n": 2}
 INT8 = {"variant": "IntArray", "dtype": "int8"}
 FLOAT32 = {"variant": "FloatArray", "dtype": "float32", "shape": [1]}
@@ -99,13 +100,19 @@ def test_a_file_as_people_save_it(save):
         ({"knid": "Text"}, "unknown key 'knid'; did you mean 'kind'?"),
         ({"kind": "Tuple", "spaces": [{"n": 3}]}, "spaces[0]: missing key 'kind'"),
         ({"kind": "Scalar"}, "version 1 has no Scalar, Optional, labelled OneOf or open Text"),
+        ({"version": 2, "kind": "Optional", "base": DATE}, "version 2 has no Map, Json"),
+        ({"version": 3, **DATE, "format": "day"}, "format must be one of date, "),
+        ({"version": 3, **DATE, "max_length": 10}, "a format decides the lengths"),
+        ({"version": 3, "kind": "Optional", "base": {"kind": "Json"}}, "holds None already"),
+        ({"version": 3, "kind": "Map", "key": {"kind": "Json"}, "value": TWO}, "key: the keys of"),
+        ({"version": 3, "kind": "Map", "key": TWO, "value": TWO, "min_length": 3}, "are 2 keys"),
         ({"version": 2, "kind": "Scalar", "low": [1]}, "low: expected a number"),
         ({"version": 2, "kind": "Scalar", "high": True}, "high: expected a number"),
         ({"version": 2, "kind": "OneOf", "spaces": [TWO], "labels": []}, "labels has 0 names"),
         ({"kind": "Discrete"}, "missing key 'n'"),
         ({"kind": "\x1b[2J"}, "unknown kind '\\x1b[2J'"),
-        (TWO | {"version": 3, "new": 1}, "the version is 3, but this release of fehu_py reads"),
-        (TWO | {"version": True}, "version: expected the integer 1 or 2, got True"),
+        (TWO | {"version": 4, "new": 1}, "the version is 4, but this release of fehu_py reads"),
+        (TWO | {"version": True}, "version: expected the integer 1, 2 or 3, got True"),
         ({"variant": "Null"}, "expected a spec, got a value"),
         ({"observation_space": TWO}, "expected a spec, got an environment's two specs"),
         (box(dtype="flaot32"), "dtype: unknown dtype 'flaot32'; did you mean 'float32'?"),
@@ -164,7 +171,7 @@ def test_a_bad_value_is_refused_with_its_place_and_cause(fields, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"kind": "Text"}', "missing key 'version'; add \"version\": 2"),
+        ('{"kind": "Text"}', "missing key 'version'; add \"version\": 3"),
         ('{"verison": 1, "kind": "Text"}', "unknown key 'verison'; did you mean 'version'?"),
         ('{"version": 1, "kind": "Discrete", "n": 2, "n": 3}', "the key 'n' appears twice"),
         ('{"version": 1, "kind": "Box", "low": 0, "high": Infinity}', 'write the string "inf"'),

@@ -119,7 +119,7 @@ def test_a_cut_or_padded_message_is_refused(space):
     data = codec.encode(space.sample(rng=np.random.default_rng(1)))
     assert all("cut short" in codec.decode(data[:n]).reason for n in range(min(len(data), 200)))
     assert "trailing bytes" in codec.decode(data + b"\0").reason
-    assert "the version is 3" in codec.decode(b"\3" + data[1:]).reason
+    assert "the version is 4" in codec.decode(b"\4" + data[1:]).reason
 
 
 def test_a_message_from_a_reordered_enum_or_dict_is_refused():

@@ -17,7 +17,7 @@ from fehu_py.testing.strategies import elements, specs
 from tests.wire import page_reader
 
 GOLDEN = [
-    json.loads(Path(__file__).with_name(f"version_{n}.json").read_text("utf-8")) for n in (1, 2)
+    json.loads(Path(__file__).with_name(f"version_{n}.json").read_text("utf-8")) for n in (1, 2, 3)
 ]
 
 
@@ -61,7 +61,12 @@ def test_the_spec_of_open_text_is_small():
 
 def test_a_file_says_the_version_that_either_of_its_specs_needs():
     old, new = fh.DiscreteSpec(2), fh.TupleSpec([fh.ScalarSpec()])
-    for both, version in [((old, old), 1), ((old, new), 2), ((new, old), 2)]:
+    for both, version in [
+        ((old, old), 1),
+        ((old, new), 2),
+        ((new, old), 2),
+        ((new, fh.JsonSpec()), 3),
+    ]:
         text = wire.to_json(wire.EnvSpecs(*both))
         assert json.loads(text)["version"] == version
         assert wire.env_specs_from_json(text).unwrap() == both

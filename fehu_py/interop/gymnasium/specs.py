@@ -96,6 +96,7 @@ class FehuSpace(spaces.Space[Any]):
     Args:
         space: The space that checks and samples.
 
+    >>> from fehu_py import Json
     >>> {"ids": [1, 2]} in FehuSpace(Json())
     True
     """
