@@ -132,7 +132,9 @@ def test_the_leaves_split_and_join_an_element(space):
     parts = leaves.split(x)
     assert all(part in leaf for part, leaf in zip(parts, leaves.spaces, strict=True))
     assert same_element(leaves.join(parts), x)
-    assert leaves.with_spaces(leaves.spaces).spec == space.spec
+    # A record's class fixes the marker of its absent field, so that leaf is kept.
+    others = [None if leaf.spec.kind == "Omittable" else leaf for leaf in leaves.spaces]
+    assert leaves.with_spaces(others).spec == space.spec
 
 
 def test_leaves_map_one_part_and_keep_the_classes():

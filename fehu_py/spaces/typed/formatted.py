@@ -82,8 +82,12 @@ class Formatted(Derived[T, str], is_kind=True):
         drawn: Any = self._format.draw(rng)
         if not self._is_partial:
             return drawn  # type: ignore[no-any-return]
-        schemes = self._class._constraints.allowed_schemes or ["https"]
-        return from_base(self, drawn.replace("https", schemes[-1]))
+        return from_base(self, drawn.replace("https", self._url_scheme))
+
+    @cached_property
+    def _url_scheme(self) -> str:
+        schema = sys.modules["pydantic"].TypeAdapter(self._class).core_schema["schema"]
+        return str(schema.get("allowed_schemes", ["https"])[-1])
 
     def _type_marker(self) -> type:
         return self._class  # type: ignore[no-any-return]
