@@ -5,13 +5,13 @@ theme:
   name: readthedocs
   highlightjs: false  # It would be fetched from another host.
 nav:
-  - tutorial.md
-  - Spaces: [annotations.md, spaces.md, transforms.md, plain-data.md, wire-format.md]
-  - Environments: [environments.md, wrappers.md, agents.md, language-models.md, testing.md, command-line.md]
-  - Many at once: [vector.md, training.md]
-  - Elsewhere and later: [remote.md, protocol.md, episodes.md, episode-files.md]
-  - Coming from: [from-gymnasium.md, from-fehu.md]
-  - Reference: [api.md, architecture.md, performance.md]
+  - Guides:
+      [tutorial.md, training.md, language-models.md, agents.md, episodes.md, remote.md, from-gymnasium.md]
+  - Spaces: [annotations.md, spaces.md, transforms.md, plain-data.md]
+  - Environments: [environments.md, wrappers.md, vector.md, testing.md, command-line.md]
+  - Formats: [wire-format.md, episode-files.md, protocol.md]
+  - api.md
+  - The project: [architecture.md, performance.md, from-fehu.md]
 plugins:
   - mkdocstrings:
       handlers:

@@ -1,4 +1,4 @@
-"""Turning timings into the table, the list of misses and the chart of docs/performance.md."""
+"""Turning timings into the tables of the manual, the README and benchmarks/README.md."""
 
 import html
 import importlib.metadata
@@ -6,12 +6,13 @@ import math
 import os
 import platform
 import re
+from collections.abc import Container
 from pathlib import Path
 
 from benchmarks.targets import mean_speedup, target_of
 from benchmarks.timing import Timing
 
-DOCS = Path(__file__).parent.parent / "docs"
+ROOT = Path(__file__).parent.parent
 
 _PEERS = (
     *("numpy", "gymnasium", "ale-py", "pydantic", "stable-baselines3", "envpool", "torch", "jax"),
@@ -19,6 +20,49 @@ _PEERS = (
 )
 _STEPPING = ("guards", "wrappers", "BatchEnv", "vector, in process", "vector, 2 workers")
 _STEPPING_PREFIXES = ("serving", "SB3", "games", "native game")
+
+# The groups that the manual shows, in a user's words. The README repeats those marked True.
+_FOR_USERS = {
+    ("contains", "Gymnasium"): ("`contains`", True),
+    ("sample", "Gymnasium"): ("`sample`", True),
+    ("unseen spaces", "Gymnasium"): ("`contains` and `sample`, on spaces drawn at random", False),
+    ("transforms, composites", "Gymnasium"): ("Flattening and batching Dicts and Tuples", False),
+    ("transforms, annotated records", "Gymnasium"): ("Flattening and batching records", False),
+    ("transforms, leaves", "Gymnasium"): ("Flattening and batching single arrays", False),
+    ("transforms, batches of ragged kinds", "Gymnasium"): ("Batching elements of any size", False),
+    ("construction", "Gymnasium"): ("Making a space", False),
+    ("Codec, small arrays", "pickle"): ("Sending small arrays with `Codec`", True),
+    ("Codec, records of scalars", "pickle"): ("Sending a record of numbers", False),
+    ("Codec, no arrays", "pickle"): ("Sending one integer, a text or a short list", False),
+    ("from_plain, tool calls", "pydantic"): ("Reading a tool call", True),
+    ("from_plain, a map and a date", "pydantic"): ("Reading a record with a map and a date", False),
+    ("contains, a megabyte of JSON", "json.dumps"): ("Checking a megabyte of JSON", False),
+    ("wrappers", "Gymnasium"): ("A stack of five wrappers, light or on images", False),
+    ("wrappers of vectors", "Gymnasium"): ("A wrapper of a vector environment", False),
+    ("make_atari", "Gymnasium"): ("Atari with the usual preprocessing", False),
+    ("vector, in process", "SyncVectorEnv"): ("A vector environment in one process", True),
+    ("vector, 2 workers", "AsyncVectorEnv"): ("A vector environment on two workers", True),
+    ("typed vector, in process", "SyncVectorEnv"): ("Records and unions in one process", False),
+    ("typed vector, 2 workers", "AsyncVectorEnv"): ("Records and unions on two workers", False),
+    ("padded vector, in process", "SyncVectorEnv"): ("Padded entities in one process", False),
+    ("padded vector, 2 workers", "AsyncVectorEnv"): ("Padded entities on two workers", False),
+    ("BatchEnv", "Gymnasium"): ("16 to 65,536 batched CartPoles", False),
+    ("BatchEnv", "EnvPool"): ("16 to 65,536 batched CartPoles", False),
+    ("games as rows, in process", "SuperSuit"): ("PettingZoo's games in one process", False),
+    ("games as rows, 2 workers", "SuperSuit"): ("PettingZoo's games on two workers", False),
+    ("SB3 PPO.learn", "SubprocVecEnv"): ("Stable-Baselines3's PPO on two workers", False),
+    ("SB3 PPO.learn", "DummyVecEnv"): ("Stable-Baselines3's PPO in one process", False),
+    ("serving, small", "OpenEnv"): ("A served step", True),
+    ("serving, image", "OpenEnv"): ("A served step with an image", False),
+    ("serving, small", "OpenEnv, async and uncompressed"): ("A served step", False),
+    ("serving, image", "OpenEnv, async and uncompressed"): ("A served step with an image", False),
+    ("episodes, recording", "Minari Arrow"): ("Recording episodes", True),
+    ("episodes, reading", "Minari Arrow"): ("Reading episodes", False),
+    ("episodes, minibatches", "Minari Arrow"): ("A pass of shuffled minibatches", False),
+    ("import", "Gymnasium"): ("`import`", False),
+}
+# A speed-up within this factor of 1 is within the noise of a run.
+_LEVEL = 1.1
 
 Groups = dict[tuple[str, str], list[Timing]]
 
@@ -43,7 +87,37 @@ def _amount(x: float) -> str:
     return f"{x:,.0f}" if x >= 100 else f"{x:.3g}"
 
 
-def table(groups: Groups) -> str:
+def _figures(timings: list[Timing]) -> tuple[str, str]:
+    """Spell the geometric mean and the range."""
+    speedups = [timing.speedup for timing in timings]
+    span = f"{ratio(min(speedups))} to {ratio(max(speedups))}" if len(timings) > 1 else ""
+    return ratio(mean_speedup(timings)), span
+
+
+def summary(groups: Groups) -> str:
+    """Sort the manual's groups into the faster, the level and the slower ones."""
+    sections: dict[str, list[str]] = {"Faster": [], "About level": [], "Slower": []}
+    for (group, peer), (words, _) in _FOR_USERS.items():
+        if (group, peer) not in groups:  # Its peer is not installed.
+            continue
+        mean = mean_speedup(timings := groups[group, peer])
+        verdict = "Faster" if mean > _LEVEL else "Slower" if mean < 1 / _LEVEL else "About level"
+        sections[verdict].append(f"| {' | '.join([words, peer, *_figures(timings)])} |")
+    header = "| Work | Beside | Speed-up | Range of its cases |\n|---|---|--:|--:|"
+    tables = (f"## {title}\n\n" + "\n".join([header, *rows]) for title, rows in sections.items())
+    return "\n\n".join([*tables, machine()])
+
+
+def headline(groups: Groups) -> str:
+    lines = ["| Work | Beside | Speed-up |", "|---|---|--:|"]
+    for (group, peer), (words, is_headline) in _FOR_USERS.items():
+        if is_headline and (group, peer) in groups:
+            lines.append(f"| {words} | {peer} | {ratio(mean_speedup(groups[group, peer]))} |")
+    return "\n".join(lines)
+
+
+def table(groups: Groups, leaving_out: Container[tuple[str, str]] = ()) -> str:
+    """Say which groups meet their targets. Those in `leaving_out` get no figures."""
     lines = [
         "| Work | Peer | Cases | Geometric mean | Range | Target | Met |",
         "|---|---|--:|--:|--:|---|---|",
@@ -54,9 +128,8 @@ def table(groups: Groups) -> str:
         if missed := sum(not target.each(timing) for timing in timings):
             faults.append(f"not in {missed} of {len(timings)}")
         verdict = "" if target.words == "none" else "; ".join(faults) or "yes"
-        speedups = [timing.speedup for timing in timings]
-        span = f"{ratio(min(speedups))} to {ratio(max(speedups))}" if len(timings) > 1 else ""
-        cells = group, peer, len(timings), ratio(mean), span, target.words, verdict
+        figures = ("", "") if (group, peer) in leaving_out else _figures(timings)
+        cells = group, peer, len(timings), *figures, target.words, verdict
         lines.append(f"| {' | '.join(map(str, cells))} |")
     return "\n".join(lines)
 
@@ -127,16 +200,15 @@ def chart(groups: Groups) -> str:
 
 
 def write_docs(groups: Groups) -> None:
-    """Replace each marked section of the page, and the chart."""
-    page = DOCS / "performance.md"
-    text = page.read_text("utf-8")
-    for name, body in {
-        "table": f"{table(groups)}\n\n{machine()}",
-        "steps": steps(groups),
-        "misses": misses(groups),
-    }.items():
-        before, start, rest = text.partition(f"<!-- {name} -->\n")
+    """Replace each marked section of the pages, and the chart."""
+    for file, name, body in [
+        ("benchmarks/README.md", "table", table(groups, _FOR_USERS)),
+        ("benchmarks/README.md", "steps", steps(groups)),
+        ("benchmarks/README.md", "misses", misses(groups)),
+        ("docs/performance.md", "summary", summary(groups)),
+        ("README.md", "headline", headline(groups)),
+    ]:
+        before, start, rest = (ROOT / file).read_text("utf-8").partition(f"<!-- {name} -->\n")
         _, end, after = rest.partition(f"<!-- /{name} -->")
-        text = f"{before}{start}{body}\n{end}{after}"
-    page.write_text(text, "utf-8")
-    (DOCS / "performance.svg").write_text(chart(groups), "utf-8")
+        (ROOT / file).write_text(f"{before}{start}{body}\n{end}{after}", "utf-8")
+    (ROOT / "benchmarks/speedups.svg").write_text(chart(groups), "utf-8")
