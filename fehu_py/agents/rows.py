@@ -16,10 +16,12 @@ from fehu_py.agents.seats import (
     is_failed_step,
     legal_moves,
     mask_among,
+    refuse_reward_wrappers,
     require_sum,
 )
 from fehu_py.agents.solo import Move, View
 from fehu_py.env import Info
+from fehu_py.env.layers import layers_of, reward_wrappers
 from fehu_py.spaces.base import Space, builtin_of, unseeded_copy
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.spaces.stacking import unstack
@@ -30,6 +32,7 @@ from fehu_py.vector.base import Options, Seed, vector_env_argument, was_given_in
 from fehu_py.vector.batch.guards import VectorGuards
 from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, is_sparse
 from fehu_py.vector.batch.library import array_library
+from fehu_py.vector.pool.pool import Pool
 from fehu_py.vector.wrappers.convert import on_host
 
 _NUMPY = array_library()
@@ -57,6 +60,9 @@ class AgentRows(PicklesWithoutCaches, BaseVectorEnv[View, Move]):
     def __init__(self, envs: BaseVectorEnv[Any, Any]) -> None:
         self.envs = on_host(vector_env_argument(envs))
         self.agents = self._seating.names
+        refuse_reward_wrappers(reward_wrappers(envs))
+        if isinstance(pool := layers_of(envs)[-1], Pool):
+            refuse_reward_wrappers(list(chain(*pool.call("_reward_wrappers"))))
         super().__init__(
             envs.num_envs * len(self.agents),
             observation_space=_shared_space("views", self._seating.views),

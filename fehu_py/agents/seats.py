@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
 
@@ -120,6 +120,15 @@ def require_sum(reward: float, rewards: Collection[float], row: Path = ()) -> No
             "step with game_step, and put any wrapper of rewards or normaliser above Solo, "
             "AgentRows or to_pettingzoo, not beneath it",
             (*row, "reward"),
+        )
+
+
+def refuse_reward_wrappers(names: Sequence[str]) -> None:
+    """Raise if a game has wrappers of rewards. `require_sum` misses them where the sum is zero."""
+    if names:
+        raise ArgumentError(
+            f"{names[0]} changes only the sum of a game's rewards, and so no seat's: put it above "
+            "Solo, AgentRows or to_pettingzoo, not beneath it"
         )
 
 

@@ -8,9 +8,18 @@ from typing_extensions import TypeVar
 from fehu_py._core.arguments import function_argument, text_argument
 from fehu_py._core.errors import ArgumentError, StateError, describe, under
 from fehu_py._core.pickling import PicklesWithoutCaches, cached_property
-from fehu_py.agents.seats import Seat, Seating, has_ended, is_to_move, legal_moves, mask_among
+from fehu_py.agents.seats import (
+    Seat,
+    Seating,
+    has_ended,
+    is_to_move,
+    legal_moves,
+    mask_among,
+    refuse_reward_wrappers,
+)
 from fehu_py.env import Env, Info, Step, Wrapper
 from fehu_py.env.environment import env_argument
+from fehu_py.env.layers import reward_wrappers
 from fehu_py.spaces.base import unseeded_copy
 from fehu_py.spec.spelling import spell_items
 
@@ -45,6 +54,7 @@ class Solo(PicklesWithoutCaches, Wrapper[View, Move, Any, Any]):
     ) -> None:
         self.env = env_argument("game", game)
         seating = self._seating
+        refuse_reward_wrappers(reward_wrappers(game))
         if text_argument("agent", agent) not in seating.names:
             names = spell_items(map(describe, seating.names))
             raise ArgumentError(f"{game!r} has no agent {describe(agent)}: its agents are {names}")

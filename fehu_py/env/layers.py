@@ -20,6 +20,9 @@ _SAVED_BY_NAME = (type, types.FunctionType, types.ModuleType)
 class Layer(abc.ABC):
     """The base of single and vector environments, with the hooks by which a stack is walked."""
 
+    # Whether this is a wrapper that gives other rewards than it gets.
+    _maps_rewards = False
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name in ("_reset", "_step", "_render", "_close"):
@@ -46,6 +49,11 @@ class Layer(abc.ABC):
     def _pass_on_strictness(self, is_strict: bool) -> None:
         """Have layers that live elsewhere refuse a number past a bound, or act as before again."""
         return None
+
+    def _reward_wrappers(self) -> list[str]:
+        """Name the wrappers of rewards in this stack. A pool's environments are asked by `call`."""
+        ours = [layer for layer in layers_of(self) if isinstance(layer, Layer)]
+        return [type(layer).__name__ for layer in ours if layer._maps_rewards]
 
     def _stream_depth(self) -> int:
         """Count the layers beneath that draw from a stream of their own."""
@@ -78,6 +86,9 @@ def is_gymnasiums_wrapper(layer: object) -> bool:
 def depth_of(env: Layer) -> int:
     """Return the number by which a seed gives `env` another stream than each layer beneath it."""
     return env._stream_depth()
+
+
+reward_wrappers = Layer._reward_wrappers
 
 
 def refuse_lossy_copy(owner: object, held: Iterable[object]) -> None:

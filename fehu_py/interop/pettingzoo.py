@@ -24,10 +24,18 @@ from fehu_py._core.errors import (
 )
 from fehu_py._core.extras import foreign_env_advice, needs_extra
 from fehu_py._core.rng import inherited_seed
-from fehu_py.agents.seats import Seat, Seating, game_step, has_ended, is_to_move
+from fehu_py.agents.seats import (
+    Seat,
+    Seating,
+    game_step,
+    has_ended,
+    is_to_move,
+    refuse_reward_wrappers,
+)
 from fehu_py.env import Env, Info, Step
 from fehu_py.env.environment import env_argument, metadata_of
 from fehu_py.env.guards import action_guard, in_action, in_observation
+from fehu_py.env.layers import reward_wrappers
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.leaves import leaves_of
@@ -281,6 +289,7 @@ class _ToPettingZoo(Bridge):
     def __init__(self, game: Env[Any, Any]) -> None:
         self.fehu_env = env_argument("game", game)
         self._seating = seating = Seating(game, game.observation_space, game.action_space)
+        refuse_reward_wrappers(reward_wrappers(game))
         self._seats: dict[str, Seat[Any]] = {}
         self.possible_agents, self.agents = list(seating.names), list[str]()
         self.observation_spaces: dict[str, spaces.Space[Any]] = {}

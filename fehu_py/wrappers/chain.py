@@ -43,7 +43,6 @@ class Transform(Wrapper[Obs, Act, InnerObs, InnerAct], Generic[Obs, Act, InnerOb
     # At most one of these is true. It says which value goes through the function `_f`.
     _maps_actions = False
     _maps_observations = False
-    _maps_rewards = False
     _f: Callable[[Any], Any]
     # CAST if `_f` only reads an observation, which then need not be copied for it.
     # None if `_f` sees to the inner guard itself.

@@ -101,6 +101,18 @@ class Race(fh.Env[Track, Paces]):
         return self.places.tolist()
 
 
+class OwnRewards(fh.Wrapper):
+    """A user's wrapper of rewards, which nothing marks as one."""
+
+    def __init__(self, env, f):
+        super().__init__(env)
+        self.f = f
+
+    def _step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return fh.Step(observation, float(self.f(reward)), *rest)
+
+
 class Chase(fh.Env):
     """Two walkers each see how far off the other is, and are paid for each step side by side."""
 

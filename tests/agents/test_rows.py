@@ -13,7 +13,7 @@ from fehu_py.episodes import VectorRecorder, load
 from fehu_py.vector import VectorEnv
 from fehu_py.vector.wrappers import NormalizeReward, RecordEpisodeStatistics
 from fehu_py.wrappers import MapReward, RestartOnError, TimeLimit
-from tests.agents.games import Auctions, Chase, Lane, Paces, Race, Script, seat_space
+from tests.agents.games import Auctions, Chase, Lane, OwnRewards, Paces, Race, Script, seat_space
 from tests.agents.test_seats import PLAYS
 from tests.refusals import raises_at
 
@@ -182,16 +182,24 @@ def test_a_failed_step_and_a_reset_pay_nobody(mode):
 
 
 @pytest.mark.parametrize(
-    ("make", "game"),
+    "make",
     [
-        (lambda: VectorEnv([Race, lambda: MapReward(Race(), lambda reward: reward / 2)]), 1),
-        (lambda: NormalizeReward(VectorEnv([Race] * 2)), 0),
+        lambda: VectorEnv([Race, lambda: TimeLimit(MapReward(Race(), abs), 9)]),
+        lambda: NormalizeReward(VectorEnv([Race] * 2)),
+        lambda: fh.vector.wrappers.ClipReward(VectorEnv([Race] * 2)),
+        lambda: fh.vector.wrappers.MapReward(VectorEnv([Race] * 2), abs),
     ],
 )
-def test_a_wrapper_of_rewards_beneath_it_is_refused(make, game):
-    with AgentRows(make()) as rows:
+def test_a_wrapper_of_rewards_beneath_it_is_refused(make):
+    with make() as envs, pytest.raises(fh.ArgumentError, match="above Solo, AgentRows"):
+        AgentRows(envs)
+
+
+def test_a_reward_that_is_not_the_sum_is_refused():
+    envs = VectorEnv([Race, lambda: OwnRewards(Race(), lambda reward: reward / 2)])
+    with AgentRows(envs) as rows:
         rows.reset(seed=0)
-        with raises_at(fh.ElementError, game, "reward", match="above Solo, AgentRows"):
+        with raises_at(fh.ElementError, 1, "reward", match="above Solo, AgentRows"):
             rows.step([1] * 6)
 
 

@@ -9,7 +9,7 @@ import fehu_py as fh
 from examples.tic_tac_toe import Board, TicTacToe
 from fehu_py.agents import Seat, Solo
 from fehu_py.wrappers import MapReward, RecordEpisodeStatistics, RestartOnError, TimeLimit
-from tests.agents.games import Chase, Lane, Pace, Race, Script, waits
+from tests.agents.games import Chase, Lane, OwnRewards, Pace, Race, Script, waits
 from tests.agents.test_seats import LATE, PLAYS, WON, first_free
 from tests.refusals import raises_at
 
@@ -133,10 +133,15 @@ def test_a_games_own_figure_named_error_is_no_failure():
 
 
 def test_a_wrapper_of_rewards_beneath_it_is_refused():
-    env = started(MapReward(Race(), lambda reward: reward / 2), "fox")
+    with pytest.raises(fh.ArgumentError, match=r"MapReward.*above Solo"):
+        Solo(TimeLimit(MapReward(Race(), abs), 9), "fox")
+
+
+def test_a_reward_that_is_not_the_sum_is_refused():
+    env = started(OwnRewards(Race(), lambda reward: reward / 2), "fox")
     with raises_at(fh.ElementError, "reward", match="above Solo"):
         env.step(Pace.RUN)
-    rounded = started(MapReward(Race(), np.float32), "fox")
+    rounded = started(OwnRewards(Race(), np.float32), "fox")
     assert rounded.step(Pace.RUN).reward == 0.2
 
 

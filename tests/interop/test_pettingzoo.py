@@ -19,6 +19,7 @@ from fehu_py.agents import Seat, game_step
 from fehu_py.interop.pettingzoo import from_pettingzoo, to_pettingzoo
 from fehu_py.testing import check_env
 from fehu_py.wrappers import MapReward, TimeLimit
+from tests.agents.games import OwnRewards
 
 # PettingZoo's tests advise on names and on observations of zeros. Their other warnings fail.
 pytestmark = pytest.mark.filterwarnings(
@@ -345,7 +346,9 @@ def test_what_pettingzoo_could_not_play_is_refused():
         to_pettingzoo(Nim()).action_space("green")
     with pytest.raises(fh.StateError, match="no seat acts"):
         to_pettingzoo(Stalled(), turns=True).reset()
-    env = to_pettingzoo(MapReward(candles(), lambda reward: reward / 2))
+    with pytest.raises(fh.ArgumentError, match="above"):
+        to_pettingzoo(MapReward(candles(), abs))
+    env = to_pettingzoo(OwnRewards(candles(), lambda reward: reward / 2))
     env.reset()
     with pytest.raises(fh.ElementError, match="above"):
         env.step(BOTH)

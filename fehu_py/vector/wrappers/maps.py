@@ -81,6 +81,7 @@ class MapReward(VectorWrapper[Obs, Act]):
     """
 
     _runs_user_code = False  # It checks the rewards itself, and `f` sees nothing else.
+    _maps_rewards = True
 
     def __init__(self, envs: BaseVectorEnv[Obs, Act], f: Callable[[Any], Any]) -> None:
         super().__init__(envs)
@@ -105,6 +106,7 @@ class ClipReward(VectorWrapper[Obs, Act]):
     """
 
     _runs_user_code = False
+    _maps_rewards = True
 
     def __init__(self, envs: BaseVectorEnv[Obs, Act]) -> None:
         super().__init__(envs)

@@ -181,6 +181,7 @@ class NormalizeReward(VectorWrapper[Obs, Act], Normalizer[Obs, Act]):
     """
 
     _runs_user_code = False
+    _maps_rewards = True
 
     def __init__(
         self,
