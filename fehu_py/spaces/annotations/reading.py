@@ -401,9 +401,12 @@ def _passes_pydantic(form: Peeled) -> bool:
         is_leaf = not given[-1]._subspaces and given[-1]._element_classes() == {origin}
         return not limits and (is_json or is_leaf)
     parts = (peel(x, form.scope) for x in form.arguments if x is not Ellipsis)
-    if form.is_union:  # Of two branches, pydantic might choose the one that converts.
+    if form.is_union:
         branches = _branches(union_members(form))
-        return len(branches) == 1 and _passes_pydantic(branches[0])
+        # pydantic might choose a branch that converts. Left to itself, it keeps a scalar's type.
+        are_scalars = all(branch.type in (bool, int, float, str) for branch in branches)
+        is_exact = are_scalars and all(isinstance(item, Doc) for item in form.metadata)
+        return (len(branches) == 1 or is_exact) and all(map(_passes_pydantic, branches))
     if origin in (tuple, *LISTS, *MAPPINGS):
         return all(map(_passes_pydantic, parts))
     if format_of(origin) and read_metadata(form.metadata).rules:
