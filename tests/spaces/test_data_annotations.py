@@ -181,6 +181,7 @@ def test_a_given_space_must_fit_its_type(annotation, space, fits):
     ("annotation", "path", "advice"),
     [
         (object, (), "fh.JsonValue"),
+        (list[pydantic.BaseModel], ("base",), "has no space"),
         (dict[tuple[int, int], str], ("key",), "list of pairs"),
         (dict[str, Path], ("value",), "write str"),
         (collections.OrderedDict[str, int], (), r"dict\[K, V\]"),
@@ -253,6 +254,11 @@ class TestTaggedDicts:
         assert_travels(fh.space_of(small | large), [{"api": 1, "size": size} for size in Size])
 
 
+@pydantic.dataclasses.dataclass(config={"extra": "allow"})
+class Lenient:
+    x: int
+
+
 class TestModels:
     @pytest.mark.parametrize(
         "annotation",
@@ -300,11 +306,18 @@ class TestModels:
             space.pack(cls.model_construct(x=wrong))
         assert isinstance(space.unpack(fh.value.Dict({"x": space["x"].pack(wrong)})), fh.Err)
 
-    def test_extra_fields_are_never_dropped(self):
-        cls = model(int, extra="allow")
-        space, x = fh.space_of(cls), cls(x=1, colour="red")
-        assert_travels(space, [cls(x=1)])
-        assert routes.guards(space, [x, x]) == [x, x]
+    @pytest.mark.parametrize(
+        "x",
+        [
+            model(int, extra="allow")(x=1, colour="red"),
+            model(int).model_validate({"x": 1, "colour": "red"}, extra="allow"),
+            Lenient(x=1, colour="red"),
+        ],
+    )
+    def test_extra_fields_are_never_dropped(self, x):
+        space = fh.space_of(type(x))
+        assert_travels(space, [type(x)(x=1)])
+        assert [each.colour for each in routes.guards(space, [x, x])] == ["red", "red"]
         for route in ROUTES[1:]:
             with pytest.raises(fh.ElementError, match="colour: this extra field"):
                 route(space, [x])

@@ -270,6 +270,8 @@ class Compiler:
             getters = [f"{x}[{position}]" for position in range(len(keys))]
         elif source.record_class.is_plain or self.writes_typed:
             test = f"type({x}) is {code.constant(source._class, 'Class')}"
+            if source.record_class.extras and not self.writes_typed:
+                test += f" and not {code.constant(source.record_class.extras, 'extras')}({x})"
             getters = [self._attribute(x, str(key)) for key in keys]
         else:  # Its constructor is tried before it travels.
             code.add(f"{listed(items)} = {fallback}")

@@ -193,17 +193,17 @@ class Record(Keyed[T], is_kind=True):
                 f"this {printable(type(x).__name__)} would come back as a plain {self._name}: "
                 f"pass a {self._name}, or give the subclass a record of its own"
             )
+        if (find_extras := self.record_class.extras) and (extras := find_extras(x)):
+            raise ElementError(
+                f"this extra field would be lost: declare it in {self._name}, or keep such data "
+                "in a field that is a dict[str, Any]",
+                (min(extras),),
+            )
         if self.record_class.is_plain:
             return parts
         rebuilt = self._rebuild(parts)
         if rebuilt.field is not None:
             raise ElementError(self._changes_each_time(), (rebuilt.field,))
-        if extra := getattr(x, "__pydantic_extra__", None):
-            raise ElementError(
-                f"this extra field would be lost: declare it in {self._name}, or keep such data "
-                "in a field that is a dict[str, Any]",
-                (next(iter(extra)),),
-            )
         for name in self.record_class.computed:
             if not same_data(getattr(x, name, None), getattr(rebuilt.instance, name, None)):
                 raise ElementError(

@@ -4,9 +4,10 @@ import copy
 import dataclasses
 import functools
 import inspect
+import operator
 import sys
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import attrs
@@ -67,6 +68,8 @@ class RecordClass(NamedTuple):
     tag: tuple[str, str | int] | None = None
     # Only for a pydantic model: completes a bare instance whose `__dict__` holds every field.
     finish_model: Callable[[Any], None] | None = None
+    # Names the fields that an instance holds and its class does not declare, as pydantic allows.
+    extras: Callable[[Any], Collection[str] | None] | None = None
 
 
 def is_record_class(cls: type[Any]) -> bool:
@@ -236,7 +239,7 @@ def _reader_of(cls: type[Any]) -> Callable[[Any], RecordClass] | None:
         return _read_struct
     # Whoever made a model has imported pydantic.
     pydantic = sys.modules.get("pydantic")
-    return _read_model if pydantic and issubclass(cls, pydantic.BaseModel) else None
+    return _read_model if pydantic and pydantic.BaseModel in cls.__mro__[1:] else None
 
 
 def _code_of(function: object) -> types.CodeType:
@@ -269,7 +272,14 @@ def _read_dataclass(cls: Any) -> RecordClass:
         is_frozen=is_frozen,
         construct=construct,
         replace=_replace_attributes,
+        extras=_undeclared
+        if getattr(cls, "__pydantic_config__", {}).get("extra") == "allow"
+        else None,
     )
+
+
+def _undeclared(x: Any) -> set[str]:
+    return set(getattr(x, "__dict__", ())).difference(x.__dataclass_fields__, dir(type(x)))
 
 
 def _builder_by_name(cls: Any) -> Callable[..., Any]:
@@ -384,7 +394,16 @@ def _read_model(cls: Any) -> RecordClass:
         aliases = {name: field.validation_alias for name, field in fields.items()}
         keywords |= {name: alias for name, alias in aliases.items() if isinstance(alias, str)}
     return RecordClass(
-        keywords, _pydantic_defaults(fields), computed, True, is_frozen, construct, replace
+        keywords,
+        _pydantic_defaults(fields),
+        computed,
+        True,
+        is_frozen,
+        construct,
+        replace,
+        extras=operator.attrgetter(
+            "__pydantic_extra__"
+        ),  # A call may allow what its class forbids.
     )
 
 
