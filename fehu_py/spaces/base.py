@@ -198,7 +198,8 @@ class Space(Generic[T]):
 
         Args:
             mask: Zeros and ones for what may be drawn, nested as the space is. None frees a part.
-            probability: Weights in the same form, instead of a mask.
+                Lists, bools and any numeric dtype will do.
+            probability: Weights in the same form, instead of a mask. They need not add up to 1.
             rng: The generator to draw from. By default it is `np_random`.
         """
         if rng is None:
@@ -250,19 +251,25 @@ class Space(Generic[T]):
         """List distinct members at the edges of the space, always the same ones.
 
         Args:
-            thorough: Adds mixed corners, zero, each bound's neighbour and the longest text.
+            thorough: Adds mixed corners, zero, each bound's neighbour, the largest finite number
+                under an infinite bound, and the longest text.
         """
         edges = self._edge_values(False)
         return list(dict.fromkeys(edges + self._edge_values(True) if thorough else edges))
 
     def near_misses(self) -> list[Value]:
-        """List values that are wrong in exactly one place. Each fails `unpack`."""
+        """List values that are wrong in exactly one place. Each fails `unpack`.
+
+        The faults are a step past a bound, NaN, an item too many, a missing key or a wrong variant.
+        """
         return self._near_miss_values()
 
     def clip(self, x: object) -> T:
-        """Return the member nearest to `x`, in a numeric space or a composite of them.
+        """Return the member nearest to `x`, which may hold numbers of any type.
 
-        Raises `ElementError` on NaN or a wrong shape, and `UnsupportedSpaceError` on other kinds.
+        It takes numeric spaces, and Tuples, Dicts, records, Optionals and Unions of them. In an
+        integer space it rounds fractions. Raises `ElementError` on NaN or a wrong shape, and
+        `UnsupportedSpaceError` on other kinds.
         """
         return self._nearest(x)
 
@@ -275,7 +282,11 @@ class Space(Generic[T]):
         return map(self._member_at, range(self._finite_count()))
 
     def index_of(self, x: T) -> int:
-        """Number the member `x` of a finite space, from 0. The last part varies fastest."""
+        """Number the member `x` of a finite space, from 0.
+
+        The last part varies fastest, shorter texts and Sequences come first, and a record's fields
+        are in sorted order.
+        """
         self._finite_count()
         return self._member_index(self._validate(x, MEMBER))
 

@@ -21,7 +21,8 @@ class Box(ArraySpace[BoxSpec, ScalarT], is_kind=True):
     """Arrays whose items lie between `low` and `high`, both included.
 
     A bound is one number or an array of the space's shape. A float bound rounds to the dtype,
-    and on an integer Box an infinite bound means the dtype's limit.
+    and on an integer Box an infinite bound means the dtype's limit. Any other bound that does not
+    fit the dtype is refused.
 
     Args:
         low: The lower bounds.

@@ -295,7 +295,8 @@ def _item_draw(mask: object, n: int, start: int, weighted: bool) -> Draw[int]:
 class MultiBinary(ArraySpace[MultiBinarySpec, np.int8], is_kind=True):
     """Int8 arrays of zeros and ones, of size or shape `n`.
 
-    In a mask, 0 and 1 fix an item and 2 leaves it free. A probability is each item's chance of 1.
+    In a mask, 0 and 1 fix an item and 2 leaves it free, so bools are refused as ambiguous. A
+    probability is each item's chance of 1.
 
     Args:
         n: The number of items, or the shape of an element.

@@ -133,7 +133,7 @@ class Graph(Kind[GraphInstance, GraphSpec], is_kind=True):
             mask: What may be drawn.
             probability: Weights in the same form, instead of a mask.
             rng: The generator to draw from. By default it is `np_random`.
-            num_nodes: The number of nodes.
+            num_nodes: The number of nodes, by default 10.
             num_edges: The number of edges.
         """
         rng = self.np_random if rng is None else rng_argument(rng)

@@ -29,7 +29,8 @@ class OneOf(TaggedSum[T], is_kind=True):
         *branches: The space of each branch, or one iterable of them.
         spaces: The same, by name.
         labels: A name for each branch, which paths, masks and plain data then use. Branches
-            with equal specs but different types need them.
+            with equal specs but different types need them, since swapping those would go unseen in
+            stored data.
 
     >>> from fehu_py import Discrete, Text
     >>> OneOf(Discrete(2), Text()).contains((1, "hi"))

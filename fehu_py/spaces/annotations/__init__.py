@@ -23,9 +23,12 @@ def space_of(annotation: TypeForm[T], *, namespace: Mapping[str, Any] | None = N
     bounds and lengths, or gives a space outright. Anything else raises `UnsupportedSpaceError`,
     which lists each such place and what to write instead.
 
+    The last 128 annotations are remembered, so a string in one keeps the meaning that it had first.
+
     Args:
         annotation: The type.
-        namespace: Local names that string annotations use, such as `locals()`.
+        namespace: Local names that string annotations use, such as `locals()`. A class that is
+            defined in a function needs it to name another. With it, everything is read anew.
 
     >>> from typing import Annotated, Literal
     >>> from annotated_types import Interval
