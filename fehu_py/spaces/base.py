@@ -382,9 +382,9 @@ class Space(Generic[T]):
     def _sample_many(self, rng: Generator, n: int) -> Sequence[T]:
         return [self._sample(rng) for _ in range(n)]
 
-    @abstractmethod
     def _masked(self, mask: Any, weighted: bool) -> Draw[T]:
         """Check a whole mask (or weights) before any draw, and return its sampler."""
+        raise ArgumentError(f"{self!r} takes no {mask_name(weighted)}: pass None for it")
 
     def _draw_for(self, mask: object, weighted: bool) -> Draw[T]:
         """Return the sampler for one part of a composite's mask, where None allows all."""
@@ -565,6 +565,11 @@ def rng_argument(rng: object) -> Generator:
     if not isinstance(rng, np.random.Generator):
         raise ArgumentTypeError(f"rng must be a numpy.random.Generator, got {describe(rng)}")
     return rng
+
+
+def mask_name(weighted: bool) -> str:
+    """Return the name of the argument of `sample` that is being read."""
+    return "probability" if weighted else "mask"
 
 
 def mask_argument(mask: object, probability: object) -> tuple[object, bool]:

@@ -9,10 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fehu_py._core.errors import ArgumentError
 from fehu_py._core.frozen_arrays import core_of, with_leading_axis
-from fehu_py._core.numbers import Array
-from fehu_py.spaces.base import Draw, Space
+from fehu_py.spaces.base import Space
 from fehu_py.spaces.numeric.numbers import ArraySpace, ScalarT
-from fehu_py.spaces.numeric.sampling import mask_name
 from fehu_py.spec import BoxSpec
 from fehu_py.spec.leaves import ShapeLike
 
@@ -89,9 +87,6 @@ class Box(ArraySpace[BoxSpec, ScalarT], is_kind=True):
         if not isinstance(manner, str) or manner not in sides:
             raise ArgumentError("manner must be 'both', 'below' or 'above'")
         return all(np.isfinite(core_of(bound)).all() for bound in sides[manner])
-
-    def _masked(self, mask: Any, weighted: bool) -> Draw[Array]:
-        raise ArgumentError(f"a Box takes no {mask_name(weighted)}: pass None for it")
 
     def _column_space(self, n: int) -> Space[Any]:
         low, high = (with_leading_axis(bound, n) for bound in (self._spec.low, self._spec.high))

@@ -18,6 +18,7 @@ from fehu_py._core.rng import random_below
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:")
 _YEARS_AND_DAYS = re.compile(r"(?<=P)([0-9]{1,7})Y(?:([0-9]{1,9})D)?")
+_MINUTE = timedelta(minutes=1)
 _FIRST_DRAWN, _DAYS_DRAWN = datetime(2000, 1, 1), 40 * 365
 
 
@@ -29,6 +30,9 @@ class Format(NamedTuple):
     convert: Callable[[Any], Any]
     draw: Callable[[Generator], object]
     edges: tuple[str, ...]
+    # Refuses an instance of `cls` that would come back as another, if there are any.
+    check: Callable[[Any], None] | None = None
+    spell: Callable[[Any], str] = msgspec.to_builtins
 
     def parse(self, text: object) -> Any:
         """Return the object that a text spells, or raise `ElementError`."""
@@ -47,18 +51,18 @@ class Format(NamedTuple):
             return False
         return True
 
-    def spell(self, x: Any) -> str:
-        """Invert `parse`. Refuses an object that would come back as another."""
-        if isinstance(x, Decimal) and not x.is_finite():
-            raise ElementError(f"expected a finite Decimal, got {describe(str(x))}")
-        if isinstance(x, datetime | time) and (offset := x.utcoffset()):
-            if offset % timedelta(minutes=1):
-                raise ElementError(
-                    f"text holds an offset in whole minutes, and this is {offset.total_seconds()} "
-                    "seconds: convert it to UTC"
-                )
-        text: str = msgspec.to_builtins(x)
-        return text
+
+def _require_finite(x: Decimal) -> None:
+    if not x.is_finite():
+        raise ElementError(f"expected a finite Decimal, got {describe(str(x))}")
+
+
+def _require_whole_minutes(x: datetime | time) -> None:
+    if (offset := x.utcoffset()) and offset % _MINUTE:
+        raise ElementError(
+            f"text holds an offset in whole minutes, and this is {offset.total_seconds()} "
+            "seconds: convert it to UTC"
+        )
 
 
 def _date(text: str) -> date:
@@ -118,6 +122,7 @@ FORMATS: Final = {
             *("2024-02-29T13:30:00Z", "2024-02-29T13:30:00-03:30"),
             *("0001-01-01T00:00:00", "9999-12-31T23:59:59.999999"),
         ),
+        _require_whole_minutes,
     ),
     "time": Format(
         time,
@@ -125,6 +130,7 @@ FORMATS: Final = {
         _as(time),
         lambda rng: _draw_moment(rng).timetz(),
         ("13:30:00", "00:00:00Z", "23:59:59.999999+05:45"),
+        _require_whole_minutes,
     ),
     "duration": Format(
         timedelta,
@@ -146,6 +152,7 @@ FORMATS: Final = {
         _decimal,
         lambda rng: Decimal(f"{random_below(rng, 110_000) - 10_000}E-2"),
         ("1.10", "0", "-0.01", "1E+30", "0.1234567890123456789012345678901234567890"),
+        _require_finite,
     ),
     "uri": Format(
         str,
@@ -153,5 +160,6 @@ FORMATS: Final = {
         _uri,
         lambda rng: f"https://example.com/{rng.bytes(4).hex()}",
         ("https://example.com/", "http://example.com:8080/a%20b?c=d#e"),
+        spell=str,
     ),
 }

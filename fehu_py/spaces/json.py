@@ -13,10 +13,10 @@ from numpy.random import Generator
 
 from fehu_py import value
 from fehu_py._core.arguments import MAX_JSON_DEPTH, MAX_JSON_INTEGER_BITS, MAX_JSON_NODES
-from fehu_py._core.errors import ArgumentError, ElementError, call_at, describe, located
+from fehu_py._core.errors import ElementError, call_at, describe, located
 from fehu_py._core.numbers import MEMBER, Policy
 from fehu_py._core.rng import random_below
-from fehu_py.spaces.base import Draw, Kind
+from fehu_py.spaces.base import Kind
 from fehu_py.spaces.text import ANY_TEXT, ANY_UNICODE
 from fehu_py.spec import JsonSpec
 from fehu_py.value import Value
@@ -73,9 +73,6 @@ class Json(Kind["JsonValue", JsonSpec], is_kind=True):
 
     def _sample(self, rng: Generator) -> JsonValue:
         return _drawn(rng, _LEVELS_DRAWN)
-
-    def _masked(self, mask: Any, weighted: bool) -> Draw[JsonValue]:
-        raise ArgumentError("Json has nothing to mask: give None for it")
 
     def _pack(self, x: JsonValue) -> Value:
         return value.of(x)

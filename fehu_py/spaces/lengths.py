@@ -1,7 +1,7 @@
 """The allowed lengths of a Text, a Sequence or a Map."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -10,9 +10,14 @@ from numpy.random import Generator
 from fehu_py._core.arguments import int_argument
 from fehu_py._core.errors import ElementError, describe
 from fehu_py._core.numbers import Policy, plain_items
+from fehu_py._core.pickling import cached_property
 from fehu_py._core.rng import random_below
-from fehu_py.spaces.base import Draw
+from fehu_py.spaces.base import Draw, Kind
 from fehu_py.spaces.numeric.sampling import allows_nothing
+from fehu_py.spec import MapSpec, SequenceSpec, TextSpec
+
+T = TypeVar("T")
+S = TypeVar("S", bound=TextSpec | SequenceSpec | MapSpec)
 
 # Gymnasium's parameter. With no bound, a length is on average three above the shortest.
 _CHANCE_TO_STOP = 0.25
@@ -80,3 +85,24 @@ class Lengths:
         if not choices:
             raise allows_nothing(weighted)
         return lambda rng: choices[random_below(rng, len(choices))]
+
+
+class HasLengths(Kind[T, S], is_kind=True):
+    """A kind whose members vary in length: that of characters, items or entries."""
+
+    __slots__ = ()
+
+    @property
+    def min_length(self) -> int:
+        """The length of the shortest member."""
+        return self._spec.min_length
+
+    @property
+    def max_length(self) -> int | None:
+        """The length of the longest member, or None for no bound."""
+        return self._spec.max_length
+
+    @cached_property
+    def lengths(self) -> Lengths:
+        """The allowed lengths."""
+        return Lengths(self.min_length, self.max_length)

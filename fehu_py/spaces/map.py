@@ -19,11 +19,10 @@ from fehu_py._core.errors import (
     repeated_key,
 )
 from fehu_py._core.numbers import Policy
-from fehu_py._core.pickling import cached_property
 from fehu_py._core.rng import make_rng
-from fehu_py.spaces.base import Draw, Kind, Space, expect_variant, space_argument
+from fehu_py.spaces.base import Draw, Space, expect_variant, space_argument
 from fehu_py.spaces.compiler import compiled_contains
-from fehu_py.spaces.lengths import Lengths
+from fehu_py.spaces.lengths import HasLengths
 from fehu_py.spaces.numeric.sampling import nested_masks, part_draws
 from fehu_py.spaces.product import sized_tuple
 from fehu_py.spec import MapSpec
@@ -36,7 +35,7 @@ V = TypeVar("V", default=Any)
 _MOST_DRAWS_A_KEY = 50
 
 
-class Map(Kind[dict[K, V], MapSpec], is_kind=True):
+class Map(HasLengths[dict[K, V], MapSpec], is_kind=True):
     """Dicts from any elements of `key` to elements of `value`. They keep their order.
 
     For a fixed set of keys, see `Dict`. A mask is a pair, for the keys and for the values.
@@ -79,21 +78,6 @@ class Map(Kind[dict[K, V], MapSpec], is_kind=True):
     def value(self) -> Space[V]:
         """The space of the values."""
         return self._subspaces[1]
-
-    @property
-    def min_length(self) -> int:
-        """The fewest entries in a member."""
-        return self._spec.min_length
-
-    @property
-    def max_length(self) -> int | None:
-        """The most entries in a member, or None for no bound."""
-        return self._spec.max_length
-
-    @cached_property
-    def lengths(self) -> Lengths:
-        """The allowed numbers of entries."""
-        return Lengths(self.min_length, self.max_length)
 
     def element_of(self, entries: Iterable[tuple[K, V]]) -> dict[K, V]:
         """Make the element of these `entries`. Raises `ElementError` if a key is repeated."""

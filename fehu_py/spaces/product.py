@@ -13,8 +13,8 @@ from fehu_py._core.errors import ArgumentError, ElementError, FehuError, describ
 from fehu_py._core.numbers import Policy, plain_items
 from fehu_py._core.pickling import cached_property
 from fehu_py.spaces import numbering
-from fehu_py.spaces.base import Draw, Kind, Space
-from fehu_py.spaces.numeric.sampling import mask_name, part_draws
+from fehu_py.spaces.base import Draw, Kind, Space, mask_name
+from fehu_py.spaces.numeric.sampling import part_draws
 from fehu_py.spaces.typed.record_class import RecordClass
 from fehu_py.spec import DictSpec
 from fehu_py.spec.composites import ProductSpec

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from fehu_py import value
 from fehu_py._core.arguments import DTYPE_NAMES, Integer, bool_argument, dtype_argument
-from fehu_py._core.errors import ArgumentError, ArgumentTypeError, ElementError, describe, located
+from fehu_py._core.errors import ArgumentTypeError, ElementError, describe, located
 from fehu_py._core.numbers import (
     CAST,
     COMMON_NUMPY_NUMBERS,
@@ -28,7 +28,7 @@ from fehu_py._core.rng import random_below
 from fehu_py.spaces.base import Draw, Space, expect_variant
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.numeric.numbers import Numbers, Writes
-from fehu_py.spaces.numeric.sampling import Categories, mask_name
+from fehu_py.spaces.numeric.sampling import Categories
 from fehu_py.spec import ScalarSpec
 from fehu_py.spec.spelling import spell_call, spell_field
 from fehu_py.value import Value
@@ -91,7 +91,7 @@ class Scalar(Numbers[N, ScalarSpec], is_kind=True):
     def _masked(self, mask: Any, weighted: bool) -> Draw[N]:
         count = self._member_count
         if count is None:
-            raise ArgumentError(f"a Float takes no {mask_name(weighted)}: pass None for it")
+            return super()._masked(mask, weighted)
         draw = Categories(mask, count, weighted, int(self._low)).draw
         return lambda rng: self.python_type(draw(rng))
 

@@ -19,11 +19,10 @@ from fehu_py._core.errors import (
     located,
 )
 from fehu_py._core.numbers import MEMBER, Policy
-from fehu_py._core.pickling import cached_property
 from fehu_py.spaces import numbering, stacking
-from fehu_py.spaces.base import Draw, Kind, Space, expect_variant, space_argument
+from fehu_py.spaces.base import Draw, Space, expect_variant, space_argument
 from fehu_py.spaces.compiler import compiled_contains
-from fehu_py.spaces.lengths import Lengths
+from fehu_py.spaces.lengths import HasLengths
 from fehu_py.spaces.numeric.sampling import nested_masks
 from fehu_py.spec import SequenceSpec
 from fehu_py.value import Value
@@ -32,7 +31,7 @@ T = TypeVar("T", default=Any)
 A = TypeVar("A")
 
 
-class Sequence(Kind[T, SequenceSpec], is_kind=True):
+class Sequence(HasLengths[T, SequenceSpec], is_kind=True):
     """Tuples of elements of `base` or, with `stack=True`, batches of them.
 
     A mask is a pair: a length, a list of lengths or None, and a mask for every item or None.
@@ -110,16 +109,6 @@ class Sequence(Kind[T, SequenceSpec], is_kind=True):
         return self._base
 
     @property
-    def min_length(self) -> int:
-        """The fewest items in a member."""
-        return self._spec.min_length
-
-    @property
-    def max_length(self) -> int | None:
-        """The most items in a member, or None for no bound."""
-        return self._spec.max_length
-
-    @property
     def stack(self) -> bool:
         """Whether an element is one batch, and not a tuple."""
         return self._is_stacked
@@ -127,11 +116,6 @@ class Sequence(Kind[T, SequenceSpec], is_kind=True):
     def __repr__(self) -> str:
         as_list = ", as_list=True" if self._as_list else ""
         return f"Sequence({self._spec.spelled_arguments(self._base)}{as_list})"
-
-    @cached_property
-    def lengths(self) -> Lengths:
-        """The allowed numbers of items."""
-        return Lengths(self.min_length, self.max_length)
 
     def length_of(self, x: Any) -> int:
         """Return the number of items in `x`, which must be allowed. No item is checked."""

@@ -26,9 +26,9 @@ from fehu_py._core.errors import (
 from fehu_py._core.numbers import CAST, FIT, MEMBER, Policy
 from fehu_py._core.pickling import cached_property
 from fehu_py._core.rng import random_below
-from fehu_py.spaces.base import Draw, Kind, Space, expect_variant
+from fehu_py.spaces.base import Draw, Kind, Space, expect_variant, mask_name
 from fehu_py.spaces.discrete import Discrete
-from fehu_py.spaces.numeric.sampling import allows_nothing, mask_name, nested_masks
+from fehu_py.spaces.numeric.sampling import allows_nothing, nested_masks
 from fehu_py.spaces.product import sized_tuple
 from fehu_py.spec import OmittableSpec, OneOfSpec, OptionalSpec
 from fehu_py.spec.spelling import spell_items

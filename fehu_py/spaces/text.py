@@ -17,8 +17,8 @@ from fehu_py._core.numbers import MEMBER, Array, Policy
 from fehu_py._core.pickling import cached_property
 from fehu_py._core.rng import random_letters, random_remainders
 from fehu_py.spaces import numbering
-from fehu_py.spaces.base import Draw, Kind, expect_variant
-from fehu_py.spaces.lengths import Lengths
+from fehu_py.spaces.base import Draw, expect_variant
+from fehu_py.spaces.lengths import HasLengths
 from fehu_py.spaces.numeric.sampling import Categories, nested_masks
 from fehu_py.spec import TextSpec
 from fehu_py.spec.composites import is_finite
@@ -117,7 +117,7 @@ ANY_UNICODE: Final = _AnyUnicode()
 _alphabet_of = functools.lru_cache(maxsize=64)(Charset)
 
 
-class Text(Kind[str, TextSpec], is_kind=True):
+class Text(HasLengths[str, TextSpec], is_kind=True):
     """Strings of `min_length` to `max_length` characters from `charset`.
 
     A mask is a pair: a length or None, and a mask over the charset or None.
@@ -168,16 +168,6 @@ class Text(Kind[str, TextSpec], is_kind=True):
         return self._spec.format
 
     @property
-    def max_length(self) -> int | None:
-        """The most characters in a member, or None for no bound."""
-        return self._spec.max_length
-
-    @property
-    def min_length(self) -> int:
-        """The fewest characters in a member."""
-        return self._shortest
-
-    @property
     def charset(self) -> str | None:
         """The allowed characters in order, or None for any Unicode."""
         return self._spec.charset
@@ -186,10 +176,6 @@ class Text(Kind[str, TextSpec], is_kind=True):
     def character_set(self) -> frozenset[str] | None:
         """`charset` as a set, as Gymnasium has it."""
         return None if self.charset is None else frozenset(self.charset)
-
-    @cached_property
-    def _lengths(self) -> Lengths:
-        return Lengths(self._shortest, self.max_length)
 
     def contains(self, x: object) -> bool:
         """Say whether `x` is a member. Any object may be asked about: this never raises."""
@@ -210,7 +196,7 @@ class Text(Kind[str, TextSpec], is_kind=True):
             return text
         if self._format:
             self._format.parse(text)  # This words the error.
-        self._lengths.require(len(text))
+        self.lengths.require(len(text))
         position = next(i for i, char in enumerate(text) if not self._allows(char))
         fault = "is not in the charset" if self.charset else "is a lone surrogate"
         raise ElementError(f"the character {text[position]!r} {fault}", (position,))
@@ -218,7 +204,7 @@ class Text(Kind[str, TextSpec], is_kind=True):
     def _sample(self, rng: Generator) -> str:
         if self._format:
             return self._format.spell(self._format.draw(rng))
-        return self._alphabet.draw(rng, self._lengths.draw(rng))
+        return self._alphabet.draw(rng, self.lengths.draw(rng))
 
     def _sample_many(self, rng: Generator, n: int) -> Sequence[str]:
         if self.max_length is None:
@@ -230,7 +216,7 @@ class Text(Kind[str, TextSpec], is_kind=True):
 
     def _masked(self, mask: Any, weighted: bool) -> Draw[str]:
         if self._format:
-            raise ArgumentError("a Text with a format has nothing to mask: give None for it")
+            return super()._masked(mask, weighted)
         length_mask, char_mask = nested_masks(mask, 2, weighted, "a length and the characters'")
         alphabet, has_items = self._alphabet, True
         draw_text = alphabet.draw
@@ -242,7 +228,7 @@ class Text(Kind[str, TextSpec], is_kind=True):
                 draw_text = lambda rng, length: alphabet.spell(draw_positions(rng, length))  # noqa: E731
             except EmptyMaskError:
                 has_items = False
-        draw_length = self._lengths.masked(length_mask, has_items=has_items, weighted=weighted)
+        draw_length = self.lengths.masked(length_mask, has_items=has_items, weighted=weighted)
         return lambda rng: draw_text(rng, draw_length(rng))
 
     def _pack(self, x: str) -> Value:

@@ -108,7 +108,7 @@ def test_scalars_pack_clip_enumerate_and_take_masks():
     assert fh.Float(0, 1).cardinality() is None
     assert fh.Bool().sample([0, 1]) is True
     assert set(samples(fh.Int(4, 6), [1, 0, 1])) == {4, 6}
-    with pytest.raises(fh.ArgumentError, match="a Float takes no mask"):
+    with pytest.raises(fh.ArgumentError, match="takes no mask"):
         fh.Float().sample([1])
 
 

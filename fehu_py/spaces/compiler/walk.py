@@ -152,8 +152,16 @@ class Compiler:
         """Convert a date or the like. Either conversion checks it, so its Text need not."""
         if not self.reads_typed:
             return self._parse(space, self.read_text(x, path), path)
-        text = self.code.let(self.call(path, space._to_base, x), "text")
-        return x if self.writes_typed else self.write_leaf(ANY_TEXT, text)
+        code, form = self.code, space._format
+        code.when(
+            f"type({x}) is not {code.constant(space._class, 'Class')}",
+            self.call(path, space._validate, x),
+        )
+        if form.check:
+            code.add(self.call(path, form.check, x))
+        if self.writes_typed:
+            return x
+        return self.write_leaf(ANY_TEXT, code.let(self.call((), form.spell, x), "text"))
 
     def _parse(self, space: Formatted[Any], text: str, path: Path) -> str:
         code, rule = self.code, self.call(path, space._from_base, text)
@@ -404,7 +412,7 @@ class Compiler:
             return f"type({x}) is str"
         allows = f"{self.code.constant(space._allows, 'allows')}({x})"
         characters = allows if space.charset or space.format else f"({x}.isascii() or {allows})"
-        return f"type({x}) is str and {self.has_length(x, space._lengths)} and {characters}"
+        return f"type({x}) is str and {self.has_length(x, space.lengths)} and {characters}"
 
     # The bounds of arrays. Those that lie side by side are tested together.
 

@@ -20,7 +20,7 @@ from fehu_py._core.errors import (
 from fehu_py._core.frozen_arrays import core_of, operand
 from fehu_py._core.numbers import CAST, LARGEST_FLOATS, Array, DType, Shape, first_index, to_array
 from fehu_py._core.rng import make_rng, random_below, random_remainders, random_words
-from fehu_py.spaces.base import Draw
+from fehu_py.spaces.base import Draw, mask_name
 from fehu_py.spec.leaves import ArraySpec, spans
 
 # Reading masks and probabilities, and drawing categories under them.
@@ -31,11 +31,6 @@ T = TypeVar("T")
 _MOST_REJECTIONS = 10_000
 
 _BOOL, _INT8, _FLOAT64 = DTYPES["bool"], DTYPES["int8"], DTYPES["float64"]
-
-
-def mask_name(weighted: bool) -> str:
-    """Return the name of the argument of `sample` that is being read."""
-    return "probability" if weighted else "mask"
 
 
 def read_mask_array(mask: object, dtype: DType, shape: Shape, weighted: bool) -> Array:

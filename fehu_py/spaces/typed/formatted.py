@@ -12,7 +12,7 @@ from fehu_py._core.errors import (
     describe_exception,
     printable,
 )
-from fehu_py._core.numbers import Policy
+from fehu_py._core.numbers import MEMBER, Policy
 from fehu_py._core.pickling import cached_property
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.typed.derived import Derived, from_base
@@ -58,14 +58,19 @@ class Formatted(Derived[T, str], is_kind=True):
     def __repr__(self) -> str:
         return f"Formatted({printable(self._class.__name__)})"
 
-    def _to_base(self, x: T) -> str:
+    def _validate(self, x: Any, policy: Policy = MEMBER) -> T:
         if type(x) is not self._class:
             name = printable(self._class.__name__)
             advice = f": a subclass would come back as a plain {name}, so convert it"
             raise ElementError(
                 f"expected a {name}, got {describe(x)}{advice * isinstance(x, self._class)}"
             )
-        return str(x) if self._is_partial else self._format.spell(x)
+        if self._format.check:
+            self._format.check(x)
+        return x  # type: ignore[no-any-return]
+
+    def _to_base(self, x: T) -> str:
+        return str(self._format.spell(self._validate(x)))
 
     def _from_base(self, b: str) -> T:
         x: T = self._format.parse(b)
@@ -73,10 +78,6 @@ class Formatted(Derived[T, str], is_kind=True):
             return self._class(x) if self._is_partial else x
         except ValueError as error:
             raise ElementError(f"{describe(b)} is refused: {describe_exception(error)}") from None
-
-    def _validate(self, x: Any, policy: Policy) -> T:
-        self._to_base(x)
-        return x  # type: ignore[no-any-return]
 
     def _sample(self, rng: Generator) -> T:
         drawn: Any = self._format.draw(rng)
