@@ -13,7 +13,7 @@ import dataclasses
 import enum
 import math
 from collections import ChainMap
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import cached_property
 from itertools import repeat
 from types import MappingProxyType
@@ -364,22 +364,11 @@ def of_array(array: Array) -> IntArray | FloatArray | BoolArray:
     return BoolArray(array) if array.dtype.kind == "b" else IntArray(array)
 
 
-_VARIANT_OF_TYPE: dict[type, Callable[[Any], Value]] = {
-    bool: Bool,
-    int: Int,
-    float: Float,
-    str: String,
-}
-
-
 def _of(obj: object, levels_left: int) -> Value:
-    # A served info is converted at each step, and most of its items are of these very types.
-    if variant := _VARIANT_OF_TYPE.get(type(obj)):
-        return variant(obj)
     match obj:
         case None:
             return Null()
-        case np.bool_():
+        case bool() | np.bool_():
             return Bool(obj)
         case int() | np.integer():
             return Int(obj)

@@ -54,38 +54,39 @@ class GymnasiumEnv(Protocol[Obs_co]):
         """Start an episode."""
 
 
+_CONVERT_VECTOR = "convert it with from_gymnasium, and wrap that with fehu_py.vector.wrappers"
+# The libraries and classes that an object derives from, and what it then is. The first match wins.
+_FOREIGN_ENVS = [
+    ({"pettingzoo"}, "a PettingZoo environment: convert it with from_pettingzoo"),
+    (
+        {"stable_baselines3.VecEnv"},
+        "a VecEnv of Stable-Baselines3: give the factories of its environments to "
+        "fehu_py.vector.VectorEnv, each through from_gymnasium",
+    ),
+    ({"envpool", "gymnasium"}, f"a vector environment of EnvPool: {_CONVERT_VECTOR}"),
+    ({"envpool"}, "an EnvPool environment for another API: use envpool.make_gymnasium"),
+    ({"gymnasium.VectorEnv"}, f"a vector environment of Gymnasium: {_CONVERT_VECTOR}"),
+    (
+        {"fehu_py.BaseVectorEnv"},
+        "a vector environment: use fehu_py.vector.wrappers, or wrap each environment inside its "
+        "factory",
+    ),
+    ({"gymnasium.Env"}, "a Gymnasium environment: convert it with from_gymnasium"),
+    (
+        {"gym.Env"},
+        "an environment of the old gym: give from_gymnasium a subclass of gymnasium.Env, such as "
+        "Shimmy's GymV21CompatibilityV0 or GymV26CompatibilityV0 makes",
+    ),
+]
+
+
 def foreign_env_advice(x: object) -> str:
     """Say what `x` is and what to do, if it is another library's environment, for an error's end.
 
     The classes are told by name, so that none of those libraries is imported.
     """
-    classes = {(cls.__module__.partition(".")[0], cls.__name__) for cls in type(x).__mro__}
-    libraries = {library for library, _ in classes}
-    if "pettingzoo" in libraries:
-        return "; it is a PettingZoo environment: convert it with from_pettingzoo"
-    if ("stable_baselines3", "VecEnv") in classes:
-        return (
-            "; it is a VecEnv of Stable-Baselines3: give the factories of its environments to "
-            "fehu_py.vector.VectorEnv, each through from_gymnasium"
-        )
-    if "envpool" in libraries and not libraries & {"gymnasium"}:
-        return "; it is an EnvPool environment for another API: use envpool.make_gymnasium"
-    if "envpool" in libraries or ("gymnasium", "VectorEnv") in classes:
-        library = "EnvPool" if "envpool" in libraries else "Gymnasium"
-        return (
-            f"; it is a vector environment of {library}: convert it with from_gymnasium, and "
-            "wrap that with fehu_py.vector.wrappers"
-        )
-    if ("fehu_py", "BaseVectorEnv") in classes:
-        return (
-            "; it is a vector environment: use fehu_py.vector.wrappers, or wrap each "
-            "environment inside its factory"
-        )
-    if ("gymnasium", "Env") in classes:
-        return "; it is a Gymnasium environment: convert it with from_gymnasium"
-    if ("gym", "Env") in classes:
-        return (
-            "; it is an environment of the old gym: give from_gymnasium a subclass of "
-            "gymnasium.Env, such as Shimmy's GymV21CompatibilityV0 or GymV26CompatibilityV0 makes"
-        )
-    return ""
+    ancestry: set[str] = set()
+    for cls in type(x).__mro__:
+        library = cls.__module__.partition(".")[0]
+        ancestry |= {library, f"{library}.{cls.__name__}"}
+    return next((f"; it is {advice}" for names, advice in _FOREIGN_ENVS if names <= ancestry), "")

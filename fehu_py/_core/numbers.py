@@ -161,8 +161,6 @@ def array_argument(name: str, x: object) -> object:
 
 def shape_of(x: object) -> Shape:
     """Return the shape that `x` would have as an array, going by its first items."""
-    if type(x) is np.ndarray:
-        return tuple(x.shape)
     sizes: list[int] = []
     # A list may hold itself; no array has more than 64 axes.
     while isinstance(x, (list, tuple)) and len(sizes) <= 64:
@@ -304,12 +302,12 @@ def _unfit(x: object, dtype: DType, path: Path = ()) -> ElementError:
     )
 
 
-_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+_STRUCT_CODES = {
+    **{"b1": "?", "f2": "e", "f4": "f", "f8": "d"},
+    **{"i1": "b", "i2": "h", "i4": "i", "i8": "q", "u1": "B", "u2": "H", "u4": "I", "u8": "Q"},
+}
 
 
 def struct_code(dtype: DType) -> str:
     """Return the letter by which `struct` knows a dtype, at its standard size."""
-    if dtype.kind in "bf":
-        return dtype.char
-    code = _INTEGER_CODES[dtype.itemsize]
-    return code.upper() if dtype.kind == "u" else code
+    return _STRUCT_CODES[f"{dtype.kind}{dtype.itemsize}"]

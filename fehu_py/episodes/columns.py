@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress, pairwise
 from typing import Any, TypeAlias, assert_never
 
@@ -84,7 +85,7 @@ def read_column(space: Space[Any], array: ArrowArray) -> Any:
         case Text():
             return tuple(texts_of(array))
         case Json():
-            return tuple(each_item(parse_json, texts_of(array)))
+            return tuple(each_item(partial(parse_json, is_element=True), texts_of(array)))
         case Map():
             return _read_maps(builtin, array)
         case Product() if not builtin.parts:

@@ -1,5 +1,6 @@
 """The specs of the kinds that hold other spaces, and `Spec`, the union of every kind."""
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import ClassVar, TypeAlias, assert_never, final
@@ -54,8 +55,6 @@ class TupleSpec(_Composite):
         spaces: The spec of each part.
     """
 
-    kind: ClassVar[str] = "Tuple"
-
     spaces: tuple["Spec", ...]
 
     def __init__(self, spaces: Iterable["Spec"]) -> None:
@@ -63,7 +62,7 @@ class TupleSpec(_Composite):
         self._set_children("each of spaces", self.spaces)
 
     def _identity(self) -> Iterable[Part]:
-        return [child.digest for child in self.spaces]
+        return self.spaces
 
 
 @final
@@ -75,8 +74,6 @@ class DictSpec(_Composite):
         spaces: The spec of each key, as a mapping or as pairs.
     """
 
-    kind: ClassVar[str] = "Dict"
-
     spaces: Mapping[str, "Spec"]
 
     def __init__(self, spaces: Mapping[str, "Spec"] | Iterable[tuple[str, "Spec"]]) -> None:
@@ -84,9 +81,7 @@ class DictSpec(_Composite):
         self._set_children("each of spaces", self.spaces.values())
 
     def _identity(self) -> Iterable[Part]:
-        for key, child in self.spaces.items():
-            yield key
-            yield child.digest
+        return itertools.chain.from_iterable(self.spaces.items())
 
 
 @final
@@ -100,8 +95,6 @@ class SequenceSpec(_Composite):
         max_length: The most items, or None for any number.
         stack: Whether an element is a batch of its items.
     """
-
-    kind: ClassVar[str] = "Sequence"
 
     base: "Spec"
     min_length: int
@@ -121,10 +114,6 @@ class SequenceSpec(_Composite):
         if stack:
             require_leaves("with stack=True, base", base)
 
-    def _identity(self) -> Iterable[Part]:
-        longest = "" if self.max_length is None else self.max_length
-        return self.base.digest, self.min_length, longest, int(self.stack)
-
 
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
@@ -135,8 +124,6 @@ class OneOfSpec(_Composite):
         spaces: The spec of each branch.
         labels: A distinct name for each branch, or None.
     """
-
-    kind: ClassVar[str] = "OneOf"
 
     spaces: tuple["Spec", ...]
     labels: tuple[str, ...] | None
@@ -149,8 +136,7 @@ class OneOfSpec(_Composite):
         self.__attrs_init__(branches, read_labels(labels, len(branches), "branches"))
 
     def _identity(self) -> Iterable[Part]:
-        labels = () if self.labels is None else ("labels", *self.labels)
-        return *(child.digest for child in self.spaces), *labels
+        return self.spaces if self.labels is None else (*self.spaces, "labels", *self.labels)
 
 
 @final
@@ -162,8 +148,6 @@ class OptionalSpec(_Composite):
         base: The spec of the other elements. It must not be an Optional itself.
     """
 
-    kind: ClassVar[str] = "Optional"
-
     base: "Spec"
 
     def __init__(self, base: "Spec") -> None:
@@ -173,9 +157,6 @@ class OptionalSpec(_Composite):
         if isinstance(base, OmittableSpec):
             raise ArgumentError("an Omittable goes outside: write Omittable(Optional(...))")
         self.__attrs_init__(base)
-
-    def _identity(self) -> Iterable[Part]:
-        return (self.base.digest,)
 
 
 @final
@@ -187,8 +168,6 @@ class OmittableSpec(_Composite):
         base: The spec of the elements that are present. It must not be an Omittable itself.
     """
 
-    kind: ClassVar[str] = "Omittable"
-
     base: "Spec"
 
     def __init__(self, base: "Spec") -> None:
@@ -196,9 +175,6 @@ class OmittableSpec(_Composite):
         if isinstance(base, OmittableSpec):
             raise ArgumentError("base may be absent already, so use it as it is")
         self.__attrs_init__(base)
-
-    def _identity(self) -> Iterable[Part]:
-        return (self.base.digest,)
 
 
 @final
@@ -213,7 +189,6 @@ class MapSpec(_Composite):
         max_length: The most entries, or None for any number.
     """
 
-    kind: ClassVar[str] = "Map"
     _positional: ClassVar[int] = 2
 
     key: "Spec"
@@ -236,10 +211,6 @@ class MapSpec(_Composite):
                 ("key",),
             )
 
-    def _identity(self) -> Iterable[Part]:
-        longest = "" if self.max_length is None else self.max_length
-        return self.key.digest, self.value.digest, self.min_length, longest
-
 
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
@@ -251,7 +222,6 @@ class GraphSpec(_Composite):
         edge_space: The spec of one edge, or None if there are never edges.
     """
 
-    kind: ClassVar[str] = "Graph"
     _positional: ClassVar[int] = 2
 
     node_space: "Spec"
@@ -267,7 +237,7 @@ class GraphSpec(_Composite):
         return [self.node_space] if self.edge_space is None else [self.node_space, self.edge_space]
 
     def _identity(self) -> Iterable[Part]:
-        return [child.digest for child in self._children()]
+        return self._children()
 
 
 LeafSpec: TypeAlias = (

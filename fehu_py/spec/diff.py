@@ -65,75 +65,55 @@ def is_subspec(a: Spec, b: Spec) -> bool:
     return _fits(spec_argument("a", a), spec_argument("b", b))
 
 
-def _fits(a: Spec, b: Spec) -> bool:
-    if isinstance(b, OptionalSpec | OmittableSpec) and a.kind != b.kind:
-        return _fits(a, b.base)
+def _fits(a: Spec, b: Any) -> bool:
+    # Only numbers can be members of another kind, unless that just adds None or absence.
+    if a.kind != b.kind and not (isinstance(a, NumbersSpec) and isinstance(b, NumbersSpec)):
+        return isinstance(b, OptionalSpec | OmittableSpec) and _fits(a, b.base)
+    if isinstance(a, TextSpec | _Repeat) and not _lengths_fit(a, b):
+        return False
     match a:
         case DiscreteSpec() | BoxSpec() | MultiBinarySpec() | MultiDiscreteSpec() | ScalarSpec():
-            if not isinstance(b, NumbersSpec) or not _types_fit(a, b):
-                return False
-            return _numbers_fit(a, b) and _labels_fit(a, b)
+            return _types_fit(a, b) and _numbers_fit(a, b) and _labels_fit(a, b)
+        case TextSpec() if a.max_length == 0 or b.charset is None:
+            return b.format in (None, a.format)
         case TextSpec():
-            if (
-                not isinstance(b, TextSpec)
-                or not lengths_fit(a, b)
-                or b.format not in (None, a.format)
-            ):
-                return False
-            if a.max_length == 0 or b.charset is None:
-                return True
             return a.charset is not None and set(a.charset) <= set(b.charset)
-        case TupleSpec() | DictSpec():
-            return _parts_fit(a, b, _fits)
+        case SequenceSpec() if a.max_length == 0:
+            return a.stack == b.stack and (not a.stack or _empty_batch_fits(a.base, b.base))
         case SequenceSpec():
-            if not isinstance(b, SequenceSpec) or a.stack != b.stack or not lengths_fit(a, b):
-                return False
-            if a.max_length == 0:
-                return not a.stack or _empty_batch_fits(a.base, b.base)
-            return _fits(a.base, b.base)
-        case OneOfSpec():
-            if not isinstance(b, OneOfSpec) or len(a.spaces) > len(b.spaces):
-                return False
-            same_labels = a.labels == (b.labels and b.labels[: len(a.spaces)])
-            return same_labels and all(map(_fits, a.spaces, b.spaces))
-        case OptionalSpec() | OmittableSpec():
-            return isinstance(b, type(a)) and _fits(a.base, b.base)
-        case JsonSpec():
-            return a == b
+            return a.stack == b.stack and _fits(a.base, b.base)
         case MapSpec():
-            if not isinstance(b, MapSpec) or not lengths_fit(a, b):
-                return False
-            return a.max_length == 0 or (_fits(a.key, b.key) and _fits(a.value, b.value))
-        case GraphSpec():
-            if not isinstance(b, GraphSpec) or not _fits(a.node_space, b.node_space):
-                return False
-            if a.edge_space is None or b.edge_space is None:
-                return a.edge_space is None
-            return _fits(a.edge_space, b.edge_space)
+            return a.max_length == 0 or _parts_fit(a, b, _fits)
+        case OneOfSpec():
+            same_labels = a.labels == (b.labels and b.labels[: len(a.spaces)])
+            has_room = len(a.spaces) <= len(b.spaces)
+            return same_labels and has_room and all(map(_fits, a.spaces, b.spaces))
+        case GraphSpec() if a.edge_space is None:
+            return _fits(a.node_space, b.node_space)
+        case TupleSpec() | DictSpec() | OptionalSpec() | OmittableSpec() | GraphSpec() | JsonSpec():
+            return _parts_fit(a, b, _fits)
         case _:
             assert_never(a)
 
 
-def lengths_fit(a: TextSpec | _Repeat, b: TextSpec | _Repeat) -> bool:
+def _lengths_fit(a: TextSpec | _Repeat, b: TextSpec | _Repeat) -> bool:
     """Say whether `b` allows every length that `a` does."""
     if a.min_length < b.min_length:
         return False
     return b.max_length is None or (a.max_length is not None and a.max_length <= b.max_length)
 
 
-def _parts_fit(a: ProductSpec, b: Spec, fits: Callable[[Spec, Spec], bool]) -> bool:
-    if not isinstance(b, ProductSpec) or a.kind != b.kind:
-        return False
+def _parts_fit(a: Spec, b: Spec, fits: Callable[[Spec, Spec], bool]) -> bool:
     ours, theirs = dict(children_of(a)), dict(children_of(b))
     return ours.keys() == theirs.keys() and all(fits(ours[step], theirs[step]) for step in ours)
 
 
 def _empty_batch_fits(a: Spec, b: Spec) -> bool:
     """A batch of no rows has no numbers to judge, but it still has shapes and dtypes."""
-    if isinstance(a, ProductSpec):
-        return _parts_fit(a, b, _empty_batch_fits)
     if isinstance(a, NumbersSpec):
         return isinstance(b, NumbersSpec) and _form_fits(bounds_of(a)[0], bounds_of(b)[0])
+    if isinstance(a, ProductSpec) and a.kind == b.kind:
+        return _parts_fit(a, b, _empty_batch_fits)
     return a.kind == b.kind
 
 
@@ -174,7 +154,6 @@ def _all_at_most(small: Array, large: Array) -> bool:
 
 
 Relation: TypeAlias = Literal["narrower", "wider", "layout", "incompatible"]
-_Parent: TypeAlias = ProductSpec | OneOfSpec | OptionalSpec | OmittableSpec | GraphSpec
 
 _MOST_LISTED = 10
 
@@ -234,40 +213,28 @@ def require_equal_specs(heading: str, old: Spec, new: Spec) -> None:
         raise ArgumentError("\n  ".join([heading, *lines]))
 
 
-def _differences(old: Spec, new: Spec, path: Path) -> Iterator[Difference]:
+def _differences(old: Spec, new: Any, path: Path) -> Iterator[Difference]:
     if old == new:
         return
-    match old:
-        case OneOfSpec() if isinstance(new, OneOfSpec) and (old.labels or new.labels):
-            yield from _labelled_differences(old, new, path)
-        case _ if isinstance(old, _Parent) and isinstance(new, type(old)):
-            yield from _child_differences(old, new, path)
-        case _ if isinstance(old, _Repeat) and isinstance(new, type(old)):
-            yield from _repeat_differences(old, new, path)
-        case _ if isinstance(old, LeafSpec | _Parent | _Repeat):
-            yield _as_a_whole(old, new, path)
-        case _:
-            assert_never(old)
+    if old.kind != new.kind:
+        yield Difference(path, _relation(old, new), f"{old.kind} became {new.kind}")
+    elif isinstance(old, LeafSpec) or (
+        # Where there can be no items, the base's members decide nothing: that is one change.
+        isinstance(old, _Repeat) and 0 in (old.max_length, new.max_length)
+    ):
+        yield Difference(path, _relation(old, new), _changes(old, new))
+    elif isinstance(old, OneOfSpec) and (old.labels or new.labels):
+        yield from _labelled_differences(old, new, path)
+    else:
+        if isinstance(old, _Repeat) and (changes := _changes(old, new, dict(children_of(old)))):
+            same = getattr(old, "stack", None) == getattr(new, "stack", None)
+            kind = _kind(same and _lengths_fit(old, new), same and _lengths_fit(new, old))
+            yield Difference(path, kind, changes)
+        yield from _child_differences(old, new, path)
 
 
-def _as_a_whole(old: Spec, new: Spec, path: Path) -> Difference:
-    """Describe the change of a leaf, or of a part that became another kind."""
-    reason = _changes(old, new) if old.kind == new.kind else f"{old.kind} became {new.kind}"
-    return Difference(path, _kind(is_subspec(old, new), is_subspec(new, old)), reason)
-
-
-def _repeat_differences(old: _Repeat, new: _Repeat, path: Path) -> Iterator[Difference]:
-    # Where there can be no items, the base's members decide nothing: that is one change.
-    if 0 in (old.max_length, new.max_length):
-        yield _as_a_whole(old, new, path)
-        return
-    before, after = dict(children_of(old)), dict(children_of(new))
-    if changes := _changes(old, new, skip=before):
-        same = getattr(old, "stack", None) == getattr(new, "stack", None)
-        kind = _kind(same and lengths_fit(old, new), same and lengths_fit(new, old))
-        yield Difference(path, kind, changes)
-    for step, child in before.items():
-        yield from _differences(child, after[step], (*path, step))
+def _relation(old: Spec, new: Spec) -> Relation:
+    return _kind(_fits(old, new), _fits(new, old))
 
 
 def _kind(old_fits_new: bool, new_fits_old: bool) -> Relation:
@@ -276,7 +243,7 @@ def _kind(old_fits_new: bool, new_fits_old: bool) -> Relation:
     return "narrower" if new_fits_old else "incompatible"
 
 
-def _child_differences(old: _Parent, new: _Parent, path: Path) -> Iterator[Difference]:
+def _child_differences(old: Spec, new: Spec, path: Path) -> Iterator[Difference]:
     before, after = dict(children_of(old)), dict(children_of(new))
     # A new branch, or a Graph's new edge space, adds members and keeps the old ones.
     adding_widens = isinstance(old, OneOfSpec | GraphSpec)

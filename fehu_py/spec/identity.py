@@ -1,6 +1,5 @@
 """What every spec has: a table of its fields, and one digest behind `==` and the fingerprint."""
 
-import abc
 import hashlib
 import inspect
 from collections.abc import Iterable, Mapping
@@ -11,7 +10,7 @@ import numpy as np
 
 from fehu_py._core.arguments import DTYPE_NAMES
 from fehu_py._core.frozen_arrays import Immutable, PortableArray, core_of, little_endian_bytes
-from fehu_py._core.numbers import Array, Shape
+from fehu_py._core.numbers import Array, DType, Shape
 from fehu_py.spec.spelling import spell_call, spell_field
 
 # The table of a spec's fields, from which `repr`, pickles and documents take names and defaults.
@@ -19,6 +18,7 @@ from fehu_py.spec.spelling import spell_call, spell_field
 
 
 REQUIRED: Final = inspect.Parameter.empty
+
 
 _TABLES: dict[type, Mapping[str, Any]] = {}
 
@@ -46,12 +46,13 @@ def has_default(spec: Any, name: str) -> bool:
 # The bytes that are hashed are part of the wire format (docs/wire-format.md), and never change.
 
 
-Part: TypeAlias = str | int | bytes
+Part: TypeAlias = "str | int | bytes | Shape | DType | SpecBase | None"
 
 
 class SpecBase(Immutable):
     """The behaviour that all spec classes share."""
 
+    # The name of the class without "Spec", as documents and fingerprints hold it.
     kind: ClassVar[str]
     # How many of the first arguments `repr` gives by position.
     _positional: ClassVar[int] = 1
@@ -60,9 +61,12 @@ class SpecBase(Immutable):
     # How many parts at the bottom of the tree hold no others. A shared one counts each time.
     leaf_count = 1
 
-    @abc.abstractmethod
+    def __init_subclass__(cls) -> None:
+        cls.kind = cls.__name__.removesuffix("Spec")
+
     def _identity(self) -> Iterable[Part]:
-        """List everything that tells this spec from another of its kind."""
+        """List everything that tells this spec from another of its kind: by default, its fields."""
+        return [getattr(self, name) for name in fields_of(type(self))]
 
     def spelled_arguments(self, *stand_ins: object) -> str:
         """Spell the constructor's arguments, leaving defaults out.
@@ -87,8 +91,7 @@ class SpecBase(Immutable):
     def digest(self) -> bytes:
         """The SHA-256 of everything that tells this spec from another."""
         hasher = hashlib.sha256()
-        for part in (self.kind, *self._identity()):
-            data = part if isinstance(part, bytes) else str(part).encode()
+        for data in map(_bytes_of, (self.kind, *self._identity())):
             hasher.update(len(data).to_bytes(8, "little"))
             hasher.update(data)
         return hasher.digest()
@@ -117,12 +120,25 @@ def _picklable(field: object) -> object:
     return dict(field) if isinstance(field, Mapping) else field
 
 
-def shape_part(shape: Shape) -> Part:
-    """Return the part that stands for a shape."""
-    return ",".join(map(str, shape))
+def _bytes_of(part: Part) -> bytes:
+    match part:
+        case None:
+            return b""
+        case bytes():
+            return part
+        case SpecBase():
+            return part.digest
+        case str():
+            return part.encode()
+        case int():
+            return b"%d" % part  # A bool is 0 or 1.
+        case tuple():
+            return b",".join(map(_bytes_of, part))
+        case _:
+            return DTYPE_NAMES[part].encode()
 
 
 def bound_parts(bound: Array) -> tuple[Part, Part]:
     """Return the parts that stand for a compact array: its core's shape and bytes."""
     core = core_of(bound)
-    return shape_part(core.shape), little_endian_bytes(core)
+    return core.shape, little_endian_bytes(core)

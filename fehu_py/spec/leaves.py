@@ -1,6 +1,7 @@
 """The specs of the kinds that hold no other space."""
 
 import string
+from collections import Counter
 from collections.abc import Iterable, Set
 from functools import cached_property
 from typing import Any, ClassVar, Final, TypeAlias, final
@@ -37,7 +38,7 @@ from fehu_py._core.numbers import (
     shape_of,
     to_array,
 )
-from fehu_py.spec.identity import Part, SpecBase, bound_parts, shape_part
+from fehu_py.spec.identity import Part, SpecBase, bound_parts
 
 # Reading the bounds of array specs exactly, without allocating what only repeats.
 
@@ -171,8 +172,6 @@ class DiscreteSpec(SpecBase):
         labels: A distinct name for each integer, or None.
     """
 
-    kind: ClassVar[str] = "Discrete"
-
     n: int
     start: int
     dtype: DType
@@ -197,7 +196,7 @@ class DiscreteSpec(SpecBase):
         self.__attrs_init__(n, start, dtype, read_labels(labels, n, "values"))
 
     def _identity(self) -> Iterable[Part]:
-        return self.n, self.start, DTYPE_NAMES[self.dtype], *(self.labels or ())
+        return self.n, self.start, self.dtype, *(self.labels or ())
 
 
 def read_labels(labels: Iterable[str] | None, n: int, noun: str) -> tuple[str, ...] | None:
@@ -207,11 +206,8 @@ def read_labels(labels: Iterable[str] | None, n: int, noun: str) -> tuple[str, .
     names = tuple(text_argument("each of labels", x) for x in ordered_argument("labels", labels))
     if len(names) != n:
         raise ArgumentError(f"labels has {len(names)} names for {n} {noun}")
-    seen: set[str] = set()
-    for name in names:
-        if name in seen:
-            raise ArgumentError(f"labels has {describe(name)} twice")
-        seen.add(name)
+    if len(set(names)) < n:
+        raise ArgumentError(f"labels has {describe(Counter(names).most_common(1)[0][0])} twice")
     return names
 
 
@@ -227,7 +223,6 @@ class BoxSpec(SpecBase):
         dtype: The type of the items. Float bounds round to it.
     """
 
-    kind: ClassVar[str] = "Box"
     _positional: ClassVar[int] = 3
 
     low: Array
@@ -251,7 +246,7 @@ class BoxSpec(SpecBase):
         self.__attrs_init__(*read_box_bounds(lows, highs, dtype, shape), shape, dtype)
 
     def _identity(self) -> Iterable[Part]:
-        return _array_identity(self)
+        return self.dtype, self.shape, *bound_parts(self.low), *bound_parts(self.high)
 
 
 @final
@@ -263,7 +258,6 @@ class MultiBinarySpec(SpecBase):
         n: A size for one axis, or a shape.
     """
 
-    kind: ClassVar[str] = "MultiBinary"
     dtype: ClassVar[DType] = DTYPES["int8"]
 
     n: int | Shape
@@ -291,7 +285,7 @@ class MultiBinarySpec(SpecBase):
         return freeze(np.ones((), self.dtype), self.shape)
 
     def _identity(self) -> Iterable[Part]:
-        return (shape_part(self.shape),)
+        return (self.shape,)
 
 
 @final
@@ -304,8 +298,6 @@ class MultiDiscreteSpec(SpecBase):
         start: The smallest value: one number, or one for each item.
         dtype: The integer type of the items.
     """
-
-    kind: ClassVar[str] = "MultiDiscrete"
 
     nvec: Array
     start: Array
@@ -334,7 +326,7 @@ class MultiDiscreteSpec(SpecBase):
         return last_values(self.start, self.nvec)
 
     def _identity(self) -> Iterable[Part]:
-        return _array_identity(self)
+        return self.dtype, self.shape, *bound_parts(self.low), *bound_parts(self.high)
 
 
 @final
@@ -351,7 +343,6 @@ class ScalarSpec(SpecBase):
     255
     """
 
-    kind: ClassVar[str] = "Scalar"
     _positional: ClassVar[int] = 2
     shape: ClassVar[Shape] = ()
 
@@ -370,7 +361,7 @@ class ScalarSpec(SpecBase):
         self.__attrs_init__(lowest, highest, dtype)
 
     def _identity(self) -> Iterable[Part]:
-        return DTYPE_NAMES[self.dtype], *map(little_endian_bytes, bounds_of(self))
+        return self.dtype, *map(little_endian_bytes, bounds_of(self))
 
 
 ArraySpec: TypeAlias = BoxSpec | MultiBinarySpec | MultiDiscreteSpec
@@ -386,11 +377,6 @@ def bounds_of(spec: NumbersSpec) -> tuple[Array, Array]:
     return spec.low, spec.high
 
 
-def _array_identity(spec: ArraySpec) -> Iterable[Part]:
-    bounds = *bound_parts(spec.low), *bound_parts(spec.high)
-    return DTYPE_NAMES[spec.dtype], shape_part(spec.shape), *bounds
-
-
 @final
 @attrs.frozen(init=False, eq=False, repr=False, slots=False)
 class TextSpec(SpecBase):
@@ -403,8 +389,6 @@ class TextSpec(SpecBase):
         format: What the strings spell: "date", "date-time", "time", "duration", "uuid", "decimal"
             or "uri". It takes the place of lengths and a charset.
     """
-
-    kind: ClassVar[str] = "Text"
 
     max_length: int | None
     min_length: int
@@ -432,19 +416,13 @@ class TextSpec(SpecBase):
         self.__attrs_init__(longest, shortest, letters, format)
 
     def _identity(self) -> Iterable[Part]:
-        longest = "" if self.max_length is None else self.max_length
-        return self.min_length, longest, self.charset or "", *filter(None, [self.format])
+        return self.min_length, self.max_length, self.charset, *filter(None, [self.format])
 
 
 @final
 @attrs.frozen(eq=False, repr=False, slots=False)
 class JsonSpec(SpecBase):
     """Any data that JSON can hold."""
-
-    kind: ClassVar[str] = "Json"
-
-    def _identity(self) -> Iterable[Part]:
-        return ()
 
 
 def read_lengths(min_length: Integer, max_length: Integer | None) -> tuple[int, int | None]:

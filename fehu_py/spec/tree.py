@@ -23,6 +23,7 @@ from fehu_py.spec.composites import (
 )
 from fehu_py.spec.leaves import (
     DEFAULT_CHARSET,
+    ArraySpec,
     BoxSpec,
     DiscreteSpec,
     JsonSpec,
@@ -34,6 +35,8 @@ from fehu_py.spec.leaves import (
     bounds_of,
 )
 from fehu_py.spec.spelling import spell_array, spell_items
+
+_CHARSET_NAMES = {None: "any Unicode", DEFAULT_CHARSET: "a-z, A-Z, 0-9 and space"}
 
 
 class TreeRow(NamedTuple):
@@ -48,7 +51,7 @@ class TreeRow(NamedTuple):
 
 def tree_rows(spec: Spec, name: str, path: Path = ()) -> Iterator[tuple[Path, TreeRow]]:
     """Give the row of `spec` and then those of its parts, each with its path as in a diff."""
-    yield path, _filled_in(TreeRow("  " * len(path) + name, spec.kind), spec)
+    yield path, _row(spec, "  " * len(path) + name)
     for key, part in children_of(spec):
         yield from tree_rows(part, format_path((key,)), (*path, key))
 
@@ -59,42 +62,45 @@ def tree_html(spec: Spec) -> str:
     return html_table(("", *TreeRow._fields[1:]), rows, f"fingerprint: {fingerprint(spec)}")
 
 
-def _filled_in(row: TreeRow, spec: Spec) -> TreeRow:
+def _row(spec: Spec, name: str) -> TreeRow:
+    row = TreeRow(name, spec.kind, values=_values(spec))
+    if isinstance(spec, ScalarSpec):  # One kind of spec, which people know by three names.
+        row = row._replace(kind={"f": "Float", "b": "Bool"}.get(spec.dtype.kind, "Int"))
+    if isinstance(spec, ArraySpec):
+        row = row._replace(shape=str(spec.shape))
+    return row._replace(dtype=DTYPE_NAMES[spec.dtype]) if isinstance(spec, NumbersSpec) else row
+
+
+def _values(spec: Spec) -> str:
     match spec:
+        case DiscreteSpec(labels=tuple(labels)):
+            return f"{_range(spec)}: {spell_items(map(describe, labels))}"
         case BoxSpec() | DiscreteSpec() | MultiBinarySpec() | MultiDiscreteSpec() | ScalarSpec():
-            return _numbers_row(spec, row)
+            return _range(spec)
         case TextSpec(format=str(name)):
-            return row._replace(values=f"format: {name}")
+            return f"format: {name}"
         case TextSpec():
-            lengths = _lengths(spec.min_length, spec.max_length)
-            return row._replace(values=f"{lengths} characters of {_letters(spec.charset)}")
+            letters = _CHARSET_NAMES.get(spec.charset, describe(spec.charset))
+            return f"{_lengths(spec)} characters of {letters}"
         case OptionalSpec():
-            return row._replace(values="None, or its base")
+            return "None, or its base"
         case OmittableSpec():
-            return row._replace(values="absent, or its base")
+            return "absent, or its base"
         case MapSpec():
-            return row._replace(values=f"{_lengths(spec.min_length, spec.max_length)} entries")
+            return f"{_lengths(spec)} entries"
         case SequenceSpec():
-            lengths = _lengths(spec.min_length, spec.max_length)
-            return row._replace(values=f"{lengths} items{', stacked' if spec.stack else ''}")
-        case GraphSpec() if spec.edge_space is None:
-            return row._replace(values="no edges")
+            return f"{_lengths(spec)} items{', stacked' if spec.stack else ''}"
+        case GraphSpec(edge_space=None):
+            return "no edges"
         case TupleSpec() | DictSpec() | OneOfSpec() | GraphSpec() | JsonSpec():
-            return row
+            return ""
         case _:
             assert_never(spec)
 
 
-def _numbers_row(spec: NumbersSpec, row: TreeRow) -> TreeRow:
+def _range(spec: NumbersSpec) -> str:
     low, high = bounds_of(spec)
-    values = f"{_bound(low)} to {_bound(high)}" if low.size else ""
-    row = row._replace(dtype=DTYPE_NAMES[spec.dtype], values=values)
-    if isinstance(spec, ScalarSpec):  # One kind of spec, which people know by three names.
-        return row._replace(kind={"f": "Float", "b": "Bool"}.get(spec.dtype.kind, "Int"))
-    if not isinstance(spec, DiscreteSpec):
-        return row._replace(shape=str(spec.shape))
-    labels = f": {spell_items(map(describe, spec.labels))}" if spec.labels else ""
-    return row._replace(values=values + labels)
+    return f"{_bound(low)} to {_bound(high)}" if low.size else ""
 
 
 def _bound(bound: Array) -> str:
@@ -103,11 +109,6 @@ def _bound(bound: Array) -> str:
     return spell_array(core.reshape(()) if core.size == 1 else core).replace("np.inf", "inf")
 
 
-def _lengths(shortest: int, longest: int | None) -> str:
-    return f"{shortest} or more" if longest is None else f"{shortest} to {longest}"
-
-
-def _letters(charset: str | None) -> str:
-    if charset is None:
-        return "any Unicode"
-    return "a-z, A-Z, 0-9 and space" if charset == DEFAULT_CHARSET else describe(charset)
+def _lengths(spec: TextSpec | SequenceSpec | MapSpec) -> str:
+    upper_end = "or more" if spec.max_length is None else f"to {spec.max_length}"
+    return f"{spec.min_length} {upper_end}"

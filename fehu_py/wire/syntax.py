@@ -2,16 +2,16 @@
 
 import contextlib
 import difflib
-import itertools
 import json
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from functools import partial
 from typing import Any, Final, NoReturn, TypeAlias, TypedDict
 
 import msgspec
 
-from fehu_py._core.arguments import MAX_SPACE_DEPTH, MAX_VALUE_DEPTH
+from fehu_py._core.arguments import MAX_JSON_DEPTH, MAX_SPACE_DEPTH, MAX_VALUE_DEPTH
 from fehu_py._core.errors import ElementError, FehuError, describe, each_item, located
 
 # Strict readers of parsed data: they convert no number, skip no key, and say where they failed.
@@ -95,13 +95,6 @@ def one_of(what: str, name: object, names: Collection[str]) -> str:
     raise ElementError(f"unknown {what} {describe(name)}; {advice}")
 
 
-def missing_key(key: str, given: Iterable[object], advice: str = "") -> ElementError:
-    """Say that an object lacks `key`, or that it has misspelt it."""
-    if (misspelt := nearest(key, itertools.islice(given, 20))) is not None:
-        return ElementError(f"unknown key {describe(misspelt)}; did you mean {key!r}?")
-    return ElementError(f"missing key {key!r}{advice}")
-
-
 def nearest(name: object, names: Iterable[object]) -> str | None:
     """Return the one of `names` that `name` is most like, if it is much like any."""
     if not isinstance(name, str):
@@ -116,17 +109,27 @@ def nearest(name: object, names: Iterable[object]) -> str | None:
 
 
 _LONGEST_LINE = 80
+_JSON_TOO_DEEP = f"Json nests to at most {MAX_JSON_DEPTH} levels"
 
 
-def parse_json(text: object) -> object:
-    """Parse JSON, and refuse what Python's parser would guess at."""
+def parse_json(text: object, *, is_element: bool = False) -> object:
+    """Parse JSON, and refuse what Python's parser would guess at.
+
+    Args:
+        text: A string, or a file's bytes.
+        is_element: True for a stored element of Json. Unlike a document, it has no other way to
+            spell a number, so an error advises none.
+    """
     if isinstance(text, str):
         text = text.removeprefix("\N{BYTE ORDER MARK}")
     elif not isinstance(text, bytes | bytearray):
         raise ElementError(f"expected JSON as a string or bytes, got {describe(text)}")
     try:
         return json.loads(
-            text, object_pairs_hook=_distinct_keys, parse_float=_finite, parse_constant=_bare_word
+            text,
+            object_pairs_hook=_distinct_keys,
+            parse_float=_finite,
+            parse_constant=partial(_bare_word, is_element),
         )
     except ElementError:
         raise
@@ -135,9 +138,10 @@ def parse_json(text: object) -> object:
     except UnicodeDecodeError as error:
         raise ElementError(f"not valid JSON: byte {error.start} is not {error.encoding}") from None
     except ValueError:
-        raise ElementError('an integer has too many digits: write it as "0x..."') from None
+        advice = "" if is_element else ': write it as "0x..."'
+        raise ElementError(f"an integer has too many digits{advice}") from None
     except RecursionError:
-        raise ElementError(TOO_DEEP) from None
+        raise ElementError(_JSON_TOO_DEEP if is_element else TOO_DEEP) from None
 
 
 def _explain(error: json.JSONDecodeError) -> str:
@@ -164,8 +168,9 @@ def _finite(digits: str) -> float:
     return number
 
 
-def _bare_word(word: str) -> NoReturn:
-    raise ElementError(f'not valid JSON: for {word}, write the string "{float(word)}"')
+def _bare_word(is_element: bool, word: str) -> NoReturn:
+    cause = f"it holds {word}" if is_element else f'for {word}, write the string "{float(word)}"'
+    raise ElementError(f"not valid JSON: {cause}")
 
 
 def format_json(data: object, indent: str = "") -> str:
@@ -243,6 +248,8 @@ def parse_messagepack(data: object) -> object:
     except (msgspec.DecodeError, ValueError) as error:  # Bad UTF-8, or a timestamp past 9999.
         cause = str(error).removeprefix("MessagePack data is malformed: ")
         raise ElementError(f"not valid MessagePack: {cause}") from None
+    except RecursionError:
+        raise ElementError(TOO_DEEP) from None
 
 
 def _parse(raw: msgspec.Raw, levels_left: int) -> Any:

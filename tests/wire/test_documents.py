@@ -97,7 +97,8 @@ def test_a_file_as_people_save_it(save):
         (TWO | {"zzz": 1}, "unknown key 'zzz'; expected one of: n, start, dtype, labels"),
         (TWO | {"kind": "discreet"}, "unknown kind 'discreet'; did you mean 'Discrete'?"),
         (TWO | {"kind": ["Box"]}, "unknown kind a list of length 1; expected one of: Discrete,"),
-        ({"knid": "Text"}, "unknown key 'knid'; did you mean 'kind'?"),
+        ({"knid": "Text"}, "this is no spec file of fehu_py: expected an object with the keys"),
+        ({"kind": "Optional", "base": {"knid": "Text"}}, "base: unknown key 'knid'; did you mean"),
         ({"kind": "Tuple", "spaces": [{"n": 3}]}, "spaces[0]: missing key 'kind'"),
         ({"kind": "Scalar"}, "version 1 has no Scalar, Optional, labelled OneOf or open Text"),
         ({"version": 2, "kind": "Optional", "base": DATE}, "version 2 has no Map, Json"),
@@ -171,8 +172,8 @@ def test_a_bad_value_is_refused_with_its_place_and_cause(fields, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"kind": "Text"}', "missing key 'version'; add \"version\": 3"),
-        ('{"verison": 1, "kind": "Text"}', "unknown key 'verison'; did you mean 'version'?"),
+        ('{"kind": "Text"}', 'starts with {"version": 3, "kind": ...}'),
+        ('{"verison": 1, "kind": "Text"}', "got one with the keys ['verison', 'kind']"),
         ('{"version": 1, "kind": "Discrete", "n": 2, "n": 3}', "the key 'n' appears twice"),
         ('{"version": 1, "kind": "Box", "low": 0, "high": Infinity}', 'write the string "inf"'),
         ('{"version": 1, "kind": "Box", "low": 0, "high": 1e999}', "too large for float64"),

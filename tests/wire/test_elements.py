@@ -289,3 +289,12 @@ def test_an_unknown_setting_is_refused(calls):
 def test_a_spec_is_not_a_space(call):
     with pytest.raises(fh.ArgumentTypeError, match="space must be a fehu_py Space"):
         call(fh.DiscreteSpec(2))
+
+
+@pytest.mark.parametrize(
+    "text", [b"[Infinity]", b"NaN", b"9" * 5000, b"[" * 5000], ids=["inf", "nan", "long", "deep"]
+)
+def test_a_damaged_json_message_gets_no_advice_about_documents(text):
+    refusal = wire.Codec(fh.Json()).decode(message(fh.Json(), f"Q{len(text)}s", len(text), text))
+    assert isinstance(refusal, fh.Err)
+    assert "write" not in refusal.reason and "document" not in refusal.reason

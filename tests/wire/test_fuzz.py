@@ -6,6 +6,7 @@ For a long run: FEHU_FUZZ_ROUNDS=20000 pytest tests/wire/test_fuzz.py
 import json
 import os
 import random
+import re
 import tracemalloc
 
 import msgspec
@@ -76,7 +77,8 @@ def test_codec(case):
     inputs = (data[:8] + mutated_bytes(data[8:], rng) for data in valid * ROUNDS)
     for data, x in results(codec.decode, inputs):
         assert space.contains(x)
-        assert codec.encode(x) == data  # An element has one spelling.
+        if not re.search("Json|Formatted", repr(space)):  # Only their text has several spellings.
+            assert codec.encode(x) == data
 
 
 @pytest.mark.parametrize("setting", ["warn", "clip"])

@@ -278,6 +278,11 @@ def test_nested_unions_do_not_read_the_innermost_data_once_for_each_way_there(in
     assert len(str(result)) < 500
 
 
+def test_no_refusal_is_worded_for_a_record_when_another_takes_the_keys(monkeypatch):
+    monkeypatch.setattr("fehu_py.wire.plain.reading.wrong_keys", None)
+    assert read(Parcel | Shelf | Go, {"type": 1, "topSpeed": 2}) == fh.Ok(Go(2))
+
+
 def test_data_that_is_given_twice_makes_two_elements():
     shared = ["a"]
     first, second = read(int | list[int | list[str]], [shared, shared]).unwrap()

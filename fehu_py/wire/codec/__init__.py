@@ -34,7 +34,8 @@ class Codec(Generic[T]):
         space: The space of the elements.
         out_of_bounds: What happens, in both directions, to a number past the bound of a Box or a
             scalar. "raise" refuses it, and "clip" moves it onto the bound. "warn" carries it
-            unchanged, since the environment that gave it has warned.
+            unchanged, since the environment that gave it has warned. For an environment's
+            observations, pass `env.out_of_bounds`. The setting is no part of a message.
 
     >>> from fehu_py import Discrete
     >>> message = Codec(Discrete(3)).encode(2)
@@ -63,7 +64,11 @@ class Codec(Generic[T]):
 
     @property
     def max_size(self) -> int | None:
-        """The most bytes that a message can take. None if a part has no largest size."""
+        """The most bytes that a message can take.
+
+        It is None if the space holds a Graph or Json, or a Sequence, Map or Text with no
+        `max_length`.
+        """
         most = size_range(self._space).most
         return None if most == math.inf else _HEADER_SIZE + int(most)
 

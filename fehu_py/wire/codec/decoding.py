@@ -93,8 +93,7 @@ class _Decoder(Compiler):
         if isinstance(space, Product):
             return f"range({self.code.constant(len(space.parts), 'rows')})"
         code, n = self.code, self.code.variable("count")
-        read_count = partial(_read_count, size_range(space.base).fewest, lengths)
-        code.add(f"{n}, at = {self.call(path, read_count, 'data', 'at')}")
+        self._read(n, partial(_read_count, size_range(space.base).fewest, lengths), path)
         if (number := as_number(space.base)) is None:
             return f"range({n})"
         unpack = code.constant(struct.unpack_from, "unpack")
@@ -105,12 +104,15 @@ class _Decoder(Compiler):
 
     def read_entries(self, space: Any, x: str, key: str, item: str, path: Path) -> tuple[str, str]:
         size = size_range(space.key).fewest + size_range(space.value).fewest
-        n, read_count = self.code.variable("count"), partial(_read_count, size, space.lengths)
-        self.code.add(f"{n}, at = {self.call(path, read_count, 'data', 'at')}")
+        n = self._read(self.code.variable("count"), partial(_read_count, size, space.lengths), path)
         return f"for {key} in range({n}):", ""
 
     def read_text(self, x: str, path: Path) -> str:
-        self.code.add(f"{x}, at = {self.call(path, _read_text, 'data', 'at')}")
+        return self._read(x, _read_text, path)
+
+    def _read(self, x: str, read: Read, path: Path) -> str:
+        """Fill the variable `x` by a plain function, which also moves the position on."""
+        self.code.add(f"{x}, at = {self.call(path, read, 'data', 'at')}")
         return x
 
     def read_leaf(self, space: Space[Any], x: str, path: Path) -> str:
@@ -118,13 +120,12 @@ class _Decoder(Compiler):
             self._read_array(space, x, path)
             return x
         if isinstance(space, Sequence | Graph):
-            read = _batches_reader(space, self.policy)
-            self.code.add(f"{x}, at = {self.call(path, read, 'data', 'at')}")
+            self._read(x, _batches_reader(space, self.policy), path)
             return super().read_leaf(space, x, path) if is_partial(space) else x
         if not isinstance(space, Numbers):
             self.read_text(x, path)
             if isinstance(space, Json):
-                self.code.add(f"{x} = {self.call(path, parse_json, x)}")
+                self.code.add(f"{x} = {self.call(path, partial(parse_json, is_element=True), x)}")
             return super().read_leaf(space, x, path)
         if x not in self._unpacked:
             self._unpack([x], [(_read_code(space), path)])

@@ -94,9 +94,8 @@ class _Encoder(Compiler):
 
     def write_leaf(self, space: Space[Any], x: str) -> list[_Piece]:
         if isinstance(space, Text | Json):
-            is_json = isinstance(space, Json)
-            encoded = self.call((), msgspec.json.encode, x) if is_json else f"{x}.encode()"
-            text = self.code.let(encoded, "text")
+            encode = str.encode if isinstance(space, Text) else msgspec.json.encode
+            text = self.code.let(self.call((), encode, x), "text")
             return [_Piece(f"len({text})", "Q"), _Piece(text)]
         if not isinstance(space, Numbers):
             return [_Piece(x)]

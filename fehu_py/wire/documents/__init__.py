@@ -16,7 +16,6 @@ from fehu_py.value import Value
 from fehu_py.wire.documents.reading import read_document
 from fehu_py.wire.documents.writing import EnvSpecs, write_document
 from fehu_py.wire.syntax import (
-    TOO_DEEP,
     format_json,
     parse_json,
     parse_messagepack,
@@ -112,8 +111,6 @@ def read_as(wanted: object, parse: Callable[[Any], object], data: object) -> Res
         return Ok(read_document(parse(data), wanted))
     except FehuError as error:
         return Err.of(error)
-    except RecursionError:  # This is how both parsers refuse thousands of levels.
-        return Err((), TOO_DEEP)
 
 
 def configure(converter: cattrs.BaseConverter) -> None:

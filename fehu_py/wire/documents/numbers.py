@@ -2,12 +2,13 @@
 
 import math
 import re
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
 
 from fehu_py._core.arguments import DTYPE_NAMES, DTYPES, shape_argument
-from fehu_py._core.errors import ElementError, describe, located
+from fehu_py._core.errors import ElementError, describe, each_item
 from fehu_py._core.frozen_arrays import core_of, stretch
 from fehu_py._core.numbers import MEMBER, Array, DType, Shape, to_array
 from fehu_py.spaces.compiler import unchanged
@@ -99,7 +100,7 @@ def read_items(data: object, dtype: DType, shape: Shape) -> Array:
         raise ElementError(f"expected {count} numbers for the shape {shape}, got {describe(data)}")
     if set(map(type, data)) <= _number_types(dtype):
         return to_array(data, dtype, (count,), MEMBER).reshape(shape)
-    items = located(range(count), (_read_item(item, dtype) for item in data))
+    items = each_item(partial(_read_item, dtype=dtype), data)
     return np.array(items, dtype).reshape(shape)
 
 
@@ -174,7 +175,7 @@ def _read_lists(data: object, dtype: DType) -> Any:
         return read_number(data, dtype)
     if set(map(type, data)) <= {int, float}:
         return data
-    return located(range(len(data)), (_read_lists(item, dtype) for item in data))
+    return each_item(partial(_read_lists, dtype=dtype), data)
 
 
 def require_proportion(first: object, second: object) -> None:

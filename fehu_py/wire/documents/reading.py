@@ -3,19 +3,20 @@
 import functools
 import itertools
 import typing
-from collections.abc import Collection, Mapping
-from typing import Any, TypeGuard
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from fehu_py import value
 from fehu_py._core.arguments import DTYPE_NAMES, DTYPES, dtype_argument, shape_argument
-from fehu_py._core.errors import ElementError, describe, located, under
+from fehu_py._core.errors import ElementError, call_at, describe, located, under
 from fehu_py._core.numbers import MEMBER, DType, Shape
 from fehu_py.spaces.compiler import unchanged
 from fehu_py.spec import BoxSpec, DictSpec, MultiBinarySpec, MultiDiscreteSpec, ScalarSpec, Spec
 from fehu_py.spec.identity import REQUIRED, fields_of
 from fehu_py.spec.leaves import read_numbers
+from fehu_py.spec.spelling import spell_items
 from fehu_py.value import Value
 from fehu_py.wire.documents.numbers import (
     read_bound,
@@ -34,7 +35,6 @@ from fehu_py.wire.syntax import (
     boolean,
     integer,
     list_of,
-    missing_key,
     nearest,
     object_of,
     one_of,
@@ -47,16 +47,19 @@ from fehu_py.wire.version import NEWEST_VERSION, unreadable_version, version_of
 
 def read_document(document: object, wanted: Any) -> Any:
     """Read a document as `wanted`: a spec or value class, `EnvSpecs`, or a union of them."""
-    if not _looks_like_ours(document):
-        raise _foreign(document, wanted)
-    body = dict(document)
+    keys = _keys_of(wanted)
+    body = dict(document) if isinstance(document, dict) else {}
+    key = next((key for key in (*keys, *_CONTENTS) if key in body), None)
+    if key is None or "version" not in body:
+        raise _foreign(document, keys)
     # The version comes first, since a newer document may differ in any other way.
-    if "version" not in body:
-        raise missing_key("version", body, f'; add "version": {NEWEST_VERSION}')
     if type(version := body.pop("version")) is not int or not 1 <= version <= NEWEST_VERSION:
         raise unreadable_version(version)
+    if key not in keys:
+        nouns = " or ".join(_CONTENTS[other].noun for other in keys)
+        raise ElementError(f"expected {nouns}, got {_CONTENTS[key].noun}")
     try:
-        x = _content_of(body, wanted).read(body)
+        x = _CONTENTS[key].read(body)
     except RecursionError:  # Far past the depth that a constructor would have refused.
         raise ElementError(TOO_DEEP) from None
     if not isinstance(x, wanted):
@@ -67,64 +70,40 @@ def read_document(document: object, wanted: Any) -> Any:
     return x
 
 
-def _looks_like_ours(document: object) -> TypeGuard[dict[str, Any]]:
-    """Tell a document with a mistake in it from another program's data."""
-    if not isinstance(document, dict):
-        return False
-    if type(document.get("version")) is int:
-        if "kind" in document or "variant" in document:
-            return True
-        if any(nearest(key, ["kind", "variant"]) for key in itertools.islice(document, 20)):
-            return True
-    if nearest(document.get("kind"), _KINDS) or nearest(document.get("variant"), _VARIANTS):
-        return True
-    return any(key in document for key in EnvSpecs._fields)
-
-
-def _foreign(document: object, wanted: Any) -> ElementError:
-    key = _contents_among(wanted)[0].key
+def _foreign(document: object, keys: list[str]) -> ElementError:
     found = describe(document)
     if isinstance(document, dict):
-        found = f"one with the keys [{', '.join(map(describe, itertools.islice(document, 4)))}"
-        found += ", ...]" if len(document) > 4 else "]"
+        found = f"one with the keys [{spell_items(map(describe, document))}]"
     return ElementError(
-        f"this is no {'value' if key == 'variant' else 'spec'} file of fehu_py: "
-        f"expected an object with the keys 'version' and {key!r}, got {found}"
+        f"this is no {'value' if keys == ['variant'] else 'spec'} file of fehu_py: expected an "
+        f"object with the keys 'version' and {' or '.join(map(repr, keys))}, got {found}; "
+        f'a file that you write starts with {{"version": {NEWEST_VERSION}, "{keys[0]}": '
+        "...}"
     )
 
 
 class _Content(typing.NamedTuple):
-    """One of the three things that a document may hold. `key` tells it from the others."""
+    """One of the three things that a document may hold."""
 
     classes: Any
-    key: str
     noun: str
     read: Reader
 
 
-def _content_of(body: Mapping[str, object], wanted: Any) -> _Content:
-    allowed = _contents_among(wanted)
-    for content in allowed:
-        if content.key in body:
-            return content
-    for content in _CONTENTS:
-        if content.key in body:
-            nouns = " or ".join(other.noun for other in allowed)
-            raise ElementError(f"expected {nouns}, got {content.noun}")
-    return allowed[-1 if "action_space" in body else 0]  # Its reader says which key is missing.
-
-
 @functools.cache
-def _contents_among(wanted: Any) -> list[_Content]:
+def _keys_of(wanted: Any) -> list[str]:
+    """List the keys that a document of the wanted classes may be known by."""
     classes = typing.get_args(wanted) or [wanted]
-    return [item for item in _CONTENTS if any(issubclass(cls, item.classes) for cls in classes)]
+    return [key for key, x in _CONTENTS.items() if any(issubclass(c, x.classes) for c in classes)]
 
 
 def _untagged(data: object, tag: str, names: Collection[str]) -> tuple[str, dict[str, Any]]:
     """Split an object into the name under its key `tag`, and its other fields."""
     fields = dict(any_object(data))
     if tag not in fields:
-        raise missing_key(tag, fields)
+        if (misspelt := nearest(tag, itertools.islice(fields, 20))) is not None:
+            raise ElementError(f"unknown key {describe(misspelt)}; did you mean {tag!r}?")
+        raise ElementError(f"missing key {tag!r}")
     return one_of(tag, fields.pop(tag), names), fields
 
 
@@ -156,12 +135,10 @@ def _box(low: object, high: object, shape: Shape | None, dtype: Any) -> BoxSpec:
 def _multi_discrete(
     nvec: object, start: object, dtype: Any, shape: Shape | None = None
 ) -> MultiDiscreteSpec:
-    with under("nvec"):
-        sizes = read_bound(nvec, DTYPES["uint64"], shape)
+    sizes = call_at(("nvec",), read_bound, nvec, DTYPES["uint64"], shape)
     if shape is not None:
         sizes = read_numbers("nvec", sizes, DTYPES["uint64"], shape, MEMBER)
-    with under("start"):
-        starts = read_bound(start, dtype_argument(dtype), shape)
+    starts = call_at(("start",), read_bound, start, dtype_argument(dtype), shape)
     require_proportion(sizes, starts)
     return MultiDiscreteSpec(sizes, starts, dtype)
 
@@ -255,8 +232,9 @@ _VARIANTS: dict[str, tuple[Any, dict[str, Reader]]] = {
     "Dict": (value.Dict, {"fields": object_of(_value)}),
 }
 
-_CONTENTS = [
-    _Content(Spec, "kind", "a spec", _spec),
-    _Content(Value, "variant", "a value", _value),
-    _Content(EnvSpecs, "observation_space", "an environment's two specs", _env_specs),
-]
+# By the key that tells each from the others.
+_CONTENTS = {
+    "kind": _Content(Spec, "a spec", _spec),
+    "variant": _Content(Value, "a value", _value),
+    "observation_space": _Content(EnvSpecs, "an environment's two specs", _env_specs),
+}

@@ -25,7 +25,8 @@ def to_plain(
         x: The element.
         indices: Writes an option or a branch as its index, as release 0.1 did, not as its label.
         out_of_bounds: What happens to a number past the bound of a Box or a scalar: "raise"
-            refuses it, "warn" lets it pass, and "clip" moves it onto the bound.
+            refuses it, "warn" lets it pass without a warning of its own, and "clip" moves it onto
+            the bound. A wrong shape, dtype or category, and NaN, are refused under all three.
 
     >>> import numpy as np
     >>> from fehu_py import Box, Choice, Dict
@@ -50,12 +51,18 @@ def from_plain(
 
     A record's missing field takes its default, and a whole float is an integer. It also reads what
     pydantic and msgspec write: aliases, Enums' text values, tags, and a union's element with no
-    label, if just one branch takes it.
+    label, if just one branch takes it. A float is rounded to its dtype before it meets the bounds.
+
+    A pydantic model's missing field stays unset, so `model_dump(exclude_unset=True)` gives what was
+    sent, although its validators see the default. The guards keep it unset, also for a server's
+    JSON client. Other routes set every field, so a patch that must travel needs pydantic's
+    `MISSING`.
 
     Args:
         space: The space of the element.
         data: What `json.loads` gave. No data makes this raise.
-        indices: Reads an option or a branch by its index, as release 0.1 wrote it.
+        indices: Reads an option or a branch by its index, as release 0.1 wrote it. Without it an
+            index is refused, and is never taken for a label.
         out_of_bounds: As for `to_plain`.
 
     >>> from fehu_py import Choice

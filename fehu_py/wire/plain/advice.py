@@ -32,8 +32,13 @@ def expected(words: str, data: object, advice: str = "") -> ElementError:
     return ElementError(f"expected {words}, got {_found(data)}{advice and '; '}{advice}")
 
 
-def wrong_label(data: object, labels: Collection[str]) -> ElementError:
-    """List the right labels, after a wrong one or an index."""
+def wrong_label(data: object, labels: Mapping[str, object]) -> ElementError:
+    """List the right labels, after a wrong one or an index. Each maps to what it stands for."""
+    for label, option in labels.items():
+        # An Enum's value is told its label, since as an index it would mean another member.
+        if isinstance(option, enum.Enum) and type(data) in (int, str) and option.value == data:
+            advice = f"for that value, write the string {describe(label)}"
+            return expected(f"one of the labels {_list(labels)}", data, advice)
     if isinstance(data, str):
         guess = _guess(data, labels)
         return ElementError(
@@ -43,15 +48,6 @@ def wrong_label(data: object, labels: Collection[str]) -> ElementError:
     if isinstance(data, int | float) and describe(data) in labels:
         advice = f"write the string {describe(data)!r}{advice and ', or '}{advice}"
     return expected(f"one of the labels {_list(labels)}", data, advice)
-
-
-def wrong_option(data: object, options: Mapping[str, object]) -> ElementError:
-    """As `wrong_label`, but an Enum's value is told its label: as an index it means another."""
-    for label, option in options.items():
-        if isinstance(option, enum.Enum) and type(data) in (int, str) and option.value == data:
-            advice = f"for that value, write the string {describe(label)}"
-            return expected(f"one of the labels {_list(options)}", data, advice)
-    return wrong_label(data, options)
 
 
 def pair_for_label(space: Sum, data: object) -> ElementError:

@@ -1,16 +1,30 @@
 """Compiles the reading of an element from plain data."""
 
 import contextlib
+import enum
+import itertools
 import math
 import struct
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from functools import partial
 from operator import countOf
-from typing import Any, Final, NoReturn, cast
+from typing import Any, Final, NamedTuple, NoReturn, cast
 
 import numpy as np
 
-from fehu_py._core.errors import ElementError, Path, call_at, each_item, located
+from fehu_py._core.arguments import MAX_JSON_INTEGER_BITS
+from fehu_py._core.errors import (
+    ElementError,
+    Err,
+    Ok,
+    Path,
+    Result,
+    call_at,
+    describe,
+    each_item,
+    located,
+)
 from fehu_py._core.numbers import COPY, MEMBER, Policy, Shape, innermost_items, struct_code
 from fehu_py.spaces.base import Space, builtin_of, planned, validate
 from fehu_py.spaces.compiler import validator
@@ -29,21 +43,17 @@ from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.typed.choice import Choice
 from fehu_py.spaces.typed.formatted import Formatted
-from fehu_py.spaces.typed.record_class import Constant
+from fehu_py.spaces.typed.record_class import Constant, RecordClass
 from fehu_py.wire.documents.numbers import HEX_INTEGER, INFINITIES
 from fehu_py.wire.plain.advice import (
     expected,
+    needs_label,
+    no_branch,
     number_wanted,
     pair_for_label,
     wanted,
     wrong_keys,
-    wrong_option,
-)
-from fehu_py.wire.plain.spellings import (
-    BranchFinder,
-    by_field_name,
-    decimal_text,
-    labels_by_spelling,
+    wrong_label,
 )
 from fehu_py.wire.plain.writing import INTEGER_KEY, LINK, omittable_keys
 
@@ -78,7 +88,7 @@ class _Reader(Compiler):
         if isinstance(space, Choice):
             self._options[x] = space.options
         elif isinstance(space, Formatted) and cast(Text, space.base).format == "decimal":
-            self.code.when(f"type({x}) is not str", f"{x} = {self.call((), decimal_text, x)}")
+            self.code.when(f"type({x}) is not str", f"{x} = {self.call((), _decimal_text, x)}")
         if (default := self._defaults.pop(x, None)) is None:
             return super().convert(space, x, path)
         result = self.code.variable("field")
@@ -183,9 +193,10 @@ class _Reader(Compiler):
             self.code.add(f"{x} = {self.call(path, _array_reader(space, self._policy), x)}")
             self.test_bounds_later(space, x, super().call(path, self.rule_of(space), x))
         elif isinstance(space, Numbers) and space.labels and not self._indices:
-            numbers = {label: number for number, label in enumerate(space.labels, int(space.lows))}
             options = dict(zip(space.labels, self._options.pop(x, space.labels), strict=True))
-            numbers |= {text: numbers[label] for text, label in labels_by_spelling(options).items()}
+            by_label = dict(zip(space.labels, itertools.count(int(space.lows))))
+            spellings = _labels_by_spelling(options)
+            numbers = {text: by_label[label] for text, label in spellings.items()}
             table, refusal = self.code.constant(numbers, "numbers"), partial(_refuse_label, options)
             is_label = f"isinstance({x}, str) and {x} in {table}"
             self.code.add(f"{x} = {table}[{x}] if {is_label} else {self.call(path, refusal, x)}")
@@ -246,7 +257,7 @@ def _parts(space: Product, indices: bool, data: Any) -> list[Any]:
         return list(data)
     _of_type(Mapping, space, indices, data)
     if space.record_class is not None:
-        data = by_field_name(space.record_class, data)
+        data = _by_field_name(space.record_class, data)
     parts = dict(zip(map(str, space.part_keys), space.parts, strict=True))
     given = {*data, *_defaults_of(space), *omittable_keys(space)}
     missing = [key for key in parts if key not in given]
@@ -265,12 +276,7 @@ def _by_label(space: Sum, setting: OutOfBounds, data: Any) -> tuple[int, Any]:
     is_pair = isinstance(data, list | tuple) and len(data) == 2 and type(data[0]) is int
     if is_pair and 0 <= data[0] < len(space.branches):
         raise pair_for_label(space, data)
-    return _branch_finder(space, setting)(data), data
-
-
-@planned
-def _branch_finder(space: Sum, setting: OutOfBounds, /) -> BranchFinder:
-    return BranchFinder(space, lambda branch: plain_reader(branch, False, setting))
+    return _find_branch(space, _branches(space, setting), data), data
 
 
 def _by_index(space: Sum, data: object) -> tuple[int, Any]:
@@ -294,7 +300,7 @@ def _items(space: Space[Any], lengths: Lengths, indices: bool, data: object) -> 
 
 
 def _refuse_label(options: Mapping[str, object], data: object) -> NoReturn:
-    raise wrong_option(data, options)
+    raise wrong_label(data, options)
 
 
 def _array_reader(space: Numbers, policy: Policy) -> Callable[[Any], Any]:
@@ -383,3 +389,106 @@ def _read_batches(space: Any, indices: bool, setting: OutOfBounds, data: Any) ->
         call_at(("edges",), read_or_null, space.edge_space, data["edges"]),
         call_at(("edge_links",), read_or_null, LINK, data["edge_links"]),
     )
+
+
+# What `from_plain` reads although `to_plain` never writes it, because pydantic and msgspec do.
+
+
+def _names_by_spelling(names: Iterable[str], others: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Add other spellings to the names, or none at all if any text would then mean two things."""
+    own = {name: name for name in names}
+    pairs = {*own.items(), *others}
+    return dict(pairs) if len(dict(pairs)) == len(pairs) else own
+
+
+def _labels_by_spelling(options: Mapping[str, object]) -> dict[str, str]:
+    """Say which label each string stands for: a label itself, or an Enum's text value."""
+    values = [(x.value, label) for label, x in options.items() if isinstance(x, enum.Enum)]
+    return _names_by_spelling(options, (pair for pair in values if isinstance(pair[0], str)))
+
+
+def _by_field_name(record: RecordClass, data: Mapping[Any, object]) -> dict[Any, object]:
+    """Put each field's name in the place of its alias, and check and drop a Struct's tag."""
+    names = _names_by_spelling(record.keywords, record.aliases)
+    keys: dict[Any, Any] = {}
+    for key, item in data.items():
+        if key not in names and record.tag and key == record.tag[0]:
+            if type(item) is not type(tag := record.tag[1]) or item != tag:
+                raise expected(f"{describe(tag)} under the key {describe(key)}", item)
+        elif (name := names.get(key, key)) in keys:
+            raise ElementError(
+                f"the keys {describe(keys[name])} and {describe(key)} name one field: give only one"
+            )
+        else:
+            keys[name] = key
+    return {name: data[key] for name, key in keys.items()}
+
+
+def _decimal_text(data: object) -> object:
+    """Spell a number with its shortest digits, so that 0.1 is not a Decimal of 55 places."""
+    is_integer = type(data) is int and data.bit_length() <= MAX_JSON_INTEGER_BITS
+    return repr(data) if is_integer or type(data) is float else data
+
+
+class _Branch(NamedTuple):
+    """A union's branch. If it is a Dict or a record, `keys` has every spelling of its keys."""
+
+    label: str
+    read: Callable[[Any], Any]
+    keys: frozenset[object] | None
+
+
+@planned
+def _branches(space: Sum, setting: OutOfBounds, /) -> tuple[_Branch, ...]:
+    return tuple(
+        _Branch(label, plain_reader(branch, False, setting), _known_keys(underlying(branch)))
+        for label, branch in zip(space.labels or (), space.branches, strict=True)
+    )
+
+
+def _known_keys(space: Space[Any]) -> frozenset[object] | None:
+    if not isinstance(space, Product):
+        return None
+    keys: list[object] = list(space.part_keys)
+    if record := space.record_class:
+        keys += [*dict(record.aliases), *(record.tag or ())[:1]]
+    return frozenset(keys)
+
+
+# While a union tries its branches, what each union within has made of each piece of data.
+# Otherwise it would try its own again for every branch above it, which doubles at each level.
+# An entry holds its data, so that no other object can get that id.
+_VERDICTS: ContextVar[dict[tuple[object, int], tuple[Result[int], object]]] = ContextVar("verdicts")
+
+
+def _find_branch(space: Sum, branches: tuple[_Branch, ...], data: object) -> int:
+    """Return the index of the one branch that takes data with no label."""
+    token = _VERDICTS.set(verdicts := _VERDICTS.get({}))
+    try:
+        if (key := (branches, id(data))) not in verdicts:
+            verdicts[key] = _try_branches(space, branches, data), data
+        return verdicts[key][0].unwrap()
+    finally:
+        _VERDICTS.reset(token)
+
+
+def _try_branches(space: Sum, branches: tuple[_Branch, ...], data: object) -> Result[int]:
+    def lacks_a_key(branch: _Branch) -> bool:
+        return branch.keys is not None and isinstance(data, dict) and not branch.keys >= data.keys()
+
+    elements: dict[str, object] = {}
+    refusals: dict[str, Err] = {}
+    # Wording a refusal takes far longer than reading, so sure ones wait until no branch is left.
+    for branch in sorted(branches, key=lacks_a_key):
+        if elements and lacks_a_key(branch):
+            break
+        try:
+            elements[branch.label] = branch.read(data)
+        except ElementError as error:
+            refusals[branch.label] = Err.of(error)
+    if not elements:
+        return Err.of(no_branch(space, data, {x.label: refusals[x.label] for x in branches}))
+    exact = [label for label, x in elements.items() if type(x) is type(data) in (int, float)]
+    if len(labels := exact or list(elements)) > 1:
+        return Err.of(needs_label(data, labels))
+    return Ok(space.branch_keys.index(labels[0]))

@@ -35,6 +35,10 @@ Schema: TypeAlias = dict[str, Any]
 def json_schema(space: Space[Any]) -> Schema:
     """Describe the data that `to_plain` writes, with its records' docstrings and defaults.
 
+    The limits of a float32 or a float16 take in the numbers that round onto the bound, so the
+    `maximum` of `Box(0, 1)` is 1.0000000596046448. A `format` is only a hint: a naive datetime,
+    for one, is no RFC 3339 `date-time`.
+
     Args:
         space: The space to describe.
 
