@@ -38,12 +38,11 @@ from fehu_py.env.guards import action_guard, in_action, in_observation
 from fehu_py.env.layers import reward_wrappers
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.dict import Dict
-from fehu_py.spaces.leaves import leaves_of
-from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.scalars import Bool, Float
 from fehu_py.spaces.typed.record import record
 from fehu_py.spec.spelling import spell_items
+from fehu_py.transforms.padding import blank_of
 from fehu_py.vector.snapshots import copy_of_data
 
 with needs_extra("pettingzoo"):
@@ -169,7 +168,7 @@ class FromPettingZoo(Bridge, Env[dict[str, Seat[View]], dict[str, Move]]):
             render_mode=getattr(env, "render_mode", None),
             out_of_bounds=default_out_of_bounds(out_of_bounds, observation_space),
         )
-        self._unseen = {name: Seat(_nearest_to_zero(x)) for name, x in self._views.items()}
+        self._unseen = {name: Seat(blank_of(x)) for name, x in self._views.items()}
         self._seats: dict[str, Seat[View]] = {}
         self._plan_conversions()
 
@@ -331,9 +330,6 @@ class _ToPettingZoo(Bridge):
             )
         return agent
 
-    def _inner_has(self, name: str) -> bool:
-        return False  # PettingZoo's own tests set attributes, such as `max_cycles`.
-
     def _plan_conversions(self) -> None:
         views, moves = self._seating.views, self._seating.moves
         self._observations = _converters(views, map(self.observation_space, views))
@@ -429,8 +425,7 @@ class ToAEC(_ToPettingZoo, AECEnv):
             views, self.rewards, self.terminations, self.truncations, self.infos = self._play(moves)
             self._views.update(views)
         self._cumulative_rewards[name] = 0.0
-        for agent, reward in self.rewards.items():
-            self._cumulative_rewards[agent] += reward
+        self._accumulate_rewards()
         self._select()
 
     def _dismiss(self, name: str, action: object) -> None:
@@ -478,16 +473,3 @@ def _is_of_bools(array_or_space: object) -> TypeGuard[Any]:
 
 def _seat_space(view: Space[Any]) -> Space[Seat[Any]]:
     return record(Seat, view=view, reward=Float(), acts=Bool(), terminated=Bool(), truncated=Bool())
-
-
-def _nearest_to_zero(space: Space[View]) -> View:
-    """Return the member nearest to zero. A part that is no number takes its first edge value."""
-    leaves = leaves_of(space)
-    return leaves.join(
-        [
-            leaf.clip(np.zeros(leaf.array_shape, leaf.dtype))
-            if isinstance(leaf, Numbers)
-            else leaf.unpack(leaf.boundary_values()[0]).unwrap()
-            for leaf in leaves.spaces
-        ]
-    )

@@ -3,6 +3,7 @@
 from fehu_py.transforms.adapters import BoxToMultiDiscrete, DiscreteToMultiDiscrete
 from fehu_py.transforms.batches import batch_space, concatenate, create_empty_array, iterate
 from fehu_py.transforms.flat import (
+    flat_names,
     flat_offsets,
     flatdim,
     flatten,
@@ -11,7 +12,6 @@ from fehu_py.transforms.flat import (
     unflatten,
     unflatten_batch,
 )
-from fehu_py.transforms.flat_naming import flat_names
 from fehu_py.transforms.migrations import migration
 from fehu_py.transforms.padding import pad, pad_batch, pad_space, unpad
 from fehu_py.transforms.shared_batch import SharedBatch

@@ -38,9 +38,6 @@ def _mismatches(space: Space[Any], a: Any, b: Any, path: Path) -> Iterator[Misma
     match kind := underlying(space):
         case Numbers():
             yield from _in_numbers(np.asarray(a), np.asarray(b), path, kind)
-        case Text():
-            if a != b:
-                yield Mismatch(path, describe(a), describe(b))
         case Product():
             parts = zip(kind.part_keys, kind.parts, kind.split(a), kind.split(b), strict=True)
             for step, part, x, y in parts:
@@ -54,7 +51,7 @@ def _mismatches(space: Space[Any], a: Any, b: Any, path: Path) -> Iterator[Misma
                 yield Mismatch(path, names[i], names[j])
         case SequenceSpace():
             yield from _in_items(kind.base, kind.items_of(a), kind.items_of(b), path)
-        case Json():
+        case Text() | Json():
             yield from _in_json(a, b, path)
         case Map():
             yield from _in_entries(partial(_mismatches, kind.value), a, b, path)
@@ -111,7 +108,4 @@ def _in_entries(compare: Any, a: Any, b: Any, path: Path) -> Iterator[Mismatch]:
 
 
 def _in_items(item: Space[Any], xs: Any, ys: Any, path: Path) -> Iterator[Mismatch]:
-    if len(xs) != len(ys):
-        yield Mismatch(path, f"length {len(xs)}", f"length {len(ys)}")
-    for position, (x, y) in enumerate(zip(xs, ys, strict=False)):
-        yield from _mismatches(item, x, y, (*path, position))
+    return _in_entries(partial(_mismatches, item), dict(enumerate(xs)), dict(enumerate(ys)), path)

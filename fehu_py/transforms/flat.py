@@ -8,13 +8,15 @@ from typing import Any, TypeAlias, TypeVar, assert_never
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from fehu_py._core.arguments import DTYPES, MAX_ITEMS, dtype_argument
+from fehu_py._core.arguments import DTYPES, MAX_ITEMS, bool_argument, dtype_argument
 from fehu_py._core.errors import (
     ElementError,
     FehuError,
     Path,
     UnsupportedSpaceError,
+    call_at,
     describe,
+    format_path,
     located,
     under,
 )
@@ -32,7 +34,7 @@ from fehu_py.spaces.compiler import from_builtin, to_builtin
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.json import Json
-from fehu_py.spaces.kinds import from_spec, underlying
+from fehu_py.spaces.kinds import Structure, from_spec, underlying
 from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product, sized_tuple
@@ -52,6 +54,7 @@ from fehu_py.transforms.flat_leaves import (
     rounded_flags,
     widened_for,
 )
+from fehu_py.transforms.padding import pad_space, padded_sources
 
 T = TypeVar("T")
 
@@ -206,6 +209,78 @@ def _spans(layout: FlatLayout, path: Path, at: int) -> Iterator[tuple[Path, rang
             yield from _spans(part, (*path, step), at + offset)
 
 
+def flat_names(space: Space[Any], *, padded: bool = False) -> list[str]:
+    """Name each number of the flat vector, in order.
+
+    A name is a path, with `=` before a one-hot block's category. `#` marks a number that is no
+    field, such as a length, or one that the branches of a Union share.
+
+    Args:
+        space: The space of the elements.
+        padded: Names the flat vector of `pad_space(space)`, which is how `FlattenAction` lays
+            out its actions.
+
+    >>> from fehu_py import Choice, Dict, Sequence
+    >>> space = Dict(lights=Sequence(Choice(["red", "green"]), max_length=1))
+    >>> flat_names(space)
+    ['lights#length', 'lights[0]=red', 'lights[0]=green']
+    >>> flat_names(space, padded=True)
+    ['lights[0]#mask', 'lights[0]=red', 'lights[0]=green']
+    """
+    padded = bool_argument("padded", padded)
+    flatten_space(pad_space(space) if padded else space)  # It refuses what has no flat vector.
+    if not padded:
+        return list(_names(space, ()))
+    return [
+        name
+        for source in padded_sources(space)
+        for path in source.paths()
+        for name in _padded_names(source.kind, path)
+    ]
+
+
+def _padded_names(kind: Structure, path: Path) -> Iterator[str]:
+    match kind:
+        case Sum() if kind.is_optional:
+            yield _flag_name(kind, path)
+        case Sum():
+            yield from (f"{format_path(path)}#branch={key}" for key in kind.branch_keys)
+        case SequenceSpace():
+            yield f"{format_path(path)}#mask"
+        case _:
+            yield from _names(kind, path)
+
+
+def _flag_name(kind: Sum, path: Path) -> str:
+    """An Omittable may hold an Optional at the same path, so their flags have different names."""
+    return f"{format_path(path)}#{'present' if kind.nothing is None else 'given'}"
+
+
+def _names(space: Space[Any], path: Path) -> Iterator[str]:
+    match kind := underlying(builtin_of(space)):
+        case Numbers() if kind.is_one_hot:
+            for index in np.ndindex(kind.array_shape):
+                item, numbers = (*path, *index), range(kind.lows[index], int(kind.highs[index]) + 1)
+                yield from (f"{format_path(item)}={label}" for label in kind.labels or numbers)
+        case Numbers():
+            yield from (format_path((*path, *index)) for index in np.ndindex(kind.array_shape))
+        case Product():
+            for key, part in zip(kind.part_keys, kind.parts, strict=True):
+                yield from _names(part, (*path, key))
+        case Sum() if kind.is_optional:
+            yield _flag_name(kind, path)
+            yield from _names(kind.branches[1], path)
+        case Sum():
+            yield f"{format_path(path)}#branch"
+            yield from (f"{format_path(path)}#{i}" for i in range(flatdim(kind) - 1))
+        case SequenceSpace():
+            yield f"{format_path(path)}#length"
+            for slot in range(kind.max_length or 0):
+                yield from _names(kind.base, (*path, slot))
+        case _:  # A Text has a number for each character.
+            yield from (format_path((*path, i)) for i in range(flatdim(kind)))
+
+
 def _plan(space: Space[Any], dtype: Any) -> _Plan:
     """Return the plan, which is worked out once for each space and `dtype` argument."""
     key = flatten if dtype is None else (flatten, dtype)
@@ -358,11 +433,7 @@ class _SumLayout(FlatLayout):
         index, item = self._space.choose(x, FIT)
         branch = self._branches[index]
         out[at] = index
-        try:
-            branch.write(item, out, at + 1)
-        except FehuError as error:
-            error.under(*self._space.branch_paths[index])
-            raise
+        call_at(self._space.branch_paths[index], branch.write, item, out, at + 1)
         if 1 < 1 + branch.size < self.size:
             out[at + 1 + branch.size : at + self.size] = out[at + 1]
 
@@ -398,11 +469,8 @@ class _SumLayout(FlatLayout):
                 before = f"this starts with 0 for {self._space.nothing}, or with 1: "
                 raise error.explained(before=before) from None
             raise error.explained(before="no such branch: ").under(0) from None
-        try:
-            return self._space.wrap(index, self._branches[index].read(flat, at + 1, argmax))
-        except FehuError as error:
-            error.under(*self._space.branch_paths[index])
-            raise
+        path, branch = self._space.branch_paths[index], self._branches[index]
+        return self._space.wrap(index, call_at(path, branch.read, flat, at + 1, argmax))
 
     def write_bounds(self, low: Array, high: Array) -> None:
         high[0] = len(self._branches) - 1

@@ -5,7 +5,7 @@ import math
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Set
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import repeat
 from typing import Any
 
@@ -25,11 +25,9 @@ from fehu_py._core.numbers import (
     integers_as_floats,
     to_array,
 )
-from fehu_py.spaces.base import (
-    plain_validator,
-    validate,
-)
+from fehu_py.spaces.base import plain_validator, validate
 from fehu_py.spaces.box import Box
+from fehu_py.spaces.compiler import unchanged
 from fehu_py.spaces.numeric.clipping import saturate
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import sized_tuple
@@ -121,13 +119,14 @@ def require_codes_fit(layout: FlatLayout, dtype: DType) -> None:
         )
 
 
-def _choose_conversion(source: DType, target: DType) -> Callable[[Array], Array] | None:
-    """Return what makes a Box's numbers safe to assign to the vector. None if they always are."""
+@cache
+def _conversion(source: DType, target: DType) -> Callable[[Array], Array]:
+    """Return what makes a Box's numbers safe to assign to the vector."""
     if source.kind != "f" and target.kind == "f":
         may_round = INT_RANGES[source][1] > EXACT_INTEGERS[target]
-        return partial(integers_as_floats, dtype=target) if may_round else None
+        return partial(integers_as_floats, dtype=target) if may_round else unchanged
     if np.can_cast(source, target):
-        return None
+        return unchanged
     return lambda x: to_array(x, target, x.shape, CAST)
 
 
@@ -142,26 +141,19 @@ class ArrayLayout(FlatLayout):
         # A Box's bounds are not checked here, but a 2 in a MultiBinary is an unknown category.
         self._policy = CAST if space.is_categorical else FIT
         self._holds_flags = space.is_categorical or space.dtype.kind == "b"
-        self._conversions: dict[DType, Callable[[Array], Array] | None] = {}
         self.box_dtypes = {space.dtype}
-
-    def _converted(self, x: Array, dtype: DType) -> Array:
-        if dtype not in self._conversions:
-            self._conversions[dtype] = _choose_conversion(x.dtype, dtype)
-        convert = self._conversions[dtype]
-        return x if convert is None else convert(x)
 
     def encode(self, x: Any, dtype: DType) -> Array:
         """Copy once, with no zeros to write over."""
         array: Array = self._validate(x, self._policy)
         if dtype is self.dtype:
             return array.flatten()
-        return self._converted(array, dtype).astype(dtype, order="C").ravel()
+        return _conversion(self.dtype, dtype)(array).astype(dtype, order="C").ravel()
 
     def write(self, x: Any, out: Array, at: int) -> None:
         array: Array = self._validate(x, self._policy)
         if out.dtype is not self.dtype:
-            array = self._converted(array, out.dtype)
+            array = _conversion(self.dtype, out.dtype)(array)
         out[at : at + self.size] = array if array.ndim == 1 else array.ravel()
 
     def read(self, flat: Array, at: int, argmax: bool) -> Any:
@@ -183,7 +175,7 @@ class ArrayLayout(FlatLayout):
 
     def _rows(self, batch: Any, n: int, dtype: DType) -> Array:
         array = validate(batched(self._space, n), batch, self._policy)
-        return self._converted(array, dtype)
+        return _conversion(self.dtype, dtype)(array)
 
     def encode_batch(self, batch: Any, n: int, dtype: DType) -> Array:
         """Copy once, with no zeros to write over."""
@@ -222,7 +214,7 @@ class ScalarLayout(ArrayLayout):
         if out.dtype is self.dtype or abs(number) <= EXACT_INTEGERS.get(out.dtype, -1):
             out[at] = number
         else:
-            out[at] = self._converted(np.array(number, self.dtype), out.dtype)
+            out[at] = _conversion(self.dtype, out.dtype)(np.array(number, self.dtype))
 
     def read(self, flat: Array, at: int, argmax: bool) -> Any:
         number, (low, high) = flat.item(at), self._safe_range

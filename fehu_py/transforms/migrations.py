@@ -1,7 +1,7 @@
 """`migration`: carry the elements of an old spec over to a new space, by name."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias, TypeVar, assert_never
+from typing import Any, TypeAlias, TypeVar, assert_never
 
 import numpy as np
 
@@ -248,7 +248,7 @@ class _Matcher:
 
         def convert(x: Any) -> int:
             if (position := positions[int(x) - first]) is None:
-                _refuse(f"the option {describe(names[int(x) - first])} was removed")
+                raise ElementError(f"the option {describe(names[int(x) - first])} was removed")
             return new_first + position
 
         return convert
@@ -338,13 +338,8 @@ class _Matcher:
     def _sequence(self, old: SequenceSpace, new: SequenceSpace, path: Path) -> Convert:
         # With no items, it does not matter whether they could be matched.
         convert = unchanged if old.max_length == 0 else self.match(old.base, new.base, path)
-        item = builtin_of(new.base)
-
-        def convert_all(x: Any) -> Any:
-            items = each_item(convert, old.items_of(x))
-            return stack(item, items) if new.stack else tuple(items)
-
-        return convert_all
+        builtin: Any = builtin_of(new)
+        return lambda x: builtin.element_of(each_item(convert, old.items_of(x)))
 
     def _map(self, old: Map, new: Map, path: Path) -> Convert:
         convert_key = self.match(old.key, new.key, (*path, "key"))
@@ -379,15 +374,15 @@ class _Matcher:
         return convert_rows
 
 
-def _refuse(reason: str) -> NoReturn:
-    raise ElementError(reason)
-
-
 def _unless(marker: object, is_allowed: bool, convert: Convert) -> Convert:
     """Return the conversion that keeps or refuses None or `ABSENT`, and converts all else."""
-    if is_allowed:
-        return lambda x: x if x is marker else convert(x)
-    return lambda x: _refuse(f"{marker} is no longer allowed") if x is marker else convert(x)
+
+    def convert_others(x: Any) -> Any:
+        if x is marker and not is_allowed:
+            raise ElementError(f"{marker} is no longer allowed")
+        return x if x is marker else convert(x)
+
+    return convert_others
 
 
 def _as_branch(position: int, convert: Convert) -> Convert:
@@ -400,7 +395,7 @@ def _by_branch(old: Sum, converts: dict[int, Convert]) -> Convert:
     def convert(x: Any) -> Any:
         index, item = x
         if index not in converts:
-            _refuse(f"the branch {describe(old.branch_keys[index])} was removed")
+            raise ElementError(f"the branch {describe(old.branch_keys[index])} was removed")
         return call_at(old.branch_paths[index], converts[index], item)
 
     return convert

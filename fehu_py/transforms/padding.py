@@ -5,10 +5,11 @@ A *slot* is the place of one item of a list. Each list above a leaf gives that l
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
-from typing import Any, TypeVar, assert_never
+from itertools import product
+from typing import Any, NamedTuple, TypeAlias, TypeVar, assert_never
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.discrete import Discrete
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.json import Json
-from fehu_py.spaces.kinds import from_spec, underlying
+from fehu_py.spaces.kinds import Structure, from_spec, underlying
 from fehu_py.spaces.leaves import columns_of, leaves_of
 from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
@@ -41,6 +42,8 @@ from fehu_py.spaces.tuple import Tuple
 from fehu_py.spaces.typed.derived import Derived
 
 T = TypeVar("T")
+
+_Steps: TypeAlias = tuple[str | int | range, ...]
 
 # Every call fills all the slots, however few are used.
 _MOST_NUMBERS_A_LIST = 2**24
@@ -198,6 +201,44 @@ def _unpadded(builtin: Space[Any], arrays: Any, slot: tuple[int, ...]) -> Any:
             assert_never(kind)
 
 
+class PaddedSource(NamedTuple):
+    """The part of a space that one leaf of its padded form stands for."""
+
+    # A leaf, or the Sum or the Sequence whose tag the padded leaf is.
+    kind: Structure
+    # Where it is in an element. A range stands for all the slots of a Sequence.
+    steps: _Steps
+
+    def paths(self) -> Iterator[Path]:
+        """Give its path in each slot, in row-major order."""
+        return product(*(step if isinstance(step, range) else [step] for step in self.steps))
+
+
+def padded_sources(space: Space[Any], steps: _Steps = ()) -> Iterator[PaddedSource]:
+    """Give the source of each leaf of `pad_space(space)`, in order.
+
+    The padded form alone does not say enough: a batch has lost its labels, and a mask its
+    `min_length`.
+    """
+    match kind := underlying(builtin_of(space)):
+        case Product():
+            for key, part in zip(kind.part_keys, kind.parts, strict=True):
+                yield from padded_sources(part, (*steps, key))
+        case Sum() if kind.is_optional:
+            yield PaddedSource(kind, steps)
+            yield from padded_sources(kind.branches[1], steps)
+        case Sum():
+            yield PaddedSource(kind, steps)
+            for key, branch in zip(kind.branch_keys, kind.branches, strict=True):
+                yield from padded_sources(branch, (*steps, key))
+        case Sequence():
+            slots = (*steps, range(kind.max_length or 0))
+            yield PaddedSource(kind, slots)
+            yield from padded_sources(kind.base, slots)
+        case _:
+            yield PaddedSource(kind, steps)
+
+
 @planned
 def padder(space: Space[T]) -> Callable[[T], Any]:
     """Return the compiled `pad` of a space."""
@@ -327,8 +368,13 @@ class _Padder(Compiler):
         return f"{constant(np.ndarray, 'ndarray')}({form}, {buffer})"
 
 
+def blank_of(space: Space[T]) -> T:
+    """Return the member nearest to zero. A part that is no number takes its first edge value."""
+    leaves = leaves_of(space)
+    return leaves.join(list(map(_blank, leaves.spaces)))
+
+
 def _blank(leaf: Space[Any]) -> Any:
-    """Return the member nearest to zero, or else the smallest element of another leaf."""
     if not isinstance(leaf, Numbers):
         return leaf.unpack(leaf.boundary_values()[0]).unwrap()
     nearest = np.asarray(np.zeros((), leaf.dtype).clip(leaf.lows, leaf.highs), order="C")

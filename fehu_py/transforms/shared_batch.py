@@ -14,18 +14,14 @@ import numpy as np
 
 from fehu_py._core.arguments import MAX_ITEMS, int_argument
 from fehu_py._core.errors import StateError, UnsupportedSpaceError
-from fehu_py._core.frozen_arrays import core_of
 from fehu_py._core.numbers import FIT, Array, Policy
-from fehu_py.spaces.base import (
-    Space,
-    is_partial,
-    space_argument,
-)
+from fehu_py.spaces.base import Space, builtin_of, is_partial, space_argument
 from fehu_py.spaces.compiler import row_maker, validator
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import OutOfBounds, out_of_bounds_argument
 from fehu_py.spec.composites import unbounded_part
+from fehu_py.transforms.padding import blank_of
 
 _LENGTH = struct.Struct("Q")
 
@@ -68,8 +64,7 @@ class SharedBatch(Generic[T]):
                 path,
             )
         self._open(space, int_argument("n", n, 0, MAX_ITEMS), out_of_bounds_argument(out_of_bounds))
-        for region in self._regions:
-            region.fill_with_blanks(self._segment.memory)
+        self._fill_with_blanks()
 
     def _open(
         self, space: Space[T], n: int, out_of_bounds: OutOfBounds, name: str | None = None
@@ -167,6 +162,15 @@ class SharedBatch(Generic[T]):
     def __setstate__(self, state: tuple[Space[T], int, OutOfBounds, str]) -> None:
         self._open(*state)
 
+    def _fill_with_blanks(self) -> None:
+        """Make each slot hold a member, which the zeros of new memory may not be."""
+        builtin, memory = builtin_of(self._space), self._memory()
+        row = row_maker(builtin, FIT)(blank_of(builtin))
+        for region, leaf in zip(self._regions, row, strict=True):
+            if (data := np.frombuffer(region.slot_data(leaf), np.uint8)).any():
+                slots = np.ndarray((self._n, region.slot_size), np.uint8, memory, region.start)
+                slots[:, : len(data)] = data
+
     def _memory(self) -> mmap:
         memory = self._segment.memory
         if memory.closed:
@@ -178,20 +182,13 @@ class _ArrayRegion:
     """A numeric leaf: its rows end to end, as in the batch's array."""
 
     def __init__(self, leaf: Numbers, n: int, start: int) -> None:
-        self._leaf, self._shape, self._dtype = leaf, (n, *leaf.array_shape), leaf.dtype
+        self._shape, self._dtype = (n, *leaf.array_shape), leaf.dtype
         self.slot_size = leaf.dtype.itemsize * math.prod(leaf.array_shape)
         self.start, self.end = start, start + n * self.slot_size
         # In a row from `row_maker`, an array is its bytes already.
         self.slot_data: Callable[[Any], bytes] = (
             struct.Struct(leaf.dtype.char).pack if leaf.python_type else bytes
         )
-
-    def fill_with_blanks(self, memory: mmap) -> None:
-        """Clip the zeros of new memory to the bounds, so that an unwritten slot is valid."""
-        low, high = core_of(self._leaf.lows), core_of(self._leaf.highs)
-        if (low > 0).any() or (high < 0).any():
-            rows = np.ndarray(self._shape, self._dtype, memory, self.start)
-            np.clip(rows, low, high, out=rows)
 
     def copy(self, memory: mmap) -> Array:
         """Copy the rows."""
@@ -206,16 +203,9 @@ class _MessageRegion:
         # `import fehu_py` need not wait for the wire.
         from fehu_py.wire.codec import decoding, encoding, layout
 
-        self._leaf = leaf
         self._encode, self._decode = encoding.encoder(leaf, FIT), decoding.decoder(leaf, FIT)
         self.slot_size = _LENGTH.size + int(layout.size_range(leaf).most)
         self.start, self.end = start, start + n * self.slot_size
-
-    def fill_with_blanks(self, memory: mmap) -> None:
-        """Put the first edge value in each slot."""
-        data = self.slot_data(self._leaf.unpack(self._leaf.boundary_values()[0]).unwrap())
-        for slot in range(self.start, self.end, self.slot_size):
-            memory[slot : slot + len(data)] = data
 
     def slot_data(self, x: Any) -> bytes:
         """Return the bytes that a slot starts with when it holds `x`."""

@@ -18,7 +18,7 @@ from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.sum import Sum
 from fehu_py.transforms import flatdim, flatten_space, pad_space, unflatten
-from fehu_py.transforms.flat_naming import padded_sources
+from fehu_py.transforms.padding import padded_sources
 from fehu_py.wrappers.maps import Inner, MapAction
 from fehu_py.wrappers.padding import unpad_action
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from gymnasium import spaces
@@ -104,13 +104,22 @@ class Bridge:
     _planned: ClassVar[tuple[str, ...]] = ("_observations", "_actions")
     # The call that sets an attribute of the environment behind the bridge.
     _setter: ClassVar[str] = "set_wrapper_attr({name}, value)"
+    # For each space that follows the seed of its twin, the stream that it followed last.
+    _followed: Mapping[str, Generator | None] = {}
 
     def _plan_conversions(self) -> None:
         raise NotImplementedError
 
     def _inner_has(self, name: str) -> bool:
-        """Say whether the environment behind the bridge has an attribute."""
-        raise NotImplementedError
+        """Say whether an attribute is that of the environment behind, and so cannot be set here."""
+        return False
+
+    def _follow_seeds(self, source: object) -> None:
+        """Seed each space in `_followed` whose twin in `source` has a new stream."""
+        self._followed = {
+            name: follow_seed(getattr(source, name), getattr(self, name), last)
+            for name, last in self._followed.items()
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: item for name, item in vars(self).items() if name not in self._planned}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import gymnasium
-from numpy.random import Generator
 
 from fehu_py._core.errors import ArgumentTypeError, ElementError, StateError, describe, printable
 from fehu_py._core.extras import foreign_env_advice
@@ -15,7 +14,7 @@ from fehu_py.env import Env, Info, Step
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_action, in_observation
 from fehu_py.env.step import step_of
-from fehu_py.interop.gymnasium.bridge import Bridge, follow_seed, is_entropy, returned_values
+from fehu_py.interop.gymnasium.bridge import Bridge, is_entropy, returned_values
 from fehu_py.interop.gymnasium.elements import converters
 from fehu_py.interop.gymnasium.stand_ins import StandIn, default_out_of_bounds, our_spaces
 from fehu_py.spaces.base import validate
@@ -33,9 +32,7 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
         out_of_bounds: As for `from_gymnasium`.
     """
 
-    _has_started = _follows_seed = _follows_observation_seed = False
-    _followed_stream: Generator | None = None
-    _followed_observation_stream: Generator | None = None
+    _has_started = False
     # The Gymnasium space that our `action_space` was read from. With a stand-in there is none.
     _original_actions: gymnasium.Space[Any] | None = None
 
@@ -60,9 +57,10 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
             out_of_bounds=default_out_of_bounds(out_of_bounds, observation_space),
         )
         self._original_actions = env.action_space if action_space is None else None
-        self._follows_seed = actions is not action_space
-        self._follows_observation_seed = observations is not observation_space
-        self._follow_seed()
+        given = {"observation_space": observation_space, "action_space": action_space}
+        # A stand-in that is used as it was given keeps its own seed.
+        self._followed = {name: None for name in given if getattr(self, name) is not given[name]}
+        self._follow_seeds(env)
         self._plan_conversions()
 
     @property
@@ -98,17 +96,6 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
     def _plan_conversions(self) -> None:
         self._observations, self._actions = converters(self, self.gymnasium_env)
 
-    def _follow_seed(self) -> None:
-        if self._follows_seed:
-            theirs = self.gymnasium_env.action_space
-            self._followed_stream = follow_seed(theirs, self.action_space, self._followed_stream)
-        if self._follows_observation_seed:
-            self._followed_observation_stream = follow_seed(
-                self.gymnasium_env.observation_space,
-                self.observation_space,
-                self._followed_observation_stream,
-            )
-
     def _require_same_action_space(self) -> None:
         before, now = self._original_actions, self.gymnasium_env.action_space
         if before is not None and now is not before and now != before:
@@ -133,7 +120,7 @@ class FromGymnasium(Bridge, Env[Obs, Act]):
         self._require_same_action_space()
         if seed is not None or not self._has_started:
             self._has_started = True
-            self._follow_seed()
+            self._follow_seeds(self.gymnasium_env)
         return self._observation(observation), info
 
     def _step(self, action: Act) -> Step[Obs]:

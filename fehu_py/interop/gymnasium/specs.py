@@ -39,57 +39,6 @@ _SAMPLED_CHARACTERS = string.ascii_letters + string.digits + string.punctuation 
 _MOST_SAMPLED_BEYOND_THE_LEAST = 64
 
 
-class OpenText(spaces.Text):
-    """A Gymnasium Text whose members are those of one of our Texts, `text`.
-
-    Its own `character_set` and `max_length` say only what it samples, where `text` has none.
-
-    Args:
-        text: A Text whose `charset` or `max_length` is None.
-
-    >>> "Grüße, 世界" in OpenText(Text(None, charset=None))
-    True
-    """
-
-    def __init__(self, text: Text) -> None:
-        self.text = text
-        longest = text.max_length
-        if longest is None:
-            longest = text.min_length + _MOST_SAMPLED_BEYOND_THE_LEAST
-        charset = _SAMPLED_CHARACTERS if text.charset is None else text.charset
-        super().__init__(longest, min_length=text.min_length, charset=charset)
-
-    @property
-    def is_np_flattenable(self) -> bool:
-        """False: Gymnasium's flat vector of a Text could hold only some of the members."""
-        return False
-
-    def contains(self, x: Any) -> bool:
-        """Say whether `x` is a member.
-
-        Args:
-            x: Any object.
-        """
-        return self.text.contains(x)
-
-    def sample(self, mask: Any = None, probability: Any = None) -> str:
-        """Draw a member. With a format, that is a real date or the like.
-
-        Args:
-            mask: As for Gymnasium's Text.
-            probability: Likewise.
-        """
-        if self.text.format:
-            return self.text.sample(mask, probability=probability, rng=self.np_random)
-        return super().sample(mask, probability)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, OpenText) and self.text == other.text
-
-    def __repr__(self) -> str:
-        return f"OpenText({self.text!r})"
-
-
 class FehuSpace(spaces.Space[Any]):
     """A Gymnasium space whose members are those of `space`, for a Map or Json, which it lacks.
 
@@ -107,7 +56,7 @@ class FehuSpace(spaces.Space[Any]):
 
     @property
     def is_np_flattenable(self) -> bool:
-        """False: neither kind has a flat vector."""
+        """False: no flat vector of Gymnasium's could hold all the members."""
         return False
 
     def sample(self, mask: Any = None, probability: Any = None) -> Any:
@@ -131,12 +80,49 @@ class FehuSpace(spaces.Space[Any]):
         return isinstance(other, FehuSpace) and self.space == other.space
 
     def __repr__(self) -> str:
-        return f"FehuSpace({self.space!r})"
+        return f"{type(self).__name__}({self.space!r})"
+
+
+class OpenText(FehuSpace, spaces.Text):
+    """A Gymnasium Text whose members are those of one of our Texts, `text`.
+
+    Its own `character_set` and `max_length` say only what it samples, where `text` has none.
+
+    Args:
+        text: A Text whose `charset` or `max_length` is None.
+
+    >>> "Grüße, 世界" in OpenText(Text(None, charset=None))
+    True
+    """
+
+    def __init__(self, text: Text) -> None:
+        self.text = text
+        longest = text.max_length
+        if longest is None:
+            longest = text.min_length + _MOST_SAMPLED_BEYOND_THE_LEAST
+        charset = _SAMPLED_CHARACTERS if text.charset is None else text.charset
+        spaces.Text.__init__(self, longest, min_length=text.min_length, charset=charset)
+
+    @property
+    def space(self) -> Text:  # type: ignore[override]  # It is read-only here.
+        """The same as `text`."""
+        return self.text
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        """Draw a member. With a format, that is a real date or the like.
+
+        Args:
+            mask: As for Gymnasium's Text.
+            probability: Likewise.
+        """
+        if self.text.format:
+            return super().sample(mask, probability)
+        return spaces.Text.sample(self, mask, probability)
 
 
 # Each comes before its base class.
 _STANDARD = (
-    *(OpenText, FehuSpace),
+    FehuSpace,
     *(spaces.Discrete, spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete, spaces.Text),
     *(spaces.Tuple, spaces.Dict, spaces.Sequence, spaces.OneOf, spaces.Graph),
 )
@@ -172,8 +158,6 @@ def _read(space: spaces.Space[Any], depth: int) -> specs.Spec:
             return specs.MultiBinarySpec(space.shape)
         case spaces.MultiDiscrete():
             return specs.MultiDiscreteSpec(space.nvec, space.start, np.dtype(space.dtype))
-        case OpenText():
-            return space.text.spec
         case FehuSpace():
             return space.space.spec
         case spaces.Text():

@@ -16,7 +16,7 @@ from fehu_py.env import Env, Info, Wrapper
 from fehu_py.env.environment import env_argument, metadata_of
 from fehu_py.env.guards import in_action
 from fehu_py.env.layers import layers_of
-from fehu_py.interop.gymnasium.bridge import Bridge, follow_seed, seeded_apart
+from fehu_py.interop.gymnasium.bridge import Bridge, seeded_apart
 from fehu_py.interop.gymnasium.elements import converters
 from fehu_py.interop.gymnasium.specs import build_spaces
 
@@ -32,9 +32,6 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         env: Our environment.
     """
 
-    _followed_stream: Generator | None = None
-    _followed_observation_stream: Generator | None = None
-
     def __init__(self, env: Env[Any, Any]) -> None:
         self.fehu_env = env_argument("env", env)
         self.observation_space, self.action_space = build_spaces(
@@ -42,8 +39,9 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         )
         self.metadata = gymnasium_metadata(metadata_of(env), env.render_mode)
         self.spec = _spec_of(env)
+        self._followed = {"observation_space": None, "action_space": None}
         self._plan_conversions()
-        self._follow_seed()
+        self._follow_seeds(env)
 
     @property
     def render_mode(self) -> str | None:
@@ -92,7 +90,7 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
         observation, info = self.fehu_env.reset(seed=seed, options=options)
         if seed is not None:
             self._np_random_seed = int(seed)
-        self._follow_seed()
+        self._follow_seeds(self.fehu_env)
         return self._observations.to_gymnasium(observation), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
@@ -162,16 +160,6 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
 
     def _inner_has(self, name: str) -> bool:
         return self.has_wrapper_attr(name)
-
-    def _follow_seed(self) -> None:
-        self._followed_stream = follow_seed(
-            self.fehu_env.action_space, self.action_space, self._followed_stream
-        )
-        self._followed_observation_stream = follow_seed(
-            self.fehu_env.observation_space,
-            self.observation_space,
-            self._followed_observation_stream,
-        )
 
     def _our_layers(self) -> list[Env[Any, Any]]:
         return [layer for layer in layers_of(self.fehu_env) if isinstance(layer, Env)]
