@@ -41,7 +41,11 @@ _GUARD_SETTINGS = ("observation_space", "action_space", "out_of_bounds")
 def to_vec_env(envs: BaseVectorEnv[Any, Any]) -> ToVecEnv:
     """Return one of our vector environments as Stable-Baselines3's `VecEnv`.
 
-    Its spaces and elements are those that `to_gymnasium` gives.
+    Its spaces and elements are those that `to_gymnasium` gives. Stable-Baselines3 counts a Discrete
+    from 0, so another `start` is refused: use a Choice of the numbers, with `indices=True`.
+
+    `RecordEpisodeStatistics` serves as its `Monitor`, around the vector or in its rows, as in
+    `make_atari`. With a `TimeLimit` above that wrapper, `evaluate_policy` sums the rewards itself.
 
     Args:
         envs: Any vector environment. Unless its `autoreset` is "same_step", as by default, it must

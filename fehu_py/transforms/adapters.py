@@ -20,7 +20,8 @@ from fehu_py.spec.spelling import spell_items
 class DiscreteToMultiDiscrete(Discrete):
     """A Discrete whose actions, when it is called on them, become those of a MultiDiscrete.
 
-    Action 0 is the no-op, all zeros. Action `i + 1` sets axis `i` to its maximum.
+    Action 0 is the no-op, all zeros. Action `i + 1` sets axis `i` to its maximum. Unless
+    `options` is a mapping, each axis must be able to hold 0.
 
     Args:
         multi_discrete: The space of the converted actions, with one row of sizes.
@@ -81,7 +82,8 @@ class BoxToMultiDiscrete(Box[np.float32]):
 
     Args:
         multi_discrete: The space of the converted actions, with one row of sizes.
-        options: The axis that each number drives, in place of all axes. The others hold 0.
+        options: The axis that each number drives, in place of all axes. The others hold 0, which
+            must be in their range.
 
     >>> pad = MultiDiscrete.from_ranges([[0, 4], [0, 1], [0, 1]])
     >>> BoxToMultiDiscrete(pad, [2, 0])([0.74, 3.02])

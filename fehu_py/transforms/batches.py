@@ -112,6 +112,9 @@ def concatenate(space: Space[T], elements: Iterable[T], out: Any = None) -> Any:
 def iterate(space: Space[T], batch: Any, *, copy: bool = True) -> Iterator[T]:
     """Invert `concatenate`. The whole batch is checked and copied at once.
 
+    So the rows outlive the next use of the batch's arrays. Bounds are not checked. A space with no
+    leaves, such as an empty Dict, is refused, since its batch has no length.
+
     Args:
         space: The space of one row.
         batch: The rows, laid out as by `concatenate`.
@@ -152,6 +155,8 @@ def _unstacker(space: Space[T]) -> Callable[[Any, int | None, bool], Iterator[T]
 
 def create_empty_array(space: Space[Any], n: Integer = 1) -> Any:
     """Return a batch to pass as `out`: zeros, and lists of empty elements where sizes vary.
+
+    An empty OneOf is its branch 0, and an empty Graph or stacked Sequence has no rows.
 
     Args:
         space: The space of one row.

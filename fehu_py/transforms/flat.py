@@ -70,8 +70,8 @@ _Plan: TypeAlias = tuple[FlatLayout, DType, _Conversion, _Conversion]
 def flatdim(space: Space[Any]) -> int:
     """Return the length of the flat vector.
 
-    Like every call here, it raises `UnsupportedSpaceError` on a Graph, and on a Sequence or a
-    Text with no `max_length`.
+    Like every call here, it raises `UnsupportedSpaceError` on a Graph, a Map, Json, formatted text,
+    and a Sequence or a Text with no `max_length`.
 
     Args:
         space: The space of the elements.
@@ -89,13 +89,15 @@ def flatten(space: Space[T], x: T, *, dtype: DTypeLike | None = None) -> NDArray
     A record's fields lie in sorted order, and will stay so, since trained policies rely on it.
     `flat_names` says what each number is.
 
-    Raises `ElementError` on a wrong shape, an unknown category, or an integer that the vector's
-    dtype would change. Floats round only to a `dtype` that you ask for. Box bounds are not checked.
+    Raises `ElementError` on a wrong shape or length, an unknown category or character, or a number
+    that would change. Floats round only to a `dtype` that you ask for: to round a float64 for a
+    float32 Box, call `space.check(x, cast=True)` first. Box bounds are not checked.
 
     Args:
-        space: The space of `x`.
+        space: The space of `x`. Its vector may hold up to 2**31 numbers.
         x: The element.
-        dtype: The vector's dtype. By default it is NumPy's promotion of the leaves' dtypes.
+        dtype: The vector's dtype. By default it is NumPy's promotion of the leaves' dtypes, widened
+            if a length or a branch's index needs it. A space with no leaves gives float32.
 
     >>> from fehu_py import Box, Discrete, Tuple
     >>> flatten(Tuple(Discrete(3), Box(0, 1, (1,))), (1, np.array([0.5], np.float32)))
@@ -109,13 +111,14 @@ def unflatten(space: Space[T], flat: ArrayLike, *, argmax: bool = False, copy: b
     """Invert `flatten`.
 
     Raises `ElementError` on a block that is not one-hot, or a number that a Box's dtype would
-    change.
+    change. The padding of a OneOf or a Sequence is not read.
 
     Args:
         space: The space of the element.
         flat: A vector of `flatdim(space)` numbers.
-        argmax: For a network's output: take each block's largest number, set a flag from 0.5
-            up, and round floats to their Box's dtype.
+        argmax: For a network's output: take each block's first largest number, set a flag from 0.5
+            up, and round floats to their Box's dtype. A flag is an Optional's first number, a Bool,
+            or an item of a MultiBinary or of a Box of bools.
         copy: False lets the element's arrays be views of `flat`, which is faster for an image.
 
     >>> from fehu_py import Discrete
@@ -213,7 +216,8 @@ def flat_names(space: Space[Any], *, padded: bool = False) -> list[str]:
     """Name each number of the flat vector, in order.
 
     A name is a path, with `=` before a one-hot block's category. `#` marks a number that is no
-    field, such as a length, or one that the branches of a Union share.
+    field: `#present` for an Optional, `#given` for an Omittable, `#length`, `#mask`, `#branch`, and
+    `#0`, `#1` and so on for the numbers that the branches of a Union share.
 
     Args:
         space: The space of the elements.
@@ -334,6 +338,11 @@ def _layout_of(space: Space[Any]) -> FlatLayout:
         case Numbers():
             return ScalarLayout(kind, kind.python_type) if kind.python_type else ArrayLayout(kind)
         case Text():
+            if kind.format:
+                raise UnsupportedSpaceError(
+                    f"text of the format {describe(kind.format)} has no flat vector: turn it into "
+                    "numbers first, as with MapObservation, or leave this part out"
+                )
             if kind.max_length is None:
                 raise UnsupportedSpaceError(
                     "a Text with no max_length has no flat vector: give it one, "

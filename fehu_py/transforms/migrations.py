@@ -65,13 +65,16 @@ def migration(
     Fields, options and branches are matched by name, and a record's new fields take their
     defaults, or are absent. An element that no longer fits, or one of whose numbers would change,
     gives an `Err`. What can never be matched raises `UnsupportedSpaceError` at once, listing each
-    place.
+    place. If `is_subspec(old, new.spec)` holds, every element is kept, unless a class of yours
+    refuses or alters it.
 
     Args:
         old: The spec that the elements were stored with.
         new: Today's space.
         renames: The new name of each renamed field, option or branch, by its path. A path is a
-            tuple of old names, or one name. What had no names goes by its number.
+            tuple of old names, or one name: `("item", "crate")` is the option `crate` of the field
+            `item`. What had no names goes by its number. Sequences and Optionals add no step. A
+            Graph adds "nodes" or "edges", and a Map "key" or "value".
         drop: The paths of the fields that were removed on purpose. Where a Union has become one of
             its branches, also those of the others.
         out_of_bounds: "warn" lets a number past a Box's or a scalar's bound pass. The other

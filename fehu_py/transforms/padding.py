@@ -55,7 +55,7 @@ def pad_space(space: Space[Any]) -> Space[Any]:
     """Return the space of what `pad` gives. It holds no Sequence, Optional or Union.
 
     Raises `UnsupportedSpaceError` on a Sequence that has no `max_length`, holds a Text, Json,
-    a Map or a Graph, or would take more than 2**24 numbers.
+    a Map or a Graph, would take more than 2**24 numbers, or lies within 12 others.
 
     Args:
         space: The space of the elements.
@@ -70,7 +70,8 @@ def pad_space(space: Space[Any]) -> Space[Any]:
 def pad(space: Space[T], x: T) -> Any:
     """Return `x` as new arrays of one fixed shape. Unused slots hold the numbers nearest to zero.
 
-    Raises `ElementError` on a wrong type, shape or length. The bounds of numbers are not checked.
+    The masks, flags and branch indices in an unused slot are false or 0. Raises `ElementError` on a
+    wrong type, shape or length. The bounds of numbers are not checked.
 
     Args:
         space: The space of `x`.
@@ -86,7 +87,7 @@ def pad(space: Space[T], x: T) -> Any:
 def unpad(space: Space[T], arrays: Any) -> T:
     """Invert `pad`. A list takes the items where its mask is true, in order.
 
-    Raises `ElementError` if the slots in use hold no member.
+    Unused slots are ignored. Raises `ElementError` if those in use hold no member.
 
     Args:
         space: The space of the element, not the padded one.

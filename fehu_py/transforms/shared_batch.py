@@ -41,8 +41,8 @@ class SharedBatch(Generic[T]):
     garbage collection or at exit.
 
     Args:
-        space: The space of one slot. Its size must be bounded: it can hold no Graph, and no
-            Sequence or Text without a `max_length`.
+        space: The space of one slot. Its size must be bounded: it can hold no Graph, Map or Json,
+            and no Sequence or Text without a `max_length`.
         n: The number of slots.
         out_of_bounds: What `write` does with a number past a Box's or a scalar's bound: "raise"
             refuses it, "warn" lets it pass in silence, and "clip" moves it onto the bound.
@@ -122,6 +122,8 @@ class SharedBatch(Generic[T]):
         It waits for any write that is under way, so no row is half old and half new. A slot that
         was never written holds the numbers nearest to zero, and the first edge value of a kind
         whose size varies, such as the shortest Text.
+
+        Raises `StateError` if a write was cut short, or the writers leave no gap for five seconds.
         """
         memory, deadline = self._memory(), None
         while True:

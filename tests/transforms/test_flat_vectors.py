@@ -193,3 +193,8 @@ def test_argmax_sets_a_flag_from_a_half_up(space, rest, unset, is_set):
     for score, argmax in [(np.nan, True), (0.9, False)]:
         with pytest.raises(fh.ElementError):
             fh.unflatten(space, [score, *rest], argmax=argmax)
+
+
+def test_formatted_text_is_not_told_to_take_a_length_that_it_would_refuse():
+    with pytest.raises(fh.UnsupportedSpaceError, match=r"^due: .*format 'date'"):
+        fh.flatdim(fh.Dict(due=fh.Text(None, charset=None, format="date")))

@@ -1,4 +1,22 @@
-"""The bridge to Gymnasium 1.2 and later, both ways. It needs the `gymnasium` extra."""
+"""The bridge to Gymnasium 1.2 and later, both ways. It needs the `gymnasium` extra.
+
+Beside the differences that docs/from-gymnasium.md gives, spaces have these smaller ones:
+
+| Gymnasium | fehu_py |
+|---|---|
+| `seed(n)` also seeds each part | One stream serves all the parts |
+| `Dict.seed({...})`, `Tuple.seed([...])` | `space.seed(0)` |
+| `Tuple((a, b))`, `OneOf((a, b))` | These work, but only `Tuple(a, b)` keeps the static types |
+| `Dict(spaces={...})` | Pass the mapping by position |
+| `MultiDiscrete(nvec, start=None)`, a float `nvec` | Leave `start` out, and give integers |
+| `Text.character_list`, `characters` | `.charset`, `sorted(space.charset)` |
+| `Text.character_index(c)` | `.charset.index(c)` |
+| `Sequence.feature_space` | `.base` |
+| A Discrete's element is a NumPy integer | It is an `int`; NumPy integers are members too |
+| `Discrete.shape` is `()` | It is None |
+| A Tuple's element may be an array | It is a tuple or a list |
+| A sampled Graph has fewer than `n * (n - 1)` edges | Fewer than `n * min(n - 1, 10)` |
+"""
 
 from __future__ import annotations
 
@@ -89,14 +107,28 @@ def from_gymnasium(
 ) -> object:
     """Convert a Gymnasium space, environment or vector environment, such as EnvPool's.
 
-    Key order, charset order, start and dtype survive.
+    Key order, charset order, start and dtype survive, and so do an environment's `render_mode`,
+    `metadata`, options and infos. A seeded space gives a seeded one, which draws other samples.
+
+    A custom space is one of no standard kind, or a subclass with its own `contains`. Without a
+    stand-in it raises `UnsupportedSpaceError`, as does a Dict key that is no string. With one, its
+    elements pass unchanged, so they must be members of the stand-in.
+
+    Any other stand-in needs the kind, shape and keys of the space that it replaces, and may differ
+    in bounds and dtype. A Float, an Int or a Bool may replace an array of shape `(1,)`, and an Int
+    a Discrete. A Choice's options are sent as their positions, so the environment's own numbers in
+    another order are refused. So is a Union whose branches could be mistaken for each other, since
+    it sorts them by label: use a OneOf with `labels=`, in Gymnasium's order.
+
+    Before 1.4, Gymnasium lists a charset that is a set in another order in each process. The
+    default charset, and a frozenset of ten or more characters, are sorted here, as 1.4 does. Give
+    any other charset as a string, also if the Text is pickled, or its spec may vary by process.
 
     Args:
         x: What to convert.
         observation_space: A stand-in for the environment's own, which supplies static types,
-            other bounds, or the members of a custom space. Without one, a custom space raises
-            `UnsupportedSpaceError`. A plain dict gives stand-ins for some keys of a Dict.
-            For a vector environment it describes one row.
+            other bounds, or the members of a custom space. A plain dict gives stand-ins for some
+            keys of a Dict. For a vector environment it describes one row.
         action_space: The same, for actions.
         out_of_bounds: What happens to an observation past a bound: "raise", "warn" or "clip". Many
             stock environments leave their own bounds, so the default is "warn". With an
@@ -162,7 +194,11 @@ def to_gymnasium(x: object) -> object:
 
     A record becomes a Dict, a Choice a Discrete, and a user's space its base. Labels and a
     Sequence's length bounds are dropped, though an environment's guards still hold. Raises
-    `UnsupportedSpaceError`, with the path, on what the installed Gymnasium cannot build.
+    `UnsupportedSpaceError`, with the path, on what the installed Gymnasium cannot build. That is a
+    size that does not fit its own dtype, as in `Discrete(256, dtype=np.uint8)`. In 1.2.0 it is also
+    a Discrete that is not int64, and a Graph of anything but Boxes and Discretes.
+
+    A seeded space gives a seeded one, which draws other samples.
 
     Args:
         x: What to convert.

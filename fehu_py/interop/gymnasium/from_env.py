@@ -25,6 +25,18 @@ from fehu_py.spaces.out_of_bounds import OutOfBounds
 class FromGymnasium(Bridge, Env[Obs, Act]):
     """A Gymnasium environment, `gymnasium_env`, behind our guards. `from_gymnasium` makes one.
 
+    Set the simulator's attributes with `set_wrapper_attr`. `unwrapped` is this bridge, which
+    refuses an assignment that the simulator would not see.
+
+    Our spaces are fixed, so a reset that assigns another `action_space` raises `StateError`. Give a
+    stand-in that holds the actions of every episode.
+
+    If nobody has seeded the environment, its first reset takes a seed from the `rng_scope` in
+    force, if there is one.
+
+    MuJoCo, Box2D and Atari environments save only their constructor's arguments. Once one has been
+    reset, a copy or a pickle of its bridge is refused, since it would start over.
+
     Args:
         env: The Gymnasium environment.
         observation_space: As for `from_gymnasium`.

@@ -62,7 +62,31 @@ _TAKE_MASKS = (SyncVectorEnv, AsyncVectorEnv, GymnasiumVectorEnv)
 class FromGymnasiumVector(Bridge, BaseVectorEnv[Obs, Act]):
     """A Gymnasium vector environment, `gymnasium_env`, behind our guards.
 
-    `from_gymnasium` makes one. It keeps the autoreset mode that `gymnasium_env` has.
+    `from_gymnasium` makes one. It keeps the autoreset mode that `gymnasium_env` has. What that
+    kind of environment cannot do is refused, and changes nothing:
+
+    | | Sync | Async | Native | EnvPool |
+    |---|---|---|---|---|
+    | Same-step mode | Yes | No | Yes | No |
+    | A list of seeds | Yes | Yes | No | No |
+    | `reset(mask=)` | Yes | Yes | If autoreset is disabled | Yes |
+    | A list of options, `keep_options=True` | Yes | Yes | If autoreset is disabled | No options |
+    | `call_at` for some rows | Yes | No | If the method takes `mask` | No |
+    | Works between `send` and `receive` | No | Yes | No | Yes |
+    | A copy or a pickle | Yes | No | Yes | No |
+
+    Under Gymnasium's vector wrappers, masks and options are as for a native one. Our vector
+    wrappers have no such limit.
+
+    Gymnasium's automatic resets take no options, so with `keep_options=True` each is followed by a
+    second reset. So is a first reset with a list of options.
+
+    In same-step mode Gymnasium resets before it copies the final observation, which a reused buffer
+    would overwrite. The bridge copies it first, but cannot do so in an `AsyncVectorEnv`'s workers.
+
+    EnvPool ignores the seed of a reset, so `reset(seed=)` closes the pool and makes a new one,
+    which becomes `gymnasium_env`. A pool with a smaller `batch_size`, with several players, or
+    under a Gymnasium wrapper is refused.
 
     Args:
         env: The Gymnasium vector environment.

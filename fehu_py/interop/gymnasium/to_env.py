@@ -28,6 +28,12 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
 
     Its elements are those of its Gymnasium spaces: a dict for a record, an index for a Choice.
 
+    `action_space.seed(n)` gives other samples than a plain Gymnasium space would. Those would be
+    the very numbers that the environment draws after `reset(seed=n)`.
+
+    `spec` is the registration of the Gymnasium environment beneath, if there is one. It lists our
+    wrappers, and `gymnasium.make(spec)` refuses to build the environment without them.
+
     Args:
         env: Our environment.
     """
@@ -55,7 +61,10 @@ class ToGymnasium(Bridge, gymnasium.Env[Any, Any]):
 
     @property
     def np_random(self) -> Generator:
-        """The innermost environment's stream. Assigning one makes every layer draw from it."""
+        """The innermost environment's stream.
+
+        Assigning one makes every layer draw from it, until the next reset with a seed.
+        """
         innermost = layers_of(self.fehu_env)[-1]
         if isinstance(innermost, gymnasium.Env):
             return innermost.np_random

@@ -40,8 +40,9 @@ MODES: dict[Autoreset, AutoresetMode] = {
 class GymnasiumVectorEnv(Bridge, VectorEnv[Any, Any, Any]):
     """Our vector environment `fehu_env` as a Gymnasium one. `to_gymnasium` makes one.
 
-    Infos come as one dict of arrays, with a mask `_key` beside each `key`. Most of Gymnasium's
-    vector wrappers need a `fehu_env` that was made with `autoreset="next_step"`.
+    Batches are NumPy arrays, and infos are one dict of arrays, with a mask `_key` beside each
+    `key`. Most of Gymnasium's vector wrappers need a `fehu_env` that was made with
+    `autoreset="next_step"`.
 
     Args:
         env: Our vector environment.
