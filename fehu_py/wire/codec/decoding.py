@@ -39,6 +39,7 @@ Read: TypeAlias = Callable[[Buffer, int], tuple[Any, int]]
 
 # Up to here, copying an array's bytes twice costs less than making a view of the message.
 _SMALL_BYTES = 4096
+_BAD_TEXT = struct.error, IndexError, UnicodeDecodeError
 
 
 @planned
@@ -108,7 +109,14 @@ class _Decoder(Compiler):
         return f"for {key} in range({n}):", ""
 
     def read_text(self, x: str, path: Path) -> str:
-        return self._read(x, _read_text, path)
+        code, unpack = self.code, self.code.constant(COUNT.unpack_from, "unpack")
+        with code.block("try:"):
+            end = code.let(f"at + {COUNT.size} + {unpack}(data, at)[0]", "end")
+            code.add(f"data[{end} - 1]")  # A slice would pass over a message that is cut short.
+            code.add(f"{x} = str(data[at + {COUNT.size} : {end}], 'utf-8')", f"at = {end}")
+        with code.block(f"except {code.constant(_BAD_TEXT, 'BadText')}:"):
+            code.add(self.call(path, _refuse_text, "data", "at"))
+        return x
 
     def _read(self, x: str, read: Read, path: Path) -> str:
         """Fill the variable `x` by a plain function, which also moves the position on."""
@@ -200,10 +208,10 @@ def _read_count(item_size: int, lengths: Lengths | None, data: Buffer, at: int) 
     return n, start if item_size else end
 
 
-def _read_text(data: Buffer, at: int) -> tuple[str, int]:
+def _refuse_text(data: Buffer, at: int) -> None:
     size, at = _read_count(1, None, data, at)
     try:
-        return str(data[at : at + size], "utf-8"), at + size
+        str(data[at : at + size], "utf-8")
     except UnicodeDecodeError as error:
         raise ElementError(f"the text is not UTF-8, at its byte {error.start}") from None
 
