@@ -425,7 +425,8 @@ class ToAEC(_ToPettingZoo, AECEnv):
             views, self.rewards, self.terminations, self.truncations, self.infos = self._play(moves)
             self._views.update(views)
         self._cumulative_rewards[name] = 0.0
-        self._accumulate_rewards()
+        for agent, reward in self.rewards.items():
+            self._cumulative_rewards[agent] += reward
         self._select()
 
     def _dismiss(self, name: str, action: object) -> None:

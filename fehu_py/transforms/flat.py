@@ -14,7 +14,6 @@ from fehu_py._core.errors import (
     FehuError,
     Path,
     UnsupportedSpaceError,
-    call_at,
     describe,
     format_path,
     located,
@@ -442,7 +441,11 @@ class _SumLayout(FlatLayout):
         index, item = self._space.choose(x, FIT)
         branch = self._branches[index]
         out[at] = index
-        call_at(self._space.branch_paths[index], branch.write, item, out, at + 1)
+        try:  # `call_at` would make this a fifth slower.
+            branch.write(item, out, at + 1)
+        except FehuError as error:
+            error.under(*self._space.branch_paths[index])
+            raise
         if 1 < 1 + branch.size < self.size:
             out[at + 1 + branch.size : at + self.size] = out[at + 1]
 
@@ -478,8 +481,11 @@ class _SumLayout(FlatLayout):
                 before = f"this starts with 0 for {self._space.nothing}, or with 1: "
                 raise error.explained(before=before) from None
             raise error.explained(before="no such branch: ").under(0) from None
-        path, branch = self._space.branch_paths[index], self._branches[index]
-        return self._space.wrap(index, call_at(path, branch.read, flat, at + 1, argmax))
+        try:
+            return self._space.wrap(index, self._branches[index].read(flat, at + 1, argmax))
+        except FehuError as error:
+            error.under(*self._space.branch_paths[index])
+            raise
 
     def write_bounds(self, low: Array, high: Array) -> None:
         high[0] = len(self._branches) - 1
