@@ -32,7 +32,7 @@ from fehu_py.env.guards import (
     in_step,
     member_copier,
 )
-from fehu_py.env.layers import Layer, layers_of, refuse_lossy_copy
+from fehu_py.env.layers import Layer, layers_of, refuse_lossy_copy, refuse_overrides
 from fehu_py.env.lifecycle import Phase, require_open, wrong_phase
 from fehu_py.env.step import Info, Step, StepFieldError, nan_reward
 from fehu_py.spaces.base import (
@@ -53,7 +53,20 @@ class Env(Layer, Generic[Obs, Act]):
 
     `reset`, `step`, `render` and `close` are final. They refuse a call at the wrong time, and an
     action or an observation that `check(cast=True)` refuses. Each side gets a copy of its own, in
-    the declared type.
+    the declared type. A record is copied with its fields replaced, not through its constructor,
+    and the options of a Choice are shared. An info, and the options of `reset`, are new dicts that
+    hold the same values.
+
+    A float that passes a bound by rounding alone is moved onto it, though never onto an open
+    bound, nor in an observation under "warn". The margin is four epsilons times
+    `max(|bound|, min(|other finite bound|, 1000))`. The epsilon is float64's if both the number
+    and the space are float64, and else float32's.
+
+    An exception from `_step` passes through and leaves the episode open. After one from `_reset`,
+    call `reset` again. The methods cannot be async: call `asyncio.run` in a plain one.
+
+    Each argument may instead be assigned in the class body, or before `super().__init__()`. To
+    let mypy see `action_space.n`, annotate `action_space: Discrete` in the class body.
 
     Args:
         observation_space: By default it is `space_of` the class's first type parameter.
@@ -61,7 +74,8 @@ class Env(Layer, Generic[Obs, Act]):
         render_mode: What `render` should give, such as "rgb_array".
         out_of_bounds: What happens to an observation whose only fault is a number past a bound.
             "raise", the default, refuses it. "warn" lets it pass, with one `BoundsWarning` for
-            each leaf. "clip" moves the number onto the bound.
+            each leaf, from the outermost wrapper or vector environment. "clip" moves the number
+            onto the bound. A number that the dtype cannot hold is always refused.
 
     >>> class Corridor(Env[int, bool]):
     ...     def _reset(self, seed: int | None, options: Info | None) -> tuple[int, Info]:
@@ -116,11 +130,7 @@ class Env(Layer, Generic[Obs, Act]):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in ("reset", "step", "render", "close"):
-            if getattr(cls, name) is not getattr(Env, name):
-                raise ArgumentTypeError(
-                    f"{cls.__name__} overrides {name}, which holds the guards: define _{name}"
-                )
+        refuse_overrides(cls, Env, "_reset and _step")
         if not isinstance(cls.out_of_bounds, str | property):
             raise ArgumentTypeError(
                 f"{cls.__name__} defines out_of_bounds, which is the guards' setting: rename it"
@@ -146,7 +156,11 @@ class Env(Layer, Generic[Obs, Act]):
 
     @property
     def rng(self) -> Generator:
-        """This environment's stream. Spaces draw from it while `_reset` and `_step` run."""
+        """This environment's stream. Spaces draw from it while `_reset` and `_step` run.
+
+        That holds even for a space with its own seed, but not inside an `rng_scope` that those
+        methods open. A generator that you assign is used at once, until a reset with a seed.
+        """
         try:
             rng = self.__rng
         except AttributeError:  # A constructor may ask before it calls `super().__init__`.
@@ -169,6 +183,8 @@ class Env(Layer, Generic[Obs, Act]):
 
     def get_wrapper_attr(self, name: str) -> Any:
         """Return the attribute of the outermost layer that has it. Raises `AttributeError`.
+
+        The search goes on into a Gymnasium environment beneath.
 
         Args:
             name: The attribute's name.

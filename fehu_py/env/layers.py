@@ -63,6 +63,16 @@ class Layer(abc.ABC):
         return min(len(inner), 1) if ours is None else ours._stream_depth() + 1
 
 
+def refuse_overrides(cls: type, base: type, hooks: str) -> None:
+    """Refuse a subclass's own public call. A wrapper around it would not even run its `step`."""
+    for name in ("reset", "step", "send", "receive", "render", "close"):
+        if hasattr(base, name) and getattr(cls, name) is not getattr(base, name):
+            raise ArgumentTypeError(
+                f"{cls.__name__} overrides {name}, which holds the guards: define {hooks}, "
+                "and perhaps _render and _close"
+            )
+
+
 def layers_of(env: object) -> list[Any]:
     """List `env` and all that lies beneath it, across the bridges, the outermost first."""
     layers = []

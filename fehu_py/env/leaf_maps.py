@@ -32,7 +32,10 @@ At: TypeAlias = str | int | Path | None
 # For the position of each leaf that is to change, the other arguments of the function that does it.
 Constants: TypeAlias = Mapping[int, tuple[Any, ...]]
 
-_PAD_FIRST = "; PadObservation and PadAction bring floats in a list, Optional or Union within reach"
+_HOW_TO_REACH = (
+    "; PadObservation and PadAction bring floats in a list, Optional or Union within reach, and "
+    "MapObservation and MapAction can change those in a Map or a Graph"
+)
 
 
 class LeafMap(NamedTuple):
@@ -150,14 +153,14 @@ def float_leaves(space: Space[Any], at: At, who: str, whose: str) -> dict[int, N
                 chosen[position] = numbers
     if not chosen:
         need = "a Box or a Float, or a Tuple, Dict or record that holds floats"
-        advice = _PAD_FIRST if holds_floats(space.spec) else ""
+        advice = _HOW_TO_REACH if holds_floats(space.spec) else ""
         raise unsuitable(who, need, whose, space).explained(advice).under(*path)
     for position, leaf in enumerate(leaves.spaces):
         if at is None and position not in chosen and holds_floats(leaf.spec):
             raise UnsupportedSpaceError(
                 f"{who} cannot reach the floats inside this {leaf.spec.kind} of {whose}: give "
                 "at=() to leave them as they are and change the others, or at= with one part"
-                + _PAD_FIRST,
+                + _HOW_TO_REACH,
                 leaves.paths[position],
             )
     return chosen

@@ -15,11 +15,6 @@ MONITOR_ATTRIBUTE = "episode_times"
 class EpisodeStatistics:
     """A mixin with the figures of recent episodes, and the key that reports them in an info."""
 
-    stats_key: str
-    return_queue: deque[float]
-    length_queue: deque[int]
-    time_queue: deque[float]
-
     @property
     def stats_keys(self) -> list[str]:
         """Its own `stats_key`, and those of the layers beneath it."""
@@ -33,9 +28,9 @@ class EpisodeStatistics:
         self.stats_key = text_argument("stats_key", stats_key)
         if self.stats_key in inner_keys:
             raise _key_is_taken(self.stats_key)
-        self.return_queue = deque(maxlen=length)
-        self.length_queue = deque(maxlen=length)
-        self.time_queue = deque(maxlen=length)
+        self.return_queue: deque[float] = deque(maxlen=length)
+        self.length_queue: deque[int] = deque(maxlen=length)
+        self.time_queue: deque[float] = deque(maxlen=length)
 
 
 def statistics_info(info: Info, key: str, total: float, length: int, seconds: float) -> Info:

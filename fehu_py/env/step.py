@@ -1,7 +1,7 @@
 """`Step`, and the checks on a reward, a flag and an info."""
 
-import functools
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Generic, Self, TypeAlias, TypeVar, final
 
 import numpy as np
@@ -94,8 +94,7 @@ class Step(tuple[Obs_co, float, bool, bool, Info], Generic[Obs_co]):
 
 
 # Makes a Step, in a third of the time, of five fields that are in their types already.
-step_of: Callable[[tuple[Any, float, bool, bool, Info]], Step[Any]]
-step_of = functools.partial(_new_tuple, Step)
+step_of: Callable[[tuple[Any, float, bool, bool, Info]], Step[Any]] = partial(_new_tuple, Step)
 
 
 def checked_reward(x: object) -> float:

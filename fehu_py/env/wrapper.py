@@ -24,7 +24,11 @@ class Wrapper(Env[Obs, Act], Generic[Obs, Act, InnerObs, InnerAct]):
     """An environment around another, `env`. By default it passes everything through.
 
     `Wrapper[Obs, Act]` keeps the inner types. One that changes them names all four, passes the
-    new spaces, and overrides `_reset` and `_step`.
+    new spaces, and overrides `_reset` and `_step`. To mypy its spaces are plain `Space`s: read an
+    attribute such as `n` from the inner environment's, or narrow them with `isinstance`.
+
+    A value that built-in wrappers pass on untouched is checked only once, so its error may name
+    an outer layer, such as `TimeLimit(Corridor)`.
 
     Args:
         env: The inner environment.

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, Literal, NoReturn, TypeAlias, TypeVar, final, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fehu_py import old_pickles
 from fehu_py._core.arguments import (
@@ -124,25 +123,6 @@ def rows_by_options(rows: Iterable[int], options: Any) -> list[ResetGroup]:
     return list(groups.values())
 
 
-def mask_argument(x: Any, n: int) -> NDArray[np.bool_]:
-    """Return a new array of `n` bools. Integers are refused, since they may be meant as indices."""
-    try:
-        mask = np.array(x)
-    except (TypeError, ValueError):
-        mask = np.array(None)
-    if mask.dtype != bool:
-        raise ArgumentTypeError(f"mask must hold one bool for each environment, got {describe(x)}")
-    if mask.shape != (n,):
-        raise ArgumentError(f"mask must have the shape ({n},), got {mask.shape}")
-    return mask
-
-
-def indices_argument(x: object, n: int) -> list[int]:
-    """Return numbers of environments, in the order given."""
-    indices = ordered_argument("indices", x)
-    return [int_argument("each of indices", index, 0, n - 1) for index in indices]
-
-
 def _is_list(x: object) -> bool:
     return isinstance(x, list | tuple | range) or (isinstance(x, np.ndarray) and x.ndim > 0)
 
@@ -177,18 +157,19 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         metadata: Facts for other libraries, such as `render_fps`.
         indices: Confirms that batches hold the indices of a Choice. It is needed where an option
             equals another's index, as in `Literal[-1, 0, 1]` or an IntEnum that starts at 1.
-    """
 
-    num_envs: int
-    autoreset: Autoreset
-    autoreset_was_chosen: bool
-    render_mode: str | None
-    out_of_bounds: OutOfBounds
-    metadata: dict[str, Any]
-    single_observation_space: Space[Obs]
-    single_action_space: Space[Act]
-    observation_space: Space[Any]
-    action_space: Space[Any]
+    Attributes:
+        num_envs: How many environments there are.
+        single_observation_space: The space of one environment's observations.
+        single_action_space: The space of one environment's actions.
+        observation_space: The space of batches of observations, as from `batch_space`.
+        action_space: The space of batches of actions.
+        autoreset: The mode in force.
+        autoreset_was_chosen: False if that mode is only the default.
+        render_mode: What `render` draws. A pool has that of its first environment.
+        out_of_bounds: What happens to an observation past a bound.
+        metadata: A dict of facts for other libraries. A pool has that of its first environment.
+    """
 
     # The array library that batches belong to, and the device that they are on.
     xp: Any = np
@@ -219,21 +200,23 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         indices: bool = False,
     ) -> None:
         self.num_envs = int_argument("num_envs", num_envs, 1)
-        self.single_observation_space = space_argument("observation_space", observation_space)
-        self.single_action_space = space_argument("action_space", action_space)
+        self.single_observation_space: Space[Obs] = space_argument(
+            "observation_space", observation_space
+        )
+        self.single_action_space: Space[Act] = space_argument("action_space", action_space)
         self._was_given_indices = bool_argument("indices", indices)
         if not indices:
             refuse_options_like_indices("action_space", action_space, _USE_INDICES)
             refuse_options_like_indices("observation_space", observation_space, _USE_INDICES)
         self.observation_space = batch_space(observation_space, num_envs)
         self.action_space = batch_space(action_space, num_envs)
-        self.autoreset = autoreset_argument(autoreset)
+        self.autoreset: Autoreset = autoreset_argument(autoreset)
         self.autoreset_was_chosen = autoreset is not None
         self.render_mode = (
             None if render_mode is None else text_argument("render_mode", render_mode)
         )
-        self.out_of_bounds = out_of_bounds_argument(out_of_bounds)
-        self.metadata = dict(metadata or {})
+        self.out_of_bounds: OutOfBounds = out_of_bounds_argument(out_of_bounds)
+        self.metadata: dict[str, Any] = dict(metadata or {})
         self.__phase: Phase = "new"
         self.__is_in_a_call = False
         self.__warned_leaves: set[Path] = set()
@@ -284,8 +267,18 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         """
 
     def _checked_mask(self, mask: Any) -> Any:
-        """Return the mask of a reset in the form that `_reset_rows` takes."""
-        return mask_argument(mask, self.num_envs)
+        """Return a new bool array for `_reset_rows`. Integers are refused: they may be indices."""
+        try:
+            own = np.array(mask)
+        except (TypeError, ValueError):
+            own = np.array(None)
+        if own.dtype != bool:
+            raise ArgumentTypeError(
+                f"mask must hold one bool for each environment, got {describe(mask)}"
+            )
+        if own.shape != (self.num_envs,):
+            raise ArgumentError(f"mask must have the shape ({self.num_envs},), got {own.shape}")
+        return own
 
     def _abandon(self) -> bool:
         """React to a failed reset or step. Return True if not even a reset can follow it."""
@@ -310,7 +303,7 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         Args:
             seed: Environment `i` gets `seed + i`, or `seed[i]` from a list.
             mask: One bool for each environment. Where it is false the episode goes on, and the
-                info is empty. None resets all.
+                info is empty. None resets all. After a reset, the next action is always applied.
             options: One dict for all environments, or a list with a dict or None for each.
             keep_options: Whether automatic resets use these options too, until the next `reset`
                 of that environment. It must come with any options, unless `autoreset` is
@@ -433,7 +426,10 @@ class BaseVectorEnv(Layer, Generic[Obs, Act]):
         """
         if text_argument("name", name) in ("reset", "step", "close"):
             raise ArgumentError(f"call cannot {name}: use the vector environment's own {name}")
-        rows = indices_argument(indices, self.num_envs)
+        rows = [
+            int_argument("each of indices", index, 0, self.num_envs - 1)
+            for index in ordered_argument("indices", indices)
+        ]
         return self.__ask(self._call, rows, name, args, kwargs)
 
     @final

@@ -21,6 +21,8 @@ class EnvError(FehuError, RuntimeError):
 
     In process, `__cause__` is the exception itself. If that is one of our own `ElementError`s,
     such as a refused observation, it is also in `refusal`, which reaches the caller from a worker.
+    An info that cannot be pickled gives one too. For a missing attribute, it is also an
+    `AttributeError`.
 
     Args:
         reason: What failed, and how.

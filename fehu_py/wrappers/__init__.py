@@ -16,7 +16,6 @@ from fehu_py.wrappers.atari import AtariEnv, AtariFrames, make_atari
 from fehu_py.wrappers.atari.arcade import EpisodicLife, FireReset, Noop
 from fehu_py.wrappers.atari.images import Grayscale, Resize
 from fehu_py.wrappers.episodes import RecordEpisodeStatistics, TimeLimit
-from fehu_py.wrappers.flat_actions import FlattenAction
 from fehu_py.wrappers.frames import MaxAndSkip, StackFrames
 from fehu_py.wrappers.maps import (
     ClipAction,
@@ -28,7 +27,7 @@ from fehu_py.wrappers.maps import (
     MapReward,
     RescaleAction,
 )
-from fehu_py.wrappers.padding import PadAction, PadObservation
+from fehu_py.wrappers.padding import FlattenAction, PadAction, PadObservation
 from fehu_py.wrappers.restarts import RestartOnError
 from fehu_py.wrappers.video import RecordVideo
 

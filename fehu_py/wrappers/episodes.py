@@ -51,7 +51,8 @@ class RecordEpisodeStatistics(Transform[Obs, Act, Obs, Act], EpisodeStatistics):
     Args:
         env: The inner environment.
         buffer_length: How many episodes the queues hold.
-        stats_key: The key in the info. One that an inner layer writes is refused.
+        stats_key: The key in the info. One that an inner layer writes is refused, as "episode" is
+            around `make_atari`.
     """
 
     _watches_steps = True

@@ -115,7 +115,7 @@ class _BoundedAction(MapAction[Obs, Act, Act]):
 class ClipAction(_BoundedAction[Obs, Act]):
     """Moves each number of an action into the inner bounds. Its own space has none there.
 
-    NaN is still refused, as it has no nearest member.
+    An integer keeps the bounds of its dtype. NaN is still refused, as it has no nearest member.
 
     Args:
         env: An environment whose actions are a Box, a scalar, or a composite with floats in it.
@@ -140,12 +140,16 @@ class ClipAction(_BoundedAction[Obs, Act]):
 class RescaleAction(_BoundedAction[Obs, Act]):
     """Takes actions between `low` and `high`, and maps them in a line onto the inner bounds.
 
+    A record that enforces its own bounds, as pydantic's `Field(ge=0, le=40)` does, could not hold
+    the new numbers, and is refused: write `Annotated[float, Float(0, 40)]`. Here, as in every
+    wrapper that changes a leaf, a `Derived` space above that leaf gives way to its base.
+
     Args:
         env: An environment whose actions are floats with finite bounds, or hold some.
         low: What stands for the inner lower bound: one number, or one for each item.
         high: What stands for the inner upper bound.
         at: The key or path of the one part to rescale. By default every float is, and a space
-            with one inside an Optional, a Union or a Sequence is refused. `()` passes those over.
+            with one inside an Optional, a Union, a Sequence or a Map is refused. `()` skips those.
 
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium
@@ -189,7 +193,7 @@ class ClipObservation(MapLeaves[Obs, Act]):
         low: The smallest number: one for all, or one for each item.
         high: The largest number.
         at: The key or path of the one part to clip. By default every float is, and a space with
-            one inside an Optional, a Union or a Sequence is refused. `()` passes those over.
+            one inside an Optional, a Union, a Sequence or a Map is refused. `()` skips those.
     """
 
     _new_leaf = staticmethod(clip)

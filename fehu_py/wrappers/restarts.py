@@ -17,12 +17,17 @@ _log = logging.getLogger("fehu_py.wrappers")
 class RestartOnError(Wrapper[Obs, Act, Obs, Act]):
     """Truncates the episode when the environment fails, and makes a new one at the next reset.
 
-    A step that raises, or that a guard refuses, is logged. It gives the last observation again, a
-    reward of 0, and the error's class and message in `info["error"]`. A failed reset or factory is
-    tried again after 1, 2, 4... seconds. A refused action, `IllegalAction` and Ctrl-C pass through.
+    A step that raises, or that a guard refuses, is logged to "fehu_py.wrappers". It gives the last
+    observation again, a reward of 0, and the error's class and message in `info["error"]`. A reset
+    that fails, or whose call of the factory does, is tried again after 1, 2, 4... seconds. A
+    refused action, `IllegalAction` and Ctrl-C pass through.
+
+    Put all setup in the factory, `RecordVideo` too, since a new environment has nothing that was
+    set on the old one. `RecordEpisodeStatistics` goes outside, where it sees the truncation.
 
     Args:
-        factory: Makes the environment, with the same specs each time.
+        factory: Makes the environment, with the same specs each time. If the constructor's own
+            call of it fails, that raises at once.
         max_in_a_row: How many failures to bear with no good step between them. The next one raises.
     """
 
@@ -33,9 +38,9 @@ class RestartOnError(Wrapper[Obs, Act, Obs, Act]):
         self._factory = function_argument("factory", factory, wanted)
         self.max_in_a_row = int_argument("max_in_a_row", max_in_a_row, 0)
         self._failures_in_a_row = 0
-        self._next_wait = 1
         self._is_broken = False
-        super().__init__(self._make())
+        # A factory that has never worked more likely has a mistake in it, so this is tried once.
+        super().__init__(env_argument("what the factory returns", factory()))
 
     @property
     def hidden_stats_keys(self) -> list[str]:
@@ -76,18 +81,15 @@ class RestartOnError(Wrapper[Obs, Act, Obs, Act]):
                 raise
             _log.warning("%r had failed, and could not be closed", self.env, exc_info=True)
 
-    def _make(self) -> Env[Obs, Act]:
+    def _replace_env(self) -> None:
+        self._close()  # First, since the new one may need its port, or its place on a server.
         while True:
             try:
                 env = self._factory()
+                break
             except Exception as error:
                 self._wait_after("factory", error)
-            else:
-                return env_argument("what the factory returns", env)
-
-    def _replace_env(self) -> None:
-        self._close()  # First, since the new one may need its port, or its place on a server.
-        self.env = self._make()
+        self.env = env_argument("what the factory returns", env)
         for name in ("observation_space", "action_space"):
             heading = f"the factory of {self!r} must give the same {name} each time, but now:"
             require_equal_specs(heading, getattr(self, name).spec, getattr(self.env, name).spec)

@@ -1,5 +1,6 @@
 """`RecordVideo`: episodes as MP4 files."""
 
+import contextlib
 import itertools
 import os
 import sys
@@ -142,11 +143,9 @@ class _Video:
 
 def _claimed_path(folder: Path, name: str) -> Path:
     """Create an empty file with a name that is free, though other processes look for one too."""
-    for attempt in itertools.count(1):
-        path = folder / (f"{name}.mp4" if attempt == 1 else f"{name}-{attempt}.mp4")
-        try:
+    path, attempts = folder / f"{name}.mp4", itertools.count(2)
+    while True:
+        with contextlib.suppress(FileExistsError):
             path.touch(exist_ok=False)
-        except FileExistsError:
-            continue
-        break
-    return path
+            return path
+        path = folder / f"{name}-{next(attempts)}.mp4"

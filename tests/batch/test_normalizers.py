@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import dataclass
 
 import gymnasium
 import numpy as np
@@ -334,6 +335,27 @@ def test_clip_bounds_the_space():
     clipped = fh.Tuple(fh.Box(-0.1, 0.1, (2,)), fh.Float(-0.1, 0.1, dtype=np.float32))
     assert envs.single_observation_space == clipped
     assert envs.observation_space.contains(envs.reset()[0])
+
+
+@dataclass
+class Gauge:
+    level: float
+
+
+@pytest.mark.parametrize("space", [fh.Box(0, 1, (2,)), fh.Float(0, 1), fh.space_of(Gauge)])
+def test_one_observation_is_refused_with_advice_that_works(space):
+    envs, observation = NormalizeObservation(Puppet(space)), space.sample()
+    with pytest.raises(fh.ElementError, match=r"for one observation, pass fh\.concatenate"):
+        envs.normalize(observation)
+    scaled = envs.normalize(fh.concatenate(space, [observation]))
+    assert scaled in fh.batch_space(envs.single_observation_space, 1)
+
+
+def test_a_float_in_a_map_is_refused_with_a_way_that_reaches_it():
+    prices = fh.Map(fh.Text(3), fh.Float(0, 1))
+    for space in (prices, fh.Tuple(prices, fh.Float())):
+        with pytest.raises(fh.UnsupportedSpaceError, match=r"MapObservation.* in a Map"):
+            NormalizeObservation(Puppet(space))
 
 
 def test_padding_brings_floats_in_reach_as_the_refusal_advises():

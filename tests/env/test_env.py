@@ -176,7 +176,7 @@ def test_reset_passes_on_a_plain_seed_and_the_options():
 def test_the_guards_cannot_be_overridden(name):
     mixin = type("Mixin", (), {name: lambda self: None})
     for bases, members in [((Scripted,), {name: lambda self: None}), ((mixin, Scripted), {})]:
-        with pytest.raises(fh.ArgumentTypeError, match=f"define _{name}"):
+        with pytest.raises(fh.ArgumentTypeError, match=f"overrides {name}.*define.* _{name}"):
             type("Mine", bases, members)
 
 

@@ -50,6 +50,10 @@ class Camera(fh.Env):
         return fh.Step(self.observation_space.sample(), reward, self.rng.random() < 0.1)
 
 
+class Radar(Camera):
+    observation_space = fh.Sequence(fh.Float(0, 1), max_length=3)
+
+
 class Dice(vector.BatchEnv):
     def __init__(self, **options):
         space = fh.Box(0, 1, (2,))
@@ -89,6 +93,9 @@ ENVIRONMENTS = {
     "vector ClipAction": lambda: vector_wrappers.ClipAction(cameras()),
     "vector RescaleAction": lambda: vector_wrappers.RescaleAction(Dice()),
     "NormalizeObservation": lambda: vector_wrappers.NormalizeObservation(cameras()),
+    "padded NormalizeObservation": lambda: vector_wrappers.NormalizeObservation(
+        vector.VectorEnv([lambda: wrappers.PadObservation(Radar())] * 2)
+    ),
     "NormalizeReward": lambda: vector_wrappers.NormalizeReward(Dice()),
     "vector statistics": lambda: vector_wrappers.RecordEpisodeStatistics(Dice()),
     "on a device": lambda: vector_wrappers.ConvertArrays(

@@ -78,11 +78,10 @@ def test_a_failed_step_truncates_and_the_next_reset_makes_another(fault, words, 
 
 def test_a_failed_reset_or_factory_is_tried_again_after_longer_and_longer(waits):
     unlucky = [Counter([OSError()]), Counter([(np.float32([-1]), {})])]
-    env = restarting(OSError(), unlucky[0], OSError(), unlucky[1], OSError(), Counter())
-    assert waits == [1]
+    env = restarting(unlucky[0], OSError(), unlucky[1], OSError(), Counter())
     _, info = env.reset(seed=3, options={"level": 2})
     assert info == Counter().reset(seed=3, options={"level": 2})[1]
-    assert waits == [1, 1, 2, 4, 8] and all(each.was_closed for each in unlucky)
+    assert waits == [1, 2, 4, 8] and all(each.was_closed for each in unlucky)
 
 
 def test_one_failure_too_many_raises_and_only_a_good_step_starts_the_count_again():
@@ -97,10 +96,17 @@ def test_one_failure_too_many_raises_and_only_a_good_step_starts_the_count_again
     assert "failure 3" in caught.value.__notes__[0]
 
 
-@pytest.mark.parametrize(("limit", "expected"), [(0, []), (5, [1, 2, 4, 8, 16])])
-def test_a_factory_that_never_works_raises_its_error(limit, expected, waits):
+def test_a_factory_that_has_never_worked_raises_at_once(waits):
     with pytest.raises(ZeroDivisionError):
-        RestartOnError(lambda: 1 / 0, max_in_a_row=limit)
+        RestartOnError(lambda: 1 / 0)
+    assert waits == []
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(1, [1]), (5, [1, 2, 4, 8, 16])])
+def test_a_factory_that_stops_working_raises_its_error(limit, expected, waits):
+    env = restarting(Counter([OSError()]), *[KeyError()] * 9, max_in_a_row=limit)
+    with pytest.raises(KeyError):
+        env.reset()
     assert waits == expected
 
 

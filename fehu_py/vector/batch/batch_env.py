@@ -18,14 +18,14 @@ from fehu_py.env import Info
 from fehu_py.env.declared import given_or_declared, note_declared_spaces
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_observation, in_step
-from fehu_py.env.layers import refuse_lossy_copy
+from fehu_py.env.layers import refuse_lossy_copy, refuse_overrides
 from fehu_py.spaces.base import (
     Space,
     rng_argument,
 )
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.vector.base import Autoreset, Options, Seed, options_of, refuse_ended, rows_by_options
-from fehu_py.vector.batch.guards import ArrayVectorEnv, Outcomes, refuse_overrides
+from fehu_py.vector.batch.guards import ArrayVectorEnv, Outcomes
 from fehu_py.vector.batch.infos import (
     FinalObservations,
     LazyInfos,
@@ -51,9 +51,29 @@ class _Rows(TypedDict):
 class BatchEnv(ArrayVectorEnv[Obs, Act]):
     """An environment written for many copies at once, with no Python loop over them.
 
-    A subclass defines `_reset`, `_step` and `_observe`, and may define `_render` and `_close`. The
-    base checks and copies every batch, and restarts the episodes that end. `get_attr`, `set_attr`
-    and `call` split only the attributes and the methods' results that the class names in `per_row`.
+    A subclass defines `_reset`, `_step` and `_observe`. It may define `_close`, and `_render` to
+    give a list of frames. The base checks and copies every batch, and restarts the episodes that
+    end. Under "next_step" it resets an ended row both before and after the following `_step`, and
+    discards what that step gave for it. A row's info is made only when it is read.
+
+    Refused actions raise `ElementError`, and nothing steps. After a bad observation, reward, flag
+    or info, or an exception in one of the methods, `reset` is needed.
+
+    `get_attr`, `set_attr` and `call` split the attributes and the methods' results that the class
+    names, as in `per_row = ("position", "action_masks")`. The rows share all else. An unlisted
+    array or list of `num_envs` rows could be either, and is refused: read it from `unwrapped`. A
+    method is called once, and `call_at` can confine it to some rows only if it takes a `mask`.
+
+    On a device, rewards are float64, or float32 if it has no float64. Without int64, integers are
+    held as int32, and one that does not fit is refused. Parts that are no arrays, such as Text,
+    stay on the host. These are refused: an array on another device, floats for an integer space, a
+    dtype that the library cannot compute with, and a space whose members only Python code can
+    tell, such as a `Derived` that leaves some out.
+
+    The guards wait for a device twice a step, for one number each time, and under "same_step" once
+    more when an episode ends. `ClipAction`, `RescaleAction` and `RecordEpisodeStatistics` each add
+    a wait, and the normalisers none. A batch comes to the host only when an info is read, to word
+    an error or a first warning, or to judge a float at the edge of the rounding margin.
 
     Args:
         num_envs: How many copies there are. Each is one row of every batch.
@@ -138,7 +158,7 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        refuse_overrides(cls, "_reset, _step and _observe")
+        refuse_overrides(cls, BatchEnv, "_reset, _step and _observe")
         ordered_argument("per_row", cls.per_row)  # `("name")` would match parts of the name.
         note_declared_spaces(cls, BatchEnv)
 
@@ -151,7 +171,8 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
     def _reset(self, mask: Any, options: Info | None) -> None:
         """Restart the rows where the bool array `mask` is true, and leave the others alone.
 
-        If rows were given different options, it is called once for each of these.
+        If rows were given different options, it is called once for each of these. For many rows,
+        and on a device, one dict that holds arrays is faster.
         """
 
     @abc.abstractmethod
@@ -163,7 +184,10 @@ class BatchEnv(ArrayVectorEnv[Obs, Act]):
 
     @abc.abstractmethod
     def _observe(self) -> Any:
-        """Return the batch of observations. It is copied, so it may be the state itself."""
+        """Return the batch of observations. It is copied, so it may be the state itself.
+
+        After a reset, only the masked rows are taken from it.
+        """
 
     @property
     def rng(self) -> Generator:
@@ -457,24 +481,19 @@ def call_for_rows(
     kwargs: Any,
     check: Callable[[Any], Any] = lambda result: result,
 ) -> list[Any]:
-    """Give these rows' part of what the attribute `name` holds, or returns if it is a method."""
+    """Give these rows' part of what the attribute `name` holds, or returns if it is a method.
+
+    A method is called once. Only a parameter named `mask` can confine it to some rows.
+    """
     if callable(found):
-        found = found(*args, **_mask_keyword(library, n, name, found, rows) | kwargs)
+        mask = np.isin(np.arange(n), rows)
+        if "mask" in inspect.signature(found).parameters:
+            kwargs = {"mask": library.put(mask)} | kwargs
+        elif not mask.all():
+            raise ArgumentError(
+                f"the method {describe(name)} acts on every row at once: use call(), or give it a "
+                "parameter named mask, which gets a bool array of the rows"
+            )
+        found = found(*args, **kwargs)
     values = value_by_row(library, n, check(found))
     return [values[row] for row in rows]
-
-
-def _mask_keyword(
-    library: ArrayLibrary, n: int, name: str, method: Any, rows: list[int]
-) -> dict[str, Any]:
-    """Return the keyword that confines one call of `method` to `rows`, or refuse the call."""
-    mask = np.zeros(n, bool)
-    mask[rows] = True
-    if "mask" in inspect.signature(method).parameters:
-        return {"mask": library.put(mask)}
-    if not mask.all():
-        raise ArgumentError(
-            f"the method {describe(name)} acts on every row at once: use call(), or give it a "
-            "parameter named mask, which gets a bool array of the rows"
-        )
-    return {}

@@ -19,16 +19,15 @@ from fehu_py._core.errors import (
     ElementError,
     FehuError,
     UnsupportedSpaceError,
-    each_item,
     explaining,
 )
 from fehu_py._core.numbers import COPY, INT_RANGES, PASS, Array, Policy
 from fehu_py._core.pickling import PicklesWithoutCaches, cached_property
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.guards import in_observation
-from fehu_py.spaces.base import Space, builtin_of, is_partial
+from fehu_py.env.guards import in_observation, in_step
+from fehu_py.spaces.base import Space, is_partial
 from fehu_py.spaces.box import Box
-from fehu_py.spaces.compiler import from_builtin, membership_test, validator
+from fehu_py.spaces.compiler import membership_test, validator
 from fehu_py.spaces.dict import Dict
 from fehu_py.spaces.leaves import columns_of
 from fehu_py.spaces.numeric.clipping import rounding_margins
@@ -36,7 +35,7 @@ from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds
 from fehu_py.spaces.stacking import batched, unstack
 from fehu_py.vector.base import BaseVectorEnv
-from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, both, by_row, library_of
+from fehu_py.vector.batch.library import ArrayLibrary, DeviceLibrary, both, library_of, with_axes_of
 
 _USE_CONCATENATE = (
     "; to make a batch of these actions, call fh.concatenate(envs.single_action_space, actions)"
@@ -175,7 +174,7 @@ class DeviceColumn(HostColumn):
     def replace_rows(self, held: Any, x: Any, mask: Any) -> Any:
         """Return what `hold` gave, with the masked rows of `x`."""
         xp = self._library.xp
-        return xp.where(by_row(mask, held, xp), self._formed(x), held)
+        return xp.where(with_axes_of(mask, held, xp), self._formed(x), held)
 
     def quick_check(self, x: Any) -> tuple[Any, Any]:
         """Return a copy in the declared type, and whether it needs no `check_on_host`."""
@@ -211,17 +210,6 @@ class DeviceColumn(HostColumn):
         if (is_float and self._is_float) or not (is_float or library.numpy_dtype(x.dtype) is None):
             return x
         raise ElementError(f"expected {self._held_as}, got {x.dtype}: convert it with xp.astype")
-
-
-def _column_guard(
-    leaf: Space[Any], n: int, library: ArrayLibrary, policy: Policy, takes_host_data: bool
-) -> HostColumn:
-    """Return the guard for a column of `n`. Only arrays live on a device."""
-    if not isinstance(leaf, Numbers):
-        return HostColumn(leaf, n, policy)
-    if isinstance(library, DeviceLibrary):
-        return DeviceColumn(leaf, n, policy, library, takes_host_data)
-    return NumpyColumn(leaf, n, policy)
 
 
 def _apart_from_zero(low: Array, library: DeviceLibrary) -> Array:
@@ -271,10 +259,8 @@ class _Columns(Guard):
             copies.append(copy)
             passed = both(passed, verdict)
         batch = leaves.join(copies)
-        if is_partial(self._space):  # A row may stand for no member.
-            each_item(
-                from_builtin(self._space), list(unstack(builtin_of(self._space), batch, self._n))
-            )
+        if is_partial(self._space):  # Building each row's element shows one that is no member.
+            unstack(self._space, batch, self._n)
         return batch, passed
 
 
@@ -299,9 +285,14 @@ def _batch_guard(
             f"in {library}: use from_spec(space.spec), or NumPy"
         )
     leaves, policy = columns_of(space), GUARD_POLICIES[out_of_bounds]
-    guard = partial(
-        _column_guard, n=n, library=library, policy=policy, takes_host_data=takes_host_data
-    )
+
+    def guard(leaf: Space[Any]) -> HostColumn:
+        if not isinstance(leaf, Numbers):  # Only arrays live on a device.
+            return HostColumn(leaf, n, policy)
+        if isinstance(library, DeviceLibrary):
+            return DeviceColumn(leaf, n, policy, library, takes_host_data)
+        return NumpyColumn(leaf, n, policy)
+
     columns = leaves.each(repeat(guard), leaves.spaces)
     return columns[0] if leaves.is_single and not is_partial(space) else _Columns(space, n, columns)
 
@@ -399,6 +390,13 @@ class VectorGuards:
             has_row = path and not any(leaf[: len(path)] == path for leaf in leaves)
             raise in_actions(refusal, envs, path[0] if has_row else None) from None
 
+    def checked_outcomes(self, envs: BaseVectorEnv[Any, Any], outcomes: Outcomes) -> Any:
+        """Check a step's rewards, terminated and truncated."""
+        try:
+            return self.outcomes.validate(outcomes)
+        except ElementError as error:
+            raise in_step(error, envs) from None
+
     def checked_observations(
         self, envs: BaseVectorEnv[Any, Any], batch: Any, warns: bool = True
     ) -> Any:
@@ -452,13 +450,3 @@ class ArrayVectorEnv(PicklesWithoutCaches, BaseVectorEnv[Obs, Act]):
         with explaining(before="mask: ", kind=ArgumentError):
             library.require(mask, (self.num_envs,))
         return library.copy(mask)
-
-
-def refuse_overrides(cls: type, hooks: str) -> None:
-    """Refuse a subclass's own public call. A wrapper around it would not even run its `step`."""
-    for name in ("reset", "step", "send", "receive", "render", "close"):
-        if getattr(cls, name) is not getattr(BaseVectorEnv, name):
-            raise ArgumentTypeError(
-                f"{cls.__name__} overrides {name}, which holds the guards: define {hooks}, "
-                "and perhaps _render and _close"
-            )

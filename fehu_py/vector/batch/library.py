@@ -242,9 +242,9 @@ def library_of(like: Any) -> ArrayLibrary:
     return NUMPY if like is None else DeviceLibrary(like)
 
 
-def by_row(mask: Any, like: Any, xp: Any) -> Any:
-    """Give a mask of rows the axes that let it broadcast over the batch `like`."""
-    return xp.reshape(mask, (-1, *[1] * (like.ndim - 1)))
+def with_axes_of(flags: Any, like: Any, xp: Any) -> Any:
+    """Give flags for the first axes of `like` the further axes that let them broadcast over it."""
+    return xp.reshape(flags, (*flags.shape, *[1] * (like.ndim - flags.ndim)))
 
 
 def both(first: Any, second: Any) -> Any:

@@ -19,7 +19,7 @@ from fehu_py.env.guards import in_observation
 from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.compiler import joiner, row_maker
-from fehu_py.spaces.out_of_bounds import GUARD_POLICIES, OutOfBounds
+from fehu_py.spaces.out_of_bounds import GUARD_POLICIES
 from fehu_py.vector.base import Autoreset
 from fehu_py.vector.errors import EnvAttributeError, EnvError, env_error
 from fehu_py.vector.pool.columns import Columns, Packed, Row, SharedColumns
@@ -29,6 +29,9 @@ Factory: TypeAlias = Callable[[], Env[Any, Any]]
 
 # How to reset one environment: its seed, the seed of the caller's scope, and its options.
 ResetArguments: TypeAlias = tuple[int | None, int | None, Info | None]
+
+# What a pool takes over from its first environment, as keyword arguments of `BaseVectorEnv`.
+Description: TypeAlias = dict[str, Any]
 
 
 class StepReply(NamedTuple):
@@ -43,16 +46,6 @@ class StepReply(NamedTuple):
     finals: list[Packed] | None
     # Whether a number outside its bounds was accepted, so that the pool must warn of it.
     needs_warning: bool
-
-
-class Description(NamedTuple):
-    """What a pool takes over from its first environment, as arguments of `BaseVectorEnv`."""
-
-    observation_space: Space[Any]
-    action_space: Space[Any]
-    out_of_bounds: OutOfBounds
-    render_mode: str | None
-    metadata: Info
 
 
 class EnvGroup:
@@ -85,7 +78,7 @@ class EnvGroup:
         factories: Sequence[Factory],
         scopes: Sequence[int | None],
     ) -> list[Description | None]:
-        """Make the environments. Describe the first, and the first that differs from it."""
+        """Make the environments. Describe only the first, and the first that differs from it."""
         self.indices, self._autoreset = indices, autoreset
         for index, factory, scope in zip(indices, factories, scopes, strict=True):
             with _blaming(index, "its factory", self._factory_advice), standing_in_for_scope(scope):
@@ -96,7 +89,12 @@ class EnvGroup:
                 silence_bounds_warnings(env)
                 self._envs.append(env)
         self._prepare()
-        return _descriptions(self._envs)
+        kinds = [
+            (env.observation_space.spec, env.action_space.spec, env.out_of_bounds)
+            for env in self._envs
+        ]
+        odd = next((position for position, kind in enumerate(kinds) if kind != kinds[0]), 0)
+        return [_description(env) if i in (0, odd) else None for i, env in enumerate(self._envs)]
 
     def save(self) -> Any:
         """Return all that `restore` needs for a copy to go on identically."""
@@ -260,21 +258,14 @@ class EnvGroup:
             raise env_error(index, doing, cause) from cause
 
 
-def _descriptions(envs: Sequence[Env[Any, Any]]) -> list[Description | None]:
-    """Describe the first environment and the first that differs from it. The others get None."""
-    kinds = [(env.observation_space.spec, env.action_space.spec, env.out_of_bounds) for env in envs]
-    odd = next((position for position, kind in enumerate(kinds) if kind != kinds[0]), 0)
-    descriptions: list[Description | None] = [None] * len(envs)
-    for position in {0, odd}:
-        env = envs[position]
-        descriptions[position] = Description(
-            env.observation_space,
-            env.action_space,
-            env.out_of_bounds,
-            env.render_mode,
-            copy_of_data(metadata_of(env)),
-        )
-    return descriptions
+def _description(env: Env[Any, Any]) -> Description:
+    return {
+        "observation_space": env.observation_space,
+        "action_space": env.action_space,
+        "out_of_bounds": env.out_of_bounds,
+        "render_mode": env.render_mode,
+        "metadata": copy_of_data(metadata_of(env)),
+    }
 
 
 @contextlib.contextmanager

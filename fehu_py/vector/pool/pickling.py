@@ -104,14 +104,6 @@ _MAIN_MODULES = ("__main__", "__mp_main__")
 _KINDS_OF_DEFINITION = (type, FunctionType, type(functools.cache(len)))
 
 
-def alias_main_module() -> None:
-    """Let this process find the classes that a worker's pickles name.
-
-    multiprocessing does so on import, but a runner such as IPython may swap `__main__` later.
-    """
-    sys.modules["__mp_main__"] = sys.modules["__main__"]
-
-
 def outlines() -> dict[str, object]:
     """Describe each top-level class and function, well enough to tell it from a later namesake."""
     return {
@@ -153,20 +145,10 @@ def _variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
                 yield None, key, function.__globals__[key]
 
 
-def _namespace_of(owner: str | None) -> Any:
-    """Return an object whose attributes are the variables of `owner`."""
-    if owner is not None:
-        return _definitions()[owner]
-    # In a worker, the module `__main__` holds only a copy of the globals that its functions use.
+def _script_globals() -> dict[str, Any]:
+    """Return the globals that its functions use. A worker's `__main__` holds only a copy."""
     functions = (f for definition in _definitions().values() for f in _functions_of(definition))
-    return _Globals(next(functions).__globals__)
-
-
-class _Globals:
-    """Shows a dict's items as attributes, so that globals are set as a class's variables are."""
-
-    def __init__(self, variables: dict[str, Any]) -> None:
-        self.__dict__ = variables
+    return next(functions).__globals__
 
 
 def _definitions() -> dict[str, Any]:
@@ -348,13 +330,16 @@ class _DataPickler(pickle.Pickler):
 
 def _adopt(owner: str | None, name: str, data: bytes) -> None:
     """Take the other end's value of a variable. An equal one stays, since `is` may test it."""
-    namespace = _namespace_of(owner)
+    variables = _script_globals() if owner is None else vars(_definitions()[owner])
     with contextlib.suppress(Exception):
-        own = _dumped(getattr(namespace, name))
+        own = _dumped(variables[name])
         # Equal values can pickle differently, until both have been through a pickle.
         if own == data or _dumped(pickle.loads(own)) == _dumped(pickle.loads(data)):
             return
-    setattr(namespace, name, pickle.loads(data))
+    if owner is None:
+        _script_globals()[name] = pickle.loads(data)
+    else:
+        setattr(_definitions()[owner], name, pickle.loads(data))
 
 
 def _dumped(x: object) -> bytes:
@@ -430,13 +415,10 @@ def _class_by_value(cls: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
         # With no slots in the copy, its instances could not come back.
         metaclass, name, bases, namespace, *rest = arguments
         arguments = metaclass, name, bases, namespace | {"__slots__": vars(cls)["__slots__"]}, *rest
-    return make, arguments, (set_state, state, _member_attributes(cls)), None, None, _complete
-
-
-def _member_attributes(cls: type) -> dict[str, dict[str, Any]]:
-    """Return what an Enum's `__init__` gave its members, which cloudpickle leaves out."""
+    # cloudpickle leaves out what an Enum's `__init__` gave its members.
     members = cls.__members__ if issubclass(cls, enum.Enum) else {}
-    return {name: vars(member) for name, member in members.items()}
+    attributes = {name: vars(member) for name, member in members.items()}
+    return make, arguments, (set_state, state, attributes), None, None, _complete
 
 
 def _complete(cls: Any, parts: tuple[Callable[..., Any], Any, dict[str, dict[str, Any]]]) -> None:

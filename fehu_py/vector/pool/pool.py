@@ -77,7 +77,7 @@ class Pool(BaseVectorEnv[Obs, Act]):
             dealt = zip(self._shares, self._dealt(factories, _scopes(n)), strict=True)
             replies = self._transport.ask("build", [(share, mode, *own) for share, own in dealt])
             model = _common_description(list(chain(*replies)))
-            super().__init__(n, autoreset=autoreset, indices=indices, **model._asdict())
+            super().__init__(n, autoreset=autoreset, indices=indices, **model)
 
     @abc.abstractmethod
     def _new_transport(self, shares: Sequence[range], timeout: float) -> Transport:
@@ -288,12 +288,12 @@ def _common_description(descriptions: Sequence[Description | None]) -> Descripti
     """
     (_, model), *others = [(index, own) for index, own in enumerate(descriptions) if own]
     for index, other in others:
-        if other.out_of_bounds != model.out_of_bounds:
+        if other["out_of_bounds"] != model["out_of_bounds"]:
             raise ArgumentError(
-                f"environment {index} has out_of_bounds={other.out_of_bounds!r}, and "
-                f"environment 0 has {model.out_of_bounds!r}: give all of them the same"
+                f"environment {index} has out_of_bounds={other['out_of_bounds']!r}, and "
+                f"environment 0 has {model['out_of_bounds']!r}: give all of them the same"
             )
         for name in ("observation_space", "action_space"):
             heading = f"the {name} of environment {index} differs from environment 0's:"
-            require_equal_specs(heading, getattr(model, name).spec, getattr(other, name).spec)
+            require_equal_specs(heading, model[name].spec, other[name].spec)
     return model

@@ -21,7 +21,7 @@ from fehu_py._core.errors import describe_exception
 from fehu_py.vector.errors import EnvError, WorkerError
 from fehu_py.vector.pool.group import EnvGroup
 from fehu_py.vector.pool.messages import MessageTransport, RequestHandler
-from fehu_py.vector.pool.pickling import Pickling, alias_main_module, outlines
+from fehu_py.vector.pool.pickling import Pickling, outlines
 from fehu_py.vector.pool.transport import GRACE_SECONDS, warn_of_stuck
 
 # Messages go over a socket, since a wait on a multiprocessing pipe cannot be given up halfway
@@ -113,14 +113,11 @@ class _ParentWatcher:
     def _watch(self, parent_id: int) -> None:
         """Wait for the hang-up, and then break the main thread out of any call that goes on."""
         # A fork of the parent would keep the socket open after the parent's death.
-        while os.getppid() == parent_id:
-            try:
-                self._connection.recv(1)
-                break
-            except TimeoutError:
-                continue
-            except OSError:
-                break
+        with contextlib.suppress(OSError):
+            while os.getppid() == parent_id:
+                with contextlib.suppress(TimeoutError):
+                    self._connection.recv(1)
+                    break
         if not self._is_closing.wait(_SECONDS_TO_FINISH):
             _exit_after(GRACE_SECONDS)
             if sys.platform == "win32":
@@ -246,7 +243,9 @@ class Processes(MessageTransport):
                 raise self._lost(worker, problem) from error
             self._workers.append(process)
             process.connection.settimeout(self._seconds_per_wait)
-        alias_main_module()
+        # A worker's pickles name the main script so. multiprocessing sets this on import, but a
+        # runner such as IPython may swap `__main__` later.
+        sys.modules["__mp_main__"] = sys.modules["__main__"]
         ours = outlines()
         for worker, greeting in enumerate(self._receive_bytes()):
             theirs = pickle.loads(greeting)

@@ -8,10 +8,11 @@ from fehu_py._core.errors import ArgumentTypeError, ElementError, StateError, pr
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_step
+from fehu_py.env.layers import refuse_overrides
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.out_of_bounds import OutOfBounds, inherited_setting
 from fehu_py.vector.base import BaseVectorEnv, Options, Seed, vector_env_argument
-from fehu_py.vector.batch.guards import ArrayVectorEnv, refuse_overrides
+from fehu_py.vector.batch.guards import ArrayVectorEnv
 from fehu_py.vector.batch.infos import FinalObservations, LazyInfos, is_sparse
 from fehu_py.vector.batch.library import array_library
 from fehu_py.vector.step import VectorStep
@@ -23,7 +24,7 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
 
     A subclass overrides any of `_map_actions`, `_map_observations`, `_after_reset` and
     `_after_step`. They get and give whole batches, as arrays of `self.xp`. What they get is theirs
-    to change, and what they give is checked.
+    to change, and what they give is checked. `_after_step` changes a step with `step.replace`.
 
     Args:
         envs: The inner vector environment.
@@ -90,7 +91,9 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        refuse_overrides(cls, "_map_actions, _map_observations, _after_reset or _after_step")
+        refuse_overrides(
+            cls, VectorWrapper, "_map_actions, _map_observations, _after_reset or _after_step"
+        )
         for hook in ("_map_observations", "_after_reset", "_after_step"):
             owner = next(base for base in cls.__mro__ if hook in vars(base))
             if owner is not VectorWrapper and vars(owner).get("_runs_user_code", True):
@@ -150,7 +153,8 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
 
         Args:
             state: What `state_dict` gave, for the same normalisers in the same order, each with
-                the same observation spec and the same settings.
+                the same observation spec and the same settings. What release 0.2 saved for one
+                normaliser loads into the outermost from here down.
         """
         load_state(self, state)
 
@@ -189,15 +193,13 @@ class VectorWrapper(ArrayVectorEnv[Obs, Act]):
                 f"_after_step of {self!r} must return a VectorStep that keeps the final "
                 "observations: make it with step.replace, or pass step.final_observations"
             )
-        try:
-            rewards, terminated, truncated = self._guards.outcomes.validate(result[1:4])
-            if self.xp.any(ended != (terminated | truncated)):
-                raise ElementError(
-                    "a vector wrapper cannot change which episodes end, since the inner "
-                    "environment restarts them: do that there, as with TimeLimit"
-                )
-        except ElementError as error:
-            raise in_step(error, self) from None
+        rewards, terminated, truncated = self._guards.checked_outcomes(self, result[1:4])
+        if self.xp.any(ended != (terminated | truncated)):
+            reason = (
+                "a vector wrapper cannot change which episodes end, since the inner environment "
+                "restarts them: do that there, as with TimeLimit"
+            )
+            raise in_step(ElementError(reason), self)
         # A hook passes `step.final_observations` on even if that is only the observations.
         has_finals = step._final_observations is not None or _has_finals(result)
         finals = result.final_observations if has_finals else None

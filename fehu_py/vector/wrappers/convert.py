@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fehu_py._core.arguments import DTYPES
-from fehu_py._core.errors import ElementError, under
+from fehu_py._core.errors import ElementError, call_at
 from fehu_py._core.numbers import CAST, Array, DType, to_array
 from fehu_py._core.pickling import cached_property
 from fehu_py.env import Info
@@ -29,6 +29,9 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
     A float64 space is refused if the library has no float64, and so is an integer that it would
     change. Rewards are rounded to float32 there, with a `RuntimeWarning` for the first that
     changes. Infos, and parts that are no arrays, stay as they are.
+
+    By default JAX has only 32 bits. Declare float32, put `NormalizeObservation` or
+    `FlattenObservation(envs, dtype=np.float32)` beneath this wrapper, or set `jax_enable_x64`.
 
     Args:
         envs: The inner vector environment.
@@ -51,16 +54,13 @@ class ConvertArrays(VectorWrapper[Obs, Act]):
         self._like = array_library(xp, device).like
         leaves = columns_of(self.single_observation_space)
         self._dtypes = [x.dtype if isinstance(x, Numbers) else None for x in leaves.spaces]
-        with under("observation_space"):
-            leaves.each(repeat(self._require_dtype), self._dtypes)
+        for path, dtype in zip(leaves.paths, self._dtypes, strict=True):
+            if dtype is not None:
+                call_at(("observation_space", *path), self._library.held_as, dtype)
 
     @cached_property
     def _inner_library(self) -> ArrayLibrary:
         return array_library(self.envs.xp, self.envs.device)
-
-    def _require_dtype(self, dtype: Any) -> None:
-        if dtype is not None:
-            self._library.held_as(dtype)
 
     def _reset_inner(
         self, seed: Seed, mask: Any, options: Options, keep_options: bool

@@ -12,7 +12,7 @@ from fehu_py._core.errors import ElementError, under
 from fehu_py._core.numbers import DType
 from fehu_py._core.pickling import cached_property
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.guards import in_observation, in_step
+from fehu_py.env.guards import in_observation
 from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, narrowing, rescale, rescaling
 from fehu_py.spaces.base import Space, builtin_of, space_argument
 from fehu_py.spaces.leaves import columns_of, leaves_of
@@ -89,10 +89,7 @@ class MapReward(VectorWrapper[Obs, Act]):
 
     def _after_step(self, step: VectorStep) -> VectorStep:
         outcomes = self._f(step.rewards), step.terminated, step.truncated
-        try:
-            rewards = self._guards.outcomes.validate(outcomes)[0]
-        except ElementError as error:
-            raise in_step(error, self) from None
+        rewards = self._guards.checked_outcomes(self, outcomes)[0]
         if (stepped := stepped_or_none(self, step)) is not None:
             rewards = self.xp.where(stepped, rewards, 0.0)
         return step.replace(rewards=rewards)
@@ -145,7 +142,7 @@ class ClipObservation(_MapLeaves[Obs, Act]):
         low: The smallest number: one for all, or one for each item of a row.
         high: The largest number.
         at: The key or path of the one part to clip. None takes every float, and refuses a space
-            with one inside an Optional, a Union or a Sequence. `()` passes those over.
+            with one inside an Optional, a Union, a Sequence or a Map. `()` passes those over.
 
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium
@@ -204,7 +201,7 @@ class RescaleAction(_MapActionLeaves[Obs]):
         low: The number that stands for the inner lower bound, or one for each item.
         high: The number that stands for the inner upper bound.
         at: The key or path of the one part to rescale. None takes every float, and refuses a space
-            with one inside an Optional, a Union or a Sequence. `()` passes those over.
+            with one inside an Optional, a Union, a Sequence or a Map. `()` passes those over.
 
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium

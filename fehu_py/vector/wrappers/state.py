@@ -7,7 +7,7 @@ moments NaN for ever.
 
 import abc
 from collections.abc import Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -25,8 +25,7 @@ from fehu_py.spaces.tuple import Tuple
 from fehu_py.spec.diff import require_equal_specs
 from fehu_py.vector.base import BaseVectorEnv
 from fehu_py.vector.batch.guards import ArrayVectorEnv
-from fehu_py.vector.batch.library import ArrayLibrary, by_row
-from fehu_py.vector.wrappers.slots import with_axes_of
+from fehu_py.vector.batch.library import ArrayLibrary, with_axes_of
 from fehu_py.wire import spec_from_json, to_json
 
 # As in Gymnasium, the moments start as if a tiny part of a row with variance 1 had been seen.
@@ -34,18 +33,14 @@ _FIRST_COUNT = 1e-4
 _SHORT_ROW = 16
 
 
-class Moments(TypedDict):
-    """Arrays of the library's widest float, each with one number for each item of a row."""
-
-    mean: Any
-    variance: Any
-    count: Any
+# "mean", "variance" and "count": arrays of the library's widest float, each the shape of a row.
+Moments: TypeAlias = dict[str, Any]
 
 
 def first_moments(library: ArrayLibrary, shape: Shape) -> Moments:
     """Return the moments before any row."""
     zeros = library.zeros(shape, library.widest_float)
-    return Moments(mean=zeros, variance=zeros + 1, count=zeros + _FIRST_COUNT)
+    return {"mean": zeros, "variance": zeros + 1, "count": zeros + _FIRST_COUNT}
 
 
 def widened(library: ArrayLibrary, batch: Any) -> Any:
@@ -65,7 +60,7 @@ def count_in(library: ArrayLibrary, moments: Moments, batch: Any, mask: Any) -> 
     sums = np.einsum("i...->...", batch) if mask is None and library.is_numpy else None
     if sums is None or 0 in np.isfinite(sums).tobytes():
         counted = xp.isfinite(batch)
-        counted = counted if mask is None else counted & by_row(mask, batch, xp)
+        counted = counted if mask is None else counted & with_axes_of(mask, batch, xp)
         sums = xp.sum(xp.where(counted, batch, 0.0), axis=0)
     added = batch.shape[0] if counted is None else xp.sum(widened(library, counted), axis=0)
     total = count + added
@@ -155,8 +150,7 @@ class Normalizer(ArrayVectorEnv[Obs, Act]):
         space = Tuple([_moments_space(library, moments) for moments in self._moments])
         with under("moments"), explaining(": give what state_dict() returned", kind=ArgumentError):
             saved = validate(space, state["moments"], COPY)
-        restored = [{name: library.put(x) for name, x in own.items()} for own in saved]
-        return cast(list[Moments], restored)
+        return [{name: library.put(x) for name, x in own.items()} for own in saved]
 
 
 def normalizers_in(envs: BaseVectorEnv[Any, Any]) -> list[Normalizer[Any, Any]]:

@@ -67,7 +67,13 @@ def make_atari(
 ) -> AtariFrames:
     """Make a game whose observations are its last four greyscale frames, `(4, 84, 84)`.
 
-    `info["episode"]` comes when the whole game is over, and holds its unclipped score.
+    `info["episode"]` comes when the whole game is over, and holds its unclipped score. A game is
+    truncated after 108,000 frames. `get_wrapper_attr("ale")` is the emulator, which cannot be
+    pickled or copied: give a worker process a factory.
+
+    From one seed, the frames and rewards are those of Gymnasium's `AtariPreprocessing` and
+    `FrameStackObservation` on `ALE/<Game>-v5` with `frameskip=1`. The exception is the frame that
+    ends an episode: Gymnasium's is left over from before, and this one shows the last screen.
 
     Args:
         game: Its name, spelled as "ms_pacman", "MsPacman" or "ALE/MsPacman-v5".

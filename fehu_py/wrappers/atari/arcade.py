@@ -22,6 +22,7 @@ class Noop(Transform[Obs, int, Obs, int]):
 
     Their number follows the seed. The no-op is action 0, or the one that the game's
     `get_action_meanings()` calls NOOP. If the episode ends meanwhile, the rest go to the next one.
+    Their rewards are not passed on. A game that names no such action is refused.
 
     Args:
         env: An environment whose actions are a Discrete.
@@ -48,7 +49,8 @@ class FireReset(Transform[Obs, int, Obs, int]):
     """Presses FIRE at the start of each episode, for games that wait for it.
 
     FIRE is action 1, or the one that the game's `get_action_meanings()` calls so. If the press
-    ends the episode, the next one is started in the same way.
+    ends the episode, the next one is started in the same way. Its reward is not passed on. A game
+    that names no such action is refused.
 
     Args:
         env: An environment whose actions are a Discrete.
@@ -73,7 +75,7 @@ class EpisodicLife(Wrapper[Obs, Act]):
 
     The next `reset()` takes no step: it gives the last observation again, and the same game goes
     on. A reset at any other time, or with a seed, or with other options than the game began with,
-    starts a new game.
+    starts a new game. The last life ends when the game does.
 
     Args:
         env: A game whose infos hold "lives".

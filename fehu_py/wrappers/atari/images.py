@@ -23,7 +23,8 @@ _PIXEL_DTYPES = ("uint8", "uint16", "float32", "float64")
 class Grayscale(MapLeaves[Obs, Act]):
     """Turns RGB frames of shape `(height, width, 3)` into their luma, `(height, width)`.
 
-    The weights are OpenCV's, and a pixel that is grey already keeps its value.
+    The weights are OpenCV's, and a pixel that is grey already keeps its value. Pixels are
+    uint8, uint16, float32 or float64. Infinite ones are treated as in `Resize`.
 
     Args:
         env: The inner environment.
@@ -50,6 +51,10 @@ class Grayscale(MapLeaves[Obs, Act]):
 
 class Resize(MapLeaves[Obs, Act]):
     """Resamples frames to shape `(height, width)` by pixel area. A last axis of channels stays.
+
+    Channels first, as in `(4, 84, 84)`, are refused: resize before you stack. Pixels are uint8,
+    uint16, float32 or float64. Infinite ones, as in a depth image, stay infinite, and where both
+    infinities meet, the one with more weight wins.
 
     Args:
         env: The inner environment.
