@@ -178,6 +178,13 @@ def statistics_state(state: dict[str, Any]) -> dict[str, Any]:
     return {"_seconds": 0.0, **renamed}
 
 
+def bridge_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Return a Gymnasium bridge's attributes. In release 0.2 only its actions followed a seed."""
+    if "_followed_stream" in state:
+        state["_followed"] = {"action_space": state.pop("_followed_stream")}
+    return state
+
+
 def install() -> None:
     """Register the old names."""
     sys.meta_path.append(_OldModuleFinder())

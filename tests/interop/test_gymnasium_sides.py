@@ -298,6 +298,15 @@ class TestCopies:
         np.testing.assert_equal([twin.step(0), twin.reset()], [env.step(0), env.reset()])
         assert twin.fehu_env.step("left").reward == 1
 
+    def test_the_actions_of_a_pickle_of_0_2_still_follow_a_new_seed(self):
+        """It holds both bridges around a CartPole that nobody has given a seeded space."""
+        stored, samples = Path(__file__).with_name("bridges-0.2.0.pickle").read_bytes(), []
+        for twin in (pickle.loads(stored), pickle.loads(stored)):
+            twin.fehu_env.gymnasium_env.action_space.seed(5)
+            twin.reset(seed=1)
+            samples.append([twin.action_space.sample() for _ in range(40)])
+        assert samples[0] == samples[1]
+
     def test_any_other_copy_goes_on_identically(self):
         env = to_gymnasium(from_gymnasium(cartpole(), action_space=fh.Choice(["left", "right"])))
         env.reset(seed=0)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 from gymnasium import spaces
 from numpy.random import Generator
 
+from fehu_py import old_pickles
 from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -125,7 +126,7 @@ class Bridge:
         return {name: item for name, item in vars(self).items() if name not in self._planned}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(old_pickles.bridge_state(state))
         self._plan_conversions()
 
     def __setattr__(self, name: str, value: Any) -> None:
