@@ -19,6 +19,7 @@ from fehu_py._core.rng import random_below
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:")
 _YEARS_AND_DAYS = re.compile(r"(?<=P)([0-9]{1,7})Y(?:([0-9]{1,9})D)?")
 _MINUTE = timedelta(minutes=1)
+_PAST_MICROSECONDS = re.compile(r"(?<=\.[0-9]{6})[0-9]+")
 _FIRST_DRAWN, _DAYS_DRAWN = datetime(2000, 1, 1), 40 * 365
 
 
@@ -101,8 +102,9 @@ def _draw_moment(rng: Generator) -> datetime:
     return moment.replace(tzinfo=zones[random_below(rng, 3)])
 
 
-def _as(cls: type) -> Callable[[str], Any]:
-    return lambda text: msgspec.convert(text, cls)
+def _to_the_microsecond(cls: type) -> Callable[[str], Any]:
+    # msgspec would round further digits up, and so make midnight of "23:59:59.9999999".
+    return lambda text: msgspec.convert(_PAST_MICROSECONDS.sub("", text), cls)
 
 
 FORMATS: Final = {
@@ -116,7 +118,7 @@ FORMATS: Final = {
     "date-time": Format(
         datetime,
         "a date and time that exist",
-        _as(datetime),
+        _to_the_microsecond(datetime),
         _draw_moment,
         (
             *("2024-02-29T13:30:00Z", "2024-02-29T13:30:00-03:30"),
@@ -127,7 +129,7 @@ FORMATS: Final = {
     "time": Format(
         time,
         "a time of day",
-        _as(time),
+        _to_the_microsecond(time),
         lambda rng: _draw_moment(rng).timetz(),
         ("13:30:00", "00:00:00Z", "23:59:59.999999+05:45"),
         _require_whole_minutes,
@@ -142,7 +144,7 @@ FORMATS: Final = {
     "uuid": Format(
         UUID,
         "a UUID",
-        _as(UUID),
+        lambda text: msgspec.convert(text, UUID),
         lambda rng: UUID(bytes=rng.bytes(16), version=4),
         ("6f1c2a9e-3b7d-4e58-9a10-c4d2e8b5f703", str(UUID(int=0)), str(UUID(int=2**128 - 1))),
     ),

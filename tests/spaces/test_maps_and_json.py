@@ -116,6 +116,15 @@ def test_pydantics_years_are_read(days):
     assert fh.Formatted(dt.timedelta).unpack(fh.value.String(text)) == fh.Ok(x)
 
 
+@pytest.mark.parametrize(
+    ("cls", "text"),
+    [(dt.time, "23:59:59.9999999"), (dt.datetime, "2024-12-31T23:59:59.999999999+01:00")],
+)
+def test_digits_past_the_microsecond_are_cut_as_pydantic_cuts_them(cls, text):
+    expected = pydantic.TypeAdapter(cls).validate_python(text)
+    assert fh.Formatted(cls).unpack(fh.value.String(text)) == fh.Ok(expected)
+
+
 def test_a_repeated_key_is_refused_in_a_value_and_in_a_message():
     space = fh.Map(fh.Text(), fh.Bool())
     twice = fh.value.of([["a", True], ["a", False]])
