@@ -188,6 +188,12 @@ def test_a_given_space_must_fit_its_type(annotation, space, fits):
         (list[Annotated[Any, MaxLen(3)]], ("base",), "cannot be kept"),
         (Annotated[Decimal, Ge(0)], (), "cannot be kept"),
         (struct(Annotated[datetime, msgspec.Meta(tz=True)]), ("x",), "cannot be kept"),
+        (
+            model(Annotated[pydantic.AnyUrl, pydantic.UrlConstraints(allowed_schemes=["s3"])]),
+            ("x",),
+            "cannot be kept",
+        ),
+        (TypeAliasType("Nested", "list[Nested] | int"), ("list", "base"), "fh.JsonValue"),  # noqa: F821
         (struct(pydantic.AwareDatetime), ("x",), "write datetime"),
         (
             model(dataclasses.make_dataclass("Unchecked", [("y", pydantic.PastDate)])),
@@ -206,6 +212,14 @@ def test_a_given_space_must_fit_its_type(annotation, space, fits):
 )
 def test_what_has_no_space_is_refused(annotation, path, advice):
     with raises_at(fh.UnsupportedSpaceError, *path, match=advice):
+        fh.space_of(annotation)
+
+
+def test_nesting_past_pythons_own_limit_is_refused():
+    annotation = int
+    for _ in range(3000):
+        annotation = dict[str, annotation]
+    with raises_at(fh.UnsupportedSpaceError, match="at most 32 levels"):
         fh.space_of(annotation)
 
 

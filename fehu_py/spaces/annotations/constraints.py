@@ -38,7 +38,7 @@ from fehu_py.spec.diff import is_subspec
 BOUNDS: Final = ("gt", "ge", "lt", "le", "allow_inf_nan")
 LENGTHS: Final = ("min_length", "max_length")
 # What a pydantic class checks by itself on a date, a Decimal or the like.
-FORMAT_RULES: Final = (*BOUNDS, "max_digits", "decimal_places", "UuidVersion", "UrlConstraints")
+FORMAT_RULES: Final = (*BOUNDS, "max_digits", "decimal_places", "UuidVersion")
 # The types whose elements are dicts, and those whose elements are lists.
 MAPPINGS: Final = (dict, collections.abc.Mapping, collections.abc.MutableMapping)
 LISTS: Final = (list, collections.abc.Sequence, collections.abc.MutableSequence)
@@ -172,7 +172,10 @@ def _is_pydantic_field(x: object) -> bool:
 
 
 def _is_constraint(item: object) -> bool:
-    is_pydantics = any(base.__name__ == "PydanticMetadata" for base in type(item).__mro__)
+    # `UrlConstraints` cannot be left to a model, which applies it to text and never to a URL.
+    is_pydantics = any(
+        x.__name__ in {"PydanticMetadata", "UrlConstraints"} for x in type(item).__mro__
+    )
     return is_pydantics or isinstance(item, annotated_types.BaseMetadata | annotated_types.Not)
 
 

@@ -244,7 +244,7 @@ def _evaluate(reference: str | ForwardRef, scope: Scope) -> Any:
 def _holds_itself(definition: object) -> UnsupportedSpaceError:
     return UnsupportedSpaceError(
         f"{spell(definition)} holds itself, and no space can: "
-        "use a list of nodes that refer to each other by index, or a Graph"
+        "use a list of nodes that refer to each other by index, a Graph or, for JSON, fh.JsonValue"
     )
 
 

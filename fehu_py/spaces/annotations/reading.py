@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import numpy as np
 from typing_extensions import Doc
 
-from fehu_py._core.arguments import MAX_ANNOTATION_LEAVES
+from fehu_py._core.arguments import MAX_ANNOTATION_LEAVES, MAX_SPACE_DEPTH
 from fehu_py._core.errors import (
     ArgumentError,
     Err,
@@ -131,6 +131,8 @@ def _read_whole(annotation: Any, scope: Scope) -> Space[Any]:
         return _read(form)
     except FehuError as error:  # A constructor, too, may refuse what is asked of it.
         raise as_one_error(error) from None
+    except RecursionError:
+        raise UnsupportedSpaceError(f"spaces nest to at most {MAX_SPACE_DEPTH} levels") from None
 
 
 def _is_anything(annotation: object) -> bool:
