@@ -2,16 +2,18 @@
 
 import argparse
 import contextlib
+import inspect
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from fehu_py import __version__
 from fehu_py._core.errors import FehuError, describe_exception, printable, without_tokens
 from fehu_py.cli import commands
 from fehu_py.cli.output import Outcome
+from fehu_py.testing import check_env
 
 __all__ = ["main"]
 
@@ -81,7 +83,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
 
-    def add(run: commands.Command, summary: str, *sources: str) -> argparse.ArgumentParser:
+    def add(
+        run: Callable[[argparse.Namespace], Outcome], summary: str, *sources: str
+    ) -> argparse.ArgumentParser:
         command = subparsers.add_parser(
             run.__name__,
             help=summary,
@@ -121,7 +125,7 @@ def _add_check_options(check: argparse.ArgumentParser) -> None:
         ("--episodes", "how many random episodes follow those of the edge actions"),
         ("--max-steps", "the step at which an episode is cut off"),
     ]:
-        default = commands.CHECK_DEFAULTS[option.removeprefix("--").replace("-", "_")]
+        default = inspect.signature(check_env).parameters[option[2:].replace("-", "_")].default
         check.add_argument(
             option, type=int, default=default, metavar="N", help=f"{meaning} (default: {default})"
         )

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import importlib
 import inspect
+import math
 import os
 import pkgutil
 import re
@@ -23,12 +24,17 @@ from fehu_py.wire.documents import read_as
 from fehu_py.wire.documents.writing import specs_of
 from fehu_py.wire.syntax import parse_json, parse_messagepack
 
-# `--arg NAME=VALUE`: arguments for an environment's constructor.
-
-
 # As text, `--arg slippery=false` would be true.
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
-_WORDS_FOR_NUMBERS = frozenset({"inf", "+inf", "-inf", "nan"})
+_WORDS = {
+    "true": True,
+    "false": False,
+    "none": None,
+    "null": None,
+    "inf": math.inf,
+    "+inf": math.inf,
+    "-inf": -math.inf,
+    "nan": math.nan,
+}
 
 
 def parse_keywords(pairs: Iterable[str]) -> dict[str, object]:
@@ -52,8 +58,6 @@ def _value(name: str, text: str) -> object:
     word = text.strip().lower()
     if word in _WORDS:
         return _WORDS[word]
-    if word in _WORDS_FOR_NUMBERS:
-        return float(word)
     try:
         # In brackets, `level=1#2` is no number with a comment, but text.
         return ast.literal_eval(f"({text})") if word else text

@@ -200,12 +200,7 @@ class EpisodeBuffer:
         self._belong_to_this_process()
         return self
 
-    def start(self, observation: Any, info: Info, seed: int | None, options: str | None) -> None:
-        """Begin an episode of the only environment. `options` comes from `options_text`."""
-        self.observations.put(0, observation)
-        self.start_row(0, info, seed, options)
-
-    def start_row(self, row: int, info: Info, seed: int | None, options: str | None) -> None:
+    def start(self, row: int, info: Info, seed: int | None, options: str | None) -> None:
         """Begin an episode whose first observation is in `observations` already."""
         infos = [info_text(info)] if self.keeps_infos else None
         self.steps[row] = 0

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import compress, pairwise
+from itertools import chain, compress, pairwise
 from typing import Any, TypeAlias, assert_never
 
 import msgspec
@@ -52,7 +52,7 @@ def write_column(space: Space[Any], batch: Any, n: int) -> ArrowArray:
         case Json():
             return pa.array(list(map(msgspec.json.encode, batch)), pa.large_string())
         case Map():
-            keys = _write_elements(builtin.key, [key for row in batch for key in row])
+            keys = _write_elements(builtin.key, list(chain.from_iterable(batch)))
             items = _write_elements(builtin.value, [x for row in batch for x in row.values()])
             return pa.MapArray.from_arrays(_offsets(list(map(len, batch))), keys, items)
         case Product() if not builtin.parts:
@@ -66,7 +66,7 @@ def write_column(space: Space[Any], batch: Any, n: int) -> ArrowArray:
         case SequenceSpace() if builtin.stack:
             return _write_batches(builtin.base, batch)
         case SequenceSpace():
-            items = _write_elements(builtin.base, [item for row in batch for item in row])
+            items = _write_elements(builtin.base, list(chain.from_iterable(batch)))
             return _lists(items, list(map(len, batch)))
         case Graph():
             return _write_graphs(builtin, batch)
@@ -211,10 +211,6 @@ def _read_numbers(builtin: Numbers, array: ArrowArray) -> Array:
     )
 
 
-def _branch_labels(builtin: Sum) -> Sequence[str]:
-    return list(map(str, builtin.branch_keys))
-
-
 def _needs_a_struct(builtin: Sum) -> bool:
     """In an Omittable of an Optional, one null could not say both absent and None."""
     return isinstance(builtin.branches[1].spec, OptionalSpec)
@@ -232,7 +228,7 @@ def _write_sum(builtin: Sum, rows: Sequence[Any]) -> ArrowArray:
         spread(_write_elements(branch, list(compress(items, indices == index))), indices == index)
         for index, branch in enumerate(builtin.branches)
     ]
-    labels = _branch_labels(builtin)
+    labels = list(map(str, builtin.branch_keys))
     tag_name = "label"
     while tag_name in labels:
         tag_name += "_"
@@ -248,7 +244,7 @@ def _read_sum(builtin: Sum, array: ArrowArray) -> tuple[Any, ...]:
         present = iter(_read_elements(builtin.branches[1], values))
         return tuple([next(present) if is_set else builtin.nothing for is_set in is_present])
     tags, *fields = array.flatten()
-    indices = _label_indices(_branch_labels(builtin), tags)
+    indices = _label_indices(list(map(str, builtin.branch_keys)), tags)
     items = []
     for index, (branch, field) in enumerate(zip(builtin.branches, fields, strict=True)):
         with under(*builtin.branch_paths[index]):

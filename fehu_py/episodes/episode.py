@@ -56,7 +56,7 @@ class Episode(Generic[Obs, Act]):
             cut off by `reset` or `close` has neither flag.
         seed: What `reset` was given, or None.
         options: What `reset` was given, or None.
-        number: Its value in the column `episode` of a folder, once it has one.
+        number: Its value in the column `episode` of a folder. It is None in a journal.
         out_of_bounds: The environment's setting. Under "warn", observations may lie past their
             bounds.
     """
@@ -181,9 +181,6 @@ def _play(env: Env[Obs, Act], policy: Callable[[Obs], Act], seed: int | None) ->
     )
 
 
-_OUTCOMES = "reward", "terminated", "truncated"
-
-
 def replay(env: Env[Any, Any], episode: Episode[Any, Any]) -> Result[None]:
     """Play an episode's actions again from its seed, and give the first difference, if any.
 
@@ -236,30 +233,27 @@ def replay(env: Env[Any, Any], episode: Episode[Any, Any]) -> Result[None]:
 
 def _mismatches(env: Env[Any, Any], episode: Episode[Any, Any]) -> Iterator[Mismatch | None]:
     """Play the reset and then each step, and give for each what differs from the record."""
-    n, builtin = len(episode), builtin_of(env.observation_space)
-    observations = unstack(builtin, episode.observations, n + 1)
+    builtin = builtin_of(env.observation_space)
     # The environment's own space reads the actions, so an episode that was loaded untyped will do.
-    actions = unstack(env.action_space, episode.actions, n)
+    episode = attrs.evolve(episode, observation_space=builtin, action_space=env.action_space)
     encode = Codec(builtin, out_of_bounds="warn").encode
 
-    def compare(observation: Any) -> Mismatch | None:
-        recorded, now = next(observations), to_builtin(env.observation_space)(observation)
+    def compare(recorded: Any, observation: Any) -> Mismatch | None:
+        now = to_builtin(env.observation_space)(observation)
         if encode(recorded) == encode(now):  # This is several times as fast as the search.
             return None
         found = first_mismatch(builtin, recorded, validate(builtin, now, PASS))
         return found and found._replace(path=("observation", *found.path))
 
-    yield compare(env.reset(seed=episode.seed, options=snapshot(episode.options))[0])
-    for count, (action, reward) in enumerate(
-        zip(actions, episode.rewards.tolist(), strict=True), 1
-    ):
+    first, _ = env.reset(seed=episode.seed, options=snapshot(episode.options))
+    yield compare(episode.first_observation, first)
+    for action, recorded in episode.steps():
         step = env.step(action)
-        outcome = reward, count == n and episode.terminated, count == n and episode.truncated
-        yield compare(step.observation) or _outcome_mismatch(outcome, step[1:4])
+        yield compare(recorded.observation, step.observation) or _outcome_mismatch(recorded, step)
 
 
-def _outcome_mismatch(recorded: tuple[Any, ...], now: tuple[Any, ...]) -> Mismatch | None:
-    for name, first, second in zip(_OUTCOMES, recorded, now, strict=True):
-        if first != second:
+def _outcome_mismatch(recorded: Step[Any], now: Step[Any]) -> Mismatch | None:
+    for name in ("reward", "terminated", "truncated"):
+        if (first := getattr(recorded, name)) != (second := getattr(now, name)):
             return Mismatch((name,), describe(first), describe(second))
     return None

@@ -225,7 +225,3 @@ class StoredFile(abc.ABC):
     @abc.abstractmethod
     def read_rewards(self, index: int) -> tuple[Array, Array]:
         """Return the episode and the reward of each step in one group, and read no element."""
-
-    @abc.abstractmethod
-    def saved(self) -> tuple[Path, int, int]:
-        """Return what a pickle holds of it: the arguments of the `ParquetFile` that it is."""

@@ -9,12 +9,12 @@ import secrets
 import struct
 import zlib
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from fehu_py._core.errors import ElementError, StateError, printable
+from fehu_py._core.errors import ElementError
 from fehu_py._core.numbers import Array
 from fehu_py.episodes.columns import ArrowTable, pa
 from fehu_py.episodes.files import (
@@ -175,10 +175,3 @@ class Journal(StoredFile):
             if (chunk.rows, chunk.ending is not None) != (frame.rows, frame.ends_episode):
                 raise ElementError("a record does not hold the rows that it announces")
         return chunks
-
-    def saved(self) -> NoReturn:
-        """Refuse, since a recorder may fold and remove it."""
-        raise StateError(
-            f"the episodes in {printable(str(self.path))} cannot be pickled while they are in a "
-            "journal: close the recorder, or after a crash open and close a new one, and load again"
-        )

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, Generic, Self, final, overload
 
-import attrs
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypeVar
@@ -17,13 +16,14 @@ from fehu_py._core.errors import (
     ArgumentError,
     ArgumentTypeError,
     ElementError,
-    FehuError,
     Path,
+    StateError,
     describe,
     located,
     printable,
     under,
 )
+from fehu_py._core.numbers import Array
 from fehu_py._core.rng import draw_seeds, make_rng
 from fehu_py.episodes.columns import ArrowTable, numbers_of
 from fehu_py.episodes.episode import Episode
@@ -44,7 +44,7 @@ from fehu_py.spaces.base import (
     space_argument,
 )
 from fehu_py.spaces.compiler import restorer
-from fehu_py.spaces.leaves import columns_of, leaves_of
+from fehu_py.spaces.leaves import columns_of
 from fehu_py.spaces.out_of_bounds import OutOfBounds
 from fehu_py.spaces.stacking import stack, unstack
 from fehu_py.transforms.batches import Column, joined, picked_rows
@@ -59,7 +59,8 @@ Act = TypeVar("Act", default=Any)
 class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
     """The episodes that a folder held when `load` was called. Each is read when it is asked for.
 
-    Iterating is the fastest way through them. A slice is lazy too.
+    Iterating is the fastest way through them. An index reads only the row groups of its episode,
+    and a slice is lazy too. Once no journal is left, it can be pickled for a data loader's workers.
 
     Args:
         files: The folder's files, which `load` has opened.
@@ -115,10 +116,12 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
             size: The number of transitions, or of windows, in a minibatch.
             window: Give every run of this many steps within an episode. Arrays then have the axes
                 `(size, window, ...)`, and any other leaf is `size` tuples of `window` elements.
-            seed: The same seed gives the same pass over the same files. None draws one.
+                A window longer than every episode is refused.
+            seed: The same seed gives the same pass over the same files, so give each pass its
+                own. None draws one.
             pad: Whether to give observations and actions as `fehu_py.pad_batch` does.
             memory: The bytes of data to hold at once. More data than that is shuffled a random
-                choice of row groups at a time.
+                choice of row groups at a time. A row group is about 8,192 steps or 16 MiB.
         """
         size, memory = int_argument("size", size, 1), int_argument("memory", memory, 1)
         rng = make_rng(draw_seeds(1)[0] if seed is None else seed)
@@ -166,7 +169,16 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
         return self[:]  # Unlike a pickle, it may share an open journal.
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return [file.saved() for file in self._files], self._migration.arguments, self._positions
+        files = []
+        for file in self._files:
+            if not isinstance(file, ParquetFile):  # A recorder may fold and remove a journal.
+                raise StateError(
+                    f"the episodes in {printable(str(file.path))} cannot be pickled while they are "
+                    "in a journal: close the recorder, or after a crash open and close a new one, "
+                    "and load again"
+                )
+            files.append((file.path, *file.identity))
+        return files, self._migration.arguments, self._positions
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         saved, arguments, positions = state
@@ -210,19 +222,19 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
                 # Taking copies the rows. A view of them would keep the whole group in memory.
                 table = table.take(np.flatnonzero(np.isin(table["episode"].to_numpy(), wanted)))
             rows = checked_rows(file.header, table)
-        return self._migration.apply_to_rows(rows, file, pad)
+        return self._migration.apply(rows, file, pad)
 
     def _read(self, start: int, stop: int) -> Iterator[Episode[Obs, Act]]:
         while start < stop:
             index = bisect.bisect_right(self._starts, start) - 1
             file, before = self._files[index], self._starts[index]
             wanted = file.episodes[start - before : stop - before]
-            for episode in self._read_file(file, wanted):
-                yield self._migration.apply(episode, file)
+            for parts in self._read_file(file, wanted):
+                yield self._episode_of(file, parts)
             start += len(wanted)
 
-    def _read_file(self, file: StoredFile, wanted: range) -> Iterator[Episode[Any, Any]]:
-        """Read the groups that have rows of these episodes, and join each episode's parts."""
+    def _read_file(self, file: StoredFile, wanted: range) -> Iterator[list[EpisodePart]]:
+        """Read the groups that have rows of these episodes, and give each episode's parts."""
         first = bisect.bisect_left(file.groups, wanted.start, key=lambda group: group.last)
         stop = bisect.bisect_left(file.groups, wanted.stop, key=lambda group: group.first)
         parts: list[EpisodePart] = []
@@ -230,15 +242,34 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
         with reading(file.path):
             for index in range(first, stop):
                 for part in episode_parts(file.header, self._rows(file, index, wanted)):
-                    if (part.episode, part.first_step) != (number, steps):
+                    if (part.rows.episodes.item(0), part.rows.steps.item(0)) != (number, steps):
                         raise ElementError(f"episode {number} has no step {steps}")
                     parts.append(part)
-                    steps += len(part.rewards)
-                    if part.is_last:
-                        episode, parts, number, steps = _episode_of(file, parts), [], number + 1, 0
-                        yield episode
+                    steps += len(part.rows.rewards)
+                    if not part.rows.goes_on:
+                        yield parts
+                        parts, number, steps = [], number + 1, 0
             if number != wanted.stop:
                 raise ElementError(f"episode {number} has no end")
+
+    def _episode_of(self, file: StoredFile, parts: Sequence[EpisodePart]) -> Episode[Obs, Act]:
+        """Make an episode, with arrays of its own, from all its parts."""
+        rows = [self._migration.apply(part.rows, file, pad=False) for part in parts]
+        observation_space, action_space = self.observation_space, self.action_space
+        return Episode(
+            observation_space,
+            action_space,
+            columns_of(observation_space).join(list(map(joined, *[x.observations for x in rows]))),
+            columns_of(action_space).join(list(map(joined, *[x.actions for x in rows]))),
+            np.concatenate([x.rewards for x in rows]),
+            [info for part in parts for info in part.infos],
+            True in rows[-1].terminated.tolist(),
+            True in rows[-1].truncated.tolist(),
+            parts[0].seed,
+            parts[0].options,
+            rows[0].episodes.item(0) if file.numbers else None,
+            file.header.out_of_bounds,
+        )
 
     def _rows(self, file: StoredFile, index: int, wanted: range) -> ArrowTable:
         """Return the rows that these episodes have in one group."""
@@ -283,28 +314,6 @@ def load(
     return Episodes(files, migration)
 
 
-def _episode_of(file: StoredFile, parts: Sequence[EpisodePart]) -> Episode[Any, Any]:
-    """Make an episode, with arrays of its own, from all its parts."""
-    first, last = parts[0], parts[-1]
-    observation_space, action_space = file.header.observation_space, file.header.action_space
-    return Episode(
-        observation_space,
-        action_space,
-        leaves_of(observation_space).join(
-            list(map(joined, *[part.observations for part in parts]))
-        ),
-        leaves_of(action_space).join(list(map(joined, *[part.actions for part in parts]))),
-        np.concatenate([part.rewards for part in parts]),
-        [info for part in parts for info in part.infos],
-        last.terminated,
-        last.truncated,
-        first.seed,
-        first.options,
-        first.episode if file.numbers else None,
-        file.header.out_of_bounds,
-    )
-
-
 class _BatchMigration:
     """Migrates the observations, or the actions. `name` says which, and starts their paths."""
 
@@ -333,22 +342,27 @@ class _BatchMigration:
         with under(self._name):
             return pad_space(self.space)
 
-    def apply(self, batch: Any, n: int, may_pass_bounds: bool) -> Any:
-        """Return the batch in the new space. An error's path starts with the side and the row."""
-        with under(self._name):
+    def apply(
+        self, columns: Sequence[Column], episodes: Array, steps: Array, file: StoredFile, pad: bool
+    ) -> Sequence[Column]:
+        """Return the leaves of a batch in the new space, and pad it if asked to."""
+        batch, n = columns_of(self._old).join(columns), len(steps)
+        try:
             if self._migrate:
+                may_pass_bounds = (self._name, file.header.out_of_bounds) == ("observation", "warn")
                 migrate = self._migrate[may_pass_bounds]
                 rows = (migrate(x).unwrap() for x in unstack(self._old, batch, n))
-                return stack(self.space, located(range(n), rows))
-            if is_partial(self.space):  # Its class may refuse a row, or change it.
+                batch = stack(self.space, located(range(n), rows))
+            elif is_partial(self.space):  # Its class may refuse a row, or change it.
                 located(range(n), map(restorer(self.space), unstack(self._old, batch, n)))
-        return batch
-
-    def apply_to_columns(
-        self, columns: Sequence[Column], n: int, may_pass_bounds: bool, pad: bool
-    ) -> Sequence[Column]:
-        """Do as `apply` does, for the leaves of a batch, and pad it if asked to."""
-        batch = self.apply(columns_of(self._old).join(columns), n, may_pass_bounds)
+        except ElementError as error:
+            row = int(error.path[0])
+            which = f"episode {episodes[row]}" if file.numbers else "an episode"
+            raise ElementError(
+                f"{error.reason} (in {which} of {printable(str(file.path))}; without the spaces, "
+                "load gives it as it was recorded)",
+                (self._name, steps.item(row), *error.path[1:]),
+            ) from None
         if not (pad and columns_of(self.space).spaces):
             return columns_of(self.space).split(batch)
         pieces = (picked_rows(self.space, batch, range(n)[rows]) for rows in pieces_of(n or 1))
@@ -378,46 +392,17 @@ class _Migration:
         self.actions = _BatchMigration("action", header.action_space, action_space, paths, dropped)
         self._is_needed = observation_space is not None or action_space is not None
 
-    def apply(self, episode: Episode[Any, Any], file: StoredFile) -> Episode[Any, Any]:
-        """Migrate an episode that was read from `file`."""
-        if not self._is_needed:
-            return episode
-        n, may_pass_bounds = len(episode), file.header.out_of_bounds == "warn"
-        try:
-            return attrs.evolve(
-                episode,
-                observation_space=self.observations.space,
-                action_space=self.actions.space,
-                observations=self.observations.apply(episode.observations, n + 1, may_pass_bounds),
-                actions=self.actions.apply(episode.actions, n, False),
-            )
-        except ElementError as error:
-            raise _in_episode(error, episode.number, file) from None
-
-    def apply_to_rows(self, rows: CheckedRows, file: StoredFile, pad: bool) -> CheckedRows:
+    def apply(self, rows: CheckedRows, file: StoredFile, pad: bool) -> CheckedRows:
         """Migrate rows that were read from `file`, and pad them if asked to."""
-        every, with_step = np.arange(len(rows.steps)), np.flatnonzero(rows.has_step)
-        may_pass_bounds = file.header.out_of_bounds == "warn"
-        try:
-            observations = self.observations.apply_to_columns(
-                rows.observations, len(every), may_pass_bounds, pad
-            )
-            actions = self.actions.apply_to_columns(rows.actions, len(with_step), False, pad)
-        except ElementError as error:
-            side, position, *rest = error.path
-            row = (with_step if side == "action" else every)[int(position)]
-            error.path = side, int(rows.steps[row]), *rest
-            raise _in_episode(error, rows.episodes[row] if file.numbers else None, file) from None
-        return rows._replace(observations=observations, actions=actions)
-
-
-def _in_episode(error: ElementError, number: int | None, file: StoredFile) -> FehuError:
-    which = "an episode" if number is None else f"episode {number}"
-    return error.explained(
-        f" (in {which} of {printable(str(file.path))}; without the spaces, "
-        "load gives it as it was recorded)",
-        kind=ElementError,
-    )
+        if not (self._is_needed or pad):
+            return rows
+        episodes, steps, has_step = rows.episodes, rows.steps, rows.has_step
+        return rows._replace(
+            observations=self.observations.apply(rows.observations, episodes, steps, file, pad),
+            actions=self.actions.apply(
+                rows.actions, episodes[has_step], steps[has_step], file, pad
+            ),
+        )
 
 
 def _path(argument: str, x: object) -> Path:

@@ -133,10 +133,8 @@ def table_of(header: Header, chunks: Sequence[Chunk], first_episode: int) -> Arr
     starts, n = ends - rows, int(ends[-1])
     steps = n - int(is_last.sum())
     # The last row of an episode has only an observation and its info.
-    has_step = np.ones(n, bool)
-    has_step[ends[is_last] - 1] = False
-    is_first = np.zeros(n, bool)
-    is_first[starts] = True
+    has_step = ~np.isin(np.arange(n), ends[is_last] - 1)
+    is_first = np.isin(np.arange(n), starts)
     flags = np.zeros((2, n), bool)
     for chunk, end in zip(chunks, ends.tolist(), strict=True):
         if chunk.steps and chunk.ending:
@@ -166,26 +164,6 @@ def table_of(header: Header, chunks: Sequence[Chunk], first_episode: int) -> Arr
     return pa.Table.from_arrays(columns, schema=_schema_of(header))
 
 
-class EpisodePart(NamedTuple):
-    """The rows that one episode has in one table, checked. Its arrays are views of the table.
-
-    If `is_last`, it has one observation and one info more than it has steps. The flags are those
-    of its last step.
-    """
-
-    episode: int
-    first_step: int
-    is_last: bool
-    observations: list[Column]
-    actions: list[Column]
-    rewards: Array
-    terminated: bool
-    truncated: bool
-    infos: list[Info]
-    seed: int | None
-    options: Info | None
-
-
 class CheckedRows(NamedTuple):
     """The rows of a table. The fields from `actions` on leave out the rows that have no step."""
 
@@ -202,6 +180,15 @@ class CheckedRows(NamedTuple):
     def goes_on(self) -> bool:
         """Whether the last episode has more rows than these."""
         return bool(self.has_step[-1])
+
+
+class EpisodePart(NamedTuple):
+    """The rows that one episode has in one table, checked. Its arrays are views of the table."""
+
+    rows: CheckedRows
+    infos: list[Info]
+    seed: int | None
+    options: Info | None
 
 
 def checked_rows(header: Header, table: ArrowTable) -> CheckedRows:
@@ -233,35 +220,28 @@ def checked_rows(header: Header, table: ArrowTable) -> CheckedRows:
 
 def episode_parts(header: Header, table: ArrowTable) -> Iterator[EpisodePart]:
     """Check a table that has the header's schema, and cut it where a new episode starts."""
-    episodes, steps, has_step, observations, actions, rewards, *flags = checked_rows(header, table)
-    terminated, truncated = (each.tolist() for each in flags)
-    infos = texts_of(_whole(table["info"]))
-    starts = np.concatenate([[0], np.flatnonzero(~has_step[:-1]) + 1])
-    firsts = zip(
-        episodes[starts].tolist(),
-        steps[starts].tolist(),
-        texts_of(_whole(table["seed"]).take(starts)),
-        texts_of(_whole(table["options"]).take(starts)),
-        strict=True,
-    )
-    spans = pairwise([*starts.tolist(), len(table)])
-    # Each part before this one has ended, and so has one step fewer than it has rows.
-    for before, ((start, end), first) in enumerate(zip(spans, firsts, strict=True)):
-        episode, first_step, seed, options = first
-        is_last = not has_step[end - 1]
-        own_steps = slice(start - before, end - before - is_last)
+    rows, infos = checked_rows(header, table), texts_of(_whole(table["info"]))
+    starts = [0, *(np.flatnonzero(~rows.has_step[:-1]) + 1).tolist()]
+    seeds, options = (texts_of(_whole(table[name]).take(starts)) for name in ("seed", "options"))
+    for index, (start, end) in enumerate(pairwise([*starts, len(table)])):
+        # Each part before this one has ended, and so has one step fewer than it has rows.
+        own_steps = slice(start - index, end - index - (not rows.has_step[end - 1]))
+        own_rows = CheckedRows(
+            rows.episodes[start:end],
+            rows.steps[start:end],
+            rows.has_step[start:end],
+            [leaf[start:end] for leaf in rows.observations],
+            [leaf[own_steps] for leaf in rows.actions],
+            rows.rewards[own_steps],
+            rows.terminated[own_steps],
+            rows.truncated[own_steps],
+        )
+        episode = rows.episodes.item(start)
         yield EpisodePart(
-            episode,
-            first_step,
-            is_last,
-            [leaf[start:end] for leaf in observations],
-            [leaf[own_steps] for leaf in actions],
-            rewards[own_steps],
-            True in terminated[own_steps],
-            True in truncated[own_steps],
+            own_rows,
             _dicts("info", infos[start:end], episode),
-            None if seed is None else _seed(seed),
-            None if options is None else _dicts("options", [options], episode)[0],
+            None if seeds[index] is None else _seed(seeds[index]),
+            None if options[index] is None else _dicts("options", [options[index]], episode)[0],
         )
 
 
@@ -391,13 +371,13 @@ def footer_checksum(fields: Mapping[str, str]) -> str:
 class ParquetFile(StoredFile):
     """A Parquet file. It is opened anew for each group, so a large folder keeps no files open.
 
-    Given a `size` or a `stamp`, as from `_identity`, it refuses a file that has another.
+    Given a `size` or a `stamp`, as in its `identity`, it refuses a file that has another.
     """
 
     def __init__(self, path: Path, size: int | None = None, stamp: int | None = None) -> None:
         self.path, self.numbers = path, numbers_in(path.name)
         with path.open("rb") if size is None else self._reopen(size, stamp) as file:
-            self._identity = _identity(file)
+            self.identity = _identity(file)
         with reading(path):
             footer = _footer(self)
             stored = (footer.metadata or {}).items()
@@ -422,7 +402,7 @@ class ParquetFile(StoredFile):
         return steps["episode"].to_numpy(), steps["reward"].to_numpy()
 
     def _read_columns(self, index: int, names: list[str] | None) -> ArrowTable:
-        with reading(self.path), self._reopen(*self._identity) as file:
+        with reading(self.path), self._reopen(*self.identity) as file:
             reader = pq.ParquetFile(
                 file, metadata=_footer(self), pre_buffer=False, page_checksum_verification=True
             )
@@ -430,10 +410,6 @@ class ParquetFile(StoredFile):
                 raise ElementError("its columns are not those of its specs")
             # With no threads of pyarrow's, reading is safe in a forked process.
             return reader.read_row_group(index, names, use_threads=False)
-
-    def saved(self) -> tuple[Path, int, int]:
-        """Return the arguments that open this very file again."""
-        return self.path, *self._identity
 
     @contextlib.contextmanager
     def _reopen(self, size: int, stamp: int | None) -> Iterator[BinaryIO]:

@@ -29,12 +29,25 @@ class Recorder(Wrapper[Obs, Act]):
     An episode is safe from a crash as soon as its last `step` has returned. `reset` and `close`
     keep one that they cut off, if it has a step. A step that raises cuts its episode off too,
     unless the action was refused before anything had stepped, by a guard or with `IllegalAction`.
+    If `close` raises, call it again to finish the work.
+
+    Infos keep their keys and types: numbers, text, bytes, NumPy's scalars and arrays, and dicts,
+    lists, tuples, sets and deques of those. A file cannot name your classes, so a record comes
+    back as a dict, an Enum member as its name, and a tensor as an array. A `StrEnum` or `IntEnum`
+    member that is a key comes back as its value. Any other object raises, and the episode is cut
+    off before that step. Options must come back exactly, so `reset` refuses your classes in them.
+
+    A copy or a pickle of a recorder goes on into the same folder, with the episode that was under
+    way. A forked process must `reset` before it records.
 
     Args:
-        env: The environment to record. Wrappers beneath the recorder are recorded too.
-        folder: Where the files go. It is made if need be. If it has episodes already, they must
-            have the same specs.
-        infos: Whether to keep the infos.
+        env: The environment to record. Wrappers beneath the recorder are recorded too. SQL ignores
+            case, so a new folder refuses two fields such as `v` and `V`.
+        folder: Where the files go. If it has episodes already, they must have the same specs. It
+            is made if need be, and again if it is moved or removed. It can be copied while it is
+            recorded, also over an earlier copy. Machines can share it if `flock` holds between
+            them.
+        infos: Whether to keep the infos. If not, they load as empty dicts.
 
     >>> import gymnasium, tempfile
     >>> from fehu_py.episodes import collect, load
@@ -65,7 +78,8 @@ class Recorder(Wrapper[Obs, Act]):
         self._buffer.cut_off([0])
         self._buffer.save()
         observation, info = self.env.reset(seed=seed, options=options)
-        self._buffer.start(self._storable(observation), info, seed, stored_options)
+        self._buffer.observations.put(0, self._storable(observation))
+        self._buffer.start(0, info, seed, stored_options)
         self._is_behind = False
         return observation, info
 
@@ -253,4 +267,4 @@ class VectorRecorder(VectorWrapper[Obs, Act]):
             if seeds is None and self.autoreset == "same_step":
                 info = {key: info[key] for key in info if key not in self._keys_of_the_end}
             with under(row):
-                buffer.start_row(row, info, None if seeds is None else seeds[row], options[row])
+                buffer.start(row, info, None if seeds is None else seeds[row], options[row])

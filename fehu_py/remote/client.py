@@ -79,8 +79,19 @@ def connect(
 ) -> Env[Obs, Act]:
     """Return an environment that a server makes for this connection alone. Closing it closes both.
 
+    `render_mode`, `metadata["render_fps"]` and `out_of_bounds` are the server's. Under "warn", the
+    warning comes in this process.
+
+    Infos, options, frames and attributes travel as values. Arrays keep their dtype. A tuple arrives
+    as a list, a NumPy scalar as a Python number, a record as a dict, and an Enum member as its
+    name, or as its value for an `IntEnum` or a `StrEnum`. Anything else is refused with its path.
+
+    The environment cannot be copied or pickled, or used from a forked child or by two threads at
+    once. A seed may have up to 1,024 bits.
+
     Args:
-        url: The server's URL. If it holds no token, `FEHU_TOKEN` gives that.
+        url: The server's URL. If it holds no token, `FEHU_TOKEN` gives that. Its path and other
+            query parameters are sent too, for a gateway.
         observation_space: A space of the server's spec, whose types observations then have. By
             default it is built from that spec, with built-in types.
         action_space: The same, for actions.

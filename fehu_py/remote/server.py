@@ -66,17 +66,18 @@ def serve(
     """Start a server in the background, which gives each connection an environment of its own.
 
     Args:
-        factory: Makes a new environment. It is called in the connection's thread, once the client
-            has shown the token.
+        factory: Makes a new environment. It is called once the client has shown the token. Each
+            environment is made, stepped and closed in its connection's thread.
         host: The address to listen on. One that is not loopback needs `ssl` or `insecure`.
         port: The port to listen on. With 0, the system picks a free one.
         token: What a client must show. By default it is `FEHU_TOKEN`, or else random.
         ssl: A server's context, with its certificate loaded, to encrypt the connections.
         insecure: Listen beyond loopback with no encryption, on a network that you trust.
-        max_clients: The most environments at one time. Further clients are refused.
+        max_clients: The most environments at one time. Further clients are refused. Connections
+            that have no environment yet may outnumber it by 64, and then the oldest is dropped.
         expose: The names of the attributes that clients may read by `get_wrapper_attr`.
         debug: Send clients the traceback of an exception, which shows lines of the source.
-            Either way it is logged to "fehu_py.remote".
+            Either way it is logged to "fehu_py.remote", at the level INFO for an `IllegalAction`.
 
     >>> import gymnasium
     >>> from fehu_py.interop.gymnasium import from_gymnasium
@@ -180,7 +181,10 @@ class Server:
                 pass
 
     def close(self) -> None:
-        """Stop listening, end every connection, and wait for its environment to close."""
+        """Stop listening, end every connection, and wait for its environment to close.
+
+        It waits up to 60 seconds for an environment that is in a call, and then warns.
+        """
         if os.getpid() != self._process:  # A forked child shares the sockets, but owns none.
             return
         atexit.unregister(self.close)

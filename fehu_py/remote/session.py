@@ -102,9 +102,7 @@ def run_session(
             session = _Session(stack.enter_context(environments.new()), environments)
             hello = write_json(session.hello())
         except BaseException as error:
-            connection.send(
-                write_json(_failure_in("making the environment", error, environments.debug))
-            )
+            connection.send(_failure_in("making the environment", error, environments.debug))
             return
         connection.send(hello)
         while not session.is_closed and not stopping.is_set():
@@ -150,7 +148,7 @@ class _Session:
                     return _returned("frame", self._env.render(), encoding)
                 case protocol.Get(name):
                     if name not in self._exposed:
-                        raise _NoAnswerError("refused", FehuError(protocol.not_exposed(name)))
+                        return _failure("refused", FehuError(protocol.not_exposed(name)))
                     return _returned(name, self._env.get_wrapper_attr(name), encoding)
                 case protocol.Bounds(strict):
                     if strict != (self._own_settings is not None):
@@ -163,10 +161,8 @@ class _Session:
                     return encoding.write(protocol.Closed())
                 case _:
                     assert_never(request)
-        except _NoAnswerError as error:
-            return write_json(error.failure)
         except BaseException as error:  # Even `sys.exit` in an environment ends only this call.
-            return write_json(_failure_in(str(request.__struct_config__.tag), error, self._debug))
+            return _failure_in(str(request.__struct_config__.tag), error, self._debug)
 
     def _reset(self, request: protocol.Reset[Any], encoding: Encoding[Any]) -> Message:
         seed, options = request.seed, request.options
@@ -175,7 +171,7 @@ class _Session:
                 seed = None if seed is None else _read_seed(seed)
             options = None if options is None else encoding.read_dict("options", options)
         except FehuError as error:
-            raise _NoAnswerError("refused", error) from None
+            return _failure("refused", error)
         observation, info = self._env.reset(seed=seed, options=options)
         return self._result(protocol.Started, observation, (), info, encoding)
 
@@ -184,7 +180,7 @@ class _Session:
             raise wrong_phase(self._env, "failed")
         action = encoding.read_action(request.action)
         if isinstance(action, Err):
-            raise _NoAnswerError("refused", action)
+            return _failure("refused", action)
         step = self._env.step(action.value)
         return self._result(protocol.Stepped, step[0], step[1:4], step[4], encoding)
 
@@ -201,16 +197,9 @@ class _Session:
             payload = encoding.write_observation(observation)
             frame = encoding.write(answer(payload, *reward_and_flags, encoding.write_info(info)))
         except FehuError as error:
-            raise _NoAnswerError("unsendable", error) from None
+            return _failure("unsendable", error)
         self._client_missed_a_result = False
         return frame
-
-
-class _NoAnswerError(Exception):
-    """The fault lies in a request or in its result, so the client needs no traceback."""
-
-    def __init__(self, kind: FailureKind, cause: FehuError | Err) -> None:
-        self.failure = _failure(kind, cause)
 
 
 def _read_seed(data: int | str) -> int:
@@ -233,10 +222,10 @@ def _returned(name: str, data: object, encoding: Encoding[Any]) -> Message:
     try:
         return encoding.write(protocol.Returned(encoding.write_data(name, data)))
     except FehuError as error:
-        raise _NoAnswerError("unsendable", error) from None
+        return _failure("unsendable", error)
 
 
-def _failure_in(doing: str, error: BaseException, debug: bool) -> Failure:
+def _failure_in(doing: str, error: BaseException, debug: bool) -> Message:
     """Log an exception from the environment's side, and describe it for the client.
 
     A traceback quotes the server's source, so the client gets it only with `debug`.
@@ -252,7 +241,9 @@ def _failure_in(doing: str, error: BaseException, debug: bool) -> Failure:
     if isinstance(error, StateError | ObservationError):
         kind: FailureKind = "state" if isinstance(error, StateError) else "observation"
         return _failure(kind, error, sent)
-    return Failure("environment", f"failed in {doing}: {_summary(error)}", [], sent, is_illegal)
+    return write_json(
+        Failure("environment", f"failed in {doing}: {_summary(error)}", [], sent, is_illegal)
+    )
 
 
 def _summary(error: BaseException) -> str:
@@ -264,6 +255,7 @@ def _summary(error: BaseException) -> str:
     return printable(f"{type(error).__name__}: {problem}"[:_LONGEST_TEXT])
 
 
-def _failure(kind: FailureKind, cause: FehuError | Err, traceback: str = "") -> Failure:
+def _failure(kind: FailureKind, cause: FehuError | Err, traceback: str = "") -> Message:
+    """Return the error to send. A fault in a request or in its result needs no traceback."""
     path = [step[:_LONGEST_TEXT] if isinstance(step, str) else int(step) for step in cause.path]
-    return Failure(kind, printable(cause.reason[:_LONGEST_TEXT]), path, traceback)
+    return write_json(Failure(kind, printable(cause.reason[:_LONGEST_TEXT]), path, traceback))

@@ -40,18 +40,36 @@ def check_env(
 ) -> Report:
     """Look for crashes, bad observations, rewards and masks, a seed that fails, and reused buffers.
 
-    It plays an episode for each edge action, which it holds throughout, and then random ones.
-    Each is played twice. The report also holds the `coverage` of what was seen.
+    It plays an episode for each of the action space's `boundary_values(thorough=True)`, which it
+    holds throughout, and then random ones. Where a number has no bound it plays 100 or -100, since
+    sound arithmetic overflows on an infinity. Each episode is followed by a `reset()` with no seed,
+    and is then played again, unless Gymnasium registers the environment as `nondeterministic`. The
+    report also holds the `coverage` of what was seen.
+
+    A vector environment is played in whole batches, in any autoreset mode, until every row has
+    ended once. Its final observations are checked too. To replay a finding under
+    `autoreset="disabled"`, reset the rows that have ended after each step.
+
+    Normalisers, ours or Gymnasium's, are frozen meanwhile. One of Gymnasium's inside a pool's rows
+    or on a server cannot be, and gives a "seed" finding. Nor can `out_of_bounds` be changed inside
+    Gymnasium's `AsyncVectorEnv`. Check one of those environments by itself.
+
+    The first 32 and the latest 32 observations of an episode are watched for changes, until the
+    next episode ends. Past 128 MiB of observations in one episode, a "seed" finding gives the step
+    but not the values.
 
     Args:
         env: A single or a vector environment, ours or Gymnasium's. It is left open. An
             observation past a bound is reported whatever its `out_of_bounds` says.
-        seed: The first episode's seed. The others follow it.
+        seed: Episode `i` is reset with `seed + i`, or in a vector with `seed + i * num_envs`.
         episodes: The number of random episodes.
         max_steps: An episode that has not ended by then is cut off, which is no fault.
         mask: `mask(observation, info)` gives the legal moves, and only those are played. By default
             they come from `action_masks()`, or an `action_mask` in the info or the observation.
-            In a game each seat has its own, in its info or its view.
+            In a game each seat has its own, in its info or its view. In a vector, `mask` is called
+            for each row. A mask that does not fit a Discrete or a MultiDiscrete is a finding. For
+            other kinds, in a vector, or if a wrapper has changed the actions, it may be meant for
+            something else: it is ignored, and the report has a remark.
         on_progress: `on_progress(done, total)` is called at the start and after each episode.
 
     >>> from fehu_py import Discrete, Env, Info, Step
@@ -80,7 +98,8 @@ def check_env(
     total = len(edges) + episodes
     report_progress = on_progress or (lambda done, total: None)
     report_progress(0, total)
-    with _strict_and_frozen(subject.env):
+    with contextlib.ExitStack() as restore:
+        _make_strict_and_frozen(subject.env, restore)
         for index in range(total):
             if checker.can_go_on:
                 checker.check(
@@ -127,7 +146,7 @@ class _Checker:
     def check(self, seed: int, edge: Value | None) -> None:
         with self._episode(seed) as first:
             self._play(first, edge)
-        if first.has_started and self.can_go_on and self._subject.promises_to_reproduce:
+        if first.turns and self.can_go_on and self._subject.promises_to_reproduce:
             with self._episode(seed) as second:
                 second.replay(first)
 
@@ -138,8 +157,8 @@ class _Checker:
 
     @contextlib.contextmanager
     def _episode(self, seed: int) -> Iterator[CheckedEpisode]:
-        """Give a new episode to play, and collect its findings once it has ended or failed."""
-        episode = CheckedEpisode(self._subject, seed, self._overwrites)
+        """Give a new episode to play, and count it once it has ended or failed."""
+        episode = CheckedEpisode(self._subject, seed, self._overwrites, self._findings)
         self._overwrites.start_episode(seed)
         try:
             yield episode
@@ -151,10 +170,6 @@ class _Checker:
                 )
         self._episodes += 1
         self._steps += len(episode.actions)
-        for cause, finding in episode.findings.items():
-            known = self._findings.get(cause)
-            if known is None or len(finding.actions) < len(known.actions):
-                self._findings[cause] = finding
 
     def _play(self, episode: CheckedEpisode, edge: Value | None) -> None:
         subject, rng = self._subject, side_rng(episode.seed, _ACTION_STREAM)
@@ -192,21 +207,18 @@ class _Checker:
         )
 
 
-@contextlib.contextmanager
-def _strict_and_frozen(env: object) -> Iterator[None]:
+def _make_strict_and_frozen(env: object, restore: contextlib.ExitStack) -> None:
     """Make every layer refuse a number past a bound, and every normaliser stop learning.
 
     A normaliser would otherwise learn from the check, and give each replay other numbers.
     """
-    with contextlib.ExitStack() as restore:
-        _prepare(env, restore)
-        yield
-
-
-def _prepare(env: object, restore: contextlib.ExitStack) -> None:
     layers = layers_of(env)
     for layer in reversed(layers):  # A vector wrapper's `frozen` also sets the layers beneath it.
-        _freeze(layer, restore)
+        kind = type(layer)  # An instance may pass a question on to the layer beneath it.
+        if hasattr(kind, "state_dict") and hasattr(layer, "frozen"):
+            _change(layer, "frozen", True, restore)
+        if hasattr(kind, "update_running_mean"):  # Gymnasium's name for the opposite.
+            _change(layer, "update_running_mean", False, restore)
         if isinstance(layer, Layer) and not isinstance(layer, Env):
             _change(layer, "out_of_bounds", "raise", restore)
     innermost = layers[-1]
@@ -220,15 +232,7 @@ def _prepare(env: object, restore: contextlib.ExitStack) -> None:
         restore.callback(_restore_rows, innermost, innermost.call("_swap_out_of_bounds"))
     elif is_gymnasiums(innermost, "vector.SyncVectorEnv"):
         for row in innermost.envs:
-            _prepare(row, restore)
-
-
-def _freeze(layer: Any, restore: contextlib.ExitStack) -> None:
-    kind = type(layer)  # An instance may pass a question on to the layer beneath it.
-    if hasattr(kind, "state_dict") and hasattr(layer, "frozen"):
-        _change(layer, "frozen", True, restore)
-    if hasattr(kind, "update_running_mean"):  # Gymnasium's name for the opposite.
-        _change(layer, "update_running_mean", False, restore)
+            _make_strict_and_frozen(row, restore)
 
 
 def _change(layer: object, name: str, value: object, restore: contextlib.ExitStack) -> None:

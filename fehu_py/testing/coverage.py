@@ -25,6 +25,9 @@ _ENDINGS = "terminated", "truncated", "cut off"
 class Coverage:
     """What was seen of each part of two spaces, beside what they declare. Print it for a table.
 
+    There is a row for each leaf, each choice of a branch and each length. A small array whose
+    items have different bounds gets a row for each item.
+
     `check_env` fills one in. Its `add` calls take numbers past a Box's or a scalar's bound, and
     refuse anything else that is no member. Its memory does not grow with the run.
 

@@ -29,22 +29,22 @@ class CannotContinue(Exception):
 
 
 class CheckedEpisode:
-    """Plays from `seed`. Its `findings` are keyed by cause, so that repeats can be dropped."""
+    """Plays from `seed`, and adds to `findings`, which has the shortest replay of each cause."""
 
-    def __init__(self, subject: Subject, seed: int, overwrites: "OverwriteDetector") -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        seed: int,
+        overwrites: "OverwriteDetector",
+        findings: dict[Hashable, Finding],
+    ) -> None:
         self.seed = seed
         self.actions: list[Value] = []
-        self.findings: dict[Hashable, Finding] = {}
-        self._subject, self._overwrites = subject, overwrites
+        self._subject, self._overwrites, self._findings = subject, overwrites, findings
         self._encode = Codec(subject.observation_space).encode
         # What each call gave, with the observation as a message or as that message's digest.
-        self._turns: list[Turn] = []
+        self.turns: list[Turn] = []
         self._bytes_seen = 0
-
-    @property
-    def has_started(self) -> bool:
-        """Whether its reset has succeeded."""
-        return bool(self._turns)
 
     def reset(self) -> Turn:
         """Start the episode."""
@@ -71,12 +71,12 @@ class CheckedEpisode:
 
     def replay(self, first: "CheckedEpisode") -> None:
         """Repeat the calls that succeeded in `first`, up to one that comes out differently."""
-        for position in range(len(first._turns)):
+        for position in range(len(first.turns)):
             if position:
                 self.step(first.actions[position - 1])
             else:
                 self.reset()
-            if (fault := self._difference(first._turns[position])) is not None:
+            if (fault := self._difference(first.turns[position])) is not None:
                 self.note(fault)
                 return
 
@@ -89,12 +89,12 @@ class CheckedEpisode:
             raise CannotContinue from error
 
     def note(self, fault: Fault) -> None:
-        """Note a fault at the current step, unless its cause has shown itself before."""
+        """Note a fault at the current step, unless its cause has shown itself as early before."""
         kind, reason, path, cause, trace = fault
         key = kind, cause, tuple(step for step in path if isinstance(step, str))
-        if key not in self.findings:
+        if key not in self._findings or len(self.actions) < len(self._findings[key].actions):
             actions = tuple(map(self.unpacked, self.actions))
-            self.findings[key] = Finding(kind, reason, self.seed, actions, path, trace)
+            self._findings[key] = Finding(kind, reason, self.seed, actions, path, trace)
 
     def unpacked(self, action: Value) -> Any:
         """Return a new copy of an action."""
@@ -116,14 +116,14 @@ class CheckedEpisode:
         self._bytes_seen += len(message)
         if self._bytes_seen > _MOST_BYTES_KEPT:
             message = hashlib.sha256(message).digest()
-        self._turns.append(Turn(message, *map(np.array, turn[1:])))
+        self.turns.append(Turn(message, *map(np.array, turn[1:])))
         original = self._subject.original(turn.observation)
         self._note_overwritten(self._overwrites.add(len(self.actions), original))
         return turn
 
     def _difference(self, expected: Turn) -> Fault | None:
         """Compare the newest turn with the one that an earlier run gave."""
-        turn = self._turns[-1]
+        turn = self.turns[-1]
         if turn.observation != expected.observation:
             builtin = from_spec(self._subject.observation_space.spec)
             decoded = [Codec(builtin).decode(each.observation) for each in (expected, turn)]
@@ -199,8 +199,10 @@ class OverwriteDetector:
             if self._digest(observation) != digest:
                 # The others may have changed with it, and a later call must not get the blame.
                 self._first, self._latest, self._from_episode_before = [], collections.deque(), []
-                fault = f"the observation from {source} was overwritten after it was returned"
-                return f"{fault}; return a copy"
+                return (
+                    f"the observation from {source} was overwritten after it was returned; "
+                    "return a copy"
+                )
         return None
 
     def _digest(self, observation: object) -> bytes:

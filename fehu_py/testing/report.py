@@ -87,7 +87,7 @@ def _spell_action(action: object) -> str:
 @final
 @attrs.frozen(eq=False)
 class Report:
-    """What `check_env` found and saw.
+    """What `check_env` found and saw. A notebook shows it as tables.
 
     Like a `Result` it is neither true nor false, so `assert check_env(env)` cannot pass by mistake.
 

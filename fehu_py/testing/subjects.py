@@ -2,14 +2,15 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from numpy.random import Generator
 from typing_extensions import override
 
-from fehu_py.agents.seats import Seating, mask_among, why_no_game
-from fehu_py.env import Env, Info
+from fehu_py._core.errors import ElementError
+from fehu_py.agents.seats import Seating, has_ended, is_to_move, mask_among, why_no_game
+from fehu_py.env import Env, Info, Step
 from fehu_py.env.layers import layers_of
 from fehu_py.spaces.base import Space
 from fehu_py.spaces.compiler import Convert, unchanged
@@ -17,7 +18,6 @@ from fehu_py.spaces.kinds import underlying
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.testing.actions import Chooser
 from fehu_py.testing.coverage import Coverage
-from fehu_py.testing.games import seat_masks, step_faults, turn_faults
 from fehu_py.testing.report import Fault
 from fehu_py.value import Value
 
@@ -91,7 +91,13 @@ class Subject(ABC):
         """Return the legal moves that one row's observation or info holds, or None."""
         if self.seating is None:
             return mask_among(observation, info)
-        return seat_masks(self.seating, observation, info)
+        # A game's mask leaves free each seat that is not to move.
+        return {
+            name: mask_among(seat.view, self.seating.info_of(name, info))
+            if is_to_move(seat)
+            else None
+            for name, seat in self.seating.seats(observation).items()
+        }
 
     def recovers(self) -> bool:
         """Say, after a failure, whether there can be another episode."""
@@ -115,14 +121,14 @@ class SingleSubject(Subject):
         self._state = self.env.reset(seed=seed)
         self.is_over, self._length = False, 0
         if self.seating is not None:
-            self.seat_faults = turn_faults(self.seating, self._state[0])
+            self.seat_faults = _turn_faults(self.seating, self._state[0])
         return Turn(self._state[0])
 
     @override
     def step(self, action: Any) -> Turn:
         observation, reward, terminated, truncated, info = step = self.env.step(action)
         if self.seating is not None:
-            self.seat_faults = step_faults(self.seating, self._state[0], step)
+            self.seat_faults = _step_faults(self.seating, self._state[0], step)
         self._state, self.is_over = (observation, info), terminated or truncated
         self._length += 1
         return Turn(observation, reward, terminated, truncated)
@@ -171,3 +177,30 @@ def _has_standard_masks(env: Env[Any, Any], seating: Seating | None) -> bool:
     for layer in layers_of(env):
         (ours if isinstance(layer, Env) else theirs).append(layer.action_space)
     return all(space == spaces[0] for spaces in (ours, theirs) for space in spaces)
+
+
+def _step_faults(seating: Seating, before: object, step: Step[Any]) -> Iterator[Fault]:
+    """Find the rules of games that a step broke, coming from the observation `before`."""
+    try:
+        seating.seats_after(step)
+    except ElementError as error:
+        yield Fault("reward", error.reason, cause="sum")
+    seats = seating.seats(step.observation)
+    for name, old in seating.seats(before).items():
+        if old.terminated > seats[name].terminated or old.truncated > seats[name].truncated:
+            reason = "this seat had ended, and its flag is false again: keep it set until the reset"
+            yield Fault("seat", reason, (name,), cause="flags")
+    if not (step.terminated or step.truncated):
+        yield from _turn_faults(seating, step.observation)
+
+
+def _turn_faults(seating: Seating, table: object) -> Iterator[Fault]:
+    """Find the faults in who acts, in a game that goes on."""
+    seats = seating.seats(table)
+    for name, seat in seats.items():
+        if seat.acts and has_ended(seat):
+            reason = "this seat acts after it has ended: give it acts=False"
+            yield Fault("seat", reason, (name,), cause="acts")
+    if not any(map(is_to_move, seats.values())):
+        reason = "the game goes on, but no seat acts: set acts in the next to move, or end it"
+        yield Fault("seat", reason, cause="nobody")

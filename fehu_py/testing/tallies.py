@@ -4,9 +4,10 @@ Their memory does not grow with a run.
 """
 
 import collections
+import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias, assert_never, final
 
@@ -21,8 +22,9 @@ from fehu_py._core.rng import make_rng
 from fehu_py.spaces.base import (
     Space,
     builtin_of,
+    planned,
 )
-from fehu_py.spaces.compiler import Convert, to_builtin, unchanged
+from fehu_py.spaces.compiler import to_builtin
 from fehu_py.spaces.graph import Graph
 from fehu_py.spaces.json import Json
 from fehu_py.spaces.kinds import underlying
@@ -130,11 +132,21 @@ _LARGEST_SAMPLE = 2**16
 _LARGEST_REAL_BOUND = 1e9
 
 
+class _Line(NamedTuple):
+    """What the space says of one line of the table. No two lines of a space are equal."""
+
+    part: str
+    declared: Any  # A `Range`, or None for an array with no items.
+    is_categorical: bool = False
+    names: tuple[str, ...] | None = None
+    is_optional: bool = False  # An Optional and the OneOf in it have one `part`.
+
+
 class _NumberTally:
     """The extremes of each item of an array, and a random sample of all its numbers."""
 
-    def __init__(self, part: str, declared: Range | None) -> None:
-        self._part, self._declared = part, declared
+    def __init__(self, line: _Line) -> None:
+        self._part, self._declared = line.part, line.declared
         self._count = 0
         self._extremes: tuple[Array, Array] | None = None
         self._sample: Array = np.zeros(0)
@@ -175,9 +187,8 @@ class _NumberTally:
 class _CategoryTally:
     """How often each integer of a range came. They are options or branches if they have `names`."""
 
-    def __init__(self, part: str, declared: Range, names: Iterable[str] | None = None) -> None:
-        self._part, self._declared = part, declared
-        self._names = None if names is None else tuple(names)
+    def __init__(self, line: _Line) -> None:
+        self._part, self._declared, self._names = line.part, line.declared, line.names
         self._counts: collections.Counter[int] = collections.Counter()
 
     def add(self, column: ArrayLike) -> None:
@@ -198,8 +209,9 @@ class _CategoryTally:
             if len(numbers) == 1 and missing:
                 remark = f"always {_spell_names((self._name(numbers[0]),))}"
         count = self._counts.total()
-        ranges = self._declared, seen
-        return CoverageRow(self._part, count, *ranges, histogram, self._names, missing, remark)
+        return CoverageRow(
+            self._part, count, self._declared, seen, histogram, self._names, missing, remark
+        )
 
     def _name(self, number: int) -> str:
         return self._names[number - int(self._declared[0])] if self._names else str(number)
@@ -237,9 +249,6 @@ def _histogram(
     return Histogram(low, high, tuple(map(int, np.bincount(positions, counts, bins))))
 
 
-# Counts a checked batch of one part.
-Count: TypeAlias = Callable[[Any], None]
-
 # A Discrete with more values than this is summed up as numbers, not value by value.
 _MOST_COUNTED_VALUES = 4096
 _MOST_ITEMS_APART = 32
@@ -253,10 +262,13 @@ class Tallies:
     """Counts the elements of a space, whose place in the table is spelled `part`."""
 
     def __init__(self, space: Space[Any], part: str) -> None:
-        self._space = space
+        self._space, self._part = space, part
         self._builtin = builtin = builtin_of(space)
-        self._tallies: list[_NumberTally | _CategoryTally] = []
-        self._count = self._counter(builtin, part)
+        # The batch of no rows reaches every part, in the order of the table.
+        self._tallies = {
+            line: _CategoryTally(line) if line.is_categorical else _NumberTally(line)
+            for line, _ in _shares(builtin, part, stack(builtin, []))
+        }
         leaves = map(underlying, leaves_of(builtin).spaces)
         size = sum(
             v.lows.size if isinstance(v, Numbers) else _NUMBERS_IN_A_RAGGED_ELEMENT for v in leaves
@@ -287,120 +299,92 @@ class Tallies:
         """Count what is waiting, and return the tally of each line of the table."""
         waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
         if waiting:
-            self._count(joined_batches(self._builtin, waiting))
-        return self._tallies
-
-    def _new(self, tally: _NumberTally | _CategoryTally) -> Count:
-        self._tallies.append(tally)
-        return tally.add
-
-    def _counter(self, space: Space[Any], part: str) -> Count:
-        """Make the tallies of a part, and return what gives each of them its share of a batch."""
-        match kind := underlying(space):
-            case Numbers():
-                return self._numbers(kind, part)
-            case Text():
-                count_lengths = self._new(_CategoryTally(f"{part} (length)", _lengths(kind)))
-                return lambda texts: count_lengths(list(map(len, texts)))
-            case Product():
-                places = [_beneath(part, step) for step in kind.part_keys]
-                return _split_among(list(map(self._counter, kind.parts, places)), kind.split)
-            case Sum():
-                return self._sum(kind, part)
-            case SequenceSpace():
-                as_batch = unchanged if kind.stack else partial(stack, kind.base)
-                return self._sequences(kind.base, part, _lengths(kind), as_batch)
-            case Json():
-                count_types = self._new(
-                    _CategoryTally(f"{part} (type)", (0, 6), _JSON_TYPES.values())
-                )
-                return lambda column: count_types(
-                    [list(_JSON_TYPES).index(type(x)) for x in column]
-                )
-            case Map():
-                return self._map(kind, part)
-            case Graph():
-                return self._graph(kind, part)
-            case _:
-                assert_never(kind)
-
-    def _numbers(self, space: Numbers, part: str) -> Count:
-        size, lows, highs = space.lows.size, core_of(space.lows), core_of(space.highs)
-        if not size:
-            return self._new(_NumberTally(part, None))
-        if max(lows.size, highs.size) > 1 and size <= _MOST_ITEMS_APART:
-            # Items that have bounds of their own are different quantities.
-            places = [_beneath(part, *index) for index in np.ndindex(space.array_shape)]
-            ranges = map(_declared, space.lows.ravel().tolist(), space.highs.ravel().tolist())
-            counts = list(map(self._new, map(_NumberTally, places, ranges)))
-            return _split_among(counts, lambda column: column.reshape(-1, size).T)
-        if space.python_type is bool:
-            return self._new(_CategoryTally(part, (0, 1), ["False", "True"]))
-        low, high = lows.min().item(), highs.max().item()
-        is_discrete = space.python_type and space.is_categorical
-        if is_discrete and (space.labels or high - low < _MOST_COUNTED_VALUES):
-            return self._new(_CategoryTally(part, (low, high), space.labels))
-        return self._new(_NumberTally(part, _declared(low, high)))
-
-    def _sum(self, space: Sum, part: str) -> Count:
-        names = branch_names(space)
-        places = [_beneath(part, step) for step in space.branch_keys]
-        count_indices = self._new(_CategoryTally(f"{part} (branch)", (0, len(names) - 1), names))
-        counts = list(
-            map(self._counter, space.branches, [part] * 2 if space.is_optional else places)
-        )
-
-        def count(column: Sequence[Any]) -> None:
-            chosen = [space.choose(x, FIT) for x in column]
-            count_indices(indices := [index for index, _ in chosen])
-            for index in set(indices):
-                counts[index](stack(space.branches[index], [x for i, x in chosen if i == index]))
-
-        return count
-
-    def _sequences(self, item: Space[Any], part: str, lengths: Range, as_batch: Convert) -> Count:
-        """Count elements of which `as_batch` makes a batch of `item`, and their lengths."""
-        count_lengths = self._new(_CategoryTally(f"{part} (length)", lengths))
-        count_items, has_rows = self._counter(item, f"{part}[*]"), has_leaves(item.spec)
-
-        def count(column: Sequence[Any]) -> None:
-            if batches := list(map(as_batch, column)):
-                sizes = map(partial(batch_length, item), batches) if has_rows else map(len, column)
-                count_lengths(list(sizes))
-                count_items(joined_batches(item, batches))
-
-        return count
-
-    def _map(self, space: Map, part: str) -> Count:
-        count_lengths = self._new(_CategoryTally(f"{part} (length)", _lengths(space)))
-        count_keys = self._counter(space.key, f"{part} (keys)")
-        count_values = self._counter(space.value, f"{part}[*]")
-
-        def count(column: Sequence[Any]) -> None:
-            count_lengths(list(map(len, column)))
-            count_keys(stack(space.key, [key for x in column for key in x]))
-            count_values(stack(space.value, [item for x in column for item in x.values()]))
-
-        return count
-
-    def _graph(self, space: Graph, part: str) -> Count:
-        any_length, edges = (0, math.inf), space.edge_space
-        counts = [
-            self._sequences(space.node_space, f"{part}.nodes", any_length, attrgetter("nodes"))
-        ]
-        if edges is not None:
-            no_edges = stack(edges, [])
-            as_batch = lambda x: no_edges if x.edges is None else x.edges  # noqa: E731
-            counts.append(self._sequences(edges, f"{part}.edges", any_length, as_batch))
-        return _split_among(counts, lambda graphs: [graphs] * len(counts))
+            batch = joined_batches(self._builtin, waiting)
+            for line, numbers in _shares(self._builtin, self._part, batch):
+                self._tallies[line].add(numbers)
+        return list(self._tallies.values())
 
 
-def _split_among(counts: Sequence[Count], split: Callable[[Any], Any]) -> Count:
-    def count(batch: Any) -> None:
-        for count_share, share in zip(counts, split(batch), strict=True):
-            count_share(share)
+def _shares(space: Space[Any], part: str, batch: Any) -> Iterator[tuple[_Line, Any]]:
+    """Take a checked batch apart, into the numbers that each line of the table counts."""
+    match kind := underlying(space):
+        case Numbers():
+            lines = _number_lines(kind, part)
+            columns = [batch] if len(lines) == 1 else batch.reshape(-1, len(lines)).T
+            yield from zip(lines, columns, strict=True)
+        case Text():
+            yield _length_line(part, kind), list(map(len, batch))
+        case Json():
+            line = _Line(f"{part} (type)", (0, 6), True, tuple(_JSON_TYPES.values()))
+            yield line, [list(_JSON_TYPES).index(type(x)) for x in batch]
+        case Product():
+            for key, own, column in zip(kind.part_keys, kind.parts, kind.split(batch), strict=True):
+                yield from _shares(own, _beneath(part, key), column)
+        case Sum():
+            yield from _branch_shares(kind, part, batch)
+        case SequenceSpace() if kind.stack:
+            yield from _row_shares(kind.base, part, _length_line(part, kind), batch)
+        case SequenceSpace():
+            yield _length_line(part, kind), list(map(len, batch))
+            yield from _item_shares(kind.base, f"{part}[*]", batch)
+        case Map():
+            yield _length_line(part, kind), list(map(len, batch))
+            yield from _item_shares(kind.key, f"{part} (keys)", batch)
+            yield from _item_shares(kind.value, f"{part}[*]", map(dict.values, batch))
+        case Graph():
+            for name, item in (("nodes", kind.node_space), ("edges", kind.edge_space)):
+                if item is not None:
+                    line = _Line(f"{part}.{name} (length)", (0, math.inf), True)
+                    yield from _row_shares(
+                        item, f"{part}.{name}", line, map(attrgetter(name), batch)
+                    )
+        case _:
+            assert_never(kind)
 
-    return count
+
+@planned
+def _number_lines(space: Numbers, part: str) -> list[_Line]:
+    size, lows, highs = space.lows.size, core_of(space.lows), core_of(space.highs)
+    if not size:
+        return [_Line(part, None)]
+    if max(lows.size, highs.size) > 1 and size <= _MOST_ITEMS_APART:
+        # Items that have bounds of their own are different quantities.
+        places = [_beneath(part, *index) for index in np.ndindex(space.array_shape)]
+        ranges = map(_declared, space.lows.ravel().tolist(), space.highs.ravel().tolist())
+        return list(map(_Line, places, ranges))
+    if space.python_type is bool:
+        return [_Line(part, (0, 1), True, ("False", "True"))]
+    low, high = lows.min().item(), highs.max().item()
+    is_discrete = space.python_type and space.is_categorical
+    if is_discrete and (space.labels or high - low < _MOST_COUNTED_VALUES):
+        return [_Line(part, (low, high), True, space.labels)]
+    return [_Line(part, _declared(low, high))]
+
+
+def _branch_shares(space: Sum, part: str, batch: Sequence[Any]) -> Iterator[tuple[_Line, Any]]:
+    names, chosen = tuple(branch_names(space)), [space.choose(x, FIT) for x in batch]
+    indices = [index for index, _ in chosen]
+    yield _Line(f"{part} (branch)", (0, len(names) - 1), True, names, space.is_optional), indices
+    for index in set(indices) or range(len(names)):
+        branch, items = space.branches[index], [x for i, x in chosen if i == index]
+        place = part if space.is_optional else _beneath(part, space.branch_keys[index])
+        yield from _shares(branch, place, stack(branch, items))
+
+
+def _item_shares(
+    item: Space[Any], part: str, lists: Iterable[Iterable[Any]]
+) -> Iterator[tuple[_Line, Any]]:
+    return _shares(item, part, stack(item, list(chain.from_iterable(lists))))
+
+
+def _row_shares(
+    item: Space[Any], part: str, lengths: _Line, batches: Iterable[Any]
+) -> Iterator[tuple[_Line, Any]]:
+    """Take apart elements that are batches of `item`. A Graph with no edges has None for them."""
+    empty = stack(item, [])
+    batches = [empty if batch is None else batch for batch in batches]
+    yield lengths, [batch_length(item, batch) for batch in batches]
+    yield from _shares(item, f"{part}[*]", joined_batches(item, [empty, *batches]))
 
 
 def _declared(low: float, high: float) -> Range:
@@ -409,9 +393,11 @@ def _declared(low: float, high: float) -> Range:
     return -math.inf if has_no_low else low, math.inf if has_no_high else high
 
 
-def _lengths(space: Text | SequenceSpace | Map) -> Range:
-    return space.min_length, math.inf if space.max_length is None else space.max_length
+def _length_line(part: str, space: Text | SequenceSpace | Map) -> _Line:
+    longest = math.inf if space.max_length is None else space.max_length
+    return _Line(f"{part} (length)", (space.min_length, longest), True)
 
 
+@functools.lru_cache(maxsize=4096)
 def _beneath(part: str, *steps: str | int) -> str:
     return part + format_path(("_", *steps))[1:]

@@ -164,3 +164,12 @@ def test_what_is_no_member_is_refused_and_not_counted():
         with pytest.raises(fh.ElementError):
             call(bad)
     assert {row.count for row in coverage.rows()} == {0}
+
+
+def test_an_optional_and_the_branches_in_it_are_counted_apart_whatever_their_labels():
+    branches = fh.OneOf([fh.Discrete(2), fh.Discrete(2)], labels=["None", "not None"])
+    coverage = Coverage(fh.Optional(branches), fh.Discrete(1))
+    for x in (None, None, (1, 0)):
+        coverage.add_observation(x)
+    outer, inner, *_ = coverage.rows()
+    assert (outer.histogram.counts, inner.histogram.counts) == ((2, 1), (0, 1))
