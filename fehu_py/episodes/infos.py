@@ -163,8 +163,6 @@ def _array_fields(x: Any) -> list[Any]:
 
 def read_info(text: str) -> Info:
     """Invert `write_info`. Raises `ElementError` on text that it cannot have written."""
-    if text == "{}":
-        return {}
     try:
         info = _untagged(_decode(text)) if '"$' in text else _decode(text)
     except _FAULTS_OF_BAD_TEXT as error:

@@ -4,7 +4,7 @@ import bisect
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, Generic, Self, final, overload
 
 import numpy as np
@@ -242,11 +242,11 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
         with reading(file.path):
             for index in range(first, stop):
                 for part in episode_parts(file.header, self._rows(file, index, wanted)):
-                    if (part.rows.episodes.item(0), part.rows.steps.item(0)) != (number, steps):
+                    if (part.episode, part.first_step) != (number, steps):
                         raise ElementError(f"episode {number} has no step {steps}")
                     parts.append(part)
-                    steps += len(part.rows.rewards)
-                    if not part.rows.goes_on:
+                    steps += len(part.rewards)
+                    if part.is_last:
                         yield parts
                         parts, number, steps = [], number + 1, 0
             if number != wanted.stop:
@@ -254,20 +254,27 @@ class Episodes(Sequence[Episode[Obs, Act]], Generic[Obs, Act]):
 
     def _episode_of(self, file: StoredFile, parts: Sequence[EpisodePart]) -> Episode[Obs, Act]:
         """Make an episode, with arrays of its own, from all its parts."""
-        rows = [self._migration.apply(part.rows, file, pad=False) for part in parts]
-        observation_space, action_space = self.observation_space, self.action_space
+        first, last = parts[0], parts[-1]
+        observed, played = self._migration.observations, self._migration.actions
+        observations = list(map(joined, *[part.observations for part in parts]))
+        actions = list(map(joined, *[part.actions for part in parts]))
+        infos = list(chain.from_iterable([part.infos for part in parts]))
+        if self._migration.is_needed:
+            numbers, steps = np.full(len(infos), first.episode), np.arange(len(infos))
+            observations = observed.apply(observations, numbers, steps, file, pad=False)
+            actions = played.apply(actions, numbers[:-1], steps[:-1], file, pad=False)
         return Episode(
-            observation_space,
-            action_space,
-            columns_of(observation_space).join(list(map(joined, *[x.observations for x in rows]))),
-            columns_of(action_space).join(list(map(joined, *[x.actions for x in rows]))),
-            np.concatenate([x.rewards for x in rows]),
-            [info for part in parts for info in part.infos],
-            True in rows[-1].terminated.tolist(),
-            True in rows[-1].truncated.tolist(),
-            parts[0].seed,
-            parts[0].options,
-            rows[0].episodes.item(0) if file.numbers else None,
+            observed.space,
+            played.space,
+            observed.leaves.join(observations),
+            played.leaves.join(actions),
+            np.concatenate([part.rewards for part in parts]),
+            infos,
+            last.terminated,
+            last.truncated,
+            first.seed,
+            first.options,
+            first.episode if file.numbers else None,
             file.header.out_of_bounds,
         )
 
@@ -327,6 +334,7 @@ class _BatchMigration:
     ) -> None:
         self._name, self._old = name, old
         self.space = old if new is None else space_argument(f"{name}_space", new)
+        self.leaves = columns_of(self.space)
         own_renames = {path: renames[path] for path in renames if path[0] == name}
         own_drop = [path for path in drop if path[0] == name]
         if new is None and (own_renames or own_drop):
@@ -344,7 +352,7 @@ class _BatchMigration:
 
     def apply(
         self, columns: Sequence[Column], episodes: Array, steps: Array, file: StoredFile, pad: bool
-    ) -> Sequence[Column]:
+    ) -> list[Column]:
         """Return the leaves of a batch in the new space, and pad it if asked to."""
         batch, n = columns_of(self._old).join(columns), len(steps)
         try:
@@ -363,8 +371,8 @@ class _BatchMigration:
                 "load gives it as it was recorded)",
                 (self._name, steps.item(row), *error.path[1:]),
             ) from None
-        if not (pad and columns_of(self.space).spaces):
-            return columns_of(self.space).split(batch)
+        if not (pad and self.leaves.spaces):
+            return list(self.leaves.split(batch))
         pieces = (picked_rows(self.space, batch, range(n)[rows]) for rows in pieces_of(n or 1))
         split = columns_of(self.padded_space).split
         return list(map(joined, *[split(pad_batch(self.space, piece)) for piece in pieces]))
@@ -390,12 +398,10 @@ class _Migration:
             "observation", header.observation_space, observation_space, paths, dropped
         )
         self.actions = _BatchMigration("action", header.action_space, action_space, paths, dropped)
-        self._is_needed = observation_space is not None or action_space is not None
+        self.is_needed = observation_space is not None or action_space is not None
 
     def apply(self, rows: CheckedRows, file: StoredFile, pad: bool) -> CheckedRows:
         """Migrate rows that were read from `file`, and pad them if asked to."""
-        if not (self._is_needed or pad):
-            return rows
         episodes, steps, has_step = rows.episodes, rows.steps, rows.has_step
         return rows._replace(
             observations=self.observations.apply(rows.observations, episodes, steps, file, pad),

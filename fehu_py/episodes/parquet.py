@@ -164,6 +164,26 @@ def table_of(header: Header, chunks: Sequence[Chunk], first_episode: int) -> Arr
     return pa.Table.from_arrays(columns, schema=_schema_of(header))
 
 
+class EpisodePart(NamedTuple):
+    """The rows that one episode has in one table, checked. Its arrays are views of the table.
+
+    If `is_last`, it has one observation and one info more than it has steps. The flags are those
+    of its last step.
+    """
+
+    episode: int
+    first_step: int
+    is_last: bool
+    observations: list[Column]
+    actions: list[Column]
+    rewards: Array
+    terminated: bool
+    truncated: bool
+    infos: list[Info]
+    seed: int | None
+    options: Info | None
+
+
 class CheckedRows(NamedTuple):
     """The rows of a table. The fields from `actions` on leave out the rows that have no step."""
 
@@ -180,15 +200,6 @@ class CheckedRows(NamedTuple):
     def goes_on(self) -> bool:
         """Whether the last episode has more rows than these."""
         return bool(self.has_step[-1])
-
-
-class EpisodePart(NamedTuple):
-    """The rows that one episode has in one table, checked. Its arrays are views of the table."""
-
-    rows: CheckedRows
-    infos: list[Info]
-    seed: int | None
-    options: Info | None
 
 
 def checked_rows(header: Header, table: ArrowTable) -> CheckedRows:
@@ -220,28 +231,35 @@ def checked_rows(header: Header, table: ArrowTable) -> CheckedRows:
 
 def episode_parts(header: Header, table: ArrowTable) -> Iterator[EpisodePart]:
     """Check a table that has the header's schema, and cut it where a new episode starts."""
-    rows, infos = checked_rows(header, table), texts_of(_whole(table["info"]))
-    starts = [0, *(np.flatnonzero(~rows.has_step[:-1]) + 1).tolist()]
-    seeds, options = (texts_of(_whole(table[name]).take(starts)) for name in ("seed", "options"))
-    for index, (start, end) in enumerate(pairwise([*starts, len(table)])):
-        # Each part before this one has ended, and so has one step fewer than it has rows.
-        own_steps = slice(start - index, end - index - (not rows.has_step[end - 1]))
-        own_rows = CheckedRows(
-            rows.episodes[start:end],
-            rows.steps[start:end],
-            rows.has_step[start:end],
-            [leaf[start:end] for leaf in rows.observations],
-            [leaf[own_steps] for leaf in rows.actions],
-            rows.rewards[own_steps],
-            rows.terminated[own_steps],
-            rows.truncated[own_steps],
-        )
-        episode = rows.episodes.item(start)
+    episodes, steps, has_step, observations, actions, rewards, *flags = checked_rows(header, table)
+    terminated, truncated = (each.tolist() for each in flags)
+    infos = texts_of(_whole(table["info"]))
+    starts = np.concatenate([[0], np.flatnonzero(~has_step[:-1]) + 1])
+    firsts = zip(
+        episodes[starts].tolist(),
+        steps[starts].tolist(),
+        texts_of(_whole(table["seed"]).take(starts)),
+        texts_of(_whole(table["options"]).take(starts)),
+        strict=True,
+    )
+    spans = pairwise([*starts.tolist(), len(table)])
+    # Each part before this one has ended, and so has one step fewer than it has rows.
+    for before, ((start, end), first) in enumerate(zip(spans, firsts, strict=True)):
+        episode, first_step, seed, options = first
+        is_last = not has_step[end - 1]
+        own_steps = slice(start - before, end - before - is_last)
         yield EpisodePart(
-            own_rows,
+            episode,
+            first_step,
+            is_last,
+            [leaf[start:end] for leaf in observations],
+            [leaf[own_steps] for leaf in actions],
+            rewards[own_steps],
+            True in terminated[own_steps],
+            True in truncated[own_steps],
             _dicts("info", infos[start:end], episode),
-            None if seeds[index] is None else _seed(seeds[index]),
-            None if options[index] is None else _dicts("options", [options[index]], episode)[0],
+            None if seed is None else _seed(seed),
+            None if options is None else _dicts("options", [options], episode)[0],
         )
 
 
@@ -288,7 +306,7 @@ def _validated_columns(
 
 def _dicts(name: str, texts: Sequence[str | None], episode: int) -> list[Info]:
     try:
-        return [{} if text is None else read_info(text) for text in texts]
+        return [{} if text in ("{}", None) else read_info(text) for text in texts]
     except ElementError as error:
         raise error.under(name).explained(f" (in episode {episode})") from None
 
