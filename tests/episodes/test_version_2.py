@@ -68,7 +68,7 @@ def test_minibatches_take_rows_from_anywhere_in_a_file():
         ("result", '{"a": 1, "a": 2}', "appears twice"),
         ("result", "[NaN]", "not valid JSON"),
         ("result", "[" * 100 + "]" * 100, "64 levels"),
-        ("result", "[" * 10**5, "too deeply"),
+        ("result", "[" * 10**5, "at most 64 levels"),
         ("seen", "2023-02-29T12:00:00", "that exist"),
     ],
     ids=lambda x: str(x)[:12],
