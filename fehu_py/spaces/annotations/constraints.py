@@ -278,14 +278,12 @@ def _class_fits(cls: type, wanted: Any) -> bool:
 
 def _parts_fit(space: Space[Any], wanted: Peeled) -> bool:
     origin, arguments = wanted.origin, wanted.arguments
-    if isinstance(space, Dict) and isinstance(origin, type) and is_typed_dict(origin):
+    if isinstance(space, Dict | Map) and isinstance(origin, type) and is_typed_dict(origin):
         known = origin.__annotations__
         required = {key for key in known if is_required_key(origin, key)}
-        return (
+        return isinstance(space, Dict) and (
             required <= space.keys() - space.absent_markers.keys() and space.keys() <= known.keys()
         )
-    if isinstance(space, Map) and isinstance(origin, type) and is_typed_dict(origin):
-        return False
     if isinstance(space, Map) and origin in MAPPINGS:
         return all(map(fits, space._subspaces, (peel(x, wanted.scope) for x in arguments)))
     if origin is np.ndarray and arguments and space.dtype is not None:

@@ -119,16 +119,8 @@ class Scope(NamedTuple):
             names |= _body_names(owner)
         module = vars(sys.modules[owner.__module__]) if owner.__module__ in sys.modules else {}
         is_local = "<locals>" in getattr(owner, "__qualname__", "")
-        return Scope(
-            module,
-            self.namespace,
-            variables,
-            self.enclosing,
-            names,
-            is_local,
-            self.config,
-            self.spaces,
-            self.is_validated,
+        return self._replace(
+            module=module, variables=variables, class_names=names, is_local=is_local
         )
 
 

@@ -401,9 +401,8 @@ def _read_model(cls: Any) -> RecordClass:
         is_frozen,
         construct,
         replace,
-        extras=operator.attrgetter(
-            "__pydantic_extra__"
-        ),  # A call may allow what its class forbids.
+        # A call may allow what its class forbids.
+        extras=operator.attrgetter("__pydantic_extra__"),
     )
 
 
