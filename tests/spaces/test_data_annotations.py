@@ -234,6 +234,17 @@ class TestAbsentKeys:
     def test_a_default_is_enough_to_say_so(self, cls):
         assert_travels(fh.space_of(cls), [cls(), cls(x=1)])
 
+    @pytest.mark.parametrize(
+        "cls",
+        [
+            model(int, MISSING),
+            model(Annotated[int, pydantic.AfterValidator(abs)], MISSING),
+            pydantic.dataclasses.dataclass(dataclasses.make_dataclass("D", [("x", int, MISSING)])),
+        ],
+    )
+    def test_pydantic_is_not_given_a_marker_that_only_the_default_allows(self, cls):
+        assert_travels(fh.space_of(cls), [cls(), cls(x=1)])
+
     def test_a_field_with_no_default_may_be_absent(self):
         cls = struct(int | UnsetType)
         assert_travels(fh.space_of(cls), [cls(UNSET), cls(1)])
@@ -293,7 +304,7 @@ class TestModels:
         "cls",
         [
             *(model(pydantic.HttpUrl), model(dict[str, Address]), model(date | datetime)),
-            *(model(int, MISSING), model(pydantic.JsonValue, str_max_length=30)),
+            model(pydantic.JsonValue, str_max_length=30),
             model(dict[str, int], str_to_lower=True),
         ],
     )

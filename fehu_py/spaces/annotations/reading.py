@@ -5,6 +5,7 @@ import contextlib
 import datetime
 import enum
 import functools
+import itertools
 import os
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -372,10 +373,11 @@ def _read_record(form: Peeled) -> Space[Any]:
                     raise hidden_field()
                 field = as_written = peel(annotation, scope)
                 if is_pydantic_class(cls):  # The class runs its own validators.
-                    field = field._replace(metadata=_without_hooks(field.metadata))
+                    rules = itertools.filterfalse(is_pydantic_hook, field.metadata)
+                    field = field._replace(metadata=tuple(rules))
                 space = _read(field)
                 spaces[name] = _or_absent(space, _field_marker(cls, name, defaults.get(name)))
-                fields_pass = fields_pass and spaces[name] is space and _passes_pydantic(as_written)
+                fields_pass = fields_pass and _passes_pydantic(as_written)
                 _require_fitting_field(cls, space, defaults.get(name))
                 if doc := _doc_of(field):
                     docs[name] = doc
@@ -443,10 +445,6 @@ def _holds_an_enum(space: Space[Any]) -> bool:
     if isinstance(space, Choice):
         return any(isinstance(option, enum.Enum) for option in space.options)
     return not isinstance(space, Record) and any(map(_holds_an_enum, space._subspaces))
-
-
-def _without_hooks(metadata: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(item for item in metadata if not is_pydantic_hook(item))
 
 
 def _doc_of(form: Peeled) -> str | None:

@@ -224,12 +224,25 @@ class Record(Keyed[T], is_kind=True):
         positions = {name: position for position, name in enumerate(self.part_keys)}
         return tuple_getter(operator.itemgetter, [positions[name] for name in names])
 
+    @cached_property
+    def _absent_defaults(self) -> dict[str, object]:
+        """The marker of each field that is absent by default, under its keyword."""
+        return {
+            self.record_class.keywords[name]: space.nothing
+            for name, space in self._by_key.items()
+            if isinstance(space, Omittable) and name in self.record_class.defaults
+        }
+
     def _construct(self, parts: Sequence[Any]) -> T:
         in_order = self._by_position
         try:
             if in_order is not None:
                 return self._class(*in_order(parts))
-            x: T = self.record_class.construct(**dict(zip(self._keywords, parts)))  # noqa: B905
+            given = dict(zip(self._keywords, parts))  # noqa: B905
+            for keyword, marker in self._absent_defaults.items():
+                if given[keyword] is marker:  # pydantic would refuse it in `x: int = MISSING`.
+                    del given[keyword]
+            x: T = self.record_class.construct(**given)
             return x
         except Exception as error:
             reason = f"{self._name} refused its fields: {describe_exception(error)}"

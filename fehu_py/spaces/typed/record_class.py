@@ -378,7 +378,9 @@ def _read_model(cls: Any) -> RecordClass:
 
     def construct(**parts: Any) -> Any:
         given = parts["root"] if cls.__pydantic_root_model__ else parts
-        return cls.model_validate(given, by_alias=False, by_name=True)
+        x = cls.model_validate(given, by_alias=False, by_name=True)
+        x.__pydantic_fields_set__.update(fields)  # Also those that were left out as absent.
+        return x
 
     def replace(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
         new = x.model_copy()  # With `update=`, every field would count as set by the user.
