@@ -150,6 +150,11 @@ def key_step(key: object) -> str | int:
     return key if isinstance(key, str | int) else printable(str(key)[:_LONGEST_QUOTE])
 
 
+def bad_key(error: FehuError) -> FehuError:
+    """Blame the key of a Map's entry. That is never a `BoxBoundError`, which advises clipping."""
+    return error.explained(before="the key: ", kind=ElementError)
+
+
 def repeated_key() -> ElementError:
     """Refuse an entry of a Map that would overwrite another."""
     return ElementError("this key is repeated: give each key once")

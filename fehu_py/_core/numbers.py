@@ -34,6 +34,10 @@ class Policy(NamedTuple):
     copy: bool = False
     bounds: Literal["raise", "warn", "clip", "snap", "ignore"] = "raise"
 
+    def for_keys(self) -> "Policy":
+        """Return the policy for a Map's keys. Clipping one would give its value to another."""
+        return self._replace(bounds="raise") if self.bounds == "clip" else self
+
 
 # Membership, as `contains` defines it.
 MEMBER: Final = Policy()

@@ -13,6 +13,7 @@ from fehu_py._core.errors import (
     ArgumentError,
     FehuError,
     UnsupportedSpaceError,
+    bad_key,
     each_item,
     explaining,
     key_step,
@@ -95,9 +96,9 @@ class Map(HasLengths[dict[K, V], MapSpec], is_kind=True):
     def _validate_entry(self, key: Any, item: Any, policy: Policy) -> tuple[K, V]:
         try:
             try:
-                validated = self.key._validate(key, policy)
+                validated = self.key._validate(key, policy.for_keys())
             except FehuError as error:
-                raise error.explained(before="the key: ") from None
+                raise bad_key(error) from None
             return validated, self.value._validate(item, policy)
         except FehuError as error:
             error.under(key_step(key))

@@ -7,6 +7,7 @@ import math
 import types
 import zoneinfo
 from decimal import Decimal
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -131,6 +132,19 @@ def test_a_repeated_key_is_refused_in_a_value_and_in_a_message():
     assert space.unpack(twice) == fh.Err(("a",), "this key is repeated: give each key once")
     message = Codec(space).encode({"a": True, "b": False})
     assert Codec(space).decode(message[:8] + message[8:].replace(b"b", b"a")).path == (1,)
+
+
+def test_clipping_moves_a_maps_value_and_never_its_key():
+    space = fh.Map(fh.Int(0, 3), fh.Int(0, 3))
+    assert to_plain(space, {1: 5}, out_of_bounds="clip") == {"1": 3}
+    with raises_at(fh.ElementError, 5, match="the key: 5 is above"):
+        to_plain(space, {5: 1}, out_of_bounds="clip")
+
+
+def test_a_bound_that_pydantic_would_not_check_is_refused():
+    price = Annotated[Decimal, msgspec.Meta(ge=0)]
+    with raises_at(fh.UnsupportedSpaceError, "price", match="Meta"):
+        fh.space_of(pydantic.create_model("Item", price=(price, ...)))
 
 
 def test_a_map_takes_any_mapping_and_draws_within_its_lengths_and_masks():

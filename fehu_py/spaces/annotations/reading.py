@@ -190,6 +190,8 @@ def _read_constrained(form: Peeled, constraints: Constraints) -> Space[Any]:
         return sequence.Sequence(item, as_list=is_list, **constraints.lengths())
     if form.scope.is_validated and format_of(cls := _pydantic_date(origin) or origin):
         constraints.require_only(FORMAT_RULES, spell(origin))
+        unchecked = [x for x in form.metadata if type(x).__module__.startswith("msgspec")]
+        read_metadata(unchecked).require_only((), f"{spell(origin)} by msgspec's Meta")
         return Formatted(cls)
     space = _once(_read_unconstrained, form)
     constraints.require_only((), spell(form.type))

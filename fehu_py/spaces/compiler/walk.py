@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fehu_py._core.errors import FehuError, Path, call_at, key_step, repeated_key
+from fehu_py._core.errors import FehuError, Path, bad_key, call_at, key_step, repeated_key
 from fehu_py._core.numbers import FIT, LARGEST_FLOATS, MEMBER, PASS, Policy
 from fehu_py.spaces.base import Space, builtin_of
 from fehu_py.spaces.compiler.code import Code, listed
@@ -217,7 +217,7 @@ class Compiler:
             with code.block("try:"):
                 new_key = self.convert_key(space.key, key)
             with code.block(f"except {code.constant(FehuError, 'FehuError')} as error:"):
-                code.add("raise error.explained(before='the key: ') from None")
+                code.add(f"raise {self.call((), bad_key, 'error')} from None")
             new_item = self.evaluate(self.convert(space.value, item, ()))
             if new_key:  # `contains` builds nothing.
                 code.when(f"{new_key} in {results}", f"raise {self.call((), repeated_key)}")
@@ -226,7 +226,9 @@ class Compiler:
 
     def convert_key(self, space: Space[Any], key: str) -> str:
         """Check a Map's key, and return the variable that holds it in the target form."""
+        usual, self.policy = self.policy, self.policy and self.policy.for_keys()
         expression = self.evaluate(self.convert(space, self.code.let(key), ()))
+        self.policy = usual
         return expression and self.code.let(expression, "key")
 
     @contextlib.contextmanager

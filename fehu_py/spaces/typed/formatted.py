@@ -24,7 +24,10 @@ class Formatted(Derived[T, str], is_kind=True):
     """Instances of exactly `cls`. The spec is that of a Text with a `format`.
 
     A datetime or a time travels with its offset, and without its zone's name. A Decimal must be
-    finite, and keeps its digits.
+    finite, and keeps its digits. In text, a time's digits past the microsecond are cut.
+
+    `sample` draws dates from 2000 to 2039, durations under 30 days, Decimals from -100 to 1,000
+    and UUIDs of version 4.
 
     Args:
         cls: `date`, `datetime`, `time`, `timedelta`, `UUID`, `Decimal` or a URL class of pydantic.
