@@ -23,6 +23,7 @@ from pydantic_core import MISSING
 from typing_extensions import TypeAliasType, TypedDict
 
 import fehu_py as fh
+from fehu_py import wire
 from tests.refusals import raises_at
 from tests.routes import routes
 from tests.routes.typed_spaces import same
@@ -330,6 +331,26 @@ class TestModels:
         with pytest.raises(fh.ElementError, match="refused its fields"):
             space.pack(cls.model_construct(x=wrong))
         assert isinstance(space.unpack(fh.value.Dict({"x": space["x"].pack(wrong)})), fh.Err)
+
+    def test_a_refusal_gives_each_fault_without_pydantics_input_and_link(self):
+        class Meeting(pydantic.BaseModel):
+            start: pydantic.AwareDatetime
+            end: pydantic.AwareDatetime
+
+            @pydantic.model_validator(mode="after")
+            def is_ordered(self):
+                if self.end < self.start:
+                    raise ValueError("it ends\ntoo early")
+                return self
+
+        def reason(offset):
+            times = {"start": f"2030-01-02T10:00:00{offset}", "end": f"2030-01-02T09:00:00{offset}"}
+            refusal = wire.from_plain(fh.space_of(Meeting), times)
+            return refusal.reason.removeprefix("Meeting refused its fields: ")
+
+        naive = "Input should have timezone info"
+        assert reason("") == f"start: {naive}; end: {naive}"
+        assert reason("Z") == "Value error, it ends\\ntoo early"
 
     @pytest.mark.parametrize(
         "x",

@@ -18,7 +18,6 @@ from fehu_py._core.errors import (
     Ok,
     UnsupportedSpaceError,
     describe,
-    describe_exception,
     each_item,
     explaining,
     printable,
@@ -35,6 +34,7 @@ from fehu_py.spaces.typed.record_class import (
     Constant,
     RecordClass,
     class_doc,
+    describe_refusal,
     is_pydantic_class,
     is_record_class,
     is_typed_dict,
@@ -245,7 +245,7 @@ class Record(Keyed[T], is_kind=True):
             x: T = self.record_class.construct(**given)
             return x
         except Exception as error:
-            reason = f"{self._name} refused its fields: {describe_exception(error)}"
+            reason = f"{self._name} refused its fields: {describe_refusal(error)}"
             raise ElementError(reason) from error
 
     def join(self, parts: Sequence[Any]) -> T:

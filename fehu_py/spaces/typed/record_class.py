@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import attrs
 import numpy as np
 
-from fehu_py._core.errors import ArgumentTypeError, describe, printable
+from fehu_py._core.errors import ArgumentTypeError, describe, describe_exception, printable
 
 # Returns a shallow copy of an instance, in which the named fields hold these parts.
 Replace: TypeAlias = Callable[[Any, Sequence[str], Sequence[Any]], Any]
@@ -85,6 +85,21 @@ def is_typed_dict(cls: type[Any]) -> bool:
 def is_pydantic_class(cls: type[Any]) -> bool:
     """Say whether pydantic builds `cls`. It does not build a stdlib dataclass over its own."""
     return "__pydantic_decorators__" in vars(_declaring_class(cls))
+
+
+def describe_refusal(error: Exception) -> str:
+    """Say why a constructor raised, on one short line.
+
+    pydantic's own text adds the input and a link to each fault, which crowd out the next fault.
+    """
+    core = sys.modules.get("pydantic_core")
+    if core is None or not isinstance(error, core.ValidationError):
+        return describe_exception(error)
+    faults = (
+        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" if fault["loc"] else fault["msg"]
+        for fault in error.errors()
+    )
+    return printable("; ".join(faults)[:300])
 
 
 def _declaring_class(cls: type[Any]) -> type[Any]:
