@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, assert_never
 import numpy as np
 
 from fehu_py._core.errors import (
+    ElementError,
     Path,
     UnsupportedSpaceError,
     call_at,
@@ -106,14 +107,18 @@ def pad_batch(space: Space[Any], batch: Any) -> Any:
 
     Args:
         space: The space of one row.
-        batch: The rows, laid out as by `concatenate`.
+        batch: The rows, laid out as by `concatenate`. Pass a list of elements through it first.
 
     >>> from fehu_py import Int, Optional
     >>> pad_batch(Optional(Int(0, 9)), (None, 4))
     {'present': array([False,  True]), 'value': array([0, 4])}
     """
     _padded_space(space_argument("space", space))  # A refusal names its path in the whole space.
-    columns, n = columns_of(space), batch_length(builtin_of(space), batch)
+    try:
+        columns, n = columns_of(space), batch_length(builtin_of(space), batch)
+    except ElementError as error:
+        hint = "; to make a batch of elements, call fh.concatenate(space, elements)"
+        raise error.explained(hint) from None
     return columns.map_columns([partial(_padded_column, leaf, n) for leaf in columns.spaces], batch)
 
 

@@ -351,6 +351,14 @@ def test_one_observation_is_refused_with_advice_that_works(space):
     assert scaled in fh.batch_space(envs.single_observation_space, 1)
 
 
+def test_a_batch_that_is_not_padded_is_refused_with_advice_that_works():
+    space = fh.Optional(fh.Float(0, 1))
+    envs, batch = NormalizeObservation(Puppet(fh.pad_space(space))), (None, 0.5)
+    with pytest.raises(fh.ElementError, match=r"pad yours with fh\.pad_batch"):
+        envs.normalize(batch)
+    assert envs.normalize(fh.pad_batch(space, batch))["present"].tolist() == [False, True]
+
+
 def test_a_float_in_a_map_is_refused_with_a_way_that_reaches_it():
     prices = fh.Map(fh.Text(3), fh.Float(0, 1))
     for space in (prices, fh.Tuple(prices, fh.Float())):

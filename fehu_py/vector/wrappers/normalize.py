@@ -40,6 +40,7 @@ class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
 
     The statistics count every observation that is returned. Final observations are scaled by the
     same statistics. The numbers are those of Gymnasium's wrapper, but an infinity is not counted.
+    Integers and bools inside a composite stay as they are, unless `at` names them.
 
     In padded arrays only the slots in use count, the others give zero, and the items of a list
     share their statistics. Padding is known by its form: a Dict of just `value` and a `mask`,
@@ -127,7 +128,8 @@ class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
         except ElementError as error:
             raise error.explained(
                 f" (in a batch of observations of {self.envs!r}; for one observation, pass "
-                "fh.concatenate(space, [observation]) with the inner single_observation_space)"
+                "fh.concatenate(space, [observation]) with the inner single_observation_space; if "
+                "the environments pad theirs, pad yours with fh.pad_batch or batches(pad=True))"
             ) from None
         return self._map_observations(batch)
 
