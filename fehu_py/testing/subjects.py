@@ -139,6 +139,8 @@ class SingleSubject(Subject):
 
     @override
     def published_masks(self) -> list[object]:
+        if self.seating is not None:  # `Solo` and `AgentRows` never call a game's `action_masks`.
+            return [self.mask_in(*self._state)]
         try:
             masks = self.env.get_wrapper_attr("action_masks")
         except AttributeError:
@@ -202,5 +204,8 @@ def _turn_faults(seating: Seating, table: object) -> Iterator[Fault]:
             reason = "this seat acts after it has ended: give it acts=False"
             yield Fault("seat", reason, (name,), cause="acts")
     if not any(map(is_to_move, seats.values())):
-        reason = "the game goes on, but no seat acts: set acts in the next to move, or end it"
+        reason = (
+            "the game goes on, but no seat acts: set acts in the next to move, or end every seat "
+            "and return game_step(table)"
+        )
         yield Fault("seat", reason, cause="nobody")

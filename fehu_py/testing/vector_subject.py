@@ -100,7 +100,7 @@ class VectorSubject(Subject):
 
     @override
     def published_masks(self) -> list[object]:
-        if self._has_mask_method is None:
+        if self._has_mask_method is None and self.seating is None:
             try:
                 self._has_mask_method = bool(self._on_host.get_attr("action_masks"))
             except (AttributeError, FehuError):

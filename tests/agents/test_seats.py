@@ -17,7 +17,7 @@ from fehu_py.remote import connect, serve
 from fehu_py.testing import check_env
 from fehu_py.vector import VectorEnv
 from fehu_py.wrappers import MapReward, TimeLimit
-from tests.agents.games import Auctions, Chase, Race, Script, seat_space, waits
+from tests.agents.games import Auctions, Chase, Race, Script, Track, seat_space, waits
 
 PLAYS, WON, LATE = Seat(0), waits(terminated=True), waits(truncated=True)
 
@@ -157,6 +157,22 @@ def test_check_env_finds_a_bad_mask_only_in_a_seat_that_acts(mask):
     assert check_env(Script((PLAYS, waits()), (WON, WON), info=info), episodes=0).ok
     [finding] = check_env(Script((PLAYS, PLAYS), (WON, WON), info=info), episodes=0).findings
     assert finding.kind == "mask"
+
+
+@pytest.mark.parametrize("make", [lambda game: game(), lambda game: VectorEnv([game])])
+def test_check_env_like_solo_reads_no_mask_from_a_method_of_the_game(make):
+    class MasksInMethod(Race):
+        def _state(self):
+            table, self.infos = super()._state()
+            return table, {}
+
+        def action_masks(self):
+            return {name: self.infos[name]["action_mask"] for name in Track._fields}
+
+    with make(MasksInMethod) as env:
+        [finding] = check_env(env, episodes=1, max_steps=5).findings
+    assert finding.kind == "crash"
+    assert "too tired to run" in finding.reason
 
 
 def first_free(name, board):
