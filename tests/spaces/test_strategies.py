@@ -75,7 +75,7 @@ def test_specs_reach_every_kind_dtype_and_depth():
         seen.append(spec)
 
     collect()
-    assert len({spec.kind for spec in seen}) == 12
+    assert len({spec.kind for spec in seen}) == 15
     assert {spec.depth for spec in seen} == {0, 1, 2, 3}
     assert {spec.dtype.kind for spec in seen if spec.kind == "Box"} == set("biuf")
 

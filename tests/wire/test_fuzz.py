@@ -70,6 +70,11 @@ def test_documents(case, write, read_spec, read_value, syntax):
             assert read(write(found)).unwrap() == found
 
 
+def is_written_as(codec, x, data):
+    """Only the text of Json and of a format has several spellings."""
+    return codec.encode(x) == data or bool(re.search("Json|Formatted", repr(codec.space)))
+
+
 def test_codec(case):
     space, samples, rng = case
     codec = wire.Codec(space)
@@ -77,8 +82,7 @@ def test_codec(case):
     inputs = (data[:8] + mutated_bytes(data[8:], rng) for data in valid * ROUNDS)
     for data, x in results(codec.decode, inputs):
         assert space.contains(x)
-        if not re.search("Json|Formatted", repr(space)):  # Only their text has several spellings.
-            assert codec.encode(x) == data
+        assert is_written_as(codec, x, data)
 
 
 @pytest.mark.parametrize("setting", ["warn", "clip"])
@@ -88,7 +92,7 @@ def test_codec_with_loose_bounds(case, setting):
     valid = [codec.encode(x) for x in samples]
     inputs = (data[:8] + mutated_bytes(data[8:], rng) for data in valid * (ROUNDS // 2))
     for data, x in results(codec.decode, inputs):
-        assert space.contains(x) if setting == "clip" else codec.encode(x) == data
+        assert space.contains(x) if setting == "clip" else is_written_as(codec, x, data)
 
 
 @pytest.mark.parametrize(
