@@ -32,7 +32,7 @@ def has_composite_graphs():
 
 NOT_BUILT = set() if HAS_DISCRETE_DTYPE else {"discrete_negative_int8"}
 if not has_composite_graphs():
-    NOT_BUILT |= {"graph_of_dicts", "graph_of_typed"}
+    NOT_BUILT |= {"graph_of_dicts", "graph_of_typed", "graph_of_gaps"}
 
 TWINS = [
     (spaces.Discrete(3, start=-1), fh.Discrete(3, start=-1)),

@@ -11,7 +11,8 @@ import gymnasium
 import msgspec
 import numpy as np
 import pydantic
-from annotated_types import Doc, Ge, Gt, Interval, Le, Lt, MaxLen
+from annotated_types import Ge, Gt, Interval, Le, Lt, MaxLen
+from typing_extensions import Doc
 
 import fehu_py as fh
 from fehu_py import vector
