@@ -9,6 +9,7 @@ import pytest
 import fehu_py as fh
 from fehu_py.wire import Codec, from_plain, to_plain
 from tests.routes.typed_spaces import same
+from tests.sample_spaces import ARM, Arm
 
 NO_NUMBERS = fh.Box(0, 1, (2, 0))
 
@@ -54,6 +55,19 @@ def test_a_batch_keeps_each_filling_of_an_array_in_a_composite_base():
     point = Point(is_keyed=True)
     assert fh.concatenate(point, [1 + 2j, 3 + 4j])["at"].tolist() == [[1, 2], [3, 4]]
     assert fh.flatten(fh.Tuple(point, point), (1 + 2j, 3 + 4j)).tolist() == [1, 2, 3, 4]
+
+
+def test_a_batch_keeps_each_filling_of_an_array_in_a_record_base():
+    class Reaches(fh.Derived):
+        def _to_base(self, x):
+            arm.joints[:] = x
+            return arm
+
+        def _from_base(self, b):
+            return float(b.joints[0])
+
+    arm, space = Arm(np.zeros(3, np.float32), 0), Reaches(ARM)
+    assert fh.concatenate(space, [1.0, 2.0])["joints"][:, 0].tolist() == [1, 2]
 
 
 def lines_run_by(function, x):

@@ -25,7 +25,7 @@ from fehu_py.spaces.scalars import Float
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import ANY_TEXT, Text
 from fehu_py.spaces.typed.choice import Choice
-from fehu_py.spaces.typed.derived import Derived, from_base, to_base
+from fehu_py.spaces.typed.derived import Derived, from_base, to_base, to_sent_base
 from fehu_py.spaces.typed.formatted import Formatted
 from fehu_py.spec import MapSpec, SequenceSpec
 
@@ -260,7 +260,8 @@ class Compiler:
         """Return the variable that holds the base's element."""
         if not self.reads_typed:
             return x
-        conversion = partial(to_base, space, is_sent=not self.writes_typed)
+        to_send = partial(to_sent_base, space, self.policy or FIT)
+        conversion = partial(to_base, space) if self.writes_typed else to_send
         return self.code.let(self.call(path, conversion, x))
 
     def read_parts(self, space: Product, x: str, path: Path) -> Iterable[str]:

@@ -186,12 +186,19 @@ class Derived(Space[T], Generic[T, B], ABC, is_kind=True):
 # Either of the user's conversions may be the one that refuses, so each of these can try both.
 
 
-def to_base(space: Derived[T, B], x: T, is_sent: bool = False) -> B:
-    """Convert an element. One that `is_sent` must be sure to come back."""
-    b = _converted(space, space._to_base, x)
-    if is_sent and space._is_partial:
+def to_base(space: Derived[T, B], x: T) -> B:
+    """Convert an element to its base's."""
+    return _converted(space, space._to_base, x)
+
+
+def to_sent_base(space: Derived[T, B], policy: Policy, x: T) -> B:
+    """As `to_base`, for an element that must come back. The result shares nothing with it."""
+    b = to_base(space, x)
+    if space._is_partial:
         _converted(space, space._from_base, space.base._validate(b, PASS))
-    return _own_copy(b) if is_sent else b
+    if space.base._is_builtin:
+        return _own_copy(b)  # type: ignore[no-any-return]
+    return space.base._validate(b, policy._replace(copy=True))  # Only the space can copy a record.
 
 
 def _own_copy(b: Any) -> Any:
