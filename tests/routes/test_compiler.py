@@ -14,11 +14,11 @@ import pytest
 import fehu_py as fh
 from fehu_py._core.numbers import CAST, COPY, MEMBER, PASS, SNAP, Policy
 from fehu_py.spaces import compiler
-from fehu_py.spaces.base import builtin_of, is_partial, unseeded_copy, validate
+from fehu_py.spaces.base import builtin_of, is_builtin, is_partial, unseeded_copy, validate
 from fehu_py.spaces.leaves import leaves_of
 from fehu_py.wire import Codec, from_plain, to_plain
 from tests.routes.cases import spaces_of
-from tests.routes.typed_spaces import Offset, same
+from tests.routes.typed_spaces import Offset, Parcels, same
 from tests.wire.mutations import mutated_bytes
 
 POLICIES = [MEMBER, CAST, COPY, SNAP, PASS, Policy(bounds="clip"), Policy(True, True, "ignore")]
@@ -128,7 +128,12 @@ def slow_ways_in(function, *arguments):
 
 
 def has_a_quick_way(space):
-    """Batches, Json and the user's own code go by the definition, and a Phasor gives a list."""
+    """Batches, Json and the user's own code go by the definition, and a Phasor gives a list.
+
+    So does the copy of a typed element that a user's `_to_base` gave.
+    """
+    if isinstance(space, Parcels) and not is_builtin(space.base):
+        return False
     is_batch = space.spec.kind in ("Graph", "Json") or getattr(space.spec, "stack", False)
     is_quick = not (is_batch or is_partial(space) or "Phasor" in repr(space))
     return is_quick and all(map(has_a_quick_way, space._subspaces))
