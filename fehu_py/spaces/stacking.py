@@ -199,6 +199,13 @@ def batch_length(space: Space[Any], batch: Any) -> int:
     return batching_of(space).length(batch)
 
 
+def with_batching_advice(error: ElementError, space: Space[Any], batch: Any) -> FehuError:
+    """Name `concatenate` in the refusal of a batch, if that is a list of elements."""
+    if not isinstance(batch, list | tuple) or not all(map(space.contains, batch)):
+        return error
+    return error.explained("; to make a batch of elements, call fh.concatenate(space, elements)")
+
+
 def batched(space: Space[Any], n: int) -> Space[Any]:
     """Return the shared space of batches of `n`. Do not seed it or hand it to a user."""
     return batching_of(space).space(n)

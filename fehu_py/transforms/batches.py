@@ -33,7 +33,13 @@ from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
-from fehu_py.spaces.stacking import batched, batching_of, needs_row_by_row_draws, unstack
+from fehu_py.spaces.stacking import (
+    batched,
+    batching_of,
+    needs_row_by_row_draws,
+    unstack,
+    with_batching_advice,
+)
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 
@@ -130,7 +136,7 @@ def iterate(space: Space[T], batch: Any, *, copy: bool = True) -> Iterator[T]:
         # Gymnasium's `iterate` takes the batched space, whose member the batch then is.
         if space.contains(batch):
             raise error.explained("; iterate takes the single space, not the batched one") from None
-        raise
+        raise with_batching_advice(error, space, batch) from None
 
 
 @planned

@@ -38,7 +38,7 @@ from fehu_py.spaces.map import Map
 from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spaces.sequence import Sequence as SequenceSpace
-from fehu_py.spaces.stacking import batch_length, stack
+from fehu_py.spaces.stacking import batch_length, stack, with_batching_advice
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spec import Spec
@@ -167,7 +167,10 @@ def flatten_batch(space: Space[Any], batch: Any, *, dtype: DTypeLike | None = No
            [1, 0, 0]])
     """
     layout, flat_dtype, _, _ = _plan(space, dtype)
-    return layout.encode_batch(batch, batch_length(space, batch), flat_dtype)
+    try:
+        return layout.encode_batch(batch, batch_length(space, batch), flat_dtype)
+    except ElementError as error:
+        raise with_batching_advice(error, space, batch) from None
 
 
 def unflatten_batch(

@@ -36,7 +36,7 @@ from fehu_py.spaces.numeric.numbers import Numbers
 from fehu_py.spaces.product import Product, sized_tuple
 from fehu_py.spaces.scalars import Bool
 from fehu_py.spaces.sequence import Sequence
-from fehu_py.spaces.stacking import batch_length, batched, stack
+from fehu_py.spaces.stacking import batch_length, batched, stack, with_batching_advice
 from fehu_py.spaces.sum import Sum
 from fehu_py.spaces.text import Text
 from fehu_py.spaces.tuple import Tuple
@@ -117,8 +117,7 @@ def pad_batch(space: Space[Any], batch: Any) -> Any:
     try:
         columns, n = columns_of(space), batch_length(builtin_of(space), batch)
     except ElementError as error:
-        hint = "; to make a batch of elements, call fh.concatenate(space, elements)"
-        raise error.explained(hint) from None
+        raise with_batching_advice(error, space, batch) from None
     return columns.map_columns([partial(_padded_column, leaf, n) for leaf in columns.spaces], batch)
 
 

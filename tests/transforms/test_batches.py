@@ -126,6 +126,20 @@ def test_gymnasiums_habit_of_passing_the_batched_space_is_explained(space):
         fh.iterate(batched, batched.sample())
 
 
+@pytest.mark.parametrize("read", [fh.iterate, fh.flatten_batch, fh.pad_batch])
+@pytest.mark.parametrize(
+    "space", [fh.Dict(a=fh.Optional(fh.Float(0, 9))), fh.Tuple(fh.Discrete(2), fh.Box(0, 1, (2,)))]
+)
+def test_a_list_of_elements_is_refused_with_advice_that_works(read, space):
+    elements = [space.sample(rng=np.random.default_rng(seed)) for seed in range(3)]
+    with pytest.raises(fh.ElementError, match=r"call fh\.concatenate\(space, elements\)"):
+        read(space, elements)
+    read(space, fh.concatenate(space, elements))
+    with pytest.raises(fh.ElementError) as caught:
+        read(space, ["no", "such", "elements"])
+    assert "concatenate" not in str(caught.value)
+
+
 def test_a_row_may_be_a_view_of_another_leaf_of_out():
     frame = fh.Box(0, 255, (84, 84, 3), np.uint8)
     space = fh.Dict(now=frame, before=frame)

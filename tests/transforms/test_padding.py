@@ -155,9 +155,7 @@ def test_a_space_with_no_padded_form_is_refused_and_the_advice_works(refused, ad
     assert fh.unpad(mended, fh.pad(mended, x)) == x
 
 
-def test_a_list_of_elements_is_refused_with_advice_that_works():
+def test_a_batch_of_a_dict_is_padded_in_each_column():
     space, elements = fh.Dict(wind=fh.Optional(fh.Float(0, 9))), [{"wind": None}, {"wind": 2.0}]
-    with pytest.raises(fh.ElementError, match=r"call fh\.concatenate\(space, elements\)"):
-        fh.pad_batch(space, elements)
     padded = fh.pad_batch(space, fh.concatenate(space, elements))
     assert padded["wind"]["present"].tolist() == [False, True]
