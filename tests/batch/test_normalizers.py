@@ -214,7 +214,7 @@ def test_a_state_that_fits_only_part_of_a_stack_changes_nothing():
         envs.load_state_dict(damaged)
     assert envs.state_dict() == stack().state_dict()
     alone = NormalizeObservation(CartPoles(1))
-    with pytest.raises(fh.ArgumentError, match=r"of 2 normalisers, .* has 1: .* further down"):
+    with pytest.raises(fh.ArgumentError, match=r"2 in the state, and 1 in .* further down"):
         alone.load_state_dict(trained.state_dict())
     alone.load_state_dict(trained.envs.envs.state_dict())
     assert alone.state_dict()["normalizers"] == trained.state_dict()["normalizers"][1:]

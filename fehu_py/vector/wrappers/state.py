@@ -170,8 +170,8 @@ def load_state(envs: BaseVectorEnv[Any, Any], state: Any) -> None:
             raise ArgumentError(f"state must be what state_dict() returned, got {describe(state)}")
     if len(states) != len(normalizers):
         raise ArgumentError(
-            f"the state is that of {len(states)} normalisers, but {envs!r} has {len(normalizers)}: "
-            "wrap it as it was then, or save the state of a wrapper further down"
+            f"the number of normalisers is {len(states)} in the state, and {len(normalizers)} in "
+            f"{envs!r}: wrap it as it was then, or save the state of a wrapper further down"
         )
     checked = [(each, each._moments_in(own)) for each, own in zip(normalizers, states, strict=True)]
     for normalizer, moments in checked:
