@@ -196,7 +196,9 @@ class _Checker:
             # Neither a sampler that fails by itself nor the caller's own mask is a finding.
             if all(mask is None for mask in masks) or (self._mask is not None and not is_empty):
                 raise
-            episode.note(Fault("mask", str(error), cause=is_empty))
+            is_seat = is_empty and self._subject.seating is not None
+            advice = "; give acts=False to a seat that has no move" if is_seat else ""
+            episode.note(Fault("mask", f"{error}{advice}", cause=is_empty))
             raise CannotContinue from error
 
     def _ignore_mask(self, error: FehuError) -> None:

@@ -121,17 +121,23 @@ class SingleSubject(Subject):
         self._state = self.env.reset(seed=seed)
         self.is_over, self._length = False, 0
         if self.seating is not None:
-            self.seat_faults = _turn_faults(self.seating, self._state[0])
+            self._note_seat_faults(_turn_faults(self.seating, self._state[0]))
         return Turn(self._state[0])
 
     @override
     def step(self, action: Any) -> Turn:
         observation, reward, terminated, truncated, info = step = self.env.step(action)
+        self.is_over = terminated or truncated
         if self.seating is not None:
-            self.seat_faults = _step_faults(self.seating, self._state[0], step)
-        self._state, self.is_over = (observation, info), terminated or truncated
+            self._note_seat_faults(_step_faults(self.seating, self._state[0], step))
+        self._state = observation, info
         self._length += 1
         return Turn(observation, reward, terminated, truncated)
+
+    def _note_seat_faults(self, faults: Iterable[Fault]) -> None:
+        self.seat_faults = list(faults)
+        # With nobody to move there is no legal action, and a crash would be the checker's fault.
+        self.is_over |= any(fault.cause == "nobody" for fault in self.seat_faults)
 
     @override
     def states(self) -> list[tuple[Any, Info] | None]:

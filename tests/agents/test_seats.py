@@ -157,6 +157,14 @@ def test_check_env_finds_a_bad_mask_only_in_a_seat_that_acts(mask):
     assert check_env(Script((PLAYS, waits()), (WON, WON), info=info), episodes=0).ok
     [finding] = check_env(Script((PLAYS, PLAYS), (WON, WON), info=info), episodes=0).findings
     assert finding.kind == "mask"
+    assert ("acts=False" in finding.reason) == (not any(mask))
+
+
+@pytest.mark.parametrize("before", [[], [(PLAYS, PLAYS)]])
+def test_check_env_plays_no_further_once_nobody_acts(before):
+    game = Script(*before, (waits(), waits()), RuntimeError("it is nobody's turn"))
+    [finding] = check_env(game, episodes=1).findings
+    assert "no seat acts" in finding.reason
 
 
 @pytest.mark.parametrize("make", [lambda game: game(), lambda game: VectorEnv([game])])
