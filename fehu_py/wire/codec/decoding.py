@@ -24,6 +24,7 @@ from fehu_py.spaces.product import Product
 from fehu_py.spaces.sequence import Sequence
 from fehu_py.spaces.stacking import batched
 from fehu_py.spaces.sum import Sum
+from fehu_py.spaces.text import ANY_TEXT
 from fehu_py.wire.codec.layout import (
     COUNT,
     as_number,
@@ -134,7 +135,8 @@ class _Decoder(Compiler):
             self.read_text(x, path)
             if isinstance(space, Json):
                 self.code.add(f"{x} = {self.call(path, partial(parse_json, is_element=True), x)}")
-            return super().read_leaf(space, x, path)
+            # UTF-8 holds no lone surrogate, so open text needs no further check.
+            return x if space.spec == ANY_TEXT.spec else super().read_leaf(space, x, path)
         if x not in self._unpacked:
             self._unpack([x], [(_read_code(space), path)])
         if space.python_type is bool:
