@@ -1,5 +1,6 @@
 """basedpyright, ty and pyrefly infer what mypy does. `make test-versions` runs this file."""
 
+import os
 import platform
 import subprocess
 import sys
@@ -31,7 +32,9 @@ COMMANDS = {
 
 def run(checker, *files):
     command = [sys.executable, "-m", checker, *COMMANDS[checker], *files]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    # A script may import the one beside it, since Python searches its folder.
+    variables = {**os.environ, "PYTHONPATH": str(ROOT / "examples")}
+    return subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("checker", COMMANDS)
