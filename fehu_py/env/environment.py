@@ -265,7 +265,7 @@ class Env(Layer, Generic[Obs, Act]):
             space: Space[Any] = self.action_space
             action = (space._plans.get(action_guard) or action_guard(space))(action)
         except Exception as error:
-            self.__refuse_action(error)
+            self.__refuse_action(action, error)
         observation, reward, terminated, truncated, info = self._unguarded_step(action)
         try:
             space = self.observation_space
@@ -361,7 +361,7 @@ class Env(Layer, Generic[Obs, Act]):
         try:
             return action_guard(self.action_space)(action)
         except Exception as error:
-            self.__refuse_action(error)
+            self.__refuse_action(action, error)
 
     @final
     def _checked_observation(self, observation: object, policy: Policy = COPY) -> Obs:
@@ -379,6 +379,10 @@ class Env(Layer, Generic[Obs, Act]):
     def _steps_beneath(self) -> int:
         """Count the steps of a wrapper's inner environment, which a refusal cannot undo."""
         return 0
+
+    def _advice_on(self, action: object, error: ElementError) -> str:
+        """Return the way out that the error for a refused action ends with, if there is one."""
+        return clipping_advice(self.action_space, error)
 
     @final
     def _lifecycle_phase(self) -> Phase:
@@ -407,13 +411,13 @@ class Env(Layer, Generic[Obs, Act]):
         layers[-1]._pass_on_strictness(settings is None)
         return before
 
-    def __refuse_action(self, error: Exception) -> NoReturn:
+    def __refuse_action(self, action: object, error: Exception) -> NoReturn:
         # A call at the wrong time is the more useful news.
         if (phase := self._lifecycle_phase()) != "running":
             raise wrong_phase(self, phase) from None
         if not isinstance(error, ElementError):
             raise error
-        refusal = in_action(error, self, clipping_advice(self.action_space, error))
+        refusal = in_action(error, self, self._advice_on(action, error))
         refusal.changed_nothing = True
         raise refusal from None
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+from enum import Enum
 from ssl import SSLContext
 from typing import Any, NoReturn, final
 
@@ -37,8 +38,9 @@ from fehu_py.remote.protocol import (
     read_message,
     write_binary,
 )
-from fehu_py.spaces.base import Space, space_argument
+from fehu_py.spaces.base import Space, is_builtin, space_argument
 from fehu_py.spaces.kinds import from_spec, refuse_labels_like_indices
+from fehu_py.spaces.typed.record_class import is_record_class
 from fehu_py.spec import Spec
 from fehu_py.spec.diff import require_equal_specs
 from fehu_py.wire import EnvSpecs
@@ -229,6 +231,12 @@ class RemoteEnv(Env[Obs, Act]):
     def _pass_on_strictness(self, is_strict: bool) -> None:
         with contextlib.suppress(RemoteConnectionError):  # The next reset or step tells of that.
             self._returned("check_env", protocol.Bounds(is_strict), "bounds")
+
+    def _advice_on(self, action: object, error: ElementError) -> str:
+        is_typed = isinstance(action, Enum) or is_record_class(type(action))
+        if is_typed and is_builtin(self.action_space):
+            return "; to send your own classes, give connect their space as action_space="
+        return super()._advice_on(action, error)
 
     def _stream_depth(self) -> int:
         return self._link.hello.depth

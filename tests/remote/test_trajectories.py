@@ -245,3 +245,17 @@ def test_an_option_that_reads_as_another_index_needs_a_space_or_consent():
         assert "no findings" in fehu(f"check {server.url} --episodes 1 --max-steps 5").stdout
     with serve(lambda: Echo(fh.Choice([0, 1, 10]))) as server:
         connect(server.url).close()
+
+
+@pytest.mark.parametrize("cls", [Move, Item, Move | Item])
+def test_an_action_of_ones_own_class_needs_its_space(cls):
+    space = fh.space_of(cls)
+    action = space.sample(rng=np.random.default_rng(0))
+    with serve(lambda: Echo(space)) as server:
+        with connect(server.url) as env:
+            env.reset()
+            with pytest.raises(fh.ElementError, match="action_space="):
+                env.step(action)
+        with connect(server.url, action_space=space) as env:
+            env.reset()
+            env.step(action)
