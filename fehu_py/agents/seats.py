@@ -127,8 +127,8 @@ def refuse_reward_wrappers(names: Sequence[str]) -> None:
     """Raise if a game has wrappers of rewards. `require_sum` misses them where the sum is zero."""
     if names:
         raise ArgumentError(
-            f"{names[0]} changes only the sum of a game's rewards, and so no seat's: put it above "
-            "Solo, AgentRows or to_pettingzoo, not beneath it"
+            f"{names[0]} changes either the seats' rewards or their sum, but not both: put it "
+            "above Solo, AgentRows or to_pettingzoo, not beneath it"
         )
 
 

@@ -22,6 +22,8 @@ class Layer(abc.ABC):
 
     # Whether this is a wrapper that gives other rewards than it gets.
     _maps_rewards = False
+    # Whether it changes observations where those of a game hold the seats' rewards.
+    _maps_seat_rewards = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -53,7 +55,7 @@ class Layer(abc.ABC):
     def _reward_wrappers(self) -> list[str]:
         """Name the wrappers of rewards in this stack. A pool's environments are asked by `call`."""
         ours = [layer for layer in layers_of(self) if isinstance(layer, Layer)]
-        return [type(layer).__name__ for layer in ours if layer._maps_rewards]
+        return [type(x).__name__ for x in ours if x._maps_rewards or x._maps_seat_rewards]
 
     def _stream_depth(self) -> int:
         """Count the layers beneath that draw from a stream of their own."""

@@ -1,7 +1,7 @@
 """Clipping and rescaling, leaf by leaf, for single and vector wrappers alike."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -164,6 +164,11 @@ def float_leaves(space: Space[Any], at: At, who: str, whose: str) -> dict[int, N
                 leaves.paths[position],
             )
     return chosen
+
+
+def reaches_seat_rewards(space: Space[Any], positions: Iterable[int]) -> bool:
+    """Say whether one of these leaves is a seat's reward, should `space` be that of a game."""
+    return any(leaves_of(space).paths[position][1:] == ("reward",) for position in positions)
 
 
 def with_leaves(space: Space[Any], replaced: Mapping[int, Space[Any]]) -> Space[Any]:

@@ -14,7 +14,16 @@ from fehu_py._core.arguments import function_argument
 from fehu_py._core.numbers import CAST
 from fehu_py.env import Env, Info
 from fehu_py.env.environment import Act, Obs, env_argument
-from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, narrowing, rescale, rescaling
+from fehu_py.env.leaf_maps import (
+    At,
+    LeafMap,
+    clip,
+    clipping,
+    narrowing,
+    reaches_seat_rewards,
+    rescale,
+    rescaling,
+)
 from fehu_py.spaces.base import (
     Space,
     space_argument,
@@ -204,6 +213,7 @@ class ClipObservation(MapLeaves[Obs, Act]):
         inner = env_argument("env", env).observation_space
         plan = narrowing(inner, low, high, at, f"the observation space of {env!r}")
         super().__init__(env, plan)
+        self._maps_seat_rewards = reaches_seat_rewards(inner, plan.constants)
 
 
 class ClipReward(MapReward[Obs, Act]):

@@ -188,11 +188,27 @@ def test_a_failed_step_and_a_reset_pay_nobody(mode):
         lambda: NormalizeReward(VectorEnv([Race] * 2)),
         lambda: fh.vector.wrappers.ClipReward(VectorEnv([Race] * 2)),
         lambda: fh.vector.wrappers.MapReward(VectorEnv([Race] * 2), abs),
+        lambda: fh.vector.wrappers.NormalizeObservation(VectorEnv([TicTacToe] * 2)),
+        lambda: fh.vector.wrappers.ClipObservation(VectorEnv([TicTacToe] * 2), -0.5, 0.5),
+        lambda: VectorEnv([lambda: fh.wrappers.ClipObservation(TicTacToe(), -0.5, 0.5)]),
     ],
 )
 def test_a_wrapper_of_rewards_beneath_it_is_refused(make):
     with make() as envs, pytest.raises(fh.ArgumentError, match="above Solo, AgentRows"):
         AgentRows(envs)
+
+
+def test_a_wrapper_of_views_alone_may_be_beneath_it():
+    def make():
+        game = Script([Seat(5.0), Seat(5.0)], [Seat(5.0, 3.0), Seat(5.0, -3.0)], view=fh.Float())
+        for name in "ab":
+            game = fh.wrappers.ClipObservation(game, -1, 1, at=(name, "view"))
+        return game
+
+    with AgentRows(VectorEnv([make])) as rows:
+        rows.reset()
+        step = rows.step([0, 0])
+    assert (step.observations.tolist(), step.rewards.tolist()) == ([1, 1], [3, -3])
 
 
 def test_a_reward_that_is_not_the_sum_is_refused():

@@ -13,7 +13,16 @@ from fehu_py._core.numbers import DType
 from fehu_py._core.pickling import cached_property
 from fehu_py.env.environment import Act, Obs
 from fehu_py.env.guards import in_observation
-from fehu_py.env.leaf_maps import At, LeafMap, clip, clipping, narrowing, rescale, rescaling
+from fehu_py.env.leaf_maps import (
+    At,
+    LeafMap,
+    clip,
+    clipping,
+    narrowing,
+    reaches_seat_rewards,
+    rescale,
+    rescaling,
+)
 from fehu_py.spaces.base import Space, builtin_of, space_argument
 from fehu_py.spaces.leaves import columns_of, leaves_of
 from fehu_py.spaces.numeric.numbers import Numbers
@@ -159,6 +168,7 @@ class ClipObservation(_MapLeaves[Obs, Act]):
         space = vector_env_argument(envs).single_observation_space
         plan = narrowing(space, low, high, at, "the space")
         super().__init__(envs, observation_space=plan.space)
+        self._maps_seat_rewards = reaches_seat_rewards(space, plan.constants)
         self._put_constants(plan)
 
     def _map_observations(self, observations: Any) -> Any:

@@ -14,7 +14,7 @@ from fehu_py._core.numbers import CAST, Shape, shape_of, to_array
 from fehu_py._core.pickling import cached_property
 from fehu_py.env import Info
 from fehu_py.env.environment import Act, Obs
-from fehu_py.env.leaf_maps import At, float_leaves, with_leaves
+from fehu_py.env.leaf_maps import At, float_leaves, reaches_seat_rewards, with_leaves
 from fehu_py.spaces.base import Space, builtin_of
 from fehu_py.spaces.box import Box
 from fehu_py.spaces.leaves import columns_of
@@ -92,6 +92,7 @@ class NormalizeObservation(VectorWrapper[Any, Act], Normalizer[Any, Act]):
         super().__init__(envs, observation_space=with_leaves(space, scaled))
         self.epsilon = _epsilon_argument(epsilon)
         self._positions = list(chosen)
+        self._maps_seat_rewards = reaches_seat_rewards(space, chosen)
         self._heeds_padding = bool_argument("padding", padding)
         list_axes = {position: slots.list_axes for position, slots in self._slots.items()}
         self._moments = [
