@@ -14,7 +14,7 @@ import enum
 import math
 from collections import ChainMap
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import repeat
 from types import MappingProxyType
 from typing import Any, TypeAlias, assert_never, final
@@ -399,8 +399,16 @@ def _of_container(obj: object, levels_left: int) -> Value:
 
 
 def record_fields(obj: Any) -> dict[str, object] | None:
-    """Return the fields of a record by name, or None if `obj` is no record."""
-    cls = type(obj)
+    """Return the fields of a record by name, or None if `obj` is no record.
+
+    Raises `ElementError` on one that pydantic would not send as it is.
+    """
+    cls: Any = type(obj)
+    if hasattr(cls, "__pydantic_core_schema__") and _hides_a_field(cls):
+        raise ElementError(
+            f"{describe(cls)} excludes a field or has a serializer, which would be ignored here "
+            "(its model_dump() heeds both)"
+        )
     if dataclasses.is_dataclass(cls):
         names = [field.name for field in dataclasses.fields(cls)]
     elif attrs.has(cls):
@@ -414,6 +422,28 @@ def record_fields(obj: Any) -> dict[str, object] | None:
     else:
         return None
     return {name: getattr(obj, name) for name in names if hasattr(obj, name)}
+
+
+@lru_cache
+def _hides_a_field(cls: Any) -> bool:
+    return _hides(cls.__pydantic_core_schema__)
+
+
+def _hides(schema: object) -> bool:
+    """Search pydantic's core schema for an exclusion, or a serializer that is not its own."""
+    match schema:
+        case {"serialization_exclude": True} | {"serialization_exclude_if": _}:
+            return True
+        case {"serialization": {"function": f}} if not _is_pydantics(f):
+            return True
+        case dict():
+            return any(map(_hides, schema.values()))
+        case _:
+            return isinstance(schema, list | tuple) and any(map(_hides, schema))
+
+
+def _is_pydantics(function: object) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("pydantic.")
 
 
 def to_python(v: Value) -> Any:

@@ -3,7 +3,9 @@
 import dataclasses
 import math
 import pickle
-from typing import Annotated, Generic, TypeVar, TypeVarTuple
+from collections import deque
+from collections.abc import Sequence
+from typing import Annotated, Any, Generic, TypeVar, TypeVarTuple
 
 import attrs
 import numpy as np
@@ -13,6 +15,7 @@ from typing_extensions import TypeAliasType, TypedDict
 
 import fehu_py as fh
 from fehu_py import wire
+from fehu_py.episodes.infos import write_info
 from tests.refusals import raises_at
 from tests.sample_spaces import Even
 
@@ -83,6 +86,33 @@ def test_what_a_class_hides_is_refused_and_record_sends_it(make):
         fh.space_of(list[cls])
     by_hand = fh.space_of(Annotated[cls, fh.record(cls, answer=fh.Text())])
     assert wire.to_plain(by_hand, cls(answer="42")) == {"answer": "42"}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("write", [fh.value.of, write_info])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: model(str, pydantic.Field(exclude=True))(answer="secret"),
+        lambda: model(str, pydantic.Field(exclude_if=bool))(answer="secret"),
+        lambda: model(dict[str, MASKED])(answer={"key": "secret"}),
+        lambda: model(str, json_encoders={str: lambda x: "***"})(answer="secret"),
+        lambda: pydantic.dataclasses.dataclass(dataclass_of(MASKED))(answer="secret"),
+        lambda: ByMethod(answer="secret"),
+        lambda: Whole(answer="secret"),
+    ],
+)
+def test_an_info_does_not_give_away_what_a_class_hides(make, write):
+    task = make()
+    with raises_at(fh.ElementError, "task", match="model_dump"):
+        write({"task": task})
+    dumped = pydantic.TypeAdapter(type(task)).dump_python(task, mode="json")
+    assert "secret" not in repr(write({"task": dumped}))
+
+
+@pytest.mark.parametrize("annotation", [list[str], Sequence[str], deque[str], Any])
+def test_an_info_takes_a_model_that_only_pydantic_serialises(annotation):
+    assert "42" in write_info({"task": model(annotation)(answer=["42"])})
 
 
 def test_a_field_that_is_sent_as_it_is_is_not_refused():
