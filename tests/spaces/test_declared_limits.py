@@ -73,6 +73,9 @@ class StdlibByMethod:
         lambda: model(Annotated[str, pydantic.WrapSerializer(lambda x, handler: "***")]),
         lambda: model(str, json_encoders={str: lambda x: "***"}),
         lambda: dataclass_of(Annotated[str, pydantic.Field(exclude=True)]),
+        lambda: dataclasses.make_dataclass(
+            "Task", [("answer", str, dataclasses.field(metadata={"exclude": True}))]
+        ),
         lambda: pydantic.dataclasses.dataclass(dataclass_of(MASKED)),
         lambda: ByMethod,
         lambda: Inherited,

@@ -141,6 +141,10 @@ def hidden_fields(cls: type[Any]) -> set[str]:
         infos += [x.info for x in (moved.field_serializers | moved.model_serializers).values()]
     fields = cls.__pydantic_fields__ if is_pydantic_class(cls) else {}
     names = {name for x in infos if _is_serializer(x) for name in getattr(x, "fields", ["*"])}
+    # pydantic reads the metadata of a stdlib dataclass's field as the arguments of a `Field`.
+    for name, field in getattr(cls, "__dataclass_fields__", {}).items():
+        if field.metadata.get("exclude") or field.metadata.get("exclude_if"):
+            names.add(name)
     return names | {name for name, field in fields.items() if _is_excluded(field)}
 
 
