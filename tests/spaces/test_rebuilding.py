@@ -5,7 +5,9 @@ import dataclasses
 import pickle
 import subprocess
 import sys
-from typing import Generic, NamedTuple, NotRequired, Required, TypedDict, TypeVar
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, Generic, NamedTuple, NotRequired, Required, TypedDict, TypeVar
 
 import attrs
 import msgspec
@@ -385,3 +387,21 @@ def test_a_second_build_must_keep_the_field_however_little_it_moves():
 
     space = fh.record(Decaying, x=fh.Float(0, 99))
     assert "each time" in fh.wire.from_plain(space, {"x": 50.0}).reason
+
+
+@pytest.mark.parametrize(
+    ("annotation", "stored", "convert"),
+    [
+        (datetime, "2024-01-01T09:00:00+09:00", lambda x: x.astimezone(UTC)),
+        (list[Decimal], ["1.5"], lambda xs: [x.quantize(Decimal("0.01")) for x in xs]),
+        (dict[str, Any], {"on": True}, lambda x: {key: int(x[key]) for key in x}),
+        (Any, [1], lambda xs: list(map(float, xs))),
+    ],
+)
+def test_a_change_that_equality_overlooks_is_still_a_change(annotation, stored, convert):
+    hooks = {"__post_init__": lambda self: setattr(self, "x", convert(self.x))}
+    space = fh.space_of(dataclasses.make_dataclass("Tidy", [("x", annotation)], namespace=hooks))
+    untyped, codec = fh.from_spec(space.spec), fh.wire.Codec(space)
+    assert codec.decode(fh.wire.Codec(untyped).encode({"x": stored})).path == ("x",)
+    new = fh.wire.from_plain(space, {"x": stored}).unwrap()
+    assert repr(codec.decode(codec.encode(new)).unwrap()) == repr(new)

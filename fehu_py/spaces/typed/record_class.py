@@ -8,6 +8,8 @@ import operator
 import sys
 import types
 from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime, time
+from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
 import attrs
@@ -19,6 +21,7 @@ from fehu_py._core.errors import ArgumentTypeError, describe, describe_exception
 Replace: TypeAlias = Callable[[Any, Sequence[str], Sequence[Any]], Any]
 
 _set_attribute = object.__setattr__
+_NUMBER_TYPES = (bool, int, float)
 # The first release that can build an instance by its fields' names, whatever their aliases.
 _OLDEST_PYDANTIC = (2, 11)
 # Methods that run as a model is built, and leave no mark in its core schema.
@@ -476,7 +479,10 @@ def _replace_items(x: Any, names: Sequence[str], parts: Sequence[Any]) -> Any:
 
 
 def same_data(a: object, b: object) -> bool:
-    """Say whether `a == b`, where arrays are equal if their dtypes and items are. Never raises."""
+    """Say whether `a == b`, and they would also be stored alike. Never raises.
+
+    So these count too: a dtype, a time's offset, a Decimal's digits, and which of 1, 1.0 and True.
+    """
     if a is b:
         return True
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
@@ -488,6 +494,10 @@ def same_data(a: object, b: object) -> bool:
             return a.keys() == b.keys() and all(same_data(a[key], b[key]) for key in a)
         if (names := compared_fields(a)) is not None:
             return all(same_data(getattr(a, name, None), getattr(b, name, None)) for name in names)
+        if isinstance(a, (datetime, time, Decimal)):
+            return str(a) == str(b)
+    elif type(a) in _NUMBER_TYPES and type(b) in _NUMBER_TYPES:
+        return False
     try:
         return bool(a == b) or (a != a and b != b)
     except Exception:  # Two tensors, or two objects that hold arrays, cannot say.
