@@ -310,3 +310,25 @@ def test_a_memory_map_of_the_main_script_is_mapped_by_the_worker_and_not_copied(
             print(TABLE.tolist())
     """
     assert output_of(tmp_path, program) == "[[0, 0, 7], [8, 0, 0]]\n"
+
+
+def test_a_setting_in_a_nested_class_is_seen(tmp_path):
+    source = """
+    class Configured(Lander):
+        class Config:
+            class Mode(enum.Enum):
+                EASY = 1
+
+            class Wind:
+                speed = 1
+
+            gravity = 1
+
+        def reward(self, action):
+            return self.Config.gravity + self.Config.Wind.speed
+
+    if __name__ == "__main__":
+        Configured.Config.gravity, Configured.Config.Wind.speed = 9, 100
+        compare(Configured)
+    """
+    assert output_of(tmp_path, DEFINITIONS + source) == "[7.4, 17.8] [109.0, 109.0]\n"

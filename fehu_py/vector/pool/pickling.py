@@ -130,19 +130,27 @@ def _top_level_name(x: Any) -> str | None:
 def _variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
     """List what a top-level definition depends on, each as its owner, its name and its value.
 
-    The owner is a class's name, or None for a global. Bases come as the variable `__bases__`.
+    The owner is a class's dotted name, or None for a global. Bases are the variable `__bases__`.
     """
     definition = _definitions()[name]
     if isinstance(definition, type):
-        yield name, "__bases__", definition.__bases__
-        for key, value in vars(definition).items():
-            is_special = (key.startswith("_") and key.endswith("_")) or key == "_abc_impl"
-            if not (is_special or hasattr(value, "__get__") or type(value) is definition):
-                yield name, key, value
+        yield from _attributes_of(definition)
     for function in _functions_of(definition):
         for key in _globals_read(function.__code__) & function.__globals__.keys():
             if not key.endswith("__"):
                 yield None, key, function.__globals__[key]
+
+
+def _attributes_of(cls: type) -> Iterator[tuple[str, str, object]]:
+    """List the variables of a class, and those of the classes that its body defines."""
+    owner = cls.__qualname__
+    yield owner, "__bases__", cls.__bases__
+    for key, value in vars(cls).items():
+        is_special = (key.startswith("_") and key.endswith("_")) or key == "_abc_impl"
+        if not (is_special or hasattr(value, "__get__") or type(value) is cls):
+            yield owner, key, value
+        if isinstance(value, type) and value.__qualname__ == f"{owner}.{key}":
+            yield from _attributes_of(value)
 
 
 def _script_globals() -> dict[str, Any]:
@@ -330,7 +338,8 @@ class _DataPickler(pickle.Pickler):
 
 def _adopt(owner: str | None, name: str, data: bytes) -> None:
     """Take the other end's value of a variable. An equal one stays, since `is` may test it."""
-    variables = _script_globals() if owner is None else vars(_definitions()[owner])
+    cls = owner and pkgutil.resolve_name(f"__main__:{owner}")
+    variables = _script_globals() if owner is None else vars(cls)
     with contextlib.suppress(Exception):
         own = _dumped(variables[name])
         # Equal values can pickle differently, until both have been through a pickle.
@@ -339,7 +348,7 @@ def _adopt(owner: str | None, name: str, data: bytes) -> None:
     if owner is None:
         _script_globals()[name] = pickle.loads(data)
     else:
-        setattr(_definitions()[owner], name, pickle.loads(data))
+        setattr(cls, name, pickle.loads(data))
 
 
 def _dumped(x: object) -> bytes:
