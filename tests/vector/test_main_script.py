@@ -332,3 +332,35 @@ def test_a_setting_in_a_nested_class_is_seen(tmp_path):
         compare(Configured)
     """
     assert output_of(tmp_path, DEFINITIONS + source) == "[7.4, 17.8] [109.0, 109.0]\n"
+
+
+def test_a_setting_is_seen_in_a_function_that_no_code_calls_by_name(tmp_path):
+    source = """
+    import attrs
+
+    A = B = C = D = E = 0
+
+    @functools.singledispatch
+    def bonus(x):
+        return 0
+
+    @bonus.register(int)
+    def _(x):
+        return A
+
+    def shifted(x):
+        return x + B
+
+    @attrs.frozen
+    class Fuel:
+        litres: int = attrs.field(factory=lambda: C, converter=shifted)
+
+    class Indirect(Lander):
+        def reward(self, action, first=lambda: D, *, second=lambda: E):
+            return bonus(0) + Fuel().litres + first() + second()
+
+    if __name__ == "__main__":
+        A, B, C, D, E = 1, 2, 4, 8, 16
+        compare(Indirect)
+    """
+    assert output_of(tmp_path, DEFINITIONS + source) == "[7.4, 17.8] [31.0, 31.0]\n"

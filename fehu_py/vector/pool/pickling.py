@@ -23,7 +23,7 @@ import sys
 import threading
 import typing
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -182,10 +182,12 @@ def _functions_of(definition: Any) -> Iterator[FunctionType]:
 
 
 def _parts_of(x: object) -> list[object]:
-    """List what a class defines, or what a decorator or a property may call."""
+    """List what a class defines, or what a decorator, a property or a function may call."""
     if isinstance(x, type):
         inside = f"{x.__qualname__}."
-        parts = vars(x).values()
+        parts = list(vars(x).values())
+        for field in vars(x).get("__attrs_attrs__", ()):
+            parts += [getattr(field.default, "factory", None), field.validator, field.converter]
         return [p for p in parts if not isinstance(p, type) or p.__qualname__.startswith(inside)]
     if isinstance(x, property):
         return [x.fget, x.fset]
@@ -193,6 +195,9 @@ def _parts_of(x: object) -> list[object]:
         return [x.__func__]
     held = [inspect.getattr_static(x, "__wrapped__", None)]
     if isinstance(x, FunctionType):
+        held += [*(x.__defaults__ or ()), *(x.__kwdefaults__ or {}).values()]
+        if isinstance(registry := vars(x).get("registry"), Mapping):  # That of `singledispatch`.
+            held += registry.values()
         for cell in x.__closure__ or ():
             with contextlib.suppress(ValueError):  # Its variable has no value yet.
                 held.append(cell.cell_contents)
