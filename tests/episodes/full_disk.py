@@ -1,6 +1,8 @@
 """A program that fills a small disk with episodes, and checks what is left. See test_crashes.py."""
 
 import errno
+import gc
+import os
 import sys
 from pathlib import Path
 
@@ -20,10 +22,10 @@ def seeds_in(folder):
 
 def fill(env):
     """Record until the disk is full, and return the seed of the episode whose last step raised."""
-    with pytest.raises(OSError) as caught:
+    # An error that was kept would keep the journal open, and so its room taken after its removal.
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
         for seed in range(10_000):
             play(env, SCRIPT, seed=seed)
-    assert caught.value.errno == errno.ENOSPC
     return seed
 
 
@@ -35,6 +37,7 @@ def take_what_is_left(ballast):
 
 
 def main(disk):
+    gc.disable()  # Room must come back without waiting for a collection.
     ballast = disk / "ballast"
     # The disk fills up in an append to a large journal, and in the fold of a small one.
     for name, writer.BYTES_A_JOURNAL in [("append", 10**9), ("fold", 30_000)]:
