@@ -364,3 +364,46 @@ def test_a_setting_is_seen_in_a_function_that_no_code_calls_by_name(tmp_path):
         compare(Indirect)
     """
     assert output_of(tmp_path, DEFINITIONS + source) == "[7.4, 17.8] [31.0, 31.0]\n"
+
+
+def test_a_setting_in_a_default_argument_is_seen_and_a_sentinel_stays_itself(tmp_path):
+    source = """
+    import types
+
+    CONFIG, TABLE, REBOUND = types.SimpleNamespace(bonus=0), {"bonus": [0]}, [0]
+
+    def adding(amounts):
+        def decorate(function):
+            def wrapper(*arguments, amounts=amounts):
+                return function(*arguments) + sum(amounts)
+            return wrapper
+        return decorate
+
+    class Defaults(Lander):
+        @adding(TABLE["bonus"])
+        @adding([4])
+        def reward(self, action, unset=NOTHING, config=CONFIG, *, old=REBOUND):
+            return config.bonus + old[0] + REBOUND[0] + 100 * (unset is not NOTHING)
+
+    if __name__ == "__main__":
+        CONFIG.bonus, TABLE["bonus"][0], REBOUND = 1, 2, [8]
+        compare(Defaults)
+    """
+    assert output_of(tmp_path, DEFINITIONS + source) == "[7.4, 17.8] [15.0, 15.0]\n"
+
+
+def test_a_default_argument_that_cannot_be_pickled_is_refused_by_name(tmp_path):
+    source = """
+    class Guarded(Lander):
+        def reward(self, action, guards=[threading.Lock()]):
+            return 0.0
+
+    if __name__ == "__main__":
+        try:
+            compare(Guarded)
+        except fh.FehuError as error:
+            print(error)
+    """
+    assert "the default argument reward(guards) in Guarded" in output_of(
+        tmp_path, DEFINITIONS + source
+    )

@@ -131,6 +131,7 @@ def _variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
     """List what a top-level definition depends on, each as its owner, its name and its value.
 
     The owner is a class's dotted name, or None for a global. Bases are the variable `__bases__`.
+    A default argument belongs to the definition, under a name that `_default_arguments` gives.
     """
     definition = _definitions()[name]
     if isinstance(definition, type):
@@ -139,6 +140,31 @@ def _variables_of(name: str) -> Iterator[tuple[str | None, str, object]]:
         for key in _globals_read(function.__code__) & function.__globals__.keys():
             if not key.endswith("__"):
                 yield None, key, function.__globals__[key]
+    for key, (function, parameter) in _default_arguments(definition).items():
+        yield name, key, _defaults_of(function)[parameter]
+
+
+def _default_arguments(definition: Any) -> dict[str, tuple[FunctionType, str]]:
+    """Find the parameters that have a default, under names such as `step(config)`.
+
+    Functions and classes are left out, since `_functions_of` looks into those.
+    """
+    found: dict[str, tuple[FunctionType, str]] = {}
+    for function in _functions_of(definition):
+        for parameter, default in _defaults_of(function).items():
+            key = f"{function.__code__.co_name}({parameter})"
+            while key in found:  # Two functions may have one name, as lambdas do.
+                key += "'"
+            if not isinstance(default, _KINDS_OF_DEFINITION):
+                found[key] = function, parameter
+    return found
+
+
+def _defaults_of(function: FunctionType) -> dict[str, object]:
+    """Return the defaults by their parameters' names, the positional ones first."""
+    code, defaults = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+    return dict(zip(names, defaults, strict=True)) | (function.__kwdefaults__ or {})
 
 
 def _attributes_of(cls: type) -> Iterator[tuple[str, str, object]]:
@@ -303,6 +329,7 @@ class Pickling:
                 if (owner, name) in found:
                     continue
                 place = f"the attribute {owner}.{name}" if owner else f"the global {name}"
+                place = f"the default argument {name} in {owner}" if "(" in name else place
                 pickler = _VariablePickler(self._common_names, {}, self._noting(generators, place))
                 try:
                     pickler.dump(value)
@@ -343,17 +370,33 @@ class _DataPickler(pickle.Pickler):
 
 def _adopt(owner: str | None, name: str, data: bytes) -> None:
     """Take the other end's value of a variable. An equal one stays, since `is` may test it."""
-    cls = owner and pkgutil.resolve_name(f"__main__:{owner}")
-    variables = _script_globals() if owner is None else vars(cls)
-    with contextlib.suppress(Exception):
+    if owner is None:
+        if not _holds(_script_globals(), name, data):
+            _script_globals()[name] = pickle.loads(data)
+        return
+    definition = pkgutil.resolve_name(f"__main__:{owner}")
+    if "(" not in name:
+        if not _holds(vars(definition), name, data):
+            setattr(definition, name, pickle.loads(data))
+    elif place := _default_arguments(definition).get(name):  # A saved pool's script may lack it.
+        _adopt_default(*place, data)
+
+
+def _adopt_default(function: FunctionType, parameter: str, data: bytes) -> None:
+    if not _holds(defaults := _defaults_of(function), parameter, data):
+        defaults[parameter] = pickle.loads(data)
+        function.__kwdefaults__ = {key: defaults.pop(key) for key in function.__kwdefaults__ or ()}
+        function.__defaults__ = tuple(defaults.values())
+
+
+def _holds(variables: Mapping[str, object], name: str, data: bytes) -> bool:
+    """Say whether a variable has the value that was pickled as `data`."""
+    try:
         own = _dumped(variables[name])
         # Equal values can pickle differently, until both have been through a pickle.
-        if own == data or _dumped(pickle.loads(own)) == _dumped(pickle.loads(data)):
-            return
-    if owner is None:
-        _script_globals()[name] = pickle.loads(data)
-    else:
-        setattr(cls, name, pickle.loads(data))
+        return own == data or _dumped(pickle.loads(own)) == _dumped(pickle.loads(data))
+    except Exception:
+        return False
 
 
 def _dumped(x: object) -> bytes:
