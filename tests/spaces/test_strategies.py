@@ -66,7 +66,7 @@ def test_elements_reach_the_edges(space, is_edge):
 
 
 @pytest.mark.slow
-def test_specs_reach_every_kind_dtype_and_depth():
+def test_specs_reach_every_kind_and_depth():
     seen = []
 
     @settings(max_examples=400)
@@ -77,7 +77,13 @@ def test_specs_reach_every_kind_dtype_and_depth():
     collect()
     assert len({spec.kind for spec in seen}) == 15
     assert {spec.depth for spec in seen} == {0, 1, 2, 3}
-    assert {spec.dtype.kind for spec in seen if spec.kind == "Box"} == set("biuf")
+
+
+@pytest.mark.parametrize("dtype_kind", "biuf")
+def test_specs_reach_a_box_of_every_kind_of_dtype(dtype_kind):
+    boxes = specs(max_depth=0).filter(lambda spec: spec.kind == "Box")
+    found = find(boxes, lambda spec: spec.dtype.kind == dtype_kind, settings=SEARCH)
+    assert found.dtype.kind == dtype_kind
 
 
 def test_specs_shrink_to_the_fewest_parts():

@@ -56,6 +56,8 @@ def union(*types):
 def drawn_type(rng, make_class, depth):
     """Draw an annotation. The branches of a union differ in JSON, as both libraries want."""
     inner = functools.partial(drawn_type, rng, make_class, depth - 1)
+    # Before 0.22, msgspec cannot write a key that is a plain Enum.
+    enum_key = Colour if make_class is drawn_struct else Size
     leaves = [
         lambda: rng.choice([bool, int, Finite, Note, dict[str, Any]]),
         lambda: rng.choice(TEXTS),
@@ -64,7 +66,7 @@ def drawn_type(rng, make_class, depth):
     others = [
         lambda: list[inner()],
         lambda: tuple[inner(), inner()],
-        lambda: dict[rng.choice([str, int, Size, Literal["a", "b"]]), inner()],
+        lambda: dict[rng.choice([str, int, enum_key, Literal["a", "b"]]), inner()],
         lambda: union(list[inner()], None),
         lambda: make_class(rng, depth - 1),
         lambda: union(*(make_class(rng, depth - 1, tag) for tag in "AB"), int, None),
