@@ -8,23 +8,27 @@ To seal a journal is to stop appending and give its episodes their numbers. To f
 rewrite it as a Parquet file.
 """
 
+import _thread
 import contextlib
+import functools
 import os
 import secrets
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import FileIO
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, ParamSpec
 
 from fehu_py._core.errors import ArgumentError, FehuError, printable
 from fehu_py.episodes.files import Header, Span, numbers_in, parquet_name, sealed_name, spec_changes
 from fehu_py.episodes.folder import is_journal, names_in, open_file, open_files
 from fehu_py.episodes.journal import Journal, journal_start
 from fehu_py.episodes.parquet import require_distinct_names, write_parquet
+
+P = ParamSpec("P")
 
 # Counted before compression.
 BYTES_A_JOURNAL = 32 * 2**20
@@ -42,6 +46,27 @@ try:
     _HAS_FLOCK = True
 except ImportError:  # Windows has none, and `load` needs none.
     _HAS_FLOCK = False
+
+
+def _one_at_a_time(fold: Callable[P, None]) -> Callable[P, None]:
+    """Hold `_folding` during each call, and release it wherever an interrupt comes.
+
+    On Python 3.14, Ctrl-C at the start of a `with` block leaves its lock held (gh-148874).
+    The folding threads would then wait for ever, and the program could not exit.
+    """
+
+    @functools.wraps(fold)
+    def locked(*arguments: P.args, **keywords: P.kwargs) -> None:
+        try:
+            _folding.acquire()
+            fold(*arguments, **keywords)
+        finally:
+            try:  # noqa: SIM105 - `suppress` runs Python code, where an interrupt could come.
+                _folding.release()
+            except RuntimeError:  # The interrupt came while it waited for the lock.
+                pass
+
+    return locked
 
 
 class _JournalFile(FileIO):
@@ -149,14 +174,16 @@ class FolderWriter:
     def fold_in_background(self) -> None:
         """Have a thread fold the journals that have been sealed."""
         if self._has_sealed:
-            threading.Thread(target=self._fold_quietly, name="fehu_py fold", daemon=False).start()
+            # Ctrl-C in `Thread.start` can leave a lock held that the new thread then waits for.
+            # So a bare thread calls that: it starts in one call, and gets no interrupts.
+            _thread.start_new_thread(self._start_folding_thread, ())
             self._has_sealed = False
 
+    @_one_at_a_time
     def close(self) -> None:
         """Fold the journal, and any that is waiting or was left behind."""
-        with _folding:
-            self._seal()
-            fold_abandoned(self.folder)
+        self._seal()
+        fold_abandoned(self.folder)
 
     def _seal(self) -> None:
         if (journal := self.journal) is not None:
@@ -166,6 +193,11 @@ class FolderWriter:
             # Closing alone would leave the lock with any process that was forked meanwhile.
             fcntl.flock(journal.file, fcntl.LOCK_UN)
             self.journal, self._has_sealed = None, True
+
+    def _start_folding_thread(self) -> None:
+        """Start a thread that Python waits for at exit, as it does not for a bare one."""
+        with contextlib.suppress(RuntimeError):  # Python is exiting, and `close` does the folding.
+            threading.Thread(target=self._fold_quietly, name="fehu_py fold", daemon=False).start()
 
     def _fold_quietly(self) -> None:
         if self._next_fold.acquire(blocking=False):  # Else the thread that is waiting will do it.
@@ -184,23 +216,23 @@ class FolderWriter:
             raise ArgumentError("\n  ".join([heading, *changes]))
 
 
+@_one_at_a_time
 def fold_abandoned(folder: Path) -> None:
     """Turn each journal that no writer holds into a Parquet file.
 
     Whichever step is cut short, each episode stays in exactly one file that `load` reads, and the
     next writer takes up the work.
     """
-    with _folding:
-        for name in filter(is_journal, names_in(folder) if folder.exists() else []):
-            # Skip a journal that another writer has locked, or has folded and removed meanwhile.
-            with (
-                contextlib.suppress(BlockingIOError, FileNotFoundError),
-                FileIO(folder / name, "r+") as journal,
-            ):
-                with _lock_file(folder) as lock, _holding(lock):
-                    (folder / name).stat()
-                    fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _fold(folder / name)
+    for name in filter(is_journal, names_in(folder) if folder.exists() else []):
+        # Skip a journal that another writer has locked, or has folded and removed meanwhile.
+        with (
+            contextlib.suppress(BlockingIOError, FileNotFoundError),
+            FileIO(folder / name, "r+") as journal,
+        ):
+            with _lock_file(folder) as lock, _holding(lock):
+                (folder / name).stat()
+                fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _fold(folder / name)
 
 
 def _fold(path: Path) -> None:

@@ -5,7 +5,9 @@ import enum
 import functools
 import itertools
 import pickle
+import queue
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -54,6 +56,38 @@ def test_real_interrupts_leave_true_starts_of_what_was_played():
     command = [sys.executable, "-m", "tests.episodes.interrupts", str(scaled(24))]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
+
+
+def test_an_interrupted_fold_lets_other_threads_fold(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "_folding", threading.RLock())  # A failure stays in this test.
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for microseconds in range(1, 1000):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
+                # Python drops an interrupt that comes in a finaliser, so the loop needs an end.
+                while signal.getitimer(signal.ITIMER_REAL)[0]:
+                    writer.fold_abandoned(tmp_path)
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+    other = threading.Thread(target=writer.fold_abandoned, args=(tmp_path,), daemon=True)
+    other.start()
+    other.join(10)
+    assert not other.is_alive()
+
+
+def test_a_step_starts_no_thread_where_an_interrupt_could_split_that(tmp_path, monkeypatch):
+    starters, start = queue.SimpleQueue(), threading.Thread.start
+
+    def noting_the_caller(thread):
+        starters.put(threading.get_ident())
+        start(thread)
+
+    monkeypatch.setattr(writer, "BYTES_A_JOURNAL", 1)
+    monkeypatch.setattr(threading.Thread, "start", noting_the_caller)
+    with Recorder(Scripted(LONG), tmp_path) as env:
+        play(env, LONG)
+        assert starters.get(timeout=10) != threading.get_ident()
 
 
 @pytest.mark.slow
