@@ -6,6 +6,7 @@ Every stored episode must be a start of one that was played, once, with each ste
 """
 
 import collections
+import contextlib
 import functools
 import itertools
 import random
@@ -13,6 +14,7 @@ import signal
 import statistics
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -111,6 +113,31 @@ def trial(mode, delay, goes_on):
         env.close()
         check(Path(folder), returned)
     return np.diff(times), place
+
+
+def interrupt_folds():
+    """Interrupt the folding of an empty folder a thousand times, then fold in another thread."""
+    signals = []
+
+    def interrupt(number, frame):
+        signals.append(number)
+        raise KeyboardInterrupt
+
+    def fold_until_interrupted(folder, seconds):
+        signals.clear()
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        while not signals:  # Python drops an interrupt that comes in a finaliser.
+            writer.fold_abandoned(folder)
+
+    signal.signal(signal.SIGALRM, interrupt)
+    with tempfile.TemporaryDirectory() as name:
+        for microseconds in range(1, 1001):
+            with contextlib.suppress(KeyboardInterrupt):
+                fold_until_interrupted(Path(name), microseconds / 1e6)
+        other = threading.Thread(target=writer.fold_abandoned, args=(Path(name),), daemon=True)
+        other.start()
+        other.join(10)
+    assert not other.is_alive(), "an interrupt left the lock held"
 
 
 def main(count):

@@ -7,7 +7,6 @@ import itertools
 import pickle
 import queue
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -58,22 +57,12 @@ def test_real_interrupts_leave_true_starts_of_what_was_played():
     assert done.returncode == 0, done.stderr
 
 
-def test_an_interrupted_fold_lets_other_threads_fold(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "_folding", threading.RLock())  # A failure stays in this test.
-    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        for microseconds in range(1, 1000):
-            with contextlib.suppress(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
-                # Python drops an interrupt that comes in a finaliser, so the loop needs an end.
-                while signal.getitimer(signal.ITIMER_REAL)[0]:
-                    writer.fold_abandoned(tmp_path)
-    finally:
-        signal.signal(signal.SIGALRM, handler)
-    other = threading.Thread(target=writer.fold_abandoned, args=(tmp_path,), daemon=True)
-    other.start()
-    other.join(10)
-    assert not other.is_alive()
+@pytest.mark.slow
+def test_an_interrupted_fold_lets_other_threads_fold():
+    program = "from tests.episodes.interrupts import interrupt_folds; interrupt_folds()"
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_step_starts_no_thread_where_an_interrupt_could_split_that(tmp_path, monkeypatch):
